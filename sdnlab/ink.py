@@ -1,0 +1,63 @@
+"""Pen strokes to a measure: the one inking that the canvas, files and training all use."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sdnlab.errors import InputError
+from sdnlab.measure import Measure
+
+BRUSH = 0.13
+"""The width of a stroke as a share of the drawing's longer side: about that of MNIST's digits."""
+
+_CELLS = 18  # lattice steps along the longer side, which also matches MNIST
+_CHUNK = 2048  # segments measured at once
+
+Stroke = NDArray[np.float64]
+"""Pen samples in order, `[m, 2]`."""
+
+
+def ink(strokes: Sequence[Stroke], brush: float = BRUSH) -> Measure:
+    """The lattice points that the brush covers, each weighted by how much of it is covered.
+
+    Lattice and brush follow the drawing's own centre and size, and ink is laid along the lines
+    between samples, once however often the pen passes. So position, size and speed do not matter.
+    The result is in the strokes' units.
+    """
+    strokes = [stroke for stroke in strokes if len(stroke)]
+    if not strokes:
+        raise InputError("the drawing is empty")
+    samples = np.concatenate(strokes)
+    if samples.shape[1] != 2:
+        raise InputError(f"a drawing needs 2 coordinates, x and y, but has {samples.shape[1]}")
+    low, high = samples.min(0), samples.max(0)
+    centre, step = (low + high) / 2, (high - low).max() / _CELLS
+    if step == 0:
+        return Measure(centre[None])
+
+    reach = brush * _CELLS / 2 + 0.5  # in steps; coverage fades to zero over the last one
+    ticks = [np.arange(-half, half + 1) for half in np.ceil((high - centre) / step + reach)]
+    lattice = np.stack(np.meshgrid(*ticks), -1).reshape(-1, 2)
+    starts = (samples - centre) / step
+    ends = (np.concatenate([np.vstack([s[1:], s[-1:]]) for s in strokes]) - centre) / step
+    distance = np.full(len(lattice), np.inf)
+    for first in range(0, len(starts), _CHUNK):
+        part = slice(first, first + _CHUNK)
+        distance = np.minimum(distance, _distance(lattice, starts[part], ends[part]))
+    coverage = np.minimum(reach - distance, 1)
+    inked = coverage > 0.01
+    return Measure(centre + step * lattice[inked], coverage[inked])
+
+
+def split_strokes(samples: NDArray[np.float64], stroke: NDArray) -> list[Stroke]:
+    """Cut rows of pen samples wherever the stroke's number or name changes."""
+    return np.split(samples, np.flatnonzero(stroke[1:] != stroke[:-1]) + 1)
+
+
+def _distance(points: NDArray, starts: NDArray, ends: NDArray) -> NDArray:
+    """From each point to the nearest segment."""
+    dx, dy = (ends - starts).T
+    x, y = points[:, :1] - starts[:, 0], points[:, 1:] - starts[:, 1]
+    along = np.clip((x * dx + y * dy) / np.maximum(dx * dx + dy * dy, 1e-18), 0, 1)
+    return np.sqrt(((x - along * dx) ** 2 + (y - along * dy) ** 2).min(1))

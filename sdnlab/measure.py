@@ -1,0 +1,170 @@
+"""The one data type: a probability measure, held as a weighted point cloud."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from sdnlab.errors import InputError
+
+
+class Measure:
+    """The measure Σ w_i δ(x_i), or a batch of such measures.
+
+    Args:
+        points: `[n, d]`, or `[B, n, d]` for a batch. float32 and float64 are kept, half
+            precision becomes float32, and integers and lists become float64.
+        weights: `[n]` or `[B, n]`, not negative; equal if omitted. They are scaled to sum to 1.
+            A row of weight zero is padding: whatever it holds, NaN included, has no effect.
+    """
+
+    def __init__(self, points: Tensor | ArrayLike, weights: Tensor | ArrayLike | None = None):
+        x = _as_floats(points, "points")
+        if x.numel() == 0:
+            raise InputError(f"the cloud is empty: its points have shape {list(x.shape)}")
+        if x.ndim not in (2, 3):
+            raise InputError(f"points must have shape [n, d] or [B, n, d], not {list(x.shape)}")
+        w = x.new_ones(x.shape[:-1]) if weights is None else _as_floats(weights, "weights")
+        if w.shape not in (x.shape[:-1], x.shape[-2:-1]):
+            raise InputError(
+                f"weights must have shape {list(x.shape[:-1])}, one for each point, "
+                f"not {list(w.shape)}"
+            )
+        if has_values(x):
+            x = _checked(x, w.to(x.device).expand(x.shape[:-1]))
+        w = w / w.detach().amax(-1, keepdim=True)  # so that neither the sum nor the cast overflows
+        w = w.to(x).expand(x.shape[:-1])
+        self._points, self._weights = x, w / w.sum(-1, keepdim=True)
+
+    @staticmethod
+    def _trusted(points: Tensor, weights: Tensor) -> Measure:
+        """Skip the checks, each of which would make a GPU wait."""
+        cloud = object.__new__(Measure)
+        cloud._points, cloud._weights = points, weights
+        return cloud
+
+    @staticmethod
+    def stack(clouds: Sequence[Measure]) -> Measure:
+        """One batch from single clouds of any sizes, padded with zero weights."""
+        if not clouds or any(cloud.batched for cloud in clouds):
+            raise InputError("stack takes one or more single clouds")
+        if len(dimensions := {cloud.dimension for cloud in clouds}) > 1:
+            raise InputError(f"cannot stack clouds of dimensions {sorted(dimensions)}")
+        widest = max((cloud.points.dtype for cloud in clouds), key=lambda dtype: dtype.itemsize)
+        return Measure._trusted(
+            pad_sequence([cloud.points.to(widest) for cloud in clouds], batch_first=True),
+            pad_sequence([cloud.weights.to(widest) for cloud in clouds], batch_first=True),
+        )
+
+    @staticmethod
+    def from_grid(
+        density: Tensor | ArrayLike, axes: Sequence[Tensor | ArrayLike] | None = None
+    ) -> Measure:
+        """The paper's Eulerian mode: an atom at each node of a grid, weighted by `density`.
+
+        Entry `density[i, j, ...]` sits at `(axes[0][i], axes[1][j], ...)`, or at `(i, j, ...)`
+        without `axes`. Empty nodes stay, with weight zero, so gradients reach every entry.
+        """
+        mass = _as_floats(density, "density")
+        if axes is None:
+            axes = [torch.arange(length) for length in mass.shape]
+        ticks = [_as_floats(axis, "axes").to(mass) for axis in axes]
+        if not ticks or [tick.shape for tick in ticks] != [(length,) for length in mass.shape]:
+            raise InputError(
+                f"a density of shape {list(mass.shape)} needs one axis of each of those lengths"
+            )
+        nodes = torch.stack(torch.meshgrid(*ticks, indexing="ij"), -1)
+        return Measure(nodes.flatten(0, -2), mass.flatten())
+
+    @property
+    def points(self) -> Tensor:
+        """`[n, d]` or `[B, n, d]`."""
+        return self._points
+
+    @property
+    def weights(self) -> Tensor:
+        """`[n]` or `[B, n]`; each cloud's sum to 1."""
+        return self._weights
+
+    @property
+    def size(self) -> int:
+        """The number of atoms n, padding included."""
+        return self.points.shape[-2]
+
+    @property
+    def dimension(self) -> int:
+        return self.points.shape[-1]
+
+    @property
+    def batched(self) -> bool:
+        return self.points.ndim == 3
+
+    def mean(self) -> Tensor:
+        """Σ w_i x_i: `[d]` or `[B, d]`."""
+        return (self.weights.unsqueeze(-2) @ self.points).squeeze(-2)
+
+    def with_points(self, points: Tensor) -> Measure:
+        """The same weights on other points, of any dimension."""
+        if points.shape[:-1] != self.weights.shape:
+            raise InputError(
+                f"expected one row for each atom, shape {[*self.weights.shape, 'd']}, "
+                f"not {list(points.shape)}"
+            )
+        return Measure._trusted(points, self.weights.to(points))
+
+    def to(self, target: Tensor | torch.dtype | torch.device | str) -> Measure:
+        """The measure with another dtype or on another device, or with both of a tensor's."""
+        return Measure._trusted(self.points.to(target), self.weights.to(target))
+
+    def __getitem__(self, index: int | slice | Tensor) -> Measure:
+        """One cloud of a batch, or several."""
+        if not self.batched:
+            raise TypeError("only a batch can be indexed; a cloud's atoms are in .points")
+        return Measure._trusted(self.points[index], self.weights[index])
+
+    def __repr__(self) -> str:
+        batch = f"batch={len(self.points)}, " if self.batched else ""
+        return f"Measure({batch}size={self.size}, dimension={self.dimension})"
+
+
+def has_values(tensor: Tensor) -> bool:
+    """False for meta and fake tensors, which have a shape and nothing to look at."""
+    return tensor.untyped_storage().device.type != "meta"
+
+
+def _as_floats(values: Tensor | ArrayLike, name: str) -> Tensor:
+    if not isinstance(values, Tensor):
+        try:
+            array = np.asarray(values)
+            if array.dtype.kind not in "biufO":
+                raise TypeError
+            single = array.dtype.kind == "f" and array.itemsize <= 4
+            values = torch.from_numpy(array.astype(np.float32 if single else np.float64, "C"))
+        except (TypeError, ValueError):
+            raise InputError(f"{name} must be real numbers, in rows of equal length") from None
+    if values.is_complex():
+        raise InputError(f"{name} must be real numbers, not complex ones")
+    if not values.is_floating_point():
+        return values.to(torch.float32 if values.is_mps else torch.float64)
+    return values if values.dtype == torch.float64 else values.float()
+
+
+def _checked(points: Tensor, weights: Tensor) -> Tensor:
+    """The points, with non-finite padding set to zero, since 0 × NaN is NaN."""
+    if not weights.isfinite().all():
+        raise InputError("weights must be finite, but some are NaN or infinite")
+    if (weights < 0).any():
+        raise InputError(f"weights must not be negative, but one is {weights.min().item():g}")
+    if not (weights > 0).any(-1).all():
+        raise InputError("the weights of a cloud are all zero, so it has no mass")
+    broken = ~points.isfinite().all(-1)
+    if not broken.any():
+        return points
+    if count := int((broken & (weights > 0)).sum()):
+        raise InputError(f"points must be finite, but {count} of them hold NaN or infinity")
+    return points.masked_fill(broken.unsqueeze(-1), 0)
