@@ -11,6 +11,9 @@ from sdnlab.measure import Measure
 BRUSH = 0.13
 """The width of a stroke as a share of the drawing's longer side: about that of MNIST's digits."""
 
+BRUSH_RANGE = (0.02, 0.25)
+"""The widths that the lab offers, and that the shipped classifier was trained on."""
+
 _CELLS = 18  # lattice steps along the longer side, which also matches MNIST
 _CHUNK = 2048  # segments measured at once
 

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
+from torch._subclasses import FakeTensor
 from torch.nn.utils.rnn import pad_sequence
 
 from sdnlab.errors import InputError
@@ -134,7 +135,7 @@ class Measure:
 
 def has_values(tensor: Tensor) -> bool:
     """False for meta and fake tensors, which have a shape and nothing to look at."""
-    return tensor.untyped_storage().device.type != "meta"
+    return not (tensor.is_meta or isinstance(tensor, FakeTensor))
 
 
 def _as_floats(values: Tensor | ArrayLike, name: str) -> Tensor:

@@ -1,0 +1,115 @@
+"""Chooses between a kernel's torch path and its compiled loops, and holds what the two share."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from importlib import import_module
+from types import ModuleType
+from typing import Literal
+
+import torch
+from torch import Tensor
+from torch.utils.checkpoint import checkpoint
+
+from sdnlab.measure import has_values
+
+Path = Literal["auto", "torch", "compiled"]
+
+WORTH_COMPILING = 1 << 16
+"""Values from which a call loads the compiled loops. One digit stays well below."""
+
+CHUNK = 1 << 23
+"""Values in the largest temporary tensor that a torch path aims to hold."""
+
+_path: ContextVar[Path] = ContextVar("sdnlab kernel path", default="auto")
+_warming = threading.Event()
+_warm = threading.Event()
+
+
+@contextmanager
+def use(path: Path) -> Iterator[None]:
+    """Force one path in this thread. "compiled" still applies to float32 on the CPU only."""
+    token = _path.set(path)
+    try:
+        yield
+    finally:
+        _path.reset(token)
+
+
+def warm_up() -> threading.Thread:
+    """Load the loops in the background, for a server.
+
+    No call waits for the compiler meanwhile, and afterwards small calls use the loops too.
+    """
+
+    def load() -> None:
+        loops()
+        _warm.set()
+
+    _warming.set()
+    thread = threading.Thread(target=load, name="sdnlab compiler")
+    thread.start()
+    return thread
+
+
+def loops() -> ModuleType:
+    """Importing the loops compiles them the first time, and reads numba's cache after that."""
+    return import_module("sdnlab.kernels.loops")
+
+
+def compiled(values: int, *tensors: Tensor) -> bool:
+    """Whether a call on `tensors` that touches about this many values takes the loops."""
+    if torch.compiler.is_compiling() or torch._C._are_functorch_transforms_active():
+        return False
+    if not all(t.is_cpu and t.dtype == torch.float32 and has_values(t) for t in tensors):
+        return False
+    if _path.get() != "auto":
+        return _path.get() == "compiled"
+    return _warm.is_set() if _warming.is_set() else values >= WORTH_COMPILING
+
+
+def graph_gradients(
+    plain: Callable[..., Tensor], inputs: Sequence[Tensor], grad: Tensor
+) -> tuple[Tensor | None, ...]:
+    """A compiled kernel's backward pass by its torch path, which can be differentiated again."""
+    # Views, so that where one input was computed from another, that path is not counted twice.
+    inputs = [tensor.view_as(tensor) for tensor in inputs]
+    wanted = [tensor for tensor in inputs if tensor.requires_grad]
+    found = iter(torch.autograd.grad(plain(*inputs), wanted, grad, create_graph=True))
+    return tuple(next(found) if tensor.requires_grad else None for tensor in inputs)
+
+
+def by_channels(
+    kernel: Callable[[Tensor, Tensor], Tensor], u: Tensor, v: Tensor, *, dim: int, cost: int
+) -> Tensor:
+    """`kernel(u, v)`, a few channels at a time if they cost too many values each.
+
+    The backward pass computes each piece again instead of keeping its temporaries.
+    """
+    width = max(1, CHUNK // max(1, cost))
+    if width >= u.shape[dim]:
+        return kernel(u, v)
+    pieces = zip(u.split(width, dim), v.split(width, dim), strict=True)
+    return torch.cat([checkpoint(kernel, *piece, use_reentrant=False) for piece in pieces], dim)
+
+
+def in_threads(work: Callable[[range], object], count: int, cost: int) -> None:
+    """Share `range(count)`, at `cost` values an item, among as many threads as torch uses."""
+    threads = max(1, min(torch.get_num_threads(), count, count * cost // WORTH_COMPILING))
+    mine, *others = (
+        range(count * k // threads, count * (k + 1) // threads) for k in range(threads)
+    )
+    jobs = [_pool(os.getpid()).submit(work, part) for part in others]
+    work(mine)
+    for job in jobs:
+        job.result()
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One for each process, because a pool's threads do not survive a fork."""
+    return ThreadPoolExecutor(thread_name_prefix="sdnlab kernel")

@@ -1,0 +1,51 @@
+"""y_i = Σ_j w_j f(x_i, x_j), or a sum over more atoms, for any f: O(nᵏ) time in bounded memory."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+from torch.utils.checkpoint import checkpoint
+
+TUPLES = 1 << 16
+"""How many tuples of atoms f sees at once. Memory is this times the width of f's layers."""
+
+
+def chunked_mean(f: Callable[..., Tensor], x: Tensor, weights: Tensor, order: int = 2) -> Tensor:
+    """`x` `[B, n, d]` and `weights` `[B, n]` give `[B, n, r]`; `f` takes `order` tensors.
+
+    The grid of tuples is halved until a piece is small. Each piece is computed again in the
+    backward pass, so nothing is kept for a tuple.
+    """
+
+    def piece(atoms: list[Tensor], masses: list[Tensor]) -> Tensor:
+        grid = (len(atoms[0]), *(side.shape[1] for side in atoms))
+        y = f(*(_along(side, axis, order).expand(*grid, -1) for axis, side in enumerate(atoms)))
+        if y.shape == grid:  # a scalar for each tuple
+            y = y.unsqueeze(-1)
+        for axis in range(order - 1, 0, -1):
+            y = (y * _along(masses[axis].unsqueeze(-1), axis, axis + 1)).sum(-2)
+        return y
+
+    def halve(atoms: list[Tensor], masses: list[Tensor], whole: bool = False) -> Tensor:
+        sizes = [side.shape[1] for side in atoms]
+        if len(atoms[0]) * torch.Size(sizes).numel() <= TUPLES:
+            if whole or not torch.is_grad_enabled():
+                return piece(atoms, masses)
+            return checkpoint(piece, atoms, masses, use_reentrant=False)
+        if len(atoms[0]) > 1:
+            clouds = zip(*(tensor.chunk(2) for tensor in atoms + masses), strict=True)
+            return torch.cat([halve(list(half[:order]), list(half[order:])) for half in clouds])
+        axis = sizes.index(max(sizes))
+        halves = [
+            halve([*atoms[:axis], x, *atoms[axis + 1 :]], [*masses[:axis], w, *masses[axis + 1 :]])
+            for x, w in zip(atoms[axis].chunk(2, 1), masses[axis].chunk(2, 1), strict=True)
+        ]
+        return torch.cat(halves, 1) if axis == 0 else halves[0] + halves[1]
+
+    return halve([x] * order, [weights] * order, whole=True)
+
+
+def _along(rows: Tensor, axis: int, axes: int) -> Tensor:
+    """`[B, m, d]` with its m on one of several axes, such as `[B, 1, m, 1, d]`."""
+    sizes = [rows.shape[1] if k == axis else 1 for k in range(axes)]
+    return rows.reshape(len(rows), *sizes, rows.shape[-1])

@@ -1,0 +1,83 @@
+"""A numba type for 32 floats held in vector registers, on whatever SIMD the processor has.
+
+Numba vectorises a loop over channels by itself, but then keeps the running sum in memory and
+checks for overlap at every pair. With these few operations the local kernel is twice as fast.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+WIDTH = 32
+
+_VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
+_ZERO = ir.Constant(_VECTOR, None)
+
+
+class _Lanes(types.Type):
+    pass
+
+
+_LANES = _Lanes("lanes")
+register_model(_Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+
+
+def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any) -> Any:
+    data = context.make_array(kind)(context, builder, array).data
+    return builder.bitcast(builder.gep(data, [offset]), _VECTOR.as_pointer())
+
+
+@intrinsic
+def load(typing: Any, array: Any, offset: Any) -> Any:
+    """`array.flat[offset : offset + WIDTH]` of a contiguous array, unchecked."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, array, *args), align=4, typ=_VECTOR)
+
+    return _LANES(array, types.intp), build
+
+
+@intrinsic
+def store(typing: Any, array: Any, offset: Any, value: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[2], _address(context, builder, array, *args[:2]), align=4)
+
+    return types.void(array, types.intp, _LANES), build
+
+
+@intrinsic
+def fill(typing: Any, value: Any) -> Any:
+    """The same number in every lane."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        first = builder.insert_element(_ZERO, args[0], cgutils.int32_t(0))
+        everywhere = ir.Constant(ir.VectorType(cgutils.int32_t, WIDTH), None)
+        return builder.shuffle_vector(first, _ZERO, everywhere)
+
+    return _LANES(types.float32), build
+
+
+@intrinsic
+def gate(typing: Any, test: Any, value: Any) -> Any:
+    """`value`, but zero where `test` ≤ 0. So `gate(z, z)` is relu, and passes NaN on."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<=", args[0], _ZERO), _ZERO, args[1])
+
+    return _LANES(_LANES, _LANES), build
+
+
+def _define(operation: Callable[..., Any], instruction: str) -> None:
+    type_callable(operation)(lambda typing: lambda a, b: _LANES if a == b == _LANES else None)
+    lower_builtin(operation, _Lanes, _Lanes)(
+        lambda context, builder, signature, args: getattr(builder, instruction)(*args)
+    )
+
+
+_define(operator.add, "fadd")
+_define(operator.mul, "fmul")

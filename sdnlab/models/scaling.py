@@ -1,0 +1,56 @@
+"""A model's preprocessing: from raw coordinates, in any units, to those that it was trained on."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from sdnlab.errors import InputError
+from sdnlab.measure import Measure
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """How a cloud is centred and scaled.
+
+    - "cloud": by its own mean and mean radius, so that position and size do not matter.
+    - "axes": by its own mean and each axis's standard deviation, as in the paper.
+    - "fixed": by `centre` and `scale`, so that a shift between clouds is kept.
+    """
+
+    kind: Literal["cloud", "axes", "fixed"] = "cloud"
+    centre: tuple[float, ...] = ()
+    scale: tuple[float, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.kind not in ("cloud", "axes", "fixed"):
+            raise InputError(f"unknown scaling {self.kind!r}")
+
+    def __call__(self, cloud: Measure) -> Measure:
+        x = cloud.points
+        if self.kind == "fixed":
+            return cloud.with_points((x - x.new_tensor(self.centre)) / x.new_tensor(self.scale))
+        x = centred(cloud).points
+        if self.kind == "cloud":
+            spread = mean_radius(cloud.with_points(x))[..., None, None]
+        else:
+            spread = (cloud.weights.unsqueeze(-1) * x * x).sum(-2, keepdim=True)
+            spread = spread.clamp_min(torch.finfo(x.dtype).tiny).sqrt()
+        # A single point has no size, and a vertical 1 no width: what is left there is round-off.
+        noise = 2 * torch.finfo(x.dtype).eps * cloud.mean().abs().amax(-1)[..., None, None]
+        return cloud.with_points(x / spread.where(spread > noise, torch.inf))
+
+
+def centred(cloud: Measure) -> Measure:
+    """The cloud about its mean, with its padding moved there, where it cannot overflow."""
+    for _ in range(2):  # the second pass removes the round-off of the first mean
+        cloud = cloud.with_points(cloud.points - cloud.mean().unsqueeze(-2))
+    if cloud.weights.requires_grad:  # then the place of a zero weight matters to its gradient
+        return cloud
+    return cloud.with_points(cloud.points.where(cloud.weights.unsqueeze(-1) > 0, 0))
+
+
+def mean_radius(cloud: Measure) -> Tensor:
+    """Σ w_i |x_i| of a centred cloud. Unlike the root mean square, it is Lipschitz in W1."""
+    return (cloud.weights * torch.linalg.vector_norm(cloud.points, dim=-1)).sum(-1)

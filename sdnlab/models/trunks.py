@@ -1,0 +1,138 @@
+"""Trunks: the part of a classifier that turns a measure into a vector of features."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+from sdnlab.kernels import Neighbours
+from sdnlab.measure import Measure
+from sdnlab.nn import Integrate, Interaction, LocalInteraction, PushForward, Tensorize
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """The layers of a classifier."""
+
+    trunk: str = "blocks"
+    """A name in `TRUNKS`."""
+    widths: tuple[int, ...] = (32, 64)
+    """Channels after each block."""
+    radii: tuple[float, ...] = ()
+    """Radii of the first blocks, in scaled coordinates. Those after them see all pairs."""
+    features: int = 128
+    """Length of the vector that the measure is reduced to."""
+    power: int = 2
+    """Features are integrated as the mean of this power, and its root."""
+    head: tuple[int, ...] = (128,)
+    """Widths of the dense layers that follow."""
+    dropout: float = 0.0
+
+
+class Blocks(nn.Module):
+    """Residual interaction blocks, local and then all-pairs, followed by an integration.
+
+    Each block sees an atom's coordinates p beside its features h, and sets
+    h ← LayerNorm(h + Linear(block(p, h))).
+    """
+
+    def __init__(self, dimension: int, shape: Architecture):
+        super().__init__()
+        self.power = shape.power
+        self.blocks = nn.ModuleList()
+        self.readouts = nn.ModuleList(nn.Linear(width, width) for width in shape.widths)
+        self.norms = nn.ModuleList(nn.LayerNorm(width) for width in shape.widths)
+        for k, (before, width) in enumerate(pairwise((0, *shape.widths))):
+            self.blocks.append(
+                _Offsets(dimension + before, width, shape.radii[k], dimension)
+                if k < len(shape.radii)
+                else Interaction(dimension + before, width)
+            )
+        last = nn.Linear(shape.widths[-1], shape.features)
+        self.integrate = Integrate(nn.Sequential(last, nn.ReLU(), _Power(shape.power)))
+        self.norm = nn.LayerNorm(shape.features)
+
+    def forward(self, cloud: Measure) -> Tensor:
+        p = cloud.points
+        h = p[..., :0]
+        found: dict[float, Neighbours] = {}  # blocks of one radius share a search
+        for block, readout, norm in zip(self.blocks, self.readouts, self.norms, strict=True):
+            joined = cloud.with_points(torch.cat([p, h], -1))
+            if isinstance(block, _Offsets):
+                if block.radius not in found:
+                    found[block.radius] = block._neighbours(cloud)
+                y = readout(block._average(joined, found[block.radius]).points)
+            else:
+                y = readout(block(joined).points)
+            if grown := y.shape[-1] - h.shape[-1]:
+                h = nn.functional.pad(h, (0, grown))
+            h = norm(y + h)
+        moments = self.integrate(cloud.with_points(h))
+        return self.norm((moments + 0.03**self.power) ** (1 / self.power))  # a root's slope at 0
+
+
+class _Offsets(LocalInteraction):
+    """A local block with the term in (p_j − p_i) / radius as a parameter of its own.
+
+    It is the same family of functions. But A would have to hold that term as the difference of
+    two large entries, which an optimiser finds slowly.
+    """
+
+    def __init__(self, d_in: int, d_out: int, radius: float, space: int):
+        super().__init__(d_in, d_out, radius, space)
+        self.offset = nn.Parameter(torch.randn(d_out, space) / space**0.5)
+
+    def halves(self) -> tuple[Tensor, Tensor]:
+        a1, a2 = super().halves()
+        term = nn.functional.pad(3 * self.offset / self.radius, (0, self.d_in - self.offset.shape[1]))
+        return a1 - term, a2 + term
+
+
+class _Power(nn.Module):
+    def __init__(self, power: int):
+        super().__init__()
+        self.power = power
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x**self.power
+
+
+def paper(dimension: int, shape: Architecture) -> nn.Module:
+    """Figure 1: one elementary block, tensorization, and an integration."""
+    (width,) = shape.widths
+    pairs = nn.Sequential(nn.Linear(2 * width, shape.features), nn.ReLU())
+    return nn.Sequential(Interaction(dimension, width), Tensorize(), Integrate(pairs))
+
+
+def deep_sets(dimension: int, shape: Architecture) -> nn.Module:
+    """Zaheer et al. (2017) with the mean: no atom sees another before the integration."""
+    return nn.Sequential(_pointwise(dimension, shape), Integrate(), nn.LayerNorm(shape.features))
+
+
+def pointnet(dimension: int, shape: Architecture) -> nn.Module:
+    """Qi et al. (2017) without its alignment networks. A function of the set, not the measure."""
+    return nn.Sequential(_pointwise(dimension, shape), _Maximum(), nn.LayerNorm(shape.features))
+
+
+def _pointwise(dimension: int, shape: Architecture) -> PushForward:
+    sizes = pairwise((dimension, *shape.widths, shape.features))
+    return PushForward(
+        nn.Sequential(*(layer for size in sizes for layer in (nn.Linear(*size), nn.ReLU())))
+    )
+
+
+class _Maximum(nn.Module):
+    """Over the atoms that have any mass. The features come from a ReLU, so 0 hides the others."""
+
+    def forward(self, cloud: Measure) -> Tensor:
+        return (cloud.points * (cloud.weights > 0).unsqueeze(-1)).max(-2).values
+
+
+TRUNKS: dict[str, Callable[[int, Architecture], nn.Module]] = {
+    "blocks": Blocks,
+    "paper": paper,
+    "deep-sets": deep_sets,
+    "pointnet": pointnet,
+}

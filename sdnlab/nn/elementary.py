@@ -1,0 +1,88 @@
+"""Definition 1, the elementary block, and its two special cases that need no pairs."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from sdnlab.kernels import chunked_mean
+from sdnlab.measure import Measure
+from sdnlab.nn.inputs import at_least, batched, cast, check
+from sdnlab.nn.interaction import relu_pair_mean
+from sdnlab.nn.tensorize import Product
+
+
+class Elementary(nn.Module):
+    """y_i = Σ_j w_j f(x_i, x_j), with the weights kept (Definition 1).
+
+    With `order=3` it is y_i = Σ_jk w_j w_k f(x_i, x_j, x_k), and so on (Remark 5). Time is
+    O(n^order); `f` is evaluated in pieces, so memory is bounded in both passes.
+
+    Args:
+        f: a function or module from `order` tensors `[..., d]` to one `[..., r]`.
+    """
+
+    def __init__(self, f: Callable[..., Tensor], *, order: int = 2):
+        super().__init__()
+        at_least(2, order=order)
+        self.f, self.order = f, order
+
+    def forward(self, cloud: Measure) -> Measure:
+        check(self, cloud)
+        cloud = cast(self, cloud)
+        y = chunked_mean(self.f, *batched(cloud), self.order)
+        return cloud.with_points(y if cloud.batched else y[0])
+
+
+class PushForward(nn.Module):
+    """y_i = h(x_i), with the weights kept (Remark 4). `h` maps `[..., d]` to `[..., r]`."""
+
+    def __init__(self, h: Callable[[Tensor], Tensor]):
+        super().__init__()
+        self.h = h
+
+    def forward(self, cloud: Measure) -> Measure:
+        check(self, cloud)
+        cloud = cast(self, cloud)
+        return cloud.with_points(_rows(self.h(cloud.points), cloud))
+
+
+class Integrate(nn.Module):
+    """Σ_j w_j g(x_j), a tensor `[r]` or `[B, r]` (Remark 3). Without `g`, the mean.
+
+    After `Tensorize` the product's atoms are never built: the sum takes O(n log n) time if `g` is
+    `Sequential(Linear, ReLU)` on pairs, and is otherwise made in pieces.
+    """
+
+    def __init__(self, g: Callable[[Tensor], Tensor] | None = None):
+        super().__init__()
+        self.g = nn.Identity() if g is None else g
+
+    def forward(self, cloud: Measure) -> Tensor:
+        check(self, cloud)
+        if isinstance(cloud, Product):
+            return self._over_product(cloud)
+        cloud = cast(self, cloud)
+        return cloud.with_points(_rows(self.g(cloud.points), cloud)).mean()
+
+    def _over_product(self, product: Product) -> Tensor:
+        factor = cast(self, product.factor)
+        x, w = batched(factor)
+        linear = _linear_of_relu(self.g)
+        if product.order == 2 and linear is not None:
+            check(self, product, linear.in_features)
+            y = relu_pair_mean(x, w, *linear.weight.chunk(2, 1), linear.bias)
+        else:
+            y = chunked_mean(lambda *atoms: self.g(torch.cat(atoms, -1)), x, w, product.order)
+        return factor.with_points(y if factor.batched else y[0]).mean()
+
+
+def _rows(values: Tensor, cloud: Measure) -> Tensor:
+    """A scalar for each atom counts as a point of dimension 1."""
+    return values.unsqueeze(-1) if values.shape == cloud.weights.shape else values
+
+
+def _linear_of_relu(g: object) -> nn.Linear | None:
+    if type(g) is nn.Sequential and [type(layer) for layer in g] == [nn.Linear, nn.ReLU]:
+        return g[0]
+    return None

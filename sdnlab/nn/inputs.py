@@ -1,0 +1,39 @@
+"""How every block receives its input: checked, cast to the block's type, and batched."""
+
+from numbers import Integral
+
+from torch import Tensor, nn
+
+from sdnlab.errors import InputError
+from sdnlab.measure import Measure
+
+
+def check(block: nn.Module, cloud: Measure, dimension: int | None = None) -> None:
+    name = type(block).__name__
+    if not isinstance(cloud, Measure):
+        raise TypeError(
+            f"{name} takes a Measure, not a {type(cloud).__name__}: use sdnlab.Measure(points)"
+        )
+    if dimension is not None and cloud.dimension != dimension:
+        raise InputError(
+            f"{name} takes points of dimension {dimension}, but these have {cloud.dimension}"
+        )
+
+
+def cast(block: nn.Module, cloud: Measure) -> Measure:
+    """The cloud in the dtype and on the device of the block's parameters, if it has any."""
+    parameter = next(block.parameters(), None)
+    return cloud if parameter is None else cloud.to(parameter)
+
+
+def batched(cloud: Measure) -> tuple[Tensor, Tensor]:
+    """Points `[B, n, d]` and weights `[B, n]`, with B = 1 for a single cloud."""
+    if cloud.batched:
+        return cloud.points, cloud.weights
+    return cloud.points.unsqueeze(0), cloud.weights.unsqueeze(0)
+
+
+def at_least(least: int, **sizes: int) -> None:
+    for name, size in sizes.items():
+        if not isinstance(size, Integral) or size < least:
+            raise InputError(f"{name} must be a whole number of at least {least}, not {size!r}")

@@ -1,0 +1,114 @@
+"""Elementary blocks whose pair function is one linear map and a ReLU (Remarks 1 and 2).
+
+A[x_i; x_j] + b splits into u_i + v_j, with u = A₁x + b and v = A₂x, so the matrix products are
+made once for each atom and never for a pair.
+"""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from sdnlab.errors import InputError
+from sdnlab.kernels import Neighbours, find_neighbours, local_mean, sorted_mean
+from sdnlab.measure import Measure
+from sdnlab.nn.inputs import at_least, batched, cast, check
+
+
+class _LinearRelu(nn.Module):
+    def __init__(self, d_in: int, d_out: int, relative: bool):
+        super().__init__()
+        at_least(1, d_in=d_in, d_out=d_out)
+        self.d_in, self.d_out, self.relative = d_in, d_out, relative
+        self.linear = nn.Linear(d_in if relative else 2 * d_in, d_out)
+
+    def halves(self) -> tuple[Tensor, Tensor]:
+        """A₁ and A₂, each `[d_out, d_in]`: the matrices that act on x_i and on x_j."""
+        a = self.linear.weight
+        return (-a, a) if self.relative else (a[:, : self.d_in], a[:, self.d_in :])
+
+    def _receive(self, cloud: Measure) -> Measure:
+        check(self, cloud, self.d_in)
+        if self.relative:  # centred before the cast, so that a far offset costs no precision
+            cloud = cloud.with_points(cloud.points - cloud.mean().detach().unsqueeze(-2))
+        return cast(self, cloud)
+
+    def extra_repr(self) -> str:
+        return f"{self.d_in}, {self.d_out}" + ", relative=True" * self.relative
+
+
+class Interaction(_LinearRelu):
+    """y_i = Σ_j w_j relu(A[x_i; x_j] + b), with the weights kept (Remark 2).
+
+    Exact, in O(n log n) time and O(n) memory. `.linear` holds A and b.
+
+    Args:
+        relative: use relu(A(x_j − x_i) + b), which no translation of the cloud changes.
+    """
+
+    def __init__(self, d_in: int, d_out: int, *, relative: bool = False):
+        super().__init__(d_in, d_out, relative)
+
+    def forward(self, cloud: Measure) -> Measure:
+        cloud = self._receive(cloud)
+        y = relu_pair_mean(*batched(cloud), *self.halves(), self.linear.bias)
+        return cloud.with_points(y if cloud.batched else y.squeeze(0))
+
+
+class LocalInteraction(_LinearRelu):
+    """y_i = Σ_j w_j k_ij relu(A[x_i; x_j] + b) / Σ_j w_j k_ij, with the weights kept (Remark 1).
+
+    The window is k_ij = max(0, 1 − r_ij² / radius²), and the divisor is at least 1e-9. Time and
+    memory follow the number of pairs within the radius. `.linear` holds A and b.
+
+    Args:
+        space: r_ij is the distance in this many leading columns; by default in all of them.
+        relative: use relu(A(x_j − x_i) + b), which no translation of the cloud changes.
+    """
+
+    def __init__(
+        self,
+        d_in: int,
+        d_out: int,
+        radius: float,
+        space: int | None = None,
+        *,
+        relative: bool = False,
+    ):
+        super().__init__(d_in, d_out, relative)
+        if not 0 < radius < math.inf:
+            raise InputError(f"radius must be positive and finite, not {radius}")
+        if space is not None and not 1 <= space <= d_in:
+            raise InputError(f"space must be between 1 and d_in = {d_in}, not {space}")
+        self.radius, self.space = radius, space
+
+    def forward(self, cloud: Measure) -> Measure:
+        check(self, cloud, self.d_in)
+        return self._average(cloud, self._neighbours(cloud))
+
+    def _neighbours(self, cloud: Measure) -> Neighbours:
+        x, w = batched(cloud)
+        p = x[..., : self.space]
+        p = p - (w.unsqueeze(1) @ p).detach()  # before the cast, as above
+        like = self.linear.weight
+        return find_neighbours(p.to(like), w.to(like), self.radius)
+
+    def _average(self, cloud: Measure, near: Neighbours) -> Measure:
+        cloud = self._receive(cloud)
+        bias = nn.functional.pad(self.linear.bias, (0, self.d_out))
+        uv = nn.functional.linear(cloud.points, torch.cat(self.halves()), bias)
+        y = local_mean(uv.view(-1, 2, self.d_out), near)
+        return cloud.with_points(y.view(*cloud.weights.shape, self.d_out))
+
+    def extra_repr(self) -> str:
+        return f"{super().extra_repr()}, radius={self.radius}, space={self.space}"
+
+
+def relu_pair_mean(x: Tensor, w: Tensor, a1: Tensor, a2: Tensor, bias: Tensor | None) -> Tensor:
+    """Σ_j w_j relu(A₁x_i + A₂x_j + b): `x` `[B, n, d]` and `w` `[B, n]` give `[B, n, C]`."""
+    channels = len(a1)
+    bias = a1.new_zeros(channels) if bias is None else bias
+    column = nn.functional.pad(bias, (0, channels)).unsqueeze(1)
+    uv = torch.addmm(column, torch.cat([a1, a2]), x.flatten(0, 1).T)
+    y = sorted_mean(uv.view(2, channels, *w.shape), w)
+    return y.flatten(1).T.contiguous().view(*w.shape, channels)

@@ -1,0 +1,38 @@
+"""Muon (Jordan et al., 2024) in float32: torch's works in bfloat16, which most CPUs emulate."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+class Muon(torch.optim.Optimizer):
+    """Nesterov momentum whose step has all its singular values near 1. For matrices only.
+
+    The step is scaled to the size of AdamW's, so that the two can share a learning rate.
+    """
+
+    def __init__(self, matrices: Iterable[Tensor], lr: float, weight_decay: float):
+        super().__init__(matrices, {"lr": lr, "weight_decay": weight_decay, "momentum": 0.95})
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> Any:
+        for group in self.param_groups:
+            for matrix in group["params"]:
+                velocity = self.state[matrix].setdefault("velocity", torch.zeros_like(matrix))
+                velocity.lerp_(matrix.grad, 1 - group["momentum"])
+                direction = orthogonalised(matrix.grad.lerp(velocity, group["momentum"]))
+                matrix.mul_(1 - group["lr"] * group["weight_decay"])
+                matrix.sub_(direction, alpha=0.2 * max(matrix.shape) ** 0.5 * group["lr"])
+
+
+def orthogonalised(matrix: Tensor) -> Tensor:
+    """About U Vᵀ for the matrix U S Vᵀ, by five Newton-Schulz steps."""
+    if len(matrix) > matrix.shape[1]:
+        return orthogonalised(matrix.T).T
+    x = matrix / (matrix.norm() + 1e-12)
+    for _ in range(5):
+        gram = x @ x.T
+        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+    return x

@@ -1,0 +1,54 @@
+"""How well a classifier does on labelled clouds."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from sdnlab.data.clouds import Clouds
+from sdnlab.models import Classifier
+
+_BINS = 15
+
+
+@torch.no_grad()
+def all_logits(model: Classifier, clouds: Clouds, points: int | None = None) -> Tensor:
+    """`[N, classes]`, in eval mode, from whole clouds or their first `points` atoms."""
+    model.eval()
+    logits = torch.empty(len(clouds), len(model.classes))
+    for chosen, batch in clouds.batches(points):
+        logits[chosen] = model(batch).cpu()
+    return logits
+
+
+def score(logits: Tensor, labels: Tensor) -> dict[str, float]:
+    """Accuracy, its mean over the classes, log loss, and the expected calibration error.
+
+    The last is the gap between confidence and accuracy, averaged over 15 equal ranges of
+    confidence by the clouds in each.
+    """
+    confidence, guess = logits.double().softmax(-1).max(-1)
+    right = (guess == labels).double()
+    bins = (confidence * _BINS).long().clamp_max(_BINS - 1)
+    members = labels.bincount()
+    return {
+        "accuracy": right.mean().item(),
+        "class_accuracy": (labels.bincount(right) / members)[members > 0].mean().item(),
+        "log_loss": cross_entropy(logits, labels).item(),
+        "calibration_error": bins.bincount(confidence - right).abs().sum().item() / len(labels),
+    }
+
+
+def confusion(logits: Tensor, labels: Tensor) -> Tensor:
+    """Counts, with a row for each true class and a column for each answer."""
+    count = logits.shape[-1]
+    return (labels * count + logits.argmax(-1)).bincount(minlength=count**2).view(count, count)
+
+
+def best_temperature(logits: Tensor, labels: Tensor) -> float:
+    """The divisor of the logits that minimises log loss (Guo et al., 2017).
+
+    Targets are softened by one imagined mistake, or a faultless split would drive it to zero.
+    """
+    candidates = torch.logspace(-2, 2, 201, base=2).tolist()
+    softness = 1 / (len(labels) + 1)
+    return min(candidates, key=lambda t: cross_entropy(logits / t, labels, label_smoothing=softness))
