@@ -1,0 +1,58 @@
+"""What the commands that read files share: the reader's flags, and a report for each file."""
+
+import argparse
+import json
+import sys
+from collections.abc import Callable, Iterable
+from dataclasses import fields
+from typing import Any
+
+from sdnlab.errors import InputError
+from sdnlab.io import Reading, inspect
+from sdnlab.io.options import Options
+
+Record = dict[str, Any]
+
+
+def add_read_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("reading files").add_argument
+    add("--columns", metavar="A,B", help="the coordinates, by name or by position from 0")
+    add("--header", action=argparse.BooleanOptionalAction, help="whether the first row holds names")
+    add("--decimal", choices=[".", ","], metavar="MARK", help="a table's decimal mark, . or ,")
+    add(
+        "--part",
+        metavar="NAME",
+        help="the sheet of a workbook, or the array of an NPZ or JSON file",
+    )
+    add("--foreground", choices=["dark", "light"], help="which pixels of an image are its mass")
+    add("--arcsinh", type=float, metavar="COFACTOR", help="take arcsinh(value / COFACTOR)")
+
+
+def open_file(path: str, args: argparse.Namespace) -> Reading:
+    return inspect(path, **{option.name: getattr(args, option.name) for option in fields(Options)})
+
+
+def for_each_file(
+    paths: Iterable[str],
+    args: argparse.Namespace,
+    describe: Callable[[Reading], Record],
+    render: Callable[[Record], str],
+) -> int:
+    """Report on each file, going on past those that fail. Returns the exit status."""
+    status = 0
+    for path in paths:
+        try:
+            reading = open_file(path, args)
+            record = {"file": path, **describe(reading)}
+        except InputError as error:
+            status = 1
+            if args.json:
+                print(json.dumps({"file": path, "error": str(error)}), flush=True)
+            else:
+                print(f"{path}: {error}", file=sys.stderr)
+            continue
+        print(json.dumps(record) if args.json else render(record), flush=True)
+        if not (args.json and "warnings" in record):
+            for warning in reading.warnings:
+                print(f"{path}: warning: {warning}", file=sys.stderr)
+    return status

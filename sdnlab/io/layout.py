@@ -1,0 +1,187 @@
+"""Where the header and the data are, among the first rows of a table that a person saved."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from sdnlab.errors import InputError
+from sdnlab.io.cells import is_missing, is_number
+from sdnlab.io.columns import key
+from sdnlab.io.table import XYZ, quote
+from sdnlab.io.text import FORMULA
+
+_UNIT = re.compile(r"\(.*\)|\[.*\]|([kcmµμun]?[msg]|ft|in|px|deg|rad|°|%|a\.?u\.?|-|)(/[sh])?")
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+    @property
+    def width(self) -> int:
+        """Without trailing separators."""
+        return next((i + 1 for i in reversed(range(len(self.cells))) if self.cells[i]), 0)
+
+    def at(self, columns: Sequence[int]) -> list[str]:
+        return [self.cells[i] if i < len(self.cells) else "" for i in columns]
+
+
+@dataclass(frozen=True)
+class Layout:
+    names: list[str]
+    named: bool
+    first_line: int
+    """Where the data starts."""
+    declared: int | None = None
+    """The count of points that some scanners write above them."""
+    warnings: tuple[str, ...] = ()
+
+
+def find_layout(rows: list[Row], comments: list[Row], header: bool | None) -> Layout:
+    """`rows` are those that are neither blank nor comments. `header` overrules the guess."""
+    width, numeric = _shape(rows)
+    start = next((i for i, row in enumerate(rows) if all(map(is_number, row.at(numeric)))), None)
+    if start is None:
+        start = next((i for i, r in enumerate(rows) if any(map(is_number, r.at(numeric)))), 1)
+    above = rows[:start]
+    names, warnings = None, []
+    if header is not False:
+        names = _header(above, rows[start:], width, numeric)
+        names = names or next(
+            (row for row in rows[: start + 1] if _numbers_columns(row, True)), None
+        )
+    if names is None and start < len(rows):
+        if header:
+            names = rows[start]
+        elif (
+            header is None
+            and _numbers_columns(rows[start], False)
+            and _fractions(rows[start + 1 :])
+        ):
+            names = rows[start]
+            warnings.append(
+                f"took line {names.line} for a header that numbers the columns; "
+                "if it is a point, turn the header option off"
+            )
+
+    if names is None:
+        # Titles are passed over, but not a first point with a slip or a gap in it.
+        body = [row for i, row in enumerate(rows) if i >= start or _is_point(row, numeric)]
+    else:
+        body = [row for row in rows if row.line > names.line]
+        if body and all(_UNIT.fullmatch(cell) for cell in body[0].at(numeric)):
+            body = body[1:]
+    declared = None
+    if names is None and above and _is_count(above[-1]) and above[-1] not in body:
+        declared = int(above[-1].cells[0])
+    if not body:
+        raise InputError("the file is empty but for a header or title: it has no rows of numbers")
+    if names is None and header is None and above:
+        _refuse_one_column_of_decimals(above[-1], body)
+    if names is None and header is not False:
+        names = _commented_header([c for c in comments if c.line < body[0].line], width)
+
+    if names is None:
+        return Layout([str(i) for i in range(width)], False, body[0].line, declared)
+    cells = names.cells[: names.width]
+    if len(cells) == width - 1 and _has_row_names(body):
+        cells = ["", *cells]  # as R's write.table leaves it
+    named = not all(cell.isdecimal() for cell in cells if cell)
+    return Layout(distinct_names(cells), named, body[0].line, declared, tuple(warnings))
+
+
+def distinct_names(cells: Sequence[str]) -> list[str]:
+    """Blank and repeated names are filled in the way that pandas does it."""
+    names, seen = [], Counter[str]()
+    for position, cell in enumerate(cells):
+        name = " ".join(cell.split()) or f"Unnamed: {position}"
+        if name.startswith("'") and name[1:].startswith(FORMULA):
+            name = name[1:]
+        names.append(f"{name}.{seen[name]}" if seen[name] else name)
+        seen[name] += 1
+    return names
+
+
+def _shape(rows: list[Row]) -> tuple[int, list[int]]:
+    """The usual width of the rows that hold numbers, and which columns hold them."""
+    data = [row for row in rows if any(map(is_number, row.cells))]
+    if not data:
+        width = max(row.width for row in rows)
+        return width, list(range(width))
+    widths = Counter(row.width for row in data)
+    width = max(w for w, count in widths.items() if 4 * count >= max(widths.values()))
+    usual = [row.cells for row in data if row.width == width]
+    numbers = [sum(is_number(cells[i]) for cells in usual) for i in range(width)]
+    return width, [i for i in range(width) if 2 * numbers[i] > max(numbers)]
+
+
+def _header(above: list[Row], data: list[Row], width: int, numeric: list[int]) -> Row | None:
+    """The lowest row of words that spans the data, unless a better one stands above it."""
+
+    def spans(row: Row) -> bool:
+        cells = row.at(numeric)
+        words = sum(not is_number(cell) and not is_missing(cell) for cell in cells)
+        if words <= sum(map(is_number, cells)):
+            return False
+        if row.width == width - 1:
+            return _has_row_names(data) or _names_axes(row)
+        return _names_axes(row) or (row.width >= width and 2 * words >= len(cells))
+
+    def merit(row: Row) -> tuple[bool, bool, int]:
+        return _names_axes(row), not all(map(_UNIT.fullmatch, row.at(numeric))), row.line
+
+    return max(filter(spans, above), key=merit, default=None)
+
+
+def _names_axes(row: Row) -> bool:
+    return {*XYZ[:2]} <= set(map(key, row.cells))
+
+
+def _is_count(row: Row) -> bool:
+    return row.width == 1 and row.cells[0].isdecimal()
+
+
+def _is_point(row: Row, numeric: list[int]) -> bool:
+    cells = row.at(numeric)
+    if _is_count(row) and len(row.cells) <= numeric[-1]:
+        return False
+    return 2 * sum(is_number(c) or (bool(c) and is_missing(c)) for c in cells) >= len(cells)
+
+
+def _has_row_names(data: list[Row]) -> bool:
+    first = [row.cells[0] for row in data]
+    if all(cell.isdecimal() for cell in first):
+        numbers = list(map(int, first))
+        return numbers == sorted(set(numbers)) and any(row.width > 2 for row in data)
+    return not any(map(is_number, first))
+
+
+def _numbers_columns(row: Row, index: bool) -> bool:
+    """pandas saves a frame without names under "0,1,2", or ",0,1,2" with its index."""
+    names = [""] * index + [str(i) for i in range(row.width - index)]
+    return row.cells[: row.width] == names
+
+
+def _fractions(rows: list[Row]) -> bool:
+    return bool(rows) and not any(c.lstrip("-").isdecimal() for row in rows for c in row.cells)
+
+
+def _commented_header(comments: list[Row], width: int) -> Row | None:
+    """NumPy and CloudCompare write the names in a comment. Most comments are only prose."""
+    for row in reversed(comments):
+        if row.width == width and not any(map(is_number, row.cells)):
+            numbered = all(re.fullmatch(r"[^\W\d][\w-]*\d", cell) for cell in row.cells[1:width])
+            if _names_axes(row) or (numbered and width > 1):
+                return row
+    return None
+
+
+def _refuse_one_column_of_decimals(title: Row, body: list[Row]) -> None:
+    halves = (re.fullmatch(r"-?\d+,\d+", ",".join(row.cells)) for row in body)
+    if len(title.cells) == 1 and title.cells[0].isidentifier() and all(halves):
+        raise InputError(
+            f"{quote(title.cells[0])} could name one column with decimal commas, or be a title "
+            "above two; set the decimal option to ',' or turn the header option off"
+        )

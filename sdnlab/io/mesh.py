@@ -1,0 +1,43 @@
+"""A mesh's surface as a measure."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sdnlab.errors import InputError
+from sdnlab.io.table import Polygons
+
+
+def among(faces: Polygons, kept: NDArray[np.bool_]) -> Polygons:
+    """The faces whose vertices are all kept, renumbered to match."""
+    faces = [group for group in faces if len(group) and group.shape[1] >= 3]
+    if any(group.min() < 0 or group.max() >= len(kept) for group in faces):
+        raise InputError(f"a face uses a vertex that is not among the file's {len(kept):,}")
+    if kept.all():
+        return faces
+    number = np.cumsum(kept) - 1
+    return [number[group[whole]] for group in faces if (whole := kept[group].all(1)).any()]
+
+
+def sample(vertices: NDArray, faces: Polygons, n: int, seed: int) -> NDArray[np.float64]:
+    """`n` independent points, uniform on the surface."""
+    triangles = np.concatenate([_triangles(vertices, group) for group in faces])
+    origin = vertices[triangles[:, 0]]
+    u, v = vertices[triangles[:, 1]] - origin, vertices[triangles[:, 2]] - origin
+    with np.errstate(all="ignore"):
+        area = np.sqrt(np.maximum(_dot(u, u) * _dot(v, v) - _dot(u, v) ** 2, 0))
+    if not 0 < area.sum() < np.inf:
+        raise InputError("the mesh has no area to sample")
+    random = np.random.default_rng(seed)
+    drawn = random.choice(len(area), n, p=area / area.sum())
+    s, t = random.random((2, n, 1))
+    outside = s + t > 1  # the parallelogram's other half folds back on to the triangle
+    return origin[drawn] + abs(outside - s) * u[drawn] + abs(outside - t) * v[drawn]
+
+
+def _triangles(vertices: NDArray, polygons: NDArray[np.int64]) -> NDArray[np.int64]:
+    hub = np.broadcast_to(polygons[:, :1], polygons[:, 2:].shape)
+    return np.stack([hub, polygons[:, 1:-1], polygons[:, 2:]], -1).reshape(-1, 3)
+
+
+def _dot(a: NDArray, b: NDArray) -> NDArray:
+    return np.einsum("...i,...i", a, b)

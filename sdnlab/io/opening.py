@@ -1,0 +1,110 @@
+"""The way in: a path or bytes, through its format's reader, to a measure."""
+
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from sdnlab.errors import InputError
+from sdnlab.io.formats import READERS, SUFFIXES
+from sdnlab.io.limits import COMMAND_LIMITS, Limits
+from sdnlab.io.options import Options
+from sdnlab.io.reading import Reading, interpret
+from sdnlab.io.table import quote
+from sdnlab.measure import Measure
+
+
+def read(
+    path: str | Path,
+    *,
+    columns: Sequence[str | int] | None = None,
+    sample: int | None = None,
+    seed: int = 0,
+    header: bool | None = None,
+    decimal: str | None = None,
+    part: str | None = None,
+    foreground: str | None = None,
+    arcsinh: float | None = None,
+) -> Measure:
+    """The cloud in a file, in float64. The suffix gives the format.
+
+    Args:
+        columns: The coordinates, by name or by position from 0. By default x, y, z and their
+            velocities, or else every numeric column but labels, times, colours and normals.
+        sample: Draw this many points from a mesh's surface instead of taking its vertices.
+        seed: The seed of that draw.
+        header: Whether a table's first row holds names.
+        decimal: A table's decimal mark, "." or ",".
+        part: The sheet of a workbook, the array of an NPZ file or the key of a JSON object.
+        foreground: Whether an image's mass is its "dark" or its "light" pixels.
+        arcsinh: Replace each value v by arcsinh(v / arcsinh), as cytometrists do.
+
+    Dropped rows and guesses are reported as warnings. Any failure is an `InputError`.
+    """
+    options = Options(columns, header, decimal, part, foreground, arcsinh)
+    reading = inspect(path, **vars(options))
+    for warning in reading.warnings:
+        warnings.warn(warning, stacklevel=2)
+    return reading.cloud if sample is None else reading.surface(sample, seed)
+
+
+def inspect(
+    source: str | Path | bytes,
+    *,
+    name: str | None = None,
+    limits: Limits = COMMAND_LIMITS,
+    columns: Sequence[str | int] | None = None,
+    header: bool | None = None,
+    decimal: str | None = None,
+    part: str | None = None,
+    foreground: str | None = None,
+    arcsinh: float | None = None,
+) -> Reading:
+    """As `read`, but with what was understood, and with the warnings returned, not raised.
+
+    `source` is a path, or a file's bytes along with its `name`. Safe to call from any thread.
+    """
+    options = Options(columns, header, decimal, part, foreground, arcsinh)
+    if isinstance(source, bytes):
+        suffix, data = _suffix(name or ""), source
+        limits.check_file(len(data))
+    else:
+        suffix, data = _load(Path(source), name, limits)
+    if not data or data.isspace():
+        raise InputError("the file is empty")
+    try:
+        with np.errstate(all="ignore"):  # what overflows is dropped, and counted
+            return interpret(READERS[suffix](data, options, limits), options)
+    except InputError:
+        raise
+    except MemoryError:
+        raise InputError("there is not enough memory to read the file") from None
+    except ImportError as error:
+        raise InputError(f"reading {suffix} files needs the package {error.name}") from error
+    except Exception as error:  # decoders answer damage with errors of every kind
+        raise InputError(
+            f"the file is damaged, or is not in {suffix[1:].upper()} format"
+        ) from error
+
+
+def _suffix(name: str) -> str:
+    suffix = Path(name).suffix.lower()
+    if suffix not in READERS:
+        cause = f"the suffix {quote(suffix)} is unknown" if suffix else "the name has no suffix"
+        raise InputError(f"{cause}; the formats are {' '.join(SUFFIXES)}")
+    return suffix
+
+
+def _load(path: Path, name: str | None, limits: Limits) -> tuple[str, bytes]:
+    try:
+        size = path.stat().st_size
+        if not path.is_file():
+            raise InputError("this is a folder, not a file" if path.is_dir() else "not a file")
+        suffix = _suffix(name or path.name)
+        limits.check_file(size)
+        return suffix, path.read_bytes()
+    except FileNotFoundError:
+        raise InputError("no such file: it does not exist") from None
+    except OSError as error:
+        raise InputError(f"the file cannot be opened: {error.strerror}") from None

@@ -1,0 +1,33 @@
+"""The choices that settle what a file leaves open."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sdnlab.errors import InputError
+
+
+@dataclass(frozen=True)
+class Options:
+    """See `sdnlab.read`. None always means: work it out from the file."""
+
+    columns: Sequence[str | int] | None = None
+    header: bool | None = None
+    decimal: str | None = None
+    part: str | None = None
+    foreground: str | None = None
+    arcsinh: float | None = None
+
+    def __post_init__(self) -> None:
+        if isinstance(self.columns, str):
+            object.__setattr__(self, "columns", self.columns.split(","))
+        if self.columns is not None and len(self.columns) == 0:
+            raise InputError("columns must name at least one column")
+        if self.header is not None and not isinstance(self.header, bool):
+            raise InputError(f"header must be True or False, not {self.header!r}")
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"decimal must be '.' or ',', not {self.decimal!r}")
+        if self.foreground not in (None, "dark", "light"):
+            raise InputError(f"foreground must be 'dark' or 'light', not {self.foreground!r}")
+        if self.arcsinh is not None and not 0 < self.arcsinh < math.inf:
+            raise InputError(f"arcsinh must be a positive cofactor, not {self.arcsinh!r}")

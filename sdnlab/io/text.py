@@ -1,0 +1,82 @@
+"""Text as editors save it, and lines of numbers as mesh formats hold them."""
+
+import codecs
+import re
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sdnlab.errors import InputError
+from sdnlab.io.limits import Limits
+from sdnlab.io.table import Polygons, quote
+
+FORMULA = ("=", "+", "-", "@")
+"""How a spreadsheet's formulas start."""
+
+
+def utf8(data: bytes) -> bytes:
+    """UTF-8, UTF-16 or Windows-1252 as UTF-8, with plain line ends and no byte-order mark."""
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        data = data.decode("utf-16").encode()
+    elif data[:4].count(0) == 2:  # UTF-16 without a mark
+        data = data.decode("utf-16-le" if data[0] else "utf-16-be").encode()
+    elif not data.isascii():
+        try:
+            data.decode()
+        except UnicodeDecodeError:
+            data = data.replace(codecs.BOM_UTF8, b"").decode("cp1252", "replace").encode()
+    if b"\0" in data:
+        raise InputError("the file holds binary data where text was expected")
+    if b"\xef" in data:
+        data = data.replace(codecs.BOM_UTF8, b"")
+    if b"\r" in data:
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return data.removesuffix(b"\x1a")  # the end-of-file mark of DOS
+
+
+def lines(data: bytes, limits: Limits) -> list[bytes]:
+    """The lines that hold anything but a `#` comment, stripped."""
+    data = utf8(data)
+    limits.check_values(3 * data.count(b"\n"))
+    if b"#" in data:
+        data = re.sub(rb"#.*", b"", data)
+    return list(filter(None, map(bytes.strip, data.split(b"\n"))))
+
+
+def numbers(rows: Sequence[bytes], columns: range, dtype: type = np.float64) -> NDArray:
+    """The given words of each line, `[len(rows), len(columns)]`."""
+    if not rows:
+        return np.empty((0, len(columns)), dtype)
+    if columns.stop > len(rows[0]):
+        raise InputError(f"the line {quote(rows[0].decode())} is cut short")
+    try:
+        return np.loadtxt(rows, dtype, comments=None, usecols=columns, ndmin=2)
+    except ValueError:
+        for row in rows:
+            _check_line(row.decode(), columns, dtype)
+        raise
+
+
+def polygons(rows: Sequence[bytes], first: int = 0) -> Polygons:
+    """Faces written as a count of corners, at word `first`, and then the corners."""
+    counts = numbers(rows, range(first, first + 1), np.int64)[:, 0]
+    order = np.argsort(counts, kind="stable")
+    sizes, starts = np.unique(counts[order], return_index=True)
+    return [
+        numbers([rows[i] for i in group], range(first + 1, first + 1 + size), np.int64)
+        for size, group in zip(sizes.tolist(), np.split(order, starts)[1:], strict=True)
+        if size >= 3
+    ]
+
+
+def _check_line(line: str, columns: range, dtype: type) -> None:
+    words = line.split()
+    if len(words) < columns.stop:
+        raise InputError(f"the line {quote(line)} is cut short")
+    for word in words[columns.start : columns.stop]:
+        try:
+            dtype(word)
+        except ValueError:
+            kind = "a whole number" if dtype is np.int64 else "a number"
+            raise InputError(f"{quote(word)} is not {kind}, in the line {quote(line)}") from None

@@ -1,0 +1,95 @@
+"""Measures to files that `read` gives back unchanged."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sdnlab.errors import InputError
+from sdnlab.io.columns import WEIGHT, key
+from sdnlab.io.table import XYZ, quote
+from sdnlab.io.text import FORMULA
+from sdnlab.measure import Measure
+
+
+def write(path: str | Path, cloud: Measure, columns: Sequence[str] | None = None) -> None:
+    """Save a cloud as CSV, NPY or PLY, according to the suffix. See `encode`."""
+    data = encode(cloud, Path(path).suffix, columns)
+    try:
+        Path(path).write_bytes(data)
+    except OSError as error:
+        raise InputError(f"the file cannot be written: {error.strerror}") from None
+
+
+def encode(cloud: Measure, suffix: str, columns: Sequence[str] | None = None) -> bytes:
+    """A file's bytes. Unequal weights go in a last column, `weight`.
+
+    Without names in `columns`, the coordinates are x, y, z, or x1, x2, ... if there are more.
+    """
+    if (encoder := _ENCODERS.get(suffix.lower())) is None:
+        raise InputError(f"cannot write {quote(suffix)} files, only {' '.join(WRITABLE_SUFFIXES)}")
+    if cloud.batched:
+        raise InputError("a file holds one cloud, not a batch")
+    names = _names(columns, cloud.dimension)
+    values, weights = (t.detach().cpu().double().numpy() for t in (cloud.points, cloud.weights))
+    if (weights != weights[0]).any():
+        if WEIGHT in map(key, names):
+            raise InputError("a coordinate named 'weight' would be mistaken for the weights")
+        names, values = [*names, WEIGHT], np.column_stack([values, weights])
+    return encoder(names, values)
+
+
+def _names(columns: Sequence[str] | None, dimension: int) -> list[str]:
+    if columns is not None and not len(columns) == len(set(columns)) == dimension:
+        raise InputError(f"the cloud needs {dimension} different column names")
+    if columns is not None and not all(name.isdecimal() for name in columns):
+        return list(columns)  # a header of numbers would be read back as a point
+    return list(XYZ[:dimension]) if dimension <= 3 else [f"x{i + 1}" for i in range(dimension)]
+
+
+def _csv(names: list[str], values: NDArray) -> bytes:
+    text = io.StringIO()
+    # Quotes stop a spreadsheet that splits at semicolons from finding a formula inside a name.
+    plain = all(re.fullmatch(r"[\w.-]+", name) for name in names)
+    header = csv.writer(
+        text, lineterminator="\n", quoting=csv.QUOTE_MINIMAL if plain else csv.QUOTE_ALL
+    )
+    header.writerow(map(_as_text, names))
+    for first in range(0, len(values), 65536):
+        rows = values[first : first + 65536].tolist()
+        text.writelines(",".join(map(repr, row)) + "\n" for row in rows)
+    return text.getvalue().encode(errors="replace")
+
+
+def _as_text(name: str) -> str:
+    """A leading apostrophe tells a spreadsheet that a cell is no formula."""
+    name = " ".join(name.split())
+    return "'" + name if name.startswith(FORMULA) else name
+
+
+def _npy(names: list[str], values: NDArray) -> bytes:
+    if names[-1] == WEIGHT:  # only named fields can tell weights from a coordinate
+        values = np.rec.fromarrays(list(values.T), dtype=[(name, "f8") for name in names])
+    file = io.BytesIO()
+    np.save(file, values, allow_pickle=False)
+    return file.getvalue()
+
+
+def _ply(names: list[str], values: NDArray) -> bytes:
+    properties = [f"property double {re.sub(r'[^!-~]', '_', name) or '_'}" for name in names]
+    header = ["ply", "format binary_little_endian 1.0", f"element vertex {len(values)}"]
+    return (
+        "\n".join([*header, *properties, "end_header\n"]).encode() + values.astype("<f8").tobytes()
+    )
+
+
+_ENCODERS: dict[str, Callable[[list[str], NDArray], bytes]] = {
+    ".csv": _csv,
+    ".npy": _npy,
+    ".ply": _ply,
+}
+WRITABLE_SUFFIXES = tuple(_ENCODERS)
