@@ -77,7 +77,7 @@ class ColumnBuilder:
 
     name: str
     decimal: str = "."
-    place: str = "line"
+    place: str = "line"  # what the file calls a row, for messages
     _blocks: list[NDArray] = field(default_factory=list)
     _fault: str | None = None
     _words: int = 0

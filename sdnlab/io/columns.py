@@ -63,13 +63,11 @@ def pick(table: Table, wanted: Sequence[str | int]) -> tuple[list[Column], bool]
 
 def choose(table: Table) -> tuple[list[Column], list[str]]:
     """The coordinates when none are asked for, with a warning for each judgement made."""
-    if table.coordinates is not None:
-        return pick(table, table.coordinates)[0], []
     describing = _describing(table)
     numeric = [c for c in table.columns if not c.is_text and c.name not in describing]
-    if spatial := _spatial(table):
-        rest = [c.name for c in numeric if all(c is not chosen for chosen in spatial)]
-        return spatial, [f"left out {listing(rest)}; {_REMEDY}"] if rest else []
+    if axes := _axes(table):
+        rest = [c.name for c in numeric if all(c is not chosen for chosen in axes)]
+        return axes, [f"left out {listing(rest)}; {_REMEDY}"] if rest and not table.spatial else []
     if not numeric:
         if any(not column.is_text for column in table.columns):
             raise InputError(
@@ -78,10 +76,10 @@ def choose(table: Table) -> tuple[list[Column], list[str]]:
             )
         faults = (column.fault for column in table.columns if column.fault)
         raise InputError(next(faults, "the file holds no numbers"))
-    return (numeric, []) if table.named else _by_content(numeric)
+    return (numeric, []) if table.named else _by_content(numeric, table.spatial)
 
 
-def _spatial(table: Table) -> list[Column]:
+def _axes(table: Table) -> list[Column]:
     """x, y and perhaps z, then the velocities along them; or nothing."""
     axes = XYZ if find(table, "z") and not find(table, STROKE) else XYZ[:2]
     positions = [column for axis in axes if (column := find(table, axis))]
@@ -105,12 +103,14 @@ def _describing(table: Table) -> set[str]:
     }
 
 
-def _by_content(columns: list[Column]) -> tuple[list[Column], list[str]]:
+def _by_content(columns: list[Column], spatial: bool) -> tuple[list[Column], list[str]]:
     """Without names, only their values give away a row counter, colours or normals."""
     warnings = []
-    if len(columns) > 2 and _counts_rows(columns[0]) and not _whole(columns[1:]):
+    if len(columns) > 2 + spatial and _counts_rows(columns[0]) and not _whole(columns[1:]):
         warnings.append(f"left out column {columns[0].name}, which counts the rows; {_REMEDY}")
         columns = columns[1:]
+    if spatial:
+        return columns[:3], warnings
     if len(columns) in (6, 7, 9, 10) and not _whole(columns[:3]):
         triples = (columns[3:6], columns[-3:])
         if any(_are_colours(triple) or _are_normals(triple) for triple in triples):
@@ -132,8 +132,8 @@ def _counts_rows(column: Column) -> bool:
 
 
 def _are_colours(triple: list[Column]) -> bool:
-    values = np.array([column.values for column in triple])
-    return _whole(triple) and not ((values < 0) | (values > 255)).any() and (values > 1).any()
+    values = np.nan_to_num([column.values for column in triple])
+    return _whole(triple) and values.min() >= 0 and 1 < values.max() <= 255
 
 
 def _are_normals(triple: list[Column]) -> bool:

@@ -74,7 +74,7 @@ def find_layout(rows: list[Row], comments: list[Row], header: bool | None) -> La
         if body and all(_UNIT.fullmatch(cell) for cell in body[0].at(numeric)):
             body = body[1:]
     declared = None
-    if names is None and above and _is_count(above[-1]) and above[-1] not in body:
+    if names is None and above and _is_count(above[-1]) and above[-1] not in body and width > 1:
         declared = int(above[-1].cells[0])
     if not body:
         raise InputError("the file is empty but for a header or title: it has no rows of numbers")

@@ -6,6 +6,8 @@ from numpy.typing import NDArray
 from sdnlab.errors import InputError
 from sdnlab.io.table import Polygons
 
+_MOST_CORNERS = 256  # clipping ears takes cubic time, so a larger face is taken to be convex
+
 
 def among(faces: Polygons, kept: NDArray[np.bool_]) -> Polygons:
     """The faces whose vertices are all kept, renumbered to match."""
@@ -35,8 +37,36 @@ def sample(vertices: NDArray, faces: Polygons, n: int, seed: int) -> NDArray[np.
 
 
 def _triangles(vertices: NDArray, polygons: NDArray[np.int64]) -> NDArray[np.int64]:
+    """A fan from each polygon's first corner, unless that would spill over its edge."""
+    if polygons.shape[1] == 3:
+        return polygons
     hub = np.broadcast_to(polygons[:, :1], polygons[:, 2:].shape)
-    return np.stack([hub, polygons[:, 1:-1], polygons[:, 2:]], -1).reshape(-1, 3)
+    fans = np.stack([hub, polygons[:, 1:-1], polygons[:, 2:]], -1)
+    if vertices.shape[1] == 3 and polygons.shape[1] <= _MOST_CORNERS:
+        spokes = vertices[polygons[:, 1:]] - vertices[polygons[:, :1]]
+        blades = np.cross(spokes[:, :-1], spokes[:, 1:])
+        normals = blades.sum(1, keepdims=True)
+        backwards = _dot(blades, normals) < -1e-9 * _dot(normals, normals)
+        for i in np.flatnonzero(backwards.any(1)):
+            fans[i] = _clip_ears(vertices, polygons[i], normals[i, 0])
+    return fans.reshape(-1, 3)
+
+
+def _clip_ears(vertices: NDArray, polygon: NDArray, normal: NDArray) -> NDArray[np.int64]:
+    """Cut off, one by one, convex corners whose triangle holds no other corner."""
+    triangles = []
+    while len(polygon) > 3:
+        ears = np.stack([np.roll(polygon, 1), polygon, np.roll(polygon, -1)], -1)
+        corners = vertices[ears]
+        sides = np.roll(corners, -1, 1) - corners
+        inward = np.cross(normal, sides)  # [ear, side, 3]
+        depth = _dot(inward[:, :, None], vertices[polygon] - corners[:, :, None])
+        others = (ears[:, :, None] != polygon).all(1)
+        clear = ~((depth >= 0).all(1) & others).any(1)
+        best = np.argmax(clear & (_dot(inward[:, 0], sides[:, 1]) >= 0))
+        triangles.append(ears[best])
+        polygon = np.delete(polygon, best)
+    return np.array([*triangles, polygon])
 
 
 def _dot(a: NDArray, b: NDArray) -> NDArray:

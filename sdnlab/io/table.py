@@ -1,7 +1,7 @@
 """What every reader returns: a file's columns, before any is chosen as a coordinate."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,12 +30,20 @@ class Table:
     columns: Sequence[Column]
     named: bool = True
     """Whether the names are the file's own, and so can be matched with another file's."""
-    coordinates: Sequence[str] | None = None
-    """The coordinates, where the format lays them down."""
+    spatial: bool = False
+    """Whether the format is one for places in space, so that columns past x, y, z describe them."""
     lines: NDArray[np.int64] | None = None
     """The line or spreadsheet row that each row came from."""
     faces: Polygons | None = None
     warnings: Sequence[str] = ()
+
+    def only(self, rows: NDArray[np.bool_]) -> "Table":
+        if rows.all():
+            return self
+        columns = [replace(column, values=column.values[rows]) for column in self.columns]
+        return replace(
+            self, columns=columns, lines=None if self.lines is None else self.lines[rows]
+        )
 
 
 def unnamed(array: NDArray) -> Table:
@@ -43,17 +51,43 @@ def unnamed(array: NDArray) -> Table:
     return Table([Column(str(i), values) for i, values in enumerate(array.T)], named=False)
 
 
-def geometry(vertices: NDArray, faces: Polygons | None = None) -> Table:
+def geometry(
+    vertices: NDArray, faces: Polygons | None = None, warnings: Sequence[str] = ()
+) -> Table:
     """The vertices `[n, 3]` of a format that stores x, y and z without naming them."""
     columns = [Column(name, values) for name, values in zip(XYZ, vertices.T, strict=True)]
-    return Table(columns, named=False, coordinates=XYZ, faces=faces)
+    return Table(columns, named=False, spatial=True, faces=faces, warnings=warnings)
 
 
 def check_complete(found: int, declared: int, noun: str = "points") -> None:
     """Never pass off part of a cloud as the whole."""
-    if found != declared:
-        cause = "is cut short" if found < declared else "contradicts its header"
-        raise InputError(f"the file {cause}: it declares {declared:,} {noun} but holds {found:,}")
+    if found < declared:
+        raise InputError(
+            f"the file is cut short: it declares {declared:,} {noun} but holds {max(found, 0):,}"
+        )
+
+
+def surplus(rest: bytes | Sequence[bytes]) -> list[str]:
+    """A warning if the bytes or lines that follow the declared data are more than padding."""
+    more = rest.strip(b"\0 \t\r\n") if isinstance(rest, bytes) else rest
+    return ["the file holds more than its header declares; the rest was not read"] if more else []
+
+
+def choose_part(names: Sequence[str], wanted: str | None, noun: str) -> str:
+    """Which of a file's sheets or arrays to read: the one asked for, the only one, or "points"."""
+    if wanted in names:
+        return str(wanted)
+    if matches := [name for name in names if name.casefold() == (wanted or "points").casefold()]:
+        return matches[0]
+    if not names:
+        raise InputError(f"the file is empty: it has no {noun} with data in it")
+    if wanted is not None:
+        raise InputError(f"there is no {noun} {quote(wanted)}, only {listing(names)}")
+    if len(names) > 1:
+        raise InputError(
+            f"the file has several {noun}s ({listing(names)}); choose one with the part option"
+        )
+    return names[0]
 
 
 def quote(value: object) -> str:

@@ -17,7 +17,7 @@ from sdnlab.io.cells import ColumnBuilder, decimal_mark, is_number
 from sdnlab.io.layout import Layout, Row, find_layout
 from sdnlab.io.limits import Limits
 from sdnlab.io.options import Options
-from sdnlab.io.table import Column, Table, check_complete
+from sdnlab.io.table import Table, check_complete
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -55,10 +55,25 @@ def parse(data: bytes, options: Options, limits: Limits, delimiter: str | None =
     limits.check_shape(line_count - layout.first_line + 1, len(layout.names), "rows")
     limits.check_shape(layout.declared or 0, 1)
 
-    columns, numbers = _read_body(data, layout, delimiter, decimal)
-    if layout.declared is not None:
-        check_complete(len(numbers), layout.declared)
-    return Table(columns, layout.named, lines=numbers, warnings=layout.warnings)
+    table = _read_body(data, layout, delimiter, decimal)
+    return table if layout.declared is None else _counted(table, layout.declared)
+
+
+def _counted(table: Table, declared: int) -> Table:
+    """Hold the rows to the count above them. A file of several scans has a count before each."""
+    first, second = (column.values for column in table.columns[:2])
+    keep = np.ones(len(first), bool)
+    end = declared
+    while end < len(first) and np.isnan(second[end]) and 0 <= first[end] < np.inf:
+        keep[end] = False
+        end += 1 + int(first[end])
+    counts = int((~keep).sum())
+    check_complete(len(first) - counts, end - counts)
+    if end < len(first):
+        table = replace(
+            table, warnings=["the file holds more points than its count; all were read"]
+        )
+    return table.only(keep)
 
 
 def _count_lines(data: bytes) -> int:
@@ -102,11 +117,11 @@ def _split(lines: dict[int, str], delimiter: str) -> list[Row]:
 
 
 def _delimiter(lines: dict[int, str], decimal: str | None) -> str:
-    """The one that puts the most digits into numbers, in rows of equal width."""
+    """Of those that split most rows, the one that puts most digits into rows of equal width."""
 
-    def score(delimiter: str) -> tuple[int, bool]:
+    def score(delimiter: str) -> tuple[bool, int]:
         if not any(delimiter in line for line in lines.values()) and delimiter != " ":
-            return -1, False
+            return False, -1
         digits, splits = Counter[int](), 0
         for row in _split(lines, delimiter):
             numbers = [cell for cell in row.cells if is_number(cell)]
@@ -116,16 +131,14 @@ def _delimiter(lines: dict[int, str], decimal: str | None) -> str:
             if delimiter == "," == decimal and not any("," in cell for cell in numbers):
                 continue
             digits[row.width] += sum(map(str.isdigit, "".join(numbers)))
-            splits += row.width > 1
-        return max(digits.values(), default=0), 2 * splits > len(lines)
+            if numbers:
+                splits += 1 if row.width > 1 else -1
+        return splits > 0, max(digits.values(), default=0)
 
     return max(_DELIMITERS, key=score)
 
 
-def _read_body(
-    data: bytes, layout: Layout, delimiter: str, decimal: str
-) -> tuple[list[Column], NDArray[np.int64]]:
-    """The columns and their line numbers, without the blank rows."""
+def _read_body(data: bytes, layout: Layout, delimiter: str, decimal: str) -> Table:
     builders = [ColumnBuilder(name, decimal) for name in layout.names]
     line, blanks = layout.first_line, []
     for block in _blocks(data, layout.first_line):
@@ -135,9 +148,8 @@ def _read_body(
         blanks.append(_blank_rows(block, frame))
         line += len(frame)
     columns, numbers = [builder.build() for builder in builders], np.arange(layout.first_line, line)
-    if (blank := np.concatenate(blanks)).any():
-        return [replace(c, values=c.values[~blank]) for c in columns], numbers[~blank]
-    return columns, numbers
+    table = Table(columns, layout.named, lines=numbers, warnings=layout.warnings)
+    return table.only(~np.concatenate(blanks))
 
 
 def _blocks(data: bytes, first_line: int) -> Iterator[bytes]:

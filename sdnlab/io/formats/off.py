@@ -6,7 +6,7 @@ from sdnlab.errors import InputError
 from sdnlab.io import text
 from sdnlab.io.limits import Limits
 from sdnlab.io.options import Options
-from sdnlab.io.table import Table, check_complete, geometry
+from sdnlab.io.table import Table, check_complete, geometry, surplus
 
 # The keyword is optional, and many of ModelNet's files run it into the counts: "OFF490 518 0".
 _HEADER = re.compile(rb"(?:(?:ST)?C?N?OFF)?\s*(\d+)[ \t]+(\d+)(?:[ \t]+\d+)?$", re.I | re.M)
@@ -22,5 +22,6 @@ def read(data: bytes, options: Options, limits: Limits) -> Table:
     body = lines[1 + header[0].count(b"\n") :]
     vertices, faces = body[:vertex_count], body[vertex_count : vertex_count + face_count]
     check_complete(len(vertices), vertex_count, "vertices")
-    check_complete(len(body) - vertex_count, face_count, "faces")
-    return geometry(text.numbers(vertices, range(3)), text.polygons(faces))
+    check_complete(len(faces), face_count, "faces")
+    rest = body[vertex_count + face_count :]
+    return geometry(text.numbers(vertices, range(3)), text.polygons(faces), surplus(rest))

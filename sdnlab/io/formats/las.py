@@ -1,0 +1,66 @@
+"""LAS and LAZ, through laspy. Coordinates are scaled and offset in float64."""
+
+import io
+import struct
+from typing import Any
+
+import numpy as np
+
+from sdnlab.errors import InputError
+from sdnlab.io.limits import Limits
+from sdnlab.io.options import Options
+from sdnlab.io.table import XYZ, Column, Table, check_complete, surplus
+
+_ATTRIBUTES = ("intensity", "classification", "return_number", "gps_time", "red", "green", "blue")
+_RECORD_HEADER = 54  # bytes before each of the header's variable-length records
+
+
+def read(data: bytes, options: Options, limits: Limits) -> Table:
+    import laspy
+
+    # laspy and lazrs trust the counts that they find, so those are checked here first.
+    if not data.startswith(b"LASF"):
+        raise InputError("the file does not start with LASF, so it is not in LAS format")
+    start, records = struct.unpack_from("<II", data, 96)
+    check_complete(len(data), max(start, records * _RECORD_HEADER), "bytes of header")
+    reader = laspy.LasReader(io.BytesIO(data), laz_backend=laspy.LazBackend.Lazrs, read_evlrs=False)
+    header = reader.header
+    count, size = header.point_count, header.point_format.size
+    limits.check_shape(count, 3)
+    limits.check_unpacked(count * size)
+    warnings = []
+    if not header.are_points_compressed:
+        check_complete((len(data) - start) // size, count)
+        if header.version.minor < 3:  # later versions may keep records after the points
+            warnings = surplus(data[start + count * size :])
+    elif count:
+        _check_chunks(data, start, header)
+
+    try:
+        points = reader.read_points(count)
+    except BaseException as error:
+        if type(error).__name__ != "PanicException":  # Rust's, which cannot be imported
+            raise
+        raise InputError("the compressed points are damaged") from None
+    check_complete(len(points), count)
+    present = set(header.point_format.dimension_names)
+    names = [*XYZ, *(name for name in _ATTRIBUTES if name in present)]
+    columns = [Column(name, np.asarray(points[name])) for name in names]
+    return Table(columns, spatial=True, warnings=warnings)
+
+
+def _check_chunks(data: bytes, start: int, header: Any) -> None:
+    """lazrs ends the whole process if a damaged count asks for more memory than there is."""
+    description = header.vlrs.get("LasZipVlr")[0].record_data
+    (items,) = struct.unpack_from("<H", description, 32)
+    sizes = [struct.unpack_from("<3H", description, 34 + 6 * i)[1] for i in range(items)]
+    if sum(sizes) != header.point_format.size:
+        raise InputError("the compressed points are damaged: they differ in size from the header's")
+    if description[0] == 1:  # the oldest scheme has no chunks
+        return
+    (table,) = struct.unpack_from("<q", data, start)
+    if table <= start:  # written as a stream, with the table's place at the end
+        (table,) = struct.unpack("<q", data[-8:])
+    check_complete(len(data), table + 8, "bytes")
+    if table <= start or struct.unpack_from("<I", data, table + 4)[0] > len(data) // sum(sizes):
+        raise InputError("the compressed points are damaged: their table of chunks is wrong")

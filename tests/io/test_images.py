@@ -1,0 +1,66 @@
+"""Pictures as densities."""
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from sdnlab import InputError
+from tests.io.samples import opened, picture
+
+INK = np.zeros((5, 4), np.uint8)
+INK[1, 1], INK[3, 2] = 240, 80  # strong at the top left, faint at the bottom right
+BLACK = np.zeros_like(INK)
+
+
+def atoms(data, suffix=".png", **options):
+    cloud = opened(data, suffix, **options).cloud
+    return np.column_stack([cloud.points, cloud.weights])
+
+
+@pytest.mark.parametrize(
+    "pixels",
+    [
+        INK,
+        255 - INK,
+        250 - INK // 2,
+        np.dstack([255 - INK] * 3),
+        np.dstack([255 - INK] * 3 + [BLACK + 255]),
+        np.dstack([BLACK] * 3 + [INK]),
+        np.dstack([BLACK + 255] * 3 + [INK]),
+        INK.astype(np.uint16) * 257,
+    ],
+    ids=["light", "dark", "grey", "RGB", "opaque", "black on clear", "white on clear", "16 bits"],
+)
+def test_ink_is_mass_and_y_is_up(pixels):
+    np.testing.assert_allclose(atoms(picture(pixels)), [[1, 3, 0.75], [2, 1, 0.25]])
+
+
+def test_the_foreground_can_be_chosen():
+    assert len(atoms(picture(INK), foreground="dark")) == INK.size - 1
+
+
+def test_a_photograph_is_turned_upright_and_its_paper_has_no_mass():
+    page = np.random.default_rng(0).normal(200, 3, (60, 40)).astype(np.uint8)
+    page[5:15, 5:10] = 20
+    exif = Image.Exif()
+    exif[0x0112] = 6  # the camera was on its side
+    x, y, mass = atoms(picture(np.rot90(page), "JPEG", exif=exif), ".jpg").T
+    assert mass[(abs(x - 7) <= 2) & (abs(y - 49.5) <= 5)].sum() > 0.97
+    assert len(mass) < 60
+
+
+def test_a_large_picture_is_averaged_in_place():
+    page = np.zeros((1100, 1000), np.uint8)
+    page[100:102, 10:12] = 255
+    assert atoms(picture(page)).tolist() == [[10.5, 998.5, 1]]
+    assert "2 × 2" in opened(picture(page), ".png").warnings[0]
+
+
+def test_without_a_plain_background_the_guess_is_announced():
+    ramp = np.tile(np.arange(0, 250, 10, dtype=np.uint8), (9, 1))
+    assert "foreground option" in opened(picture(ramp), ".png").warnings[0]
+
+
+def test_a_blank_picture_is_refused():
+    with pytest.raises(InputError, match="blank"):
+        atoms(picture(BLACK))
