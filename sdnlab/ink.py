@@ -15,7 +15,7 @@ BRUSH_RANGE = (0.02, 0.25)
 """The widths that the lab offers, and that the shipped classifier was trained on."""
 
 _CELLS = 18  # lattice steps along the longer side, which also matches MNIST
-_CHUNK = 2048  # segments measured at once
+_CHUNK = 128  # segments measured at once
 
 Stroke = NDArray[np.float64]
 """Pen samples in order, `[m, 2]`."""
@@ -42,13 +42,7 @@ def ink(strokes: Sequence[Stroke], brush: float = BRUSH) -> Measure:
     reach = brush * _CELLS / 2 + 0.5  # in steps; coverage fades to zero over the last one
     ticks = [np.arange(-half, half + 1) for half in np.ceil((high - centre) / step + reach)]
     lattice = np.stack(np.meshgrid(*ticks), -1).reshape(-1, 2)
-    starts = (samples - centre) / step
-    ends = (np.concatenate([np.vstack([s[1:], s[-1:]]) for s in strokes]) - centre) / step
-    distance = np.full(len(lattice), np.inf)
-    for first in range(0, len(starts), _CHUNK):
-        part = slice(first, first + _CHUNK)
-        distance = np.minimum(distance, _distance(lattice, starts[part], ends[part]))
-    coverage = np.minimum(reach - distance, 1)
+    coverage = np.minimum(reach - distance_to([(s - centre) / step for s in strokes], lattice), 1)
     inked = coverage > 0.01
     return Measure(centre + step * lattice[inked], coverage[inked])
 
@@ -58,9 +52,14 @@ def split_strokes(samples: NDArray[np.float64], stroke: NDArray) -> list[Stroke]
     return np.split(samples, np.flatnonzero(stroke[1:] != stroke[:-1]) + 1)
 
 
-def _distance(points: NDArray, starts: NDArray, ends: NDArray) -> NDArray:
-    """From each point to the nearest segment."""
-    dx, dy = (ends - starts).T
-    x, y = points[:, :1] - starts[:, 0], points[:, 1:] - starts[:, 1]
-    along = np.clip((x * dx + y * dy) / np.maximum(dx * dx + dy * dy, 1e-18), 0, 1)
-    return np.sqrt(((x - along * dx) ** 2 + (y - along * dy) ** 2).min(1))
+def distance_to(strokes: Sequence[Stroke], points: NDArray) -> NDArray:
+    """From each of the points to the nearest place on any stroke."""
+    starts = np.concatenate(strokes)
+    steps = np.concatenate([np.diff(stroke, axis=0, append=stroke[-1:]) for stroke in strokes])
+    squared = np.full(len(points), np.inf)
+    for first in range(0, len(starts), _CHUNK):
+        (x0, y0), (dx, dy) = starts[first : first + _CHUNK].T, steps[first : first + _CHUNK].T
+        x, y = points[:, :1] - x0, points[:, 1:] - y0
+        along = np.clip((x * dx + y * dy) / np.maximum(dx * dx + dy * dy, 1e-18), 0, 1)
+        squared = np.minimum(squared, ((x - along * dx) ** 2 + (y - along * dy) ** 2).min(1))
+    return np.sqrt(squared)

@@ -133,6 +133,20 @@ class Measure:
         return f"Measure({batch}size={self.size}, dimension={self.dimension})"
 
 
+def centred(cloud: Measure) -> Measure:
+    """The cloud about its mean, with its padding moved there, where it cannot overflow."""
+    for _ in range(2):  # the second pass removes the round-off of the first mean
+        cloud = cloud.with_points(cloud.points - cloud.mean().unsqueeze(-2))
+    if cloud.weights.requires_grad:  # then the place of a zero weight matters to its gradient
+        return cloud
+    return cloud.with_points(cloud.points.where(cloud.weights.unsqueeze(-1) > 0, 0))
+
+
+def mean_radius(cloud: Measure) -> Tensor:
+    """Σ w_i |x_i| of a centred cloud. Unlike the root mean square, it is Lipschitz in W1."""
+    return (cloud.weights * torch.linalg.vector_norm(cloud.points, dim=-1)).sum(-1)
+
+
 def has_values(tensor: Tensor) -> bool:
     """False for meta and fake tensors, which have a shape and nothing to look at."""
     return not (tensor.is_meta or isinstance(tensor, FakeTensor))

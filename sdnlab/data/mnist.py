@@ -1,17 +1,39 @@
 """MNIST (LeCun, Cortes and Burges): a digit is its pixels above 0.5, equally weighted, y up."""
 
 import gzip
+import hashlib
 import math
 import zlib
+from http.client import HTTPException
 from pathlib import Path
+from urllib.request import urlopen
 
 import numpy as np
 from numpy.typing import NDArray
+from tqdm import tqdm
 
+from sdnlab.bundled import ASSETS
+from sdnlab.data.cache import cache_folder
 from sdnlab.data.clouds import Clouds, Dataset
 from sdnlab.errors import InputError
 
 DIGITS = tuple("0123456789")
+
+BUNDLED = 3000
+"""How many test digits, the first, are shipped for the lab."""
+
+MIRRORS = (
+    "https://ossci-datasets.s3.amazonaws.com/mnist/",
+    "https://storage.googleapis.com/cvdf-datasets/mnist/",
+)
+
+_SHA256 = {  # SHA-256 of the unpacked files, which does not depend on who gzipped them
+    "train-images-idx3": "ba891046e6505d7aadcbbe25680a0738ad16aec93bde7f9b65e87a2fc25776db",
+    "train-labels-idx1": "65a50cbbf4e906d70832878ad85ccda5333a97f0f4c3dd2ef09a8a9eef7101c5",
+    "t10k-images-idx3": "0fa7898d509279e482958e8ce81c8e77db3f2f8254e26661ceb7762c4d494ce7",
+    "t10k-labels-idx1": "ff7bcfd416de33731a308c3f266cc351222c34898ecbeaf847f06e48f7ec33f2",
+}
+CHECKSUMS = {f"{stem}-ubyte.gz": checksum for stem, checksum in _SHA256.items()}
 
 
 def holds_mnist(folder: Path) -> bool:
@@ -27,6 +49,13 @@ def read_mnist(folder: Path) -> Dataset:
     )
 
 
+def bundled_digits() -> Clouds:
+    """The shipped sample, which keeps one bit a pixel."""
+    with np.load(ASSETS / "mnist-sample.npz", allow_pickle=False) as sample:
+        images = np.unpackbits(sample["bits"], axis=1).reshape(-1, 28, 28) * 255
+        return digits_from_images(images, sample["labels"])
+
+
 def digits_from_images(images: NDArray, labels: NDArray) -> Clouds:
     """From bytes `[N, rows, columns]`. A digit's pixels are listed from the brightest down."""
     image, row, column = np.nonzero(images > 127)
@@ -36,6 +65,38 @@ def digits_from_images(images: NDArray, labels: NDArray) -> Clouds:
     if not sizes.all():
         raise InputError(f"image {sizes.argmin()} has no pixel above 0.5")
     return Clouds.uniform(points, sizes, labels)
+
+
+def fetch_mnist() -> Path:
+    """The cache's folder of the four files, downloading those that it lacks."""
+    folder = cache_folder("mnist")
+    for name, checksum in CHECKSUMS.items():
+        if not (folder / name).exists():
+            draft = folder / "download.part"
+            draft.write_bytes(_download(name, checksum, folder))
+            draft.replace(folder / name)
+    return folder
+
+
+def _download(name: str, checksum: str, folder: Path) -> bytes:
+    cause = ""
+    for mirror in MIRRORS:
+        try:
+            with (
+                urlopen(mirror + name, timeout=15) as response,
+                tqdm.wrapattr(response, "read", response.length, desc=name, disable=None) as stream,
+            ):
+                content = b"".join(iter(lambda: stream.read(1 << 16), b""))
+            if hashlib.sha256(gzip.decompress(content)).hexdigest() == checksum:
+                return content
+            cause = "its checksum is wrong"
+        except (EOFError, HTTPException, OSError, zlib.error) as error:
+            cause = str(error)
+    missing = ", ".join(file for file in CHECKSUMS if not (folder / file).exists())
+    raise InputError(
+        f"could not download {name} ({cause}). Get {missing} from {MIRRORS[0]} and put them in "
+        f"{folder}, or give their folder with --data"
+    )
 
 
 def _read_pair(folder: Path, prefix: str) -> Clouds:

@@ -1,13 +1,22 @@
 """ModelNet (Wu et al.): the official folders of OFF meshes, or points prepared from them."""
 
+import hashlib
 from collections.abc import Mapping
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from sdnlab.data.cache import cache_folder
 from sdnlab.data.clouds import Clouds, Dataset, hold_out
+from sdnlab.data.folders import SURFACE_POINTS, is_cloud_file, read_all
+from sdnlab.errors import InputError
+from sdnlab.io import Reading
+from sdnlab.measure import Measure
 
 ARRAYS = {"points", "scale", "labels", "class_names", "split"}
+
+_CACHE_FORMAT = 1
 
 
 def read_prepared(arrays: Mapping[str, NDArray]) -> Dataset:
@@ -26,3 +35,58 @@ def read_prepared(arrays: Mapping[str, NDArray]) -> Dataset:
         known.select(held),
         shapes.select(tested),
     )
+
+
+def holds_modelnet(folder: Path) -> bool:
+    return folder.is_dir() and bool(_meshes(folder))
+
+
+def read_meshes(folder: Path, farthest: bool = False) -> Dataset:
+    """Sample each `CLASS/train/*.off` and `CLASS/test/*.off` by area, once: the points are cached.
+
+    With `farthest`, they are the farthest points of a sample four times as large. That spreads
+    them evenly, and so gives thin parts more than their share of the mass.
+    """
+    files = _meshes(folder)
+    stamps = [(str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns) for path in files]
+    digest = hashlib.sha256(repr((_CACHE_FORMAT, farthest, stamps)).encode()).hexdigest()
+    cached = cache_folder("modelnet") / f"{digest[:24]}.npz"
+    if not cached.exists():
+        kept, clouds = read_all(files, lambda reading: _surface(reading, farthest))
+        if not kept:
+            raise InputError(f"none of the meshes in {folder} can be read")
+        names, labels = np.unique([path.parent.parent.name for path in kept], return_inverse=True)
+        draft = cached.with_suffix(".part.npz")
+        np.savez(
+            draft,
+            points=np.stack([cloud.points.numpy() for cloud in clouds]),
+            scale=1,
+            labels=labels,
+            class_names=names,
+            split=[path.parent.name for path in kept],
+        )
+        draft.replace(cached)
+    with np.load(cached, allow_pickle=False) as arrays:
+        return read_prepared(arrays)
+
+
+def farthest_points(points: NDArray, n: int) -> NDArray:
+    """`n` of the points: the first, and then always the one farthest from all chosen so far."""
+    columns, chosen, gap = points.T.copy(), [0], np.full(len(points), np.inf)
+    for _ in range(n - 1):
+        gap = np.minimum(gap, np.square(columns - points[chosen[-1], :, None]).sum(0))
+        chosen.append(int(gap.argmax()))
+    return points[chosen]
+
+
+def _meshes(folder: Path) -> list[Path]:
+    found = (path for split in ("train", "test") for path in folder.glob(f"*/{split}/*.[oO][fF][fF]"))
+    return sorted(path for path in found if is_cloud_file(path, folder))
+
+
+def _surface(reading: Reading, farthest: bool) -> Measure:
+    if not reading.is_mesh:
+        raise InputError("it has no faces to sample")
+    points = reading.surface(SURFACE_POINTS * (4 if farthest else 1)).points.numpy()
+    points = (points - points.mean(0)).astype(np.float32)
+    return Measure(farthest_points(points, SURFACE_POINTS) if farthest else points)

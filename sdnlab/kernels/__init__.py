@@ -1,12 +1,13 @@
 """Averages over pairs of atoms, on plain tensors, without the n × n × channels tensor.
 
-Each kernel has a torch path, which runs on any device and to any order of derivative. The
-sorted and local ones also have compiled loops for the CPU; `backend` chooses between the two.
+Each kernel has a torch path, which runs on any device and to any order of derivative. All but
+the chunked one also have compiled loops for the CPU; `backend` chooses between the two.
 """
 
 from sdnlab.kernels.backend import use, warm_up
 from sdnlab.kernels.chunked import chunked_mean
 from sdnlab.kernels.local import local_mean
+from sdnlab.kernels.moments import relu_moment
 from sdnlab.kernels.neighbours import Neighbours, find_neighbours
 from sdnlab.kernels.sorted import sorted_mean
 
@@ -15,6 +16,7 @@ __all__ = [
     "chunked_mean",
     "find_neighbours",
     "local_mean",
+    "relu_moment",
     "sorted_mean",
     "use",
     "warm_up",

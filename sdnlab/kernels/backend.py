@@ -12,6 +12,7 @@ from types import ModuleType
 from typing import Literal
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
@@ -70,6 +71,11 @@ def compiled(values: int, *tensors: Tensor) -> bool:
     if _path.get() != "auto":
         return _path.get() == "compiled"
     return _warm.is_set() if _warming.is_set() else values >= WORTH_COMPILING
+
+
+def arrays(*tensors: Tensor) -> list[NDArray]:
+    """Views for the loops to read and write."""
+    return [tensor.detach().numpy() for tensor in tensors]
 
 
 def graph_gradients(

@@ -17,6 +17,7 @@ WIDTH = 32
 
 _VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
 _ZERO = ir.Constant(_VECTOR, None)
+_ROW, _PICKS = ir.VectorType(ir.FloatType(), 8), ir.VectorType(cgutils.int32_t, 8)
 
 
 class _Lanes(types.Type):
@@ -70,6 +71,31 @@ def gate(typing: Any, test: Any, value: Any) -> Any:
         return builder.select(builder.fcmp_ordered("<=", args[0], _ZERO), _ZERO, args[1])
 
     return _LANES(_LANES, _LANES), build
+
+
+@intrinsic
+def turn_tile(typing: Any, source: Any, at: Any, step: Any, target: Any, to: Any, leap: Any) -> Any:
+    """Transpose the 8 × 8 tile at `source.flat[at]`, whose rows are `step` apart, in registers."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        def row(kind: Any, array: Any, first: Any, stride: Any, k: int) -> Any:
+            offset = builder.add(first, builder.mul(stride, stride.type(k)))
+            return builder.bitcast(_address(context, builder, kind, array, offset), _ROW.as_pointer())
+
+        rows = [builder.load(row(source, *args[:3], k), align=4, typ=_ROW) for k in range(8)]
+        for bit in (1, 2, 4):  # swap that bit of the row's number with the same of the column's
+            rows = [
+                builder.shuffle_vector(
+                    rows[r & ~bit],
+                    rows[r | bit],
+                    _PICKS([(c & ~bit | r & bit) + 8 * bool(c & bit) for c in range(8)]),
+                )
+                for r in range(8)
+            ]
+        for k, value in enumerate(rows):
+            builder.store(value, row(target, *args[3:], k), align=4)
+
+    return types.void(source, types.intp, types.intp, target, types.intp, types.intp), build
 
 
 def _define(operation: Callable[..., Any], instruction: str) -> None:

@@ -41,7 +41,7 @@ class _Fused(torch.autograd.Function):
     def forward(ctx: Any, atom: Tensor, neighbour: Tensor, uv: Tensor, share: Tensor) -> Tensor:
         ctx.save_for_backward(atom, neighbour, uv, share)
         out = uv.new_zeros(len(uv), uv.shape[-1])
-        backend.loops().gather_pairs(*_arrays(atom, neighbour, uv, share, out))
+        backend.loops().gather_pairs(*backend.arrays(atom, neighbour, uv, share, out))
         return out
 
     @staticmethod
@@ -51,12 +51,8 @@ class _Fused(torch.autograd.Function):
             plain = partial(_plain, atom, neighbour)
             return None, None, *backend.graph_gradients(plain, (uv, share), grad)
         grad, grad_uv, grad_share = grad.contiguous(), torch.zeros_like(uv), None
-        backend.loops().scatter_pairs(*_arrays(atom, neighbour, uv, share, grad, grad_uv))
+        backend.loops().scatter_pairs(*backend.arrays(atom, neighbour, uv, share, grad, grad_uv))
         if ctx.needs_input_grad[3]:
             grad_share = torch.empty_like(share)
-            backend.loops().dot_pairs(*_arrays(atom, neighbour, uv, grad, grad_share))
+            backend.loops().dot_pairs(*backend.arrays(atom, neighbour, uv, grad, grad_share))
         return None, None, grad_uv, grad_share
-
-
-def _arrays(*tensors: Tensor) -> list[Any]:
-    return [tensor.detach().numpy() for tensor in tensors]

@@ -12,7 +12,7 @@ from numba import njit
 from numba import uint32 as unsigned
 from numpy.typing import NDArray
 
-from sdnlab.kernels.lanes import WIDTH, fill, gate, load, store
+from sdnlab.kernels.lanes import WIDTH, fill, gate, load, store, turn_tile
 
 
 def _loop(arguments: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -118,6 +118,20 @@ def sweep_up(
                 slot[index, 0] = height
             for j in range(n):
                 grad_w[r, j] = atoms[j, 0]
+
+
+@_loop("f4[:, ::1], f4[:, ::1]")
+def transpose(source: NDArray, target: NDArray) -> None:
+    """torch's own copy of a transposed matrix would take as long as the sort."""
+    rows, columns = source.shape
+    tiled_rows, tiled_columns = rows - rows % 8, columns - columns % 8
+    for band in range(0, tiled_columns, 64):
+        for r in range(0, tiled_rows, 8):
+            for c in range(band, min(band + 64, tiled_columns), 8):
+                turn_tile(source, r * columns + c, columns, target, c * rows + r, rows)
+    for r in range(rows):
+        for c in range(tiled_columns if r < tiled_rows else 0, columns):
+            target[c, r] = source[r, c]
 
 
 # The neighbour search, on atoms sorted by cell.
@@ -228,3 +242,37 @@ def dot_pairs(atom: NDArray, near: NDArray, uv: NDArray, grad: NDArray, out: NDA
             z = uv[i, 0, c] + uv[j, 1, c]
             total += grad[i, c] * (zero if z < zero else z)
         out[e] = total
+
+
+# The moments of a ReLU, for powers from 1 to 4.
+
+
+@njit(inline="always")
+def _lower_power(z: Any, power: int) -> Any:
+    """z^(power − 1), but zero where z ≤ 0."""
+    one = np.float32(1)
+    product = (z if power > 1 else one) * (z if power > 2 else one) * (z if power > 3 else one)
+    return np.float32(0) if z <= 0 else product
+
+
+@_loop("f4[:, :, ::1], f4[:, ::1], f4[:, ::1], i8")
+def sum_powers(z: NDArray, weights: NDArray, out: NDArray, power: int) -> None:
+    batch, n, channels = z.shape
+    for b in range(batch):
+        total = np.zeros(channels)  # in float64, for a sum over millions of atoms
+        for j in range(n):
+            w = weights[b, j]
+            for c in range(channels):
+                total[c] += w * z[b, j, c] * _lower_power(z[b, j, c], power)
+        for c in range(channels):
+            out[b, c] = total[c]
+
+
+@_loop("f4[:, :, ::1], f4[:, ::1], f4[:, ::1], f4[:, :, ::1], i8")
+def power_slopes(z: NDArray, weights: NDArray, grad: NDArray, out: NDArray, power: int) -> None:
+    batch, n, channels = z.shape
+    for b in range(batch):
+        for j in range(n):
+            factor = np.float32(power) * weights[b, j]
+            for c in range(channels):
+                out[b, j, c] = factor * grad[b, c] * _lower_power(z[b, j, c], power)

@@ -17,9 +17,9 @@ _BLOCK = 1 << 15  # keys packed, sorted and swept together, while they are in th
 
 
 def sorted_mean(uv: Tensor, weights: Tensor) -> Tensor:
-    """`uv` `[2, C, B, n]` and `weights` `[B, n]` give `[C, B, n]`.
+    """`uv` `[2, C, B, n]` and `weights` `[B, n]` give `[B, n, C]`.
 
-    Channels come first so that each sort runs along contiguous memory.
+    Channels come first in `uv` so that each sort runs along contiguous memory.
     """
     if backend.compiled(uv[0].numel(), uv, weights):
         keep = torch.is_grad_enabled() and (uv.requires_grad or weights.requires_grad)
@@ -38,7 +38,8 @@ def _plain(uv: Tensor, weights: Tensor) -> Tensor:
         return (u + shift) * mass + moment
 
     u, v = uv.to(weights.dtype)  # under autocast, the sums must not be in half precision
-    return backend.by_channels(kernel, u, v, dim=0, cost=weights.numel())
+    y = backend.by_channels(kernel, u, v, dim=0, cost=weights.numel())
+    return y.permute(1, 2, 0).contiguous()
 
 
 class _Swept(torch.autograd.Function):
@@ -65,7 +66,7 @@ class _Swept(torch.autograd.Function):
 
         backend.in_threads(work, len(u), n)
         ctx.save_for_backward(uv, weights, kept)
-        return out
+        return _transposed(out.flatten(1)).view(*weights.shape, -1)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
@@ -75,7 +76,7 @@ class _Swept(torch.autograd.Function):
         loops = backend.loops()
         n = uv.shape[-1]
         keys, w = kept.numpy(), weights.detach().numpy()
-        g = grad.contiguous().view(-1, n).numpy()
+        g = _transposed(grad.contiguous().flatten(0, 1)).view(-1, n).numpy()
         grad_uv = torch.empty_like(uv)
         grad_u, grad_v = grad_uv.view(2, -1, n).numpy()
         by_channel = uv.new_empty(uv.shape[1] if ctx.needs_input_grad[1] else 0, *weights.shape)
@@ -89,3 +90,9 @@ class _Swept(torch.autograd.Function):
 
         backend.in_threads(work, len(keys), n)
         return grad_uv, by_channel.sum(0), None
+
+
+def _transposed(matrix: Tensor) -> Tensor:
+    out = matrix.new_empty(matrix.T.shape)
+    backend.loops().transpose(*backend.arrays(matrix, out))
+    return out

@@ -4,10 +4,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 import torch
-from torch import Tensor
 
 from sdnlab.errors import InputError
-from sdnlab.measure import Measure
+from sdnlab.measure import Measure, centred, mean_radius
 
 
 @dataclass(frozen=True)
@@ -40,17 +39,3 @@ class Scaling:
         # A single point has no size, and a vertical 1 no width: what is left there is round-off.
         noise = 2 * torch.finfo(x.dtype).eps * cloud.mean().abs().amax(-1)[..., None, None]
         return cloud.with_points(x / spread.where(spread > noise, torch.inf))
-
-
-def centred(cloud: Measure) -> Measure:
-    """The cloud about its mean, with its padding moved there, where it cannot overflow."""
-    for _ in range(2):  # the second pass removes the round-off of the first mean
-        cloud = cloud.with_points(cloud.points - cloud.mean().unsqueeze(-2))
-    if cloud.weights.requires_grad:  # then the place of a zero weight matters to its gradient
-        return cloud
-    return cloud.with_points(cloud.points.where(cloud.weights.unsqueeze(-1) > 0, 0))
-
-
-def mean_radius(cloud: Measure) -> Tensor:
-    """Σ w_i |x_i| of a centred cloud. Unlike the root mean square, it is Lipschitz in W1."""
-    return (cloud.weights * torch.linalg.vector_norm(cloud.points, dim=-1)).sum(-1)

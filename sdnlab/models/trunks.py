@@ -7,9 +7,10 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from sdnlab.kernels import Neighbours
+from sdnlab.kernels import Neighbours, relu_moment
 from sdnlab.measure import Measure
 from sdnlab.nn import Integrate, Interaction, LocalInteraction, PushForward, Tensorize
+from sdnlab.nn.inputs import batched
 
 
 @dataclass(frozen=True)
@@ -50,8 +51,7 @@ class Blocks(nn.Module):
                 if k < len(shape.radii)
                 else Interaction(dimension + before, width)
             )
-        last = nn.Linear(shape.widths[-1], shape.features)
-        self.integrate = Integrate(nn.Sequential(last, nn.ReLU(), _Power(shape.power)))
+        self.integrate = _Moments(nn.Linear(shape.widths[-1], shape.features), shape.power)
         self.norm = nn.LayerNorm(shape.features)
 
     def forward(self, cloud: Measure) -> Tensor:
@@ -90,13 +90,17 @@ class _Offsets(LocalInteraction):
         return a1 - term, a2 + term
 
 
-class _Power(nn.Module):
-    def __init__(self, power: int):
-        super().__init__()
-        self.power = power
+class _Moments(nn.Module):
+    """`Integrate` of relu(linear(x))^power, by a fused kernel."""
 
-    def forward(self, x: Tensor) -> Tensor:
-        return x**self.power
+    def __init__(self, linear: nn.Linear, power: int):
+        super().__init__()
+        self.linear, self.power = linear, power
+
+    def forward(self, cloud: Measure) -> Tensor:
+        x, w = batched(cloud)
+        moments = relu_moment(self.linear(x), w, self.power)
+        return moments if cloud.batched else moments.squeeze(0)
 
 
 def paper(dimension: int, shape: Architecture) -> nn.Module:

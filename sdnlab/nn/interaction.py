@@ -110,5 +110,4 @@ def relu_pair_mean(x: Tensor, w: Tensor, a1: Tensor, a2: Tensor, bias: Tensor | 
     bias = a1.new_zeros(channels) if bias is None else bias
     column = nn.functional.pad(bias, (0, channels)).unsqueeze(1)
     uv = torch.addmm(column, torch.cat([a1, a2]), x.flatten(0, 1).T)
-    y = sorted_mean(uv.view(2, channels, *w.shape), w)
-    return y.flatten(1).T.contiguous().view(*w.shape, channels)
+    return sorted_mean(uv.view(2, channels, *w.shape), w)

@@ -50,6 +50,8 @@ class ClassifyTask:
         classes, dimension = sources[0].classes, sources[0].train.dimension
         if dimension != 2 and recipe.scribbles:
             raise InputError(f"this recipe is for 2-D clouds, but these have dimension {dimension}")
+        if len(classes) < 2 or not any(len(source.validation) for source in sources):
+            raise InputError("training needs at least two classes, and two clouds of one of them")
         self.recipe, self.schedule = recipe, recipe.schedule
         extra = [scribbles(recipe.scribbles, self.schedule.seed)] if recipe.scribbles else []
         self.clouds = Clouds.join([source.train for source in sources] + extra)

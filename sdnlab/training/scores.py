@@ -1,13 +1,30 @@
 """How well a classifier does on labelled clouds."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from sdnlab.data.clouds import Clouds
+from sdnlab.errors import InputError
 from sdnlab.models import Classifier
 
 _BINS = 15
+
+
+def evaluate(
+    model: Classifier, clouds: Clouds, classes: Sequence[str], points: int | None = None
+) -> dict[str, float]:
+    """The model's scores on clouds whose labels index `classes`, matched to its own by name."""
+    if unknown := [name for name in classes if name not in model.classes]:
+        raise InputError(f"the model has no class {unknown[0]!r}: it was trained on other data")
+    if not len(clouds):
+        raise InputError("that split of the data is empty")
+    labels = torch.tensor([model.classes.index(name) for name in classes])[clouds.labels]
+    logits = all_logits(model, clouds, points)
+    errors = int((logits.argmax(-1) != labels).sum())
+    return {"count": len(clouds), "errors": errors, **score(logits, labels)}
 
 
 @torch.no_grad()

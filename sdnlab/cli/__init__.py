@@ -1,0 +1,47 @@
+"""The `sdnlab` command. A subcommand is a module with a docstring, `configure` and `run`."""
+
+import argparse
+import json
+import os
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+
+from sdnlab.cli import classify, distance, evaluate, info, serve, train
+from sdnlab.errors import InputError
+
+COMMANDS = (serve, info, classify, distance, train, evaluate)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = _parser().parse_args(argv)
+    try:
+        return args.run(args)
+    except BrokenPipeError:  # the reader, such as `head`, has all that it wants
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except (InputError, OSError) as error:
+        if args.json:
+            print(json.dumps({"error": str(error)}))
+        else:
+            print(f"sdnlab: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "sdnlab", description="Neural networks on probability measures.", allow_abbrev=False
+    )
+    parser.add_argument("--version", action="version", version=f"sdnlab {version('sdnlab')}")
+    parser.set_defaults(json=False)
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for module in COMMANDS:
+        name, summary = module.__name__.rpartition(".")[2], module.__doc__
+        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        module.configure(command)
+        command.set_defaults(run=module.run)
+        if module is not serve:
+            command.add_argument("--json", action="store_true", help="print one object a line")
+    return parser

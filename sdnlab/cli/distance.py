@@ -1,0 +1,52 @@
+"""Measure the Wasserstein distance between the clouds in two files."""
+
+import argparse
+import json
+from dataclasses import replace
+
+import numpy as np
+
+from sdnlab.cli.files import add_read_options, open_file
+from sdnlab.cli.options import whole
+from sdnlab.errors import InputError
+from sdnlab.io import COMMAND_LIMITS, Reading, align
+from sdnlab.perturb import subsample
+from sdnlab.transport import sinkhorn, wasserstein
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("a", metavar="A")
+    parser.add_argument("b", metavar="B")
+    method = parser.add_mutually_exclusive_group()
+    method.add_argument("--p", type=float, default=2, help="the order of the distance (default 2)")
+    method.add_argument(
+        "--blur", type=float, help="estimate W2 as the root of the Sinkhorn divergence at this blur"
+    )
+    parser.add_argument(
+        "--sample",
+        type=whole(1, COMMAND_LIMITS.points),
+        metavar="N",
+        help="compare N random points of each larger cloud, or of each mesh's surface",
+    )
+    add_read_options(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    readings = []
+    for path in (args.a, args.b):
+        try:
+            reading = open_file(path, args)
+            readings.append(_sampled(reading, args.sample) if args.sample else reading)
+            report_warnings(path, reading)
+        except InputError as error:
+            report_error(path, error, args)
+    if len(readings) < 2:
+        return 1
+    a, b = align(*readings)
+    distance = wasserstein(a, b, args.p) if args.blur is None else sinkhorn(a, b, args.blur).sqrt()
+    print(json.dumps({"distance": distance.item()}) if args.json else f"{distance.item():.8g}")
+    return 0
+
+
+def _sampled(reading: Reading, n: int) -> Reading:
+    return replace(reading, cloud=subsample(reading.surface(n), n, np.random.default_rng(0)))

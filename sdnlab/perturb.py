@@ -1,0 +1,63 @@
+"""Changes to a single cloud: thinning, noise, rotation and outliers."""
+
+import math
+
+import numpy as np
+import torch
+
+from sdnlab.measure import Measure, centred, mean_radius
+
+
+def perturb(
+    cloud: Measure,
+    *,
+    thin: float = 0,
+    jitter: float = 0,
+    rotate: float = 0,
+    outliers: float = 0,
+    seed: int = 0,
+) -> Measure:
+    """Each change has its own stream of draws, so that altering one leaves the others in place.
+
+    Args:
+        thin: the share of atoms to drop. At least one stays.
+        jitter: the standard deviation of Gaussian noise, in mean radii.
+        rotate: degrees anticlockwise in the x-y plane, about the mean.
+        outliers: the share of the mass to move to atoms spread over a box around the cloud.
+    """
+    order, noise, strays = (np.random.default_rng([seed, stream]) for stream in range(3))
+    centre, around = cloud.mean(), centred(cloud)
+    radius = mean_radius(around).item() or 1.0
+    x, w = around.points, cloud.weights
+
+    x = x + jitter * radius * x.new_tensor(noise.standard_normal(x.shape))
+    if rotate:
+        cos, sin = math.cos(math.radians(rotate)), math.sin(math.radians(rotate))
+        x = torch.cat([x[:, :2] @ x.new_tensor([[cos, sin], [-sin, cos]]), x[:, 2:]], 1)
+    live = np.flatnonzero(w.cpu().numpy())
+    kept = np.sort(order.permutation(live)[: max(1, round((1 - thin) * len(live)))])
+    x, w = x[kept], w[kept] / w[kept].sum()
+    if count := math.ceil(outliers * len(w)):
+        box = x.new_tensor(strays.uniform(-2.2, 2.2, (count, cloud.dimension))) * radius
+        x = torch.cat([x, box])
+        w = torch.cat([w * (1 - outliers), w.new_full((count,), outliers / count)])
+    return Measure(centre + x, w)
+
+
+def subsample(cloud: Measure, n: int, rng: np.random.Generator) -> Measure:
+    """At most `n` atoms that stand for the cloud without bias. A smaller cloud comes whole."""
+    if cloud.size <= n:
+        return cloud
+    w = cloud.weights.cpu().double().numpy()
+    if w.min() == w.max():
+        return Measure(cloud.points[np.sort(rng.choice(cloud.size, n, replace=False))])
+    rows, counts = np.unique(rng.choice(cloud.size, n, p=w / w.sum()), return_counts=True)
+    return Measure(cloud.points[rows], counts)
+
+
+def stand_up(cloud: Measure, up: str) -> Measure:
+    """Rotate a 3-D cloud so that its axis "x", "y" or "z" becomes z. Others are left alone."""
+    if cloud.dimension != 3 or up == "z":
+        return cloud
+    x, y, z = cloud.points.unbind(-1)
+    return cloud.with_points(torch.stack((x, -z, y) if up == "y" else (-z, y, x), -1))

@@ -1,0 +1,93 @@
+"""The recipes of the shipped models, of the paper's two classifiers, and of the baselines."""
+
+from dataclasses import replace
+
+from sdnlab.data import Augmentation, Dataset
+from sdnlab.models import Architecture
+from sdnlab.training.classify import Recipe
+from sdnlab.training.loop import Schedule
+
+_GENERAL = Recipe(
+    Architecture(widths=(32, 64), features=128, head=(128,)),
+    Schedule(steps=1000),
+    scaling="fixed",
+    batch=32,
+    smoothing=0.05,
+)
+
+_DIGITS = Recipe(
+    Architecture(widths=(64, 64, 96, 96), radii=(0.5, 0.5, 0.5), features=384, power=4, head=(256,)),
+    Schedule(steps=18_000, learning_rate=4e-3),
+    batch=128,
+    points=(56, 64, 72, 88, 120),
+    augmentation=Augmentation(turn=8, stretch=0.1, shear=0.12, warp=0.07, jitter=0.06),
+    smoothing=0.05,
+    scribbles=2400,
+)
+
+_SHAPES = Recipe(
+    Architecture(
+        widths=(64, 64, 64, 96, 128),
+        radii=(0.35, 0.35, 0.7, 0.7, 0.7),
+        features=512,
+        power=4,
+        head=(256,),
+        dropout=0.3,
+    ),
+    Schedule(steps=16_000, learning_rate=2e-3, weight_decay=0.1),
+    batch=32,
+    points=(160, 160, 192, 192, 256, 256, 320, 512),
+    leading=0.3,
+    augmentation=Augmentation(
+        turn=4, quarter_turns=0.3, mirror=True, stretch=0.15, warp=0.03, jitter=0.02
+    ),
+    smoothing=0.2,
+)
+
+# The paper gives ModelNet's widths, but not MNIST's, nor a schedule: those are ours.
+_PAPER_DIGITS = Recipe(
+    Architecture("paper", widths=(10,), features=200, head=(800, 400)),
+    Schedule(steps=4000, learning_rate=3e-3, optimizer="adam", validations=2),
+    scaling="axes",
+    batch=32,
+    points=(256,),
+    leading=1,  # a digit's first pixels are its brightest
+    balanced=True,
+    xavier=True,
+)
+
+_PAPER_SHAPES = replace(
+    _PAPER_DIGITS,
+    architecture=Architecture("paper", widths=(10,), features=500, head=(800, 400)),
+    schedule=replace(_PAPER_DIGITS.schedule, steps=2400),
+    batch=16,
+    points=(128, 128, 128, 128, 128, 128, 128, 1024),
+)
+
+
+def _baseline(trunk: str, like: Recipe, steps: int, points: int) -> Recipe:
+    """The same augmentation and optimiser as our model, on a trunk without interactions."""
+    return replace(
+        like,
+        architecture=Architecture(trunk, widths=(64, 64), features=256, head=(256,)),
+        schedule=replace(like.schedule, steps=steps, validations=2),
+        points=(points,),
+        scribbles=0,
+    )
+
+
+RECIPES = {
+    "general": _GENERAL,
+    "digits": _DIGITS,
+    "shapes": _SHAPES,
+    "paper-digits": _PAPER_DIGITS,
+    "paper-shapes": _PAPER_SHAPES,
+    "deep-sets-digits": _baseline("deep-sets", _DIGITS, 3000, 96),
+    "deep-sets-shapes": _baseline("deep-sets", _SHAPES, 4000, 256),
+    "pointnet-digits": _baseline("pointnet", _DIGITS, 3000, 96),
+    "pointnet-shapes": _baseline("pointnet", _SHAPES, 4000, 256),
+}
+
+
+def default_recipe(data: Dataset) -> str:
+    return {"mnist": "digits", "pen": "digits", "modelnet": "shapes"}.get(data.kind, "general")

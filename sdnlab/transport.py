@@ -1,0 +1,206 @@
+"""Distances between measures. The only module that imports POT and geomloss."""
+
+import math
+from typing import Any, Literal, overload
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.utils.checkpoint import checkpoint
+
+from sdnlab.errors import InputError
+from sdnlab.measure import Measure, centred
+
+MAX_PAIRS = 50_000_000
+"""For the exact solver: two clouds of about 7,000 points, 2 GB and some tens of seconds."""
+
+_BLOCK = 1 << 18  # pairs in one piece of a Sinkhorn iteration on the CPU, to stay in the cache
+
+
+@overload
+def wasserstein(a: Measure, b: Measure, p: float = 2, *, plan: Literal[False] = ...) -> Tensor: ...
+@overload
+def wasserstein(
+    a: Measure, b: Measure, p: float = 2, *, plan: Literal[True]
+) -> tuple[Tensor, Tensor]: ...
+def wasserstein(
+    a: Measure, b: Measure, p: float = 2, *, plan: bool = False
+) -> Tensor | tuple[Tensor, Tensor]:
+    """The exact distance W_p: a scalar, or `[B]` if either measure is a batch.
+
+    First derivatives reach points and weights. With `plan`, the optimal coupling comes too: the
+    mass sent from each atom of `a` to each of `b`, `[n, m]` or `[B, n, m]`.
+    """
+    if not 1 <= p < math.inf:
+        raise InputError(f"p must be a finite number of at least 1, not {p}")
+    xs, ys = _paired(a, b)
+    solved = [_exact(xs[k], ys[k], p) for k in range(len(xs.points))]
+    batch = slice(None) if a.batched or b.batched else 0
+    distance = torch.stack([distance for distance, _ in solved])[batch]
+    if not plan:
+        return distance
+    _refuse_large(a.size, b.size)
+    couplings = distance.new_zeros(len(solved), a.size, b.size)
+    for coupling, (_, (i, j, mass)) in zip(couplings, solved, strict=True):
+        coupling.index_put_((i, j), mass, accumulate=True)
+    return distance, couplings[batch]
+
+
+def sinkhorn(a: Measure, b: Measure, blur: float = 0.05, *, scaling: float = 0.99) -> Tensor:
+    """The Sinkhorn divergence in units of W2²: a scalar, or `[B]` if either measure is a batch.
+
+    It is never negative, has first derivatives in points and weights, and needs O(n + m) memory.
+
+    Args:
+        blur: the length, in the data's units, below which detail is ignored.
+        scaling: each iteration shrinks the blur by this factor, down to `blur`. At 0.99 the
+            result is within about 3% of its limit; 0.9 is ten times as fast, and reads lower.
+    """
+    if not 0 < blur < math.inf:
+        raise InputError(f"blur must be positive and finite, not {blur}")
+    if not 0 < scaling < 1:
+        raise InputError(f"scaling must be between 0 and 1, not {scaling}")
+    xs, ys = _paired(a, b)
+    # With a squared cost the means separate out exactly, so no offset can cost precision.
+    shift = (xs.mean() - ys.mean()).square().sum(-1)
+    value = shift + _entropic(centred(xs), centred(ys), blur, scaling).clamp_min(0)
+    return value if a.batched or b.batched else value[0]
+
+
+def _paired(a: Measure, b: Measure) -> tuple[Measure, Measure]:
+    """Two batches of one length, dtype and device. A single cloud meets each of a batch."""
+    for cloud in (a, b):
+        if not isinstance(cloud, Measure):
+            raise TypeError(f"expected a Measure, not a {type(cloud).__name__}")
+    if a.dimension != b.dimension:
+        raise InputError(f"the clouds differ in dimension: {a.dimension} and {b.dimension}")
+    lengths = {len(cloud.points) for cloud in (a, b) if cloud.batched}
+    if len(lengths) > 1:
+        raise InputError(f"the batches differ in length: {len(a.points)} and {len(b.points)}")
+    count = max(lengths, default=1)
+    like = a.points.new_empty(0, dtype=torch.promote_types(a.points.dtype, b.points.dtype))
+
+    def spread(cloud: Measure) -> Measure:
+        points, weights = (_OnceOnly.apply(t.to(like)) for t in (cloud.points, cloud.weights))
+        return Measure(points.expand(count, -1, -1), weights)
+
+    return spread(a), spread(b)
+
+
+class _OnceOnly(torch.autograd.Function):
+    """Both distances hold their solution fixed, which is right for first derivatives alone."""
+
+    @staticmethod
+    def forward(ctx: Any, tensor: Tensor) -> Tensor:
+        return tensor.clone()
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Tensor:
+        if torch.is_grad_enabled():
+            raise RuntimeError("wasserstein and sinkhorn have no second derivatives")
+        return grad
+
+
+def _exact(a: Measure, b: Measure, p: float) -> tuple[Tensor, tuple[Tensor, Tensor, Tensor]]:
+    """The distance, and the plan as rows, columns and masses."""
+    wants_duals = a.weights.requires_grad or b.weights.requires_grad
+    x, v, y, w = (t.detach().cpu().double().numpy() for c in (a, b) for t in (c.points, c.weights))
+    rows, columns = (np.flatnonzero((u > 0) | wants_duals) for u in (v, w))
+    x, v, y, w = x[rows], v[rows] / v.sum(), y[columns], w[columns] / w.sum()
+    if a.dimension == 1 and not wants_duals:
+        i, j, masses = _solve_line(x[:, 0], v, y[:, 0], w)
+    else:
+        i, j, masses, duals, dual_unit = _solve(x, v, y, w, p)
+
+    source, target = (torch.as_tensor(k, device=a.points.device) for k in (rows[i], columns[j]))
+    mass = a.points.new_tensor(masses)
+    lengths = torch.linalg.vector_norm(a.points[source] - b.points[target], dim=-1)
+    unit = lengths.max().item()  # so that no power overflows
+    if unit == 0:  # the distance has a corner here, and its root would give a NaN slope
+        return lengths.sum(), (source, target, mass)
+    cost = (mass * (lengths / unit) ** p).sum()
+    if wants_duals:  # the potentials are the cost's gradient in the weights
+        for weights, dual in zip((a.weights, b.weights), duals, strict=True):
+            slope = weights.new_tensor(dual * (dual_unit / unit) ** p)
+            cost = cost + (slope * (weights - weights.detach())).sum()
+    return unit * cost ** (1 / p), (source, target, mass)
+
+
+def _solve(x: NDArray, v: NDArray, y: NDArray, w: NDArray, p: float) -> tuple[Any, ...]:
+    """The network simplex. Gives the plan, both potentials, and the length that they are in."""
+    _refuse_large(len(x), len(y))
+    import ot  # slow to import, so only when needed
+    from scipy.spatial.distance import cdist
+
+    cost = cdist(x, y)
+    unit = cost.max() or 1.0
+    cost /= unit  # the solver's tolerance is absolute
+    cost **= p
+    plan, log = ot.emd(v, w, cost, numItermax=1 << 40, log=True)
+    if log["warning"]:
+        raise RuntimeError(f"the exact solver failed: {log['warning']}")
+    # Round-off leaves specks of mass, which the p-th root would turn into a visible distance.
+    i, j = np.nonzero(plan)
+    real = plan[i, j] > 1e-9 * np.minimum(v[i], w[j])
+    i, j = i[real], j[real]
+    return i, j, plan[i, j], (log["u"], log["v"]), unit
+
+
+def _solve_line(x: NDArray, v: NDArray, y: NDArray, w: NDArray) -> tuple[NDArray, ...]:
+    """In one dimension the sorted order is optimal for every p, at any size."""
+    import ot
+
+    plan = ot.emd_1d(x, y, v, w, dense=False).tocoo()
+    real = plan.data > 1e-9 * np.minimum(v[plan.row], w[plan.col])
+    return plan.row[real], plan.col[real], plan.data[real]
+
+
+def _refuse_large(n: int, m: int) -> None:
+    if n * m > MAX_PAIRS:
+        raise InputError(
+            f"{n:,} × {m:,} points are too many for the exact solver, which takes up to "
+            f"{MAX_PAIRS:,} pairs. Compare random subsamples (--sample N), or use the Sinkhorn "
+            "divergence (sdnlab.sinkhorn, or --blur)"
+        )
+
+
+def _entropic(a: Measure, b: Measure, blur: float, scaling: float) -> Tensor:
+    """geomloss's annealing loop on centred batches, with a soft minimum that needs no KeOps."""
+    from geomloss._legacy.sinkhorn_divergence import sinkhorn_loop
+
+    reach = max(2 * (c.points.norm(dim=-1) * (c.weights > 0)).max().item() for c in (a, b))
+
+    def potentials(a: Measure, b: Measure, factor: float) -> tuple[Tensor, Tensor]:
+        # Counted up from the last blur, so that the rest of the batch only adds early steps.
+        steps = math.ceil(math.log(max(reach / blur, 1)) / -math.log(factor))
+        blurs = [blur / factor**k for k in range(steps, 0, -1)] + [blur] * 10
+        logs = (cloud.weights.detach().log() for cloud in (a, b))
+        costs = (a.points, b.points.detach()), (b.points, a.points.detach())
+        with torch.set_grad_enabled(torch.is_grad_enabled()):  # the loop leaves it switched on
+            *_, g, f = sinkhorn_loop(
+                _softmin, *logs, None, None, *costs, [s * s for s in blurs], None, debias=False
+            )
+        return f, g
+
+    f, g = potentials(a, b, scaling)
+    f_self, g_self = (potentials(c, c, 0.7)[0] for c in (a, b))  # these converge in a few steps
+    half = (a.weights * (f - f_self)).sum(-1) + (b.weights * (g - g_self)).sum(-1)
+    return 2 * half  # geomloss's cost is |x − y|² / 2
+
+
+def _softmin(eps: float, clouds: tuple[Tensor, Tensor], h: Tensor) -> Tensor:
+    """−ε log Σ_j exp(h_j − |x_i − y_j|² / 2ε), a few rows at a time."""
+    x, y = clouds
+    bias = (h - y.square().sum(-1) / (2 * eps)).unsqueeze(1)
+
+    def rows(x: Tensor) -> Tensor:
+        z = torch.baddbmm(bias, x, y.mT, alpha=1 / eps)
+        top = z.detach().amax(-1, keepdim=True)
+        total = z.sub_(top).clamp_min_(-60).exp_().sum(-1)  # exp is slow where it underflows
+        return x.square().sum(-1) / 2 - eps * (top.squeeze(-1) + total.log())
+
+    pieces = x.split(max(1, (_BLOCK if x.is_cpu else _BLOCK << 7) // h.numel()), 1)
+    if len(pieces) > 1 and torch.is_grad_enabled() and x.requires_grad:
+        return torch.cat([checkpoint(rows, piece, use_reentrant=False) for piece in pieces], 1)
+    return torch.cat([rows(piece) for piece in pieces], 1)
