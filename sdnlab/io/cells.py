@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 _MISSING = {"", "-", "--", ".", "?", "–", "—", "na", "n/a", "#n/a", "<na>", "null", "none"}
 _NOT_FINITE = re.compile(r"[+-]?(nan|inf|infinity|∞|1\.#(inf|ind|qnan)0*)")
+_PLAIN = re.compile(r"-?\d+(?:\.\d*)?")
 _NUMBER = {
     mark: re.compile(
         rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group} '’]\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)"
@@ -26,7 +27,7 @@ _NUMBER = {
     for mark, group in (".,", ",.")
 }
 _TO_PYTHON = {mark: str.maketrans(mark + "d", ".e", group + " '’") for mark, group in (".,", ",.")}
-_TYPOGRAPHY = str.maketrans("−–\xa0\u202f\u2009", "--   ")
+_TYPOGRAPHY = str.maketrans("−–－．，\xa0\u202f\u2009", "---.,   ")
 _QUANTITY = re.compile(
     r"[-+(]?[$€£]\s?-?[\d.,]+\)?|\([\d.,]+\)|[-+]?[\d.,]+\s?[%€°]|-?\d+[.,]\d+\s?[a-zµ]{1,3}"
 )
@@ -34,6 +35,8 @@ _QUANTITY = re.compile(
 
 def number(cell: str, decimal: str) -> float | None:
     """A cell's value: NaN if it is missing or infinite, and None if it is no number."""
+    if _PLAIN.fullmatch(cell) and decimal == ".":
+        return float(cell)
     cell = cell.strip().lower()
     if not cell.isascii() and cell not in _MISSING:
         cell = cell.translate(_TYPOGRAPHY)
@@ -76,9 +79,10 @@ class ColumnBuilder:
     """Gathers one column's cells, a block of rows at a time."""
 
     name: str
+    values: NDArray[np.float64]  # room for all of them
     decimal: str = "."
     place: str = "line"  # what the file calls a row, for messages
-    _blocks: list[NDArray] = field(default_factory=list)
+    _length: int = 0
     _fault: str | None = None
     _words: int = 0
     _numbers: int = 0
@@ -92,10 +96,11 @@ class ColumnBuilder:
         else:
             values = self._parse(cells, first_line)
         self._numbers += len(values) - int(np.count_nonzero(np.isnan(values)))
-        self._blocks.append(values)
+        self.values[self._length : self._length + len(values)] = values
+        self._length += len(values)
 
     def build(self) -> Column:
-        values, self._blocks = np.concatenate(self._blocks), []
+        values = self.values[: self._length]
         return Column(self.name, values, self._fault, is_text=3 * self._numbers <= self._words)
 
     def _parse(self, cells: "pd.Series", first_line: int) -> NDArray:

@@ -66,7 +66,7 @@ def choose(table: Table) -> tuple[list[Column], list[str]]:
     describing = _describing(table)
     numeric = [c for c in table.columns if not c.is_text and c.name not in describing]
     if axes := _axes(table):
-        rest = [c.name for c in numeric if all(c is not chosen for chosen in axes)]
+        rest = [c.name for c in numeric if c not in axes]
         return axes, [f"left out {listing(rest)}; {_REMEDY}"] if rest and not table.spatial else []
     if not numeric:
         if any(not column.is_text for column in table.columns):
@@ -76,7 +76,11 @@ def choose(table: Table) -> tuple[list[Column], list[str]]:
             )
         faults = (column.fault for column in table.columns if column.fault)
         raise InputError(next(faults, "the file holds no numbers"))
-    return (numeric, []) if table.named else _by_content(numeric, table.spatial)
+    chosen, warnings = (numeric, []) if table.named else _by_content(numeric, table.spatial)
+    texts = (c for c in table.columns if c.is_text and c.name not in describing)
+    if mixed := [column.name for column in texts if np.isfinite(column.values).any()]:
+        warnings.append(f"left out {listing(mixed)}, for holding more words than numbers")
+    return chosen, warnings
 
 
 def _axes(table: Table) -> list[Column]:

@@ -65,18 +65,23 @@ def interpret(table: Table, options: Options) -> Reading:
     if stroke:
         weight = None
 
-    complete = _complete_rows([*chosen, weight] if weight else chosen)
+    if faults := [column.fault for column in (*chosen, weight) if column and column.fault]:
+        raise InputError(faults[0])
+    points = _side_by_side(chosen, table)
+    weights = weight.values.astype(np.float64) if weight else None
+    complete = _complete_rows(points, weights)
     keep = slice(None) if complete.all() else complete
     if keep is complete:
         warnings.append(_dropped(complete, table.lines))
-    points = np.stack([column.values[keep] for column in chosen], axis=1, dtype=np.float64)
+        points, weights = points[keep], None if weights is None else weights[keep]
     if options.arcsinh:
         points = np.arcsinh(points / options.arcsinh)
+        if not np.isfinite(points).all():
+            raise InputError("the arcsinh cofactor is too small for these values")
 
     strokes = split_strokes(points, _stroke_numbers(stroke)[keep]) if stroke else None
-    weights = weight.values[keep].astype(np.float64) if weight else None
     return Reading(
-        cloud=ink(strokes) if strokes else Measure(torch.from_numpy(points), weights),
+        cloud=ink(strokes) if strokes else _measure(points, weights),
         columns=tuple(column.name for column in chosen),
         named=named,
         available=tuple(column.name for column in table.columns if not column.is_text),
@@ -111,17 +116,30 @@ def align(a: Reading, b: Reading) -> tuple[Measure, Measure]:
     return a.cloud, b.cloud.with_points(b.cloud.points[:, [position[name] for name in first]])
 
 
+def _side_by_side(chosen: list[Column], table: Table) -> NDArray[np.float64]:
+    if table.matrix is not None and chosen == table.columns:
+        return table.matrix
+    points = np.empty((len(chosen[0].values), len(chosen)))
+    return np.stack([column.values for column in chosen], axis=1, out=points)
+
+
+def _measure(points: NDArray[np.float64], weights: NDArray | None) -> Measure:
+    if weights is not None:
+        return Measure(torch.from_numpy(points), weights)
+    # The points are known to be finite, and checking again would add a fifth to a CSV's time.
+    equal = np.full(len(points), 1 / len(points))
+    return Measure._trusted(torch.from_numpy(points), torch.from_numpy(equal))
+
+
 def _unless_chosen(column: Column | None, chosen: list[Column]) -> Column | None:
     """A column that was asked for as a coordinate loses its special meaning."""
-    return None if any(column is other for other in chosen) else column
+    return None if column in chosen else column
 
 
-def _complete_rows(columns: list[Column]) -> NDArray[np.bool_]:
-    complete = np.ones(len(columns[0].values), bool)
-    for column in columns:
-        if column.fault:
-            raise InputError(column.fault)
-        complete &= np.isfinite(column.values)
+def _complete_rows(points: NDArray, weights: NDArray | None) -> NDArray[np.bool_]:
+    complete = np.ones(len(points), bool) if weights is None else np.isfinite(weights)
+    if not (finite := np.isfinite(points)).all():
+        complete &= finite.all(1)
     if not complete.any():
         raise InputError("no points are left: every row has a missing, NaN or infinite value")
     return complete

@@ -14,7 +14,7 @@ Polygons = list[NDArray[np.int64]]
 """A mesh's faces as vertex numbers: one `[faces, corners]` array for each number of corners."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Column:
     name: str
     values: NDArray
@@ -36,14 +36,15 @@ class Table:
     """The line or spreadsheet row that each row came from."""
     faces: Polygons | None = None
     warnings: Sequence[str] = ()
+    matrix: NDArray[np.float64] | None = None
+    """An array `[rows, columns]` of which the columns are views. It can become the points as it is."""
 
     def only(self, rows: NDArray[np.bool_]) -> "Table":
         if rows.all():
             return self
         columns = [replace(column, values=column.values[rows]) for column in self.columns]
-        return replace(
-            self, columns=columns, lines=None if self.lines is None else self.lines[rows]
-        )
+        lines = None if self.lines is None else self.lines[rows]
+        return replace(self, columns=columns, lines=lines, matrix=None)
 
 
 def unnamed(array: NDArray) -> Table:

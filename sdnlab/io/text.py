@@ -18,18 +18,17 @@ FORMULA = ("=", "+", "-", "@")
 def utf8(data: bytes) -> bytes:
     """UTF-8, UTF-16 or Windows-1252 as UTF-8, with plain line ends and no byte-order mark."""
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        data = data.decode("utf-16").encode()
+        data = data.decode("utf-16").replace("\ufeff", "").encode()
     elif data[:4].count(0) == 2:  # UTF-16 without a mark
         data = data.decode("utf-16-le" if data[0] else "utf-16-be").encode()
     elif not data.isascii():
+        data = data.replace(codecs.BOM_UTF8, b"")  # anywhere, since files get joined
         try:
             data.decode()
         except UnicodeDecodeError:
-            data = data.replace(codecs.BOM_UTF8, b"").decode("cp1252", "replace").encode()
+            data = data.decode("cp1252", "replace").encode()
     if b"\0" in data:
         raise InputError("the file holds binary data where text was expected")
-    if b"\xef" in data:
-        data = data.replace(codecs.BOM_UTF8, b"")
     if b"\r" in data:
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     return data.removesuffix(b"\x1a")  # the end-of-file mark of DOS

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
+from sdnlab.errors import InputError
+
 TUPLES = 1 << 16
 """How many tuples of atoms f sees at once. Memory is this times the width of f's layers."""
 
@@ -22,6 +24,8 @@ def chunked_mean(f: Callable[..., Tensor], x: Tensor, weights: Tensor, order: in
         y = f(*(_along(side, axis, order).expand(*grid, -1) for axis, side in enumerate(atoms)))
         if y.shape == grid:  # a scalar for each tuple
             y = y.unsqueeze(-1)
+        if y.shape[:-1] != grid:
+            raise InputError(f"f must map shapes {[*grid, 'd']} to {[*grid, 'r']}, not {[*y.shape]}")
         for axis in range(order - 1, 0, -1):
             y = (y * _along(masses[axis].unsqueeze(-1), axis, axis + 1)).sum(-2)
         return y

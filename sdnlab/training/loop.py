@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Protocol
@@ -65,7 +66,8 @@ def train(task: Task, run: Path, *, resume: bool = False, device: str | None = N
     began, saved = time.monotonic() - (log[-1]["seconds"] if log else 0), time.monotonic()
     every, losses = max(1, schedule.steps // schedule.validations), []
 
-    with tqdm(total=schedule.steps, initial=first, unit="step", disable=None, desc=run.name) as bar:
+    bar = tqdm(total=schedule.steps, initial=first, unit="step", disable=None, desc=run.name)
+    with bar:
         for done, loss in _steps(task, optimizers, first):
             losses.append(loss)
             bar.update()
@@ -94,6 +96,19 @@ def choose_device(name: str | None = None) -> torch.device:
         raise InputError(f"torch has no device {name!r} on this computer") from None
 
 
+@contextmanager
+def _without_denormals() -> Iterator[None]:
+    """A dead unit's momentum decays into denormal numbers, on which a CPU is many times slower.
+
+    Keep the scope narrow: with denormals flushed, SciPy's k-d tree recurses until it crashes.
+    """
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+
+
 def _steps(
     task: Task, optimizers: list[torch.optim.Optimizer], first: int
 ) -> Iterator[tuple[int, float]]:
@@ -109,7 +124,8 @@ def _steps(
         for optimizer in optimizers:
             for group in optimizer.param_groups:
                 group["lr"] = schedule.rate(step)
-            optimizer.step()
+            with _without_denormals():
+                optimizer.step()
         yield step + 1, loss.item()
 
 

@@ -129,6 +129,7 @@ def _column(name: str, cells: Sequence[Any], options: Options) -> Column:
         fault = f"column {quote(name)} holds lists or objects; each point must be a flat one"
         return Column(name, np.full(len(cells), np.nan), fault)
     words = (cell for cell in cells[:200] if isinstance(cell, str))
-    builder = ColumnBuilder(name, options.decimal or decimal_mark(words, None), place="item")
+    decimal = options.decimal or decimal_mark(words, None)
+    builder = ColumnBuilder(name, np.empty(len(cells)), decimal, place="item")
     builder.add(pd.Series([str(c) if isinstance(c, bool) else c for c in cells], dtype=object), 1)
     return builder.build()

@@ -1,0 +1,79 @@
+"""The Classify lab's examples and models, loaded once and shared by all visitors."""
+
+import os
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+
+from sdnlab.data import Clouds, open_dataset
+from sdnlab.data.mnist import bundled_digits
+from sdnlab.data.shapes import SHAPES, build_shape
+from sdnlab.errors import InputError
+from sdnlab.lab.channel import pack
+from sdnlab.measure import Measure
+from sdnlab.models import load
+from sdnlab.training.scores import all_logits, confusion
+
+model = cache(load)
+digits = cache(bundled_digits)
+shape = cache(build_shape)
+
+
+@cache
+def local_shapes() -> tuple[Clouds, tuple[str, ...]] | None:
+    """The 3-D data set that `sdnlab serve --data` named, and its classes."""
+    if not (path := os.environ.get("SDNLAB_DATA")):
+        return None
+    data = open_dataset(path)
+    if data.train.dimension != 3:
+        raise InputError(f"the lab browses 3-D shapes, but {path} is {data.train.dimension}-D")
+    clouds = data.test or data.split("all")
+    return clouds.select(np.argsort(clouds.labels, kind="stable")), data.classes
+
+
+def fitted(cloud: Measure) -> Measure:
+    """For the stage: centred, and 0.66 across in 2-D or within the unit ball in 3-D."""
+    low, high = cloud.points.aminmax(dim=0)
+    x = cloud.points - (low + high) / 2
+    if cloud.dimension == 2:
+        return cloud.with_points(0.66 * x / ((high - low).max().item() or 1))
+    return cloud.with_points(x / (x.norm(dim=-1).max().item() or 1))
+
+
+def digit_card(index: int) -> dict[str, Any]:
+    label = int(digits().labels[index])
+    return {"example": index, "label": label, "points": pack(fitted(digits()[index]).points)}
+
+
+@cache
+def cards() -> dict[str, Any]:
+    """What the page offers: the first bundled digit of each class, and the shapes."""
+    local = local_shapes()
+    firsts = np.unique(digits().labels, return_index=True)[1]
+    offer: dict[str, Any] = {
+        "digits": [digit_card(int(index)) for index in firsts],
+        "digitCount": len(digits()),
+        "shapes": [
+            {"shape": name, "points": pack(fitted(shape(name)).points[:400])} for name in SHAPES
+        ],
+        "local": None,
+    }
+    if local:
+        labels, starts = np.unique(local[0].labels, return_index=True)
+        names = [local[1][label] for label in labels]
+        offer["local"] = {"count": len(local[0]), "classes": names, "starts": starts.tolist()}
+    return offer
+
+
+@cache
+def mistakes() -> dict[str, Any]:
+    """The confusion matrix of `digits` on the bundled digits, and each one that it misreads."""
+    logits, labels = all_logits(model("digits"), digits()), torch.from_numpy(digits().labels)
+    guesses = logits.argmax(-1)
+    wrong = (guesses != labels).nonzero().flatten().tolist()
+    return {
+        "matrix": confusion(logits, labels).tolist(),
+        "cards": [{**digit_card(index), "guess": int(guesses[index])} for index in wrong],
+    }
