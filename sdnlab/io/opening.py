@@ -1,18 +1,22 @@
 """The way in: a path or bytes, through its format's reader, to a measure."""
 
+import mmap
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
 from sdnlab.errors import InputError
-from sdnlab.io.formats import READERS, SUFFIXES
+from sdnlab.io.formats import MAPPABLE, READERS, SUFFIXES
 from sdnlab.io.limits import COMMAND_LIMITS, Limits
 from sdnlab.io.options import Options
 from sdnlab.io.reading import Reading, interpret
 from sdnlab.io.table import quote
 from sdnlab.measure import Measure
+
+_MAPPED_FROM = 2**23  # bytes
 
 
 def read(
@@ -71,7 +75,7 @@ def inspect(
         limits.check_file(len(data))
     else:
         suffix, data = _load(Path(source), name, limits)
-    if not data or data.isspace():
+    if len(data) < 1024 and not data[:].strip():
         raise InputError("the file is empty")
     try:
         with np.errstate(all="ignore"):  # what overflows is dropped, and counted
@@ -103,7 +107,10 @@ def _load(path: Path, name: str | None, limits: Limits) -> tuple[str, bytes]:
             raise InputError("this is a folder, not a file" if path.is_dir() else "not a file")
         suffix = _suffix(name or path.name)
         limits.check_file(size)
-        return suffix, path.read_bytes()
+        with path.open("rb") as file:
+            if size >= _MAPPED_FROM and READERS[suffix] in MAPPABLE:
+                return suffix, cast(bytes, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+            return suffix, file.read()
     except FileNotFoundError:
         raise InputError("no such file: it does not exist") from None
     except OSError as error:

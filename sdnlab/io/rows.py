@@ -1,6 +1,7 @@
 """The rows of a text table whose dialect is known, parsed by pandas a block at a time."""
 
 import io
+import mmap
 import os
 import re
 from collections import deque
@@ -27,12 +28,32 @@ REMARK = re.compile(rb"(?<=\d)[ \t]{1,80}# [^\n\"]*")
 BLANK = b' \t\n,;|"'
 
 _BLOCK_BYTES = 2**21
+_CACHED_BYTES = 2**19
 _THREADS = min(os.cpu_count() or 1, 8)
 
 T = TypeVar("T")
+Content = bytes | mmap.mmap
 
 
-def read_rows(data: bytes, layout: Layout, delimiter: str, decimal: str, most: int) -> Table:
+def survey(data: Content) -> tuple[int, bool]:
+    """The number of lines, and whether the text is ASCII with plain line ends. One quick pass."""
+    codes = np.frombuffer(data, np.int8)  # signed, so that what is not ASCII is below a space
+
+    def count(span: slice) -> tuple[int, int]:
+        ends = odd = 0
+        for start in range(span.start, span.stop, _CACHED_BYTES):
+            piece = codes[start : start + _CACHED_BYTES]
+            ends += (found := int(np.count_nonzero(piece == ord("\n"))))
+            if others := int(np.count_nonzero(piece < ord(" "))) - found:
+                odd += others - int(np.count_nonzero(piece == ord("\t")))
+        return ends, odd
+
+    step = 8 * _CACHED_BYTES
+    counts = list(_in_threads(count, (slice(i, i + step) for i in range(0, len(data), step))))
+    return sum(ends for ends, _ in counts) + (data[-1:] != b"\n"), not any(odd for _, odd in counts)
+
+
+def read_rows(data: Content, layout: Layout, delimiter: str, decimal: str, most: int) -> Table:
     """The rows from the layout's first line on, `most` at most, without comments and blank rows."""
     width = len(layout.names)
     # pandas checks the width of every row but the first, so the first is one of our own.
@@ -42,7 +63,7 @@ def read_rows(data: bytes, layout: Layout, delimiter: str, decimal: str, most: i
         block = ruler + memoryview(data)[span]
         if any(mark in block for mark in b"#/%`"):
             block = REMARK.sub(b"", COMMENT.sub(b"", block))
-        frame = _frame(block, delimiter, decimal, lambda: data.count(b"\n", 0, span.start))
+        frame = _frame(block, delimiter, decimal, lambda: data[: span.start].count(b"\n"))
         return frame.iloc[1:], _blank_rows(block, frame)[1:]
 
     matrix = np.empty((most, width))
@@ -60,7 +81,7 @@ def read_rows(data: bytes, layout: Layout, delimiter: str, decimal: str, most: i
     return table.only(~np.concatenate(blanks))
 
 
-def _blocks(data: bytes, first_line: int, width: int) -> Iterator[slice]:
+def _blocks(data: Content, first_line: int, width: int) -> Iterator[slice]:
     """Spans of whole rows. Each column has a cost in each, so a wide table's are longer."""
 
     def line_end(position: int) -> int:
@@ -72,10 +93,10 @@ def _blocks(data: bytes, first_line: int, width: int) -> Iterator[slice]:
     while start < len(data):
         end = line_end(start + _BLOCK_BYTES * min(1 + width // 50, 32))
         if data.find(b'"', start, end) >= 0:  # a quoted cell may hold line ends
-            quotes = data.count(b'"', start, end)
+            quotes = data[start:end].count(b'"')
             for _ in range(100):
                 if quotes % 2:
-                    quotes += data.count(b'"', end, end := line_end(end))
+                    quotes += data[end : (end := line_end(end))].count(b'"')
         yield slice(start, end)
         start = end
 

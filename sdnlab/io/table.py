@@ -37,7 +37,7 @@ class Table:
     faces: Polygons | None = None
     warnings: Sequence[str] = ()
     matrix: NDArray[np.float64] | None = None
-    """An array `[rows, columns]` of which the columns are views. It can become the points as it is."""
+    """An array of which the columns are views, and which can become the points without a copy."""
 
     def only(self, rows: NDArray[np.bool_]) -> "Table":
         if rows.all():

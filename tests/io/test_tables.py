@@ -7,7 +7,8 @@ import pytest
 import sdnlab
 from sdnlab import InputError
 from sdnlab.ink import ink
-from sdnlab.io.formats import delimited
+from sdnlab.io import inspect, opening
+from sdnlab.io import rows as blocks
 from tests.io.samples import lines, opened, points
 
 CLEAN = "x,y\n1.5,-2.25\n3,4.5\n1000.5,6\n"
@@ -29,6 +30,8 @@ SAME = {
     "German thousands": GERMAN.replace("1000", "1.000"),
     "French thousands": GERMAN.replace("1000", "1\u202f000"),
     "typeset minus": CLEAN.replace("-", "−"),
+    "full-width digits": CLEAN.replace("4.5", "４．５"),
+    "code fence": f"```csv\n{CLEAN}```\n",
     "exponents": CLEAN.replace("1000.5", "+1.0005E+03").replace("4.5", "0.45D1"),
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "UTF-16": CLEAN.encode("utf-16"),
@@ -65,10 +68,13 @@ SAME = {
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("name", SAME)
-def test_each_spelling_gives_the_clean_measure(name):
-    reading = opened(SAME[name])
-    assert reading.cloud.points.tolist() == RIGHT
-    assert reading.warnings == ()
+def test_each_spelling_gives_the_clean_measure(name, tmp_path, monkeypatch):
+    monkeypatch.setattr(opening, "_MAPPED_FROM", 1)  # as a large file would be
+    data = SAME[name] if isinstance(SAME[name], bytes) else SAME[name].encode()
+    (path := tmp_path / "table.csv").write_bytes(data)
+    for reading in opened(data), inspect(path):
+        assert reading.cloud.points.tolist() == RIGHT
+        assert reading.warnings == ()
 
 
 @pytest.mark.parametrize(
@@ -100,6 +106,7 @@ def test_default_coordinates(header, chosen):
         (lines([i, 0.5, 1.5] for i in range(5)), [0.5, 1.5], "counts the rows"),
         ("0.5 1.5 2.5 255 128 0\n", [0.5, 1.5, 2.5], "colours or normals"),
         ("0.5,1.5,2.5,0.6,0,0.8\n", [0.5, 1.5, 2.5], "colours or normals"),
+        ("a,b,c\n1,2,3\n4,5,big\n4,5,big\n4,5,big\n", [1, 2], "left out 'c'"),
         ("0,1\n0.5,1.5\n2.5,3.5\n", [0.5, 1.5], "header option"),
     ],
 )
@@ -173,12 +180,19 @@ def test_dropped_rows_are_counted_and_the_rest_keep_their_lines(tmp_path):
         assert sdnlab.read(path).points.tolist() == [[1, 2], [5, 6]]
 
 
+def test_a_row_of_totals_is_no_point():
+    reading = opened("name,a,b\np,1,2\nq,3,4\nTotal,4,6\n\n")
+    assert reading.cloud.points.tolist() == [[1, 2], [3, 4]]
+    assert "'Total'" in reading.warnings[0]
+    assert len(points("kind,a,b\nmean,1,2\nmean,3,4\n")) == 2
+
+
 def test_a_first_point_with_a_gap_is_not_a_title():
     assert "dropped 1 of 3" in opened("1,\n3,4\n5,6\n").warnings[0]
 
 
 def test_long_files_are_read_alike_in_every_block(monkeypatch):
-    monkeypatch.setattr(delimited, "_BLOCK_BYTES", 2000)
+    monkeypatch.setattr(blocks, "_BLOCK_BYTES", 2000)
     right = np.random.default_rng(0).normal(size=(900, 2)).tolist()
     rows = lines(right, ",").splitlines()
     rows[500] += ",,"

@@ -50,3 +50,6 @@ READERS: dict[str, Callable[[bytes, Options, Limits], Table]] = {
     ".jpeg": image.read,
 }
 SUFFIXES = tuple(READERS)
+
+MAPPABLE = (delimited.read, xyz.read)
+"""Readers that also take a memory map, which saves a copy of a large file."""

@@ -1,7 +1,6 @@
 """CSV, TSV and TXT. The first lines settle the dialect and the layout; `rows` reads the rest."""
 
 import csv
-import io
 import re
 from collections import Counter
 from dataclasses import replace
@@ -14,7 +13,7 @@ from sdnlab.io.cells import decimal_mark, is_number
 from sdnlab.io.layout import Row, find_layout
 from sdnlab.io.limits import Limits
 from sdnlab.io.options import Options
-from sdnlab.io.rows import BLANK, COMMENT, REMARK, read_rows
+from sdnlab.io.rows import BLANK, COMMENT, REMARK, Content, read_rows, survey
 from sdnlab.io.table import Table, check_complete
 
 _DELIMITERS = "\t;|, "  # in order of preference; a space stands for any run of white space
@@ -24,19 +23,17 @@ _TOTAL = re.compile(
 )
 
 
-def read(data: bytes, options: Options, limits: Limits) -> Table:
-    return parse(text.utf8(data), options, limits)
-
-
-def parse(data: bytes, options: Options, limits: Limits, delimiter: str | None = None) -> Table:
-    """A table from text that `text.utf8` has made plain."""
-    line_count = _count_lines(data)
+def read(data: Content, options: Options, limits: Limits, delimiter: str | None = None) -> Table:
+    line_count, is_plain = survey(data)
+    if not is_plain:
+        data = text.utf8(bytes(data))
+        line_count, _ = survey(data)
     limits.check_shape(max(line_count - _HEAD_LINES, 0), 1, "rows")
     lines, comments = _head(data, limits)
     delimiter = delimiter or _delimiter(lines, options.decimal)
     rows = _split(lines, delimiter)
     if not rows:
-        raise InputError("the file is empty but for comments and blank rows")
+        raise InputError("the file is empty, or holds only comments")
     layout = find_layout(rows, _split(comments, delimiter), options.header)
     body = [row for row in rows if row.line >= layout.first_line]
     decimal = options.decimal or decimal_mark(
@@ -52,7 +49,7 @@ def parse(data: bytes, options: Options, limits: Limits, delimiter: str | None =
     return table if layout.declared is None else _counted(table, layout.declared)
 
 
-def _without_total(data: bytes, body: list[Row]) -> tuple[bytes, list[str]]:
+def _without_total(data: Content, body: list[Row]) -> tuple[Content, list[str]]:
     """A spreadsheet's last row may sum up the others, and is then no point."""
     tail = data[-_HEAD_BYTES:]
     above, _, last = tail.rstrip(BLANK).rpartition(b"\n")
@@ -80,20 +77,13 @@ def _counted(table: Table, declared: int) -> Table:
     return table.only(keep)
 
 
-def _count_lines(data: bytes) -> int:
-    """As `bytes.count` would, several times faster."""
-    view = np.frombuffer(data, np.uint8)
-    blocks = (view[i : i + 2**18] for i in range(0, len(view), 2**18))
-    return sum(int(np.count_nonzero(block == 10)) for block in blocks) + (data[-1:] != b"\n")
-
-
-def _head(data: bytes, limits: Limits) -> tuple[dict[int, str], dict[int, str]]:
+def _head(data: Content, limits: Limits) -> tuple[dict[int, str], dict[int, str]]:
     """The first lines of data and the comments among them, by line number."""
     lines: dict[int, str] = {}
     comments: dict[int, str] = {}
     size = 0
-    for number, line in enumerate(io.BytesIO(data), 1):
-        if not line.strip(BLANK):
+    for number, found in enumerate(re.finditer(rb".*\n?", data), 1):
+        if not (line := found[0]).strip(BLANK):
             continue
         limits.check_shape(0, max(line.strip().count(d) for d in _DELIMITERS.encode()))
         if not COMMENT.match(line):

@@ -37,7 +37,7 @@ def read(data: bytes, options: Options, limits: Limits) -> Table:
     for row in _rows(sheet):
         limits.check_values(cells := cells + len(row))
         lines.append("\t".join(map(_text, row)))
-    return delimited.parse("\n".join(lines).encode(), options, limits, delimiter="\t")
+    return delimited.read("\n".join(lines).encode(), options, limits, delimiter="\t")
 
 
 def _rows(sheet: Any) -> Iterator[tuple]:
