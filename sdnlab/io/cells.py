@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 _MISSING = {"", "-", "--", ".", "?", "–", "—", "na", "n/a", "#n/a", "<na>", "null", "none"}
 _NOT_FINITE = re.compile(r"[+-]?(nan|inf|infinity|∞|1\.#(inf|ind|qnan)0*)")
+_WORD = re.compile(r"(?!inf|n/?a|null|none)[a-z]", re.I)
 _PLAIN = re.compile(r"-?\d+(?:\.\d*)?")
 _NUMBER = {
     mark: re.compile(
@@ -109,6 +110,9 @@ class ColumnBuilder:
         counts = np.bincount(codes + 1)[1:].tolist()
         for code, cell in enumerate(distinct.tolist()):
             text = str(cell)
+            if self._fault and _WORD.match(text):  # the short way, for a column of identifiers
+                self._words += counts[code]
+                continue
             value = cell if isinstance(cell, float) else number(text, self.decimal)
             if value is not None:
                 values[code] = value

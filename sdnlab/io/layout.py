@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 from sdnlab.errors import InputError
 from sdnlab.io.cells import is_missing, is_number
-from sdnlab.io.columns import key
+from sdnlab.io.columns import WEIGHT, key
 from sdnlab.io.table import XYZ, quote
 from sdnlab.io.text import FORMULA
 
 _UNIT = re.compile(r"\(.*\)|\[.*\]|([kcmµμun]?[msg]|ft|in|px|deg|rad|°|%|a\.?u\.?|-|)(/[sh])?")
+_ROLES = {WEIGHT, "id", "index", "label", "class", "time", "t"}
 
 
 class Row(NamedTuple):
@@ -39,7 +40,9 @@ class Layout:
     warnings: tuple[str, ...] = ()
 
 
-def find_layout(rows: list[Row], comments: list[Row], header: bool | None) -> Layout:
+def find_layout(
+    rows: list[Row], comments: list[Row], delimiter: str, header: bool | None
+) -> Layout:
     """`rows` are those that are neither blank nor comments. `header` overrules the guess."""
     width, numeric = _shape(rows)
     start = next((i for i, row in enumerate(rows) if all(map(is_number, row.at(numeric)))), None)
@@ -77,17 +80,23 @@ def find_layout(rows: list[Row], comments: list[Row], header: bool | None) -> La
     if names is None and above and _is_count(above[-1]) and above[-1] not in body and width > 1:
         declared = int(above[-1].cells[0])
     if not body:
-        raise InputError("the file is empty but for a header or title: it has no rows of numbers")
+        raise InputError("the file holds no numbers: it is empty but for a header or title")
     if names is None and header is None and above:
         _refuse_one_column_of_decimals(above[-1], body)
     if names is None and header is not False:
-        names = _commented_header([c for c in comments if c.line < body[0].line], width)
+        names = _commented_header([c for c in comments if c.line < body[0].line], width, delimiter)
 
     if names is None:
+        separated = min(len(row.cells) for row in body)  # a last column may be mostly blank
+        width = max(width, min(separated, max(row.width for row in body)))
         return Layout([str(i) for i in range(width)], False, body[0].line, declared)
     cells = names.cells[: names.width]
     if len(cells) == width - 1 and _has_row_names(body):
         cells = ["", *cells]  # as R's write.table leaves it
+        if is_number(body[0].cells[0]) and body[-1].cells[0] != str(len(body)):
+            warnings.append(
+                "the header is one name short, so the first column was taken for row names"
+            )
     named = not all(cell.isdecimal() for cell in cells if cell)
     return Layout(distinct_names(cells), named, body[0].line, declared, tuple(warnings))
 
@@ -105,13 +114,15 @@ def distinct_names(cells: Sequence[str]) -> list[str]:
 
 
 def _shape(rows: list[Row]) -> tuple[int, list[int]]:
-    """The usual width of the rows that hold numbers, and which columns hold them."""
+    """The width of the rows that hold most of the numbers, and which columns hold them."""
     data = [row for row in rows if any(map(is_number, row.cells))]
     if not data:
         width = max(row.width for row in rows)
         return width, list(range(width))
-    widths = Counter(row.width for row in data)
-    width = max(w for w, count in widths.items() if 4 * count >= max(widths.values()))
+    held = Counter[int]()
+    for row in data:
+        held[row.width] += sum(map(is_number, row.cells))
+    width = max(held, key=lambda w: (held[w], w))
     usual = [row.cells for row in data if row.width == width]
     numbers = [sum(is_number(cells[i]) for cells in usual) for i in range(width)]
     return width, [i for i in range(width) if 2 * numbers[i] > max(numbers)]
@@ -147,6 +158,8 @@ def _is_point(row: Row, numeric: list[int]) -> bool:
     cells = row.at(numeric)
     if _is_count(row) and len(row.cells) <= numeric[-1]:
         return False
+    if row.width > 1 and all(map(is_number, row.cells[: row.width])):
+        return True
     return 2 * sum(is_number(c) or (bool(c) and is_missing(c)) for c in cells) >= len(cells)
 
 
@@ -168,13 +181,16 @@ def _fractions(rows: list[Row]) -> bool:
     return bool(rows) and not any(c.lstrip("-").isdecimal() for row in rows for c in row.cells)
 
 
-def _commented_header(comments: list[Row], width: int) -> Row | None:
+def _commented_header(comments: list[Row], width: int, delimiter: str) -> Row | None:
     """NumPy and CloudCompare write the names in a comment. Most comments are only prose."""
     for row in reversed(comments):
-        if row.width == width and not any(map(is_number, row.cells)):
-            numbered = all(re.fullmatch(r"[^\W\d][\w-]*\d", cell) for cell in row.cells[1:width])
-            if _names_axes(row) or (numbered and width > 1):
-                return row
+        cells = row.cells[: row.width]
+        if not 1 < len(cells) == width or any(map(is_number, cells)):
+            continue
+        listed = delimiter != " " and not any(" " in cell for cell in cells)
+        numbered = all(cell[-1:].isdigit() for cell in cells[1:])
+        if _names_axes(row) or listed or numbered or _ROLES.intersection(map(key, cells)):
+            return row
     return None
 
 

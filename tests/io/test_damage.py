@@ -125,6 +125,12 @@ def test_a_file_past_the_limit(tmp_path):
     assert COMMAND_LIMITS.points >= 10_000_000
 
 
+def test_a_laz_file_that_claims_a_layer_of_gigabytes():
+    (start,) = struct.unpack_from("<I", FILES["layered.laz"], 96)
+    with pytest.raises(InputError, match="compressed bytes"):
+        inspect(patched("layered.laz", start + 8 + 36 + 4, "<I", 2**32 - 1), name="a.laz")
+
+
 def test_a_laz_file_that_claims_billions_of_chunks():
     data = FILES["survey.laz"]
     (table,) = struct.unpack_from("<q", data, struct.unpack_from("<I", data, 96)[0])

@@ -177,6 +177,13 @@ def test_las_keeps_centimetres_far_from_the_origin(compress):
     np.testing.assert_allclose(points(samples.las(compress, far), ".laz"), far, rtol=0, atol=1e-8)
 
 
+@pytest.mark.parametrize("point_format", [1, 6, 8, 10])
+def test_laz_of_several_chunks(point_format):
+    line = np.arange(60_000 * 3.0).reshape(-1, 3)
+    cloud = opened(samples.las(True, line, "1.4", point_format), ".laz").cloud
+    np.testing.assert_allclose(cloud.points, line)
+
+
 @pytest.mark.parametrize("version", ["2.0", "3.0", "3.1"])
 @pytest.mark.parametrize("dtype", ["<u2", ">u2", ">u2,>u4,>u1"])
 def test_fcs_channels_are_linear_and_time_is_no_coordinate(version, dtype):

@@ -50,6 +50,7 @@ SAME = {
     "Excel's separator hint": "sep=;\n" + GERMAN,
     "comments": "# it's \"mine\n" + CLEAN.replace("\n3", " # first\n# 7,8\n3"),
     "commented header": "# y x\n-2.25 1.5\n4.5 3\n6 1000.5\n",
+    "commented header with a time": "# time a b\n" + lines(RIGHT, before="7 "),
     "commented header and count": "//X,Y\n3\n" + BODY,
     "blank rows": "\n,\n" + CLEAN.replace("\n3", "\n\n,\n  \n3") + "\n\n",
     "trailing separators": CLEAN.replace("\n", ",,\n"),
@@ -62,6 +63,8 @@ SAME = {
     "R's write.csv": '"","a","b"\n"1",1.5,-2.25\n"2",3,4.5\n"3",1000.5,6\n',
     "R's write.table": '"a" "b"\n"1" 1.5 -2.25\n"2" 3 4.5\n"3" 1000.5 6\n',
     "labels": 'city,a,b\nNew York 10001,1.5,-2.25\n"Paris,\nTexas",3,4.5\n#ff8000,1000.5,6\n',
+    "a label on one row, and no header": "1.5,-2.25,\n3,4.5,peak\n1000.5,6,\n",
+    "an instrument's settings": "Gain,3\nRate,50\n\n" + CLEAN,
     "dates and no header": lines(RIGHT, ",", before="2024-01-02 12:30,"),
 }
 
@@ -102,6 +105,7 @@ def test_default_coordinates(header, chosen):
 @pytest.mark.parametrize(
     ("text", "first", "warning"),
     [
+        ("x,y\n4,1,2\n9,3,4\n", [1, 2], "row names"),
         ("x,y,heat\n1,2,3\n", [1, 2], "left out 'heat'"),
         (lines([i, 0.5, 1.5] for i in range(5)), [0.5, 1.5], "counts the rows"),
         ("0.5 1.5 2.5 255 128 0\n", [0.5, 1.5, 2.5], "colours or normals"),
@@ -154,6 +158,8 @@ def test_edge_cases_and_the_options_that_settle_them(text, options, right):
         ("a\tb\n1,234\t5,678\n", "'1,234'.*decimal option"),
         ("size\n1,5\n2,5\n", "decimal option"),
         ("x,y\n" + "1,2\n" * 9 + "1,5,2\n", "line 11 has 3 cells"),
+        ("1,2\n3,4\n5,6,7\n", "line 3 has 3 cells"),
+        ("1,2\n3,4\n5,6\n1,2,3,4,5\n", "line 4 has 5 cells"),
         ("x,y\n1,5,2,5\n3,5,4,5\n", "line 2 has 4 cells.*decimal commas"),
         ('x,y\n1,2\n"3,4\n5,6\n', "quotation mark"),
         ("x,y\nnan,1\n", "no points are left"),

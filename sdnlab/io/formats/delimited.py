@@ -34,7 +34,7 @@ def read(data: Content, options: Options, limits: Limits, delimiter: str | None 
     rows = _split(lines, delimiter)
     if not rows:
         raise InputError("the file is empty, or holds only comments")
-    layout = find_layout(rows, _split(comments, delimiter), options.header)
+    layout = find_layout(rows, _split(comments, delimiter), delimiter, options.header)
     body = [row for row in rows if row.line >= layout.first_line]
     decimal = options.decimal or decimal_mark(
         (cell for row in body for cell in row.cells), usual="," if delimiter in "; " else None
@@ -85,7 +85,8 @@ def _head(data: Content, limits: Limits) -> tuple[dict[int, str], dict[int, str]
     for number, found in enumerate(re.finditer(rb".*\n?", data), 1):
         if not (line := found[0]).strip(BLANK):
             continue
-        limits.check_shape(0, max(line.strip().count(d) for d in _DELIMITERS.encode()))
+        if len(line) > _HEAD_BYTES:
+            limits.check_shape(0, max(line.strip().count(d) for d in _DELIMITERS.encode()))
         if not COMMENT.match(line):
             lines[number] = REMARK.sub(b"", line).decode()
             size += len(line)

@@ -13,6 +13,8 @@ from sdnlab.io.table import XYZ, Column, Table, check_complete, surplus
 
 _ATTRIBUTES = ("intensity", "classification", "return_number", "gps_time", "red", "green", "blue")
 _RECORD_HEADER = 54  # bytes before each of the header's variable-length records
+_LAYERS = {10: 9, 11: 1, 12: 2, 13: 1}  # for each kind of item; extra bytes have one apiece
+_VARIABLE = 2**32 - 1  # as a chunk size
 
 
 def read(data: bytes, options: Options, limits: Limits) -> Table:
@@ -52,8 +54,11 @@ def read(data: bytes, options: Options, limits: Limits) -> Table:
 def _check_chunks(data: bytes, start: int, header: Any) -> None:
     """lazrs ends the whole process if a damaged count asks for more memory than there is."""
     description = header.vlrs.get("LasZipVlr")[0].record_data
-    (items,) = struct.unpack_from("<H", description, 32)
-    sizes = [struct.unpack_from("<3H", description, 34 + 6 * i)[1] for i in range(items)]
+    (length,) = struct.unpack_from("<H", description, 32)
+    items = [struct.unpack_from("<2H", description, 34 + 6 * i) for i in range(length)]
+    sizes = [size for _, size in items]
+    if any((kind >= min(_LAYERS)) != (description[0] == 3) for kind, _ in items):
+        raise InputError("the compressed points are damaged: their scheme is unknown")
     if sum(sizes) != header.point_format.size:
         raise InputError("the compressed points are damaged: they differ in size from the header's")
     if description[0] == 1:  # the oldest scheme has no chunks
@@ -64,3 +69,21 @@ def _check_chunks(data: bytes, start: int, header: Any) -> None:
     check_complete(len(data), table + 8, "bytes")
     if table <= start or struct.unpack_from("<I", data, table + 4)[0] > len(data) // sum(sizes):
         raise InputError("the compressed points are damaged: their table of chunks is wrong")
+    if description[0] == 3:
+        layers = sum(_LAYERS.get(kind, size) for kind, size in items)
+        counts = _layered_counts(data, start + 8, table, header.point_format.size, layers)
+        check_complete(sum(counts), header.point_count)
+        (step,) = struct.unpack_from("<I", description, 12)
+        if step != _VARIABLE and (max(counts) > step or set(counts[:-1]) - {step}):
+            raise InputError("the compressed points are damaged: their chunks are uneven")
+
+
+def _layered_counts(data: bytes, at: int, end: int, point_size: int, layers: int) -> list[int]:
+    """LAS 1.4 starts each chunk with one plain point, its count and the sizes of its layers."""
+    counts = []
+    while at < end:
+        count, *sizes = struct.unpack_from(f"<{1 + layers}I", data, at + point_size)
+        counts.append(count)
+        at += point_size + 4 * (1 + layers) + sum(sizes)
+    check_complete(end, at, "compressed bytes")
+    return counts
