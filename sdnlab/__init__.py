@@ -1,10 +1,10 @@
 """Stochastic Deep Networks: neural networks whose inputs and outputs are probability measures."""
 
-from sdnlab import nn
+from sdnlab import dynamics, nn
 from sdnlab.errors import InputError
 from sdnlab.io import read, write
 from sdnlab.measure import Measure
 from sdnlab.models import load
 from sdnlab.transport import sinkhorn, wasserstein
 
-__all__ = ["InputError", "Measure", "load", "nn", "read", "sinkhorn", "wasserstein", "write"]
+__all__ = ["InputError", "Measure", "dynamics", "load", "nn", "read", "sinkhorn", "wasserstein", "write"]

@@ -4,6 +4,7 @@ Each kernel has a torch path, which runs on any device and to any order of deriv
 the chunked one also have compiled loops for the CPU; `backend` chooses between the two.
 """
 
+from sdnlab.kernels.alignment import Falloff, fly
 from sdnlab.kernels.backend import use, warm_up
 from sdnlab.kernels.chunked import chunked_mean
 from sdnlab.kernels.local import local_mean
@@ -12,9 +13,11 @@ from sdnlab.kernels.neighbours import Neighbours, find_neighbours
 from sdnlab.kernels.sorted import sorted_mean
 
 __all__ = [
+    "Falloff",
     "Neighbours",
     "chunked_mean",
     "find_neighbours",
+    "fly",
     "local_mean",
     "relu_moment",
     "sorted_mean",

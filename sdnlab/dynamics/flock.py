@@ -1,0 +1,153 @@
+"""Cucker-Smale flocks (§4.3): one elementary block on phase space, and the limit of its steps."""
+
+import math
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+
+from sdnlab.errors import InputError
+from sdnlab.kernels import Falloff, fly
+from sdnlab.measure import Measure
+from sdnlab.nn.inputs import batched, check
+
+
+class NoFlockError(InputError):
+    """The birds never agree on one velocity, so their positions have no limit."""
+
+
+class CuckerSmale(nn.Module):
+    """One step of ṗ_i = v_i, v̇_i = K Σ_j w_j ψ(|p_i − p_j|)(v_j − v_i), on rows (p, v).
+
+    Velocities are updated first, and positions move with the new ones. If K · dt > 1 the step is
+    made in parts, so that a new velocity is always a mean of old ones and nothing can blow up.
+
+    Args:
+        coupling: K.
+        kernel: "figures" is ψ = (1 + (r / reach)²)^−exponent, which drew the paper's figures;
+            "text" is ψ = 1 / (1 + (r / reach)^exponent), which its text gives.
+        reach: by default 0.7 for "figures" and 1 for "text", as in the paper.
+    """
+
+    def __init__(
+        self,
+        *,
+        coupling: float = 0.2,
+        kernel: Literal["figures", "text"] = "figures",
+        reach: float | None = None,
+        exponent: float = 0.6,
+        dt: float = 1.3,
+    ):
+        super().__init__()
+        if kernel not in ("figures", "text"):
+            raise InputError(f"kernel must be 'figures' or 'text', not {kernel!r}")
+        reach = {"figures": 0.7, "text": 1.0}[kernel] if reach is None else reach
+        for name, value in (("coupling", coupling), ("exponent", exponent)):
+            if not 0 <= value < math.inf:
+                raise InputError(f"{name} must be finite and not negative, not {value}")
+        for name, value in (("reach", reach), ("dt", dt)):
+            if not 0 < value < math.inf:
+                raise InputError(f"{name} must be finite and positive, not {value}")
+        self.coupling, self.kernel, self.dt = coupling, kernel, dt
+        self.reach, self.exponent = reach, exponent
+
+    def forward(self, cloud: Measure) -> Measure:
+        return self._advance(cloud, 1, fast=False)
+
+    @torch.no_grad()
+    def limit(self, cloud: Measure, *, tolerance: float = 1e-4, patience: float = 2e4) -> Measure:
+        """Where the birds end up, in the frame of their mean velocity: the limit of p_i − t·v̄.
+
+        Args:
+            tolerance: stop when no bird can move farther than this share of the flock's diameter.
+            patience: give up after this many times 1 / K, the time in which neighbours agree.
+
+        Raises:
+            NoFlockError: if a group is parting for good, or patience runs out.
+        """
+        positions, _ = split_phase(self, cloud)
+        if cloud.batched:
+            clouds = (cloud[k] for k in range(len(positions)))
+            ends = [self.limit(one, tolerance=tolerance, patience=patience).points for one in clouds]
+            return cloud.with_points(torch.stack(ends))
+
+        state = cloud if cloud.points.is_mps else cloud.to(torch.float64)
+        d, elapsed = positions.shape[-1], 0.0
+        while True:
+            p, v = split_phase(self, state)
+            state = state.with_points(torch.cat([p, v - state.mean()[d:]], -1))
+            fate = self.fate(state, tolerance)
+            if fate == "flocked":
+                return cloud.with_points(p.to(positions.dtype))
+            if fate == "parting":
+                raise NoFlockError(
+                    "the birds do not flock: they part faster than the coupling can ever undo"
+                )
+            if elapsed * self.coupling > patience:
+                raise NoFlockError(f"the birds do not flock by time {elapsed:,.0f}: still parting")
+            steps = max(100, round(0.25 * elapsed / self.dt))  # a look costs many steps of few birds
+            state = self._advance(state, steps, fast=True)
+            elapsed += steps * self.dt
+
+    @torch.no_grad()
+    def fate(
+        self, cloud: Measure, tolerance: float = 1e-4
+    ) -> Literal["flocked", "parting", "undecided"]:
+        """What can already be said of a single flock's future."""
+        p, v = (part[cloud.weights > 0] for part in split_phase(self, cloud))
+        diameter, spread = ((part.amax(0) - part.amin(0)).norm().item() for part in (p, v))
+        # Velocities agree at least as fast as the two farthest birds make them.
+        rate = self.coupling * self._falloff()(p.new_tensor(diameter**2)).item()
+        if spread <= tolerance * rate * diameter:
+            return "flocked"
+        return "parting" if self._parts_for_good(p, v) else "undecided"
+
+    def _parts_for_good(self, p: Tensor, v: Tensor) -> bool:
+        """Whether a group is ahead, and outruns all the pull that is left: K ∫ ψ from the gap on."""
+        if self.coupling == 0:
+            return True
+        psi = self._falloff()
+        decay = 2 * psi.inner * psi.outer  # far away, ψ ≤ (r / reach)^−decay
+        if decay <= 1:
+            return False
+        heading = nn.functional.normalize(v[(v - v[0]).norm(dim=-1).argmax()] - v[0], dim=0, eps=0)
+        speeds, order = (v @ heading).sort()
+        lead, cut = speeds.diff().max(0)
+        places = p[order] @ heading
+        gap = (places[cut + 1 :].min() - places[: cut + 1].max()).item()
+        if gap <= self.reach:
+            return False
+        pull = self.coupling * gap * (gap / self.reach) ** -decay / (decay - 1)
+        return bool(lead > pull * (speeds[-1] - speeds[0]) / lead)  # the fastest birds pull hardest
+
+    def _falloff(self) -> Falloff:
+        if self.kernel == "figures":
+            return Falloff(self.reach, 1, self.exponent)
+        return Falloff(self.reach, self.exponent / 2, 1)
+
+    def _advance(self, cloud: Measure, steps: int, *, fast: bool) -> Measure:
+        split_phase(self, cloud)
+        x, w = batched(cloud)
+        p, v = x.chunk(2, -1)
+        parts = max(1, math.ceil(self.coupling * self.dt))
+        dt = self.dt / parts
+        moved = fly(
+            p, v, w, self._falloff(), kick=self.coupling * dt, dt=dt, steps=steps * parts, fast=fast
+        )
+        return cloud.with_points(torch.cat(moved, -1).view(cloud.points.shape))
+
+    def extra_repr(self) -> str:
+        names = ("coupling", "kernel", "reach", "exponent", "dt")
+        return ", ".join(f"{name}={getattr(self, name)!r}" for name in names)
+
+
+def split_phase(block: nn.Module, cloud: Measure) -> tuple[Tensor, Tensor]:
+    """The birds' positions and their velocities."""
+    check(block, cloud)
+    if cloud.dimension % 2:
+        raise InputError(
+            "a bird is a position and a velocity, such as x, y, vx, vy, "
+            f"but these points have dimension {cloud.dimension}"
+        )
+    d = cloud.dimension // 2
+    return cloud.points[..., :d], cloud.points[..., d:]

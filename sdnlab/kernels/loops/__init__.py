@@ -1,0 +1,14 @@
+"""The compiled inner loops. Importing this package compiles them; only `backend` does so.
+
+They are serial and release the GIL, because numba's own threading aborts the process when two
+threads enter it. Indices are unsigned where they can be, which spares numba's wrap-around test.
+"""
+
+from sdnlab.kernels.loops.birds import align_birds
+from sdnlab.kernels.loops.lanes import WIDTH
+from sdnlab.kernels.loops.pairs import dot_pairs, gather_pairs, scatter_pairs
+from sdnlab.kernels.loops.powers import power_slopes, sum_powers
+from sdnlab.kernels.loops.search import cell_ranges, filter_pairs
+from sdnlab.kernels.loops.sweeps import pack_keys, sweep_down, sweep_up, transpose
+
+__all__ = ["WIDTH", "align_birds", "cell_ranges", "dot_pairs", "filter_pairs", "gather_pairs", "pack_keys", "power_slopes", "scatter_pairs", "sum_powers", "sweep_down", "sweep_up", "transpose"]

@@ -1,0 +1,224 @@
+"""The Classify lab, in Chromium."""
+
+import re
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+import sdnlab
+from sdnlab.data.mnist import bundled_digits
+from sdnlab.data.shapes import build_shape
+from sdnlab.io import encode
+from tests.browser import draw, on_canvas
+from tests.drawings import DRAWINGS, as_csv
+
+
+def reads(page, label):
+    expect(page.get_by_role("status")).to_have_text(re.compile(f"^{label} "))
+
+
+def canvas(page):
+    return page.get_by_label("Drawing canvas")
+
+
+def press(page, name):
+    page.get_by_role("button", name=name).click()
+
+
+def picture(locator):
+    locator.page.evaluate("new Promise(requestAnimationFrame)")
+    return locator.evaluate("canvas => canvas.toDataURL()")
+
+
+def drop(page, name, content):
+    content = content if isinstance(content, bytes) else content.encode()
+    page.get_by_label("Open a file").set_input_files({"name": name, "mimeType": "text/plain", "buffer": content})
+
+
+def test_it_opens_on_an_example_with_the_librarys_answer(visit):
+    page = visit("/apps?lab=classify&example=8")
+    expected = sdnlab.load("digits").predict(bundled_digits()[8])
+    bars = page.locator("#bars .track div").evaluate_all("bars => bars.map(bar => bar.style.transform)")
+    assert [float(bar[7:-1]) for bar in bars] == pytest.approx(expected.tolist(), abs=1e-3)
+    press(page, "Example 2")
+    reads(page, "2")
+
+
+def test_the_answer_moves_during_the_stroke(visit):
+    page = visit()
+    draw(canvas(page), [[(0.3, 0.85), (0.3, 0.2)]], lift=False)
+    reads(page, "1")
+    for point in [(0.45, 0.12), (0.65, 0.2), (0.7, 0.5), (0.65, 0.8), (0.45, 0.9), (0.3, 0.85)]:
+        page.mouse.move(*on_canvas(canvas(page), point))
+    reads(page, "0")
+
+
+def test_any_place_size_and_speed_then_clear_and_undo(visit):
+    page = visit()
+    for label, placing in (("3", {"size": 0.2, "corner": (0.75, 0), "steps": 1}), ("4", {"steps": 12})):
+        press(page, "Clear")
+        expect(page.get_by_role("status")).to_have_text("Nothing to read yet")
+        draw(canvas(page), DRAWINGS[label], **placing)
+        reads(page, label)
+    for _ in range(3):  # two strokes, and the clearing before them
+        press(page, "Undo")
+    reads(page, "3")
+
+
+def test_the_eraser_works_on_drawings_and_examples(visit):
+    page = visit()
+    page.get_by_label("Erase").check()
+    before = page.locator("#cloud-caption").inner_text()
+    draw(canvas(page), [[(0.1, 0.75), (0.5, 0.75)]])
+    expect(page.locator("#cloud-caption")).not_to_have_text(before)
+    press(page, "Clear")
+    draw(canvas(page), [[(0.2, 0.8), (0.62, 0.8), (0.5, 0.15)]], steps=1)
+    reads(page, "7")
+    page.get_by_label("Erase").check()
+    draw(canvas(page), [[(0.15, 0.8), (0.58, 0.8)]], steps=1)
+    reads(page, "1")
+
+
+@pytest.mark.parametrize("pointer", ["touch", "pen"])
+def test_a_finger_or_a_pen_draws(visit, pointer):
+    page = visit(has_touch=True, viewport={"width": 820, "height": 1180})
+    send = page.context.new_cdp_session(page).send
+    path = [dict(zip("xy", on_canvas(canvas(page), point), strict=True)) for point in DRAWINGS["3"][0]]
+    for k, place in enumerate([*path, None]):
+        phase = 0 if k == 0 else 1 if place else 2
+        if pointer == "touch":
+            kind = ("touchStart", "touchMove", "touchEnd")[phase]
+            send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": [place] if place else []})
+        else:
+            kind = ("mousePressed", "mouseMoved", "mouseReleased")[phase]
+            event = {"type": kind, "button": "left", "pointerType": "pen", **(place or path[-1])}
+            send("Input.dispatchMouseEvent", event)
+    reads(page, "3")
+
+
+def test_a_scribble_is_called_no_digit(visit):
+    page = visit()
+    draw(canvas(page), [np.random.default_rng(0).uniform(0.1, 0.9, (12, 2))])
+    expect(page.get_by_role("status")).to_contain_text("looks like no digit")
+
+
+def test_each_slider_and_the_colouring_change_the_cloud(visit):
+    page = visit()
+    changes = {"Thin": "0.5", "Jitter": "0.2", "Rotate": "90", "Outliers": "0.2", "Colour by effect": None}
+    for name, value in changes.items():
+        before = picture(page.locator("#cloud"))
+        page.get_by_label(name).fill(value) if value else page.get_by_label(name).check()
+        page.wait_for_function("before => document.getElementById('cloud').toDataURL() !== before", arg=before)
+    expect(page.locator("#legend")).to_be_visible()
+    expect(page.get_by_role("status")).not_to_have_text(re.compile("^7 .*confident"))
+    press(page, "Reset")
+    reads(page, "7")
+
+
+def test_the_link_holds_the_drawing_and_the_seed(visit):
+    page = visit(permissions=["clipboard-read", "clipboard-write"])
+    entries = page.evaluate("history.length")
+    draw(canvas(page), DRAWINGS["4"])
+    page.get_by_label("Jitter").fill("0.25")
+    press(page, "New noise")
+    press(page, "Copy link")
+    link = page.evaluate("navigator.clipboard.readText()")
+    assert "seed=1" in link
+    assert page.evaluate("history.length") == entries
+    other = visit(link)
+    assert picture(canvas(other)) == picture(canvas(page))
+    page.wait_for_function("same => document.getElementById('cloud').toDataURL() === same", arg=picture(other.locator("#cloud")))
+
+
+def test_a_bad_value_in_the_link_falls_back_alone(visit):
+    page = visit("/apps?lab=classify&rotate=999&example=1&drawing=abc&thin=0.1")
+    expect(page.get_by_role("alert")).to_contain_text(re.compile("drawing.*rotate=“999”.*-180 to 180", re.S))
+    expect(page.get_by_label("Rotate")).to_have_value("0")
+    expect(page.get_by_label("Thin")).to_have_value("0.1")
+    reads(page, "2")
+
+
+def test_bad_files_name_their_cause_and_keep_the_drawing(visit):
+    page = visit()
+    draw(canvas(page), DRAWINGS["3"])
+    reads(page, "3")
+    for content, cause in (("", "empty"), ("x,y\n1,2\n3,<b>oops", "<b>oops"), ("x,y,z\n1,2,3", "dimension 3")):
+        drop(page, "<img src=x>.csv", content)
+        expect(page.get_by_role("alert")).to_contain_text(re.compile(f"<img src=x>.csv.*{cause}"))
+        reads(page, "3")
+        assert "drawing=" in page.url
+
+
+def test_a_dropped_drawing_lands_on_the_canvas(visit):
+    page = visit()
+    transfer = page.evaluate_handle(
+        "text => { const d = new DataTransfer(); d.items.add(new File([text], 'four.csv')); return d }",
+        as_csv(DRAWINGS["4"]),
+    )
+    canvas(page).dispatch_event("drop", {"dataTransfer": transfer})
+    reads(page, "4")
+    expect(page).to_have_url(re.compile("drawing="))
+
+
+def test_a_file_shows_what_was_understood_and_takes_other_columns(visit):
+    page = visit()
+    points = bundled_digits()[1].points.tolist()
+    rows = "".join(f"{k % 7},{x},{y}\n" for k, (x, y) in enumerate(points))
+    drop(page, "two.csv", f"depth,<i>east</i>,north\n{rows}1,nan,2\n")
+    expect(page.locator("#file-card")).to_contain_text(re.compile(f"{len(points)} points.*dropped 1", re.S))
+    menus = page.get_by_role("group", name="Columns").get_by_role("combobox")
+    menus.first.select_option("<i>east</i>")
+    menus.last.select_option("north")
+    press(page, "Use these columns")
+    reads(page, "2")
+
+
+def test_a_40_mb_cloud_then_a_broken_file(visit, tmp_path):
+    page, rng = visit(), np.random.default_rng(0)
+    zero = bundled_digits()[3].points.numpy()
+    np.save(tmp_path / "large.npy", zero[rng.integers(len(zero), size=2_600_000)] + rng.random((2_600_000, 2)))
+    page.get_by_label("Open a file").set_input_files(tmp_path / "large.npy")
+    expect(page.locator("#file-card")).to_contain_text("2,600,000 points, thinned at random", timeout=90_000)
+    reads(page, "0")
+    drop(page, "broken.ply", "ply\nformat binary_little_endian 1.0\nelement vertex 9\n")
+    expect(page.get_by_role("alert")).to_contain_text("broken.ply")
+    draw(canvas(page), DRAWINGS["7"])
+    reads(page, "7")
+
+
+def test_shapes_turn_show_five_classes_and_can_be_browsed(visit):
+    page = visit()
+    page.get_by_label("3-D shapes").check()
+    reads(page, "chair")
+    expect(page.locator("#bars li")).to_have_count(5)
+    before = picture(page.locator("#cloud"))
+    draw(page.locator("#input"), [[(0.3, 0.5), (0.6, 0.4)]])
+    assert picture(page.locator("#cloud")) != before
+    page.get_by_label("Data set").select_option("table")
+    reads(page, "table")
+    press(page, "Next")
+    reads(page, "airplane")
+
+
+def test_a_3d_file_offers_the_other_model_and_takes_an_up_axis(visit):
+    page = visit()
+    x, y, z = build_shape("lamp").points.T
+    drop(page, "lamp.ply", encode(sdnlab.Measure(1e3 * np.stack([x, z, -y], 1) + 5e6), ".ply"))
+    press(page, "Open it with shapes")
+    expect(page.locator("#input-caption")).to_have_text("Your file")
+    page.get_by_role("radio", name="y", exact=True).check()
+    reads(page, "lamp")
+
+
+def test_a_cell_of_the_confusion_matrix_opens_its_mistakes(visit):
+    page = visit()
+    press(page, "See its mistakes")
+    cell = page.locator("#matrix button").first
+    true, guess, times = re.findall(r"\d+", cell.get_attribute("aria-label"))
+    cell.click()
+    mistakes = page.get_by_role("group", name="Misread digits").get_by_role("button")
+    expect(mistakes).to_have_count(int(times))
+    mistakes.first.click()
+    expect(page.locator("#input-caption")).to_contain_text(f"labelled {true}")
+    reads(page, guess)

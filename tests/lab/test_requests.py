@@ -1,0 +1,82 @@
+"""What the server makes of links, messages and uploads, without a browser."""
+
+import base64
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sdnlab import InputError
+from sdnlab.io import BROWSER_LIMITS
+from sdnlab.lab import strokes, upload
+from sdnlab.lab.classify import ClassifyLab, ClassifySettings
+from sdnlab.lab.shell import LABS
+from tests.drawings import DRAWINGS, as_csv
+
+ODD = ["", "nan", "inf", "-1", "1e999", "0.5", "1", "AAAA", "AAAA.", "shapes", "9" * 5000]
+
+
+@pytest.mark.parametrize("lab", LABS.values())
+@given(data=st.data())
+def test_any_link_gives_settings_that_the_page_can_send_back(lab, data):
+    names = st.sampled_from(list(lab.settings.fields()))
+    link = data.draw(st.dictionaries(names, st.sampled_from(ODD) | st.text(max_size=8)))
+    state, notices = lab.settings.from_link(link)
+    assert lab.settings.from_message(state.values()).values() == state.values()
+    assert len(notices) <= len(link)
+
+
+@pytest.mark.parametrize(
+    "state", [None, {"thin": 2}, {"thin": float("nan")}, {"name": "x"}, {"drawing": "AAAA" * 10_000}]
+)
+def test_a_message_is_held_to_the_same_bounds(state):
+    with pytest.raises(InputError, match="bad settings"):
+        ClassifyLab().handle("answer", {"state": state})
+
+
+def test_only_listed_actions_can_be_called():
+    with pytest.raises(InputError, match="no such action"):
+        ClassifyLab().handle("preload", {"state": {}})
+
+
+def test_a_link_to_a_file_or_a_missing_shape_says_so():
+    page = ClassifyLab().open({"file": "1", "item": "5"})
+    assert len(page["notices"]) == 2
+    assert page["start"]["answer"]["chances"]
+
+
+def test_strokes_survive_the_link():
+    assert strokes.encode([np.array([[-1.0, 1]]), np.array([[1.0, -1]])]) == "AA__.__AA"
+    for back, stroke in zip(strokes.decode(strokes.encode(DRAWINGS["4"])), DRAWINGS["4"], strict=True):
+        assert np.abs(back - stroke).max() < 1 / 4000
+
+
+def send(lab, content, size=None, offset=0):
+    piece = base64.b64encode(content).decode()
+    lab.handle("receive", {"name": "a.csv", "size": size or len(content), "offset": offset, "piece": piece})
+
+
+def test_the_server_enforces_the_size_limit_whatever_the_page_declares(monkeypatch):
+    lab = ClassifyLab()
+    with pytest.raises(InputError, match="100 MB"):
+        send(lab, b"1,2", size=10**9)
+    monkeypatch.setattr(upload, "BROWSER_LIMITS", replace(BROWSER_LIMITS, file_bytes=10))
+    send(lab, b"1,2\n3,4\n")
+    with pytest.raises(InputError, match="larger"):
+        send(lab, b"5,6\n", size=8, offset=8)
+
+
+def test_half_a_file_is_not_read():
+    send(lab := ClassifyLab(), b"1,2\n", size=8)
+    with pytest.raises(InputError, match="whole"):
+        lab.open_file(ClassifySettings())
+
+
+def test_a_long_drawing_in_a_file_is_thinned_to_fit_the_link():
+    (seven,) = DRAWINGS["7"]
+    slow = np.vstack([np.linspace(*seven[:2], 5000), np.linspace(*seven[1:], 5000)])
+    send(lab := ClassifyLab(), as_csv([slow]).encode())
+    state = ClassifySettings(drawing=lab.open_file(ClassifySettings())["drawing"])
+    assert np.argmax(lab.answer(state)["chances"]) == 7

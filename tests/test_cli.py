@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+
+import sdnlab
+from sdnlab import Measure
+from sdnlab.cli import main
+from sdnlab.data.shapes import build_shape
+from tests.drawings import DRAWINGS, as_csv
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(name, text):
+        (tmp_path / name).write_text(text)
+        return str(tmp_path / name)
+
+    return write
+
+
+def test_classify_goes_on_past_bad_files_and_names_each_cause(write, command):
+    files = [
+        write("empty.csv", ""),
+        write("words.csv", "x,y\n1,2\n3,oops\n"),
+        write("solid.csv", "x,y,z\n1,2,3\n4,5,6\n"),
+        write("seven.csv", as_csv(DRAWINGS["7"])),
+    ]
+    status, records = command("classify", *files)
+    assert status == 1
+    assert [record["file"] for record in records] == files
+    for record, cause in zip(records, ["empty", "oops", "dimension 3"], strict=False):
+        assert cause in record["error"]
+    assert records[3]["label"] == "7"
+    assert sum(records[3]["probabilities"].values()) == pytest.approx(1)
+
+
+def test_without_json_answers_and_errors_are_plain_lines(write, capsys):
+    assert main(["classify", write("four.csv", as_csv(DRAWINGS["4"])), "absent.csv"]) == 1
+    out, err = capsys.readouterr()
+    assert "four.csv: 4 (" in out
+    assert err.startswith("absent.csv: no such file")
+    assert main(["classify", "absent.csv", "--model", "letters"]) == 1
+    assert "no model 'letters'" in capsys.readouterr().err
+
+
+def test_a_shape_may_have_y_up(tmp_path, command):
+    x, y, z = build_shape("chair").points.T
+    sdnlab.write(tmp_path / "chair.csv", Measure(25.4 * np.stack([x, z, -y], 1)))
+    _, (record,) = command("classify", tmp_path / "chair.csv", "--model", "shapes", "--up", "y")
+    assert record["label"] == "chair"
+
+
+@pytest.mark.parametrize(("flags", "expected"), [([], 12.5**0.5), (["--p", 1], 2.5), (["--blur", 0.01], 12.5**0.5)])
+def test_distance(write, command, flags, expected):
+    a, b = write("a.csv", "u,v\n0,1\n"), write("b.csv", "v,u\n1,0\n5,3\n")
+    assert command("distance", a, b, *flags) == (0, [{"distance": pytest.approx(expected, rel=1e-3)}])
+
+
+def test_distance_reports_each_bad_file(write, command):
+    status, records = command("distance", write("a.csv", ""), "absent.csv")
+    assert (status, [sorted(record) for record in records]) == (1, [["error", "file"]] * 2)
+
+
+def test_a_distance_too_large_names_the_flag_that_solves_it(tmp_path, command):
+    rng = np.random.default_rng(0)
+    files = tmp_path / "a.npy", tmp_path / "b.npy"
+    for file, shift in zip(files, ([0, 0], [30, 40]), strict=True):
+        np.save(file, rng.normal(size=(9000, 2)) + shift)
+    status, (record,) = command("distance", *files)
+    assert status == 1
+    assert "--sample" in record["error"]
+    assert command("distance", *files, "--sample", 300)[1] == [{"distance": pytest.approx(50, abs=0.3)}]

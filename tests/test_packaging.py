@@ -1,0 +1,48 @@
+"""Installed outside the checkout, the commands and the lab find their files."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tomllib
+
+import pytest
+
+from tests.browser import ROOT, fetch, serving
+from tests.drawings import DRAWINGS, as_csv
+
+
+def pip(*arguments):
+    offline = ["--quiet", "--no-deps", "--no-index", "--no-build-isolation"]
+    subprocess.run([sys.executable, "-m", "pip", *map(str, arguments), *offline], check=True)
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_an_installed_copy_classifies_and_serves(source, tmp_path):
+    site = tmp_path / "site"
+    if source == "wheel":
+        pip("wheel", ROOT, "--wheel-dir", tmp_path)
+        pip("install", next(tmp_path.glob("*.whl")), "--target", site)
+    elif shutil.which("git") and (ROOT / ".git").exists():
+        pip("install", f"git+{ROOT.as_uri()}", "--target", site)
+    else:
+        pytest.skip("this is not a git checkout")
+
+    def python(*arguments):
+        environment = os.environ | {"PYTHONPATH": str(site)}
+        return subprocess.check_output([sys.executable, *arguments], cwd=tmp_path, env=environment, text=True)
+
+    assert python("-c", "from sdnlab.bundled import APPS; print(APPS)").startswith(str(site))
+    (tmp_path / "seven.csv").write_text(as_csv(DRAWINGS["7"]))
+    assert json.loads(python(site / "bin/sdnlab", "classify", "seven.csv", "--json"))["label"] == "7"
+    with serving([sys.executable, "-m", "sdnlab", "serve"], tmp_path, PYTHONPATH=str(site)) as address:
+        assert "Drawing canvas" in fetch(f"{address}/apps?lab=classify")
+        assert "class Stage" in fetch(f"{address}/apps/static/stage.js")
+
+
+def test_the_conda_environment_lists_every_dependency():
+    needed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    listed = re.findall(r"- (?:py(?=torch))?([\w-]+)", (ROOT / "environment.yml").read_text())
+    assert {re.match(r"[\w-]+", line)[0] for line in needed} <= set(listed)
