@@ -40,7 +40,7 @@ def seconds(readers: list[Callable[[Path], object]], path: Path, repeats: int) -
 
 
 def peak_megabytes(path: Path) -> float:
-    """Of what Python and NumPy allocate: the file's bytes, the columns and the points."""
+    """Of what Python and NumPy allocate. The file itself is mapped, and is not counted."""
     tracemalloc.start()
     sdnlab.read(path)
     peak = tracemalloc.get_traced_memory()[1]
@@ -64,8 +64,11 @@ def main() -> int:
             ours, theirs = seconds([sdnlab.read, pd.read_csv], small, repeats=9)
             met.append(report(f"1M rows of {label}, over pandas", ours, theirs, "s", 2))
         large = write_csv(Path(folder, "large.csv"), 10, digits)
-        (longer,) = seconds([sdnlab.read], large, repeats=3)
-        met.append(report("10M rows over 1M, time", longer, ours, "s", 12))
+        # Ten short reads against one long one, so that a lucky moment favours neither.
+        shorter, longer = seconds(
+            [lambda _: [sdnlab.read(small).size for _ in range(10)], sdnlab.read], large, repeats=3
+        )
+        met.append(report("10M rows over 1M, time", longer, shorter / 10, "s", 12))
         more, less = peak_megabytes(large), peak_megabytes(small)
         met.append(report("10M rows over 1M, memory", more, less, "MB", 12))
     return 0 if all(met) else 1

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from sdnlab.errors import InputError
@@ -13,6 +13,7 @@ from sdnlab.io.table import XYZ, quote
 from sdnlab.io.text import FORMULA
 
 _UNIT = re.compile(r"\(.*\)|\[.*\]|([kcmµμun]?[msg]|ft|in|px|deg|rad|°|%|a\.?u\.?|-|)(/[sh])?")
+_NO_NUMBERS = "the file holds no numbers: it is empty but for a header or title"
 _ROLES = {WEIGHT, "id", "index", "label", "class", "time", "t"}
 
 
@@ -45,60 +46,59 @@ def find_layout(
 ) -> Layout:
     """`rows` are those that are neither blank nor comments. `header` overrules the guess."""
     width, numeric = _shape(rows)
-    start = next((i for i, row in enumerate(rows) if all(map(is_number, row.at(numeric)))), None)
-    if start is None:
-        start = next((i for i, r in enumerate(rows) if any(map(is_number, r.at(numeric)))), 1)
-    above = rows[:start]
-    names, warnings = None, []
-    if header is not False:
-        names = _header(above, rows[start:], width, numeric)
-        names = names or next(
-            (row for row in rows[: start + 1] if _numbers_columns(row, True)), None
+    start = _first_full_row(rows, numeric)
+    above, data = rows[:start], rows[start:]
+    if header is not False and (names := _header(above, data, width, numeric)):
+        return _under(names, rows, width, numeric)
+    if not data:
+        raise InputError(_NO_NUMBERS)
+    if header:
+        return _under(data[0], rows, width, numeric)
+    if header is None and _numbers_columns(data[0], index=False) and _fractions(data[1:]):
+        warning = (
+            f"took line {data[0].line} for a header that numbers the columns; "
+            "if it is a point, turn the header option off"
         )
-    if names is None and start < len(rows):
-        if header:
-            names = rows[start]
-        elif (
-            header is None
-            and _numbers_columns(rows[start], False)
-            and _fractions(rows[start + 1 :])
-        ):
-            names = rows[start]
-            warnings.append(
-                f"took line {names.line} for a header that numbers the columns; "
-                "if it is a point, turn the header option off"
-            )
+        return replace(_under(data[0], rows, width, numeric), warnings=(warning,))
 
-    if names is None:
-        # Titles are passed over, but not a first point with a slip or a gap in it.
-        body = [row for i, row in enumerate(rows) if i >= start or _is_point(row, numeric)]
-    else:
-        body = [row for row in rows if row.line > names.line]
-        if body and all(_UNIT.fullmatch(cell) for cell in body[0].at(numeric)):
-            body = body[1:]
-    declared = None
-    if names is None and above and _is_count(above[-1]) and above[-1] not in body and width > 1:
-        declared = int(above[-1].cells[0])
+    # Titles are passed over, but not a first point with a slip or a gap in it.
+    body = [row for row in above if _is_point(row, numeric)] + data
+    title = above[-1] if above and above[-1] not in body else None
+    declared = int(title.cells[0]) if title and _is_count(title) else None
+    if header is None and title:
+        _refuse_one_column_of_decimals(title, body)
+    comments = [row for row in comments if row.line < body[0].line]
+    if header is not False and (names := _commented_header(comments, width, delimiter)):
+        return Layout(distinct_names(names.cells[:width]), True, body[0].line, declared)
+    separated = min(len(row.cells) for row in body)  # a last column may be mostly blank
+    width = max(width, min(separated, max(row.width for row in body)))
+    return Layout([str(i) for i in range(width)], False, body[0].line, declared)
+
+
+def _under(header: Row, rows: list[Row], width: int, numeric: list[int]) -> Layout:
+    body = [row for row in rows if row.line > header.line]
+    if body and all(map(_UNIT.fullmatch, body[0].at(numeric))):
+        body = body[1:]
     if not body:
-        raise InputError("the file holds no numbers: it is empty but for a header or title")
-    if names is None and header is None and above:
-        _refuse_one_column_of_decimals(above[-1], body)
-    if names is None and header is not False:
-        names = _commented_header([c for c in comments if c.line < body[0].line], width, delimiter)
-
-    if names is None:
-        separated = min(len(row.cells) for row in body)  # a last column may be mostly blank
-        width = max(width, min(separated, max(row.width for row in body)))
-        return Layout([str(i) for i in range(width)], False, body[0].line, declared)
-    cells = names.cells[: names.width]
+        raise InputError(_NO_NUMBERS)
+    cells, warnings = header.cells[: header.width], []
     if len(cells) == width - 1 and _has_row_names(body):
         cells = ["", *cells]  # as R's write.table leaves it
         if is_number(body[0].cells[0]) and body[-1].cells[0] != str(len(body)):
-            warnings.append(
-                "the header is one name short, so the first column was taken for row names"
-            )
+            warnings.append("the header is one name short, so took the first column for row names")
     named = not all(cell.isdecimal() for cell in cells if cell)
-    return Layout(distinct_names(cells), named, body[0].line, declared, tuple(warnings))
+    return Layout(distinct_names(cells), named, body[0].line, warnings=tuple(warnings))
+
+
+def _first_full_row(rows: list[Row], numeric: list[int]) -> int:
+    """Failing that, the first with any number; failing that, the one after a header."""
+    found = (
+        i
+        for enough in (all, any)
+        for i, row in enumerate(rows)
+        if enough(map(is_number, row.at(numeric)))
+    )
+    return next(found, 1)
 
 
 def distinct_names(cells: Sequence[str]) -> list[str]:
@@ -143,7 +143,8 @@ def _header(above: list[Row], data: list[Row], width: int, numeric: list[int]) -
     def merit(row: Row) -> tuple[bool, bool, int]:
         return _names_axes(row), not all(map(_UNIT.fullmatch, row.at(numeric))), row.line
 
-    return max(filter(spans, above), key=merit, default=None)
+    numbered = (row for row in above + data[:1] if _numbers_columns(row, index=True))
+    return max(filter(spans, above), key=merit, default=next(numbered, None))
 
 
 def _names_axes(row: Row) -> bool:
