@@ -7,4 +7,14 @@ from sdnlab.measure import Measure
 from sdnlab.models import load
 from sdnlab.transport import sinkhorn, wasserstein
 
-__all__ = ["InputError", "Measure", "dynamics", "load", "nn", "read", "sinkhorn", "wasserstein", "write"]
+__all__ = [
+    "InputError",
+    "Measure",
+    "dynamics",
+    "load",
+    "nn",
+    "read",
+    "sinkhorn",
+    "wasserstein",
+    "write",
+]

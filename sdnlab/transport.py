@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.utils.checkpoint import checkpoint
 
 from sdnlab.errors import InputError
+from sdnlab.kernels.memory import recomputed
 from sdnlab.measure import Measure, centred
 
 MAX_PAIRS = 50_000_000
@@ -201,6 +201,4 @@ def _softmin(eps: float, clouds: tuple[Tensor, Tensor], h: Tensor) -> Tensor:
         return x.square().sum(-1) / 2 - eps * (top.squeeze(-1) + total.log())
 
     pieces = x.split(max(1, (_BLOCK if x.is_cpu else _BLOCK << 7) // h.numel()), 1)
-    if len(pieces) > 1 and torch.is_grad_enabled() and x.requires_grad:
-        return torch.cat([checkpoint(rows, piece, use_reentrant=False) for piece in pieces], 1)
-    return torch.cat([rows(piece) for piece in pieces], 1)
+    return torch.cat(list(map(recomputed(rows) if len(pieces) > 1 else rows, pieces)), 1)

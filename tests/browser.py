@@ -32,7 +32,11 @@ def serving(command=PANEL_SERVE, cwd=ROOT, **environment):
         port = probe.getsockname()[1]
     with tempfile.TemporaryFile("w+") as log:
         process = subprocess.Popen(
-            [*command, "--port", str(port)], cwd=cwd, env=os.environ | environment, stdout=log, stderr=log
+            [*command, "--port", str(port)],
+            cwd=cwd,
+            env=os.environ | environment,
+            stdout=log,
+            stderr=log,
         )
         try:
             yield _when_up(f"http://localhost:{port}", process)
@@ -58,22 +62,28 @@ def _when_up(address, process):
 @contextmanager
 def chromium():
     """The one in SDNLAB_CHROMIUM, on the PATH, or installed by Playwright. None without any."""
-    named = os.environ.get("SDNLAB_CHROMIUM") or next(filter(None, map(shutil.which, BROWSERS)), None)
+    named = os.environ.get("SDNLAB_CHROMIUM") or next(
+        filter(None, map(shutil.which, BROWSERS)), None
+    )
     with sync_playwright() as playwright:
         executable = named or playwright.chromium.executable_path
         if not Path(executable).exists():
             yield None
             return
-        with playwright.chromium.launch(executable_path=executable, args=["--disable-quic"]) as browser:
+        with playwright.chromium.launch(
+            executable_path=executable, args=["--disable-quic"]
+        ) as browser:
             yield browser
 
 
 def on_canvas(canvas, point, size=1.0, corner=(0, 0)):
-    """The screen position of a point of the unit square, y up, drawn `size` of the canvas across."""
+    """On screen, a point of the unit square, y up, drawn `size` of the canvas across."""
     box = canvas.bounding_box()
     side = min(box["width"], box["height"])
     left, top = box["x"] + (box["width"] - side) / 2, box["y"] + (box["height"] - side) / 2
-    return left + side * (corner[0] + size * point[0]), top + side * (corner[1] + size * (1 - point[1]))
+    return left + side * (corner[0] + size * point[0]), top + side * (
+        corner[1] + size * (1 - point[1])
+    )
 
 
 def draw(canvas, strokes, *, steps=2, lift=True, **placing):
@@ -86,3 +96,23 @@ def draw(canvas, strokes, *, steps=2, lift=True, **placing):
             mouse.move(*point, steps=steps)
         if lift:
             mouse.up()
+
+
+def canvas(page):
+    return page.get_by_label("Drawing canvas")
+
+
+def press(page, name):
+    page.get_by_role("button", name=name).click()
+
+
+def picture(locator):
+    locator.page.evaluate("new Promise(requestAnimationFrame)")
+    return locator.evaluate("canvas => canvas.toDataURL()")
+
+
+def drop(page, name, content):
+    content = content if isinstance(content, bytes) else content.encode()
+    page.get_by_label("Open a file").set_input_files(
+        {"name": name, "mimeType": "text/plain", "buffer": content}
+    )

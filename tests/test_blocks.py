@@ -36,7 +36,12 @@ def test_elementary_equals_its_sum_in_value_and_gradient(tuples):
     expected = sum(cloud.weights[:, j, None, None] * f(x, x[:, [j] * 6]) for j in range(6))
     assert_close(found, expected)
     inputs = [x, w, layer.weight]
-    assert_close(*(torch.autograd.grad(y.square().sum(), inputs, retain_graph=True) for y in (found, expected)))
+    assert_close(
+        *(
+            torch.autograd.grad(y.square().sum(), inputs, retain_graph=True)
+            for y in (found, expected)
+        )
+    )
 
 
 def test_third_order_has_its_closed_form(tuples):
@@ -53,7 +58,9 @@ def test_a_scalar_pair_function_gives_points_of_dimension_one():
 def test_elementary_keeps_nothing_for_a_pair(monkeypatch):
     monkeypatch.setattr(chunked, "TUPLES", 10_000)
     saved, x = [], torch.randn(400, 2, requires_grad=True)
-    with torch.autograd.graph.saved_tensors_hooks(lambda t: saved.append(t.numel()) or t, lambda t: t):
+    with torch.autograd.graph.saved_tensors_hooks(
+        lambda t: saved.append(t.numel()) or t, lambda t: t
+    ):
         out = nn.Elementary(lambda a, b: (a * b).tanh())(Measure(x))
     assert out.points.requires_grad
     assert sum(saved) < 400 * 400 / 10
@@ -138,14 +145,22 @@ def test_the_lipschitz_bound_is_reached_and_multiplies():
 @pytest.mark.parametrize(
     ("action", "error", "cause"),
     [
-        (lambda: nn.Interaction(3, 4)(Measure([[0, 0]])), InputError, "dimension 3, but these have 2"),
+        (
+            lambda: nn.Interaction(3, 4)(Measure([[0, 0]])),
+            InputError,
+            "dimension 3, but these have 2",
+        ),
         (lambda: nn.Interaction(2, 4)(torch.zeros(3, 2)), TypeError, "takes a Measure"),
         (lambda: nn.Interaction(0, 4), InputError, "d_in"),
         (lambda: nn.LocalInteraction(2, 4, radius=0), InputError, "radius"),
         (lambda: nn.LocalInteraction(2, 4, radius=1, space=3), InputError, "space"),
         (lambda: nn.PushForward(torch.sum)(Measure([[0, 0]])), InputError, "one row for each atom"),
         (lambda: nn.Elementary(lambda x, y: x.sum())(Measure([[0]])), InputError, "f must map"),
-        (lambda: nn.lipschitz_bound(nn.LocalInteraction(2, 4, 1)), InputError, "no Lipschitz bound"),
+        (
+            lambda: nn.lipschitz_bound(nn.LocalInteraction(2, 4, 1)),
+            InputError,
+            "no Lipschitz bound",
+        ),
         (lambda: nn.lipschitz_bound(nn.PushForward(torch.exp)), InputError, "no Lipschitz bound"),
     ],
 )

@@ -36,7 +36,9 @@ def test_format_1_still_gives_the_answers_that_it_gave():
     """Every later release must pass this with the files unchanged."""
     expected = json.loads((FIXTURES / "classifier-format-1.json").read_text())
     model = sdnlab.load(FIXTURES / "classifier-format-1.safetensors")
-    assert_close(model(Measure(expected["points"])), torch.tensor(expected["logits"]), atol=1e-4, rtol=0)
+    assert_close(
+        model(Measure(expected["points"])), torch.tensor(expected["logits"]), atol=1e-4, rtol=0
+    )
 
 
 def rewrite(file, change):

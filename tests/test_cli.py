@@ -49,10 +49,15 @@ def test_a_shape_may_have_y_up(tmp_path, command):
     assert record["label"] == "chair"
 
 
-@pytest.mark.parametrize(("flags", "expected"), [([], 12.5**0.5), (["--p", 1], 2.5), (["--blur", 0.01], 12.5**0.5)])
+@pytest.mark.parametrize(
+    ("flags", "expected"), [([], 12.5**0.5), (["--p", 1], 2.5), (["--blur", 0.01], 12.5**0.5)]
+)
 def test_distance(write, command, flags, expected):
     a, b = write("a.csv", "u,v\n0,1\n"), write("b.csv", "v,u\n1,0\n5,3\n")
-    assert command("distance", a, b, *flags) == (0, [{"distance": pytest.approx(expected, rel=1e-3)}])
+    assert command("distance", a, b, *flags) == (
+        0,
+        [{"distance": pytest.approx(expected, rel=1e-3)}],
+    )
 
 
 def test_distance_reports_each_bad_file(write, command):
@@ -68,4 +73,6 @@ def test_a_distance_too_large_names_the_flag_that_solves_it(tmp_path, command):
     status, (record,) = command("distance", *files)
     assert status == 1
     assert "--sample" in record["error"]
-    assert command("distance", *files, "--sample", 300)[1] == [{"distance": pytest.approx(50, abs=0.3)}]
+    assert command("distance", *files, "--sample", 300)[1] == [
+        {"distance": pytest.approx(50, abs=0.3)}
+    ]

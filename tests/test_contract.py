@@ -7,6 +7,7 @@ from torch.testing import assert_close
 
 import sdnlab
 from sdnlab import Measure, nn
+from sdnlab.dynamics import CuckerSmale
 from sdnlab.models import Architecture, Classifier, Scaling
 from sdnlab.models.checkpoint import shipped
 
@@ -25,10 +26,13 @@ SUBJECTS = {
     "PushForward": lambda: nn.PushForward(Linear(2, 3)),
     "Integrate": lambda: nn.Integrate(Sequential(Linear(2, 3), Tanh())),
     "Normalize": lambda: nn.Normalize(2),
-    "Tensorize, built": lambda: Sequential(nn.Tensorize(), nn.PushForward(torch.sin), nn.Integrate()),
+    "Tensorize, built": lambda: Sequential(
+        nn.Tensorize(), nn.PushForward(torch.sin), nn.Integrate()
+    ),
     "Tensorize, sorted": lambda: Sequential(
         nn.Tensorize(), nn.Integrate(Sequential(Linear(4, 5), ReLU()))
     ),
+    "CuckerSmale": lambda: Sequential(CuckerSmale(), CuckerSmale(kernel="text")),
     "the paper's classifier": lambda: classifier("paper", Scaling("axes"), widths=(5,)),
     "Deep Sets": lambda: classifier("deep-sets", Scaling("fixed", (1, 2), (3, 4))),
     **{name: lambda name=name: sdnlab.load(name) for name in shipped() if name != "pointnet"},
@@ -46,6 +50,7 @@ def subject(request, path):
         return fingerprint(result) if isinstance(result, Measure) else result
 
     x = torch.randn(30, getattr(module, "dimension", 2), dtype=torch.float64)
+    x[:, 2:4] *= 0.1 if x.shape[1] == 4 else 1  # velocities such as the flock predictor knows
     w = torch.rand(30, dtype=torch.float64) + 0.1
     return answer, x, w / w.sum(), answer(x, w)
 
@@ -74,7 +79,9 @@ def test_permutation(subject):
 @pytest.mark.parametrize("filling", [0, 1e6, float("nan"), float("inf")])
 def test_padding(subject, filling):
     answer, x, w, expected = subject
-    same(answer(torch.cat([torch.full_like(x[:7], filling), x]), torch.cat([0 * w[:7], w])), expected)
+    same(
+        answer(torch.cat([torch.full_like(x[:7], filling), x]), torch.cat([0 * w[:7], w])), expected
+    )
 
 
 def test_splitting_atoms(subject):

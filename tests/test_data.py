@@ -24,7 +24,10 @@ def mnist_folder(tmp_path):
     images[:, 0, 3], images[:, 20, 9], images[:, 5, 5] = 128, 255, 127
     (folder := tmp_path / "mnist").mkdir()
     for prefix in ("train", "t10k"):
-        for name, array in (("images-idx3", images), ("labels-idx1", np.arange(24, dtype="u1") % 10)):
+        for name, array in (
+            ("images-idx3", images),
+            ("labels-idx1", np.arange(24, dtype="u1") % 10),
+        ):
             (folder / f"{prefix}-{name}-ubyte.gz").write_bytes(gzip.compress(idx(array)))
     return folder
 
@@ -32,7 +35,9 @@ def mnist_folder(tmp_path):
 @pytest.mark.parametrize("unpacked", [False, True])
 def test_a_digit_is_its_pixels_above_a_half_with_y_up(mnist_folder, unpacked):
     for file in list(mnist_folder.iterdir()) * unpacked:
-        file.with_name(file.stem.replace("-idx", ".idx")).write_bytes(gzip.decompress(file.read_bytes()))
+        file.with_name(file.stem.replace("-idx", ".idx")).write_bytes(
+            gzip.decompress(file.read_bytes())
+        )
         file.unlink()
     data = open_dataset(mnist_folder)
     assert (len(data.train), len(data.validation), len(data.test)) == (22, 2, 24)
@@ -52,7 +57,10 @@ def test_a_missing_or_cut_idx_file_is_named(mnist_folder):
 
 @pytest.fixture
 def mirror(mnist_folder, monkeypatch):
-    sums = {f.name: hashlib.sha256(gzip.decompress(f.read_bytes())).hexdigest() for f in mnist_folder.iterdir()}
+    sums = {
+        f.name: hashlib.sha256(gzip.decompress(f.read_bytes())).hexdigest()
+        for f in mnist_folder.iterdir()
+    }
     server = HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=mnist_folder))
     threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
     address = f"http://127.0.0.1:{server.server_port}/"
@@ -71,7 +79,9 @@ def test_mnist_is_downloaded_once(mirror):
     assert len(open_dataset(None).test) == 24
 
 
-@pytest.mark.parametrize(("content", "cause"), [(gzip.compress(b"other"), "checksum"), (None, "404")])
+@pytest.mark.parametrize(
+    ("content", "cause"), [(gzip.compress(b"other"), "checksum"), (None, "404")]
+)
 def test_a_failed_download_says_which_files_to_put_where(mirror, tmp_path, content, cause):
     file = mirror / "t10k-labels-idx1-ubyte.gz"
     file.write_bytes(content) if content else file.unlink()
@@ -95,9 +105,15 @@ def test_the_bundled_digits_are_mnists(shared):
 def test_no_writer_is_in_two_splits(tmp_path):
     writer = np.arange(10).repeat(2)
     strokes = {"points": np.tile([[0, 0], [0, 9]], (20, 1)), "stroke": np.zeros(40)}
-    np.savez(tmp_path / "pen.npz", offsets=np.arange(21) * 2, labels=writer, writer=writer, **strokes)
+    np.savez(
+        tmp_path / "pen.npz", offsets=np.arange(21) * 2, labels=writer, writer=writer, **strokes
+    )
     data = open_dataset(tmp_path / "pen.npz", augment=True)
-    assert [set(part.labels) for part in (data.train, data.validation, data.test)] == [set(range(6)), {6, 7}, {8, 9}]
+    assert [set(part.labels) for part in (data.train, data.validation, data.test)] == [
+        set(range(6)),
+        {6, 7},
+        {8, 9},
+    ]
     assert (len(data.train), len(data.test)) == (36, 4)
 
 
@@ -123,13 +139,25 @@ def test_meshes_are_sampled_by_area_once(modelnet_folder, caplog, monkeypatch):
 
 
 def test_farthest_points_are_spread(modelnet_folder):
-    gaps = [pdist(open_dataset(modelnet_folder, farthest=f).test[0].points).min() for f in (False, True)]
+    gaps = [
+        pdist(open_dataset(modelnet_folder, farthest=f).test[0].points).min() for f in (False, True)
+    ]
     assert gaps[1] > 5 * gaps[0]
-    assert modelnet.farthest_points(np.array([[0.0], [1], [9], [5]]), 3).ravel().tolist() == [0, 9, 5]
+    assert modelnet.farthest_points(np.array([[0.0], [1], [9], [5]]), 3).ravel().tolist() == [
+        0,
+        9,
+        5,
+    ]
 
 
 def test_folders_match_columns_by_name_and_skip_bad_files(tmp_path, caplog):
-    files = {"a/0": "u,v,w\n1,2,3", "a/1": "u,v\n1,2", "a/2": "v,u\n2,1", "b/3": "u,v\n1,2", "b/4": ""}
+    files = {
+        "a/0": "u,v,w\n1,2,3",
+        "a/1": "u,v\n1,2",
+        "a/2": "v,u\n2,1",
+        "b/3": "u,v\n1,2",
+        "b/4": "",
+    }
     for name, text in files.items():
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / f"{name}.csv").write_text(text)
@@ -148,8 +176,13 @@ def test_what_is_no_data_set_is_refused(tmp_path, name):
 
 
 def test_samples_are_unbiased_and_small_clouds_come_whole():
-    large, small = Measure(torch.randn(40, 2), torch.rand(40) ** 3), Measure(torch.randn(3, 2), [1, 2, 3])
-    batch = Clouds.pack([small, large], [0, 1]).sample(np.array([0] + [1] * 4000), 8, np.random.default_rng(0))
+    large, small = (
+        Measure(torch.randn(40, 2), torch.rand(40) ** 3),
+        Measure(torch.randn(3, 2), [1, 2, 3]),
+    )
+    batch = Clouds.pack([small, large], [0, 1]).sample(
+        np.array([0] + [1] * 4000), 8, np.random.default_rng(0)
+    )
     assert batch.size == 8
     assert_close(batch.mean()[0], small.mean())
     assert_close(batch.mean()[1:].mean(0), large.mean(), atol=0.015, rtol=0)

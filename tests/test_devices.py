@@ -14,7 +14,10 @@ EVERYTHING = {**SUBJECTS, "AppendNoise": lambda: nn.AppendNoise(2)}
 
 ACCELERATORS = [
     pytest.param(name, marks=pytest.mark.skipif(not there, reason=f"no {name} device"))
-    for name, there in (("cuda", torch.cuda.is_available()), ("mps", torch.backends.mps.is_available()))
+    for name, there in (
+        ("cuda", torch.cuda.is_available()),
+        ("mps", torch.backends.mps.is_available()),
+    )
 ]
 
 
@@ -35,12 +38,16 @@ def test_both_passes_stay_on_the_meta_device(name):
     x, w = inputs(module)
     shapes = [tensor.shape for tensor in both_passes(module, x, w)]
     results = both_passes(module.to("meta"), x.to("meta"), w.to("meta"))
-    assert [(tensor.device.type, tensor.shape) for tensor in results] == [("meta", s) for s in shapes]
+    assert [(tensor.device.type, tensor.shape) for tensor in results] == [
+        ("meta", s) for s in shapes
+    ]
 
 
 def test_fake_tensors_take_the_torch_path():
     with FakeTensorMode():
-        network = torch.nn.Sequential(nn.Interaction(3, 64), nn.LocalInteraction(64, 32, 1, space=3))
+        network = torch.nn.Sequential(
+            nn.Interaction(3, 64), nn.LocalInteraction(64, 32, 1, space=3)
+        )
         assert network(Measure(torch.randn(2, 2048, 3))).points.shape == (2, 2048, 32)
 
 

@@ -15,8 +15,12 @@ def test_position_and_size_only_move_the_ink():
 
 def test_speed_pauses_and_retracing_leave_the_same_ink():
     (fast,) = DRAWINGS["7"]
-    slow = np.vstack([np.linspace(fast[0], fast[1], 400), np.tile(fast[1], (50, 1)), fast[2:], fast[::-1]])
-    assert_close((ink([slow]).points, ink([slow]).weights), (ink([fast]).points, ink([fast]).weights))
+    slow = np.vstack(
+        [np.linspace(fast[0], fast[1], 400), np.tile(fast[1], (50, 1)), fast[2:], fast[::-1]]
+    )
+    assert_close(
+        (ink([slow]).points, ink([slow]).weights), (ink([fast]).points, ink([fast]).weights)
+    )
 
 
 def test_a_line_is_as_wide_as_the_brush():

@@ -39,7 +39,11 @@ def problems(draw):
     def quarters(*shape, low=-4):
         return torch.randint(low, 5, shape, generator=generator).double() / 4
 
-    batch, n, d = draw(st.integers(1, 3)), draw(st.sampled_from([1, 2, 9, 40])), draw(st.integers(1, 5))
+    batch, n, d = (
+        draw(st.integers(1, 3)),
+        draw(st.sampled_from([1, 2, 9, 40])),
+        draw(st.integers(1, 5)),
+    )
     channels, relative = draw(st.sampled_from([1, 8, 35])), draw(st.booleans())
     if draw(st.booleans()):
         block = nn.Interaction(d, channels, relative=relative)
@@ -75,7 +79,9 @@ def test_float32_equals_the_naive_formula(which, problem):
     with kernels.use(which):
         found = with_gradients(fast, block, *rest)
     size = 1 if block.relative else max(1, rest[0].abs().max().item())
-    for a, b, scale in zip(found, expected, (size, 20 * size, 20 * size, 20 * size, 20), strict=True):
+    for a, b, scale in zip(
+        found, expected, (size, 20 * size, 20 * size, 20 * size, 20), strict=True
+    ):
         assert_close(a.double(), b, atol=1e-5 * scale, rtol=1e-5)
 
 
@@ -113,17 +119,29 @@ def test_second_derivatives_equal_the_naive_ones(path):
         x, w = x.requires_grad_(), w.requires_grad_()
         loss = (function(block, Measure(x, w)).square() * direction).sum()
         slopes = torch.autograd.grad(loss, [x, w], create_graph=True)
-        return torch.autograd.grad(sum(s.square().sum() for s in slopes), [x, w, block.linear.weight])
+        return torch.autograd.grad(
+            sum(s.square().sum() for s in slopes), [x, w, block.linear.weight]
+        )
 
     for block in blocks():
         problem = random_problem(20)
-        assert_close(curvature(fast, block, *problem), curvature(naive, block, *problem), atol=2e-2, rtol=2e-3)
+        assert_close(
+            curvature(fast, block, *problem),
+            curvature(naive, block, *problem),
+            atol=2e-2,
+            rtol=2e-3,
+        )
 
 
 def test_gradgradcheck():
-    x, w = torch.randn(18, 2).double().requires_grad_(), (torch.rand(18).double() + 0.5).requires_grad_()
+    x, w = (
+        torch.randn(18, 2).double().requires_grad_(),
+        (torch.rand(18).double() + 0.5).requires_grad_(),
+    )
     for block in (nn.Interaction(2, 2).double(), nn.LocalInteraction(2, 2, 1.5).double()):
-        assert torch.autograd.gradgradcheck(lambda *a, block=block: block(Measure(*a)).points, (x, w))
+        assert torch.autograd.gradgradcheck(
+            lambda *a, block=block: block(Measure(*a)).points, (x, w)
+        )
 
 
 def test_function_transforms_work_at_compiled_sizes():
@@ -132,13 +150,18 @@ def test_function_transforms_work_at_compiled_sizes():
     def total(points):
         return block(Measure(points)).points.sum()
 
-    assert_close(torch.func.grad(total)(x), torch.autograd.grad(total(x), x)[0], atol=1e-4, rtol=1e-4)
+    assert_close(
+        torch.func.grad(total)(x), torch.autograd.grad(total(x), x)[0], atol=1e-4, rtol=1e-4
+    )
 
 
 @pytest.mark.parametrize("power", [1, 2, 3, 4, 5])
 def test_moments(path, power):
     z, w, g = torch.randn(3, 50, 19, requires_grad=True), torch.rand(3, 50), torch.randn(3, 19)
-    found, expected = kernels.relu_moment(z, w, power), (w[..., None] * z.clamp_min(0) ** power).sum(1)
+    found, expected = (
+        kernels.relu_moment(z, w, power),
+        (w[..., None] * z.clamp_min(0) ** power).sum(1),
+    )
     assert_close(found, expected, atol=1e-4, rtol=1e-5)
     assert_close(*(torch.autograd.grad(y, z, g) for y in (found, expected)))
 
@@ -148,7 +171,9 @@ def test_the_search_finds_scipys_pairs(path, dimension, radius):
     x = torch.randn(1500, dimension)
     x[:2], x[2] = 1e12, -3e9  # outliers beyond the grid
     near = kernels.find_neighbours(x[None], torch.ones(1, 1500), radius)
-    found = {(i, j) for i, j in zip(near.atom.tolist(), near.neighbour.tolist(), strict=True) if i < j}
+    found = {
+        (i, j) for i, j in zip(near.atom.tolist(), near.neighbour.tolist(), strict=True) if i < j
+    }
     tree = cKDTree(x.numpy())
     assert tree.query_pairs(radius * 0.999) <= found <= tree.query_pairs(radius * 1.001)
     assert len(found) > 1000

@@ -32,12 +32,18 @@ def test_an_installed_copy_classifies_and_serves(source, tmp_path):
 
     def python(*arguments):
         environment = os.environ | {"PYTHONPATH": str(site)}
-        return subprocess.check_output([sys.executable, *arguments], cwd=tmp_path, env=environment, text=True)
+        return subprocess.check_output(
+            [sys.executable, *arguments], cwd=tmp_path, env=environment, text=True
+        )
 
     assert python("-c", "from sdnlab.bundled import APPS; print(APPS)").startswith(str(site))
     (tmp_path / "seven.csv").write_text(as_csv(DRAWINGS["7"]))
-    assert json.loads(python(site / "bin/sdnlab", "classify", "seven.csv", "--json"))["label"] == "7"
-    with serving([sys.executable, "-m", "sdnlab", "serve"], tmp_path, PYTHONPATH=str(site)) as address:
+    assert (
+        json.loads(python(site / "bin/sdnlab", "classify", "seven.csv", "--json"))["label"] == "7"
+    )
+    with serving(
+        [sys.executable, "-m", "sdnlab", "serve"], tmp_path, PYTHONPATH=str(site)
+    ) as address:
         assert "Drawing canvas" in fetch(f"{address}/apps?lab=classify")
         assert "class Stage" in fetch(f"{address}/apps/static/stage.js")
 

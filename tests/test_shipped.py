@@ -36,7 +36,9 @@ def label(model, cloud):
 
 
 def test_the_manifest_describes_every_asset(manifest):
-    files = {file.name: file.read_bytes() for file in ASSETS.iterdir() if file.name != "manifest.json"}
+    files = {
+        file.name: file.read_bytes() for file in ASSETS.iterdir() if file.name != "manifest.json"
+    }
     hashes = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
     assert hashes == {name: entry["sha256"] for name, entry in manifest.items()}
     assert sum(map(len, files.values())) < 15e6
@@ -55,7 +57,9 @@ def test_drawings_are_read_at_any_brush_width(digits, brush):
 @pytest.mark.parametrize(("scale", "offset"), [(1e-6, 0), (1e6, 0), (1, 5e6)])
 def test_position_and_size_do_not_matter(digits, scale, offset):
     cloud = ink(DRAWINGS["3"])
-    assert_close(digits(cloud.with_points(scale * cloud.points + offset)), digits(cloud), atol=1e-3, rtol=0)
+    assert_close(
+        digits(cloud.with_points(scale * cloud.points + offset)), digits(cloud), atol=1e-3, rtol=0
+    )
 
 
 @pytest.mark.parametrize("n", [12, 50, 400])
@@ -123,7 +127,8 @@ def test_real_meshes_are_read(shared, command):
 
 
 @pytest.mark.parametrize(
-    ("model", "data"), [("digits", "mnist"), ("pointnet", "mnist"), ("shapes", "modelnet40_1024.npz")]
+    ("model", "data"),
+    [("digits", "mnist"), ("pointnet", "mnist"), ("shapes", "modelnet40_1024.npz")],
 )
 def test_evaluate_reproduces_the_manifests_figure(shared, command, manifest, model, data):
     _, (scores,) = command("evaluate", model, "--data", shared / "data" / data)

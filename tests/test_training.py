@@ -29,19 +29,26 @@ def folder(tmp_path):
 
 def test_train_evaluate_and_classify_on_ones_own_clouds(folder, tmp_path, command):
     run = tmp_path / "run"
-    status, (report,) = command("train", "classifier", "--data", folder, "--out", run, "--steps", 60)
+    status, (report,) = command(
+        "train", "classifier", "--data", folder, "--out", run, "--steps", 60
+    )
     assert (status, report["step"], report["validation_accuracy"]) == (0, 60, 1)
     _, (scores,) = command("evaluate", run / "model.safetensors", "--data", folder)
     assert (scores["count"], scores["accuracy"]) == (45, 1)
     _, (answer,) = command("classify", folder / "far blob/3.csv", "--model", run)
-    assert (answer["label"], list(answer["probabilities"])) == ("far blob", ["blob", "far blob", "ring"])
+    assert (answer["label"], list(answer["probabilities"])) == (
+        "far blob",
+        ["blob", "far blob", "ring"],
+    )
     status, (refusal,) = command("evaluate", "digits", "--data", folder)
     assert status == 1
     assert "no class 'blob'" in refusal["error"]
 
 
 def task(folder, steps=12, **changes):
-    recipe = replace(RECIPES["shapes"], schedule=Schedule(steps, validations=1), batch=4, points=(20,))
+    recipe = replace(
+        RECIPES["shapes"], schedule=Schedule(steps, validations=1), batch=4, points=(20,)
+    )
     return ClassifyTask(replace(recipe, **changes), [open_dataset(folder)])
 
 
@@ -85,7 +92,10 @@ def test_divergence_and_a_missing_device_are_reported(folder, tmp_path):
 @pytest.mark.parametrize("name", RECIPES)
 def test_every_recipe_lowers_its_loss(name, tmp_path):
     dimension = 3 if "shapes" in name else 2
-    lines = [Measure(torch.randn(12, 1) * torch.tensor([1.0, k % 2 * 2 - 1, 1][:dimension])) for k in range(8)]
+    lines = [
+        Measure(torch.randn(12, 1) * torch.tensor([1.0, k % 2 * 2 - 1, 1][:dimension]))
+        for k in range(8)
+    ]
     clouds = Clouds.pack(lines, np.arange(8) % 2)
     recipe = RECIPES[name]
     schedule = replace(recipe.schedule, steps=25, validations=1)

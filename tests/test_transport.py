@@ -27,7 +27,9 @@ def test_equal_weights_give_scipys_assignment_in_any_units(p, unit):
     x, y = torch.randn(2, 40, 3).double().numpy()
     cost = cdist(x, y) ** p
     expected = cost[linear_sum_assignment(cost)].mean() ** (1 / p)
-    assert wasserstein(Measure(unit * x), Measure(unit * y), p).item() / unit == pytest.approx(expected)
+    assert wasserstein(Measure(unit * x), Measure(unit * y), p).item() / unit == pytest.approx(
+        expected
+    )
 
 
 def test_a_line_is_solved_at_any_size():
@@ -54,8 +56,14 @@ def test_the_plan_has_the_marginals_and_the_cost(dimension):
 
 
 def test_the_exact_distance_has_its_gradients():
-    inputs = [t.clone().requires_grad_() for c in (cloud(4, 2), cloud(5, 2)) for t in (c.points, c.weights)]
-    assert torch.autograd.gradcheck(lambda x, v, y, w: wasserstein(Measure(x, v), Measure(y, w)), inputs)
+    inputs = [
+        t.clone().requires_grad_()
+        for c in (cloud(4, 2), cloud(5, 2))
+        for t in (c.points, c.weights)
+    ]
+    assert torch.autograd.gradcheck(
+        lambda x, v, y, w: wasserstein(Measure(x, v), Measure(y, w)), inputs
+    )
 
 
 def test_a_large_problem_is_refused_with_the_alternative():
@@ -65,8 +73,12 @@ def test_a_large_problem_is_refused_with_the_alternative():
 
 def test_sinkhorn_is_in_units_of_squared_w2_and_within_three_percent():
     a, b = cloud(100, 2), cloud(120, 2)
-    assert sinkhorn(a, b, blur=0.02).item() == pytest.approx(wasserstein(a, b).item() ** 2, rel=0.03)
-    assert sinkhorn(Measure([[0], [1]]), Measure([[10], [11]]), blur=0.07).item() == pytest.approx(100)
+    assert sinkhorn(a, b, blur=0.02).item() == pytest.approx(
+        wasserstein(a, b).item() ** 2, rel=0.03
+    )
+    assert sinkhorn(Measure([[0], [1]]), Measure([[10], [11]]), blur=0.07).item() == pytest.approx(
+        100
+    )
 
 
 def test_blur_is_a_length():
@@ -82,7 +94,11 @@ def test_blur_is_a_length():
 
 
 def test_sinkhorn_gradients_match_finite_differences():
-    inputs = [t.clone().requires_grad_() for c in (cloud(3, 2), cloud(4, 2)) for t in (c.points, c.weights)]
+    inputs = [
+        t.clone().requires_grad_()
+        for c in (cloud(3, 2), cloud(4, 2))
+        for t in (c.points, c.weights)
+    ]
     assert torch.autograd.gradcheck(
         lambda x, v, y, w: sinkhorn(Measure(x, v), Measure(y, w), blur=1.5, scaling=0.9),
         inputs,

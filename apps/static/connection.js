@@ -5,7 +5,8 @@ import {notify} from "./notices.js"
 const waiting = new Map()
 let lastId = 0
 
-const opened = new Promise((resolve) => {
+/** Settles once Bokeh has loaded and the line is open. */
+export const opened = new Promise((resolve) => {
   if (window.sdnlabChannel) resolve(window.sdnlabChannel)
   else addEventListener("sdnlab:channel", () => resolve(window.sdnlabChannel), {once: true})
 }).then((channel) => {
@@ -56,4 +57,11 @@ export function unpack(text) {
   const bytes = new Uint8Array(binary.length)
   for (let i = 0; i < bytes.length; i++) bytes[i] = binary.charCodeAt(i)
   return new Float32Array(bytes.buffer)
+}
+
+export function pack(numbers) {
+  const bytes = new Uint8Array(numbers.buffer)
+  let binary = ""
+  for (let i = 0; i < bytes.length; i += 8192) binary += String.fromCharCode.apply(null, bytes.subarray(i, i + 8192))
+  return btoa(binary)
 }

@@ -51,7 +51,13 @@ function show(control) {
   const unit = control.dataset.unit
   const text = `${unit === "%" ? Math.round(100 * value) : value.toLocaleString("en")}${unit}`
   control.nextElementSibling.textContent = control.ariaValueText = text.replace("-", "−")
-  const place = (x) => `${(100 * (x - control.min)) / (control.max - control.min)}%`
+  fillTrack(control)
+}
+
+/** Colours a slider's track from zero, or from its start, up to its value. */
+export function fillTrack(control) {
+  const value = control.valueAsNumber
+  const place = (x) => `${(100 * (x - control.min)) / (control.max - control.min || 1)}%`
   control.style.setProperty("--from", place(Math.max(control.min, Math.min(value, 0))))
   control.style.setProperty("--to", place(Math.max(value, 0)))
 }

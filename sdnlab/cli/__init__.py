@@ -7,10 +7,10 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from sdnlab.cli import classify, distance, evaluate, info, serve, train
+from sdnlab.cli import classify, distance, evaluate, flock, info, serve, train
 from sdnlab.errors import InputError
 
-COMMANDS = (serve, info, classify, distance, train, evaluate)
+COMMANDS = (serve, info, classify, distance, flock, train, evaluate)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -5,7 +5,7 @@ import argparse
 from sdnlab.cli.files import Record, add_read_options, for_each_file
 from sdnlab.data.folders import SURFACE_POINTS
 from sdnlab.io import Reading
-from sdnlab.models import load
+from sdnlab.models import Classifier, load_as
 from sdnlab.perturb import stand_up
 
 
@@ -17,7 +17,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    model = load(args.model)
+    model = load_as(Classifier, args.model)
 
     def describe(reading: Reading) -> Record:
         chances = model.predict(stand_up(reading.surface(SURFACE_POINTS), args.up))

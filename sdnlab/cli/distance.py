@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from sdnlab.cli.files import add_read_options, open_file
+from sdnlab.cli.files import add_read_options, open_file, report_error, report_warnings
 from sdnlab.cli.options import whole
 from sdnlab.errors import InputError
 from sdnlab.io import COMMAND_LIMITS, Reading, align
@@ -37,7 +37,7 @@ def run(args: argparse.Namespace) -> int:
         try:
             reading = open_file(path, args)
             readings.append(_sampled(reading, args.sample) if args.sample else reading)
-            report_warnings(path, reading)
+            report_warnings(path, reading.warnings)
         except InputError as error:
             report_error(path, error, args)
     if len(readings) < 2:

@@ -46,13 +46,21 @@ def for_each_file(
             record = {"file": path, **describe(reading)}
         except InputError as error:
             status = 1
-            if args.json:
-                print(json.dumps({"file": path, "error": str(error)}), flush=True)
-            else:
-                print(f"{path}: {error}", file=sys.stderr)
+            report_error(path, error, args)
             continue
         print(json.dumps(record) if args.json else render(record), flush=True)
         if not (args.json and "warnings" in record):
-            for warning in reading.warnings:
-                print(f"{path}: warning: {warning}", file=sys.stderr)
+            report_warnings(path, reading.warnings)
     return status
+
+
+def report_error(path: str, error: InputError, args: argparse.Namespace) -> None:
+    if args.json:
+        print(json.dumps({"file": path, "error": str(error)}), flush=True)
+    else:
+        print(f"{path}: {error}", file=sys.stderr)
+
+
+def report_warnings(path: str, warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        print(f"{path}: warning: {warning}", file=sys.stderr)

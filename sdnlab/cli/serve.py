@@ -23,7 +23,9 @@ def run(args: argparse.Namespace) -> int:
     if args.data:
         os.environ["SDNLAB_DATA"] = args.data
         local_shapes()  # now, so that a fault in the data is reported before anything starts
-    origins = [f"--allow-websocket-origin={host}:{args.port}" for host in ("localhost", "127.0.0.1")]
+    origins = [
+        f"--allow-websocket-origin={host}:{args.port}" for host in ("localhost", "127.0.0.1")
+    ]
     sys.argv = ["panel", "serve", str(APPS), "--address=127.0.0.1", f"--port={args.port}", *origins]
     sys.argv += ["--show"] * args.show
     panel()

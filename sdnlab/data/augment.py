@@ -46,9 +46,13 @@ class Augmentation:
         if self.mirror:
             x[..., 0] *= rng.choice([-1, 1], (batch, 1))
         if d >= 2:
-            quarters = rng.integers(4, size=(batch, 1)) * (rng.random((batch, 1)) < self.quarter_turns)
+            quarters = rng.integers(4, size=(batch, 1)) * (
+                rng.random((batch, 1)) < self.quarter_turns
+            )
             angle = np.radians(self.turn * normal(1) + 90 * quarters)
-            plane = (x[..., 0] + self.shear * normal(1) * x[..., 1] + 1j * x[..., 1]) * np.exp(1j * angle)
+            plane = (x[..., 0] + self.shear * normal(1) * x[..., 1] + 1j * x[..., 1]) * np.exp(
+                1j * angle
+            )
             x[..., 0], x[..., 1] = plane.real, plane.imag
         x += self.jitter * rng.random((batch, 1, 1), np.float32) * normal(*x.shape[1:])
         return Measure(centre + radius * x, weights)

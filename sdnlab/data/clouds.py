@@ -103,7 +103,7 @@ class Clouds:
 
     @cached_property
     def _tour(self) -> tuple[NDArray, NDArray]:
-        """Rows in the order of each cloud's k-d tree, and the mass so far: k to k + 1 in cloud k."""
+        """Rows in the order of each cloud's k-d tree; the mass so far, k to k + 1 in cloud k."""
         tour, mass = np.empty(len(self.points), np.int64), np.empty(len(self.points))
         for k, (start, stop) in enumerate(zip(self.offsets, self.offsets[1:], strict=False)):
             tour[start:stop] = start + cKDTree(self.points[start:stop], leafsize=1).indices

@@ -44,9 +44,7 @@ def read_mnist(folder: Path) -> Dataset:
     """The last twelfth of the training file validates, which leaves the paper's 55,000."""
     known, test = (_read_pair(folder, prefix) for prefix in ("train", "t10k"))
     cut = len(known) - len(known) // 12
-    return Dataset(
-        "mnist", DIGITS, known.select(slice(cut)), known.select(slice(cut, None)), test
-    )
+    return Dataset("mnist", DIGITS, known.select(slice(cut)), known.select(slice(cut, None)), test)
 
 
 def bundled_digits() -> Clouds:

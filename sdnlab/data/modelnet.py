@@ -80,7 +80,9 @@ def farthest_points(points: NDArray, n: int) -> NDArray:
 
 
 def _meshes(folder: Path) -> list[Path]:
-    found = (path for split in ("train", "test") for path in folder.glob(f"*/{split}/*.[oO][fF][fF]"))
+    found = (
+        path for split in ("train", "test") for path in folder.glob(f"*/{split}/*.[oO][fF][fF]")
+    )
     return sorted(path for path in found if is_cloud_file(path, folder))
 
 

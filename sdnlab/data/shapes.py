@@ -83,12 +83,17 @@ def _bottle() -> list[Quads]:
 
 def _sofa() -> list[Quads]:
     arms = [_box((x, x + 0.2), (-0.45, 0.45), (0, 0.6)) for x in (-1.1, 0.9)]
-    seat, back = _box((-0.9, 0.9), (-0.45, 0.22), (0.05, 0.4)), _box((-0.9, 0.9), (0.22, 0.45), (0, 0.8))
+    seat, back = (
+        _box((-0.9, 0.9), (-0.45, 0.22), (0.05, 0.4)),
+        _box((-0.9, 0.9), (0.22, 0.45), (0, 0.8)),
+    )
     return [seat, back, *arms]
 
 
 def _stairs() -> list[Quads]:
-    return [_box((-0.5, 0.5), (0.28 * k, 0.28 * k + 0.3), (0.2 * k, 0.2 * k + 0.2)) for k in range(8)]
+    return [
+        _box((-0.5, 0.5), (0.28 * k, 0.28 * k + 0.3), (0.2 * k, 0.2 * k + 0.2)) for k in range(8)
+    ]
 
 
 def _laptop() -> list[Quads]:

@@ -68,7 +68,9 @@ class CuckerSmale(nn.Module):
         positions, _ = split_phase(self, cloud)
         if cloud.batched:
             clouds = (cloud[k] for k in range(len(positions)))
-            ends = [self.limit(one, tolerance=tolerance, patience=patience).points for one in clouds]
+            ends = [
+                self.limit(one, tolerance=tolerance, patience=patience).points for one in clouds
+            ]
             return cloud.with_points(torch.stack(ends))
 
         state = cloud if cloud.points.is_mps else cloud.to(torch.float64)
@@ -85,7 +87,9 @@ class CuckerSmale(nn.Module):
                 )
             if elapsed * self.coupling > patience:
                 raise NoFlockError(f"the birds do not flock by time {elapsed:,.0f}: still parting")
-            steps = max(100, round(0.25 * elapsed / self.dt))  # a look costs many steps of few birds
+            steps = max(
+                100, round(0.25 * elapsed / self.dt)
+            )  # a look costs many steps of few birds
             state = self._advance(state, steps, fast=True)
             elapsed += steps * self.dt
 
@@ -103,7 +107,7 @@ class CuckerSmale(nn.Module):
         return "parting" if self._parts_for_good(p, v) else "undecided"
 
     def _parts_for_good(self, p: Tensor, v: Tensor) -> bool:
-        """Whether a group is ahead, and outruns all the pull that is left: K ∫ ψ from the gap on."""
+        """Whether a group is ahead, and outruns all the pull left: K ∫ ψ from the gap on."""
         if self.coupling == 0:
             return True
         psi = self._falloff()
@@ -151,3 +155,20 @@ def split_phase(block: nn.Module, cloud: Measure) -> tuple[Tensor, Tensor]:
         )
     d = cloud.dimension // 2
     return cloud.points[..., :d], cloud.points[..., d:]
+
+
+def observe(birds: Measure) -> dict[str, float]:
+    """A single planar flock's velocity spread (root mean square), mean velocity and diameter.
+
+    The diameter is the widest of 32 directions, which is within 0.2% of the largest distance.
+    """
+    p, v = birds.points[birds.weights > 0, :2], birds.points[:, 2:]
+    mean = birds.mean()[2:]
+    angle = torch.arange(32).to(p) * torch.pi / 32
+    low, high = (torch.stack([angle.cos(), angle.sin()], 1) @ p.T).aminmax(dim=1)
+    return {
+        "spread": (birds.weights @ (v - mean).square()).sum().sqrt().item(),
+        "vx": mean[0].item(),
+        "vy": mean[1].item(),
+        "diameter": (high - low).max().item(),
+    }

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.utils.checkpoint import checkpoint
 
 from sdnlab.kernels import backend
+from sdnlab.kernels.memory import recomputed
 
 _PAIRS = 1 << 16  # in one piece on the CPU, to stay in the cache
 
@@ -34,7 +34,7 @@ def fly(
     """
     wants_graph = torch.is_grad_enabled() and any(t.requires_grad for t in (p, v, w))
     single = w.float() if fast else w
-    work = steps * w.numel() * w.shape[1] // 8
+    work = steps * (1000 + w.numel() * w.shape[1] // 8)  # a step in torch has a fixed cost too
     if wants_graph or p.shape[-1] > 3 or not backend.compiled(work, single):
         for _ in range(steps):
             v = v + kick * _pull(p, v, w, psi, wants_graph)
@@ -59,7 +59,5 @@ def _pull(p: Tensor, v: Tensor, w: Tensor, psi: Falloff, wants_graph: bool) -> T
         return sums[..., :-1] - sums[..., -1:] * own_v
 
     height = max(1, (_PAIRS if p.is_cpu else backend.CHUNK) // w.numel())
-    pieces = zip(p.split(height, 1), v.split(height, 1), strict=True)
-    if wants_graph:
-        return torch.cat([checkpoint(rows, *piece, use_reentrant=False) for piece in pieces], 1)
-    return torch.cat([rows(*piece) for piece in pieces], 1)
+    piece = recomputed(rows) if wants_graph else rows
+    return torch.cat(list(map(piece, p.split(height, 1), v.split(height, 1))), 1)

@@ -14,8 +14,8 @@ from typing import Literal
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.utils.checkpoint import checkpoint
 
+from sdnlab.kernels.memory import recomputed
 from sdnlab.measure import has_values
 
 Path = Literal["auto", "torch", "compiled"]
@@ -92,15 +92,11 @@ def graph_gradients(
 def by_channels(
     kernel: Callable[[Tensor, Tensor], Tensor], u: Tensor, v: Tensor, *, dim: int, cost: int
 ) -> Tensor:
-    """`kernel(u, v)`, a few channels at a time if they cost too many values each.
-
-    The backward pass computes each piece again instead of keeping its temporaries.
-    """
+    """`kernel(u, v)`, a few channels at a time if they cost too many values each."""
     width = max(1, CHUNK // max(1, cost))
     if width >= u.shape[dim]:
         return kernel(u, v)
-    pieces = zip(u.split(width, dim), v.split(width, dim), strict=True)
-    return torch.cat([checkpoint(kernel, *piece, use_reentrant=False) for piece in pieces], dim)
+    return torch.cat(list(map(recomputed(kernel), u.split(width, dim), v.split(width, dim))), dim)
 
 
 def in_threads(work: Callable[[range], object], count: int, cost: int) -> None:

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor
-from torch.utils.checkpoint import checkpoint
 
 from sdnlab.errors import InputError
+from sdnlab.kernels.memory import recomputed
 
 TUPLES = 1 << 16
 """How many tuples of atoms f sees at once. Memory is this times the width of f's layers."""
@@ -25,17 +25,19 @@ def chunked_mean(f: Callable[..., Tensor], x: Tensor, weights: Tensor, order: in
         if y.shape == grid:  # a scalar for each tuple
             y = y.unsqueeze(-1)
         if y.shape[:-1] != grid:
-            raise InputError(f"f must map shapes {[*grid, 'd']} to {[*grid, 'r']}, not {[*y.shape]}")
+            raise InputError(
+                f"f must map shapes {[*grid, 'd']} to {[*grid, 'r']}, not {[*y.shape]}"
+            )
         for axis in range(order - 1, 0, -1):
             y = (y * _along(masses[axis].unsqueeze(-1), axis, axis + 1)).sum(-2)
         return y
 
+    lean_piece = recomputed(piece)
+
     def halve(atoms: list[Tensor], masses: list[Tensor], whole: bool = False) -> Tensor:
         sizes = [side.shape[1] for side in atoms]
         if len(atoms[0]) * torch.Size(sizes).numel() <= TUPLES:
-            if whole or not torch.is_grad_enabled():
-                return piece(atoms, masses)
-            return checkpoint(piece, atoms, masses, use_reentrant=False)
+            return (piece if whole else lean_piece)(atoms, masses)
         if len(atoms[0]) > 1:
             clouds = zip(*(tensor.chunk(2) for tensor in atoms + masses), strict=True)
             return torch.cat([halve(list(half[:order]), list(half[order:])) for half in clouds])

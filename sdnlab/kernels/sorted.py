@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from sdnlab.kernels import backend
+from sdnlab.kernels import backend, memory
 
 _BLOCK = 1 << 15  # keys packed, sorted and swept together, while they are in the cache
 
@@ -21,7 +21,7 @@ def sorted_mean(uv: Tensor, weights: Tensor) -> Tensor:
 
     Channels come first in `uv` so that each sort runs along contiguous memory.
     """
-    if backend.compiled(uv[0].numel(), uv, weights):
+    if backend.compiled(uv.numel() // 2, uv, weights):
         keep = torch.is_grad_enabled() and (uv.requires_grad or weights.requires_grad)
         return _Swept.apply(uv.contiguous(), weights.contiguous(), keep)
     return _plain(uv, weights)
@@ -50,19 +50,19 @@ class _Swept(torch.autograd.Function):
         loops = backend.loops()
         n = uv.shape[-1]
         (u, v), w = uv.detach().view(2, -1, n).numpy(), weights.detach().numpy()
-        out = uv.new_empty(uv.shape[1:])
+        out = memory.empty(*uv.shape[1:])
         y = out.view(-1, n).numpy()
-        kept = torch.empty(len(u) if keep else 0, 2 * n, dtype=torch.int64, device="cpu")
+        kept = memory.empty(len(u) if keep else 0, 2 * n, dtype=np.int64)
         step = max(1, _BLOCK // (2 * n))
 
         def work(rows: range) -> None:
-            scratch = np.empty((step, 2 * n), np.int64)
+            scratch, slot = np.empty((step, 2 * n), np.int64), np.empty(2 * n, np.float32)
             for first in rows[::step]:
                 part = slice(first, min(first + step, rows.stop))
                 keys = kept.numpy()[part] if keep else scratch[: part.stop - first]
                 loops.pack_keys(u[part], v[part], keys)
                 keys.sort()  # NumPy's is vectorised, and about ten times as fast as torch's
-                loops.sweep_down(keys, w, first, y[part])
+                loops.sweep_down(keys, w, first, slot, y[part])
 
         backend.in_threads(work, len(u), n)
         ctx.save_for_backward(uv, weights, kept)
@@ -77,7 +77,7 @@ class _Swept(torch.autograd.Function):
         n = uv.shape[-1]
         keys, w = kept.numpy(), weights.detach().numpy()
         g = _transposed(grad.contiguous().flatten(0, 1)).view(-1, n).numpy()
-        grad_uv = torch.empty_like(uv)
+        grad_uv = memory.empty(*uv.shape)
         grad_u, grad_v = grad_uv.view(2, -1, n).numpy()
         by_channel = uv.new_empty(uv.shape[1] if ctx.needs_input_grad[1] else 0, *weights.shape)
         grad_w = by_channel.view(-1, n).numpy()
@@ -93,6 +93,6 @@ class _Swept(torch.autograd.Function):
 
 
 def _transposed(matrix: Tensor) -> Tensor:
-    out = matrix.new_empty(matrix.T.shape)
+    out = memory.empty(*matrix.T.shape)
     backend.loops().transpose(*backend.arrays(matrix, out))
     return out

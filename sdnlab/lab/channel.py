@@ -36,7 +36,7 @@ class Channel(JSComponent):
         super().__init__(width=0, height=0, margin=0)
         self._answer, self._turn, self._waiting = handle, asyncio.Lock(), 0
 
-    async def _handle_msg(self, data: Any) -> None:
+    async def _handle_msg(self, data: Any) -> None:  # type: ignore[override]
         if self._waiting >= MAX_WAITING:
             return
         self._waiting += 1
@@ -62,3 +62,7 @@ class Channel(JSComponent):
 def pack(values: Tensor | NDArray) -> str:
     """Numbers as base-64 float32, row by row, for `unpack` in the browser."""
     return base64.b64encode(np.asarray(values, "<f4").tobytes()).decode()
+
+
+def unpack(text: str) -> NDArray:
+    return np.frombuffer(base64.b64decode(text), "<f4")

@@ -32,14 +32,13 @@ _MODELS = {2: "digits", 3: "shapes"}
 
 
 class ClassifySettings(Settings):
-    model = param.Selector(objects=list(_MODELS.values()))
+    model: param.Selector[str] = param.Selector(objects=list(_MODELS.values()))
     example = param.Integer(0, bounds=(0, BUNDLED - 1), doc="A bundled digit")
     drawing = strokes.Strokes(None, allow_None=True, doc="Shown in place of the example")
     erased = strokes.Strokes("", doc="The eraser's path over an example or a file")
-    shape = param.Selector(objects=list(SHAPES))
+    shape: param.Selector[str] = param.Selector(objects=list(SHAPES))
     item = param.Integer(None, bounds=(0, 10**7), doc="A shape of the server's own data set")
-    file = param.Boolean(False, doc="Show the visitor's file in place of all those")
-    up = param.Selector(objects=list("xyz"), default="z", label="Up axis")
+    up: param.Selector[str] = param.Selector(objects=list("xyz"), default="z", label="Up axis")
     brush = param.Number(BRUSH, bounds=BRUSH_RANGE, step=0.01, label="Brush")
     thin = param.Number(0, bounds=(0, 0.95), step=0.01, label="Thin", doc="Drop points at random")
     jitter = param.Number(0, bounds=(0, 0.5), step=0.01, label="Jitter", doc="Shake each point")
@@ -68,9 +67,6 @@ class ClassifyLab(Lab):
             cls().answer(ClassifySettings(model=name, effect=True))
 
     def first_view(self, state: ClassifySettings, notices: list[str]) -> dict[str, Any]:
-        if state.file:
-            state.file, state.erased = False, ""
-            notices.append("A link cannot carry a file. Drop the file here again.")
         local = gallery.local_shapes()
         if state.item is not None and state.item >= (len(local[0]) if local else 0):
             state.item = None
@@ -108,7 +104,9 @@ class ClassifyLab(Lab):
         about = describe(self.upload.name, reading, cloud.size)
         wanted = gallery.model(state.model).dimension
         if cloud.dimension != wanted:
-            problem = f"its points have dimension {cloud.dimension}, but {state.model} need {wanted}"
+            problem = (
+                f"its points have dimension {cloud.dimension}, but {state.model} need {wanted}"
+            )
             return {**about, "problem": problem, "suits": _MODELS.get(cloud.dimension)}
         if reading.strokes:
             return {**about, "drawing": strokes.encode(_on_canvas(reading.strokes))}
@@ -141,7 +139,9 @@ class ClassifyLab(Lab):
 
 def _shape(state: ClassifySettings) -> tuple[Measure, str]:
     if state.item is None:
-        return gallery.fitted(gallery.shape(state.shape)), f"{state.shape.title()}, built from formulas"
+        return gallery.fitted(
+            gallery.shape(state.shape)
+        ), f"{state.shape.title()}, built from formulas"
     local = gallery.local_shapes()
     if not local or state.item >= len(local[0]):
         raise InputError("This server has no such shape.")

@@ -12,7 +12,8 @@ from sdnlab.errors import InputError
 class Settings(param.Parameterized):
     """Each parameter's name is its name in the link, and so a public promise."""
 
-    theme = param.Selector(objects=["auto", "light", "dark"])
+    theme: param.Selector[str] = param.Selector(objects=["auto", "light", "dark"])
+    file = param.Boolean(False, doc="Use the file that the visitor dropped")
 
     @classmethod
     def fields(cls) -> dict[str, param.Parameter]:
@@ -31,6 +32,9 @@ class Settings(param.Parameterized):
                         f"Ignored {name}=“{shorten(link[name])}” in the link: "
                         f"it must be {_rule(field)}."
                     )
+        if state.file:
+            state.file = False
+            notices.append("A link cannot carry a file. Drop the file here again.")
         return state, notices
 
     @classmethod
@@ -67,7 +71,8 @@ def _rule(field: param.Parameter) -> str:
         return "1 or 0"
     if isinstance(field, param.Number):
         kind = "a whole number" if isinstance(field, param.Integer) else "a number"
-        return "{} from {:,} to {:,}".format(kind, *field.bounds)
+        low, high = field.bounds or (-math.inf, math.inf)
+        return f"{kind} from {low:,} to {high:,}"
     if isinstance(field, param.Selector):
         return "one of " + ", ".join(field.objects)
     return "as the lab wrote it, and may have been cut short"

@@ -9,16 +9,16 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from sdnlab.lab.base import Lab
 from sdnlab.lab.channel import Channel
 from sdnlab.lab.classify import ClassifyLab
+from sdnlab.lab.flock import FlockLab
 from sdnlab.lab.settings import Settings, shorten
 
-LABS: dict[str, type[Lab]] = {"classify": ClassifyLab}
+LABS: dict[str, type[Lab]] = {"classify": ClassifyLab, "flock": FlockLab}
 
 pn.config.browser_info = False
 
 
 def open_page(doc: Document) -> None:
-    request = doc.session_context.request if doc.session_context else None
-    arguments = request.arguments if request else {}
+    arguments = pn.state.session_args
     link = {key: values[-1].decode(errors="replace") for key, values in arguments.items()}
     name = link.get("lab", "")
     if name in LABS:

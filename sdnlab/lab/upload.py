@@ -41,12 +41,12 @@ class Upload:
             return inspect(self._pieces[0], name=self.name, limits=BROWSER_LIMITS, **options)
 
 
-def describe(name: str, reading: Reading, shown: int) -> dict[str, Any]:
+def describe(name: str, reading: Reading, shown: int, *, sampled: bool = True) -> dict[str, Any]:
     """What was understood, for `static/files.js`."""
     total = reading.cloud.size
     if reading.strokes:
         summary = f"a drawing of {sum(map(len, reading.strokes)):,} pen samples"
-    elif reading.is_mesh:
+    elif reading.is_mesh and sampled:
         summary = f"a mesh of {total:,} vertices, with {shown:,} points drawn from its surface"
     else:
         summary = f"{total:,} point{'s' * (total != 1)}"

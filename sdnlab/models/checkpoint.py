@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from safetensors import SafetensorError, safe_open
@@ -12,14 +12,18 @@ from torch import Tensor
 
 from sdnlab.bundled import ASSETS
 from sdnlab.errors import InputError
+from sdnlab.models.base import Model
 from sdnlab.models.classifier import Classifier
+from sdnlab.models.flock import FlockPredictor
 
 FORMAT = 1
 
-KINDS = {"classifier": Classifier}
+KINDS: dict[str, type[Model]] = {"classifier": Classifier, "flock predictor": FlockPredictor}
+
+M = TypeVar("M", bound=Model)
 
 
-def load(model: str | Path) -> Classifier:
+def load(model: str | Path) -> Any:
     """A shipped model by name, or one from a file or a run's folder: in eval mode, on the CPU."""
     tensors, header = read_tensors(_locate(model))
     if (kind := str(header.get("kind"))) not in KINDS:
@@ -33,12 +37,18 @@ def load(model: str | Path) -> Classifier:
     return network.eval()
 
 
-def save(model: Classifier, path: str | Path) -> None:
+def load_as(kind: type[M], model: str | Path) -> M:
+    """`load`, for a caller that can use one kind of model only."""
+    network = load(model)
+    if not isinstance(network, kind):
+        raise InputError(f"{model} is a {_kind(type(network))}, not a {_kind(kind)}")
+    return network
+
+
+def save(model: Model, path: str | Path) -> None:
     """Write a model, with its preprocessing, as a file that `load` opens."""
-    kinds = [name for name, kind in KINDS.items() if isinstance(model, kind)]
-    if not kinds:
-        raise TypeError(f"save takes one of sdnlab's models, not a {type(model).__name__}")
-    write_tensors(Path(path), model.state_dict(), {"kind": kinds[0], "config": model.config()})
+    header = {"kind": _kind(type(model)), "config": model.config()}
+    write_tensors(Path(path), model.state_dict(), header)
 
 
 def shipped() -> list[str]:
@@ -59,7 +69,7 @@ def write_tensors(path: Path, tensors: Mapping[str, Tensor], header: dict[str, A
 def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
     try:
         with safe_open(path, framework="pt") as file:
-            text = (file.metadata() or {}).get("sdnlab")
+            text = (file.metadata() or {}).get("sdnlab", "")
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
     except (SafetensorError, OSError) as error:
         raise InputError(f"{path.name} is damaged, or is not a safetensors file") from error
@@ -74,6 +84,13 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
             "upgrade sdnlab"
         )
     return tensors, header
+
+
+def _kind(model: type) -> str:
+    for name, kind in KINDS.items():
+        if issubclass(model, kind):
+            return name
+    raise TypeError(f"a {model.__name__} is not one of sdnlab's models")
 
 
 def _locate(model: str | Path) -> Path:

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from sdnlab.errors import InputError
 from sdnlab.measure import Measure, has_values
+from sdnlab.models.base import Model
 from sdnlab.models.coarsen import coarsen
 from sdnlab.models.scaling import Scaling
 from sdnlab.models.trunks import TRUNKS, Architecture
@@ -19,7 +20,7 @@ MAX_ATOMS = 4096
 """A model with local blocks merges close atoms of a larger cloud, since pairs grow as n²."""
 
 
-class Classifier(nn.Module):
+class Classifier(Model):
     """Scaling, a trunk that ends in an integration, and dense layers. It takes raw clouds."""
 
     temperature: Tensor
@@ -86,7 +87,6 @@ class Classifier(nn.Module):
         return self.output(self.head(self.trunk(scaled))) / self.temperature
 
     def config(self) -> dict[str, Any]:
-        """All that `from_config` needs, ready for JSON."""
         return {
             "classes": self.classes,
             "dimension": self.dimension,

@@ -1,8 +1,9 @@
 """Trunks: the part of a classifier that turns a measure into a vector of features."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -32,29 +33,26 @@ class Architecture:
     dropout: float = 0.0
 
 
-class Blocks(nn.Module):
-    """Residual interaction blocks, local and then all-pairs, followed by an integration.
+class Residual(nn.Module):
+    """Measure → Measure: residual interaction blocks, local while radii last, then all-pairs.
 
     Each block sees an atom's coordinates p beside its features h, and sets
     h ← LayerNorm(h + Linear(block(p, h))).
     """
 
-    def __init__(self, dimension: int, shape: Architecture):
+    def __init__(self, dimension: int, widths: Sequence[int], radii: Sequence[float] = ()):
         super().__init__()
-        self.power = shape.power
         self.blocks = nn.ModuleList()
-        self.readouts = nn.ModuleList(nn.Linear(width, width) for width in shape.widths)
-        self.norms = nn.ModuleList(nn.LayerNorm(width) for width in shape.widths)
-        for k, (before, width) in enumerate(pairwise((0, *shape.widths))):
+        self.readouts = nn.ModuleList(nn.Linear(width, width) for width in widths)
+        self.norms = nn.ModuleList(nn.LayerNorm(width) for width in widths)
+        for k, (before, width) in enumerate(pairwise((0, *widths))):
             self.blocks.append(
-                _Offsets(dimension + before, width, shape.radii[k], dimension)
-                if k < len(shape.radii)
+                _Offsets(dimension + before, width, radii[k], dimension)
+                if k < len(radii)
                 else Interaction(dimension + before, width)
             )
-        self.integrate = _Moments(nn.Linear(shape.widths[-1], shape.features), shape.power)
-        self.norm = nn.LayerNorm(shape.features)
 
-    def forward(self, cloud: Measure) -> Tensor:
+    def forward(self, cloud: Measure) -> Any:
         p = cloud.points
         h = p[..., :0]
         found: dict[float, Neighbours] = {}  # blocks of one radius share a search
@@ -69,8 +67,22 @@ class Blocks(nn.Module):
             if grown := y.shape[-1] - h.shape[-1]:
                 h = nn.functional.pad(h, (0, grown))
             h = norm(y + h)
-        moments = self.integrate(cloud.with_points(h))
-        return self.norm((moments + 0.03**self.power) ** (1 / self.power))  # a root's slope at 0
+        return cloud.with_points(h)
+
+
+class Blocks(Residual):
+    """Residual blocks, and then an integration."""
+
+    def __init__(self, dimension: int, shape: Architecture):
+        super().__init__(dimension, shape.widths, shape.radii)
+        self.power = shape.power
+        self.integrate = _Moments(nn.Linear(shape.widths[-1], shape.features), shape.power)
+        self.norm = nn.LayerNorm(shape.features)
+
+    def forward(self, cloud: Measure) -> Tensor:
+        moments = self.integrate(super().forward(cloud))
+        floor = 0.03**self.power  # a root has no finite slope at zero
+        return self.norm((moments + floor) ** (1 / self.power))
 
 
 class _Offsets(LocalInteraction):
@@ -86,7 +98,9 @@ class _Offsets(LocalInteraction):
 
     def halves(self) -> tuple[Tensor, Tensor]:
         a1, a2 = super().halves()
-        term = nn.functional.pad(3 * self.offset / self.radius, (0, self.d_in - self.offset.shape[1]))
+        term = nn.functional.pad(
+            3 * self.offset / self.radius, (0, self.d_in - self.offset.shape[1])
+        )
         return a1 - term, a2 + term
 
 

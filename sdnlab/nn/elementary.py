@@ -71,7 +71,8 @@ class Integrate(nn.Module):
         linear = _linear_of_relu(self.g)
         if product.order == 2 and linear is not None:
             check(self, product, linear.in_features)
-            y = relu_pair_mean(x, w, *linear.weight.chunk(2, 1), linear.bias)
+            a1, a2 = linear.weight.chunk(2, 1)
+            y = relu_pair_mean(x, w, a1, a2, linear.bias)
         else:
             y = chunked_mean(lambda *atoms: self.g(torch.cat(atoms, -1)), x, w, product.order)
         return factor.with_points(y if factor.batched else y[0]).mean()
@@ -83,6 +84,7 @@ def _rows(values: Tensor, cloud: Measure) -> Tensor:
 
 
 def _linear_of_relu(g: object) -> nn.Linear | None:
-    if type(g) is nn.Sequential and [type(layer) for layer in g] == [nn.Linear, nn.ReLU]:
-        return g[0]
+    match list(g) if type(g) is nn.Sequential else None:
+        case [nn.Linear() as linear, nn.ReLU()]:
+            return linear
     return None

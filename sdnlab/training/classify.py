@@ -59,7 +59,9 @@ class ClassifyTask:
 
         labels = self.clouds.labels
         counts = np.bincount(labels[labels != NO_CLASS], minlength=len(classes))
-        self.class_weights = torch.tensor(counts.mean() / counts.clip(1)) if recipe.balanced else None
+        self.class_weights = (
+            torch.tensor(counts.mean() / counts.clip(1)) if recipe.balanced else None
+        )
 
         torch.manual_seed(self.schedule.seed)
         scaling = _fit(self.clouds) if recipe.scaling == "fixed" else Scaling(recipe.scaling)

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from tqdm import tqdm
 
 from sdnlab.errors import InputError
-from sdnlab.models import Classifier, save
+from sdnlab.models import Model, save
 from sdnlab.models.checkpoint import read_tensors, write_tensors
 from sdnlab.training.optimizer import Muon
 
@@ -40,8 +40,10 @@ class Schedule:
 class Task(Protocol):
     """What the loop needs to know about a model and its data."""
 
-    model: Classifier
     schedule: Schedule
+
+    @property
+    def model(self) -> Model: ...
 
     def loss(self, step: int, rng: np.random.Generator) -> Tensor: ...
 
@@ -132,7 +134,8 @@ def _steps(
 def _optimizers(model: nn.Module, schedule: Schedule) -> list[torch.optim.Optimizer]:
     if schedule.optimizer == "adam":
         return [torch.optim.Adam(model.parameters())]
-    hidden, rest = [], []
+    hidden: list[Tensor] = []
+    rest: list[Tensor] = []
     for name, tensor in model.named_parameters():
         wide = tensor.ndim == 2 and min(tensor.shape) >= 16 and not name.startswith("output.")
         (hidden if wide else rest).append(tensor)
@@ -173,7 +176,7 @@ def _save(
     run: Path,
     identity: dict[str, Any],
     log: list[dict],
-    model: Classifier,
+    model: Model,
     optimizers: list[torch.optim.Optimizer],
 ) -> None:
     tensors = {f"model/{name}": tensor for name, tensor in model.state_dict().items()}

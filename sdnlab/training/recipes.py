@@ -5,6 +5,7 @@ from dataclasses import replace
 from sdnlab.data import Augmentation, Dataset
 from sdnlab.models import Architecture
 from sdnlab.training.classify import Recipe
+from sdnlab.training.flock import FlockRecipe
 from sdnlab.training.loop import Schedule
 
 _GENERAL = Recipe(
@@ -16,7 +17,9 @@ _GENERAL = Recipe(
 )
 
 _DIGITS = Recipe(
-    Architecture(widths=(64, 64, 96, 96), radii=(0.5, 0.5, 0.5), features=384, power=4, head=(256,)),
+    Architecture(
+        widths=(64, 64, 96, 96), radii=(0.5, 0.5, 0.5), features=384, power=4, head=(256,)
+    ),
     Schedule(steps=18_000, learning_rate=4e-3),
     batch=128,
     points=(56, 64, 72, 88, 120),
@@ -87,6 +90,10 @@ RECIPES = {
     "pointnet-digits": _baseline("pointnet", _DIGITS, 3000, 96),
     "pointnet-shapes": _baseline("pointnet", _SHAPES, 4000, 256),
 }
+
+_FLOCK = FlockRecipe(Schedule(steps=24_000, learning_rate=2e-3, weight_decay=0.03, validations=4))
+
+FLOCK_RECIPES = {"flock": _FLOCK, "flock-sinkhorn": replace(_FLOCK, loss="sinkhorn")}
 
 
 def default_recipe(data: Dataset) -> str:

@@ -68,4 +68,6 @@ def best_temperature(logits: Tensor, labels: Tensor) -> float:
     """
     candidates = torch.logspace(-2, 2, 201, base=2).tolist()
     softness = 1 / (len(labels) + 1)
-    return min(candidates, key=lambda t: cross_entropy(logits / t, labels, label_smoothing=softness))
+    return min(
+        candidates, key=lambda t: cross_entropy(logits / t, labels, label_smoothing=softness)
+    )

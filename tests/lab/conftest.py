@@ -35,10 +35,14 @@ def visit(server, browser):
     contexts, faults = [], []
 
     def visit(link="/apps?lab=classify", *, connect=True, **options):
-        contexts.append(browser.new_context(**{"viewport": {"width": 1366, "height": 768}, **options}))
+        contexts.append(
+            browser.new_context(**{"viewport": {"width": 1366, "height": 768}, **options})
+        )
         page = contexts[-1].new_page()
         own = (server, "blob:", "data:")
-        page.on("request", lambda request: request.url.startswith(own) or faults.append(request.url))
+        page.on(
+            "request", lambda request: request.url.startswith(own) or faults.append(request.url)
+        )
         page.on("console", lambda message: message.type == "error" and faults.append(message.text))
         page.on("pageerror", lambda error: faults.append(str(error)))
         page.goto(link if link.startswith("http") else server + link)

@@ -10,7 +10,7 @@ import sdnlab
 from sdnlab.data.mnist import bundled_digits
 from sdnlab.data.shapes import build_shape
 from sdnlab.io import encode
-from tests.browser import draw, on_canvas
+from tests.browser import canvas, draw, drop, on_canvas, picture, press
 from tests.drawings import DRAWINGS, as_csv
 
 
@@ -18,28 +18,12 @@ def reads(page, label):
     expect(page.get_by_role("status")).to_have_text(re.compile(f"^{label} "))
 
 
-def canvas(page):
-    return page.get_by_label("Drawing canvas")
-
-
-def press(page, name):
-    page.get_by_role("button", name=name).click()
-
-
-def picture(locator):
-    locator.page.evaluate("new Promise(requestAnimationFrame)")
-    return locator.evaluate("canvas => canvas.toDataURL()")
-
-
-def drop(page, name, content):
-    content = content if isinstance(content, bytes) else content.encode()
-    page.get_by_label("Open a file").set_input_files({"name": name, "mimeType": "text/plain", "buffer": content})
-
-
 def test_it_opens_on_an_example_with_the_librarys_answer(visit):
     page = visit("/apps?lab=classify&example=8")
     expected = sdnlab.load("digits").predict(bundled_digits()[8])
-    bars = page.locator("#bars .track div").evaluate_all("bars => bars.map(bar => bar.style.transform)")
+    bars = page.locator("#bars .track div").evaluate_all(
+        "bars => bars.map(bar => bar.style.transform)"
+    )
     assert [float(bar[7:-1]) for bar in bars] == pytest.approx(expected.tolist(), abs=1e-3)
     press(page, "Example 2")
     reads(page, "2")
@@ -56,7 +40,10 @@ def test_the_answer_moves_during_the_stroke(visit):
 
 def test_any_place_size_and_speed_then_clear_and_undo(visit):
     page = visit()
-    for label, placing in (("3", {"size": 0.2, "corner": (0.75, 0), "steps": 1}), ("4", {"steps": 12})):
+    for label, placing in (
+        ("3", {"size": 0.2, "corner": (0.75, 0), "steps": 1}),
+        ("4", {"steps": 12}),
+    ):
         press(page, "Clear")
         expect(page.get_by_role("status")).to_have_text("Nothing to read yet")
         draw(canvas(page), DRAWINGS[label], **placing)
@@ -84,12 +71,16 @@ def test_the_eraser_works_on_drawings_and_examples(visit):
 def test_a_finger_or_a_pen_draws(visit, pointer):
     page = visit(has_touch=True, viewport={"width": 820, "height": 1180})
     send = page.context.new_cdp_session(page).send
-    path = [dict(zip("xy", on_canvas(canvas(page), point), strict=True)) for point in DRAWINGS["3"][0]]
+    path = [
+        dict(zip("xy", on_canvas(canvas(page), point), strict=True)) for point in DRAWINGS["3"][0]
+    ]
     for k, place in enumerate([*path, None]):
         phase = 0 if k == 0 else 1 if place else 2
         if pointer == "touch":
             kind = ("touchStart", "touchMove", "touchEnd")[phase]
-            send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": [place] if place else []})
+            send(
+                "Input.dispatchTouchEvent", {"type": kind, "touchPoints": [place] if place else []}
+            )
         else:
             kind = ("mousePressed", "mouseMoved", "mouseReleased")[phase]
             event = {"type": kind, "button": "left", "pointerType": "pen", **(place or path[-1])}
@@ -105,11 +96,19 @@ def test_a_scribble_is_called_no_digit(visit):
 
 def test_each_slider_and_the_colouring_change_the_cloud(visit):
     page = visit()
-    changes = {"Thin": "0.5", "Jitter": "0.2", "Rotate": "90", "Outliers": "0.2", "Colour by effect": None}
+    changes = {
+        "Thin": "0.5",
+        "Jitter": "0.2",
+        "Rotate": "90",
+        "Outliers": "0.2",
+        "Colour by effect": None,
+    }
     for name, value in changes.items():
         before = picture(page.locator("#cloud"))
         page.get_by_label(name).fill(value) if value else page.get_by_label(name).check()
-        page.wait_for_function("before => document.getElementById('cloud').toDataURL() !== before", arg=before)
+        page.wait_for_function(
+            "before => document.getElementById('cloud').toDataURL() !== before", arg=before
+        )
     expect(page.locator("#legend")).to_be_visible()
     expect(page.get_by_role("status")).not_to_have_text(re.compile("^7 .*confident"))
     press(page, "Reset")
@@ -128,12 +127,17 @@ def test_the_link_holds_the_drawing_and_the_seed(visit):
     assert page.evaluate("history.length") == entries
     other = visit(link)
     assert picture(canvas(other)) == picture(canvas(page))
-    page.wait_for_function("same => document.getElementById('cloud').toDataURL() === same", arg=picture(other.locator("#cloud")))
+    page.wait_for_function(
+        "same => document.getElementById('cloud').toDataURL() === same",
+        arg=picture(other.locator("#cloud")),
+    )
 
 
 def test_a_bad_value_in_the_link_falls_back_alone(visit):
     page = visit("/apps?lab=classify&rotate=999&example=1&drawing=abc&thin=0.1")
-    expect(page.get_by_role("alert")).to_contain_text(re.compile("drawing.*rotate=“999”.*-180 to 180", re.S))
+    expect(page.get_by_role("alert")).to_contain_text(
+        re.compile("drawing.*rotate=“999”.*-180 to 180", re.S)
+    )
     expect(page.get_by_label("Rotate")).to_have_value("0")
     expect(page.get_by_label("Thin")).to_have_value("0.1")
     reads(page, "2")
@@ -143,7 +147,11 @@ def test_bad_files_name_their_cause_and_keep_the_drawing(visit):
     page = visit()
     draw(canvas(page), DRAWINGS["3"])
     reads(page, "3")
-    for content, cause in (("", "empty"), ("x,y\n1,2\n3,<b>oops", "<b>oops"), ("x,y,z\n1,2,3", "dimension 3")):
+    for content, cause in (
+        ("", "empty"),
+        ("x,y\n1,2\n3,<b>oops", "<b>oops"),
+        ("x,y,z\n1,2,3", "dimension 3"),
+    ):
         drop(page, "<img src=x>.csv", content)
         expect(page.get_by_role("alert")).to_contain_text(re.compile(f"<img src=x>.csv.*{cause}"))
         reads(page, "3")
@@ -153,7 +161,7 @@ def test_bad_files_name_their_cause_and_keep_the_drawing(visit):
 def test_a_dropped_drawing_lands_on_the_canvas(visit):
     page = visit()
     transfer = page.evaluate_handle(
-        "text => { const d = new DataTransfer(); d.items.add(new File([text], 'four.csv')); return d }",
+        "s => { const d = new DataTransfer(); d.items.add(new File([s], '4.csv')); return d }",
         as_csv(DRAWINGS["4"]),
     )
     canvas(page).dispatch_event("drop", {"dataTransfer": transfer})
@@ -166,7 +174,9 @@ def test_a_file_shows_what_was_understood_and_takes_other_columns(visit):
     points = bundled_digits()[1].points.tolist()
     rows = "".join(f"{k % 7},{x},{y}\n" for k, (x, y) in enumerate(points))
     drop(page, "two.csv", f"depth,<i>east</i>,north\n{rows}1,nan,2\n")
-    expect(page.locator("#file-card")).to_contain_text(re.compile(f"{len(points)} points.*dropped 1", re.S))
+    expect(page.locator("#file-card")).to_contain_text(
+        re.compile(f"{len(points)} points.*dropped 1", re.S)
+    )
     menus = page.get_by_role("group", name="Columns").get_by_role("combobox")
     menus.first.select_option("<i>east</i>")
     menus.last.select_option("north")
@@ -177,9 +187,14 @@ def test_a_file_shows_what_was_understood_and_takes_other_columns(visit):
 def test_a_40_mb_cloud_then_a_broken_file(visit, tmp_path):
     page, rng = visit(), np.random.default_rng(0)
     zero = bundled_digits()[3].points.numpy()
-    np.save(tmp_path / "large.npy", zero[rng.integers(len(zero), size=2_600_000)] + rng.random((2_600_000, 2)))
+    np.save(
+        tmp_path / "large.npy",
+        zero[rng.integers(len(zero), size=2_600_000)] + rng.random((2_600_000, 2)),
+    )
     page.get_by_label("Open a file").set_input_files(tmp_path / "large.npy")
-    expect(page.locator("#file-card")).to_contain_text("2,600,000 points, thinned at random", timeout=90_000)
+    expect(page.locator("#file-card")).to_contain_text(
+        "2,600,000 points, thinned at random", timeout=90_000
+    )
     reads(page, "0")
     drop(page, "broken.ply", "ply\nformat binary_little_endian 1.0\nelement vertex 9\n")
     expect(page.get_by_role("alert")).to_contain_text("broken.ply")

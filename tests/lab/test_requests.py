@@ -1,6 +1,7 @@
 """What the server makes of links, messages and uploads, without a browser."""
 
 import base64
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +12,9 @@ from hypothesis import strategies as st
 from sdnlab import InputError
 from sdnlab.io import BROWSER_LIMITS
 from sdnlab.lab import strokes, upload
+from sdnlab.lab.channel import pack, unpack
 from sdnlab.lab.classify import ClassifyLab, ClassifySettings
+from sdnlab.lab.flock import FlockLab, FlockSettings
 from sdnlab.lab.shell import LABS
 from tests.drawings import DRAWINGS, as_csv
 
@@ -29,7 +32,8 @@ def test_any_link_gives_settings_that_the_page_can_send_back(lab, data):
 
 
 @pytest.mark.parametrize(
-    "state", [None, {"thin": 2}, {"thin": float("nan")}, {"name": "x"}, {"drawing": "AAAA" * 10_000}]
+    "state",
+    [None, {"thin": 2}, {"thin": float("nan")}, {"name": "x"}, {"drawing": "AAAA" * 10_000}],
 )
 def test_a_message_is_held_to_the_same_bounds(state):
     with pytest.raises(InputError, match="bad settings"):
@@ -49,13 +53,17 @@ def test_a_link_to_a_file_or_a_missing_shape_says_so():
 
 def test_strokes_survive_the_link():
     assert strokes.encode([np.array([[-1.0, 1]]), np.array([[1.0, -1]])]) == "AA__.__AA"
-    for back, stroke in zip(strokes.decode(strokes.encode(DRAWINGS["4"])), DRAWINGS["4"], strict=True):
+    for back, stroke in zip(
+        strokes.decode(strokes.encode(DRAWINGS["4"])), DRAWINGS["4"], strict=True
+    ):
         assert np.abs(back - stroke).max() < 1 / 4000
 
 
 def send(lab, content, size=None, offset=0):
     piece = base64.b64encode(content).decode()
-    lab.handle("receive", {"name": "a.csv", "size": size or len(content), "offset": offset, "piece": piece})
+    lab.handle(
+        "receive", {"name": "a.csv", "size": size or len(content), "offset": offset, "piece": piece}
+    )
 
 
 def test_the_server_enforces_the_size_limit_whatever_the_page_declares(monkeypatch):
@@ -80,3 +88,37 @@ def test_a_long_drawing_in_a_file_is_thinned_to_fit_the_link():
     send(lab := ClassifyLab(), as_csv([slow]).encode())
     state = ClassifySettings(drawing=lab.open_file(ClassifySettings())["drawing"])
     assert np.argmax(lab.answer(state)["chances"]) == 7
+
+
+@given(
+    rows=st.sampled_from(
+        ["0,0,0,0\n", "1,1,0,0\n1,1,0,0\n", "1,1,0.1,0\n1,1,0,0.1\n", "0,0,9e9,0\n9e9,0,0,1\n"]
+    ),
+    coupling=st.sampled_from([0, 1]),
+    reach=st.sampled_from([0.1, 5]),
+    exponent=st.sampled_from([0, 0.05, 2]),
+    kernel=st.sampled_from(["figures", "text"]),
+)
+def test_odd_birds_at_any_slider_position_give_numbers(rows, **sliders):
+    send(lab := FlockLab(), f"x,y,vx,vy\n{rows}".encode())
+    lab.open_file(state := FlockSettings(file=True, **sliders))
+    scene = lab.scene(state)
+    batch = lab.frames(state, 140, scene["frames"][0]["points"], scene["tags"])
+    last = batch["frames"][-1]
+    score = lab.score(state, last["step"], last["points"], batch["tags"])
+    json.dumps([scene, batch, score], allow_nan=False)
+    assert np.isfinite(unpack(last["points"])).all()
+    assert np.isfinite(unpack(scene["ghost"])).all()
+
+
+def test_visitors_share_a_presets_frames():
+    def first_batch():
+        scene = (lab := FlockLab()).scene(state := FlockSettings(birds=20))
+        return lab.frames(state, 0, scene["frames"][0]["points"], scene["tags"])
+
+    assert first_batch() is first_batch()
+
+
+def test_a_frame_of_too_many_birds_is_refused():
+    with pytest.raises(InputError, match="wrong size"):
+        FlockLab().frames(FlockSettings(), 0, pack(np.ones((5000, 4))), pack(np.ones((5000, 2))))

@@ -25,7 +25,10 @@ def test_other_addresses_keep_the_links_state(visit, start):
 
 def test_text_in_a_link_stays_text(visit):
     markup = "<img src=x onerror=alert(1)>"
-    for query, connect in ((f"lab={quote(markup)}", False), (f"lab=classify&seed={quote(markup)}", True)):
+    for query, connect in (
+        (f"lab={quote(markup)}", False),
+        (f"lab=classify&seed={quote(markup)}", True),
+    ):
         page = visit(f"/apps?{query}", connect=connect)
         expect(page.get_by_role("alert")).to_contain_text(markup)
         page.get_by_label("Dismiss").click()
@@ -51,7 +54,12 @@ def test_a_lab_fits_each_screen_and_labels_its_controls(visit, name):
     page = visit(f"/apps?lab={name}")
     for width, height in ((1920, 1080), (1366, 768), (820, 1180)):
         page.set_viewport_size({"width": width, "height": height})
-        size = page.evaluate("[document.documentElement.scrollWidth, document.documentElement.scrollHeight]")
+        size = page.evaluate(
+            "[document.documentElement.scrollWidth, document.documentElement.scrollHeight]"
+        )
         assert size == [width, height]
-    nameless = re.findall(r"- (?:button|slider|checkbox|radio|combobox|img)(?! \").*", page.locator("body").aria_snapshot())
+    nameless = re.findall(
+        r"- (?:button|slider|checkbox|radio|combobox|img)(?! \").*",
+        page.locator("body").aria_snapshot(),
+    )
     assert nameless == []

@@ -11,4 +11,18 @@ from sdnlab.kernels.loops.powers import power_slopes, sum_powers
 from sdnlab.kernels.loops.search import cell_ranges, filter_pairs
 from sdnlab.kernels.loops.sweeps import pack_keys, sweep_down, sweep_up, transpose
 
-__all__ = ["WIDTH", "align_birds", "cell_ranges", "dot_pairs", "filter_pairs", "gather_pairs", "pack_keys", "power_slopes", "scatter_pairs", "sum_powers", "sweep_down", "sweep_up", "transpose"]
+__all__ = [
+    "WIDTH",
+    "align_birds",
+    "cell_ranges",
+    "dot_pairs",
+    "filter_pairs",
+    "gather_pairs",
+    "pack_keys",
+    "power_slopes",
+    "scatter_pairs",
+    "sum_powers",
+    "sweep_down",
+    "sweep_up",
+    "transpose",
+]

@@ -23,7 +23,9 @@ def _power(x: Any, exponent: Any) -> Any:
     mantissa = np.int32(bits - (octave << 23)).view(np.float32)  # between √½ and √2
     t = (mantissa - np.float32(1)) / (mantissa + np.float32(1))
     s = t * t
-    y = exponent * (np.float32(octave) + t * (((_LOG[0] * s + _LOG[1]) * s + _LOG[2]) * s + _LOG[3]))
+    y = exponent * (
+        np.float32(octave) + t * (((_LOG[0] * s + _LOG[1]) * s + _LOG[2]) * s + _LOG[3])
+    )
     y = min(max(y, np.float32(-60)), np.float32(60))
     whole = np.rint(y)
     f = y - whole

@@ -52,6 +52,20 @@ def store(typing: Any, array: Any, offset: Any, value: Any) -> Any:
 
 
 @intrinsic
+def prefetch(typing: Any, array: Any, offset: Any) -> Any:
+    """Start fetching `array.flat[offset]` into the cache."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        word, pointer = cgutils.int32_t, cgutils.voidptr_t
+        kind = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        address = builder.bitcast(_address(context, builder, array, *args), pointer)
+        builder.call(function, [address, word(0), word(3), word(1)])
+
+    return types.void(array, types.intp), build
+
+
+@intrinsic
 def fill(typing: Any, value: Any) -> Any:
     """The same number in every lane."""
 
@@ -78,11 +92,14 @@ def turn_tile(typing: Any, source: Any, at: Any, step: Any, target: Any, to: Any
     """Transpose the 8 × 8 tile at `source.flat[at]`, whose rows are `step` apart, in registers."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        def row(kind: Any, array: Any, first: Any, stride: Any, k: int) -> Any:
+        def row(kind: Any, place: Any, k: int) -> Any:
+            array, first, stride = place
             offset = builder.add(first, builder.mul(stride, stride.type(k)))
-            return builder.bitcast(_address(context, builder, kind, array, offset), _ROW.as_pointer())
+            return builder.bitcast(
+                _address(context, builder, kind, array, offset), _ROW.as_pointer()
+            )
 
-        rows = [builder.load(row(source, *args[:3], k), align=4, typ=_ROW) for k in range(8)]
+        rows = [builder.load(row(source, args[:3], k), align=4, typ=_ROW) for k in range(8)]
         for bit in (1, 2, 4):  # swap that bit of the row's number with the same of the column's
             rows = [
                 builder.shuffle_vector(
@@ -93,7 +110,7 @@ def turn_tile(typing: Any, source: Any, at: Any, step: Any, target: Any, to: Any
                 for r in range(8)
             ]
         for k, value in enumerate(rows):
-            builder.store(value, row(target, *args[3:], k), align=4)
+            builder.store(value, row(target, args[3:], k), align=4)
 
     return types.void(source, types.intp, types.intp, target, types.intp, types.intp), build
 

@@ -4,7 +4,6 @@
 neighbours go by.
 """
 
-
 import numpy as np
 from numba import njit
 from numba import uint32 as unsigned

@@ -1,6 +1,5 @@
 """The neighbour search, on atoms sorted by cell."""
 
-
 import numpy as np
 from numba import uint32 as unsigned
 from numpy.typing import NDArray

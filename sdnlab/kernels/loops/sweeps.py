@@ -13,13 +13,17 @@ from numba import uint32 as unsigned
 from numpy.typing import NDArray
 
 from sdnlab.kernels.loops.jit import loop
-from sdnlab.kernels.loops.lanes import turn_tile
+from sdnlab.kernels.loops.lanes import prefetch, turn_tile
+
+_CACHED = 1 << 15  # atoms beyond which a sweep's random accesses miss the cache
+_AHEAD = 48  # so it asks for them this many keys early
 
 
 @njit(inline="always")
 def _ordered(bits: Any) -> Any:
     """Sign and magnitude to two's complement, in which −0 is 0."""
-    return -(bits & 0x7FFFFFFF) if bits < 0 else bits
+    sign = bits >> 31
+    return ((bits & 0x7FFFFFFF) ^ sign) - sign
 
 
 @njit(inline="always")
@@ -33,18 +37,19 @@ def pack_keys(u: NDArray, v: NDArray, keys: NDArray) -> None:
     rows, n = u.shape
     u_bits, v_bits = u.view(np.int32), v.view(np.int32)
     for r in range(rows):
-        low, high = keys[r, :n], keys[r, n:]
         for j in range(n):
-            low[j] = (_ordered(np.int64(v_bits[r, j])) << 32) | j
+            keys[r, j] = (np.int64(_ordered(v_bits[r, j])) << 32) | j
         for i in range(n):
-            high[i] = (-_ordered(np.int64(u_bits[r, i])) << 32) | (n + i)
+            keys[r, np.uint64(n + i)] = (-np.int64(_ordered(u_bits[r, i])) << 32) | (n + i)
 
 
-@loop("i8[:, ::1], f4[:, ::1], i8, f4[:, ::1]")
-def sweep_down(keys: NDArray, weights: NDArray, first: int, y: NDArray) -> None:
-    """t ↦ Σ_j w_j relu(v_j − t) is piecewise linear: add up its rise from the largest key down."""
+@loop("i8[:, ::1], f4[:, ::1], i8, f4[::1], f4[:, ::1]")
+def sweep_down(keys: NDArray, weights: NDArray, first: int, slot: NDArray, y: NDArray) -> None:
+    """t ↦ Σ_j w_j relu(v_j − t) is piecewise linear: add up its rise from the largest key down.
+
+    `slot` is scratch for 2n values: a key's weight on the way in, its height on the way out.
+    """
     rows, n = y.shape
-    slot = np.empty(2 * n, np.float32)  # a key's weight on the way in, its height on the way out
     for r in range(rows):
         w = weights[(first + r) % len(weights)]
         for j in range(n):
@@ -53,6 +58,8 @@ def sweep_down(keys: NDArray, weights: NDArray, first: int, y: NDArray) -> None:
         height = mass = previous = 0.0
         for k in range(2 * n):
             key = keys[r, unsigned(2 * n - 1 - k)]
+            if n > _CACHED:
+                prefetch(slot, unsigned(keys[r, unsigned(max(0, 2 * n - _AHEAD - k))]))
             t, index = _value(key), unsigned(key)
             height += mass * (previous - t)
             mass += slot[index]
@@ -88,6 +95,8 @@ def sweep_up(
             above += w[j]
         for k in range(2 * n):
             index = unsigned(keys[r, k])
+            if n > _CACHED:
+                prefetch(slot, 2 * unsigned(keys[r, unsigned(min(k + _AHEAD, 2 * n - 1))]))
             above -= slot[index, 0]
             below += slot[index, 1]
             slot[index, 0], slot[index, 1] = above, below

@@ -1,0 +1,1 @@
+"""Run one with `python -m benchmarks.NAME`, on an otherwise idle computer."""

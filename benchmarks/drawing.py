@@ -1,0 +1,54 @@
+"""From a pointer move in Chromium to the frame that shows the bars for it."""
+
+import statistics
+import time
+
+import numpy as np
+
+from tests.browser import chromium, on_canvas, serving
+
+# The clock starts at the event's own time stamp, and stops in the frame after the bars change.
+WATCH = """() => {
+  window.measure = () => new Promise((resolve) => {
+    addEventListener("pointermove", ({timeStamp}) => {
+      const observer = new MutationObserver(() => {
+        observer.disconnect()
+        requestAnimationFrame(() => resolve(performance.now() - timeStamp))
+      })
+      observer.observe(document.getElementById("bars"), {subtree: true, attributeFilter: ["style"]})
+      setTimeout(() => resolve(null), 1000)  // the bars may be equal to six digits
+    }, {once: true, capture: true})
+  })
+}"""
+
+
+def main() -> None:
+    angle = np.linspace(0, 2 * np.pi, 120)
+    eight = np.stack([0.5 - 0.2 * np.sin(2 * angle), 0.5 + 0.35 * np.cos(angle)], 1)
+    with serving() as address, chromium() as browser:
+        time.sleep(3)  # the server loads its compiled loops
+        for label, query in (("plain", ""), ("coloured by effect", "&effect=1")):
+            page = browser.new_page(viewport={"width": 1366, "height": 768})
+            page.goto(f"{address}/apps?lab=classify{query}")
+            page.wait_for_selector("body[data-connected]")
+            page.evaluate(WATCH)
+            canvas = page.get_by_label("Drawing canvas")
+            first, *rest = (on_canvas(canvas, point) for point in eight)
+            page.mouse.move(*first)
+            page.mouse.down()
+            page.wait_for_timeout(300)
+            times = []
+            for point in rest:
+                page.evaluate("() => { window.pending = measure() }")
+                page.mouse.move(*point)
+                times.append(page.evaluate("pending"))
+            seen = [value for value in times if value is not None]
+            print(
+                f"{label}: median {statistics.median(seen):.0f} ms, 95th percentile "
+                f"{np.percentile(seen, 95):.0f} ms, over {len(seen)} of {len(times)} moves"
+            )
+            page.close()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,28 @@
+# conda env create -f environment.yml && conda activate sdnlab && panel serve apps/
+name: sdnlab
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python>=3.11,<3.14
+  - bokeh>=3.8,<4
+  - holoviews>=1.21
+  - jinja2>=3.1
+  - numba>=0.61
+  - numpy>=2
+  - openpyxl>=3.1.2
+  - pandas>=2.2
+  - panel>=1.9.4,<1.10
+  - param>=2.4
+  - pillow>=10.3
+  - pytorch>=2.6
+  - safetensors>=0.5
+  - scipy>=1.13
+  - tqdm>=4.66
+  - pip
+  - pip:
+      - flowio>=1.4
+      - geomloss>=0.3.1,<0.4
+      - laspy[lazrs]>=2.5.4
+      - pot>=0.9.5
+      - --editable .

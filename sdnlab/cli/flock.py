@@ -1,0 +1,47 @@
+"""Find where the birds x,y,vx,vy in a file end up, and write their positions x,y."""
+
+import argparse
+
+from sdnlab.cli.files import Record, add_read_options, for_each_file, report_warnings
+from sdnlab.dynamics import CuckerSmale
+from sdnlab.errors import InputError
+from sdnlab.io import Reading, write
+from sdnlab.models import FlockPredictor, load_as
+
+_DYNAMICS = ("kernel", "coupling", "reach", "exponent", "dt")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE")
+    parser.add_argument("--out", required=True, metavar="CSV")
+    parser.add_argument("--predict", action="store_true", help="ask a network, and do not simulate")
+    parser.add_argument("--model", help="that network's path (default: the shipped one)")
+    add = parser.add_argument_group("dynamics (default: those of the paper's figures)").add_argument
+    add("--kernel", choices=["figures", "text"])
+    add("--coupling", type=float, metavar="K")
+    add("--reach", type=float, help="the kernel's length")
+    add("--exponent", type=float)
+    add("--dt", type=float, help="the time step")
+    add_read_options(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    settings = {name: getattr(args, name) for name in _DYNAMICS if getattr(args, name) is not None}
+    step = CuckerSmale(**settings)
+    model = load_as(FlockPredictor, args.model or "flock") if args.predict or args.model else None
+    if model and repr(step) != repr(CuckerSmale()):
+        raise InputError("the network knows only the figures' dynamics: drop --predict to simulate")
+
+    def describe(reading: Reading) -> Record:
+        birds = reading.cloud
+        limit = model.predict(birds) if model else step.limit(birds)
+        write(args.out, limit)
+        if model and (doubt := model.doubt(birds, limit)):
+            report_warnings(args.file, [f"the prediction is unreliable: {doubt}"])
+        return {"out": args.out, "points": birds.size}
+
+    return for_each_file([args.file], args, describe, _render)
+
+
+def _render(record: Record) -> str:
+    return f"wrote the limit of {record['points']:,} birds to {record['out']}"

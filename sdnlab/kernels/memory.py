@@ -1,0 +1,37 @@
+"""Keeping a kernel's memory small, and quick to come by."""
+
+import ctypes
+import itertools
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.checkpoint import checkpoint
+
+_trim = getattr(ctypes.CDLL(None), "malloc_trim", None) if sys.platform == "linux" else None
+
+
+def recomputed(piece: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """`piece`, for many calls: the backward pass runs it again instead of keeping its temporaries.
+
+    glibc cannot reuse an aligned block once small lasting ones, such as the graph's nodes, sit on
+    both sides of it. Unless its pages are handed back, memory grows with every piece after all.
+    """
+    if not torch.is_grad_enabled():
+        return piece
+    calls = itertools.count(1)
+
+    def tidy(*arguments: Any) -> Tensor:
+        if _trim and next(calls) % 12 == 0:
+            _trim(0)
+        return piece(*arguments)
+
+    return lambda *arguments: checkpoint(tidy, *arguments, use_reentrant=False)
+
+
+def empty(*shape: int, dtype: type = np.float32) -> Tensor:
+    """A CPU tensor from NumPy's allocator, which asks for huge pages where torch's does not."""
+    return torch.from_numpy(np.empty(shape, dtype))

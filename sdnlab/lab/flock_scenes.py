@@ -1,0 +1,65 @@
+"""The Flock lab's presets, and its painted scenes as they stand in a link."""
+
+from typing import Any
+
+import numpy as np
+import param
+
+from sdnlab.data.flocks import PAPER_VELOCITIES
+from sdnlab.data.painting import Flock
+from sdnlab.lab import strokes
+
+MAX_FLOCKS = 8
+MAX_SPEED = 0.5
+SPREADS = (0.3, 2.0)
+UNIT = 32
+"""The length that 1 stands for in encoded strokes."""
+
+
+def _pair(place: tuple[float, float], velocity: tuple[float, float]) -> list[Flock]:
+    """A unit Gaussian, and its image through the origin."""
+    vx, vy = velocity
+    return [Flock(np.array([place]), (vx, vy), 1), Flock(-np.array([place]), (-vx, -vy), 1)]
+
+
+PRESETS: dict[str, tuple[str, list[Flock]]] = {
+    **{f"paper-{k}": (f"Paper {k}", _pair((-4, 2), v)) for k, v in enumerate(PAPER_VELOCITIES, 1)},
+    "head-on": ("Head-on", _pair((-6, 0), (0.13, 0))),
+    "near-miss": ("Near miss", _pair((-6, 2), (0.14, 0))),
+    "never-flocks": ("Never flocks", _pair((-5, 3.5), (0.33, 0))),
+}
+
+
+class Aims(param.String):
+    """A setting that holds each painted flock's vx, vy and spread, all joined by underscores."""
+
+    def _validate(self, value: Any) -> None:
+        super()._validate(value)
+        _triples(value)
+
+
+def _triples(text: str) -> list[list[float]]:
+    rows = np.array([float(part) for part in text.split("_") if text]).reshape(-1, 3)
+    sound = (abs(rows[:, :2]) <= MAX_SPEED).all() and (
+        rows[:, 2] == rows[:, 2].clip(*SPREADS)
+    ).all()
+    if len(rows) > MAX_FLOCKS or not sound:
+        raise ValueError("these are not flocks' aims")
+    return rows.tolist()
+
+
+def painted(paths: str, aims: str) -> list[Flock]:
+    """A flock without an aim is at rest."""
+    rows = _triples(aims) + [[0, 0, 1]] * MAX_FLOCKS
+    pairs = zip(strokes.decode(paths)[:MAX_FLOCKS], rows, strict=False)
+    return [Flock(UNIT * path, (vx, vy), spread) for path, (vx, vy, spread) in pairs]
+
+
+def for_page() -> dict[str, Any]:
+    """What `static/flock-scene.js` needs to show and edit scenes."""
+    presets = {
+        name: [{**flock._asdict(), "path": flock.path.tolist()} for flock in flocks]
+        for name, (_, flocks) in PRESETS.items()
+    }
+    limits = {"maxFlocks": MAX_FLOCKS, "maxSpeed": MAX_SPEED, "maxSamples": strokes.MAX_SAMPLES}
+    return {"presets": presets, "unit": UNIT, **limits}

@@ -1,0 +1,112 @@
+"""From a flock's first state straight to its limit positions, with no simulation (§4.3)."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+
+from sdnlab.errors import InputError
+from sdnlab.measure import Measure, centred, has_values
+from sdnlab.models.base import Model
+from sdnlab.models.trunks import Residual
+from sdnlab.nn import Integrate
+from sdnlab.nn.inputs import batched, cast, check
+
+_LENGTH, _SPEED = 4.0, 0.07  # of a typical scene: the network's units
+_TIE = 1e-3  # a skewness below this is too faint to choose a direction alone
+
+
+class FlockPredictor(Model):
+    """Residual all-pairs blocks give each bird's displacement, for the figures' dynamics.
+
+    The network sees the scene about its mean position and velocity, turned so that the main axis
+    of the velocities is x. So translation, rotation and a common drift are respected exactly. The
+    centre of mass stays put, and birds that already agree do not move.
+    """
+
+    dimension = 4
+    learnt: Tensor
+    """The largest radius, speed and displacement that training covered, as root mean squares."""
+
+    def __init__(self, widths: Sequence[int], hidden: int):
+        super().__init__()
+        self.widths, self.hidden = list(widths), hidden
+        self.trunk = Residual(6, widths)
+        self.summary = Integrate(nn.Sequential(nn.Linear(widths[-1], widths[-1]), nn.ReLU()))
+        self.scene = nn.Sequential(
+            nn.Linear(widths[-1], hidden), nn.SiLU(), nn.Linear(hidden, hidden + 1)
+        )
+        self.bird = nn.Linear(6 + widths[-1], hidden)
+        self.output = nn.Linear(hidden, 2)
+        self.register_buffer("learnt", torch.full((3,), torch.inf))
+
+    def forward(self, cloud: Measure) -> Measure:
+        """Rows (x, y, vx, vy) give the limit of each bird's p − t·v̄, with the weights kept."""
+        x, w = batched(self._centred(cloud))
+        p, v = x[..., :2], x[..., 2:]
+        vx, vy = v.unbind(-1)
+        along, across = (w * (vx * vx - vy * vy)).sum(-1), (w * 2 * vx * vy).sum(-1)
+        angle = torch.atan2(across, along.where((along != 0) | (across != 0), 1)) / 2
+        cos, sin = angle.cos(), angle.sin()
+        frame = torch.stack([cos, -sin, sin, cos], -1).view(-1, 2, 2)
+
+        # An axis has two ends. Skewness picks one; where it cannot, the two answers are blended.
+        turned = torch.cat([p @ frame / _LENGTH, v @ frame / _SPEED], -1)
+        skewness = (w.unsqueeze(-1) * turned.tanh()).sum(1) @ x.new_tensor([1, 0.7, 1.3, 0.4])
+        end = torch.where(skewness < 0, -1, 1).view(-1, 1, 1)
+        shift = end * self._displacement(end * turned, w)
+        other = (0.5 - skewness.abs() / (2 * _TIE)).relu().view(-1, 1, 1)
+        if not self.training and (not has_values(other) or other.any()):
+            shift = shift.lerp(-end * self._displacement(-end * turned, w), other)
+        return cloud.with_points(
+            cloud.points[..., :2] + (shift @ frame.mT).view_as(cloud.points[..., :2])
+        )
+
+    @torch.no_grad()
+    def predict(self, cloud: Measure) -> Measure:
+        """The limit positions: `[n, 2]` or `[B, n, 2]`, in the order of the birds."""
+        return self(cloud)
+
+    def doubt(self, cloud: Measure, predicted: Measure) -> str | None:
+        """Why a single scene is beyond those that the network learnt from, if it is."""
+        reasons = (
+            "the birds are spread wider than in training",
+            "the birds differ in velocity more than in training",
+            "the birds travel farther than in training, and may never flock",
+        )
+        beyond = extents(cloud, predicted.points).to(self.learnt) > self.learnt
+        return next((reason for reason, over in zip(reasons, beyond, strict=True) if over), None)
+
+    def _centred(self, cloud: Measure) -> Measure:
+        check(self, cloud)
+        if cloud.dimension != self.dimension:
+            raise InputError(
+                "the predictor takes birds in the plane, x, y, vx, vy, "
+                f"but this cloud has dimension {cloud.dimension}"
+            )
+        return centred(cloud)
+
+    def _displacement(self, x: Tensor, w: Tensor) -> Tensor:
+        speed = torch.linalg.vector_norm(x[..., 2:], dim=-1)
+        speed = (w * speed).sum(-1).view(-1, 1, 1)
+        rows = torch.cat([x, x[..., 2:] / (speed + 1e-6)], -1)
+        birds = cast(self, Measure._trusted(rows, w))
+        features = self.trunk(birds)
+        scene = self.scene(self.summary(features)).unsqueeze(1)
+        hidden = self.bird(torch.cat([birds.points, features.points], -1)) + scene[..., 1:]
+        shift = (self.output(nn.functional.silu(hidden)) * scene[..., :1].exp()).to(x)
+        return _LENGTH * speed * (shift - w.unsqueeze(1) @ shift)
+
+    def config(self) -> dict[str, Any]:
+        return {"widths": self.widths, "hidden": self.hidden}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        return cls(config["widths"], config["hidden"])
+
+
+def extents(birds: Measure, limits: Tensor) -> Tensor:
+    """Root mean squares of radius, speed about the mean, and displacement: `[..., 3]`."""
+    rows = torch.cat([centred(birds).points, limits - birds.points[..., :2]], -1)
+    return birds.with_points(rows.square().unflatten(-1, (3, 2)).sum(-1)).mean().sqrt()

@@ -1,0 +1,101 @@
+"""The task of foreseeing a flock's limit, on simulated scenes."""
+
+import statistics
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sdnlab.data.flocks import PAPER_VELOCITIES, Flights, flights, paper_scene
+from sdnlab.dynamics import CuckerSmale
+from sdnlab.measure import Measure
+from sdnlab.models.flock import FlockPredictor, extents
+from sdnlab.training.loop import Schedule
+from sdnlab.transport import sinkhorn, wasserstein
+
+_TRAIN, _VALIDATION, _TEST = range(3)  # the seeds of the three sets of scenes
+
+
+@dataclass(frozen=True)
+class FlockRecipe:
+    schedule: Schedule
+    loss: Literal["birds", "sinkhorn"] = "birds"
+    """Each bird against its own limit, or the paper's divergence between the two clouds."""
+    widths: tuple[int, ...] = (64, 64, 64)
+    hidden: int = 128
+    batch: int = 48
+    scenes: int = 30_000
+    birds: int = 64
+
+
+class FlockTask:
+    def __init__(self, recipe: FlockRecipe):
+        self.recipe, self.schedule = recipe, recipe.schedule
+        scenes = min(recipe.scenes, recipe.batch * self.schedule.steps)
+        rough = {"tolerance": 3e-3, "patience": 3e3}
+        self.flights = _flocked(flights(scenes, recipe.birds, _TRAIN, **rough))
+        self.validation = _flocked(
+            flights(1 + scenes // 120, 3 * recipe.birds, _VALIDATION, **rough)
+        )
+        torch.manual_seed(self.schedule.seed)
+        self.model = FlockPredictor(recipe.widths, recipe.hidden)
+        sizes = extents(Measure(self.flights.birds), self.flights.limits)
+        self.model.learnt = sizes.quantile(0.99, 0)
+
+    def loss(self, step: int, rng: np.random.Generator) -> Tensor:
+        """The error as a share of how far the birds go, so that no scene outweighs the rest."""
+        chosen = rng.integers(len(self.flights.birds), size=self.recipe.batch)
+        mirror = torch.tensor([1, rng.choice([-1, 1])] * 2)
+        birds = Measure(self.flights.birds[chosen] * mirror).to(self.model.learnt)
+        limits = (self.flights.limits[chosen] * mirror[:2]).to(self.model.learnt)
+        predicted = self.model(birds)
+        if self.recipe.loss == "sinkhorn":
+            squared = sinkhorn(predicted, Measure(limits), blur=0.1, scaling=0.8)
+        else:
+            squared = (predicted.points - limits).square().sum(-1).mean(-1)
+        return ((squared + 1e-6).sqrt() / (extents(birds, limits)[:, 2] + 0.3)).mean()
+
+    def validate(self) -> dict[str, float]:
+        return {"validation_median_error": median_error(self.model, self.validation)}
+
+    def finish(self) -> None:
+        """Nothing is left to do."""
+
+    def identity(self) -> dict[str, Any]:
+        settings = asdict(self.recipe)
+        return {**settings.pop("schedule"), **settings}
+
+
+def relative_error(model: FlockPredictor, birds: Measure, limit: Measure) -> float:
+    """W2 from the prediction to the limit, over that of the baseline "nothing moves"."""
+    unmoved = birds.with_points(birds.points[:, :2])
+    return (wasserstein(model.eval().predict(birds), limit) / wasserstein(unmoved, limit)).item()
+
+
+def median_error(model: FlockPredictor, scenes: Flights) -> float:
+    pairs = zip(*scenes, strict=True)
+    return statistics.median(relative_error(model, Measure(b), Measure(end)) for b, end in pairs)
+
+
+def paper_errors(model: FlockPredictor, birds: int = 750) -> list[float]:
+    rng = np.random.default_rng(_TEST)
+    scenes = [paper_scene(velocity, birds, rng) for velocity in PAPER_VELOCITIES]
+    return [relative_error(model, scene, CuckerSmale().limit(scene)) for scene in scenes]
+
+
+def evaluate_flock(model: FlockPredictor, birds: int = 750, scenes: int = 100) -> dict[str, Any]:
+    """Relative errors on the paper's three cases, and on those unseen scenes that flock."""
+    unseen = _flocked(flights(scenes, birds, _TEST))
+    return {
+        "birds": birds,
+        "paper_errors": paper_errors(model, birds),
+        "count": len(unseen.birds),
+        "median_error": median_error(model, unseen),
+    }
+
+
+def _flocked(scenes: Flights) -> Flights:
+    settled = scenes.limits[:, 0, 0].isfinite()
+    return Flights(scenes.birds[settled], scenes.limits[settled])
