@@ -1,6 +1,6 @@
 """How reading a clean CSV compares with pandas, and how it grows with the rows.
 
-    python benchmarks/reading.py
+    python -m benchmarks.reading
 
 Targets: a million rows within 2× the time of `pandas.read_csv`, and ten times the rows within
 12× the time and memory. The exit status is 1 if one is missed.

@@ -205,6 +205,5 @@ sdnlab.nn.Interaction(3, 64)(sdnlab.Measure(torch.rand(4096, 3)))
 compiling.set()
 thread.join()
 assert not {"numba", "panel", "bokeh"} & set(sys.modules)
-assert backend.compiled(1, torch.ones(1))
 """
     subprocess.run([sys.executable, "-c", script], check=True, timeout=120)

@@ -21,7 +21,8 @@ from sdnlab.measure import has_values
 Path = Literal["auto", "torch", "compiled"]
 
 WORTH_COMPILING = 1 << 16
-"""Values from which a call loads the compiled loops. One digit stays well below."""
+"""Values from which a call loads the compiled loops. One digit stays well below. Once they
+are loaded, every call uses them."""
 
 CHUNK = 1 << 23
 """Values in the largest temporary tensor that a torch path aims to hold."""
@@ -42,24 +43,18 @@ def use(path: Path) -> Iterator[None]:
 
 
 def warm_up() -> threading.Thread:
-    """Load the loops in the background, for a server.
-
-    No call waits for the compiler meanwhile, and afterwards small calls use the loops too.
-    """
-
-    def load() -> None:
-        loops()
-        _warm.set()
-
+    """Load the loops in the background, for a server. No call waits for them meanwhile."""
     _warming.set()
-    thread = threading.Thread(target=load, name="sdnlab compiler")
+    thread = threading.Thread(target=loops, name="sdnlab compiler")
     thread.start()
     return thread
 
 
 def loops() -> ModuleType:
     """Importing the loops compiles them the first time, and reads numba's cache after that."""
-    return import_module("sdnlab.kernels.loops")
+    module = import_module("sdnlab.kernels.loops")
+    _warm.set()
+    return module
 
 
 def compiled(values: int, *tensors: Tensor) -> bool:
@@ -70,7 +65,7 @@ def compiled(values: int, *tensors: Tensor) -> bool:
         return False
     if _path.get() != "auto":
         return _path.get() == "compiled"
-    return _warm.is_set() if _warming.is_set() else values >= WORTH_COMPILING
+    return _warm.is_set() or (values >= WORTH_COMPILING and not _warming.is_set())
 
 
 def arrays(*tensors: Tensor) -> list[NDArray]:

@@ -90,7 +90,7 @@ class FlockPredictor(Model):
     def _displacement(self, x: Tensor, w: Tensor) -> Tensor:
         speed = torch.linalg.vector_norm(x[..., 2:], dim=-1)
         speed = (w * speed).sum(-1).view(-1, 1, 1)
-        rows = torch.cat([x, x[..., 2:] / (speed + 1e-6)], -1)
+        rows = torch.cat([x, x[..., 2:] / (speed + 1e-6)], -1).clamp(-100, 100)  # far beyond any scene learnt
         birds = cast(self, Measure._trusted(rows, w))
         features = self.trunk(birds)
         scene = self.scene(self.summary(features)).unsqueeze(1)

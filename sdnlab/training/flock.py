@@ -23,8 +23,8 @@ class FlockRecipe:
     schedule: Schedule
     loss: Literal["birds", "sinkhorn"] = "birds"
     """Each bird against its own limit, or the paper's divergence between the two clouds."""
-    widths: tuple[int, ...] = (64, 64, 64)
-    hidden: int = 128
+    widths: tuple[int, ...] = (32, 32)
+    hidden: int = 96
     batch: int = 48
     scenes: int = 30_000
     birds: int = 64

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 from tqdm import tqdm
 
+from sdnlab import kernels
 from sdnlab.errors import InputError
 from sdnlab.models import Model, save
 from sdnlab.models.checkpoint import read_tensors, write_tensors
@@ -69,7 +70,7 @@ def train(task: Task, run: Path, *, resume: bool = False, device: str | None = N
     every, losses = max(1, schedule.steps // schedule.validations), []
 
     bar = tqdm(total=schedule.steps, initial=first, unit="step", disable=None, desc=run.name)
-    with bar:
+    with bar, kernels.use("compiled"):  # from the first step, so that a resumed run rounds alike
         for done, loss in _steps(task, optimizers, first):
             losses.append(loss)
             bar.update()

@@ -91,7 +91,7 @@ RECIPES = {
     "pointnet-shapes": _baseline("pointnet", _SHAPES, 4000, 256),
 }
 
-_FLOCK = FlockRecipe(Schedule(steps=24_000, learning_rate=2e-3, weight_decay=0.03, validations=4))
+_FLOCK = FlockRecipe(Schedule(steps=10_000, learning_rate=3e-3, weight_decay=0.03, validations=2))
 
 FLOCK_RECIPES = {"flock": _FLOCK, "flock-sinkhorn": replace(_FLOCK, loss="sinkhorn")}
 

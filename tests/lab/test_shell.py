@@ -59,7 +59,7 @@ def test_a_lab_fits_each_screen_and_labels_its_controls(visit, name):
         )
         assert size == [width, height]
     nameless = re.findall(
-        r"- (?:button|slider|checkbox|radio|combobox|img)(?! \").*",
+        r"- (?:button|slider|checkbox|radio|combobox|img)\b(?! \").*",
         page.locator("body").aria_snapshot(),
     )
     assert nameless == []
