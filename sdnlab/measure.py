@@ -57,10 +57,11 @@ class Measure:
         if len(dimensions := {cloud.dimension for cloud in clouds}) > 1:
             raise InputError(f"cannot stack clouds of dimensions {sorted(dimensions)}")
         widest = max((cloud.points.dtype for cloud in clouds), key=lambda dtype: dtype.itemsize)
-        return Measure._trusted(
-            pad_sequence([cloud.points.to(widest) for cloud in clouds], batch_first=True),
-            pad_sequence([cloud.weights.to(widest) for cloud in clouds], batch_first=True),
-        )
+        points = pad_sequence([cloud.points.to(widest) for cloud in clouds], batch_first=True)
+        weights = pad_sequence([cloud.weights.to(widest) for cloud in clouds], batch_first=True)
+        sizes = weights.new_tensor([[cloud.size] for cloud in clouds], dtype=torch.int64)
+        added = torch.arange(weights.shape[1], device=sizes.device) >= sizes
+        return Measure._trusted(_filled(points, weights, added), weights)
 
     @staticmethod
     def from_grid(
@@ -116,6 +117,8 @@ class Measure:
                 f"expected one row for each atom, shape {[*self.weights.shape, 'd']}, "
                 f"not {list(points.shape)}"
             )
+        if points.dtype not in (torch.float32, torch.float64):  # which could not hold the weights
+            points = points.to(self.weights.dtype)
         return Measure._trusted(points, self.weights.to(points))
 
     def to(self, target: Tensor | torch.dtype | torch.device | str) -> Measure:
@@ -127,6 +130,15 @@ class Measure:
         if not self.batched:
             raise TypeError("only a batch can be indexed; a cloud's atoms are in .points")
         return Measure._trusted(self.points[index], self.weights[index])
+
+    def __len__(self) -> int:
+        """The number of clouds in a batch."""
+        if not self.batched:
+            raise TypeError("only a batch has a length; a cloud's number of atoms is .size")
+        return len(self.points)
+
+    def __bool__(self) -> bool:
+        return True
 
     def __repr__(self) -> str:
         batch = f"batch={len(self.points)}, " if self.batched else ""
@@ -147,6 +159,22 @@ def mean_radius(cloud: Measure) -> Tensor:
     return (cloud.weights * torch.linalg.vector_norm(cloud.points, dim=-1)).sum(-1)
 
 
+def without_padding(cloud: Measure) -> Measure:
+    """The same measure, with each row of weight zero moved on to a real atom.
+
+    A function that is finite on the atoms is then finite on every row. But the place of a zero
+    weight matters to its gradient, so the rows stay if that is wanted.
+    """
+    if cloud.weights.requires_grad:
+        return cloud
+    return cloud.with_points(_filled(cloud.points, cloud.weights, cloud.weights == 0))
+
+
+def _filled(points: Tensor, weights: Tensor, rows: Tensor) -> Tensor:
+    heaviest = points.take_along_dim(weights.argmax(-1)[..., None, None], -2)
+    return torch.where(rows.unsqueeze(-1), heaviest.detach(), points)
+
+
 def has_values(tensor: Tensor) -> bool:
     """False for meta and fake tensors, which have a shape and nothing to look at."""
     return not (tensor.is_meta or isinstance(tensor, FakeTensor))
@@ -160,6 +188,8 @@ def _as_floats(values: Tensor | ArrayLike, name: str) -> Tensor:
                 raise TypeError
             single = array.dtype.kind == "f" and array.itemsize <= 4
             values = torch.from_numpy(array.astype(np.float32 if single else np.float64, "C"))
+        except RuntimeError:
+            raise InputError(f"{name} is a list of tensors: join them with torch.stack") from None
         except (TypeError, ValueError):
             raise InputError(f"{name} must be real numbers, in rows of equal length") from None
     if values.is_complex():
@@ -170,16 +200,16 @@ def _as_floats(values: Tensor | ArrayLike, name: str) -> Tensor:
 
 
 def _checked(points: Tensor, weights: Tensor) -> Tensor:
-    """The points, with non-finite padding set to zero, since 0 × NaN is NaN."""
+    """The points, with wild padding moved on to a real atom, since 0 × ∞ is NaN."""
     if not weights.isfinite().all():
         raise InputError("weights must be finite, but some are NaN or infinite")
     if (weights < 0).any():
         raise InputError(f"weights must not be negative, but one is {weights.min().item():g}")
     if not (weights > 0).any(-1).all():
         raise InputError("the weights of a cloud are all zero, so it has no mass")
-    broken = ~points.isfinite().all(-1)
-    if not broken.any():
+    wild = ~(points.abs() < 1e15).all(-1)
+    if not wild.any():
         return points
-    if count := int((broken & (weights > 0)).sum()):
+    if count := int((~points.isfinite().all(-1) & (weights > 0)).sum()):
         raise InputError(f"points must be finite, but {count} of them hold NaN or infinity")
-    return points.masked_fill(broken.unsqueeze(-1), 0)
+    return _filled(points, weights, wild & (weights == 0))

@@ -13,7 +13,7 @@ from sdnlab.kernels.memory import recomputed
 from sdnlab.measure import Measure, centred
 
 MAX_PAIRS = 50_000_000
-"""For the exact solver: two clouds of about 7,000 points, 2 GB and some tens of seconds."""
+"""For the exact solver: two clouds of about 7,000 points, 3 GB and some tens of seconds."""
 
 _BLOCK = 1 << 18  # pairs in one piece of a Sinkhorn iteration on the CPU, to stay in the cache
 
@@ -116,7 +116,7 @@ def _exact(a: Measure, b: Measure, p: float) -> tuple[Tensor, tuple[Tensor, Tens
     source, target = (torch.as_tensor(k, device=a.points.device) for k in (rows[i], columns[j]))
     mass = a.points.new_tensor(masses)
     lengths = torch.linalg.vector_norm(a.points[source] - b.points[target], dim=-1)
-    unit = lengths.max().item()  # so that no power overflows
+    unit = _finite(lengths.max().item())  # so that no power overflows
     if unit == 0:  # the distance has a corner here, and its root would give a NaN slope
         return lengths.sum(), (source, target, mass)
     cost = (mass * (lengths / unit) ** p).sum()
@@ -133,18 +133,42 @@ def _solve(x: NDArray, v: NDArray, y: NDArray, w: NDArray, p: float) -> tuple[An
     import ot  # slow to import, so only when needed
     from scipy.spatial.distance import cdist
 
-    cost = cdist(x, y)
-    unit = cost.max() or 1.0
-    cost /= unit  # the solver's tolerance is absolute
-    cost **= p
-    plan, log = ot.emd(v, w, cost, numItermax=1 << 40, log=True)
-    if log["warning"]:
-        raise RuntimeError(f"the exact solver failed: {log['warning']}")
-    # Round-off leaves specks of mass, which the p-th root would turn into a visible distance.
-    i, j = np.nonzero(plan)
-    real = plan[i, j] > 1e-9 * np.minimum(v[i], w[j])
-    i, j = i[real], j[real]
-    return i, j, plan[i, j], (log["u"], log["v"]), unit
+    lengths = cdist(x, y)
+    unit, best = _finite(lengths.max()) or 1.0, math.inf
+    found: tuple[Any, ...] = ()
+    # The solver resolves costs down to a fixed share of the largest. So where the optimum turns
+    # out far smaller than that, the long moves are capped and the problem is solved again.
+    while True:
+        cost = np.minimum(lengths, unit)
+        cost /= unit
+        cost **= p
+        plan, log = ot.emd(v, w, cost, numItermax=1 << 40, log=True)
+        if log["warning"]:
+            raise RuntimeError(f"the exact solver failed: {log['warning']}")
+        i, j = np.nonzero(plan)
+        i, j, masses = _without_specks(i, j, plan[i, j], v, w)
+        longest = lengths[i, j].max() or 1.0
+        distance = longest * (masses @ (lengths[i, j] / longest) ** p) ** (1 / p)
+        if distance >= best:
+            return found
+        best, found = distance, (i, j, masses, (log["u"], log["v"]), unit)
+        if distance == 0 or (distance / unit) ** p > 1e-7:
+            return found
+        unit = distance * 1e5 ** (1 / p)
+
+
+def _without_specks(
+    i: NDArray, j: NDArray, masses: NDArray, v: NDArray, w: NDArray
+) -> tuple[NDArray, ...]:
+    """Round-off leaves specks of mass, which the p-th root would turn into a visible distance."""
+    real = masses > 1e-9 * np.minimum(v[i], w[j])
+    return i[real], j[real], masses[real]
+
+
+def _finite(length: float) -> float:
+    if not math.isfinite(length):
+        raise InputError("the coordinates are too large: their squares overflow")
+    return length
 
 
 def _solve_line(x: NDArray, v: NDArray, y: NDArray, w: NDArray) -> tuple[NDArray, ...]:
@@ -152,8 +176,7 @@ def _solve_line(x: NDArray, v: NDArray, y: NDArray, w: NDArray) -> tuple[NDArray
     import ot
 
     plan = ot.emd_1d(x, y, v, w, dense=False).tocoo()
-    real = plan.data > 1e-9 * np.minimum(v[plan.row], w[plan.col])
-    return plan.row[real], plan.col[real], plan.data[real]
+    return _without_specks(plan.row, plan.col, plan.data, v, w)
 
 
 def _refuse_large(n: int, m: int) -> None:
@@ -170,6 +193,8 @@ def _entropic(a: Measure, b: Measure, blur: float, scaling: float) -> Tensor:
     from geomloss._legacy.sinkhorn_divergence import sinkhorn_loop
 
     reach = max(2 * (c.points.norm(dim=-1) * (c.weights > 0)).max().item() for c in (a, b))
+    if blur < 1e-12 * _finite(reach):
+        raise InputError(f"blur is in the data's units, and {blur:g} is nothing beside {reach:.3g}")
 
     def potentials(a: Measure, b: Measure, factor: float) -> tuple[Tensor, Tensor]:
         # Counted up from the last blur, so that the rest of the batch only adds early steps.

@@ -148,7 +148,7 @@ def test_the_lipschitz_bound_is_reached_and_multiplies():
         (
             lambda: nn.Interaction(3, 4)(Measure([[0, 0]])),
             InputError,
-            "dimension 3, but these have 2",
+            "dimension 3, but.* dimension 2",
         ),
         (lambda: nn.Interaction(2, 4)(torch.zeros(3, 2)), TypeError, "takes a Measure"),
         (lambda: nn.Interaction(0, 4), InputError, "d_in"),
@@ -167,3 +167,26 @@ def test_the_lipschitz_bound_is_reached_and_multiplies():
 def test_misuse_names_its_cause(action, error, cause):
     with pytest.raises(error, match=cause):
         action()
+
+
+@pytest.mark.parametrize(
+    "block",
+    [
+        nn.Integrate(torch.log),
+        Sequential(nn.PushForward(lambda x: x / x.norm(dim=-1, keepdim=True)), nn.Integrate()),
+        Sequential(nn.Elementary(lambda x, y: y / x + x / y), nn.Integrate()),
+        Sequential(nn.Tensorize(), nn.Integrate(torch.log)),
+    ],
+)
+def test_a_function_may_be_singular_where_the_padding_lies(block):
+    x = (torch.rand(3, 2) + 1).requires_grad_()
+    expected = block(Measure(x))
+    assert_close(block(Measure(torch.cat([x, torch.zeros(1, 2)]), [1, 1, 1, 0])), expected)
+    stacked = block(Measure.stack([Measure(x), Measure(torch.ones(5, 2))]))[0]
+    assert_close(*(torch.autograd.grad(y.sum(), x) for y in (stacked, expected)))
+
+
+def test_an_indicator_integrates_to_a_probability():
+    cloud = Measure([[-1], [2], [3], [4]])
+    assert nn.Integrate(lambda x: x[..., 0] > 0)(cloud).item() == 0.75
+    assert nn.PushForward(lambda x: x.long())(cloud).mean().item() == 2

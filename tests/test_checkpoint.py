@@ -32,13 +32,13 @@ def test_a_model_comes_back_with_its_preprocessing(saved):
         assert all(parameter.requires_grad for parameter in loaded.parameters())
 
 
-def test_format_1_still_gives_the_answers_that_it_gave():
+@pytest.mark.parametrize("name", ["classifier-format-1", "flock-format-1"])
+def test_a_stored_model_still_gives_the_answer_that_it_gave(name):
     """Every later release must pass this with the files unchanged."""
-    expected = json.loads((FIXTURES / "classifier-format-1.json").read_text())
-    model = sdnlab.load(FIXTURES / "classifier-format-1.safetensors")
-    assert_close(
-        model(Measure(expected["points"])), torch.tensor(expected["logits"]), atol=1e-4, rtol=0
-    )
+    stored = json.loads((FIXTURES / f"{name}.json").read_text())
+    answer = sdnlab.load(FIXTURES / f"{name}.safetensors")(Measure(stored["points"]))
+    answer = answer.points.float() if isinstance(answer, Measure) else answer
+    assert_close(answer, torch.tensor(stored["answer"]), atol=1e-4, rtol=0)
 
 
 def rewrite(file, change):

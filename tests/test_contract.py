@@ -76,7 +76,7 @@ def test_permutation(subject):
     same(answer(x[order], w[order]), expected)
 
 
-@pytest.mark.parametrize("filling", [0, 1e6, float("nan"), float("inf")])
+@pytest.mark.parametrize("filling", [0, 1e6, 1e300, float("nan"), float("inf")])
 def test_padding(subject, filling):
     answer, x, w, expected = subject
     same(

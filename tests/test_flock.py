@@ -235,3 +235,12 @@ def test_a_predictor_can_be_trained_and_used(recipe, tmp_path, command):
         "not a classifier"
         in command("classify", "any.csv", "--model", tmp_path / "run")[1][0]["error"]
     )
+
+
+def test_the_command_needs_velocities_and_finds_them_by_name(tmp_path, command):
+    file, out = tmp_path / "birds.csv", tmp_path / "limit.csv"
+    file.write_text("x,y\n1,2\n3,4\n")
+    assert "birds need" in command("flock", file, "--out", out)[1][0]["error"]
+    file.write_text("vx,vy,px,py\n0,0,1,2\n0,0,3,4\n")
+    command("flock", file, "--out", out)
+    assert sdnlab.read(out).points.tolist() == [[1, 2], [3, 4]]

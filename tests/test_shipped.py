@@ -141,3 +141,12 @@ def test_unseen_writers_are_read(shared, command):
     _, (scores,) = command("evaluate", "digits", "--data", shared / "data/pendigits-train.npz")
     assert scores["split"] == "test"
     assert scores["accuracy"] >= 0.985
+
+
+def test_inference_mode_and_extreme_float32_units_change_nothing(digits):
+    cloud = ink(DRAWINGS["7"]).to(torch.float32)
+    expected = digits.influence(cloud)
+    with torch.inference_mode():
+        assert_close(digits.influence(cloud), expected)
+    for scale in (1e-25, 1e20):
+        assert label(digits, cloud.with_points(scale * cloud.points)) == "7"

@@ -178,3 +178,18 @@ def test_batches_padding_and_strides_change_nothing(distance):
 def test_misuse_names_its_cause(action, cause):
     with pytest.raises(InputError, match=cause):
         action()
+
+
+@pytest.mark.parametrize(("p", "apart"), [(50, 0), (2, 1e7)])
+def test_costs_of_very_different_sizes_stay_exact(p, apart):
+    x, y = torch.randn(2, 100, 2).double().numpy()
+    x[:50], y[:50] = x[:50] + apart, y[:50] + apart
+    cost = cdist(x, y) ** p
+    expected = cost[linear_sum_assignment(cost)].mean() ** (1 / p)
+    assert wasserstein(Measure(x), Measure(y), p).item() == pytest.approx(expected)
+
+
+@BOTH
+def test_overflow_is_reported(distance):
+    with pytest.raises(InputError, match="too large"):
+        distance(Measure([[0, 0], [1e200, 0]]), Measure([[0, 1]]))

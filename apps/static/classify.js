@@ -89,6 +89,10 @@ function pick(changes) {
   takePen()
   update({...defaults("erased", "file", "up"), ...changes})
 }
+function switchTo(model) {
+  remember()
+  update({model, file: false})
+}
 const openExample = (example) => pick({example, drawing: null})
 
 const digitButtons = start.cards.digits.map(({example, label, points}) =>
@@ -113,16 +117,16 @@ if (local) {
 }
 
 takeFiles({
+  sources: ["drawing", "example", "shape", "item", "model"],
   axes: () => (solid() ? ["x", "y", "z"] : ["x", "y"]),
   accept({drawing}) {
-    pick(drawing === undefined ? {file: true} : {drawing})
-    $("file-card").hidden = false
+    pick(drawing === undefined ? {file: true, up: state.file ? state.up : "z"} : {drawing})
     refresh() // one file after another changes no setting
   },
   remedy: ({suits}, retry) => suits && {
     label: `Open it with ${suits}`,
     run() {
-      update({model: suits, file: false})
+      switchTo(suits)
       retry()
     },
   },
@@ -132,7 +136,8 @@ takeFiles({
 
 $("reseed").onclick = () => update({seed: (state.seed + 1) % 1e6})
 $("reset").onclick = () => update(defaults("thin", "jitter", "rotate", "outliers", "seed"))
-for (const radio of document.querySelectorAll('[name="model"]')) radio.addEventListener("input", () => update({file: false}))
+// On the way down, so that the model never changes while the other model's file is still in use.
+addEventListener("input", ({target}) => target.name === "model" && switchTo(target.value), {capture: true})
 
 function follow(changed) {
   document.body.dataset.mode = state.model
@@ -147,7 +152,6 @@ function follow(changed) {
   setText($("input-hint"), solid() ? "Drag to turn" : hint)
   setText($("seed"), `seed ${state.seed}`)
   $("brush").disabled = !isDrawing()
-  if (!state.file && ["file", "drawing", "example", "model"].some((name) => changed.includes(name))) $("file-card").hidden = true
 
   const example = !state.file && state.drawing === null
   start.cards.digits.forEach((card, k) => (digitButtons[k].ariaPressed = String(example && card.example === state.example)))

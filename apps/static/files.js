@@ -3,24 +3,51 @@
 import {call} from "./connection.js"
 import {$, element} from "./dom.js"
 import {notify, settle} from "./notices.js"
-import {ask} from "./session.js"
+import {ask, state, watch} from "./session.js"
 
 const PIECE = 1 << 20
+
+const CHOICES = [
+  ["decimal", ",", "Decimal comma"],
+  ["decimal", ".", "Decimal point"],
+  ["header", false, "No header"],
+  ["foreground", "dark", "Dark is mass"],
+  ["foreground", "light", "Light is mass"],
+]
+const TYPED = [
+  ["columns", "Columns, such as a,b"],
+  ["part", "Sheet or array"],
+]
 
 /**
  * `accept(result)` gets what the lab's open_file action made of a file that it can use.
  * `remedy(result, retry)` may offer a notice's button for one that it cannot.
- * `axes()` names the columns that the lab needs.
+ * `axes()` names the columns that the lab needs, and `sources` the settings that replace a file.
  */
-export function takeFiles({accept, remedy = () => null, axes}) {
+export function takeFiles({accept, remedy = () => null, axes, sources}) {
   let busy = false
+  watch((changed) => {
+    if (changed.some((name) => name === "file" || sources.includes(name))) $("file-card").hidden = !state.file
+  })
 
   async function open(name, options = {}) {
-    const result = await ask("open_file", options)
-    describe(result, (columns) => attempt(name, () => open(name, {columns})), axes())
-    if (!result.problem) return accept(result)
-    const choose = result.available.length >= axes().length ? " Or choose its columns below." : ""
-    notify("file", `${name}: ${result.problem}.${choose}`, remedy(result, () => attempt(name, () => open(name, options))))
+    const again = (more) => attempt(name, () => open(name, {...options, ...more}))
+    let result
+    try {
+      result = await ask("open_file", options)
+    } catch (error) {
+      offerOptions(error.message, again)
+      showCard(name, "could not be read.", [], [])
+      $("file-card").hidden = !$("file-options").children.length
+      throw error
+    }
+    if (!result.problem) accept(result)
+    offerOptions(result.warnings.join(), again, "columns")
+    const summary = `${result.problem ? "(not in use) " : ""}holds ${result.summary}.`
+    showCard(name, summary, result.warnings, columnMenus(result, axes(), again))
+    if (!result.problem) return
+    const choose = $("file-columns").children.length ? " Or choose its columns below." : ""
+    notify("file", `${name}: ${result.problem}.${choose}`, remedy(result, again))
   }
 
   async function attempt(name, work) {
@@ -37,7 +64,7 @@ export function takeFiles({accept, remedy = () => null, axes}) {
   }
 
   const take = (file) => file && attempt(file.name, async () => {
-    $("file-columns").replaceChildren() // they belong to the file that this one replaces
+    for (const id of ["file-columns", "file-options"]) $(id).replaceChildren() // those of the last file
     let offset = 0
     do {
       $("file-label").textContent = `Sending ${Math.floor((100 * offset) / (file.size || 1))}%`
@@ -74,17 +101,38 @@ function base64(blob) {
   })
 }
 
-function describe({name, summary, warnings, columns, available, problem}, choose, axes) {
+function showCard(name, summary, warnings, menus) {
   $("file-card").hidden = false
   $("file-name").textContent = name
-  $("file-summary").textContent = `${problem ? "(not in use) " : ""}holds ${summary}.`
+  $("file-summary").textContent = summary
   $("file-warnings").replaceChildren(...warnings.map((text) => element("li", {}, text)))
-  if (available.length < axes.length) return $("file-columns").replaceChildren()
+  $("file-columns").replaceChildren(...menus)
+}
+
+function columnMenus({columns, available}, axes, again) {
+  if (available.length < axes.length) return []
   const menus = axes.map((_, k) => {
     const menu = element("select", {}, ...available.map((column) => new Option(column, column)))
     menu.value = columns[k] ?? available[k]
     return menu
   })
-  const use = element("button", {onclick: () => choose(menus.map((menu) => menu.value))}, "Use these columns")
-  $("file-columns").replaceChildren(...menus.map((menu, k) => element("label", {}, `${axes[k]} `, menu)), use)
+  const use = element("button", {onclick: () => again({columns: menus.map((menu) => menu.value)})}, "Use these columns")
+  return [...menus.map((menu, k) => element("label", {}, `${axes[k]} `, menu)), use]
+}
+
+/** A control for each of the reader's options that a message names as the remedy. */
+function offerOptions(message, again, except = null) {
+  const named = (option) => option !== except && message.includes(`${option} option`)
+  const controls = CHOICES.filter(([option]) => named(option)).map(([option, value, label]) =>
+    element("button", {onclick: () => again({[option]: value})}, label),
+  )
+  for (const [option, label] of TYPED.filter(([option]) => named(option))) {
+    const field = element("input", {type: "text", required: true})
+    const onsubmit = (event) => {
+      event.preventDefault()
+      again({[option]: field.value.trim()})
+    }
+    controls.push(element("form", {className: "row", onsubmit}, element("label", {}, `${label} `, field), element("button", {}, "Read")))
+  }
+  $("file-options").replaceChildren(...controls)
 }

@@ -24,6 +24,7 @@ let scene = null // the server's account of the first frame
 let ghost = null
 let dragging = false
 let steeredAt = Infinity // the first frame after which the dynamics were changed in flight
+let outdated = false // a slider moved in flight, so the run from the start would now be another
 let stopRecording = null
 
 // The sky
@@ -74,6 +75,7 @@ editOn(sky, {
 
 const player = new Player(() => {
   const {frame, frames, index, playing, finished, position} = player
+  if (outdated && position === 0) return restartScene(playing)
   sky.repaint()
   plot(frames.slice(0, index + 1))
   const number = (value) => (Math.abs(value) < 5e-4 ? "0" : value.toPrecision(3).replace("-", "−"))
@@ -99,15 +101,16 @@ function begin(found) {
   player.load(scene)
 }
 
-/** With `restart` false, only the prediction is renewed, and the birds fly on. */
-let restart = false
+/** Without a `restart`, only the prediction is renewed, and the birds fly on. */
+let restart = null
 const fetchScene = newestOnly(async () => {
   const anew = restart
-  restart = false
+  restart = null
   try {
     const found = await ask("scene")
     if (anew || !found) begin(found)
     else [scene, ghost] = [found, new Ghost(unpack(found.ghost), unpack(found.tags))]
+    if (anew?.play) player.toggle()
     sky.repaint()
     settle("scene")
   } catch (error) {
@@ -115,8 +118,9 @@ const fetchScene = newestOnly(async () => {
   }
 })
 
-function restartScene() {
-  restart = true
+function restartScene(play = false) {
+  restart = {play}
+  outdated = false
   player.seek(0)
   fetchScene()
 }
@@ -153,6 +157,7 @@ $("clear").onclick = () => pick({flocks: ""})
 $("paper").onclick = () => update(defaults("birds", ...DYNAMICS))
 
 takeFiles({
+  sources: SCENE,
   axes: () => ["x", "y", "vx", "vy"],
   accept() {
     pick({file: true})
@@ -174,6 +179,7 @@ $("save-csv").onclick = () => {
 }
 $("save-video").onclick = () => {
   if (stopRecording || !player.frame) return player.seek(player.index)
+  outdated = false // the film is of the run as it was flown
   player.seek(0)
   player.toggle()
   stopRecording = record("flock", sky.canvas)
@@ -193,12 +199,12 @@ function follow(changed) {
   else if (touched(["birds", ...DYNAMICS])) {
     if (touched(["birds"])) fetchScene()
     if (touched(DYNAMICS)) steeredAt = player.index ? Math.min(steeredAt, player.index) : Infinity
+    outdated = player.position > 0
     player.invalidate()
   }
   for (const button of $("presets").children) button.ariaPressed = String(!state.file && state.flocks === null && button.value === state.preset)
   for (const formula of document.querySelectorAll("[data-kernel]")) formula.hidden = formula.dataset.kernel !== state.kernel
   $("birds").disabled = state.file
-  if (!state.file && touched(SCENE)) $("file-card").hidden = true
   sky.repaint()
 }
 

@@ -19,13 +19,11 @@ export function blend(from, to, share) {
   return `rgb(${[0, 1, 2].map((k) => Math.round(channel(from, k) * (1 - share) + channel(to, k) * share))})`
 }
 
-/** Where a 3-D cloud is seen from, with z up. Stages may share one. */
-export const newCamera = () => ({yaw: 0.7, pitch: 0.4})
-
 export class Stage {
   /** What is always in view, with y up: a centre, and half the width and height. */
   view = {x: 0, y: 0, halfWidth: 1, halfHeight: 1}
-  camera = newCamera()
+  /** Where a 3-D cloud is seen from, with z up. Stages may share one. */
+  camera = {yaw: 0.7, pitch: 0.4}
   #frame = null
 
   constructor(canvas, paint) {

@@ -1,14 +1,17 @@
 """Find where the birds x,y,vx,vy in a file end up, and write their positions x,y."""
 
 import argparse
+from pathlib import Path
 
 from sdnlab.cli.files import Record, add_read_options, for_each_file, report_warnings
+from sdnlab.data.flocks import birds_in
 from sdnlab.dynamics import CuckerSmale
 from sdnlab.errors import InputError
-from sdnlab.io import Reading, write
+from sdnlab.io import WRITABLE_SUFFIXES, Reading, write
 from sdnlab.models import FlockPredictor, load_as
 
 _DYNAMICS = ("kernel", "coupling", "reach", "exponent", "dt")
+_MANY = 8000
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -22,6 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--reach", type=float, help="the kernel's length")
     add("--exponent", type=float)
     add("--dt", type=float, help="the time step")
+    add("--patience", type=float, default=2e4, help="give up at time PATIENCE / K (default 20000)")
     add_read_options(parser)
 
 
@@ -32,9 +36,18 @@ def run(args: argparse.Namespace) -> int:
     if model and repr(step) != repr(CuckerSmale()):
         raise InputError("the network knows only the figures' dynamics: drop --predict to simulate")
 
+    out = Path(args.out)
+    if out.suffix.lower() not in WRITABLE_SUFFIXES or not out.parent.is_dir():
+        raise InputError(
+            f"--out must be a {' or '.join(WRITABLE_SUFFIXES)} file in an existing folder"
+        )
+
     def describe(reading: Reading) -> Record:
-        birds = reading.cloud
-        limit = model.predict(birds) if model else step.limit(birds)
+        birds = birds_in(reading)
+        if not model and birds.size > _MANY:
+            slow = f"simulating {birds.size:,} birds takes minutes or more; --predict is immediate"
+            report_warnings(args.file, [slow])
+        limit = model.predict(birds) if model else step.limit(birds, patience=args.patience)
         write(args.out, limit)
         if model and (doubt := model.doubt(birds, limit)):
             report_warnings(args.file, [f"the prediction is unreliable: {doubt}"])

@@ -12,12 +12,26 @@ from tqdm import tqdm
 
 from sdnlab.data.cache import cache_folder
 from sdnlab.dynamics import CuckerSmale, NoFlockError
+from sdnlab.errors import InputError
+from sdnlab.io import Reading
 from sdnlab.measure import Measure
 
 PAPER_VELOCITIES = ((0.057, -0.081), (0.0081, -0.098), (0.086, -0.048))
 """The first flock's velocity in the three cases of Figures 4 and 5."""
 
 _CACHE_FORMAT = 1
+
+
+def birds_in(reading: Reading) -> Measure:
+    """A file's rows as birds in 2-D or 3-D. Columns named like velocities are put last."""
+    if reading.cloud.dimension not in (4, 6):
+        raise InputError(
+            f"its points have dimension {reading.cloud.dimension}, but birds need x, y, vx, vy"
+        )
+    moving = [name.lower().startswith("v") for name in reading.columns]
+    if 2 * sum(moving) != len(moving):
+        return reading.cloud
+    return reading.cloud.with_points(reading.cloud.points[:, np.argsort(moving, kind="stable")])
 
 
 def paper_scene(velocity: tuple[float, float], n: int, rng: np.random.Generator) -> Measure:

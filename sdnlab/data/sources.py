@@ -27,7 +27,7 @@ def open_dataset(
         farthest: choose the points of ModelNet's meshes by farthest-point sampling.
         augment: add other inkings of the pen digits that train.
     """
-    path = mnist.fetch_mnist() if path is None else Path(path).expanduser()
+    path = mnist.fetch_mnist() if path is None else Path(path)
     if not path.exists():
         raise InputError(f"there is no data at {path}")
     if mnist.holds_mnist(path):

@@ -46,8 +46,10 @@ class CuckerSmale(nn.Module):
             if not 0 <= value < math.inf:
                 raise InputError(f"{name} must be finite and not negative, not {value}")
         for name, value in (("reach", reach), ("dt", dt)):
-            if not 0 < value < math.inf:
-                raise InputError(f"{name} must be finite and positive, not {value}")
+            if not 1e-15 <= value <= 1e15:
+                raise InputError(f"{name} must be positive, from 1e-15 to 1e15, not {value}")
+        if coupling * dt > 1e4:
+            raise InputError("coupling × dt is over 10,000, and a step would take as many parts")
         self.coupling, self.kernel, self.dt = coupling, kernel, dt
         self.reach, self.exponent = reach, exponent
 
@@ -67,7 +69,7 @@ class CuckerSmale(nn.Module):
         """
         positions, _ = split_phase(self, cloud)
         if cloud.batched:
-            clouds = (cloud[k] for k in range(len(positions)))
+            clouds = (cloud[k] for k in range(len(cloud)))
             ends = [
                 self.limit(one, tolerance=tolerance, patience=patience).points for one in clouds
             ]
@@ -86,10 +88,13 @@ class CuckerSmale(nn.Module):
                     "the birds do not flock: they part faster than the coupling can ever undo"
                 )
             if elapsed * self.coupling > patience:
-                raise NoFlockError(f"the birds do not flock by time {elapsed:,.0f}: still parting")
-            steps = max(
-                100, round(0.25 * elapsed / self.dt)
-            )  # a look costs many steps of few birds
+                raise NoFlockError(
+                    f"the birds do not flock by time {elapsed:,.0f}, though they may later: "
+                    "more patience would tell"
+                )
+            if self.coupling * self.dt < 1e-6:
+                raise InputError("coupling × dt is so small that the limit is too many steps away")
+            steps = max(100, round(0.25 * elapsed / self.dt))  # a look costs as much as many steps
             state = self._advance(state, steps, fast=True)
             elapsed += steps * self.dt
 

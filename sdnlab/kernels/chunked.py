@@ -12,8 +12,10 @@ TUPLES = 1 << 16
 """How many tuples of atoms f sees at once. Memory is this times the width of f's layers."""
 
 
-def chunked_mean(f: Callable[..., Tensor], x: Tensor, weights: Tensor, order: int = 2) -> Tensor:
-    """`x` `[B, n, d]` and `weights` `[B, n]` give `[B, n, r]`; `f` takes `order` tensors.
+def chunked_mean(
+    f: Callable[..., Tensor], x: Tensor, others: Tensor, weights: Tensor, order: int
+) -> Tensor:
+    """`x` and `others` `[B, n, d]`, and `weights` `[B, n]`, give `[B, n, r]`.
 
     The grid of tuples is halved until a piece is small. Each piece is computed again in the
     backward pass, so nothing is kept for a tuple.
@@ -48,7 +50,7 @@ def chunked_mean(f: Callable[..., Tensor], x: Tensor, weights: Tensor, order: in
         ]
         return torch.cat(halves, 1) if axis == 0 else halves[0] + halves[1]
 
-    return halve([x] * order, [weights] * order, whole=True)
+    return halve([x] + [others] * (order - 1), [weights] * order, whole=True)
 
 
 def _along(rows: Tensor, axis: int, axes: int) -> Tensor:

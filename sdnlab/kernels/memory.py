@@ -20,7 +20,7 @@ def recomputed(piece: Callable[..., Tensor]) -> Callable[..., Tensor]:
     glibc cannot reuse an aligned block once small lasting ones, such as the graph's nodes, sit on
     both sides of it. Unless its pages are handed back, memory grows with every piece after all.
     """
-    if not torch.is_grad_enabled():
+    if not torch.is_grad_enabled() or torch._C._are_functorch_transforms_active():
         return piece
     calls = itertools.count(1)
 

@@ -28,7 +28,7 @@ def line_chart(*series: str) -> str:
     for name, renderer in zip(series, figure.renderers, strict=True):
         renderer.name = name
     figure.update(
-        output_backend="canvas",  # WebGL is slower for a few hundred points, and far so without a GPU
+        output_backend="canvas",  # for a few hundred points WebGL is slower
         sizing_mode="stretch_both",
         background_fill_color=None,
         border_fill_color=None,

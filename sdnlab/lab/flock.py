@@ -12,6 +12,7 @@ import param
 import torch
 from numpy.typing import NDArray
 
+from sdnlab.data.flocks import birds_in
 from sdnlab.data.painting import paint, resized
 from sdnlab.dynamics import CuckerSmale, rollout
 from sdnlab.dynamics.flock import observe
@@ -131,12 +132,16 @@ class FlockLab(Lab):
 
     def open_file(self, state: FlockSettings, **options: Any) -> dict[str, Any]:
         reading = self.upload.read(**options)
+        about = describe(
+            self.upload.name, reading, min(reading.cloud.size, MAX_BIRDS), sampled=False
+        )
         rng = np.random.default_rng(0)
-        birds = subsample(reading.cloud, MAX_BIRDS, rng)
-        about = describe(self.upload.name, reading, birds.size, sampled=False)
+        try:
+            birds = subsample(birds_in(reading), MAX_BIRDS, rng)
+        except InputError as error:
+            return {**about, "problem": str(error)}
         if birds.dimension != 4:
-            problem = f"its points have dimension {birds.dimension}, but birds need x, y, vx, vy"
-            return {**about, "problem": problem}
+            return {**about, "problem": "these birds fly in 3-D, and the lab shows x, y, vx, vy"}
         if birds.points.abs().max() > 1e12:
             return {**about, "problem": "its values are too large to fly, beyond 10¹²"}
         order = rng.permutation(np.flatnonzero(birds.weights))  # so the first are a fair sample

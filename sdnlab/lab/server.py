@@ -23,10 +23,10 @@ def prepare_server() -> None:
     _wrap(DocHandler, "get", _drop_the_slash)
     _wrap(WSHandler, "open", _send_at_once)
     _wrap(StaticFileHandler, "set_extra_headers", _revalidate_scripts)
+    kernels.warm_up()  # first, so that not even the preloading waits for the compiler
     for lab in LABS.values():
         lab.preload()
     gc.freeze()  # spares each later collection a walk over torch's objects
-    kernels.warm_up()
 
 
 def _wrap(handler: type, name: str, wrapper: Callable[..., Any]) -> None:

@@ -96,7 +96,7 @@ def _kind(model: type) -> str:
 def _locate(model: str | Path) -> Path:
     if isinstance(model, str) and model in shipped():
         return ASSETS / f"{model}.safetensors"
-    path = Path(model).expanduser()
+    path = Path(model)
     if path.is_dir():
         path /= "model.safetensors"
     if not path.is_file():

@@ -41,12 +41,13 @@ class Classifier(Model):
 
     def forward(self, cloud: Measure) -> Tensor:
         """Logits, `[classes]` or `[B, classes]`."""
-        cloud = self._prepare(cloud)
+        check(self, cloud, self.dimension)
+        cloud = cast(self, self.scaling(cloud))
         if not self._too_dense(cloud):
             return self._logits(cloud)
         if not cloud.batched:
             return self._logits(coarsen(cloud, MAX_ATOMS))
-        singles = (cloud[k] for k in range(len(cloud.points)))
+        singles = (cloud[k] for k in range(len(cloud)))
         return torch.stack([self._logits(coarsen(one, MAX_ATOMS)) for one in singles])
 
     @torch.no_grad()
@@ -63,22 +64,13 @@ class Classifier(Model):
         check(self, cloud, self.dimension)
         if label is not None and label not in self.classes:
             raise InputError(f"the model has no class {label!r}; it has {', '.join(self.classes)}")
-        with torch.enable_grad():
-            weights = cloud.weights.detach().requires_grad_()
-            logits = self(Measure(cloud.points.detach(), weights))
+        with torch.inference_mode(False), torch.enable_grad():
+            weights = cloud.weights.detach().clone().requires_grad_()
+            logits = self(Measure(cloud.points.detach().clone(), weights))
             index = logits.argmax(-1, keepdim=True) if label is None else self.classes.index(label)
             chosen = torch.arange(len(self.classes), device=logits.device) == index
             odds = (logits * chosen).sum(-1) - logits.masked_fill(chosen, -torch.inf).logsumexp(-1)
             return torch.autograd.grad(odds.sum(), weights)[0]
-
-    def _prepare(self, cloud: Measure) -> Measure:
-        check(self, cloud)
-        if cloud.dimension != self.dimension:
-            raise InputError(
-                f"the model takes points of dimension {self.dimension}, "
-                f"but this cloud has dimension {cloud.dimension}"
-            )
-        return cast(self, self.scaling(cloud))
 
     def _too_dense(self, cloud: Measure) -> bool:
         return bool(self.architecture.radii) and cloud.size > MAX_ATOMS and has_values(cloud.points)

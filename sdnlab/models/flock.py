@@ -6,7 +6,6 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from sdnlab.errors import InputError
 from sdnlab.measure import Measure, centred, has_values
 from sdnlab.models.base import Model
 from sdnlab.models.trunks import Residual
@@ -22,7 +21,8 @@ class FlockPredictor(Model):
 
     The network sees the scene about its mean position and velocity, turned so that the main axis
     of the velocities is x. So translation, rotation and a common drift are respected exactly. The
-    centre of mass stays put, and birds that already agree do not move.
+    centre of mass stays put, and birds that already agree do not move. Only in a scene with an exact
+    threefold or higher symmetry, which has no main axis, does round-off choose the frame.
     """
 
     dimension = 4
@@ -43,10 +43,10 @@ class FlockPredictor(Model):
 
     def forward(self, cloud: Measure) -> Measure:
         """Rows (x, y, vx, vy) give the limit of each bird's p − t·v̄, with the weights kept."""
-        x, w = batched(self._centred(cloud))
+        check(self, cloud, self.dimension)
+        x, w = batched(centred(cloud))
         p, v = x[..., :2], x[..., 2:]
-        vx, vy = v.unbind(-1)
-        along, across = (w * (vx * vx - vy * vy)).sum(-1), (w * 2 * vx * vy).sum(-1)
+        along, across = (_elongation(v, w) + 1e-4 * _elongation(p, w)).unbind(-1)  # p breaks ties
         angle = torch.atan2(across, along.where((along != 0) | (across != 0), 1)) / 2
         cos, sin = angle.cos(), angle.sin()
         frame = torch.stack([cos, -sin, sin, cos], -1).view(-1, 2, 2)
@@ -69,28 +69,21 @@ class FlockPredictor(Model):
         return self(cloud)
 
     def doubt(self, cloud: Measure, predicted: Measure) -> str | None:
-        """Why a single scene is beyond those that the network learnt from, if it is."""
+        """Why the scene, or one of a batch, is beyond those that the network learnt from."""
         reasons = (
             "the birds are spread wider than in training",
             "the birds differ in velocity more than in training",
             "the birds travel farther than in training, and may never flock",
         )
         beyond = extents(cloud, predicted.points).to(self.learnt) > self.learnt
+        beyond = beyond.view(-1, 3).any(0)
         return next((reason for reason, over in zip(reasons, beyond, strict=True) if over), None)
-
-    def _centred(self, cloud: Measure) -> Measure:
-        check(self, cloud)
-        if cloud.dimension != self.dimension:
-            raise InputError(
-                "the predictor takes birds in the plane, x, y, vx, vy, "
-                f"but this cloud has dimension {cloud.dimension}"
-            )
-        return centred(cloud)
 
     def _displacement(self, x: Tensor, w: Tensor) -> Tensor:
         speed = torch.linalg.vector_norm(x[..., 2:], dim=-1)
         speed = (w * speed).sum(-1).view(-1, 1, 1)
-        rows = torch.cat([x, x[..., 2:] / (speed + 1e-6)], -1).clamp(-100, 100)  # far beyond any scene learnt
+        rows = torch.cat([x, x[..., 2:] / (speed + 1e-6)], -1)
+        rows = rows.clamp(-100, 100)  # far beyond any scene learnt, and short of overflow
         birds = cast(self, Measure._trusted(rows, w))
         features = self.trunk(birds)
         scene = self.scene(self.summary(features)).unsqueeze(1)
@@ -104,6 +97,13 @@ class FlockPredictor(Model):
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
         return cls(config["widths"], config["hidden"])
+
+
+def _elongation(z: Tensor, w: Tensor) -> Tensor:
+    """Σ w z² / |z| for complex z: its angle is twice the main axis's, and outliers count little."""
+    x, y = z.unbind(-1)
+    share = w / (torch.linalg.vector_norm(z, dim=-1) + 1e-12)
+    return torch.stack([(share * (x * x - y * y)).sum(-1), (share * 2 * x * y).sum(-1)], -1)
 
 
 def extents(birds: Measure, limits: Tensor) -> Tensor:

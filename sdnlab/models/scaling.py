@@ -31,6 +31,8 @@ class Scaling:
         if self.kind == "fixed":
             return cloud.with_points((x - x.new_tensor(self.centre)) / x.new_tensor(self.scale))
         x = centred(cloud).points
+        unit = x.detach().abs().amax((-2, -1), keepdim=True).clamp_min(torch.finfo(x.dtype).tiny)
+        x = x / unit  # so that no square overflows
         if self.kind == "cloud":
             spread = mean_radius(cloud.with_points(x))[..., None, None]
         else:
@@ -38,4 +40,4 @@ class Scaling:
             spread = spread.clamp_min(torch.finfo(x.dtype).tiny).sqrt()
         # A single point has no size, and a vertical 1 no width: what is left there is round-off.
         noise = 2 * torch.finfo(x.dtype).eps * cloud.mean().abs().amax(-1)[..., None, None]
-        return cloud.with_points(x / spread.where(spread > noise, torch.inf))
+        return cloud.with_points(x / spread.where(spread * unit > noise, torch.inf))

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from sdnlab.kernels import chunked_mean
-from sdnlab.measure import Measure
+from sdnlab.measure import Measure, without_padding
 from sdnlab.nn.inputs import at_least, batched, cast, check
 from sdnlab.nn.interaction import relu_pair_mean
 from sdnlab.nn.tensorize import Product
@@ -30,8 +30,9 @@ class Elementary(nn.Module):
     def forward(self, cloud: Measure) -> Measure:
         check(self, cloud)
         cloud = cast(self, cloud)
-        y = chunked_mean(self.f, *batched(cloud), self.order)
-        return cloud.with_points(y if cloud.batched else y[0])
+        others, weights = batched(without_padding(cloud))
+        y = chunked_mean(self.f, batched(cloud)[0], others, weights, self.order)
+        return _finite_padding(cloud.with_points(y if cloud.batched else y[0]))
 
 
 class PushForward(nn.Module):
@@ -44,7 +45,7 @@ class PushForward(nn.Module):
     def forward(self, cloud: Measure) -> Measure:
         check(self, cloud)
         cloud = cast(self, cloud)
-        return cloud.with_points(_rows(self.h(cloud.points), cloud))
+        return _finite_padding(cloud.with_points(_rows(self.h(cloud.points), cloud)))
 
 
 class Integrate(nn.Module):
@@ -60,13 +61,15 @@ class Integrate(nn.Module):
 
     def forward(self, cloud: Measure) -> Tensor:
         check(self, cloud)
+        if isinstance(self.g, nn.Identity):
+            return cloud.mean()
         if isinstance(cloud, Product):
             return self._over_product(cloud)
-        cloud = cast(self, cloud)
+        cloud = cast(self, without_padding(cloud))
         return cloud.with_points(_rows(self.g(cloud.points), cloud)).mean()
 
     def _over_product(self, product: Product) -> Tensor:
-        factor = cast(self, product.factor)
+        factor = cast(self, without_padding(product.factor))
         x, w = batched(factor)
         linear = _linear_of_relu(self.g)
         if product.order == 2 and linear is not None:
@@ -74,13 +77,19 @@ class Integrate(nn.Module):
             a1, a2 = linear.weight.chunk(2, 1)
             y = relu_pair_mean(x, w, a1, a2, linear.bias)
         else:
-            y = chunked_mean(lambda *atoms: self.g(torch.cat(atoms, -1)), x, w, product.order)
+            y = chunked_mean(lambda *atoms: self.g(torch.cat(atoms, -1)), x, x, w, product.order)
         return factor.with_points(y if factor.batched else y[0]).mean()
 
 
 def _rows(values: Tensor, cloud: Measure) -> Tensor:
     """A scalar for each atom counts as a point of dimension 1."""
     return values.unsqueeze(-1) if values.shape == cloud.weights.shape else values
+
+
+def _finite_padding(cloud: Measure) -> Measure:
+    """A function may be infinite where the padding lies, and 0 × ∞ would spoil the next sum."""
+    kept = cloud.points.isfinite() | (cloud.weights > 0).unsqueeze(-1)
+    return cloud.with_points(cloud.points.where(kept, 0))
 
 
 def _linear_of_relu(g: object) -> nn.Linear | None:

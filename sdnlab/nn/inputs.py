@@ -16,7 +16,8 @@ def check(block: nn.Module, cloud: Measure, dimension: int | None = None) -> Non
         )
     if dimension is not None and cloud.dimension != dimension:
         raise InputError(
-            f"{name} takes points of dimension {dimension}, but these have {cloud.dimension}"
+            f"{name} takes points of dimension {dimension}, "
+            f"but this cloud has dimension {cloud.dimension}"
         )
 
 

@@ -91,6 +91,7 @@ class LocalInteraction(_LinearRelu):
         p = x[..., : self.space]
         p = p - (w.unsqueeze(1) @ p).detach()  # before the cast, as above
         like = self.linear.weight
+        like = like.new_empty(0, dtype=torch.promote_types(like.dtype, torch.float32))
         return find_neighbours(p.to(like), w.to(like), self.radius)
 
     def _average(self, cloud: Measure, near: Neighbours) -> Measure:

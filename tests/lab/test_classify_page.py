@@ -1,5 +1,6 @@
 """The Classify lab, in Chromium."""
 
+import io
 import re
 
 import numpy as np
@@ -237,3 +238,18 @@ def test_a_cell_of_the_confusion_matrix_opens_its_mistakes(visit):
     mistakes.first.click()
     expect(page.locator("#input-caption")).to_contain_text(f"labelled {true}")
     reads(page, guess)
+
+
+def test_an_option_that_a_message_names_can_be_set(visit):
+    page, archive = visit(), io.BytesIO()
+    np.savez(archive, first=bundled_digits()[1].points, second=bundled_digits()[3].points)
+    drop(page, "two.npz", archive.getvalue())
+    expect(page.get_by_role("alert")).to_contain_text("part option")
+    page.get_by_label("Sheet or array").fill("second")
+    page.keyboard.press("Enter")
+    reads(page, "0")
+    page.get_by_label("3-D shapes").check()
+    reads(page, "chair")
+    page.keyboard.press("Control+z")
+    reads(page, "0")
+    expect(page.get_by_role("alert")).to_be_empty()

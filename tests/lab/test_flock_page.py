@@ -150,3 +150,18 @@ def test_extreme_settings_still_show_birds(visit, query):
     assert "NaN" not in page.locator("main").inner_text()
     pixels = np.array(Image.open(saved(page, "PNG")).convert("RGB")).astype(int)
     assert (pixels[..., 2] - pixels[..., 0] > 100).any()  # the first flock's blue
+
+
+def test_after_a_change_in_flight_reset_flies_the_new_settings(visit):
+    page = visit("/apps?lab=flock&birds=40")
+    press(page, "Play")
+    plays_past(page, 10)
+    page.get_by_label("Birds").fill("25")
+    page.get_by_label("Coupling").fill("0")
+    press(page, "Reset")
+    page.wait_for_timeout(500)
+    press(page, "Play")
+    plays_past(page, 5)
+    press(page, "Pause")
+    table = pd.read_csv(saved(page, "CSV"))
+    assert (table.id.max(), table.vx.round(5).nunique()) == (24, 2)
