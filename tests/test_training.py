@@ -129,3 +129,11 @@ def test_muons_direction_is_near_the_polar_factor():
     matrix = torch.randn(60, 20)
     u, _, vh = torch.linalg.svd(matrix, full_matrices=False)
     assert torch.linalg.matrix_norm(orthogonalised(matrix) - u @ vh, 2) < 0.35
+
+
+def test_a_run_can_start_from_a_model_of_the_same_classes(folder, tmp_path, command):
+    train_on = ("train", "classifier", "--data", folder, "--out")
+    command(*train_on, tmp_path / "a", "--steps", 60)
+    _, (report,) = command(*train_on, tmp_path / "b", "--steps", 1, "--start", tmp_path / "a")
+    assert report["validation_accuracy"] == 1
+    assert "other classes" in command(*train_on, tmp_path / "c", "--start", "digits")[1][0]["error"]

@@ -9,6 +9,7 @@ from typing import Any
 from sdnlab.cli.options import add_device, add_farthest, whole
 from sdnlab.data import open_dataset
 from sdnlab.errors import InputError
+from sdnlab.models import Classifier, load_as
 from sdnlab.training import FLOCK_RECIPES, RECIPES, ClassifyTask, FlockTask, Task, train
 from sdnlab.training.recipes import default_recipe
 
@@ -20,6 +21,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--out", type=Path, required=True, metavar="RUN", help="the run's folder")
     add("--recipe", metavar="NAME", help=f"one of {', '.join([*RECIPES, *FLOCK_RECIPES])}")
     add("--steps", type=whole(1), metavar="N", help="the length of the run (default: the recipe's)")
+    add("--start", metavar="MODEL", help="begin from this classifier, with its layers and scaling")
     add("--seed", type=whole(0), default=0)
     add("--resume", action="store_true", help="continue the run in RUN")
     add_farthest(parser)
@@ -41,13 +43,17 @@ def _classifier(args: argparse.Namespace) -> Task:
     if not args.data and "shapes" in (args.recipe or ""):
         raise InputError("this recipe is for ModelNet: give its folder with --data")
     paths = args.data or [None]
-    sources = [open_dataset(path, farthest=args.farthest, augment=True) for path in paths]
-    return ClassifyTask(_recipe(RECIPES, default_recipe(sources[0]), args), sources)
+    start = load_as(Classifier, args.start) if args.start else None
+    sources = [
+        open_dataset(path, farthest=args.farthest, augment=paths[:k].count(path))
+        for k, path in enumerate(paths)
+    ]
+    return ClassifyTask(_recipe(RECIPES, default_recipe(sources[0]), args), sources, start)
 
 
 def _flock(args: argparse.Namespace) -> Task:
-    if args.data:
-        raise InputError("the flock task simulates its own scenes, and takes no --data")
+    if args.data or args.start:
+        raise InputError("the flock task simulates its own scenes, and takes no --data or --start")
     return FlockTask(_recipe(FLOCK_RECIPES, "flock", args))
 
 

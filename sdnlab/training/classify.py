@@ -44,7 +44,8 @@ class Recipe:
 
 
 class ClassifyTask:
-    def __init__(self, recipe: Recipe, sources: Sequence[Dataset]):
+    def __init__(self, recipe: Recipe, sources: Sequence[Dataset], start: Classifier | None = None):
+        """With `start`, that model is trained further, in place of a new one."""
         if len({(source.classes, source.train.dimension) for source in sources}) > 1:
             raise InputError("the data sets differ in their classes or their dimension")
         classes, dimension = sources[0].classes, sources[0].train.dimension
@@ -63,14 +64,10 @@ class ClassifyTask:
             torch.tensor(counts.mean() / counts.clip(1)) if recipe.balanced else None
         )
 
-        torch.manual_seed(self.schedule.seed)
-        scaling = _fit(self.clouds) if recipe.scaling == "fixed" else Scaling(recipe.scaling)
-        self.model = Classifier(classes, dimension, recipe.architecture, scaling)
-        if recipe.xavier:
-            for layer in self.model.modules():
-                if isinstance(layer, nn.Linear):
-                    nn.init.xavier_uniform_(layer.weight)
-                    nn.init.zeros_(layer.bias)
+        if start is not None and (tuple(start.classes), start.dimension) != (classes, dimension):
+            raise InputError("the model to start from has other classes or another dimension")
+        self.model = _fresh(recipe, classes, self.clouds) if start is None else start
+        self.model.temperature.fill_(1)
 
     def loss(self, step: int, rng: np.random.Generator) -> Tensor:
         recipe = self.recipe
@@ -97,7 +94,7 @@ class ClassifyTask:
     def identity(self) -> dict[str, Any]:
         digest = hashlib.sha256(self.clouds.points.tobytes() + self.clouds.labels.tobytes())
         settings = asdict(self.recipe)
-        return {**settings.pop("schedule"), **settings, "data": digest.hexdigest()}
+        return {**settings.pop("schedule"), **settings, "data": digest.hexdigest(), "layers": self.model.config()}
 
     def _validation_logits(self) -> tuple[Tensor, Tensor]:
         return all_logits(self.model, self.validation), torch.from_numpy(self.validation.labels)
@@ -112,6 +109,17 @@ class ClassifyTask:
 @lru_cache(maxsize=1)
 def _shuffle(count: int, seed: int, epoch: int) -> NDArray:
     return np.random.default_rng([seed, epoch, count]).permutation(count)
+
+
+def _fresh(recipe: Recipe, classes: Sequence[str], clouds: Clouds) -> Classifier:
+    torch.manual_seed(recipe.schedule.seed)
+    scaling = _fit(clouds) if recipe.scaling == "fixed" else Scaling(recipe.scaling)
+    model = Classifier(classes, clouds.dimension, recipe.architecture, scaling)
+    for layer in model.modules():
+        if recipe.xavier and isinstance(layer, nn.Linear):
+            nn.init.xavier_uniform_(layer.weight)
+            nn.init.zeros_(layer.bias)
+    return model
 
 
 def _fit(clouds: Clouds) -> Scaling:

@@ -28,6 +28,15 @@ _DIGITS = Recipe(
     scribbles=2400,
 )
 
+# A second, short run from the first one's weights, with the pen digits given several times.
+_DIGITS_PEN = replace(
+    _DIGITS,
+    schedule=Schedule(steps=3000, learning_rate=1e-3, validations=1),
+    points=(104, 128),
+    augmentation=replace(_DIGITS.augmentation, warp=0.085),
+    scribbles=4200,
+)
+
 _SHAPES = Recipe(
     Architecture(
         widths=(64, 64, 64, 96, 128),
@@ -82,6 +91,7 @@ def _baseline(trunk: str, like: Recipe, steps: int, points: int) -> Recipe:
 RECIPES = {
     "general": _GENERAL,
     "digits": _DIGITS,
+    "digits-pen": _DIGITS_PEN,
     "shapes": _SHAPES,
     "paper-digits": _PAPER_DIGITS,
     "paper-shapes": _PAPER_SHAPES,
