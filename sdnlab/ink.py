@@ -8,8 +8,11 @@ from numpy.typing import NDArray
 from sdnlab.errors import InputError
 from sdnlab.measure import Measure
 
-BRUSH = 0.13
-"""The width of a stroke as a share of the drawing's longer side: about that of MNIST's digits."""
+BRUSH = 0.05
+"""The width of a stroke as a share of the drawing's longer side.
+
+MNIST's strokes are about 0.13 wide, but thin ink keeps small loops open, and is read better.
+"""
 
 BRUSH_RANGE = (0.02, 0.25)
 """The widths that the lab offers, and that the shipped classifier was trained on."""

@@ -108,7 +108,7 @@ def test_no_writer_is_in_two_splits(tmp_path):
     np.savez(
         tmp_path / "pen.npz", offsets=np.arange(21) * 2, labels=writer, writer=writer, **strokes
     )
-    data = open_dataset(tmp_path / "pen.npz", augment=0)
+    data = open_dataset(tmp_path / "pen.npz", augment=True)
     assert [set(part.labels) for part in (data.train, data.validation, data.test)] == [
         set(range(6)),
         {6, 7},

@@ -53,7 +53,7 @@ export function sketchOn(stage, remember) {
   }
 
   return () => {
-    if (isDrawing()) stage.lines(decode(state.drawing), 0.15 * state.brush * stage.scale + 2, colour("text"))
+    if (isDrawing()) stage.lines(decode(state.drawing), 0.15 * state.brush * stage.scale + 6, colour("text"))
     if (eraserAt) stage.ring(...eraserAt, start.eraser, colour("warm"))
   }
 }

@@ -44,10 +44,7 @@ def _classifier(args: argparse.Namespace) -> Task:
         raise InputError("this recipe is for ModelNet: give its folder with --data")
     paths = args.data or [None]
     start = load_as(Classifier, args.start) if args.start else None
-    sources = [
-        open_dataset(path, farthest=args.farthest, augment=paths[:k].count(path))
-        for k, path in enumerate(paths)
-    ]
+    sources = [open_dataset(path, farthest=args.farthest, augment=True) for path in paths]
     return ClassifyTask(_recipe(RECIPES, default_recipe(sources[0]), args), sources, start)
 
 

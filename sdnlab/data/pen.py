@@ -15,17 +15,17 @@ from sdnlab.measure import Measure
 ARRAYS = {"points", "offsets", "stroke", "labels", "writer"}
 
 
-def read_pen(arrays: Mapping[str, NDArray], brush: float = BRUSH, augment: int | None = None) -> Dataset:
+def read_pen(arrays: Mapping[str, NDArray], brush: float = BRUSH, augment: bool = False) -> Dataset:
     """Split by writer, 6 : 2 : 2. Of 30, writers 1–18 train, 19–24 validate and 25–30 test.
 
-    With a seed in `augment`, each training digit comes three times: at two random brush widths, and as its
+    With `augment`, each training digit comes three times: at two random brush widths, and as its
     bare pen samples.
     """
     points, stroke = arrays["points"].astype(np.float64), arrays["stroke"]
     drawings = [split_strokes(points[a:b], stroke[a:b]) for a, b in pairwise(arrays["offsets"])]
     writers, rank = np.unique(arrays["writer"], return_inverse=True)
     part = np.digitize((rank + 0.5) / len(writers), [0.6, 0.8])
-    rng = np.random.default_rng(augment)
+    rng = np.random.default_rng(0)
 
     def plain(strokes: list[Stroke]) -> list[Measure]:
         return [ink(strokes, brush)]
@@ -39,4 +39,4 @@ def read_pen(arrays: Mapping[str, NDArray], brush: float = BRUSH, augment: int |
         clouds = [cloud.to(torch.float32) for k in chosen for cloud in forms(drawings[k])]
         return Clouds.pack(clouds, arrays["labels"][chosen].repeat(len(clouds) // len(chosen)))
 
-    return Dataset("pen", DIGITS, pack(0, plain if augment is None else varied), pack(1), pack(2))
+    return Dataset("pen", DIGITS, pack(0, varied if augment else plain), pack(1), pack(2))

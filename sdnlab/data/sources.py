@@ -17,7 +17,7 @@ def open_dataset(
     *,
     brush: float = BRUSH,
     farthest: bool = False,
-    augment: int | None = None,
+    augment: bool = False,
 ) -> Dataset:
     """MNIST's folder, ModelNet's, a folder for each class, or a prepared `.npz` file.
 
@@ -25,7 +25,7 @@ def open_dataset(
         path: None stands for MNIST, downloaded once.
         brush: the width at which pen digits are inked.
         farthest: choose the points of ModelNet's meshes by farthest-point sampling.
-        augment: a seed, to add other inkings of the pen digits that train.
+        augment: add other inkings of the pen digits that train.
     """
     path = mnist.fetch_mnist() if path is None else Path(path)
     if not path.exists():

@@ -94,7 +94,12 @@ class ClassifyTask:
     def identity(self) -> dict[str, Any]:
         digest = hashlib.sha256(self.clouds.points.tobytes() + self.clouds.labels.tobytes())
         settings = asdict(self.recipe)
-        return {**settings.pop("schedule"), **settings, "data": digest.hexdigest(), "layers": self.model.config()}
+        return {
+            **settings.pop("schedule"),
+            **settings,
+            "data": digest.hexdigest(),
+            "layers": self.model.config(),
+        }
 
     def _validation_logits(self) -> tuple[Tensor, Tensor]:
         return all_logits(self.model, self.validation), torch.from_numpy(self.validation.labels)

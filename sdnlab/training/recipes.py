@@ -28,15 +28,6 @@ _DIGITS = Recipe(
     scribbles=2400,
 )
 
-# A second, short run from the first one's weights, with the pen digits given several times.
-_DIGITS_PEN = replace(
-    _DIGITS,
-    schedule=Schedule(steps=3000, learning_rate=1e-3, validations=1),
-    points=(104, 128),
-    augmentation=replace(_DIGITS.augmentation, warp=0.085),
-    scribbles=4200,
-)
-
 _SHAPES = Recipe(
     Architecture(
         widths=(64, 64, 64, 96, 128),
@@ -58,8 +49,8 @@ _SHAPES = Recipe(
 
 # The paper gives ModelNet's widths, but not MNIST's, nor a schedule: those are ours.
 _PAPER_DIGITS = Recipe(
-    Architecture("paper", widths=(10,), features=200, head=(800, 400)),
-    Schedule(steps=4000, learning_rate=3e-3, optimizer="adam", validations=2),
+    Architecture("paper", widths=(32,), features=200, head=(800, 400)),
+    Schedule(steps=12_000, learning_rate=3e-3, optimizer="adam", validations=2),
     scaling="axes",
     batch=32,
     points=(256,),
@@ -91,7 +82,6 @@ def _baseline(trunk: str, like: Recipe, steps: int, points: int) -> Recipe:
 RECIPES = {
     "general": _GENERAL,
     "digits": _DIGITS,
-    "digits-pen": _DIGITS_PEN,
     "shapes": _SHAPES,
     "paper-digits": _PAPER_DIGITS,
     "paper-shapes": _PAPER_SHAPES,
