@@ -29,9 +29,9 @@ def main() -> None:
             page.evaluate(WATCH)
             box = page.locator("#play").bounding_box()
             rates, pauses = [], []
-            for _ in range(5):
+            for _ in range(4):  # 180 frames in all, well short of the run's end
                 page.evaluate("painted.length = 0")
-                for wait in (2000, 700):
+                for wait in (1500, 700):
                     page.mouse.click(box["x"] + 20, box["y"] + 10)
                     page.wait_for_timeout(wait)
                 painted, pause = page.evaluate("[painted, pause]")

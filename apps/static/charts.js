@@ -7,6 +7,8 @@ import {colour} from "./stage.js"
 const charts = []
 let rows = []
 let timer = null
+let turn = 0
+let behind = 0 // charts that do not yet show `rows`
 
 opened.then(async () => {
   for (const [name, item] of Object.entries(start.charts)) {
@@ -14,31 +16,33 @@ opened.then(async () => {
     charts.push(view.model)
   }
   restyle()
-  redraw()
+  plot(rows)
 })
 addEventListener("sdnlab:theme", restyle)
 
-/** `rows` are objects with a `time` and a value for each series. Bokeh is asked 5 times a second at most. */
+/** `rows` are objects with a `time` and a value for each series. */
 export function plot(next) {
   rows = next
-  timer ??= setTimeout(redraw, 200)
+  behind = charts.length
+  timer ??= setTimeout(redrawOne, 100)
 }
 
-function redraw() {
-  timer = null
+/** One chart at a time, in turn: all at once would hold up a click on a slow computer. */
+function redrawOne() {
+  timer = --behind > 0 ? setTimeout(redrawOne, 100) : null
+  if (!charts.length) return
+  const chart = charts[turn++ % charts.length]
   const time = rows.map((row) => row.time)
-  for (const chart of charts) {
-    const all = []
-    for (const {name, data_source} of chart.renderers) {
-      const value = rows.map((row) => row[name])
-      data_source.data = {time, value}
-      all.push(...value)
-    }
-    const [low, high] = [Math.min(0, ...all), Math.max(0, ...all)]
-    const margin = Math.max(0.08 * (high - low), high - low < 0.01 ? 0.05 : 0)
-    chart.x_range.setv({start: 0, end: Math.max(100, time.at(-1) ?? 0)})
-    chart.y_range.setv({start: low - margin, end: high + margin})
+  const all = []
+  for (const {name, data_source} of chart.renderers) {
+    const value = rows.map((row) => row[name])
+    data_source.data = {time, value}
+    all.push(...value)
   }
+  const [low, high] = [Math.min(0, ...all), Math.max(0, ...all)]
+  const margin = Math.max(0.08 * (high - low), high - low < 0.01 ? 0.05 : 0)
+  chart.x_range.setv({start: 0, end: Math.max(100, time.at(-1) ?? 0)})
+  chart.y_range.setv({start: low - margin, end: high + margin})
 }
 
 function restyle() {

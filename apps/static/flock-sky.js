@@ -89,15 +89,24 @@ export function paintBirds(stage, rows, marks) {
   const {context} = stage
   const n = rows.length / 4
   const size = Math.max(3.2, Math.min(8, 90 / Math.sqrt(n))) * Math.max(0.8, Math.min(stage.width, stage.height) / 520)
-  for (let i = 0; i < n; i++) {
+  const dart = (i) => {
     const [x, y] = [stage.left(rows[4 * i]), stage.top(rows[4 * i + 1])]
     const speed = Math.hypot(rows[4 * i + 2], rows[4 * i + 3])
     const [u, v] = speed ? [(size * rows[4 * i + 2]) / speed, (-size * rows[4 * i + 3]) / speed] : [0, -size]
-    context.fillStyle = flockColour(marks, i)
-    context.beginPath()
     context.moveTo(x + 1.3 * u, y + 1.3 * v)
     context.lineTo(x - 0.8 * u + 0.55 * v, y - 0.8 * v - 0.55 * u)
     context.lineTo(x - 0.8 * u - 0.55 * v, y - 0.8 * v + 0.55 * u)
-    context.fill()
+  }
+  // A colour is set once for a run of birds, and the runs are short, so that no flock hides another.
+  for (let first = 0; first < n; first += 100) {
+    FLOCK_COLOURS.forEach((name, k) => {
+      context.fillStyle = colour(name)
+      for (let i = first; i < Math.min(n, first + 100); i++) {
+        if (marks[2 * i + 1] % FLOCK_COLOURS.length !== k) continue
+        context.beginPath()
+        dart(i)
+        context.fill()
+      }
+    })
   }
 }

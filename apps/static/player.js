@@ -70,11 +70,13 @@ export class Player {
     let last = performance.now()
     const tick = (now) => {
       const gone = Math.max(0, Math.min(0.1, (now - last) / 1000))
+      const before = this.index
       last = now
       this.position = Math.min(this.position + gone * RATE * state.speed, this.frames.length - 1)
       this.playing = !(this.finished && !this.#stale)
       if (this.playing) this.#timer = requestAnimationFrame(tick)
-      this.#changed()
+      // Between frames, only slow motion is worth a paint.
+      if (!gone || !this.playing || this.index !== before || state.speed < 1) this.#changed()
       this.#pump()
     }
     tick(last)
@@ -127,7 +129,8 @@ export class Player {
 
   #changed() {
     setText($("play").lastElementChild, this.playing ? "Pause" : "Play")
-    $("play").querySelector("use").setAttribute("href", this.playing ? "#i-pause" : "#i-play")
+    const [icon, href] = [$("play").querySelector("use").href, this.playing ? "#i-pause" : "#i-play"]
+    if (icon.baseVal !== href) icon.baseVal = href
     $("play").disabled = !this.frames.length
     Object.assign($("scrub"), {max: Math.max(this.frames.length - 1, this.end ? 0 : TYPICAL), value: this.index})
     fillTrack($("scrub"))

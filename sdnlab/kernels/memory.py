@@ -2,6 +2,7 @@
 
 import ctypes
 import itertools
+import math
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -33,5 +34,8 @@ def recomputed(piece: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
 
 def empty(*shape: int, dtype: type = np.float32) -> Tensor:
-    """A CPU tensor from NumPy's allocator, which asks for huge pages where torch's does not."""
-    return torch.from_numpy(np.empty(shape, dtype))
+    """A CPU tensor aligned to the cache, in memory from NumPy, which asks for huge pages."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    block = np.empty(size + 64, np.uint8)
+    start = -block.ctypes.data % 64
+    return torch.from_numpy(block[start : start + size].view(dtype).reshape(shape))

@@ -13,7 +13,7 @@ from sdnlab.nn import Integrate
 from sdnlab.nn.inputs import batched, cast, check
 
 _LENGTH, _SPEED = 4.0, 0.07  # of a typical scene: the network's units
-_TIE = 1e-3  # a skewness below this is too faint to choose a direction alone
+_TIE = 2e-5  # a skewness below this is too faint to choose a direction alone
 
 
 class FlockPredictor(Model):
