@@ -16,7 +16,7 @@ def classify(page: Any) -> dict[str, float]:
     page.get_by_label("Colour by effect").check()
     page.wait_for_timeout(1000)
     box = page.locator("#cloud").bounding_box()
-    return {"x": box["x"] - 14, "y": box["y"] - 52, "width": 820, "height": 512}
+    return {"x": box["x"] - 14, "y": box["y"] - 52, "width": 820, "height": 490}
 
 
 def flock(page: Any) -> dict[str, float]:
