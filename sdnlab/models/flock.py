@@ -21,7 +21,7 @@ class FlockPredictor(Model):
 
     The network sees the scene about its mean position and velocity, turned so that the main axis
     of the velocities is x. So translation, rotation and a common drift are respected exactly. The
-    centre of mass stays put, and birds that already agree do not move. Only in a scene with an exact
+    centre of mass stays put, and birds that already agree do not move. Only under an exact
     threefold or higher symmetry, which has no main axis, does round-off choose the frame.
     """
 
