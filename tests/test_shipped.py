@@ -92,7 +92,7 @@ def test_influence_is_the_slope_of_adding_mass():
         return model.predict(Measure(cloud.points, weights))[1].logit()
 
     influence, step = model.influence(cloud, "1"), 1e-7
-    for atom in (0, 30, 60):
+    for atom in (0, 25, 50):
         moved = (1 - step) * cloud.weights + step * (torch.arange(cloud.size) == atom)
         slope = (log_odds(moved) - log_odds(cloud.weights)) / step
         assert influence[atom].item() == pytest.approx(slope.item(), rel=1e-2)

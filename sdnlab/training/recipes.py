@@ -62,9 +62,10 @@ _PAPER_DIGITS = Recipe(
 _PAPER_SHAPES = replace(
     _PAPER_DIGITS,
     architecture=Architecture("paper", widths=(10,), features=500, head=(800, 400)),
-    schedule=replace(_PAPER_DIGITS.schedule, steps=2400),
+    schedule=replace(_PAPER_DIGITS.schedule, steps=9000, validations=1),
+    scaling="cloud",  # the paper standardises each axis for MNIST only
     batch=16,
-    points=(128, 128, 128, 128, 128, 128, 128, 1024),
+    points=(96, 96, 96, 96, 96, 256),
 )
 
 

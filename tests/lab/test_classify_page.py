@@ -91,7 +91,7 @@ def test_a_finger_or_a_pen_draws(visit, pointer):
 
 def test_a_scribble_is_called_no_digit(visit):
     page = visit()
-    draw(canvas(page), [np.random.default_rng(0).uniform(0.1, 0.9, (12, 2))])
+    draw(canvas(page), [[(0.1 + 0.1 * k, 0.3 + 0.4 * (k % 2)) for k in range(9)]])
     expect(page.get_by_role("status")).to_contain_text("looks like no digit")
 
 
