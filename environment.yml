@@ -17,7 +17,10 @@ dependencies:
   - pillow>=10.3
   - pytorch>=2.6
   - safetensors>=0.5
+  - scikit-learn>=1.5
   - scipy>=1.13
+  - segno>=1.6
+  - threadpoolctl>=3.1
   - tqdm>=4.66
   - pip
   - pip:

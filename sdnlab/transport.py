@@ -68,6 +68,28 @@ def sinkhorn(a: Measure, b: Measure, blur: float = 0.05, *, scaling: float = 0.9
     return value if a.batched or b.batched else value[0]
 
 
+def couple(a: Measure, b: Measure) -> tuple[Tensor, Tensor, Tensor]:
+    """The optimal plan of W2 between single clouds, as moves: rows of `a`, rows of `b`, masses."""
+    xs, ys = _paired(a, b)
+    return _exact(xs[0], ys[0], 2)[1]
+
+
+def interpolate(a: Measure, b: Measure, share: float) -> Measure:
+    """The measure that is `share` of the way from `a` to `b` along the W2 geodesic."""
+    i, j, mass = couple(a, b)
+    return Measure(a.points[i].to(mass).lerp(b.points[j].to(mass), share), mass)
+
+
+def matched_cost(x: Tensor, y: Tensor) -> Tensor:
+    """W2² between equally weighted points `[B, n, d]`: `[B]`. For losses, it is the fastest way."""
+    from scipy.optimize import linear_sum_assignment
+
+    costs = torch.cdist(x.detach().float(), y.detach().float()).square().nan_to_num().cpu().numpy()
+    partners = np.stack([linear_sum_assignment(cost)[1] for cost in costs])
+    matched = y.take_along_dim(torch.as_tensor(partners, device=y.device).unsqueeze(-1), 1)
+    return (x - matched).square().sum(-1).mean(-1)
+
+
 def _paired(a: Measure, b: Measure) -> tuple[Measure, Measure]:
     """Two batches of one length, dtype and device. A single cloud meets each of a batch."""
     for cloud in (a, b):

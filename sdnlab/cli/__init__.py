@@ -7,10 +7,11 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from sdnlab.cli import classify, distance, evaluate, flock, info, serve, train
+from sdnlab.cli import classify, distance, evaluate, flock, flow, info, serve, train
 from sdnlab.errors import InputError
+from sdnlab.training.team import is_leader
 
-COMMANDS = (serve, info, classify, distance, flock, train, evaluate)
+COMMANDS = (serve, info, classify, distance, flock, flow, train, evaluate)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -26,7 +27,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         else:
             print(f"sdnlab: {error}", file=sys.stderr)
         return 1
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as interruption:
+        if str(interruption) and is_leader():
+            print(f"sdnlab: {interruption}", file=sys.stderr)
         return 130
 
 

@@ -1,32 +1,81 @@
 """Classify the cloud in each file."""
 
 import argparse
+from pathlib import Path
 
-from sdnlab.cli.files import Record, add_read_options, for_each_file
+import numpy as np
+
+from sdnlab.cli.files import Record, add_read_options, for_each_file, open_file
 from sdnlab.data.folders import SURFACE_POINTS
+from sdnlab.errors import InputError
 from sdnlab.io import Reading
+from sdnlab.io.reading import with_columns
+from sdnlab.io.writing import replace_file, table_csv
 from sdnlab.models import Classifier, load_as
 from sdnlab.perturb import stand_up
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("files", nargs="+", metavar="FILE")
-    parser.add_argument("--model", default="digits", help="digits (default), shapes, or a path")
-    parser.add_argument("--up", choices=list("xyz"), default="z", help="a 3-D cloud's up axis")
+    add = parser.add_argument
+    add("files", nargs="+", metavar="FILE")
+    add("--model", default="digits", help="digits (default), shapes, or a path")
+    add("--up", choices=list("xyz"), default="z", help="a 3-D cloud's up axis")
+    add(
+        "--attribution",
+        type=Path,
+        metavar="PATH",
+        help="write each point's effect on the answer, by its row: to a CSV file, or into a folder",
+    )
+    add("--towards", metavar="CLASS", help="attribute to this class (default: the answer)")
     add_read_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     model = load_as(Classifier, args.model)
+    if args.arcsinh and model.scaling.arcsinh:
+        raise InputError("the model takes raw values, and applies its own arcsinh: drop --arcsinh")
+    places = _places(args.attribution, args.files) if args.attribution else {}
 
-    def describe(reading: Reading) -> Record:
-        chances = model.predict(stand_up(reading.surface(SURFACE_POINTS), args.up))
-        return {
+    def opened(path: str, args: argparse.Namespace) -> Reading:
+        reading = open_file(path, args)
+        if args.columns:
+            return reading
+        return with_columns(reading, model.columns, lambda names: open_file(path, args, names))
+
+    def describe(path: str, reading: Reading) -> Record:
+        cloud = stand_up(reading.surface(SURFACE_POINTS), args.up)
+        chances = model.predict(cloud)
+        record = {
             "label": model.classes[int(chances.argmax())],
             "probabilities": dict(zip(model.classes, chances.tolist(), strict=True)),
         }
+        if not places:
+            return record
+        if reading.is_mesh or reading.strokes:
+            raise InputError("its points are drawn from faces or strokes, and have no rows")
+        columns = {"row": np.flatnonzero(reading.complete)}
+        columns |= {} if reading.lines is None else {"line": reading.lines}
+        columns["attribution"] = model.influence(cloud, args.towards).numpy()
+        replace_file(places[path], table_csv(columns))
+        return {**record, "attribution": str(places[path])}
 
-    return for_each_file(args.files, args, describe, _render)
+    return for_each_file(args.files, args, describe, _render, opened)
+
+
+def _places(target: Path, files: list[str]) -> dict[str, Path]:
+    """Where each file's attribution goes. None may land on another's, or on an input."""
+    if target.suffix.lower() == ".csv":
+        places = dict.fromkeys(files, target)
+    else:
+        names = [Path(file).stem for file in files]
+        if len(set(names)) < len(set(files)):
+            names = [f"{Path(file).resolve().parent.name}-{Path(file).stem}" for file in files]
+        places = {f: target / f"{n}-attribution.csv" for f, n in zip(files, names, strict=True)}
+    outputs = {place.resolve() for place in places.values()}
+    if len(outputs) < len(places) or outputs & {Path(file).resolve() for file in files}:
+        raise InputError("--attribution would overwrite a file: give a folder, and distinct names")
+    next(iter(outputs)).parent.mkdir(parents=True, exist_ok=True)
+    return places
 
 
 def _render(record: Record) -> str:

@@ -1,23 +1,32 @@
-"""Score a model on labelled data, or a flock predictor on simulated scenes."""
+"""Score a model: on labelled clouds, on snapshots, or on simulated flocks."""
 
 import argparse
 import json
+from collections.abc import Callable
 from typing import Any
 
-from sdnlab.cli.options import add_device, add_farthest, whole
-from sdnlab.data import open_dataset
+from sdnlab.cli import reports
+from sdnlab.cli.data import add_data_options, dataset, snapshots
+from sdnlab.cli.options import add_device, whole
+from sdnlab.data import Dataset
 from sdnlab.errors import InputError
 from sdnlab.ink import BRUSH
-from sdnlab.models import Classifier, FlockPredictor, load
+from sdnlab.models import Autoencoder, Classifier, FlockPredictor, LearntFlow, load
+from sdnlab.models.encoder import Encoder
+from sdnlab.training.baseline import baseline_accuracy
 from sdnlab.training.flock import evaluate_flock
-from sdnlab.training.loop import choose_device
+from sdnlab.training.flow import evaluate_flow
 from sdnlab.training.scores import evaluate
+from sdnlab.training.team import choose_device
+from sdnlab.training.vae_scores import evaluate_vae
+
+Scores = dict[str, Any]
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("model", metavar="MODEL", help="digits, shapes, pointnet, flock, or a path")
-    add("--data", metavar="PATH", help="default: MNIST")
+    add("model", metavar="MODEL", help="digits, shapes, pointnet, vae, flock, flow, or a path")
+    add("--data", metavar="PATH", help="default: MNIST, or a flow's simulated snapshots")
     add(
         "--split",
         choices=["train", "validation", "test", "all"],
@@ -25,40 +34,60 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add("--points", type=whole(1), metavar="N", help="each cloud's first N points, or N birds")
     add("--brush", type=float, default=BRUSH, help="pen digits' stroke width, over their size")
-    add_farthest(parser)
     add_device(parser)
+    add_data_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     model = load(args.model).to(choose_device(args.device))
-    scores, text = (_flock if isinstance(model, FlockPredictor) else _classifier)(model, args)
-    print(json.dumps({"model": args.model, **scores}) if args.json else f"{args.model}, {text}")
+    measure, render = _KINDS[type(model)]
+    scores = measure(model, args)
+    print(json.dumps({"model": args.model, **scores}) if args.json else render(scores))
     return 0
 
 
-def _classifier(model: Classifier, args: argparse.Namespace) -> tuple[dict[str, Any], str]:
+def _open(model: Encoder, args: argparse.Namespace) -> tuple[Dataset, str]:
     if not 0 <= args.brush <= 1:
         raise InputError(f"--brush must be between 0 and 1, not {args.brush}")
-    data = open_dataset(args.data, brush=args.brush, farthest=args.farthest)
-    split = args.split or ("test" if data.test else "all")
-    scores = evaluate(model, data.split(split), data.classes, args.points)
-    return {"split": split, **scores}, (
-        f"{split} split: {scores['errors']:,} wrong of {scores['count']:,}\n"
-        f"accuracy             {scores['accuracy']:.2%}\n"
-        f"mean over classes    {scores['class_accuracy']:.2%}\n"
-        f"log loss             {scores['log_loss']:.4f}\n"
-        f"calibration error    {scores['calibration_error']:.2%}"
-    )
+    data = dataset(args.data, args, brush=args.brush)
+    if not args.columns:
+        data = data.with_columns(model.columns)
+    return data, args.split or ("test" if data.test else "all")
 
 
-def _flock(model: FlockPredictor, args: argparse.Namespace) -> tuple[dict[str, Any], str]:
+def _classifier(model: Classifier, args: argparse.Namespace) -> Scores:
+    data, split = _open(model, args)
+    scores = {"split": split, **evaluate(model, data.split(split), data.classes, args.points)}
+    if split in ("validation", "test") and len(data.classes) > 1:
+        held = data.split(split)
+        scores["baseline_accuracy"] = baseline_accuracy(data.train, held, model.scaling.arcsinh)
+    return scores
+
+
+def _vae(model: Autoencoder, args: argparse.Namespace) -> Scores:
+    data, split = _open(model, args)
+    judge = load("digits") if data.kind in ("mnist", "mnist-sample", "pen") else None
+    return {"split": split, **evaluate_vae(model, data.split(split), data.classes, judge)}
+
+
+def _flock(model: FlockPredictor, args: argparse.Namespace) -> Scores:
     if args.data:
         raise InputError("a flock predictor is scored on simulated scenes, and takes no --data")
     if args.points is not None and args.points < 8:
         raise InputError("a scene needs at least 8 birds")
-    scores = evaluate_flock(model, args.points or 750)
-    return scores, (
-        f"{scores['birds']} birds: W2 error as a share of that of 'nothing moves'\n"
-        f"the paper's cases    {', '.join(f'{error:.1%}' for error in scores['paper_errors'])}\n"
-        f"unseen scenes        {scores['median_error']:.1%}, the median of {scores['count']}"
-    )
+    return evaluate_flock(model, args.points or 750)
+
+
+def _flow(model: LearntFlow, args: argparse.Namespace) -> Scores:
+    if not (args.data or model.course.simulated):
+        raise InputError("give the snapshots that the flow was learnt from with --data")
+    args.columns = args.columns or model.course.columns or None
+    return evaluate_flow(model, snapshots(args.data, args))
+
+
+_KINDS: dict[type, tuple[Callable[..., Scores], Callable[[Scores], str]]] = {
+    Classifier: (_classifier, reports.classifier_text),
+    Autoencoder: (_vae, reports.vae_text),
+    FlockPredictor: (_flock, reports.flock_text),
+    LearntFlow: (_flow, reports.flow_text),
+}

@@ -3,12 +3,13 @@
 import argparse
 import json
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import fields
+from pathlib import Path
 from typing import Any
 
 from sdnlab.errors import InputError
-from sdnlab.io import Reading, inspect
+from sdnlab.io import WRITABLE_SUFFIXES, Reading, inspect
 from sdnlab.io.options import Options
 
 Record = dict[str, Any]
@@ -28,22 +29,36 @@ def add_read_options(parser: argparse.ArgumentParser) -> None:
     add("--arcsinh", type=float, metavar="COFACTOR", help="take arcsinh(value / COFACTOR)")
 
 
-def open_file(path: str, args: argparse.Namespace) -> Reading:
-    return inspect(path, **{option.name: getattr(args, option.name) for option in fields(Options)})
+def read_options(args: argparse.Namespace) -> Options:
+    return Options(**{option.name: getattr(args, option.name) for option in fields(Options)})
+
+
+def open_file(path: str, args: argparse.Namespace, columns: Sequence[str] = ()) -> Reading:
+    options = vars(read_options(args))
+    return inspect(path, **(options | {"columns": columns} if columns else options))
+
+
+def check_out(path: str) -> None:
+    """Before the work, so that none is wasted."""
+    if Path(path).suffix.lower() not in WRITABLE_SUFFIXES or not Path(path).parent.is_dir():
+        raise InputError(
+            f"--out must be a {' or '.join(WRITABLE_SUFFIXES)} file in an existing folder"
+        )
 
 
 def for_each_file(
     paths: Iterable[str],
     args: argparse.Namespace,
-    describe: Callable[[Reading], Record],
+    describe: Callable[[str, Reading], Record],
     render: Callable[[Record], str],
+    opened: Callable[[str, argparse.Namespace], Reading] = open_file,
 ) -> int:
     """Report on each file, going on past those that fail. Returns the exit status."""
     status = 0
     for path in paths:
         try:
-            reading = open_file(path, args)
-            record = {"file": path, **describe(reading)}
+            reading = opened(path, args)
+            record = {"file": path, **describe(path, reading)}
         except InputError as error:
             status = 1
             report_error(path, error, args)

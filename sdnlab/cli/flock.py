@@ -1,13 +1,12 @@
 """Find where the birds x,y,vx,vy in a file end up, and write their positions x,y."""
 
 import argparse
-from pathlib import Path
 
-from sdnlab.cli.files import Record, add_read_options, for_each_file, report_warnings
+from sdnlab.cli.files import Record, add_read_options, check_out, for_each_file, report_warnings
 from sdnlab.data.flocks import birds_in
 from sdnlab.dynamics import CuckerSmale
 from sdnlab.errors import InputError
-from sdnlab.io import WRITABLE_SUFFIXES, Reading, write
+from sdnlab.io import Reading, write
 from sdnlab.models import FlockPredictor, load_as
 
 _DYNAMICS = ("kernel", "coupling", "reach", "exponent", "dt")
@@ -36,13 +35,9 @@ def run(args: argparse.Namespace) -> int:
     if model and repr(step) != repr(CuckerSmale()):
         raise InputError("the network knows only the figures' dynamics: drop --predict to simulate")
 
-    out = Path(args.out)
-    if out.suffix.lower() not in WRITABLE_SUFFIXES or not out.parent.is_dir():
-        raise InputError(
-            f"--out must be a {' or '.join(WRITABLE_SUFFIXES)} file in an existing folder"
-        )
+    check_out(args.out)
 
-    def describe(reading: Reading) -> Record:
+    def describe(path: str, reading: Reading) -> Record:
         birds = birds_in(reading)
         if not model and birds.size > _MANY:
             slow = f"simulating {birds.size:,} birds takes minutes or more; --predict is immediate"

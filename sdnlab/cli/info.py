@@ -17,7 +17,7 @@ def run(args: argparse.Namespace) -> int:
     return for_each_file(args.files, args, _describe, _render)
 
 
-def _describe(reading: Reading) -> Record:
+def _describe(path: str, reading: Reading) -> Record:
     cloud = reading.cloud
     return {
         "points": cloud.size,

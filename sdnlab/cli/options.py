@@ -1,7 +1,9 @@
 """Argument types and flags that several commands share."""
 
 import argparse
+import math
 from collections.abc import Callable
+from contextlib import suppress
 
 
 def whole(least: int, most: int = 2**31 - 1) -> Callable[[str], int]:
@@ -13,11 +15,16 @@ def whole(least: int, most: int = 2**31 - 1) -> Callable[[str], int]:
     return convert
 
 
+def positive(text: str) -> float:
+    with suppress(ValueError):
+        if 0 < (number := float(text)) < math.inf:
+            return number
+    raise argparse.ArgumentTypeError("needs a positive number")
+
+
 def add_device(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--device", help="cuda, mps or cpu (default: the first that is there)")
-
-
-def add_farthest(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--farthest", action="store_true", help="sample ModelNet's meshes by farthest points"
+        "--device",
+        default="auto",
+        help="cuda, mps, cpu, or auto for the first that is there",
     )

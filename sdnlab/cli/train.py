@@ -2,63 +2,86 @@
 
 import argparse
 import json
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any
 
-from sdnlab.cli.options import add_device, add_farthest, whole
-from sdnlab.data import open_dataset
+from sdnlab.cli.data import add_data_options, dataset, snapshots
+from sdnlab.cli.options import add_device, positive, whole
+from sdnlab.cli.reports import classifier_text
 from sdnlab.errors import InputError
-from sdnlab.models import Classifier, load_as
-from sdnlab.training import FLOCK_RECIPES, RECIPES, ClassifyTask, FlockTask, Task, train
-from sdnlab.training.recipes import default_recipe
+from sdnlab.models import load_as
+from sdnlab.training import Plan, train
+from sdnlab.training.plan import BLOCKS, MODELS, Data
+from sdnlab.training.team import is_leader
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("task", choices=TASKS, metavar="TASK", help=" or ".join(TASKS))
+    add("task", choices=MODELS, metavar="TASK", help=", ".join(MODELS))
     add("--data", action="append", metavar="PATH", help="may be repeated (default: MNIST)")
     add("--out", type=Path, required=True, metavar="RUN", help="the run's folder")
-    add("--recipe", metavar="NAME", help=f"one of {', '.join([*RECIPES, *FLOCK_RECIPES])}")
-    add("--steps", type=whole(1), metavar="N", help="the length of the run (default: the recipe's)")
-    add("--start", metavar="MODEL", help="begin from this classifier, with its layers and scaling")
-    add("--seed", type=whole(0), default=0)
-    add("--resume", action="store_true", help="continue the run in RUN")
-    add_farthest(parser)
+    again = parser.add_mutually_exclusive_group()
+    again.add_argument("--resume", action="store_true", help="continue the run in RUN")
+    again.add_argument("--overwrite", action="store_true", help="replace the run in RUN")
+    add("--start", metavar="MODEL", help="begin from this model, with its layers and scaling")
+    add("--hold-out", type=float, metavar="TIME", help="keep a flow's snapshot out of training")
     add_device(parser)
+
+    add = parser.add_argument_group("settings (default: the recipe's)").add_argument
+    add("--recipe", metavar="NAME", help="default: one that suits the data")
+    add("--depth", type=whole(1, 64), metavar="N", help="blocks, or a potential's layers")
+    add("--width", type=whole(1, 8192), metavar="N", help="channels of each")
+    add("--block", choices=BLOCKS, help="which points see each other")
+    add("--radius", type=positive, help="of a local block, in scaled units")
+    add("--latent", type=whole(1, 256), metavar="N", help="the length of a VAE's code")
+    add("--scaling", choices=["fixed", "cloud", "axes"], help="by the training split, or per cloud")
+    add("--learning-rate", type=positive, metavar="RATE")
+    add("--rate-from", type=_change, action="append", metavar="STEP:RATE", help="change it mid-run")
+    add("--batch", type=whole(1), metavar="N", help="clouds in a step, over all processes")
+    add("--points", type=whole(8), metavar="N", help="drawn from each cloud at each step")
+    add("--steps", type=whole(1), metavar="N", help="the length of the run")
+    add("--seed", type=whole(0), default=0)
+    add_data_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    last = train(TASKS[args.task](args), args.out, resume=args.resume, device=args.device)
-    model = args.out / "model.safetensors"
+    plan = Plan(**{field.name: getattr(args, field.name) for field in fields(Plan)})
+    plan = replace(plan, rate_from=tuple(args.rate_from or ()))
+    start = load_as(MODELS[args.task], args.start) if args.start else None
+    task = plan.make(_data(args), start)
+    last = train(task, args.out, resume=args.resume, overwrite=args.overwrite, device=args.device)
+    if not is_leader():
+        return 0
+    model, written = args.out / "model.safetensors", args.out / "report.json"
+    report = json.loads(written.read_text()) if written.exists() else None
     if args.json:
-        print(json.dumps({"model": str(model), **last}))
-    else:
-        scores = (f"{key} {value:.4f}" for key, value in last.items() if "validation" in key)
-        print(f"wrote {model}: {', '.join(scores).replace('_', ' ')}")
+        print(json.dumps({"model": str(model), **last, **({"report": report} if report else {})}))
+        return 0
+    if report:
+        print(classifier_text(report), end="\n\n")
+    scores = (f"{key} {value:.4f}" for key, value in last.items() if "validation" in key)
+    print(f"wrote {model}: {', '.join(scores).replace('_', ' ')}")
     return 0
 
 
-def _classifier(args: argparse.Namespace) -> Task:
+def _data(args: argparse.Namespace) -> Data:
+    paths = args.data or [None]
+    if args.hold_out is not None and args.task != "flow":
+        raise InputError("only a flow has snapshots to hold out")
+    if args.task == "flock":
+        if args.data:
+            raise InputError("the flock task simulates its own scenes, and takes no --data")
+        return None
+    if args.task == "flow":
+        if len(paths) > 1:
+            raise InputError("a flow is learnt from one table")
+        found = snapshots(paths[0], args)
+        return found if args.hold_out is None else found.without(args.hold_out)
     if not args.data and "shapes" in (args.recipe or ""):
         raise InputError("this recipe is for ModelNet: give its folder with --data")
-    paths = args.data or [None]
-    start = load_as(Classifier, args.start) if args.start else None
-    sources = [open_dataset(path, farthest=args.farthest, augment=True) for path in paths]
-    return ClassifyTask(_recipe(RECIPES, default_recipe(sources[0]), args), sources, start)
+    return [dataset(path, args, augment=True) for path in paths]
 
 
-def _flock(args: argparse.Namespace) -> Task:
-    if args.data or args.start:
-        raise InputError("the flock task simulates its own scenes, and takes no --data or --start")
-    return FlockTask(_recipe(FLOCK_RECIPES, "flock", args))
-
-
-def _recipe(recipes: dict[str, Any], default: str, args: argparse.Namespace) -> Any:
-    if (recipe := recipes.get(args.recipe or default)) is None:
-        raise InputError(f"this task's recipes are {', '.join(recipes)}, not {args.recipe!r}")
-    steps = args.steps or recipe.schedule.steps
-    return replace(recipe, schedule=replace(recipe.schedule, steps=steps, seed=args.seed))
-
-
-TASKS = {"classifier": _classifier, "flock": _flock}
+def _change(text: str) -> tuple[int, float]:
+    step, _, rate = text.partition(":")
+    return whole(0)(step), positive(rate)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +11,8 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.spatial import cKDTree
 
 from sdnlab.errors import InputError
+from sdnlab.io.columns import key
+from sdnlab.io.table import listing
 from sdnlab.measure import Measure
 
 NO_CLASS = -1
@@ -83,15 +85,17 @@ class Clouds:
         The draws are evenly spaced in mass along a tour of the cloud, from a random start. That
         is unbiased, like independent draws, but leaves no clumps or gaps.
         """
-        tour, mass = self._tour
         sizes = self.sizes[chosen, None]
         n = min(n, sizes.max())
         column, start = np.arange(n), self.offsets[chosen, None]
-        marks = chosen[:, None] + (column + rng.random((len(chosen), 1))) / n
-        drawn = tour[np.clip(np.searchsorted(mass, marks), start, start + sizes - 1)]
+        drawn = self._drawn(chosen, n, rng)
         rows = np.where(sizes > n, drawn, start + np.minimum(column, sizes - 1))
         weights = np.where(sizes > n, 1, self.weights[rows] * (column < sizes))
         return Measure(self.points[rows], weights)
+
+    def draw(self, chosen: NDArray, n: int, rng: np.random.Generator) -> Measure:
+        """As `sample`, but always `n` equal atoms: those of a smaller cloud are repeated."""
+        return Measure(self.points[self._drawn(chosen, n, rng)])
 
     def batches(self, n: int | None = None, atoms: int = 8192) -> Iterator[tuple[NDArray, Measure]]:
         """Every cloud once, with its index, in batches of similar size and about `atoms` in all."""
@@ -100,6 +104,12 @@ class Clouds:
             count = max(1, atoms // min(self.sizes[order[0]], n or atoms))
             chosen, order = order[:count], order[count:]
             yield chosen, self.first(chosen, n)
+
+    def _drawn(self, chosen: NDArray, n: int, rng: np.random.Generator) -> NDArray:
+        tour, mass = self._tour
+        marks = chosen[:, None] + (np.arange(n) + rng.random((len(chosen), 1))) / n
+        first, last = self.offsets[chosen, None], self.offsets[chosen + 1, None] - 1
+        return tour[np.clip(np.searchsorted(mass, marks), first, last)]
 
     @cached_property
     def _tour(self) -> tuple[NDArray, NDArray]:
@@ -122,6 +132,21 @@ class Dataset:
     validation: Clouds
     test: Clouds | None = None
     """None where the data has no test split of its own."""
+    columns: tuple[str, ...] = ()
+    """The coordinates' names, if the files gave any."""
+
+    def with_columns(self, names: Sequence[str]) -> Dataset:
+        """With the columns that a model was trained on, if both have names."""
+        if not (names and self.columns) or tuple(names) == self.columns:
+            return self
+        known = [key(name) for name in self.columns]
+        if missing := [name for name in names if key(name) not in known]:
+            raise InputError(f"the data lacks the model's columns {listing(missing)}")
+        order = [known.index(key(name)) for name in names]
+        train, validation = (
+            replace(part, points=part.points[:, order]) for part in (self.train, self.validation)
+        )
+        return Dataset(self.kind, self.classes, train, validation, columns=tuple(names))
 
     def split(self, name: str) -> Clouds:
         """One split by its name, or "all" of them."""
@@ -130,16 +155,6 @@ class Dataset:
         if (clouds := getattr(self, name)) is None:
             raise InputError(f"this data has no {name} split")
         return clouds
-
-
-def hold_out(labels: NDArray, share: float) -> NDArray:
-    """A mask of that share of each class, and of at least one cloud where a class has several."""
-    held = np.zeros(len(labels), bool)
-    rng = np.random.default_rng(0)
-    for label in np.unique(labels):
-        members = rng.permutation(np.flatnonzero(labels == label))
-        held[members[: min(max(1, round(share * len(members))), len(members) - 1)]] = True
-    return held
 
 
 def _offsets(sizes: ArrayLike) -> NDArray:

@@ -1,65 +1,130 @@
-"""A user's own clouds: a folder with a subfolder of files for each class."""
+"""Many files of clouds, in a folder or a ZIP archive, read into one order of columns."""
 
+import io
 import logging
+import zipfile
+import zlib
 from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from pathlib import Path
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path, PurePosixPath
 
-import numpy as np
 from tqdm import tqdm
 
-from sdnlab.data.clouds import Clouds, Dataset, hold_out
 from sdnlab.errors import InputError
-from sdnlab.io import SUFFIXES, Reading, align, inspect
+from sdnlab.io import COMMAND_LIMITS, SUFFIXES, Limits, Reading, align, inspect
+from sdnlab.io.options import Options
 from sdnlab.measure import Measure
 
 SURFACE_POINTS = 1024
 """Points drawn by area from a mesh, to classify it or to train on it."""
 
+MAX_ARCHIVED = 20_000
+"""Files in a ZIP archive."""
+
 log = logging.getLogger(__name__)
 
 
-def read_folders(folder: Path) -> Dataset:
-    """A fifth of each class validates."""
-    files = [path for path in sorted(folder.glob("*/*")) if is_cloud_file(path, folder)]
-    kept, clouds = read_all(files, lambda reading: reading.surface(SURFACE_POINTS))
-    if not kept:
-        raise InputError(f"{folder} has no subfolders of readable clouds, one for each class")
-    classes, labels = np.unique([path.parent.name for path in kept], return_inverse=True)
-    packed, held = Clouds.pack(clouds, labels), hold_out(labels, 0.2)
-    return Dataset("folders", tuple(classes.tolist()), packed.select(~held), packed.select(held))
+@dataclass(frozen=True)
+class Reader:
+    """How files are read, and who is told of those that are passed over."""
+
+    options: Options = field(default_factory=Options)
+    limits: Limits = COMMAND_LIMITS
+    warn: Callable[[str], None] = log.warning
 
 
-def is_cloud_file(path: Path, root: Path) -> bool:
-    hidden = any(part.startswith((".", "__")) for part in path.relative_to(root).parts)
-    return path.is_file() and path.suffix.lower() in SUFFIXES and not hidden
+@dataclass(frozen=True)
+class Entry:
+    """A file, by its path below the folder or in the archive."""
+
+    path: PurePosixPath
+    source: Callable[[], Path | bytes] = field(compare=False)
+
+
+def in_folder(folder: Path) -> list[Entry]:
+    """At any depth, through links to folders too, but not round in a circle."""
+
+    def below(here: Path, above: set[Path]) -> Iterator[Path]:
+        for path in sorted(here.iterdir()):
+            if path.is_file():
+                yield path
+            elif path.is_dir() and _is_shown(path.name) and path.resolve() not in above:
+                yield from below(path, above | {path.resolve()})
+
+    paths = below(folder, {folder.resolve()})
+    return _readable([on_disk(path, path.relative_to(folder).as_posix()) for path in paths])
+
+
+def on_disk(path: Path, name: str) -> Entry:
+    return Entry(PurePosixPath(name), lambda: path)
+
+
+def in_archive(source: Path | bytes, limits: Limits) -> list[Entry]:
+    """Nothing is unpacked to disk."""
+    try:
+        archive = zipfile.ZipFile(
+            io.BytesIO(source if isinstance(source, bytes) else source.read_bytes())
+        )
+    except (zipfile.BadZipFile, NotImplementedError, ValueError):
+        raise InputError("the file is damaged, or is not a ZIP archive") from None
+    members = [member for member in archive.infolist() if not member.is_dir()]
+    limits.check_unpacked(sum(member.file_size for member in members))
+    if len(members) > MAX_ARCHIVED:
+        raise InputError(f"the archive has {len(members):,} files, over {MAX_ARCHIVED:,}")
+
+    def entry(member: zipfile.ZipInfo) -> Entry:
+        def content() -> bytes:
+            try:
+                with archive.open(member) as file:
+                    return file.read(member.file_size)
+            except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError):
+                raise InputError("it is damaged in the archive, or has a password") from None
+
+        return Entry(PurePosixPath(member.filename.replace("\\", "/")), content)
+
+    return _readable(sorted(map(entry, members), key=lambda entry: entry.path))
+
+
+def _readable(entries: list[Entry]) -> list[Entry]:
+    return [
+        entry
+        for entry in entries
+        if entry.path.suffix.lower() in SUFFIXES and all(map(_is_shown, entry.path.parts))
+    ]
+
+
+def _is_shown(name: str) -> bool:
+    return not name.startswith((".", "__", "~$"))
 
 
 def read_all(
-    files: Sequence[Path], points: Callable[[Reading], Measure]
-) -> tuple[list[Path], list[Measure]]:
-    """The files that can be read, and their clouds in one order of columns. Others are logged."""
-    readings: dict[Path, Reading] = {}
-    for path in tqdm(files, desc="reading", unit="file", disable=None, leave=False):
+    entries: Sequence[Entry], points: Callable[[Reading], Measure], reader: Reader
+) -> tuple[dict[Entry, Measure], tuple[str, ...]]:
+    """The clouds of the files that can be read, and their columns' names if they have any."""
+    readings: dict[Entry, Reading] = {}
+    values = 0
+    for entry in tqdm(entries, desc="reading", unit="file", disable=None, leave=False):
         try:
-            reading = inspect(path)
+            how = {"name": entry.path.name, "limits": reader.limits, **vars(reader.options)}
+            reading = inspect(entry.source(), **how)
             cloud = points(reading)
         except InputError as error:
-            log.warning("%s: skipped: %s", path, error)
+            reader.warn(f"{entry.path}: skipped: {error}")
             continue
-        readings[path] = replace(reading, cloud=cloud, faces=None, rows=None)
+        reader.limits.check_values(values := values + cloud.points.numel())
+        readings[entry] = replace(reading, cloud=cloud, faces=None, lines=None)
         for warning in reading.warnings:
-            log.warning("%s: warning: %s", path, warning)
+            reader.warn(f"{entry.path}: warning: {warning}")
     if not readings:
-        return [], []
+        return {}, ()
     # The commonest columns set the rule, so that one odd file cannot rule out all the others.
     columns = Counter(reading.columns for reading in readings.values()).most_common(1)[0][0]
     model = next(reading for reading in readings.values() if reading.columns == columns)
     clouds = {}
-    for path, reading in readings.items():
+    for entry, reading in readings.items():
         try:
-            clouds[path] = align(model, reading)[1]
+            clouds[entry] = align(model, reading)[1]
         except InputError as error:
-            log.warning("%s: skipped: %s", path, error)
-    return list(clouds), list(clouds.values())
+            reader.warn(f"{entry.path}: skipped: {error}")
+    return clouds, columns if model.named else ()

@@ -15,6 +15,7 @@ from tqdm import tqdm
 from sdnlab.bundled import ASSETS
 from sdnlab.data.cache import cache_folder
 from sdnlab.data.clouds import Clouds, Dataset
+from sdnlab.data.splits import hold_out
 from sdnlab.errors import InputError
 
 DIGITS = tuple("0123456789")
@@ -52,6 +53,13 @@ def bundled_digits() -> Clouds:
     with np.load(ASSETS / "mnist-sample.npz", allow_pickle=False) as sample:
         images = np.unpackbits(sample["bits"], axis=1).reshape(-1, 28, 28) * 255
         return digits_from_images(images, sample["labels"])
+
+
+def bundled_dataset() -> Dataset:
+    """For training with no download. They are test digits, so its scores say nothing of MNIST's."""
+    digits = bundled_digits()
+    held = hold_out(digits.labels, 0.15)
+    return Dataset("mnist-sample", DIGITS, digits.select(~held), digits.select(held))
 
 
 def digits_from_images(images: NDArray, labels: NDArray) -> Clouds:

@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sdnlab.data.cache import cache_folder
-from sdnlab.data.clouds import Clouds, Dataset, hold_out
-from sdnlab.data.folders import SURFACE_POINTS, is_cloud_file, read_all
+from sdnlab.data.clouds import Clouds, Dataset
+from sdnlab.data.folders import SURFACE_POINTS, Reader, on_disk, read_all
+from sdnlab.data.splits import hold_out
 from sdnlab.errors import InputError
 from sdnlab.io import Reading
 from sdnlab.measure import Measure
@@ -52,14 +53,16 @@ def read_meshes(folder: Path, farthest: bool = False) -> Dataset:
     digest = hashlib.sha256(repr((_CACHE_FORMAT, farthest, stamps)).encode()).hexdigest()
     cached = cache_folder("modelnet") / f"{digest[:24]}.npz"
     if not cached.exists():
-        kept, clouds = read_all(files, lambda reading: _surface(reading, farthest))
+        entries = [on_disk(path, path.relative_to(folder).as_posix()) for path in files]
+        clouds, _ = read_all(entries, lambda reading: _surface(reading, farthest), Reader())
+        kept = [entry.path for entry in clouds]
         if not kept:
             raise InputError(f"none of the meshes in {folder} can be read")
         names, labels = np.unique([path.parent.parent.name for path in kept], return_inverse=True)
         draft = cached.with_suffix(".part.npz")
         np.savez(
             draft,
-            points=np.stack([cloud.points.numpy() for cloud in clouds]),
+            points=np.stack([cloud.points.numpy() for cloud in clouds.values()]),
             scale=1,
             labels=labels,
             class_names=names,
@@ -83,7 +86,7 @@ def _meshes(folder: Path) -> list[Path]:
     found = (
         path for split in ("train", "test") for path in folder.glob(f"*/{split}/*.[oO][fF][fF]")
     )
-    return sorted(path for path in found if is_cloud_file(path, folder))
+    return sorted(path for path in found if path.is_file() and not path.name.startswith("."))
 
 
 def _surface(reading: Reading, farthest: bool) -> Measure:

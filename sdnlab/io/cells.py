@@ -87,6 +87,7 @@ class ColumnBuilder:
     _fault: str | None = None
     _words: int = 0
     _numbers: int = 0
+    _cells: NDArray[np.object_] | None = None
     _strokes: dict[object, int] = field(default_factory=dict)
 
     def add(self, cells: "pd.Series", first_line: int) -> None:
@@ -96,13 +97,17 @@ class ColumnBuilder:
             values = cells.to_numpy(np.float64)
         else:
             values = self._parse(cells, first_line)
+            if self._cells is None:
+                self._cells = np.empty(len(self.values), object)
+            self._cells[self._length : self._length + len(values)] = cells.to_numpy(object)
         self._numbers += len(values) - int(np.count_nonzero(np.isnan(values)))
         self.values[self._length : self._length + len(values)] = values
         self._length += len(values)
 
     def build(self) -> Column:
         values = self.values[: self._length]
-        return Column(self.name, values, self._fault, is_text=3 * self._numbers <= self._words)
+        words = None if self._cells is None else self._cells[: self._length]
+        return Column(self.name, values, self._fault, 3 * self._numbers <= self._words, words)
 
     def _parse(self, cells: "pd.Series", first_line: int) -> NDArray:
         codes, distinct = cells.factorize()

@@ -44,6 +44,24 @@ def find(table: Table, name: str) -> Column | None:
     return next((column for column in table.columns if key(column.name) == name), None)
 
 
+def named(columns: Sequence[Column], wanted: str | None, usual: Sequence[str], role: str) -> Column:
+    """The column that `wanted` names, or else the first to match the earliest `usual` pattern."""
+    return columns[place_of([column.name for column in columns], wanted, usual, role)]
+
+
+def place_of(names: Sequence[str], wanted: str | None, usual: Sequence[str], role: str) -> int:
+    """As `named`, among bare names."""
+    for pattern in [re.escape(wanted.strip())] if wanted else usual:
+        for place, name in enumerate(names):
+            if re.fullmatch(pattern, name.strip(), re.I):
+                return place
+    if wanted:
+        raise InputError(f"there is no column {quote(wanted)}; the columns are {listing(names)}")
+    raise InputError(
+        f"the table has no {role} column among {listing(names)}; name one with the {role} option"
+    )
+
+
 def pick(table: Table, wanted: Sequence[str | int]) -> tuple[list[Column], bool]:
     """The columns asked for, by name or by position from 0, and whether all were by name."""
     names = {key(column.name): column for column in reversed(table.columns)}

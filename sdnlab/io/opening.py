@@ -2,7 +2,8 @@
 
 import mmap
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import cast
 
@@ -13,7 +14,7 @@ from sdnlab.io.formats import MAPPABLE, READERS, SUFFIXES
 from sdnlab.io.limits import COMMAND_LIMITS, Limits
 from sdnlab.io.options import Options
 from sdnlab.io.reading import Reading, interpret
-from sdnlab.io.table import quote
+from sdnlab.io.table import Table, quote
 from sdnlab.measure import Measure
 
 _MAPPED_FROM = 2**23  # bytes
@@ -70,6 +71,15 @@ def inspect(
     `source` is a path, or a file's bytes along with its `name`. Safe to call from any thread.
     """
     options = Options(columns, header, decimal, part, foreground, arcsinh)
+    table = open_table(source, name, limits, options)
+    with _as_input_errors(Path(name or str(source)).suffix):
+        return interpret(table, options)
+
+
+def open_table(
+    source: str | Path | bytes, name: str | None, limits: Limits, options: Options
+) -> Table:
+    """All of a file's columns."""
     if isinstance(source, bytes):
         suffix, data = _suffix(name or ""), source
         limits.check_file(len(data))
@@ -77,9 +87,15 @@ def inspect(
         suffix, data = _load(Path(source), name, limits)
     if len(data) < 1024 and not data[:].strip():
         raise InputError("the file is empty")
+    with _as_input_errors(suffix):
+        return READERS[suffix](data, options, limits)
+
+
+@contextmanager
+def _as_input_errors(suffix: str) -> Iterator[None]:
     try:
         with np.errstate(all="ignore"):  # what overflows is dropped, and counted
-            return interpret(READERS[suffix](data, options, limits), options)
+            yield
     except InputError:
         raise
     except MemoryError:

@@ -1,5 +1,6 @@
 """From a table to a measure, with an account of what was understood."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -31,8 +32,10 @@ class Reading:
     """The cofactor c, if each value v became arcsinh(v / c)."""
     strokes: list[Stroke] | None = field(repr=False)
     """A drawing's pen samples, of which `cloud` is the ink."""
-    rows: NDArray[np.int64] | None = field(repr=False)
+    lines: NDArray[np.int64] | None = field(repr=False)
     """For each atom of a text table or spreadsheet, its line or row there, counted from 1."""
+    complete: NDArray[np.bool_] = field(repr=False)
+    """For each row of the file's data, whether it became an atom."""
     faces: Polygons | None = field(repr=False)
 
     @property
@@ -88,7 +91,8 @@ def interpret(table: Table, options: Options) -> Reading:
         warnings=tuple(warnings),
         arcsinh=options.arcsinh,
         strokes=strokes,
-        rows=None if strokes or table.lines is None else table.lines[keep],
+        lines=None if strokes or table.lines is None else table.lines[keep],
+        complete=complete,
         faces=mesh.among(table.faces, complete) if table.faces else None,
     )
 
@@ -114,6 +118,15 @@ def align(a: Reading, b: Reading) -> tuple[Measure, Measure]:
         )
     position = {name: i for i, name in enumerate(second)}
     return a.cloud, b.cloud.with_points(b.cloud.points[:, [position[name] for name in first]])
+
+
+def with_columns(
+    reading: Reading, names: Sequence[str], reread: Callable[[Sequence[str]], Reading]
+) -> Reading:
+    """The file with the columns that a model was trained on, if both have names."""
+    if not (names and reading.named) or reading.columns == tuple(names) or reading.strokes:
+        return reading
+    return reread(names)
 
 
 def _side_by_side(chosen: list[Column], table: Table) -> NDArray[np.float64]:

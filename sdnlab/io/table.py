@@ -23,6 +23,23 @@ class Column:
     """Where a cell is not a number. That is an error only if the column is used."""
     is_text: bool = False
     """Words, or nothing at all, rather than numbers with a slip among them."""
+    words: NDArray[np.object_] | None = None
+    """The cells as they were written, where a text table's were not all numbers."""
+
+    def texts(self) -> NDArray[np.str_]:
+        """Each cell as a name. A missing one is empty."""
+        import pandas as pd
+
+        cells = pd.Series(self.values)
+        if self.words is not None:
+            cells = pd.Series(self.words, dtype=object).fillna(cells)
+        codes, distinct = cells.factorize()
+        names = [f"{c:.15g}" if isinstance(c, float) else str(c).strip() for c in distinct.tolist()]
+        return np.array([*names, ""])[codes]
+
+    def take(self, rows: NDArray) -> "Column":
+        words = None if self.words is None else self.words[rows]
+        return replace(self, values=self.values[rows], words=words)
 
 
 @dataclass(frozen=True)
@@ -40,9 +57,10 @@ class Table:
     """An array of which the columns are views, and which can become the points without a copy."""
 
     def only(self, rows: NDArray[np.bool_]) -> "Table":
-        if rows.all():
-            return self
-        columns = [replace(column, values=column.values[rows]) for column in self.columns]
+        return self if rows.all() else self.take(rows)
+
+    def take(self, rows: NDArray) -> "Table":
+        columns = [column.take(rows) for column in self.columns]
         lines = None if self.lines is None else self.lines[rows]
         return replace(self, columns=columns, lines=lines, matrix=None)
 

@@ -2,8 +2,10 @@
 
 import csv
 import io
+import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -18,11 +20,23 @@ from sdnlab.measure import Measure
 
 def write(path: str | Path, cloud: Measure, columns: Sequence[str] | None = None) -> None:
     """Save a cloud as CSV, NPY or PLY, according to the suffix. See `encode`."""
-    data = encode(cloud, Path(path).suffix, columns)
+    replace_file(Path(path), encode(cloud, Path(path).suffix, columns))
+
+
+def replace_file(path: Path, content: bytes) -> None:
+    """In one step, so that a kill, a power cut or a full disk leaves the old file whole."""
+    target = path.resolve()
+    draft = target.with_name(f".{target.name}.part")
     try:
-        Path(path).write_bytes(data)
+        with draft.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
     except OSError as error:
-        raise InputError(f"the file cannot be written: {error.strerror}") from None
+        with suppress(OSError):
+            draft.unlink()
+        raise InputError(f"{path.name} cannot be written: {error.strerror}") from None
 
 
 def encode(cloud: Measure, suffix: str, columns: Sequence[str] | None = None) -> bytes:
@@ -41,6 +55,19 @@ def encode(cloud: Measure, suffix: str, columns: Sequence[str] | None = None) ->
             raise InputError("a coordinate named 'weight' would be mistaken for the weights")
         names, values = [*names, WEIGHT], np.column_stack([values, weights])
     return encoder(names, values)
+
+
+def table_csv(columns: Mapping[str, NDArray]) -> bytes:
+    """Columns of equal length. Whole numbers stay whole, and text stays text in a spreadsheet."""
+    text = io.StringIO()
+    cells = (
+        [*map(_as_text, values)] if values.dtype.kind == "U" else values.tolist()
+        for values in columns.values()
+    )
+    rows = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+    text.write(",".join(columns) + "\n")
+    rows.writerows(zip(*cells, strict=True))
+    return text.getvalue().encode(errors="replace")
 
 
 def _names(columns: Sequence[str] | None, dimension: int) -> list[str]:

@@ -1,7 +1,7 @@
 """Averages over pairs of atoms, on plain tensors, without the n × n × channels tensor.
 
-Each kernel has a torch path, which runs on any device and to any order of derivative. All but
-the chunked one also have compiled loops for the CPU; `backend` chooses between the two.
+Each kernel has a torch path, which runs on any device and to any order of derivative. Most also
+have compiled loops for the CPU; `backend` chooses between the two.
 """
 
 from sdnlab.kernels.alignment import Falloff, fly
@@ -10,15 +10,18 @@ from sdnlab.kernels.chunked import chunked_mean
 from sdnlab.kernels.local import local_mean
 from sdnlab.kernels.moments import relu_moment
 from sdnlab.kernels.neighbours import Neighbours, find_neighbours
+from sdnlab.kernels.radial import Term, radial_field
 from sdnlab.kernels.sorted import sorted_mean
 
 __all__ = [
     "Falloff",
     "Neighbours",
+    "Term",
     "chunked_mean",
     "find_neighbours",
     "fly",
     "local_mean",
+    "radial_field",
     "relu_moment",
     "sorted_mean",
     "use",

@@ -4,13 +4,18 @@ from sdnlab.models.base import Model
 from sdnlab.models.checkpoint import load, load_as, save
 from sdnlab.models.classifier import Classifier
 from sdnlab.models.flock import FlockPredictor
+from sdnlab.models.flow import LearntFlow
 from sdnlab.models.scaling import Scaling
 from sdnlab.models.trunks import Architecture
+from sdnlab.models.vae import Autoencoder, Decoding
 
 __all__ = [
     "Architecture",
+    "Autoencoder",
     "Classifier",
+    "Decoding",
     "FlockPredictor",
+    "LearntFlow",
     "Model",
     "Scaling",
     "load",

@@ -6,49 +6,83 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
-from safetensors import SafetensorError, safe_open
+from safetensors import SafetensorError
+from safetensors.torch import load as deserialise
 from safetensors.torch import save as serialise
 from torch import Tensor
 
 from sdnlab.bundled import ASSETS
 from sdnlab.errors import InputError
+from sdnlab.io.writing import replace_file
 from sdnlab.models.base import Model
 from sdnlab.models.classifier import Classifier
 from sdnlab.models.flock import FlockPredictor
+from sdnlab.models.flow import LearntFlow
+from sdnlab.models.vae import Autoencoder
 
 FORMAT = 1
 
-KINDS: dict[str, type[Model]] = {"classifier": Classifier, "flock predictor": FlockPredictor}
+KINDS: dict[str, type[Model]] = {
+    "classifier": Classifier,
+    "flock predictor": FlockPredictor,
+    "VAE": Autoencoder,
+    "flow": LearntFlow,
+}
+
+_MOST_LAYERS = 256
 
 M = TypeVar("M", bound=Model)
 
 
 def load(model: str | Path) -> Any:
     """A shipped model by name, or one from a file or a run's folder: in eval mode, on the CPU."""
-    tensors, header = read_tensors(_locate(model))
+    return _build(*read_tensors(_locate(model)))
+
+
+def from_bytes(content: bytes, name: str) -> Model:
+    """`load`, for a file that is in memory."""
+    return _build(*_unpack(content, name))
+
+
+def _build(tensors: dict[str, Tensor], header: dict[str, Any]) -> Model:
     if (kind := str(header.get("kind"))) not in KINDS:
         raise InputError(f"the file holds a {kind!r}, not a model that this sdnlab can open")
     try:
+        if _longest(header["config"]) > _MOST_LAYERS:
+            raise ValueError("building its layers would take too long")
         with torch.device("meta"):  # takes no memory, whatever sizes the file claims
             network = KINDS[kind].from_config(header["config"])
         network.load_state_dict(tensors, assign=True)
     except (AttributeError, KeyError, TypeError, ValueError, RuntimeError) as error:
         raise InputError("the model is damaged: its weights and configuration disagree") from error
+    if not all(p.dtype == torch.float32 and p.isfinite().all() for p in network.parameters()):
+        raise InputError("the model is damaged: its weights are not all finite 32-bit numbers")
     return network.eval()
+
+
+def _longest(config: dict[str, Any]) -> int:
+    """The most layers that any part of a configuration asks for."""
+    parts = [config, config.get("architecture", {}), config.get("decoding", {})]
+    lists = [part.get(name, ()) for part in parts for name in ("widths", "head", "dense")]
+    return max(*map(len, lists), *(part.get("blocks", 0) for part in parts))
 
 
 def load_as(kind: type[M], model: str | Path) -> M:
     """`load`, for a caller that can use one kind of model only."""
     network = load(model)
     if not isinstance(network, kind):
-        raise InputError(f"{model} is a {_kind(type(network))}, not a {_kind(kind)}")
+        raise InputError(f"{model} is a {kind_of(type(network))}, not a {kind_of(kind)}")
     return network
 
 
 def save(model: Model, path: str | Path) -> None:
     """Write a model, with its preprocessing, as a file that `load` opens."""
-    header = {"kind": _kind(type(model)), "config": model.config()}
-    write_tensors(Path(path), model.state_dict(), header)
+    replace_file(Path(path), to_bytes(model))
+
+
+def to_bytes(model: Model) -> bytes:
+    weights = {k: t.float() if t.is_floating_point() else t for k, t in model.state_dict().items()}
+    return _pack(weights, {"kind": kind_of(type(model)), "config": model.config()})
 
 
 def shipped() -> list[str]:
@@ -56,37 +90,43 @@ def shipped() -> list[str]:
 
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], header: dict[str, Any]) -> None:
-    """Replace the file in one step, so that an interrupted write leaves the old one whole."""
-    content = serialise(
-        {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()},
-        {"sdnlab": json.dumps({"format": FORMAT, **header})},
-    )
-    draft = path.with_name(path.name + ".part")
-    draft.write_bytes(content)
-    draft.replace(path)
+    replace_file(path, _pack(tensors, header))
 
 
 def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
     try:
-        with safe_open(path, framework="pt") as file:
-            text = (file.metadata() or {}).get("sdnlab", "")
-            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-    except (SafetensorError, OSError) as error:
-        raise InputError(f"{path.name} is damaged, or is not a safetensors file") from error
+        return _unpack(path.read_bytes(), path.name)
+    except OSError as error:
+        raise InputError(f"{path.name} cannot be read: {error.strerror}") from None
+
+
+def _pack(tensors: Mapping[str, Tensor], header: dict[str, Any]) -> bytes:
+    return serialise(
+        {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()},
+        {"sdnlab": json.dumps({"format": FORMAT, **header})},
+    )
+
+
+def _unpack(content: bytes, name: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
     try:
-        header = json.loads(text)
+        tensors = {key: tensor.clone() for key, tensor in deserialise(content).items()}
+    except (KeyError, SafetensorError) as error:
+        raise InputError(f"{name} is damaged, or is not a safetensors file") from error
+    try:
+        table = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
+        header = json.loads(table["__metadata__"]["sdnlab"])
         newer = header["format"] > FORMAT
     except (KeyError, TypeError, ValueError):
-        raise InputError(f"{path.name} is a safetensors file, but not one of sdnlab's") from None
+        raise InputError(f"{name} is a safetensors file, but not one of sdnlab's") from None
     if newer:
         raise InputError(
-            f"{path.name} has format {header['format']}, and this sdnlab reads up to {FORMAT}: "
+            f"{name} has format {header['format']}, and this sdnlab reads up to {FORMAT}: "
             "upgrade sdnlab"
         )
     return tensors, header
 
 
-def _kind(model: type) -> str:
+def kind_of(model: type) -> str:
     for name, kind in KINDS.items():
         if issubclass(model, kind):
             return name

@@ -1,54 +1,34 @@
 """From a measure to class probabilities (§4.1)."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
-from itertools import pairwise
 from typing import Any, Self
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from sdnlab.errors import InputError
-from sdnlab.measure import Measure, has_values
-from sdnlab.models.base import Model
-from sdnlab.models.coarsen import coarsen
+from sdnlab.measure import Measure
+from sdnlab.models.encoder import Encoder
 from sdnlab.models.scaling import Scaling
-from sdnlab.models.trunks import TRUNKS, Architecture
-from sdnlab.nn.inputs import cast, check
-
-MAX_ATOMS = 4096
-"""A model with local blocks merges close atoms of a larger cloud, since pairs grow as n²."""
+from sdnlab.models.trunks import Architecture
+from sdnlab.nn.inputs import check
 
 
-class Classifier(Model):
-    """Scaling, a trunk that ends in an integration, and dense layers. It takes raw clouds."""
+class Classifier(Encoder):
+    """An encoder with a logit for each class. It takes raw clouds."""
 
     temperature: Tensor
 
     def __init__(
         self, classes: Sequence[str], dimension: int, architecture: Architecture, scaling: Scaling
     ):
-        super().__init__()
-        self.classes, self.dimension = list(classes), dimension
-        self.architecture, self.scaling = architecture, scaling
-        self.trunk = TRUNKS[architecture.trunk](dimension, architecture)
-        self.head = nn.Sequential()
-        sizes = (architecture.features, *architecture.head)
-        for size in pairwise(sizes):
-            self.head.extend([nn.Linear(*size), nn.ReLU(), nn.Dropout(architecture.dropout)])
-        self.output = nn.Linear(sizes[-1], len(self.classes))
+        super().__init__(dimension, architecture, scaling, len(classes))
+        self.classes = list(classes)
         self.register_buffer("temperature", torch.ones(()))
 
     def forward(self, cloud: Measure) -> Tensor:
         """Logits, `[classes]` or `[B, classes]`."""
-        check(self, cloud, self.dimension)
-        cloud = cast(self, self.scaling(cloud))
-        if not self._too_dense(cloud):
-            return self._logits(cloud)
-        if not cloud.batched:
-            return self._logits(coarsen(cloud, MAX_ATOMS))
-        singles = (cloud[k] for k in range(len(cloud)))
-        return torch.stack([self._logits(coarsen(one, MAX_ATOMS)) for one in singles])
+        return self._outputs(cloud) / self.temperature
 
     @torch.no_grad()
     def predict(self, cloud: Measure) -> Tensor:
@@ -72,28 +52,9 @@ class Classifier(Model):
             odds = (logits * chosen).sum(-1) - logits.masked_fill(chosen, -torch.inf).logsumexp(-1)
             return torch.autograd.grad(odds.sum(), weights)[0]
 
-    def _too_dense(self, cloud: Measure) -> bool:
-        return bool(self.architecture.radii) and cloud.size > MAX_ATOMS and has_values(cloud.points)
-
-    def _logits(self, scaled: Measure) -> Tensor:
-        return self.output(self.head(self.trunk(scaled))) / self.temperature
-
     def config(self) -> dict[str, Any]:
-        return {
-            "classes": self.classes,
-            "dimension": self.dimension,
-            "architecture": asdict(self.architecture),
-            "scaling": asdict(self.scaling),
-        }
+        return {"classes": self.classes, **super().config()}
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
-        def fields(name: str) -> dict[str, Any]:
-            return {k: tuple(v) if isinstance(v, list) else v for k, v in config[name].items()}
-
-        return cls(
-            [str(name) for name in config["classes"]],
-            config["dimension"],
-            Architecture(**fields("architecture")),
-            Scaling(**fields("scaling")),
-        )
+        return cls([str(name) for name in config["classes"]], *cls._parts(config))._named(config)

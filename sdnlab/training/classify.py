@@ -1,9 +1,7 @@
 """The task of classifying clouds, and the recipe that sets it up."""
 
-import hashlib
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
-from functools import lru_cache
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
@@ -15,9 +13,12 @@ from sdnlab.data.augment import Augmentation
 from sdnlab.data.clouds import NO_CLASS, Clouds, Dataset
 from sdnlab.data.scribbles import scribbles
 from sdnlab.errors import InputError
-from sdnlab.models import Architecture, Classifier, Scaling
-from sdnlab.training.loop import Schedule
-from sdnlab.training.scores import all_logits, best_temperature, score
+from sdnlab.measure import Measure
+from sdnlab.models import Architecture, Classifier
+from sdnlab.training.baseline import baseline_accuracy
+from sdnlab.training.batches import epoch_batch, fitted_scaling, stage
+from sdnlab.training.scores import all_logits, best_temperature, report, score
+from sdnlab.training.task import Schedule, Task, describe
 
 
 @dataclass(frozen=True)
@@ -28,12 +29,17 @@ class Recipe:
     schedule: Schedule
     scaling: Literal["cloud", "axes", "fixed"] = "cloud"
     """With "fixed", centre and scale are fitted on the training split."""
+    arcsinh: float | None = None
+    """With "fixed", each value v first becomes arcsinh(v / arcsinh)."""
     batch: int = 64
     points: tuple[int, ...] = (256,)
     """Atoms drawn from each cloud, in equal stretches of the run."""
     leading: float = 0.0
     """Share of batches that take each cloud's first atoms instead of a draw."""
     augmentation: Augmentation = field(default_factory=Augmentation)
+    reshift: bool = False
+    """With "fixed", move each cloud as clouds of one class differ in their mean. A few dozen
+    samples could otherwise be told apart by their accidental shifts alone."""
     smoothing: float = 0.0
     """Label smoothing. The temperature fitted at the end undoes its effect on confidence."""
     balanced: bool = False
@@ -43,9 +49,11 @@ class Recipe:
     """Random drawings mixed in, with all classes equally likely as their target."""
 
 
-class ClassifyTask:
+class ClassifyTask(Task):
+    model: Classifier
+
     def __init__(self, recipe: Recipe, sources: Sequence[Dataset], start: Classifier | None = None):
-        """With `start`, that model is trained further, in place of a new one."""
+        """With `start`, that model is trained further, with a new last layer for other classes."""
         if len({(source.classes, source.train.dimension) for source in sources}) > 1:
             raise InputError("the data sets differ in their classes or their dimension")
         classes, dimension = sources[0].classes, sources[0].train.dimension
@@ -53,10 +61,13 @@ class ClassifyTask:
             raise InputError(f"this recipe is for 2-D clouds, but these have dimension {dimension}")
         if len(classes) < 2 or not any(len(source.validation) for source in sources):
             raise InputError("training needs at least two classes, and two clouds of one of them")
+        if start is not None and start.dimension != dimension:
+            raise InputError("the model to start from takes clouds of another dimension")
         self.recipe, self.schedule = recipe, recipe.schedule
         extra = [scribbles(recipe.scribbles, self.schedule.seed)] if recipe.scribbles else []
         self.clouds = Clouds.join([source.train for source in sources] + extra)
         self.validation = Clouds.join([source.validation for source in sources])
+        self.batch = min(recipe.batch, len(self.clouds))
 
         labels = self.clouds.labels
         counts = np.bincount(labels[labels != NO_CLASS], minlength=len(classes))
@@ -64,73 +75,76 @@ class ClassifyTask:
             torch.tensor(counts.mean() / counts.clip(1)) if recipe.balanced else None
         )
 
-        if start is not None and (tuple(start.classes), start.dimension) != (classes, dimension):
-            raise InputError("the model to start from has other classes or another dimension")
+        torch.manual_seed(self.schedule.seed)
         self.model = _fresh(recipe, classes, self.clouds) if start is None else start
+        if tuple(self.model.classes) != classes:
+            self.model.classes = list(classes)
+            self.model.output = nn.Linear(self.model.output.in_features, len(classes))
+        self.model.columns = sources[0].columns
         self.model.temperature.fill_(1)
+        moves = recipe.reshift and self.model.scaling.kind == "fixed"
+        self.shifts = self._shifts_within_classes() if moves else None
 
-    def loss(self, step: int, rng: np.random.Generator) -> Tensor:
+    def losses(self, step: int, rng: np.random.Generator, share: slice) -> Tensor:
         recipe = self.recipe
-        chosen = self._chosen(step)
-        n = recipe.points[step * len(recipe.points) // self.schedule.steps]
+        chosen = epoch_batch(len(self.clouds), self.batch, self.schedule.seed, step)
+        n = stage(recipe.points, step, self.schedule.steps)
         leading = rng.random() < recipe.leading
         batch = self.clouds.first(chosen, n) if leading else self.clouds.sample(chosen, n, rng)
-        logits = self.model(recipe.augmentation(batch, rng))
-        labels = torch.from_numpy(self.clouds.labels[chosen]).unsqueeze(1)
+        logits = self.model(self._shifted(recipe.augmentation(batch, rng), chosen, rng)[share])
+        labels = torch.from_numpy(self.clouds.labels[chosen[share]]).unsqueeze(1)
         count = len(self.model.classes)
         target = torch.where(labels == NO_CLASS, 1 / count, labels == torch.arange(count))
         weights = None if self.class_weights is None else self.class_weights.to(logits)
         return nn.functional.cross_entropy(
-            logits, target.to(logits), weights, label_smoothing=recipe.smoothing
+            logits, target.to(logits), weights, reduction="none", label_smoothing=recipe.smoothing
         )
 
     def validate(self) -> dict[str, float]:
-        scores = score(*self._validation_logits())
-        return {f"validation_{name}": scores[name] for name in ("accuracy", "log_loss")}
+        self.last_logits = all_logits(self.model, self.validation)
+        scores = score(self.last_logits, torch.from_numpy(self.validation.labels))
+        return {"validation_accuracy": scores["accuracy"], "validation_loss": scores["log_loss"]}
 
     def finish(self) -> None:
         self.model.temperature *= best_temperature(*self._validation_logits())
 
+    def report(self) -> dict[str, Any]:
+        """On the validation split."""
+        found = report(*self._validation_logits(), self.model.classes)
+        baseline = baseline_accuracy(self.clouds, self.validation, self.model.scaling.arcsinh)
+        return {"split": "validation", **found, "baseline_accuracy": baseline}
+
     def identity(self) -> dict[str, Any]:
-        digest = hashlib.sha256(self.clouds.points.tobytes() + self.clouds.labels.tobytes())
-        settings = asdict(self.recipe)
-        return {
-            **settings.pop("schedule"),
-            **settings,
-            "data": digest.hexdigest(),
-            "layers": self.model.config(),
-        }
+        clouds = self.clouds
+        return describe(self.recipe, self.model, clouds.points, clouds.weights, clouds.labels)
 
     def _validation_logits(self) -> tuple[Tensor, Tensor]:
         return all_logits(self.model, self.validation), torch.from_numpy(self.validation.labels)
 
-    def _chosen(self, step: int) -> NDArray:
-        """The step's clouds: each epoch is a fresh shuffle, cut into whole batches."""
-        batch = min(self.recipe.batch, len(self.clouds))
-        epoch, place = divmod(step, len(self.clouds) // batch)
-        return _shuffle(len(self.clouds), self.schedule.seed, epoch)[place * batch :][:batch]
+    def _shifts_within_classes(self) -> NDArray:
+        """Each training cloud's scaled mean, less that of its class."""
+        clouds = self.clouds
+        means = np.stack([self.model.scaling(clouds[k]).mean() for k in range(len(clouds))])
+        for label in np.unique(clouds.labels):
+            means[clouds.labels == label] -= means[clouds.labels == label].mean(0)
+        return means
 
-
-@lru_cache(maxsize=1)
-def _shuffle(count: int, seed: int, epoch: int) -> NDArray:
-    return np.random.default_rng([seed, epoch, count]).permutation(count)
+    def _shifted(self, batch: Measure, chosen: NDArray, rng: np.random.Generator) -> Measure:
+        """Each cloud's own shift gives way to a Gaussian one with the covariance of them all."""
+        if self.shifts is None:
+            return batch
+        some = self.shifts[rng.integers(len(self.shifts), size=(len(chosen), 16))]
+        moves = (rng.standard_normal((len(chosen), 16, 1)) * some).sum(1) / 4 - self.shifts[chosen]
+        scaled = self.model.scaling(batch)
+        moved = scaled.points + torch.from_numpy(moves).unsqueeze(1)
+        return self.model.scaling.undo(scaled.with_points(moved))
 
 
 def _fresh(recipe: Recipe, classes: Sequence[str], clouds: Clouds) -> Classifier:
-    torch.manual_seed(recipe.schedule.seed)
-    scaling = _fit(clouds) if recipe.scaling == "fixed" else Scaling(recipe.scaling)
+    scaling = fitted_scaling(recipe.scaling, clouds, recipe.arcsinh)
     model = Classifier(classes, clouds.dimension, recipe.architecture, scaling)
     for layer in model.modules():
         if recipe.xavier and isinstance(layer, nn.Linear):
             nn.init.xavier_uniform_(layer.weight)
             nn.init.zeros_(layer.bias)
     return model
-
-
-def _fit(clouds: Clouds) -> Scaling:
-    """Zero mean and unit variance in each column, with every cloud counting equally."""
-    points = clouds.points.astype(np.float64)
-    centre = np.average(points, 0, clouds.weights)
-    spread = np.sqrt(np.average((points - centre) ** 2, 0, clouds.weights))
-    spread[np.ptp(points, axis=0) == 0] = 1
-    return Scaling("fixed", tuple(centre.tolist()), tuple(spread.tolist()))

@@ -1,7 +1,7 @@
 """The task of foreseeing a flock's limit, on simulated scenes."""
 
 import statistics
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
@@ -12,7 +12,7 @@ from sdnlab.data.flocks import PAPER_VELOCITIES, Flights, flights, paper_scene
 from sdnlab.dynamics import CuckerSmale
 from sdnlab.measure import Measure
 from sdnlab.models.flock import FlockPredictor, extents
-from sdnlab.training.loop import Schedule
+from sdnlab.training.task import Schedule, Task, describe
 from sdnlab.transport import sinkhorn, wasserstein
 
 _TRAIN, _VALIDATION, _TEST = range(3)  # the seeds of the three sets of scenes
@@ -30,23 +30,25 @@ class FlockRecipe:
     birds: int = 64
 
 
-class FlockTask:
-    def __init__(self, recipe: FlockRecipe):
-        self.recipe, self.schedule = recipe, recipe.schedule
+class FlockTask(Task):
+    model: FlockPredictor
+
+    def __init__(self, recipe: FlockRecipe, start: FlockPredictor | None = None):
+        self.recipe, self.schedule, self.batch = recipe, recipe.schedule, recipe.batch
         scenes = min(recipe.scenes, recipe.batch * self.schedule.steps)
         rough = {"tolerance": 3e-3, "patience": 3e3}
         self.flights = _flocked(flights(scenes, recipe.birds, _TRAIN, **rough))
         self.validation = _flocked(
-            flights(1 + scenes // 120, 3 * recipe.birds, _VALIDATION, **rough)
+            flights(max(12, 1 + scenes // 120), 3 * recipe.birds, _VALIDATION, **rough)
         )
         torch.manual_seed(self.schedule.seed)
-        self.model = FlockPredictor(recipe.widths, recipe.hidden)
+        self.model = start or FlockPredictor(recipe.widths, recipe.hidden)
         sizes = extents(Measure(self.flights.birds), self.flights.limits)
         self.model.learnt = sizes.quantile(0.99, 0)
 
-    def loss(self, step: int, rng: np.random.Generator) -> Tensor:
+    def losses(self, step: int, rng: np.random.Generator, share: slice) -> Tensor:
         """The error as a share of how far the birds go, so that no scene outweighs the rest."""
-        chosen = rng.integers(len(self.flights.birds), size=self.recipe.batch)
+        chosen = rng.integers(len(self.flights.birds), size=self.batch)[share]
         mirror = torch.tensor([1, rng.choice([-1, 1])] * 2)
         birds = Measure(self.flights.birds[chosen] * mirror).to(self.model.learnt)
         limits = (self.flights.limits[chosen] * mirror[:2]).to(self.model.learnt)
@@ -55,17 +57,13 @@ class FlockTask:
             squared = sinkhorn(predicted, Measure(limits), blur=0.1, scaling=0.8)
         else:
             squared = (predicted.points - limits).square().sum(-1).mean(-1)
-        return ((squared + 1e-6).sqrt() / (extents(birds, limits)[:, 2] + 0.3)).mean()
+        return (squared + 1e-6).sqrt() / (extents(birds, limits)[:, 2] + 0.3)
 
     def validate(self) -> dict[str, float]:
         return {"validation_median_error": median_error(self.model, self.validation)}
 
-    def finish(self) -> None:
-        """Nothing is left to do."""
-
     def identity(self) -> dict[str, Any]:
-        settings = asdict(self.recipe)
-        return {**settings.pop("schedule"), **settings}
+        return describe(self.recipe, self.model)
 
 
 def relative_error(model: FlockPredictor, birds: Measure, limit: Measure) -> float:

@@ -1,16 +1,31 @@
-"""Muon (Jordan et al., 2024) in float32: torch's works in bfloat16, which most CPUs emulate."""
+"""The optimisers: Muon (Jordan et al., 2024) for hidden matrices, and AdamW for all else."""
 
 from collections.abc import Iterable
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+
+from sdnlab.training.task import Schedule
+
+
+def optimizers_for(model: nn.Module, schedule: Schedule) -> list[torch.optim.Optimizer]:
+    if schedule.optimizer == "adam":
+        return [torch.optim.Adam(model.parameters())]
+    hidden: list[Tensor] = []
+    rest: list[Tensor] = []
+    for name, tensor in model.named_parameters():
+        wide = tensor.ndim == 2 and min(tensor.shape) >= 16 and not name.startswith("output.")
+        (hidden if wide else rest).append(tensor)
+    adam = torch.optim.AdamW(rest, betas=(0.9, 0.99), weight_decay=0)
+    return [adam, Muon(hidden, schedule.learning_rate, schedule.weight_decay)] if hidden else [adam]
 
 
 class Muon(torch.optim.Optimizer):
     """Nesterov momentum whose step has all its singular values near 1. For matrices only.
 
     The step is scaled to the size of AdamW's, so that the two can share a learning rate.
+    It works in float32: torch's own works in bfloat16, which most CPUs emulate.
     """
 
     def __init__(self, matrices: Iterable[Tensor], lr: float, weight_decay: float):

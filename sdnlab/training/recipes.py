@@ -1,18 +1,32 @@
 """The recipes of the shipped models, of the paper's two classifiers, and of the baselines."""
 
 from dataclasses import replace
+from typing import Any
 
-from sdnlab.data import Augmentation, Dataset
-from sdnlab.models import Architecture
+from sdnlab.data import Augmentation
+from sdnlab.models import Architecture, Decoding
 from sdnlab.training.classify import Recipe
 from sdnlab.training.flock import FlockRecipe
-from sdnlab.training.loop import Schedule
+from sdnlab.training.flow import FlowRecipe
+from sdnlab.training.task import Schedule
+from sdnlab.training.vae import VaeRecipe
 
 _GENERAL = Recipe(
-    Architecture(widths=(32, 64), features=128, head=(128,)),
-    Schedule(steps=1000),
+    Architecture(widths=(32, 64), features=128, power=4, head=(128,)),
+    Schedule(steps=600),
     scaling="fixed",
     batch=32,
+    reshift=True,
+    smoothing=0.05,
+)
+
+# For a few hundred drawings or digits, whose place and size mean nothing.
+_SMALL = Recipe(
+    Architecture(widths=(32, 32), radii=(0.5, 0.5), features=128, power=4, head=(128,)),
+    Schedule(steps=400),
+    batch=32,
+    points=(64,),
+    augmentation=Augmentation(turn=8, stretch=0.1, shear=0.12, warp=0.07, jitter=0.06),
     smoothing=0.05,
 )
 
@@ -80,8 +94,9 @@ def _baseline(trunk: str, like: Recipe, steps: int, points: int) -> Recipe:
     )
 
 
-RECIPES = {
+_CLASSIFIERS = {
     "general": _GENERAL,
+    "small": _SMALL,
     "digits": _DIGITS,
     "shapes": _SHAPES,
     "paper-digits": _PAPER_DIGITS,
@@ -94,8 +109,34 @@ RECIPES = {
 
 _FLOCK = FlockRecipe(Schedule(steps=10_000, learning_rate=3e-3, weight_decay=0.03, validations=2))
 
-FLOCK_RECIPES = {"flock": _FLOCK, "flock-sinkhorn": replace(_FLOCK, loss="sinkhorn")}
+_VAE = VaeRecipe(_SMALL.architecture, Schedule(steps=1500, learning_rate=3e-3, weight_decay=0.02))
 
+_DIGITS_VAE = VaeRecipe(
+    Architecture(widths=(32, 48), radii=(0.5, 0.5), features=192, power=4, head=(192, 128)),
+    replace(_VAE.schedule, steps=14_000),
+    Decoding(dense=(128, 192, 192)),
+    scaling="cloud",
+    batch=64,
+    points=(64, 64, 64, 64, 64, 128, 128, 128, 128, 256),
+    divergence=5e-4,
+    augmentation=Augmentation(turn=3, warp=0.04, jitter=0.04),
+    anchors=12_000,
+    tether=4e-3,
+    upright=True,
+)
 
-def default_recipe(data: Dataset) -> str:
-    return {"mnist": "digits", "pen": "digits", "modelnet": "shapes"}.get(data.kind, "general")
+RECIPES: dict[str, dict[str, Any]] = {
+    "classifier": _CLASSIFIERS,
+    "vae": {
+        "general": replace(_VAE, architecture=replace(_VAE.architecture, radii=())),
+        "small": replace(_VAE, scaling="cloud", tether=4e-3),
+        "digits": _DIGITS_VAE,
+        "digits-sinkhorn": replace(_DIGITS_VAE, loss="sinkhorn"),
+    },
+    "flock": {
+        "general": _FLOCK,
+        "small": replace(_FLOCK, schedule=replace(_FLOCK.schedule, steps=600), scenes=600),
+        "sinkhorn": replace(_FLOCK, loss="sinkhorn"),
+    },
+    "flow": {"general": FlowRecipe(Schedule(steps=400, validations=4))},
+}

@@ -1,6 +1,7 @@
 """How well a classifier does on labelled clouds."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -15,16 +16,36 @@ _BINS = 15
 
 def evaluate(
     model: Classifier, clouds: Clouds, classes: Sequence[str], points: int | None = None
-) -> dict[str, float]:
+) -> dict[str, Any]:
     """The model's scores on clouds whose labels index `classes`, matched to its own by name."""
     if unknown := [name for name in classes if name not in model.classes]:
         raise InputError(f"the model has no class {unknown[0]!r}: it was trained on other data")
     if not len(clouds):
         raise InputError("that split of the data is empty")
     labels = torch.tensor([model.classes.index(name) for name in classes])[clouds.labels]
-    logits = all_logits(model, clouds, points)
-    errors = int((logits.argmax(-1) != labels).sum())
-    return {"count": len(clouds), "errors": errors, **score(logits, labels)}
+    return report(all_logits(model, clouds, points), labels, model.classes)
+
+
+def report(logits: Tensor, labels: Tensor, classes: Sequence[str]) -> dict[str, Any]:
+    """`score`, with counts, each class's scores, and the confusion matrix."""
+    matrix = confusion(logits, labels)
+    right, members, answers = matrix.diagonal().double(), matrix.sum(1), matrix.sum(0)
+    columns = {
+        "count": members,
+        "precision": right / answers.clamp_min(1),
+        "recall": right / members.clamp_min(1),
+        "f1": 2 * right / (members + answers).clamp_min(1),
+    }
+    return {
+        "count": len(labels),
+        "errors": len(labels) - int(right.sum()),
+        **score(logits, labels),
+        "classes": {
+            name: {key: values[k].item() for key, values in columns.items()}
+            for k, name in enumerate(classes)
+        },
+        "confusion": matrix.tolist(),
+    }
 
 
 @torch.no_grad()

@@ -105,7 +105,7 @@ def test_a_workbook_with_a_cover_a_title_dates_and_numbers_typed_as_text():
     ]
     reading = opened(xlsx(Cover=[["Version", 2]], Data=rows, Empty=[]), ".xlsx")
     assert reading.cloud.points.tolist() == PAIR
-    assert reading.rows.tolist() == [4, 6]
+    assert reading.lines.tolist() == [4, 6]
 
 
 @pytest.mark.parametrize(

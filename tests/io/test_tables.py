@@ -180,7 +180,7 @@ def test_an_unknown_column_lists_the_known_ones():
 
 def test_dropped_rows_are_counted_and_the_rest_keep_their_lines(tmp_path):
     text = "Title\nx,y,note\n1,2,\nnan,nan,\n\n3,,a\n4,inf,b\n5,6,c\n7\n"
-    assert opened(text).rows.tolist() == [3, 8]
+    assert opened(text).lines.tolist() == [3, 8]
     (path := tmp_path / "GAPS.CSV").write_text(text)
     with pytest.warns(UserWarning, match="dropped 4 of 6 rows.*line 4"):
         assert sdnlab.read(path).points.tolist() == [[1, 2], [5, 6]]
@@ -227,7 +227,7 @@ def test_a_stroke_column_marks_a_drawing(labels):
     assert [stroke.tolist() for stroke in reading.strokes] == [pen[:2].tolist(), pen[2:].tolist()]
     assert reading.cloud.points.equal(right.points)
     assert reading.cloud.weights.equal(right.weights)
-    assert reading.rows is None
+    assert reading.lines is None
 
 
 def test_survey_coordinates_keep_their_precision():

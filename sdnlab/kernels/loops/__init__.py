@@ -8,6 +8,7 @@ from sdnlab.kernels.loops.birds import align_birds
 from sdnlab.kernels.loops.lanes import WIDTH
 from sdnlab.kernels.loops.pairs import dot_pairs, gather_pairs, scatter_pairs
 from sdnlab.kernels.loops.powers import power_slopes, sum_powers
+from sdnlab.kernels.loops.profiles import sum_profiles
 from sdnlab.kernels.loops.search import cell_ranges, filter_pairs
 from sdnlab.kernels.loops.sweeps import pack_keys, sweep_down, sweep_up, transpose
 
@@ -22,6 +23,7 @@ __all__ = [
     "power_slopes",
     "scatter_pairs",
     "sum_powers",
+    "sum_profiles",
     "sweep_down",
     "sweep_up",
     "transpose",

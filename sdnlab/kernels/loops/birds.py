@@ -1,37 +1,13 @@
 """Steps of a flock. Each pair is visited once, and its power is a polynomial that vectorises."""
 
-from typing import Any
-
 import numpy as np
-from numba import njit
 from numba import uint32 as unsigned
 from numpy.typing import NDArray
 
+from sdnlab.kernels.loops.exponentials import exp2, log2
 from sdnlab.kernels.loops.jit import loop
 
-_LOG = tuple(np.float32(2 / np.log(2) / k) for k in (7, 5, 3, 1))  # the series of atanh
-_EXP = tuple(np.float32(np.log(2) ** k / np.prod(range(1, k + 1))) for k in range(6, -1, -1))
-_ROOT_HALF = int(np.float32(0.5**0.5).view(np.int32))
 _PADDING = 16  # rows are whole vectors long, so no scalar loop has to finish them
-
-
-@njit(inline="always")
-def _power(x: Any, exponent: Any) -> Any:
-    """2^(exponent · log₂ x) for x > 0, to a few parts in ten million."""
-    bits = np.float32(x).view(np.int32)
-    octave = np.int32(np.int32(bits - _ROOT_HALF) >> 23)
-    mantissa = np.int32(bits - (octave << 23)).view(np.float32)  # between √½ and √2
-    t = (mantissa - np.float32(1)) / (mantissa + np.float32(1))
-    s = t * t
-    y = exponent * (
-        np.float32(octave) + t * (((_LOG[0] * s + _LOG[1]) * s + _LOG[2]) * s + _LOG[3])
-    )
-    y = min(max(y, np.float32(-60)), np.float32(60))
-    whole = np.rint(y)
-    f = y - whole
-    high = ((_EXP[0] * f + _EXP[1]) * f + _EXP[2]) * f + _EXP[3]
-    fraction = ((high * f + _EXP[4]) * f + _EXP[5]) * f + _EXP[6]
-    return fraction * np.int32((np.int32(whole) + 127) << 23).view(np.float32)
 
 
 @loop("f8[:, ::1], f8[:, ::1], f4[::1], f8, f4, f4, f8, f8, i8")
@@ -69,11 +45,11 @@ def align_birds(
             if inner == 1:
                 for j in range(first, last):
                     r2 = (x[j] - xi) ** 2 + (y[j] - yi) ** 2 + (z[j] - zi) ** 2
-                    psi[j] = _power(one + r2, -outer)
+                    psi[j] = exp2(-outer * log2(one + r2))
             else:
                 for j in range(first, last):
                     r2 = (x[j] - xi) ** 2 + (y[j] - yi) ** 2 + (z[j] - zi) ** 2
-                    psi[j] = one / (one + (_power(r2, inner) if r2 > 0 else r2))
+                    psi[j] = one / (one + (exp2(inner * log2(r2)) if r2 > 0 else r2))
             for axis in range(len(p)):
                 own, total = speed[axis, i], np.float32(0)
                 for j in range(first, last):

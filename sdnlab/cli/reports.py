@@ -1,0 +1,67 @@
+"""Scores as text for a terminal."""
+
+from typing import Any
+
+_MATRIX = 20  # classes; a larger confusion matrix is only in the JSON
+
+
+def classifier_text(scores: dict[str, Any]) -> str:
+    names = [name if name.isprintable() else repr(name) for name in scores["classes"]]
+    width = max(5, *map(len, names))
+    lines = [
+        f"{scores['split']} split: {scores['errors']:,} wrong of {scores['count']:,}",
+        f"accuracy             {scores['accuracy']:.2%}",
+        f"mean over classes    {scores['class_accuracy']:.2%}",
+        f"log loss             {scores['log_loss']:.4f}",
+        f"calibration error    {scores['calibration_error']:.2%}",
+    ]
+    if "baseline_accuracy" in scores:
+        baseline = scores["baseline_accuracy"]
+        lines.append(f"baseline             {baseline:.2%} (logistic, on mean and covariance)")
+    shown = len(names) <= _MATRIX
+    heading = "  answers, in this order" * shown
+    lines += ["", f"{'class':{width}}   count  precision  recall      F1{heading}"]
+    for name, row, answers in zip(
+        names, scores["classes"].values(), scores["confusion"], strict=True
+    ):
+        lines.append(
+            f"{name:{width}}{row['count']:8,}{row['precision']:11.1%}{row['recall']:8.1%}"
+            f"{row['f1']:8.1%} " + "".join(f"{count:5}" for count in answers) * shown
+        )
+    return "\n".join(lines)
+
+
+def flock_text(scores: dict[str, Any]) -> str:
+    return (
+        f"{scores['birds']} birds: W2 error as a share of that of 'nothing moves'\n"
+        f"the paper's cases    {', '.join(f'{error:.1%}' for error in scores['paper_errors'])}\n"
+        f"unseen scenes        {scores['median_error']:.1%}, the median of {scores['count']}"
+    )
+
+
+def flow_text(scores: dict[str, Any]) -> str:
+    names = ("flow", "previous", "interpolation", "floor")
+    lines = ["W2 to each snapshot", f"{'time':>10}" + "".join(f"{name:>15}" for name in names)]
+    for row in scores["snapshots"]:
+        cells = "".join(f"{row[name]:15.4g}" if name in row else " " * 15 for name in names)
+        lines.append(f"{row['time']:10g}{cells}" + "  held out" * row["held_out"])
+    if "cosine" in scores:
+        lines.append(f"cosine with the true velocity field: {scores['cosine']:.3f}")
+    return "\n".join(lines)
+
+
+def vae_text(scores: dict[str, Any]) -> str:
+    lines = [
+        f"{scores['split']} split of {scores['count']:,}",
+        f"W2 to the reconstruction       {scores['reconstruction_w2']:.3f}",
+        f"   to the class's typical one  {scores['typical_w2']:.3f}",
+        f"   to a resample of itself     {scores['resampled_w2']:.3f}",
+    ]
+    if "nearest_neighbour" in scores:
+        made, real = scores["nearest_neighbour"], scores["nearest_neighbour_control"]
+        lines.append(f"1-nearest-neighbour accuracy   {made:.1%} (real against real: {real:.1%})")
+    if "class_kept" in scores:
+        shares = (f"{name} {share:.1%}" for name, share in scores["prior_shares"].items())
+        lines.append(f"class kept                     {scores['class_kept']:.1%}")
+        lines.append(f"classes of prior samples       {', '.join(shares)}")
+    return "\n".join(lines)

@@ -1,0 +1,187 @@
+"""A user's own labelled clouds: a folder for each class, files with a table, or one long table."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+import numpy as np
+
+from sdnlab.data.clouds import Clouds, Dataset
+from sdnlab.data.folders import SURFACE_POINTS, Entry, Reader, read_all
+from sdnlab.data.splits import hold_out
+from sdnlab.errors import InputError
+from sdnlab.io import records
+from sdnlab.io.columns import named, place_of
+from sdnlab.io.groups import split_table
+from sdnlab.io.opening import open_table
+from sdnlab.io.table import listing, quote
+from sdnlab.measure import Measure
+
+UNLABELLED = "unlabelled"
+"""The one class of data that has no labels, which is enough for a VAE."""
+
+_FILE = (r"file([ _.]?(name|path))?|path",)
+_SAMPLE = (r"sample([ _.]?(id|name))?", r"cloud([ _.]?id)?", *_FILE, r"id|name")
+_LABEL = (r"labels?|class", r"category|condition|diagnosis|target|digit|status|group")
+_TABLE_STEMS = ("label", "metadata", "manifest", "samples", "sample_", "annotation", "index")
+_HELD = 0.2
+
+
+@dataclass(frozen=True)
+class Labelling:
+    """Which columns say what. None means: the column with a usual name."""
+
+    label: str | None = None
+    sample: str | None = None
+    group: str | None = None
+    """Clouds that share its value, such as a donor, stay in one split."""
+
+
+class _Sample(NamedTuple):
+    cloud: Measure
+    label: str
+    group: str = ""
+
+
+def from_files(
+    entries: Sequence[Entry], table: Entry | None, labelling: Labelling, reader: Reader
+) -> Dataset:
+    """Labelled by `table`; or else by a table among the files; or else by their folders."""
+    table = table or _label_table(entries, labelling, reader)
+    if table:
+        tags = _from_table(table, [e for e in entries if e != table], labelling, reader)
+    elif labelling != Labelling():
+        raise InputError("naming a label, sample or group column needs a table that has it")
+    else:
+        tags = _from_folders(entries, reader)
+    clouds, columns = read_all(list(tags), lambda found: found.surface(SURFACE_POINTS), reader)
+    return _dataset([_Sample(cloud, *tags[entry]) for entry, cloud in clouds.items()], columns)
+
+
+def lists_files(entry: Entry, labelling: Labelling, reader: Reader) -> bool:
+    """Whether a table has a row for each file, and not for each point."""
+    source = entry.source()
+    if entry.path.suffix.lower() not in records.SUFFIXES:
+        return False
+    if (len(source) if isinstance(source, bytes) else source.stat().st_size) > 1 << 22:
+        return False
+    try:
+        header, *rows = records.read_records(source, entry.path.suffix, reader.limits)
+        files, _ = _file_and_label(header, labelling)
+    except InputError:
+        return False
+    return 2 * len({row[files] for row in rows}) > len(rows)
+
+
+def from_long_table(
+    source: Path | bytes, name: str, labelling: Labelling, reader: Reader
+) -> Dataset:
+    """A row for each point. Sample names may start afresh in each group, or in each class."""
+    table = open_table(source, name, reader.limits, reader.options)
+    sample = named(table.columns, labelling.sample, _SAMPLE, "sample")
+    rest = [column for column in table.columns if column is not sample]
+    try:
+        label = named(rest, labelling.label, _LABEL, "label")
+    except InputError:
+        if labelling.label:
+            raise
+        label = None
+    group = named(table.columns, labelling.group, (), "group") if labelling.group else None
+    describing = [column for column in (sample, label, group) if column]
+    names, blank = sample.texts(), np.full(len(sample.values), "")
+    labels = label.texts() if label else np.full(len(names), UNLABELLED)
+    groups = group.texts() if group else blank
+    codes = [np.unique(texts, return_inverse=True)[1] for texts in (names, labels, groups)]
+    keys = np.ravel_multi_index(codes, [code.max(initial=0) + 1 for code in codes])
+    clouds, warnings = split_table(table, keys, describing, reader.options)
+
+    samples, columns, seen = [], tuple[str, ...](), defaultdict(set)
+    for rows, reading in clouds:
+        first, where = rows[0], f"sample {quote(names[rows[0]])}"
+        if isinstance(reading, InputError):
+            warnings.append(f"{where}: skipped: {reading}")
+        elif not (names[first] and labels[first] and (groups[first] or not group)):
+            warnings.append(f"{where}: skipped {len(rows):,} rows with no sample, label or group")
+        else:
+            warnings += [f"{where}: warning: {warning}" for warning in reading.warnings]
+            samples.append(_Sample(reading.cloud, str(labels[first]), str(groups[first])))
+            columns = reading.columns
+            seen[names[first], groups[first]].add(labels[first])
+    if mixed := [str(name) for (name, _), found in seen.items() if len(found) > 1]:
+        warnings.append(f"{listing(mixed)} have several labels: took each label's rows as a sample")
+    for warning in warnings:
+        reader.warn(warning)
+    return _dataset(samples, columns if table.named else ())
+
+
+def _label_table(entries: Sequence[Entry], labelling: Labelling, reader: Reader) -> Entry | None:
+    top = min((len(entry.path.parts) for entry in entries), default=0)
+    shallow = [entry for entry in entries if len(entry.path.parts) == top]
+    likely = [
+        e for e in shallow if len(shallow) <= 5 or e.path.stem.lower().startswith(_TABLE_STEMS)
+    ]
+    return next((entry for entry in likely if lists_files(entry, labelling, reader)), None)
+
+
+def _file_and_label(header: list[str], labelling: Labelling) -> tuple[int, int]:
+    files = place_of(header, labelling.sample, _FILE + _SAMPLE, "sample")
+    return files, place_of(header, labelling.label, _LABEL, "label")
+
+
+def _from_table(
+    table: Entry, entries: Sequence[Entry], labelling: Labelling, reader: Reader
+) -> dict[Entry, tuple[str, str]]:
+    try:
+        header, *rows = records.read_records(table.source(), table.path.suffix, reader.limits)
+        files, labels = _file_and_label(header, labelling)
+        groups = place_of(header, labelling.group, (), "group") if labelling.group else None
+    except InputError as error:
+        raise InputError(f"{table.path}: {error}") from None
+    # A file may be named by any tail of its path, with or without its suffix.
+    known = defaultdict(list)
+    for entry in entries:
+        for path in (entry.path, entry.path.with_suffix("")):
+            for k in range(len(path.parts)):
+                known["/".join(path.parts[k:]).casefold()].append(entry)
+    tags: dict[Entry, tuple[str, str]] = {}
+    for row in rows:
+        parts = PurePosixPath(row[files].replace("\\", "/").casefold()).parts
+        tails = ("/".join(parts[k:]) for k in range(len(parts)))
+        found = next((known[tail] for tail in tails if tail in known), [])
+        tag = row[labels], "" if groups is None else row[groups]
+        if len(found) != 1:
+            cause = "several files fit" if found else "no such file"
+            reader.warn(f"{row[files]}: skipped: {cause}")
+        elif not tag[0] or (groups is not None and not tag[1]):
+            reader.warn(f"{row[files]}: skipped: it has no {'group' if tag[0] else 'label'}")
+        elif tags.setdefault(found[0], tag) != tag:
+            raise InputError(f"{table.path} lists {quote(row[files])} twice, and differently")
+    if left := [str(entry.path) for entry in entries if entry not in tags]:
+        reader.warn(f"left out {listing(left)}, for want of a label in {table.path.name}")
+    return tags
+
+
+def _from_folders(entries: Sequence[Entry], reader: Reader) -> dict[Entry, tuple[str, str]]:
+    """The class is the first folder in which paths differ. Files above it belong to none."""
+    depth = 0
+    while len({e.path.parts[depth] for e in entries if len(e.path.parts) > depth + 1}) == 1:
+        depth += 1
+    inside = [entry for entry in entries if len(entry.path.parts) > depth + 1]
+    if not inside:
+        return dict.fromkeys(entries, (UNLABELLED, ""))
+    if loose := [str(entry.path) for entry in entries if len(entry.path.parts) <= depth + 1]:
+        reader.warn(f"left out {listing(loose)}, for being in no class's folder")
+    return {entry: (entry.path.parts[depth], "") for entry in inside}
+
+
+def _dataset(samples: Sequence[_Sample], columns: tuple[str, ...]) -> Dataset:
+    if not samples:
+        raise InputError("it holds no cloud that can be read")
+    clouds, names, groups = zip(*samples, strict=True)
+    classes, labels = np.unique(names, return_inverse=True)
+    packed = Clouds.pack(clouds, labels)
+    held = hold_out(labels, _HELD, np.array(groups) if any(groups) else None)
+    train, validation = packed.select(~held), packed.select(held)
+    return Dataset("own", tuple(classes.tolist()), train, validation, columns=columns)

@@ -1,0 +1,134 @@
+"""Unpaired snapshots of a population at several times: from a table, or simulated."""
+
+import logging
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from sdnlab.dynamics import Descent, Energy, Entropy, Gaussian, Potential
+from sdnlab.errors import InputError
+from sdnlab.io import COMMAND_LIMITS, Limits
+from sdnlab.io.columns import named
+from sdnlab.io.groups import split_table
+from sdnlab.io.opening import open_table
+from sdnlab.io.options import Options
+from sdnlab.io.table import Column, quote
+from sdnlab.measure import Measure
+
+SIMULATED = "snapshots"
+"""The name that stands for the simulated population, where a path is expected."""
+
+MAX_SNAPSHOTS = 200
+
+_TIME_NAMES = (
+    r"t|time(.?point|stamp)?",
+    r"time\W?[_ (\[].*",
+    r"(days?|hours?|weeks?|step|frame)\b.*",
+)
+_QUANTITY = re.compile(r"(\D*?)(-?\d+(?:\.\d+)?)(\D*)")
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Snapshots:
+    times: tuple[float, ...]
+    """In increasing order."""
+    clouds: tuple[Measure, ...]
+    columns: tuple[str, ...] = ()
+    simulated: bool = False
+
+    def index(self, time: float) -> int:
+        if time not in self.times:
+            known = ", ".join(f"{t:g}" for t in self.times)
+            raise InputError(f"there is no snapshot at time {time:g}; the times are {known}")
+        return self.times.index(time)
+
+    def without(self, time: float) -> "Snapshots":
+        k = self.index(time)
+        if not 0 < k < len(self.times) - 1:
+            raise InputError("only a snapshot between two others can be held out")
+        times, clouds = self.times, self.clouds
+        return replace(self, times=times[:k] + times[k + 1 :], clouds=clouds[:k] + clouds[k + 1 :])
+
+
+def open_snapshots(
+    source: str | Path | bytes,
+    *,
+    name: str | None = None,
+    time: str | None = None,
+    options: Options | None = None,
+    limits: Limits = COMMAND_LIMITS,
+    warn: Callable[[str], None] = log.warning,
+) -> Snapshots:
+    """A table with a row for each individual. `time` names the column of times, if need be."""
+    if source == SIMULATED and not Path(SIMULATED).exists():
+        return simulated()
+    options = options or Options()
+    table = open_table(source, name, limits, options)
+    column = named(table.columns, time, _TIME_NAMES, "time")
+    times = _times(column)
+    if not (dated := np.isfinite(times)).all():
+        warn(f"dropped {np.count_nonzero(~dated):,} rows that have no time")
+    if not 2 <= (count := len(np.unique(times[dated]))) <= MAX_SNAPSHOTS:
+        raise InputError(
+            f"a flow needs snapshots at 2 to {MAX_SNAPSHOTS} times, "
+            f"but column {quote(column.name)} holds {count:,}"
+        )
+    place, table, times = table.columns.index(column), table.only(dated), times[dated]
+    groups, warnings = split_table(table, times, [table.columns[place]], options)
+    found = {}
+    for rows, reading in groups:
+        if isinstance(reading, InputError):
+            raise InputError(f"at time {times[rows[0]]:g}: {reading}")
+        warnings += [f"at time {times[rows[0]]:g}: {warning}" for warning in reading.warnings]
+        found[float(times[rows[0]])], columns = reading.cloud, reading.columns
+    for warning in warnings:
+        warn(warning)
+    return Snapshots(tuple(found), tuple(found.values()), columns)
+
+
+def _times(column: Column) -> NDArray:
+    """Numbers, or words such as "day 2" and "8h" that all have the same unit."""
+    if not column.fault:
+        return column.values.astype(np.float64)
+    texts, rows = np.unique(column.texts(), return_inverse=True)
+    matches = [_QUANTITY.fullmatch(text) for text in texts if text]
+    units = {found and (found[1] + found[3]).strip().casefold() for found in matches}
+    if len(units) > 1 or None in units:
+        raise InputError(f"the times must be numbers in one unit: {column.fault.split(';')[0]}")
+    blank: Sequence[float] = [np.nan] * (len(texts) - len(matches))
+    return np.array([*blank, *(float(found[2]) for found in matches if found)])[rows]
+
+
+def _valley(x: Tensor) -> Tensor:
+    """Slopes down along x, and forks into two troughs on the way."""
+    along, across = x.unbind(-1)
+    return 0.14 * (along - 2.2) ** 2 + 0.3 * (across**2 - 1.1 * torch.tanh(along + 0.6)) ** 2
+
+
+def true_energy() -> Energy:
+    """The simulated population's: a forking valley, repulsion between neighbours, and noise."""
+    return Potential(_valley) + Gaussian(0.6, -0.9) + Entropy(0.01)
+
+
+@cache
+def simulated(seed: int = 0) -> Snapshots:
+    """Different individuals at each time, as in an experiment that destroys what it measures."""
+    generator = torch.Generator().manual_seed(seed)
+    sizes = {0.0: 500, 0.4: 400, 1.0: 600, 1.8: 450, 2.8: 550, 4.0: 500}
+    points = 0.3 * torch.randn(sum(sizes.values()), 2, generator=generator) - torch.tensor([1.6, 0])
+    cloud, now, clouds = Measure(points), 0.0, []
+    moments = Descent(true_energy(), 0.04, generator).run(cloud)
+    for time, rows in zip(sizes, torch.arange(cloud.size).split([*sizes.values()]), strict=True):
+        while now < time - 1e-6:
+            cloud, _, now, _ = next(moments)
+        clouds.append(Measure(cloud.points[rows]))
+    return Snapshots(tuple(sizes), tuple(clouds), ("x", "y"), simulated=True)

@@ -1,0 +1,75 @@
+"""Σ_j w_j F(|x − y_j|) and its gradient in x, for a sum of simple profiles F, in O(n) memory."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import torch
+from torch import Tensor
+
+from sdnlab.kernels import backend
+from sdnlab.kernels.memory import recomputed
+
+_PAIRS = 1 << 16  # in one piece on the CPU, to stay in the cache
+_KINDS = ("power", "gaussian", "exponential")
+
+
+class Term(NamedTuple):
+    """weight × one of r^p / p (log r if p is 0), exp(−r² / 2p²) and exp(−r / p)."""
+
+    kind: Literal["power", "gaussian", "exponential"]
+    weight: float | Tensor
+    p: float
+
+    def __call__(self, s: Tensor) -> tuple[Tensor, Tensor]:
+        """F and F′(r) / r, from s = r²."""
+        c, p = self.weight, self.p
+        if self.kind == "power":
+            slope = c * s ** (p / 2 - 1)
+            return slope * s / p if p else c / 2 * s.log(), slope
+        if self.kind == "gaussian":
+            bump = (s * (-0.5 / p**2)).clamp_min(-40).exp()  # exp is slow where it underflows
+            return c * bump, -c / p**2 * bump
+        r = s.sqrt()
+        bump = c * (-r / p).clamp_min(-40).exp()
+        return bump, -bump / (p * r)
+
+
+def radial_field(
+    at: Tensor, y: Tensor, w: Tensor, terms: Sequence[Term], softening: float
+) -> tuple[Tensor, Tensor]:
+    """Values `[m]` and gradients `[m, d]` at `at` `[m, d]`, with r² = |x − y|² + softening²."""
+    tensors = [at, y, w, *(term.weight for term in terms if isinstance(term.weight, Tensor))]
+    wants_graph = torch.is_grad_enabled() and any(t.requires_grad for t in tensors)
+    if not wants_graph and y.shape[1] == 2 and backend.compiled(len(at) * len(y), *tensors):
+        table = at.new_tensor([[_KINDS.index(t.kind), float(t.weight), t.p] for t in terms])
+        values, slopes = at.new_empty(len(at)), at.new_empty(at.shape)
+        inputs = backend.arrays(at.contiguous(), y.T.contiguous(), w.contiguous(), table)
+        backend.loops().sum_profiles(*inputs, softening**2, *backend.arrays(values, slopes))
+        return values, slopes
+
+    smooth = all(term.kind == "gaussian" for term in terms)
+    centre = (w @ y).detach()
+    at, y = at - centre, y - centre
+    sources = torch.cat([y, torch.ones_like(y[:, :1])], 1) * w.unsqueeze(1)
+
+    def rows(x: Tensor) -> Tensor:
+        squares = squared_distances(x, y) if smooth else _exact_squares(x, y)
+        parts = zip(*(term(squares + softening**2) for term in terms), strict=True)
+        profile, slope = (sum(others, first) for first, *others in parts)
+        # A pair that coincides would only add round-off, and its slope may be huge.
+        sums = (slope if smooth else slope.where(squares > 0, 0)) @ sources
+        return torch.cat([profile @ w.unsqueeze(1), sums[:, -1:] * x - sums[:, :-1]], 1)
+
+    pieces = at.split(max(1, (_PAIRS if at.is_cpu else backend.CHUNK) // len(y)))
+    both = torch.cat(list(map(recomputed(rows) if wants_graph and pieces[1:] else rows, pieces)))
+    return both[:, 0], both[:, 1:]
+
+
+def squared_distances(x: Tensor, y: Tensor) -> Tensor:
+    """`[m, n]`, by a matrix product: quick, but close pairs lose precision."""
+    squares = torch.addmm(y.square().sum(1), x, y.T, alpha=-2)
+    return (squares + x.square().sum(1, keepdim=True)).clamp_min(0)
+
+
+def _exact_squares(x: Tensor, y: Tensor) -> Tensor:
+    return torch.cdist(x, y, compute_mode="donot_use_mm_for_euclid_dist").square()

@@ -1,0 +1,142 @@
+"""A gradient flow whose potential, interaction and noise are learnt from snapshots (§2.3)."""
+
+import math
+from dataclasses import asdict, dataclass
+from itertools import pairwise
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+
+from sdnlab.dynamics import Energy, Potential
+from sdnlab.dynamics.pairs import Radial
+from sdnlab.errors import InputError
+from sdnlab.kernels import Term
+from sdnlab.measure import Measure, without_padding
+from sdnlab.models.base import Model
+from sdnlab.models.encoder import with_tuples
+from sdnlab.models.scaling import Scaling
+from sdnlab.nn.inputs import cast, check
+
+EXAMPLES = 300
+"""Individuals of each snapshot that a model keeps, so that the lab can show it alone."""
+
+_MAX_STEPS = 100_000
+
+
+@dataclass(frozen=True)
+class Course:
+    """What a flow was learnt from."""
+
+    times: tuple[float, ...]
+    columns: tuple[str, ...] = ()
+    simulated: bool = False
+
+    @property
+    def unit(self) -> float:
+        """The network's unit of time: the mean gap between snapshots."""
+        return (self.times[-1] - self.times[0]) / (len(self.times) - 1)
+
+    @property
+    def step(self) -> float:
+        """Short enough for the closest snapshots, unless the course would take too many."""
+        closest = min(later - earlier for earlier, later in pairwise(self.times))
+        span = self.times[-1] - self.times[0]
+        return max(min(closest / 4, span / 16), min(span / 48, self.unit))
+
+
+class LearntFlow(Model):
+    """One Euler step of dx = −∇V(x) dt − 2 Σ_j w_j ∇F(|x − x_j|) dt + σ dB, on raw clouds.
+
+    V is a dense network, and F a sum of Gaussians of fixed widths. Inside, one factor scales all
+    axes, so that distances and gradients keep their meaning.
+    """
+
+    examples: Tensor
+    """`[snapshots, EXAMPLES, d]`, scaled."""
+
+    def __init__(
+        self, scaling: Scaling, course: Course, widths: tuple[int, ...], reaches: tuple[float, ...]
+    ):
+        """`reaches` are the Gaussians' widths, in radii of the data. With none, F is zero."""
+        super().__init__()
+        self.scaling, self.course, self.widths, self.reaches = scaling, course, widths, reaches
+        self.dimension = len(scaling.centre)
+        self.hidden = nn.Sequential()
+        for size in pairwise((self.dimension, *widths)):
+            self.hidden.extend([nn.Linear(*size), nn.SiLU()])
+        self.output = nn.Linear(widths[-1], 1, bias=False)
+        self.strengths = nn.Parameter(torch.zeros(len(reaches)))
+        self.log_noise = nn.Parameter(torch.tensor(-0.2))
+        self.register_buffer("examples", torch.zeros(len(course.times), EXAMPLES, self.dimension))
+
+    def forward(self, cloud: Measure) -> Measure:
+        """The cloud after one step of `course.step`. Noise is drawn in eval mode too."""
+        return self.advance(cloud, self.course.step)
+
+    @torch.no_grad()
+    def predict(self, cloud: Measure, duration: float, *, seed: int = 0) -> Measure:
+        """The population `duration` later, in the data's units of time and space."""
+        generator = torch.Generator(self.examples.device).manual_seed(seed)
+        return self.advance(cloud, duration, generator)
+
+    def advance(
+        self, cloud: Measure, duration: float, generator: torch.Generator | None = None
+    ) -> Measure:
+        """`predict`, with gradients."""
+        if not 0 <= duration <= _MAX_STEPS * self.course.step:
+            most = _MAX_STEPS * self.course.step
+            raise InputError(f"the duration must be from 0 to {most:g}, not {duration}")
+        steps = math.ceil(duration / self.course.step - 1e-6)
+        scaled = self._scaled(cloud)
+        for _ in range(steps):
+            scaled = self.step(scaled, duration / steps, generator)
+        return self.scaling.undo(scaled).to(cloud.points)
+
+    def step(self, scaled: Measure, duration: float, generator: torch.Generator | None) -> Measure:
+        """One Euler step, in scaled coordinates."""
+        x, dt = scaled.points, duration / self.course.unit
+        noise = torch.randn(x.shape, generator=generator, dtype=x.dtype, device=x.device)
+        return scaled.with_points(x + dt * self._drift(scaled) + self.noise * dt**0.5 * noise)
+
+    def velocity(self, cloud: Measure) -> Tensor:
+        """Each atom's drift, in the data's units."""
+        return self._drift(self._scaled(cloud)) * (self.scaling.scale[0] / self.course.unit)
+
+    @property
+    def noise(self) -> Tensor:
+        """σ, scaled."""
+        return (10 * self.log_noise).exp()  # the factor lets it move as fast as the other weights
+
+    def potential(self, x: Tensor) -> Tensor:
+        """V at scaled places `[..., d]`."""
+        return self.output(self.hidden(2 * x)).squeeze(-1)
+
+    def energy(self) -> Energy:
+        """The potential and the interaction, in scaled coordinates."""
+        terms = [
+            Term("gaussian", 3 * reach * strength, reach)
+            for reach, strength in zip(self.reaches, self.strengths, strict=True)
+        ]
+        return Potential(self.potential) + Radial(*terms) if terms else Potential(self.potential)
+
+    def _scaled(self, cloud: Measure) -> Measure:
+        check(self, cloud, self.dimension)
+        return cast(self, self.scaling(without_padding(cloud)))
+
+    def _drift(self, scaled: Measure) -> Tensor:
+        if scaled.batched:
+            return torch.stack([self._drift(scaled[k]) for k in range(len(scaled))])
+        return self.energy().velocity(scaled)
+
+    def config(self) -> dict[str, Any]:
+        parts = {"scaling": asdict(self.scaling), "course": asdict(self.course)}
+        return {**parts, "widths": self.widths, "reaches": self.reaches}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        scaling, course = with_tuples(config["scaling"]), with_tuples(config["course"])
+        if not all(a < b < math.inf for a, b in pairwise((-math.inf, *course["times"]))):
+            raise ValueError("the times do not increase")
+        sizes = tuple(config["widths"]), tuple(config["reaches"])
+        return cls(Scaling(**scaling), Course(**course), *sizes)

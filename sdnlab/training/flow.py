@@ -1,0 +1,145 @@
+"""The task of learning a flow from unpaired snapshots, and how well it fills in a missing one."""
+
+import statistics
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sdnlab.data import Clouds
+from sdnlab.data.snapshots import Snapshots, true_energy
+from sdnlab.dynamics import Sinkhorn
+from sdnlab.errors import InputError
+from sdnlab.measure import Measure
+from sdnlab.models import LearntFlow, Scaling
+from sdnlab.models.flow import EXAMPLES, Course
+from sdnlab.perturb import subsample
+from sdnlab.training.task import Schedule, Task, describe
+from sdnlab.transport import interpolate, wasserstein
+
+_HELD, _MOST_HELD = 0.12, 400  # of each snapshot, for validation
+_SCORED = 600  # individuals in each cloud of a reported distance
+
+
+@dataclass(frozen=True)
+class FlowRecipe:
+    schedule: Schedule
+    widths: tuple[int, ...] = (64, 64)
+    """Of the potential's network."""
+    reaches: tuple[float, ...] = (0.2, 0.4, 0.8, 1.6)
+    """Of the interaction, in radii of the data. With none, it is Hashimoto et al.'s model."""
+    batch: int = 2
+    """Gaps between snapshots that a step trains on. They take turns."""
+    points: int = 256
+    blur: float = 0.1
+    """Of the Sinkhorn loss, in radii of the data."""
+
+
+class FlowTask(Task):
+    model: LearntFlow
+
+    def __init__(self, recipe: FlowRecipe, data: Snapshots, start: LearntFlow | None = None):
+        self.recipe, self.schedule, self.batch = recipe, recipe.schedule, recipe.batch
+        self.times, rng = data.times, np.random.default_rng(0)
+        train, self.validation = zip(*(_split(cloud, rng) for cloud in data.clouds), strict=True)
+        self.clouds = Clouds.pack(train, range(len(train)))
+        if start is not None and start.dimension != self.clouds.dimension:
+            raise InputError("the model to start from takes clouds of another dimension")
+        torch.manual_seed(self.schedule.seed)
+        course = Course(data.times, data.columns, data.simulated)
+        if start is None:
+            self.model = LearntFlow(_scaling(self.clouds), course, recipe.widths, recipe.reaches)
+        else:
+            self.model, start.course = start, course
+        examples = self.clouds.draw(np.arange(len(train)), EXAMPLES, rng)
+        self.model.examples = self.model.scaling(examples).points.float()
+
+    def losses(self, step: int, rng: np.random.Generator, share: slice) -> Tensor:
+        """The Sinkhorn divergence from each snapshot to the one before it, carried forward."""
+        turns = step * self.batch + np.arange(self.batch)
+        gaps, seeds = turns % (len(self.times) - 1), rng.integers(1 << 62, size=self.batch)
+        return torch.stack(list(map(self._loss, gaps[share], seeds[share])))
+
+    def _loss(self, gap: int, seed: int) -> Tensor:
+        model, rng = self.model, np.random.default_rng(seed)
+        pair = self.clouds.sample(np.array([gap, gap + 1]), self.recipe.points, rng)
+        generator = torch.Generator(model.examples.device).manual_seed(int(seed))
+        moved = model.advance(pair[0], self.times[gap + 1] - self.times[gap], generator)
+        moved, target = (model.scaling(cloud).to(model.examples) for cloud in (moved, pair[1]))
+        return Sinkhorn(target, self.recipe.blur, tolerance=5e-3)(moved).float()
+
+    def validate(self) -> dict[str, float]:
+        pairs = zip(pairwise(self.times), pairwise(self.validation), strict=True)
+        errors = [
+            wasserstein(self.model.predict(before, t1 - t0), after).item()
+            for (t0, t1), (before, after) in pairs
+        ]
+        return {"validation_w2": statistics.mean(errors)}
+
+    def identity(self) -> dict[str, Any]:
+        return describe(self.recipe, self.model, self.clouds.points, self.clouds.weights)
+
+
+def _split(cloud: Measure, rng: np.random.Generator) -> tuple[Measure, Measure]:
+    """A snapshot too small to spare any validates on what it trains on."""
+    order = rng.permutation(np.flatnonzero(cloud.weights))
+    held = min(int(_HELD * len(order)), _MOST_HELD)
+    kept, spared = order[held:], order[: held or None]
+    return _rows(cloud, kept), _rows(cloud, spared)
+
+
+def _rows(cloud: Measure, rows: np.ndarray) -> Measure:
+    return Measure(cloud.points[rows], cloud.weights[rows])
+
+
+def _scaling(clouds: Clouds) -> Scaling:
+    """To a root-mean-square radius of 1, with every snapshot counting equally."""
+    points = clouds.points.astype(np.float64)
+    centre = np.average(points, 0, clouds.weights)
+    radius = np.average(((points - centre) ** 2).sum(1), 0, clouds.weights) ** 0.5 or 1.0
+    return Scaling("fixed", tuple(centre.tolist()), (float(radius),) * clouds.dimension)
+
+
+def evaluate_flow(model: LearntFlow, data: Snapshots, draws: int = 5) -> dict[str, Any]:
+    """W2 to each snapshot after the first, from the flow and from three references.
+
+    Each is the mean over `draws` subsamples of up to 600 individuals. The floor is the distance
+    between two halves of the snapshot, which have fewer individuals if it holds under 1,200.
+    """
+    if model.dimension != data.clouds[0].dimension:
+        raise InputError("the flow was learnt on snapshots of another dimension")
+    rows = []
+    for k in range(1, len(data.times)):
+        found = [_distances(model, data, k, seed) for seed in range(draws)]
+        means = {name: statistics.mean(each[name] for each in found) for name in found[0]}
+        time = data.times[k]
+        rows.append({"time": time, "held_out": time not in model.course.times, **means})
+    return {"snapshots": rows, **({"cosine": true_cosine(model, data)} if data.simulated else {})}
+
+
+def _distances(model: LearntFlow, data: Snapshots, k: int, seed: int) -> dict[str, float]:
+    rng, times, truth = np.random.default_rng(seed), data.times, data.clouds[k]
+    before, target = (subsample(data.clouds[j], _SCORED, rng) for j in (k - 1, k))
+    guesses = {
+        "flow": model.predict(before, times[k] - times[k - 1], seed=seed),
+        "previous": before,
+    }
+    if k + 1 < len(times):
+        share = (times[k] - times[k - 1]) / (times[k + 1] - times[k - 1])
+        after = subsample(data.clouds[k + 1], _SCORED, rng)
+        guesses["interpolation"] = interpolate(before, after, share)
+    distances = {name: wasserstein(guess, target).item() for name, guess in guesses.items()}
+    if len(order := rng.permutation(np.flatnonzero(truth.weights))[: 2 * _SCORED]) > 1:
+        distances["floor"] = wasserstein(_rows(truth, order[::2]), _rows(truth, order[1::2])).item()
+    return distances
+
+
+@torch.no_grad()
+def true_cosine(model: LearntFlow, data: Snapshots) -> float:
+    """Between the learnt drift and the simulation's, as fields on all the individuals."""
+    learnt = torch.cat([model.velocity(cloud).cpu() for cloud in data.clouds])
+    true = torch.cat([true_energy().velocity(cloud) for cloud in data.clouds])
+    return torch.cosine_similarity(learnt.flatten(), true.flatten(), 0).item()

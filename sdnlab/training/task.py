@@ -1,0 +1,68 @@
+"""What the training loop needs to know about a model and its data."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+import numpy as np
+from torch import Tensor
+
+from sdnlab.models import Model
+
+
+@dataclass(frozen=True)
+class Schedule:
+    steps: int
+    learning_rate: float = 4e-3
+    weight_decay: float = 0.05
+    optimizer: Literal["muon", "adam"] = "muon"
+    """With "muon", hidden matrices take Muon and all else AdamW. "adam" is plain Adam."""
+    validations: int = 10
+    seed: int = 0
+    changes: tuple[tuple[int, float], ...] = ()
+    """Steps from which another learning rate holds, in order, each with that rate."""
+
+    def rate(self, step: int) -> float:
+        """The learning rate, ramped up over the first 3% of the run and then down to zero."""
+        peak = [self.learning_rate, *(rate for first, rate in self.changes if first <= step)][-1]
+        done = (step + 0.5) / self.steps
+        return peak * min(done / 0.03, (1 - done) / 0.97)
+
+
+class Task(ABC):
+    model: Model
+    schedule: Schedule
+    batch: int
+    """Examples in a step, over all processes."""
+
+    @abstractmethod
+    def losses(self, step: int, rng: np.random.Generator, share: slice) -> Tensor:
+        """The loss of each example in that share of the step's batch.
+
+        Draws from `rng` are made for the whole batch, so that the shares add up to it.
+        """
+
+    @abstractmethod
+    def validate(self) -> dict[str, float]:
+        """Scores, each named "validation_" and more."""
+
+    @abstractmethod
+    def identity(self) -> dict[str, Any]:
+        """Settings and a digest of the data: a run resumes only if these are unchanged."""
+
+    def finish(self) -> None:  # noqa: B027
+        """Last touches, once all steps are made."""
+
+    def report(self) -> dict[str, Any] | None:
+        """A fuller account of the finished model, if the task has one."""
+        return None
+
+
+def describe(recipe: Any, model: Model, *data: np.ndarray) -> dict[str, Any]:
+    """A task's identity: its recipe's fields, its model's layers, and a digest of its data."""
+    settings, digest = asdict(recipe), hashlib.sha256()
+    for array in data:
+        digest.update(np.ascontiguousarray(array))
+    schedule = settings.pop("schedule")
+    return {**schedule, **settings, "data": digest.hexdigest(), "layers": model.config()}

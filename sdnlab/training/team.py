@@ -1,0 +1,79 @@
+"""The processes that share a run under `torchrun`. Without it, the team is one process."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import torch
+from torch import distributed
+
+from sdnlab.errors import InputError
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Team:
+    device: torch.device
+    rank: int = 0
+    size: int = 1
+
+    def led(self, work: Callable[[], T]) -> T:
+        """The first process does the work, and all get its result or its error."""
+        if self.size == 1:
+            return work()
+        outcome: list[Any] = [None, None]
+        if self.rank == 0:
+            try:
+                outcome[0] = work()
+            except InputError as error:
+                outcome[1] = str(error)
+        distributed.broadcast_object_list(outcome)
+        if outcome[1] is not None:
+            raise InputError(outcome[1])
+        return outcome[0]
+
+    def total(self, *values: float) -> list[float]:
+        """Each value, summed over the processes."""
+        if self.size == 1:
+            return list(values)
+        sums = torch.tensor(values, dtype=torch.float32, device=self.device)
+        distributed.all_reduce(sums)
+        return sums.tolist()
+
+
+def is_leader() -> bool:
+    return os.environ.get("RANK", "0") == "0"
+
+
+@contextmanager
+def assemble(device: str | None) -> Iterator[Team]:
+    """Join the processes that `torchrun` started: over NCCL with a GPU each, or else over gloo."""
+    chosen = choose_device(device)
+    if not distributed.is_available() or int(os.environ.get("WORLD_SIZE", "1")) == 1:
+        yield Team(chosen)
+        return
+    if chosen.type == "cuda":
+        torch.cuda.set_device(chosen := choose_device(f"cuda:{os.environ['LOCAL_RANK']}"))
+    else:
+        chosen = torch.device("cpu")  # no backend shares an Apple GPU
+    if ours := not distributed.is_initialized():
+        distributed.init_process_group("nccl" if chosen.type == "cuda" else "gloo")
+    try:
+        yield Team(chosen, distributed.get_rank(), distributed.get_world_size())
+    finally:
+        if ours:
+            distributed.destroy_process_group()
+
+
+def choose_device(name: str | None = None) -> torch.device:
+    """The named device; for "auto" or None, CUDA, MPS or the CPU, whichever is there first."""
+    if name is None or name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+        return torch.device("mps" if torch.backends.mps.is_available() else name)
+    try:
+        return torch.empty(0, device=name).device
+    except (AssertionError, ImportError, RuntimeError):
+        raise InputError(f"torch has no device {name!r} on this computer") from None

@@ -1,0 +1,115 @@
+"""The one training step. It depends only on the seed and its number, so a run can resume."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from sdnlab import kernels
+from sdnlab.errors import InputError
+from sdnlab.models import Classifier
+from sdnlab.training.optimizer import optimizers_for
+from sdnlab.training.precision import mixed_precision
+from sdnlab.training.task import Task
+from sdnlab.training.team import Team
+
+
+class Trainer:
+    """A task's model, its optimisers and the count of steps made. It touches no file."""
+
+    def __init__(self, task: Task, team: Team):
+        if task.batch < team.size:
+            raise InputError(
+                f"a batch of {task.batch} cannot be shared by {team.size} processes: raise --batch"
+            )
+        self.task, self.team, self.step = task, team, 0
+        self.model = task.model.to(team.device)
+        self.optimizers = optimizers_for(self.model, task.schedule)
+        self._objective: nn.Module = _Objective(task, team)
+        if team.size > 1:
+            self._objective = nn.parallel.DistributedDataParallel(self._objective)
+        # Only for logits: the other models give coordinates, for which 8 bits are too few.
+        self.mixed = (
+            team.device.type == "cuda"
+            and isinstance(self.model, Classifier)
+            and torch.cuda.is_bf16_supported(including_emulation=False)
+        )
+
+    @property
+    def done(self) -> bool:
+        return self.step >= self.task.schedule.steps
+
+    def advance(self) -> float:
+        """Make a step, and give its loss. One that diverges raises, and changes no weight."""
+        schedule = self.task.schedule
+        rng = np.random.default_rng([schedule.seed, self.step])
+        torch.manual_seed(int(rng.integers(1 << 62)) + self.team.rank)  # for dropout
+        self.model.train().zero_grad()
+        # Compiled from the first step, so that a resumed run rounds alike.
+        with kernels.use("compiled"), mixed_precision(self.model) if self.mixed else nullcontext():
+            loss = self._objective(self.step, rng)
+            loss.backward()
+        self.model.eval()
+        mean = self.team.total(loss.item())[0] / self.team.size
+        steepness = nn.utils.clip_grad_norm_(self.model.parameters(), 1.0)
+        if not (np.isfinite(mean) and steepness.isfinite()):
+            raise InputError(
+                f"training diverged at step {self.step + 1}, where the loss or its gradient is NaN "
+                "or infinite: lower the learning rate"
+            )
+        for optimizer in self.optimizers:
+            for group in optimizer.param_groups:
+                group["lr"] = schedule.rate(self.step)
+            with _without_denormals():
+                optimizer.step()
+        self.step += 1
+        if self.done:
+            with kernels.use("compiled"):
+                self.task.finish()
+        return mean
+
+    def state(self) -> dict[str, Tensor]:
+        tensors = {f"model/{name}": tensor for name, tensor in self.model.state_dict().items()}
+        for k, optimizer in enumerate(self.optimizers):
+            for index, slots in optimizer.state_dict()["state"].items():
+                tensors |= {f"optimizer{k}/{index}/{slot}": value for slot, value in slots.items()}
+        return tensors
+
+    def restore(self, tensors: Mapping[str, Tensor], step: int) -> None:
+        names = self.model.state_dict()
+        self.model.load_state_dict({name: tensors[f"model/{name}"] for name in names})
+        for k, optimizer in enumerate(self.optimizers):
+            slots: dict[int, dict[str, Tensor]] = {}
+            for name, tensor in tensors.items():
+                if name.startswith(f"optimizer{k}/"):
+                    _, index, slot = name.split("/")
+                    slots.setdefault(int(index), {})[slot] = tensor
+            optimizer.load_state_dict({**optimizer.state_dict(), "state": slots})
+        self.step = step
+
+
+class _Objective(nn.Module):
+    """This process's part of the loss, such that the mean over processes is the batch's mean."""
+
+    def __init__(self, task: Task, team: Team):
+        super().__init__()
+        self.task, self.team, self.model = task, team, task.model
+
+    def forward(self, step: int, rng: np.random.Generator) -> Tensor:
+        share = slice(self.team.rank, None, self.team.size)
+        return self.task.losses(step, rng, share).sum() * self.team.size / self.task.batch
+
+
+@contextmanager
+def _without_denormals() -> Iterator[None]:
+    """A dead unit's momentum decays into denormal numbers, on which a CPU is many times slower.
+
+    Keep the scope narrow: with denormals flushed, SciPy's k-d tree recurses until it crashes.
+    """
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)

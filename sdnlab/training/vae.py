@@ -1,0 +1,128 @@
+"""The task of autoencoding clouds. It never looks at their labels."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sdnlab.data import Augmentation, Clouds, Dataset
+from sdnlab.errors import InputError
+from sdnlab.models import Architecture, Autoencoder, Decoding
+from sdnlab.training.batches import epoch_batch, fitted_scaling, stage
+from sdnlab.training.layout import arrange
+from sdnlab.training.task import Schedule, Task, describe
+from sdnlab.transport import matched_cost, sinkhorn
+
+_GUIDED = 0.4  # the share of the run after which only the tether holds codes to the arrangement
+_VALIDATED = 512
+
+
+@dataclass(frozen=True)
+class VaeRecipe:
+    architecture: Architecture
+    schedule: Schedule
+    decoding: Decoding = field(default_factory=Decoding)
+    scaling: Literal["cloud", "axes", "fixed"] = "fixed"
+    arcsinh: float | None = None
+    batch: int = 32
+    points: tuple[int, ...] = (64,)
+    """Atoms of a cloud and of its reconstruction, in equal stretches of the run."""
+    loss: Literal["exact", "sinkhorn"] = "exact"
+    divergence: float = 1e-3
+    """The weight of the KL term beside W2²."""
+    augmentation: Augmentation = field(default_factory=Augmentation)
+    """Of what the encoder sees. The target stays as it is."""
+    anchors: int = 1000
+    """Clouds in the first arrangement of a latent space of dimension 2 or 3; 0 for none."""
+    tether: float = 0.0
+    """The lasting weight of a code's distance from its place there. Without it, groups of codes
+    shrink, and leave gaps in the prior that decode to blobs."""
+    upright: bool = False
+    """Whether that arrangement ignores slant."""
+
+
+class VaeTask(Task):
+    model: Autoencoder
+
+    def __init__(self, recipe: VaeRecipe, data: Dataset, start: Autoencoder | None = None):
+        """With `start`, that model is trained further, in place of a new one."""
+        self.recipe, self.schedule = recipe, recipe.schedule
+        self.clouds, self.validation = data.train, data.validation.select(slice(_VALIDATED))
+        dimension, latent = self.clouds.dimension, recipe.decoding.latent
+        if not len(self.validation):
+            raise InputError("training needs at least two clouds")
+        if recipe.upright and dimension != 2:
+            raise InputError(f"this recipe is for 2-D clouds, but these have dimension {dimension}")
+        if start is not None and start.dimension != dimension:
+            raise InputError("the model to start from takes clouds of another dimension")
+        self.batch = min(recipe.batch, len(self.clouds))
+        torch.manual_seed(self.schedule.seed)
+        self.model = start or Autoencoder(
+            dimension,
+            recipe.architecture,
+            fitted_scaling(recipe.scaling, self.clouds, recipe.arcsinh),
+            recipe.decoding,
+        )
+        self.model.columns, self.layout = data.columns, None
+        if start is None and latent in (2, 3) and min(recipe.anchors, len(self.clouds)) >= 16:
+            places = arrange(
+                self.clouds, self.model.scaling, latent, recipe.anchors, recipe.upright
+            )
+            self.layout = torch.from_numpy(places)
+
+    def losses(self, step: int, rng: np.random.Generator, share: slice) -> Tensor:
+        """The negative evidence bound, for a likelihood that falls as exp(−W2² / divergence)."""
+        chosen = epoch_batch(len(self.clouds), self.batch, self.schedule.seed, step)
+        n = stage(self.recipe.points, step, self.schedule.steps)
+        mean, error, divergence = self._terms(self.clouds, chosen, n, rng, share)
+        losses = error + self.recipe.divergence * divergence
+        if self.layout is not None:
+            guidance = np.clip(2 - 2 * step / (_GUIDED * self.schedule.steps), 0, 1)
+            astray = (mean - self.layout[chosen][share].to(mean)).square().sum(-1)
+            losses = losses + max(0.2 * guidance**3, self.recipe.tether) * (astray + 0.01).sqrt()
+        return losses
+
+    @torch.no_grad()
+    def validate(self) -> dict[str, float]:
+        self.model.eval()
+        every, rng = np.arange(len(self.validation)), np.random.default_rng(0)
+        _, error, divergence = self._terms(self.validation, every, 64, rng, slice(None))
+        return {
+            "validation_loss": (error + self.recipe.divergence * divergence).mean().item(),
+            "validation_w2": error.sqrt().mean().item(),
+            "validation_kl": divergence.mean().item(),
+        }
+
+    def identity(self) -> dict[str, Any]:
+        return describe(self.recipe, self.model, self.clouds.points, self.clouds.weights)
+
+    def _terms(
+        self, clouds: Clouds, chosen: np.ndarray, n: int, rng: np.random.Generator, share: slice
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The mean codes, W2² to a reconstruction from a drawn code, and KL to the prior."""
+        model, seen = self.model, clouds.sample(chosen, min(n, 128), rng)
+        if model.training:
+            seen = self.recipe.augmentation(seen, rng)
+        mean, factor = model.posterior(seen[share])
+        draw = mean.new_tensor(rng.standard_normal((len(chosen), model.latent, 1))[share])
+        codes = mean + (factor @ draw).squeeze(-1)
+        decoded = model.decoder(codes, _lattice(len(chosen), n, 1 + model.dimension, rng)[share])
+        target = model.scaling(clouds.draw(chosen, n, rng)[share]).to(mean)
+        if self.recipe.loss == "exact":
+            error = matched_cost(decoded.points, target.points)
+        else:
+            error = sinkhorn(decoded, target, blur=0.05, scaling=0.8)
+        volume = factor.diagonal(dim1=-2, dim2=-1).log().sum(-1)
+        spread = mean.square().sum(-1) + factor.square().sum((-2, -1))
+        return mean, error, (spread - model.latent) / 2 - volume
+
+
+def _lattice(batch: int, n: int, dimension: int, rng: np.random.Generator) -> Tensor:
+    """Evenly spread draws from the unit cube, shifted at random for each cloud.
+
+    Independent draws would leave clumps and gaps, which a decoder hedges against by blurring.
+    """
+    engine = torch.quasirandom.SobolEngine(dimension, True, int(rng.integers(1 << 31)))
+    return (engine.draw(n) + torch.from_numpy(rng.random((batch, 1, dimension), np.float32))) % 1

@@ -1,0 +1,117 @@
+"""How well a VAE rebuilds clouds and makes new ones, each figure beside its references."""
+
+import statistics
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sdnlab.data import Clouds
+from sdnlab.measure import Measure
+from sdnlab.models import Autoencoder, Classifier
+from sdnlab.transport import matched_cost, wasserstein
+
+POINTS = 100
+"""Of each decoded cloud, as in the paper."""
+
+_COMPARED, _CANDIDATES, _NEIGHBOURS, _SAMPLES = 1000, 40, 250, 10_000
+
+
+def evaluate_vae(
+    model: Autoencoder, clouds: Clouds, classes: Sequence[str], judge: Classifier | None = None
+) -> dict[str, Any]:
+    """Distances are in the model's scaled units. `judge` names the classes of decoded clouds."""
+    rng = np.random.default_rng(0)
+    codes = encode_all(model, clouds)
+    scores = {
+        "count": len(clouds),
+        **_reconstruction(model, clouds, codes, rng),
+        **_nearest_neighbours(model, clouds, rng),
+    }
+    if judge is not None:
+        labels = torch.tensor([judge.classes.index(name) for name in classes])[clouds.labels]
+        scores["class_kept"] = (_judged(model, judge, codes) == labels).double().mean().item()
+        prior = _judged(model, judge, _prior(model, _SAMPLES, rng))
+        shares = prior.bincount(minlength=len(judge.classes)).double() / _SAMPLES
+        scores["prior_shares"] = dict(zip(judge.classes, shares.tolist(), strict=True))
+    return scores
+
+
+def encode_all(model: Autoencoder, clouds: Clouds) -> Tensor:
+    codes = torch.empty(len(clouds), model.latent)
+    for chosen, batch in clouds.batches():
+        codes[chosen] = model.encode(batch).cpu()
+    return codes
+
+
+def _reconstruction(
+    model: Autoencoder, clouds: Clouds, codes: Tensor, rng: np.random.Generator
+) -> dict[str, float]:
+    """Mean W2 from a cloud to its reconstruction, to its class's medoid, and to a resample."""
+    typical = {}
+    for label in np.unique(clouds.labels):  # from the end, away from those that are compared
+        members = np.flatnonzero(clouds.labels == label)[-_CANDIDATES:]
+        medoid = members[int(_all_pairs(_drawn(model, clouds, members, rng)).sum(1).argmin())]
+        typical[label] = _scaled(model, clouds, medoid, rng)
+    rows = []
+    for k in range(min(len(clouds), _COMPARED)):
+        cloud, weights = (scaled := _scaled(model, clouds, k, rng)), scaled.weights.double().numpy()
+        again = Measure(cloud.points[rng.choice(cloud.size, POINTS, p=weights / weights.sum())])
+        others = _decoded(model, codes[k]), typical[clouds.labels[k]], again
+        rows.append([wasserstein(cloud, other).item() for other in others])
+    names = ("reconstruction_w2", "typical_w2", "resampled_w2")
+    return dict(zip(names, map(statistics.fmean, zip(*rows, strict=True)), strict=True))
+
+
+def _nearest_neighbours(
+    model: Autoencoder, clouds: Clouds, rng: np.random.Generator
+) -> dict[str, float]:
+    """How often a cloud's nearest in W2 is from its own set: ½ if the two sets are alike.
+
+    It is the two-sample test of Lopez-Paz and Oquab (2017), for prior samples against real clouds,
+    and for two sets of real clouds as a control.
+    """
+    if (count := min(_NEIGHBOURS, len(clouds) // 2)) < 2:
+        return {}
+    real, more = _drawn(model, clouds, rng.permutation(len(clouds))[: 2 * count], rng).chunk(2)
+    made = _decoded(model, _prior(model, count, rng)).points
+    side = torch.arange(2 * count) < count
+
+    def accuracy(other: Tensor) -> float:
+        nearest = _all_pairs(torch.cat([real, other])).fill_diagonal_(torch.inf).argmin(1)
+        return (side[nearest] == side).double().mean().item()
+
+    return {"nearest_neighbour": accuracy(made), "nearest_neighbour_control": accuracy(more)}
+
+
+def _all_pairs(clouds: Tensor) -> Tensor:
+    costs = torch.zeros(len(clouds), len(clouds))
+    for k in range(1, len(clouds)):
+        costs[k, :k] = matched_cost(clouds[k].expand(k, -1, -1), clouds[:k]).sqrt()
+    return costs + costs.T
+
+
+def _prior(model: Autoencoder, count: int, rng: np.random.Generator) -> Tensor:
+    return torch.from_numpy(rng.standard_normal((count, model.latent), np.float32))
+
+
+def _scaled(model: Autoencoder, clouds: Clouds, k: int, rng: np.random.Generator) -> Measure:
+    return model.scaling(clouds.sample(np.array([k]), 10 * POINTS, rng)[0])
+
+
+def _drawn(
+    model: Autoencoder, clouds: Clouds, chosen: np.ndarray, rng: np.random.Generator
+) -> Tensor:
+    return model.scaling(clouds.draw(chosen, POINTS, rng)).points.float()
+
+
+def _decoded(model: Autoencoder, codes: Tensor) -> Measure:
+    cloud = model.decode(codes, POINTS).to("cpu")
+    return (model.scaling(cloud) if model.scaling.kind == "fixed" else cloud).to(torch.float32)
+
+
+def _judged(model: Autoencoder, judge: Classifier, codes: Tensor) -> Tensor:
+    parts = (judge.predict(model.decode(some, POINTS)).argmax(-1) for some in codes.split(100))
+    return torch.cat([part.cpu() for part in parts])
