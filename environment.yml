@@ -6,6 +6,7 @@ channels:
 dependencies:
   - python>=3.11,<3.14
   - bokeh>=3.8,<4
+  - contourpy>=1.2
   - holoviews>=1.21
   - jinja2>=3.1
   - numba>=0.61
@@ -15,6 +16,7 @@ dependencies:
   - panel>=1.9.4,<1.10
   - param>=2.4
   - pillow>=10.3
+  - psutil>=5.9
   - pytorch>=2.6
   - safetensors>=0.5
   - scikit-learn>=1.5

@@ -1,4 +1,4 @@
-"""Can default settings find a rare population? Simulated cytometry, trained and tested by command."""
+"""Can default settings find a rare population? Simulated cytometry, trained by command."""
 
 import argparse
 import json
@@ -19,9 +19,9 @@ CELLS, MARKERS, RARE = 20_000, 10, 0.01
 def write_samples(
     folder: Path, count: int, design: int, draw: int, gap: float
 ) -> dict[Path, NDArray]:
-    """Four common types in raw units, shifted in each sample. Cases have 1% of a fifth type.
+    """Four common types in raw units, with a shift and a gain in each sample.
 
-    That type lies `gap` standard deviations from the first. Gives the rare rows of each case.
+    Cases have 1% of a fifth, `gap` deviations from the first. Gives their rare rows.
     """
     fixed, rng = np.random.default_rng(design), np.random.default_rng([design, draw])
     centres, units = fixed.normal(0, 2, (4, MARKERS)), 10 ** fixed.uniform(1, 4, MARKERS)
@@ -33,7 +33,8 @@ def write_samples(
         if k % 2:
             found[path] = rng.permutation(CELLS) < RARE * CELLS
             cells[found[path]] = rare_centre
-        cells += rng.normal(size=cells.shape) + rng.normal(0, 0.3, MARKERS)
+        cells += rng.normal(size=cells.shape)
+        cells = cells * rng.normal(1, 0.03, MARKERS) + rng.normal(0, 0.3, MARKERS)
         path.parent.mkdir(parents=True, exist_ok=True)
         np.save(path, (cells + 10) * units)
     return found

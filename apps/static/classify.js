@@ -2,12 +2,11 @@
 
 import {cloudButton} from "./cards.js"
 import {showConfidences} from "./confidences.js"
-import {newestOnly, unpack} from "./connection.js"
+import {refresher, unpack} from "./connection.js"
 import {$, count, setText} from "./dom.js"
 import {takeFiles} from "./files.js"
 import {undoable} from "./history.js"
 import {offerMistakes} from "./mistakes.js"
-import {notify, settle} from "./notices.js"
 import {ask, defaults, start, state, update, watch} from "./session.js"
 import {isDrawing, sketchOn, takePen} from "./sketch.js"
 import {blend, colour, Stage} from "./stage.js"
@@ -58,7 +57,7 @@ function show(answer) {
     const extent = (i) => (dimension === 3 ? Math.hypot(...points.subarray(3 * i, 3 * i + 3)) : Math.max(...points.subarray(2 * i, 2 * i + 2).map(Math.abs)))
     shown.cloud.reach = weights.reduce((most, _, i) => Math.max(most, extent(i)), 0)
   }
-  const label = showConfidences(answer, dimension === 3 ? "shape it knows" : "digit", "Nothing to read yet")
+  const label = showConfidences(answer, state.trained ? "class it knows" : dimension === 3 ? "shape it knows" : "digit", "Nothing to read yet")
   setText($("input-caption"), answer.source?.caption ?? "")
   setText($("cloud-caption"), shown.cloud ? `${count(shown.cloud.weights.length, "weighted point")}, centred and scaled` : "")
   setText($("legend-for"), `for “${label}”`)
@@ -73,14 +72,7 @@ function relative(effects) {
   return effects.map((effect) => Math.max(-1, Math.min(1, effect / strong)))
 }
 
-const refresh = newestOnly(async () => {
-  try {
-    show(await ask("answer"))
-    settle("answer")
-  } catch (error) {
-    notify("answer", error.message)
-  }
-})
+const refresh = refresher("answer", async () => show(await ask("answer")))
 
 // Examples and files
 
@@ -139,7 +131,7 @@ $("reset").onclick = () => update(defaults("thin", "jitter", "rotate", "outliers
 // On the way down, so that the model never changes while the other model's file is still in use.
 addEventListener("input", ({target}) => target.name === "model" && switchTo(target.value), {capture: true})
 
-function follow(changed) {
+function follow() {
   document.body.dataset.mode = state.model
   for (const {canvas} of [input, network]) {
     canvas.tabIndex = solid() ? 0 : -1
@@ -163,5 +155,5 @@ function follow(changed) {
 
 watch(follow)
 watch(refresh)
-follow([])
+follow()
 show(start.answer)

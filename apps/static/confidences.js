@@ -17,6 +17,7 @@ export function showConfidences({classes, chances, unsure}, noun, whenEmpty) {
   strong.classList.toggle("word", label.length > 2)
   $("answer").classList.toggle("unsure", Boolean(unsure))
 
+  if (!$("bars")) return label
   if ($("bars").children.length !== shown.length) {
     const bar = () => element("li", {}, element("span"), element("div", {className: "track"}, element("div")), element("span"))
     $("bars").replaceChildren(...shown.map(bar))

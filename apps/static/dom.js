@@ -14,3 +14,19 @@ export function setText(node, text) {
 }
 
 export const count = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`
+
+/** A number to a few significant digits, with a true minus sign. */
+export const figure = (value, digits = 3) =>
+  (Math.abs(value) < 5e-7 ? 0 : value).toLocaleString("en", {maximumSignificantDigits: digits}).replace("-", "−")
+
+export const pause = (time) => new Promise((resolve) => setTimeout(resolve, time))
+
+/** What this tab keeps under the name; with a `value`, after keeping that. */
+export function stored(name, value) {
+  try {
+    if (value !== undefined) sessionStorage.setItem(`sdnlab-${name}`, JSON.stringify(value))
+    return JSON.parse(sessionStorage.getItem(`sdnlab-${name}`))
+  } catch {
+    return value ?? null // storage is blocked
+  }
+}

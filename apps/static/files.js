@@ -17,22 +17,41 @@ const CHOICES = [
 const TYPED = [
   ["columns", "Columns, such as a,b"],
   ["part", "Sheet or array"],
+  ["sample", "Column of samples"],
+  ["label", "Column of labels"],
+  ["group", "Keep together, by column"],
+  ["time", "Column of times"],
 ]
 
 /**
  * `accept(result)` gets what the lab's open_file action made of a file that it can use.
  * `remedy(result, retry)` may offer a notice's button for one that it cannot.
  * `axes()` names the columns that the lab needs, and `sources` the settings that replace a file.
+ * `more()` adds to the reader's options, and `offered(result)` names some to offer unasked.
+ * A model's file opens in the lab that shows its kind,
+ * unless `model()` takes it.
  */
-export function takeFiles({accept, remedy = () => null, axes, sources}) {
+export function takeFiles({accept, remedy = () => null, axes, sources, more = () => ({}), inUse = () => state.file, offered = () => [], model = openModel}) {
   let busy = false
-  watch((changed) => {
-    if (changed.some((name) => name === "file" || sources.includes(name))) $("file-card").hidden = !state.file
+  const accepted = new Map() // the files in use, by their side if there are two, with the options that read them
+  watch((touched) => {
+    if (touched("file", ...sources)) $("file-card").hidden = !inUse()
+  })
+  addEventListener("sdnlab:reconnected", () => {
+    if (!inUse()) return
+    attempt("Your file", async () => {
+      for (const {file, options} of [...accepted.values()]) {
+        await send(file)
+        await open(file, options)
+      }
+    })
   })
 
-  async function open(name, options = {}) {
-    const again = (more) => attempt(name, () => open(name, {...options, ...more}))
+  async function open(file, options) {
+    const {name} = file
+    const again = (others) => attempt(name, () => open(file, {...options, ...others}))
     let result
+    $("file-label").textContent = "Reading…"
     try {
       result = await ask("open_file", options)
     } catch (error) {
@@ -41,8 +60,11 @@ export function takeFiles({accept, remedy = () => null, axes, sources}) {
       $("file-card").hidden = !$("file-options").children.length
       throw error
     }
-    if (!result.problem) accept(result)
-    offerOptions(result.warnings.join(), again, "columns")
+    if (!result.problem) {
+      accepted.set(options.side, {file, options})
+      accept(result, options)
+    }
+    offerOptions([...result.warnings, ...offered(result).map((option) => `${option} option`)].join(), again, "columns")
     const summary = `${result.problem ? "(not in use) " : ""}holds ${result.summary}.`
     showCard(name, summary, result.warnings, columnMenus(result, axes(), again))
     if (!result.problem) return
@@ -65,14 +87,8 @@ export function takeFiles({accept, remedy = () => null, axes, sources}) {
 
   const take = (file) => file && attempt(file.name, async () => {
     for (const id of ["file-columns", "file-options"]) $(id).replaceChildren() // those of the last file
-    let offset = 0
-    do {
-      $("file-label").textContent = `Sending ${Math.floor((100 * offset) / (file.size || 1))}%`
-      await call("receive", {name: file.name, size: file.size, offset, piece: await base64(file.slice(offset, offset + PIECE))})
-      offset += PIECE
-    } while (offset < file.size)
-    $("file-label").textContent = "Reading…"
-    await open(file.name)
+    await send(file)
+    await (file.name.toLowerCase().endsWith(".safetensors") ? model(file) : open(file, more()))
   })
 
   $("file").addEventListener("change", () => {
@@ -90,6 +106,25 @@ export function takeFiles({accept, remedy = () => null, axes, sources}) {
     document.body.classList.remove("dropping")
     take(event.dataTransfer.files[0])
   })
+}
+
+/** Uploads the file, with its progress in `label` meanwhile. */
+export async function send(file, label = $("file-label")) {
+  const usual = label.textContent
+  try {
+    let offset = 0
+    do {
+      label.textContent = `Sending ${Math.floor((100 * offset) / (file.size || 1))}%`
+      await call("receive", {name: file.name, size: file.size, offset, piece: await base64(file.slice(offset, offset + PIECE))})
+      offset += PIECE
+    } while (offset < file.size)
+  } finally {
+    label.textContent = usual
+  }
+}
+
+async function openModel() {
+  location.search = new URLSearchParams(await ask("open_model"))
 }
 
 function base64(blob) {
@@ -110,7 +145,7 @@ function showCard(name, summary, warnings, menus) {
 }
 
 function columnMenus({columns, available}, axes, again) {
-  if (available.length < axes.length) return []
+  if (!axes.length || available.length < axes.length) return []
   const menus = axes.map((_, k) => {
     const menu = element("select", {}, ...available.map((column) => new Option(column, column)))
     menu.value = columns[k] ?? available[k]

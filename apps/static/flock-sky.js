@@ -1,28 +1,15 @@
 // Paints a flight: the ground's grid, the predicted density, trails and birds.
 
-import {element} from "./dom.js"
+import {backdrop, bounds, tinted} from "./paint.js"
 import {colour} from "./stage.js"
 
 const FLOCK_COLOURS = ["accent", "warm", "green", "pink"]
 const flockColour = (marks, i) => colour(FLOCK_COLOURS[marks[2 * i + 1] % FLOCK_COLOURS.length])
 
-/** [left, bottom, right, top] of rows that start with x, y. */
-export function bounds(rows, stride) {
-  const box = [Infinity, Infinity, -Infinity, -Infinity]
-  for (let i = 0; i < rows.length; i += stride) {
-    for (const k of [0, 1]) {
-      box[k] = Math.min(box[k], rows[i + k])
-      box[k + 2] = Math.max(box[k + 2], rows[i + k])
-    }
-  }
-  return box
-}
-
 /** Fixed to the ground, so that it shows the flock's drift and the camera's zoom. */
 export function paintGround(stage) {
   const {context, view, width, height, scale} = stage
-  context.fillStyle = colour("stage")
-  context.fillRect(0, 0, width, height)
+  backdrop(stage)
   const step = 2 ** Math.ceil(Math.log2(50 / scale))
   const pitch = step * scale
   context.fillStyle = colour("hover")
@@ -62,12 +49,7 @@ export class Ghost {
       }
     }
     const peak = density.reduce((a, b) => Math.max(a, b))
-    const pixels = new ImageData(size, size)
-    density.forEach((value, k) => (pixels.data[4 * k + 3] = 255 * (value / peak) ** 0.55))
-    this.#image = element("canvas", {width: size, height: size})
-    const context = this.#image.getContext("2d")
-    context.putImageData(pixels, 0, 0)
-    Object.assign(context, {globalCompositeOperation: "source-in", fillStyle: (this.#ink = colour("muted"))}).fillRect(0, 0, size, size)
+    this.#image = tinted(density.map((value) => (value / peak) ** 0.55), size, (this.#ink = colour("muted")))
   }
 }
 

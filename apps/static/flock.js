@@ -1,15 +1,15 @@
 // The Flock lab: a scene is painted, the network's limit appears, and the player flies the birds into it.
 
-import {plot} from "./charts.js"
-import {newestOnly, unpack} from "./connection.js"
-import {$, setText} from "./dom.js"
+import {overTime, plot} from "./charts.js"
+import {newestOnly, refresher, unpack} from "./connection.js"
+import {$, pause, setText} from "./dom.js"
 import {takeFiles} from "./files.js"
 import {editOn, paintArrows, tips} from "./flock-scene.js"
-import {bounds, Ghost, paintBirds, paintGround, paintTrails} from "./flock-sky.js"
+import {Ghost, paintBirds, paintGround, paintTrails} from "./flock-sky.js"
 import {undoable} from "./history.js"
-import {notify, settle} from "./notices.js"
+import {bounds} from "./paint.js"
 import {forServer, Player} from "./player.js"
-import {record, savePicture, saveTable} from "./saving.js"
+import {offerVideo, savePicture, saveTable} from "./saving.js"
 import {ask, defaults, start, state, update, watch} from "./session.js"
 import {Stage} from "./stage.js"
 
@@ -25,7 +25,6 @@ let ghost = null
 let dragging = false
 let steeredAt = Infinity // the first frame after which the dynamics were changed in flight
 let outdated = false // a slider moved in flight, so the run from the start would now be another
-let stopRecording = null
 
 // The sky
 
@@ -77,7 +76,10 @@ const player = new Player(() => {
   const {frame, frames, index, playing, finished, position} = player
   if (outdated && position === 0) return restartScene(playing)
   sky.repaint()
-  plot(frames.slice(0, index + 1))
+  const past = frames.slice(0, index + 1)
+  for (const [name, ...keys] of [["spread", "spread"], ["mean", "vx", "vy"], ["diameter", "diameter"]]) {
+    plot(name, overTime(past, ...keys), {x: [0, 100], y: name === "mean" ? [-0.05, 0.05] : [0]})
+  }
   const number = (value) => (Math.abs(value) < 5e-4 ? "0" : value.toPrecision(3).replace("-", "−"))
   setText($("spread-now"), frame ? number(frame.spread) : "")
   setText($("mean-now"), frame ? `x ─ ${number(frame.vx)}   y ┄ ${number(frame.vy)}` : "")
@@ -90,9 +92,10 @@ const player = new Player(() => {
 
   const doubt = !asInThePaper() || index > steeredAt ? "it knows only the dynamics of the paper’s figures" : scene?.doubt
   setText($("doubt"), frame && doubt ? `Outside what the network learnt: ${doubt}.` : "")
-  if (stopRecording && !playing) finishRecording()
+  stopFilming()
   rescore()
 })
+const stopFilming = offerVideo("flock", sky.canvas, player, () => (outdated = false)) // the run as it was flown
 
 function begin(found) {
   scene = found
@@ -103,19 +106,14 @@ function begin(found) {
 
 /** Without a `restart`, only the prediction is renewed, and the birds fly on. */
 let restart = null
-const fetchScene = newestOnly(async () => {
+const fetchScene = refresher("scene", async () => {
   const anew = restart
   restart = null
-  try {
-    const found = await ask("scene")
-    if (anew || !found) begin(found)
-    else [scene, ghost] = [found, new Ghost(unpack(found.ghost), unpack(found.tags))]
-    if (anew?.play) player.toggle()
-    sky.repaint()
-    settle("scene")
-  } catch (error) {
-    notify("scene", error.message)
-  }
+  const found = await ask("scene")
+  if (anew || !found) begin(found)
+  else [scene, ghost] = [found, new Ghost(unpack(found.ghost), unpack(found.tags))]
+  if (anew?.play) player.toggle()
+  sky.repaint()
 })
 
 function restartScene(play = false) {
@@ -142,7 +140,7 @@ const rescore = newestOnly(async () => {
     item.children[1].firstChild.style.transform = `scaleX(${values[k] / Math.max(...values) || 0})`
     setText(item.children[2], score ? values[k].toFixed(2) : "")
   }
-  if (playing) await new Promise((resolve) => setTimeout(resolve, 500))
+  if (playing) await pause(500)
 })
 
 // Scenes, files and exports
@@ -177,37 +175,22 @@ $("save-csv").onclick = () => {
   }
   saveTable("flock.csv", ["time,id,group,x,y,vx,vy,weight\n", ...player.frames.slice(0, player.index + 1).map(lines)])
 }
-$("save-video").onclick = () => {
-  if (stopRecording || !player.frame) return player.seek(player.index)
-  outdated = false // the film is of the run as it was flown
-  player.seek(0)
-  player.toggle()
-  stopRecording = record("flock", sky.canvas)
-  if (stopRecording) setText($("save-video"), "Stop")
-}
-function finishRecording() {
-  stopRecording()
-  stopRecording = null
-  setText($("save-video"), "Video")
-}
 
 // The rest of the page follows the state.
 
-function follow(changed) {
-  const touched = (names) => names.some((name) => changed.includes(name))
-  if (touched(SCENE) || (touched(["birds"]) && player.position === 0 && !player.playing)) restartScene()
-  else if (touched(["birds", ...DYNAMICS])) {
-    if (touched(["birds"])) fetchScene()
-    if (touched(DYNAMICS)) steeredAt = player.index ? Math.min(steeredAt, player.index) : Infinity
+function follow(touched) {
+  if (touched(...SCENE) || (touched("birds") && player.position === 0 && !player.playing)) restartScene()
+  else if (touched("birds", ...DYNAMICS)) {
+    if (touched("birds")) fetchScene()
+    if (touched(...DYNAMICS)) steeredAt = player.index ? Math.min(steeredAt, player.index) : Infinity
     outdated = player.position > 0
     player.invalidate()
   }
   for (const button of $("presets").children) button.ariaPressed = String(!state.file && state.flocks === null && button.value === state.preset)
-  for (const formula of document.querySelectorAll("[data-kernel]")) formula.hidden = formula.dataset.kernel !== state.kernel
   $("birds").disabled = state.file
   sky.repaint()
 }
 
 watch(follow)
-follow([])
+follow(() => false)
 begin(start.scene)

@@ -24,9 +24,12 @@ export class Player {
   #stepping = false
   #timer = null
 
-  /** `show()` is called whenever the playhead, the frames or `playing` change. */
-  constructor(show) {
-    this.show = show
+  /**
+   * `show()` is called whenever the playhead, the frames or `playing` change. `clock(time)` writes
+   * a time, and `request(last)` adds to the request for the frames after the last.
+   */
+  constructor(show, {clock = (time) => Math.round(time).toLocaleString("en"), request = () => ({})} = {}) {
+    Object.assign(this, {show, clock, request})
     $("play").onclick = () => this.toggle()
     $("rewind").onclick = () => this.seek(0)
     $("back").onclick = () => this.step(-1)
@@ -117,7 +120,7 @@ export class Player {
     if (this.end || !this.frames.length || this.frames.length - 1 - this.index >= wanted) return
     const run = this.#run
     try {
-      const batch = await ask("frames", forServer(this.frames.at(-1)))
+      const batch = await ask("frames", {...forServer(this.frames.at(-1)), ...this.request(this.frames.at(-1))})
       settle("player")
       if (run === this.#run) this.#append(batch)
       if (this.#stepping) this.step(1)
@@ -134,14 +137,14 @@ export class Player {
     $("play").disabled = !this.frames.length
     Object.assign($("scrub"), {max: Math.max(this.frames.length - 1, this.end ? 0 : TYPICAL), value: this.index})
     fillTrack($("scrub"))
-    setText($("clock"), ($("scrub").ariaValueText = `t = ${Math.round(this.frame?.time ?? 0).toLocaleString("en")}`))
+    setText($("clock"), ($("scrub").ariaValueText = `t = ${this.clock(this.frame?.time ?? 0)}`))
     this.show()
   }
 
   #key(event) {
-    if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("select")) return
+    if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches('select, textarea, [type="text"], dialog *')) return
     const arrow = event.key.startsWith("Arrow")
-    if (arrow ? event.target.matches('[type="range"], [type="radio"]') : event.key === " " && event.target.matches('button, [type="checkbox"], [type="file"]')) return
+    if (arrow ? event.target.matches('[type="range"], [type="radio"]') : event.key === " " && event.target.matches('a, button, [type="checkbox"], [type="file"]')) return
     const faster = (by) => update({speed: $("speed").options[$("speed").selectedIndex + by]?.value ?? state.speed})
     const action = {
       " ": () => this.toggle(),

@@ -2,7 +2,7 @@
 
 import {start, state, update} from "./session.js"
 import {colour} from "./stage.js"
-import {between, cut, decode, encode, gap, limited} from "./strokes.js"
+import {between, cut, decode, encode, gap, limited, trace} from "./strokes.js"
 
 export const isDrawing = () => state.drawing !== null && !state.file
 
@@ -14,15 +14,6 @@ export function sketchOn(stage, remember) {
   const text = (strokes) => encode(limited(strokes, start.maxSamples))
   let eraserAt = null
 
-  const trace = (name, first, changes = {}) => {
-    const strokes = [...decode(changes[name] ?? state[name]), [first]]
-    update({...changes, [name]: text(strokes)})
-    return (next) => {
-      if (gap(next, strokes.at(-1).at(-1)) * stage.scale < 1.5) return
-      strokes.at(-1).push(next)
-      update({[name]: text(strokes)})
-    }
-  }
   const rub = (last) => {
     let strokes = decode(state.drawing)
     const move = (next) => {
@@ -38,10 +29,9 @@ export function sketchOn(stage, remember) {
   stage.onDrag((event) => {
     if (stage.canvas.dataset.drag !== "draw") return
     remember()
-    const first = stage.place(event)
-    let move
-    if (tool("erase").checked) move = isDrawing() ? rub(first) : trace("erased", first)
-    else move = trace("drawing", first, isDrawing() ? {} : {drawing: "", erased: "", file: false})
+    if (!tool("erase").checked) return trace(stage, event, "drawing", {fresh: !isDrawing(), changes: {erased: "", file: false}})
+    if (!isDrawing()) return trace(stage, event, "erased")
+    const move = rub(stage.place(event))
     return {move: (next) => move(stage.place(next))}
   })
   for (const type of ["pointermove", "pointerleave"]) {

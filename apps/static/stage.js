@@ -28,7 +28,12 @@ export class Stage {
 
   constructor(canvas, paint) {
     Object.assign(this, {canvas, paint, context: canvas.getContext("2d")})
-    new ResizeObserver(() => this.paintNow()).observe(canvas)
+    const sizes = new ResizeObserver(() => {
+      if (canvas.isConnected) return this.paintNow()
+      sizes.disconnect() // a card that has been replaced
+      stages.delete(this)
+    })
+    sizes.observe(canvas)
     stages.add(this)
   }
 
@@ -121,11 +126,11 @@ export class Stage {
     Object.assign(context, {lineWidth: width, strokeStyle: stroke}).stroke()
   }
 
-  ring(x, y, radius, stroke) {
+  ring(x, y, radius, stroke, width = 1.2) {
     const {context} = this
     context.beginPath()
     context.arc(this.left(x), this.top(y), radius * this.scale, 0, 2 * Math.PI)
-    Object.assign(context, {lineWidth: 1.2, strokeStyle: stroke}).stroke()
+    Object.assign(context, {lineWidth: width, strokeStyle: stroke}).stroke()
   }
 
   /** `begin(event)` returns the drag's {move, end}, or nothing. One pointer drags at a time. */
@@ -168,11 +173,17 @@ export class Stage {
         last = event
       },
     })
+    this.onArrows(([right, up]) => turn(0.1 * right, -0.1 * up), turning)
+  }
+
+  /** `step([right, up])` hears the arrow keys while the canvas has the focus and is `active()`. */
+  onArrows(step, active = () => true) {
     this.canvas.addEventListener("keydown", (event) => {
-      const step = {ArrowLeft: [-0.1, 0], ArrowRight: [0.1, 0], ArrowUp: [0, -0.1], ArrowDown: [0, 0.1]}[event.key]
-      if (!step || !turning()) return
+      const way = {ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, 1], ArrowDown: [0, -1]}[event.key]
+      if (!way || !active()) return
       event.preventDefault()
-      turn(...step)
+      event.stopPropagation()
+      step(way)
     })
   }
 }

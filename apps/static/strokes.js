@@ -1,5 +1,7 @@
 // Strokes: arrays of [x, y]. Their text form is described in sdnlab/lab/strokes.py.
 
+import {start, state, update} from "./session.js"
+
 const ALPHABET = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_"
 
 export function encode(strokes) {
@@ -28,6 +30,24 @@ export function limited(strokes, most) {
       : strokes.slice(1)
   }
   return strokes
+}
+
+/**
+ * A drag's handlers, which add a stroke to the setting `name`, or replace it if `fresh`.
+ * `unit` is the length on the stage that 1 stands for, and `changes` go with the first sample.
+ */
+export function trace(stage, event, name, {unit = 1, fresh = false, changes = {}} = {}) {
+  const sample = (event) => stage.place(event).map((value) => value / unit)
+  const strokes = [...(fresh ? [] : decode(state[name])), [sample(event)]]
+  const store = (more) => update({...more, [name]: encode(limited(strokes, start.maxSamples))})
+  store(changes)
+  return {
+    move(next) {
+      if (gap(sample(next), strokes.at(-1).at(-1)) * unit * stage.scale < 1.5) return
+      strokes.at(-1).push(sample(next))
+      store()
+    },
+  }
 }
 
 /** The strokes with a disc cut out of them, exactly, wherever their samples fall. */

@@ -55,7 +55,7 @@ def run(args: argparse.Namespace) -> int:
             raise InputError("its points are drawn from faces or strokes, and have no rows")
         columns = {"row": np.flatnonzero(reading.complete)}
         columns |= {} if reading.lines is None else {"line": reading.lines}
-        columns["attribution"] = model.influence(cloud, args.towards).numpy()
+        columns["attribution"] = model.attribution(cloud, args.towards).numpy()
         replace_file(places[path], table_csv(columns))
         return {**record, "attribution": str(places[path])}
 

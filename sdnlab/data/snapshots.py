@@ -129,6 +129,6 @@ def simulated(seed: int = 0) -> Snapshots:
     moments = Descent(true_energy(), 0.04, generator).run(cloud)
     for time, rows in zip(sizes, torch.arange(cloud.size).split([*sizes.values()]), strict=True):
         while now < time - 1e-6:
-            cloud, _, now, _ = next(moments)
+            cloud, _, now, *_ = next(moments)
         clouds.append(Measure(cloud.points[rows]))
     return Snapshots(tuple(sizes), tuple(clouds), ("x", "y"), simulated=True)

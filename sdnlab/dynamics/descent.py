@@ -1,5 +1,6 @@
 """A Wasserstein gradient flow as a recurrent block (§2.3)."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -24,6 +25,8 @@ class Moment(NamedTuple):
     time: float
     step: float
     """The length of the step that led here; 0 if none could lower the energy."""
+    speed: float
+    """The root mean square of the atoms' velocities."""
 
 
 class Descent(nn.Module):
@@ -49,26 +52,31 @@ class Descent(nn.Module):
             return cloud.with_points(torch.stack([self(one).points for one in _each(cloud)]))
         return next(self.run(cloud)).cloud
 
-    def run(self, cloud: Measure, step: float | None = None) -> Iterator[Moment]:
+    def run(self, cloud: Measure) -> Iterator[Moment]:
         """The moments after a single cloud, without end.
 
         It is quicker than `rollout`: a step starts from the last one's field and length.
         """
-        cloud, time, tau = without_padding(cloud), 0.0, min(step or self.step, self.step)
+        cloud, time, tau = without_padding(cloud), 0.0, math.inf
         value, gradient = self.energy.field(cloud)
         while True:
             if not (value.isfinite() and gradient.isfinite().all()):
                 raise InputError("the energy or its gradient is not finite on this cloud")
-            cloud, value, gradient, taken = self._downhill(cloud, value, gradient, tau)
+            tried = min(tau, self.step)
+            cloud, value, gradient, taken = self._downhill(cloud, value, gradient, tried)
             if temperature := self.energy.temperature:
-                x, taken = cloud.points, taken or tau
+                x, taken = cloud.points, taken or tried
                 noise = torch.randn(
                     x.shape, generator=self.generator, dtype=x.dtype, device=x.device
                 )
                 cloud = cloud.with_points(x + (2 * temperature * taken) ** 0.5 * noise)
                 value, gradient = self.energy.field(cloud)
-            time, tau = time + taken, min(self.step, 1.5 * taken or tau)
-            yield Moment(cloud, value.item(), time, taken)
+            time, tau = (
+                time + taken,
+                max(tau, 1.5 * tried) if taken == tried else 1.5 * taken or tau,
+            )
+            speed = (cloud.weights @ gradient.square()).sum().sqrt().item()
+            yield Moment(cloud, value.item(), time, taken, speed)
 
     def _downhill(
         self, cloud: Measure, value: Tensor, gradient: Tensor, tau: float

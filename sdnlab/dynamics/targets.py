@@ -62,35 +62,15 @@ class Sinkhorn(_Target):
         check_range(0, strictly=True, blur=self.blur, tolerance=tolerance)
         self.tolerance = tolerance
         self._potential: Tensor | None = None
-        self._own: Tensor | None = None
+        self._own: tuple[float, Tensor] | None = None  # a blur, and the target's term at it
 
     def field(self, cloud: Measure, at: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        target = self._like(cloud)
-        if (most := max(cloud.size, target.size)) ** 2 > MAX_PAIRS:
-            raise InputError(
-                f"a Sinkhorn flow takes up to {int(MAX_PAIRS**0.5):,} points, not {most:,}: "
-                "take a random subsample (--sample N), or use the energy distance"
-            )
         with torch.no_grad():
-            # With a squared cost the means separate out exactly.
-            shift, origin = cloud.mean() - target.mean(), cloud.mean()
-            x, a, y, b = (
-                cloud.points - origin,
-                cloud.weights,
-                centred(target).points,
-                target.weights,
-            )
-            # Below this, the exponents of the Gibbs kernel are lost in round-off.
-            finest = 3 * torch.finfo(x.dtype).eps ** 0.5 * torch.cat([x, y]).abs().max().item()
-            blur = max(self.blur, finest)
-            start = None if self._potential is None else self._potential.to(b)
-            g = self._potential = entropic.solve(x, a, y, b, blur, start, self.tolerance)
-            own = entropic.solve_self(x, a, blur)
-            if self._own is None or blur > self.blur:
-                target_own = mean(entropic.solve_self(y, b, blur), target)
-                self._own = None if blur > self.blur else target_own
-            else:
-                target_own = self._own
+            x, a, y, b, g, blur = self._solved(cloud)
+            origin, target = cloud.mean(), Measure._trusted(y, b)
+            shift, own = origin - self._like(cloud).mean(), entropic.solve_self(x, a, blur)
+            if self._own is None or self._own[0] != blur:
+                self._own = blur, mean(entropic.solve_self(y, b, blur), target)
 
             def slopes(places: Tensor) -> tuple[Tensor, Tensor]:
                 there = entropic.pull(places, y, b, g, blur)
@@ -98,8 +78,32 @@ class Sinkhorn(_Target):
                 return there.potential, 2 * (shift + here.partner - there.partner)
 
             f, gradient = slopes(x)
-            half = mean(f - own, cloud) + mean(g, target) - target_own
+            half = mean(f - own, cloud) + mean(g, target) - self._own[1]
             value = shift.square().sum() + 2 * half.clamp_min(0)
             wanted = gradient if at is None else slopes(at - origin)[1]
         moved = cloud.points - cloud.points.detach()
         return value + mean((gradient * moved).sum(1), cloud), wanted
+
+    @torch.no_grad()
+    def plan(self, cloud: Measure) -> Tensor:
+        """The blurred plan `[n, m]`, from a single cloud to the target's atoms that have mass."""
+        return entropic.plan(*self._solved(cloud))
+
+    def _solved(self, cloud: Measure) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor, float]:
+        """Both clouds, the target's potential, and the blur used.
+
+        Each cloud is about its mean: with a squared cost, the means separate out exactly.
+        """
+        target = centred(self._like(cloud))
+        if (most := max(cloud.size, target.size)) ** 2 > MAX_PAIRS:
+            raise InputError(
+                f"a Sinkhorn flow takes up to {int(MAX_PAIRS**0.5):,} points, not {most:,}: "
+                "take a random subsample (--sample N), or use the energy distance"
+            )
+        x, a, y, b = cloud.points - cloud.mean(), cloud.weights, target.points, target.weights
+        # Below this, the exponents of the Gibbs kernel are lost in round-off.
+        finest = 3 * torch.finfo(x.dtype).eps ** 0.5 * torch.cat([x, y]).abs().max().item()
+        blur = max(self.blur, finest)
+        start = None if self._potential is None else self._potential.to(b)
+        self._potential = entropic.solve(x, a, y, b, blur, start, self.tolerance)
+        return x, a, y, b, self._potential, blur

@@ -9,8 +9,7 @@ from typing import NamedTuple
 from sdnlab.errors import InputError
 from sdnlab.io.cells import is_missing, is_number
 from sdnlab.io.columns import WEIGHT, key
-from sdnlab.io.table import XYZ, quote
-from sdnlab.io.text import FORMULA
+from sdnlab.io.table import FORMULA, XYZ, quote
 
 _UNIT = re.compile(r"\(.*\)|\[.*\]|([kcmµμun]?[msg]|ft|in|px|deg|rad|°|%|a\.?u\.?|-|)(/[sh])?")
 _NO_NUMBERS = "the file holds no numbers: it is empty but for a header or title"

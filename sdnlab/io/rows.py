@@ -27,6 +27,8 @@ COMMENT = re.compile(
 REMARK = re.compile(rb"(?<=\d)[ \t]{1,80}# [^\n\"]*")
 BLANK = b' \t\n,;|"'
 
+# The commonest, for speed; `cells` knows the rest. "None" may well be a label.
+_MISSING = ("", "NA", "N/A", "#N/A", "NaN", "nan", "NULL")
 _BLOCK_BYTES = 2**21
 _CACHED_BYTES = 2**19
 _THREADS = min(os.cpu_count() or 1, 8)
@@ -129,6 +131,8 @@ def _frame(
             decimal="." if decimal == delimiter else decimal,
             dtype=str if decimal == delimiter else None,
             header=None,
+            keep_default_na=False,
+            na_values=_MISSING,
             skip_blank_lines=False,
             skipinitialspace=b" " in rows,
             low_memory=False,

@@ -8,6 +8,9 @@ from numpy.typing import NDArray
 
 from sdnlab.errors import InputError
 
+FORMULA = ("=", "+", "-", "@")
+"""How a spreadsheet's formulas start. An apostrophe before one marks it as text."""
+
 XYZ = ("x", "y", "z")
 
 Polygons = list[NDArray[np.int64]]
@@ -35,6 +38,7 @@ class Column:
             cells = pd.Series(self.words, dtype=object).fillna(cells)
         codes, distinct = cells.factorize()
         names = [f"{c:.15g}" if isinstance(c, float) else str(c).strip() for c in distinct.tolist()]
+        names = [name[1:] if name[:1] == "'" and name[1:2] in FORMULA else name for name in names]
         return np.array([*names, ""])[codes]
 
     def take(self, rows: NDArray) -> "Column":

@@ -11,9 +11,6 @@ from sdnlab.errors import InputError
 from sdnlab.io.limits import Limits
 from sdnlab.io.table import Polygons, quote
 
-FORMULA = ("=", "+", "-", "@")
-"""How a spreadsheet's formulas start."""
-
 
 def utf8(data: bytes) -> bytes:
     """UTF-8, UTF-16 or Windows-1252 as UTF-8, with plain line ends and no byte-order mark."""

@@ -13,8 +13,7 @@ from numpy.typing import NDArray
 
 from sdnlab.errors import InputError
 from sdnlab.io.columns import WEIGHT, key
-from sdnlab.io.table import XYZ, quote
-from sdnlab.io.text import FORMULA
+from sdnlab.io.table import FORMULA, XYZ, quote
 from sdnlab.measure import Measure
 
 

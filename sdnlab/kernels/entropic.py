@@ -30,6 +30,11 @@ def pull(at: Tensor, y: Tensor, b: Tensor, g: Tensor, blur: float) -> Pull:
     return Pull(f, kernel @ y)
 
 
+def plan(x: Tensor, a: Tensor, y: Tensor, b: Tensor, g: Tensor, blur: float) -> Tensor:
+    """The mass that each atom of x sends to each of y."""
+    return a.unsqueeze(1) * _gibbs(x, y, b, g, blur**2)[0]
+
+
 def solve(
     x: Tensor, a: Tensor, y: Tensor, b: Tensor, blur: float, start: Tensor | None, tolerance: float
 ) -> Tensor:

@@ -6,8 +6,10 @@ from typing import Any, ClassVar
 
 from sdnlab.errors import InputError
 from sdnlab.io import SUFFIXES
-from sdnlab.lab.settings import Settings
+from sdnlab.lab import gallery, shelf, strokes
+from sdnlab.lab.settings import ModelSettings, Settings
 from sdnlab.lab.upload import Upload
+from sdnlab.models import Model
 
 
 class Lab(ABC):
@@ -22,14 +24,16 @@ class Lab(ABC):
     settings: ClassVar[type[Settings]]
     actions: ClassVar[tuple[str, ...]]
     """The methods that the page may call. Each takes the state, then the request's arguments."""
+    shows: ClassVar[type[Model]] = Model
+    """The kind of model that its setting `trained` may name."""
 
     def __init__(self) -> None:
         self.upload = Upload()
 
     @classmethod
-    @abstractmethod
     def preload(cls) -> None:
         """Fill the caches that visitors share, so that the first does not wait."""
+        cls().open({})
 
     @abstractmethod
     def first_view(self, state: Any, notices: list[str]) -> dict[str, Any]:
@@ -38,18 +42,39 @@ class Lab(ABC):
     def open(self, link: Mapping[str, str]) -> dict[str, Any]:
         """The template's variables."""
         state, notices = self.settings.from_link(link)
+        if isinstance(state, ModelSettings) and state.trained:
+            try:
+                shelf.get(state.trained, self.shows)
+            except InputError as error:
+                state.trained = ""
+                notices.append(str(error))
         view = self.first_view(state, notices)
         start = {
             "state": state.values(),
             "defaults": self.settings().values(),
+            "bundledBy": self.settings.bundled_by,
+            "bundles": self.settings.bundles,
+            "maxSamples": strokes.MAX_SAMPLES,
             **view,
         }
         return {"state": state, "notices": notices, "start": start, "suffixes": SUFFIXES}
 
     def handle(self, action: str, arguments: dict[str, Any]) -> Any:
+        if action == "ping":
+            return True
         if action == "receive":
             return self.upload.receive(**arguments)
-        if action not in self.actions:
+        if action not in (*self.actions, "open_model"):
             raise InputError("The lab has no such action.")
         state = self.settings.from_message(arguments.pop("state", None))
         return getattr(self, action)(state, **arguments)
+
+    def open_model(self, state: Any) -> dict[str, Any]:
+        """The link to the lab that shows the uploaded checkpoint."""
+        return shelf.link_to(shelf.Shelved(shelf.dropped(self.upload.content(), self.upload.name)))
+
+    def model(self, state: ModelSettings, shipped: str) -> Any:
+        """The visitor's own, or else the shipped one of that name."""
+        return (
+            shelf.get(state.trained, self.shows).model if state.trained else gallery.model(shipped)
+        )

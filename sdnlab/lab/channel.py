@@ -14,9 +14,13 @@ from panel.custom import JSComponent
 from torch import Tensor
 
 from sdnlab.errors import InputError
+from sdnlab.measure import Measure
 
 MAX_WAITING = 16
 """Requests that one visitor may have queued. A page keeps only a few in flight."""
+
+MAX_MESSAGE = 2 << 20
+"""Characters in a request. A file comes in pieces of less."""
 
 log = logging.getLogger(__name__)
 _workers = ThreadPoolExecutor(8, thread_name_prefix="sdnlab lab")
@@ -37,7 +41,7 @@ class Channel(JSComponent):
         self._answer, self._turn, self._waiting = handle, asyncio.Lock(), 0
 
     async def _handle_msg(self, data: Any) -> None:  # type: ignore[override]
-        if self._waiting >= MAX_WAITING:
+        if self._waiting >= MAX_WAITING or not isinstance(data, str) or len(data) > MAX_MESSAGE:
             return
         self._waiting += 1
         try:
@@ -51,7 +55,8 @@ class Channel(JSComponent):
         number = None
         try:
             number, action, arguments = json.loads(text)
-            return json.dumps({"id": number, "result": self._answer(action, arguments)})
+            result = self._answer(action, arguments)
+            return json.dumps({"id": number, "result": result}, allow_nan=False)
         except InputError as error:
             return json.dumps({"id": number, "error": str(error)})
         except Exception:
@@ -62,6 +67,10 @@ class Channel(JSComponent):
 def pack(values: Tensor | NDArray) -> str:
     """Numbers as base-64 float32, row by row, for `unpack` in the browser."""
     return base64.b64encode(np.asarray(values, "<f4").tobytes()).decode()
+
+
+def pack_cloud(cloud: Measure) -> dict[str, str]:
+    return {"points": pack(cloud.points), "weights": pack(cloud.weights)}
 
 
 def unpack(text: str) -> NDArray:

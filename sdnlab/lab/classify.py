@@ -11,12 +11,14 @@ from sdnlab.data.mnist import BUNDLED
 from sdnlab.data.shapes import SHAPES
 from sdnlab.errors import InputError
 from sdnlab.ink import BRUSH, BRUSH_RANGE, Stroke, distance_to, ink
+from sdnlab.io.reading import with_columns
 from sdnlab.lab import gallery, strokes
 from sdnlab.lab.base import Lab
-from sdnlab.lab.channel import pack
-from sdnlab.lab.settings import Settings
+from sdnlab.lab.channel import pack, pack_cloud
+from sdnlab.lab.settings import ModelSettings
 from sdnlab.lab.upload import describe
 from sdnlab.measure import Measure
+from sdnlab.models import Classifier
 from sdnlab.perturb import perturb, stand_up, subsample
 
 MAX_POINTS = 2048
@@ -25,13 +27,10 @@ MAX_POINTS = 2048
 ERASER = 0.045
 """The eraser's radius, on a canvas of side 1."""
 
-UNSURE = 0.5
-"""`digits` was trained to spread its belief on scribbles: below this, the lab says so."""
-
 _MODELS = {2: "digits", 3: "shapes"}
 
 
-class ClassifySettings(Settings):
+class ClassifySettings(ModelSettings):
     model: param.Selector[str] = param.Selector(objects=list(_MODELS.values()))
     example = param.Integer(0, bounds=(0, BUNDLED - 1), doc="A bundled digit")
     drawing = strokes.Strokes(None, allow_None=True, doc="Shown in place of the example")
@@ -46,7 +45,6 @@ class ClassifySettings(Settings):
     outliers = param.Number(
         0, bounds=(0, 0.5), step=0.01, label="Outliers", doc="Scatter this share of the mass"
     )
-    seed = param.Integer(0, bounds=(0, 999_999), label="Seed")
     effect = param.Boolean(False, label="Colour by effect", doc="Each point’s effect on the answer")
 
 
@@ -55,6 +53,7 @@ class ClassifyLab(Lab):
     summary = "Draw a digit or drop a 3-D shape, and watch a network read its points as you go."
     settings = ClassifySettings
     actions = ("answer", "open_file", "mistakes")
+    shows = Classifier
 
     def __init__(self) -> None:
         super().__init__()
@@ -67,6 +66,8 @@ class ClassifyLab(Lab):
             cls().answer(ClassifySettings(model=name, effect=True))
 
     def first_view(self, state: ClassifySettings, notices: list[str]) -> dict[str, Any]:
+        if state.trained:
+            state.model = _MODELS[self.model(state, state.model).dimension]
         local = gallery.local_shapes()
         if state.item is not None and state.item >= (len(local[0]) if local else 0):
             state.item = None
@@ -75,31 +76,32 @@ class ClassifyLab(Lab):
             "answer": self.answer(state),
             "cards": gallery.cards(),
             "eraser": ERASER,
-            "maxSamples": strokes.MAX_SAMPLES,
         }
 
     def answer(self, state: ClassifySettings) -> dict[str, Any]:
-        model = gallery.model(state.model)
+        model = self.model(state, state.model)
         source, caption = self._source(state)
         view: dict[str, Any] = {"dimension": model.dimension, "classes": model.classes}
         if source is None:
             return view
         if caption is not None:
-            view["source"] = {"caption": caption, **_packed(source)}
+            view["source"] = {"caption": caption, **pack_cloud(source)}
+        source = self._raw(state, source, model)
         changes = {name: getattr(state, name) for name in ("thin", "jitter", "rotate", "outliers")}
         cloud = perturb(source, seed=state.seed, **changes)
-        chances = model.predict(cloud)
         return {
             **view,
-            "cloud": _packed(model.scaling(cloud)),
-            "chances": chances.tolist(),
-            "unsure": chances.max().item() < UNSURE,
+            "cloud": pack_cloud(model.scaling(cloud)),
+            **gallery.confidences(model, model.predict(cloud)),
             "effect": pack(model.influence(cloud)) if state.effect else None,
         }
 
     def open_file(self, state: ClassifySettings, **options: Any) -> dict[str, Any]:
         """Read the upload. A file of another dimension changes nothing, and says what would."""
         reading = self.upload.read(**options)
+        if "columns" not in options:
+            names = self.model(state, state.model).columns
+            reading = with_columns(reading, names, lambda c: self.upload.read(columns=c, **options))
         cloud = subsample(reading.surface(SURFACE_POINTS), MAX_POINTS, np.random.default_rng(0))
         about = describe(self.upload.name, reading, cloud.size)
         wanted = gallery.model(state.model).dimension
@@ -111,18 +113,27 @@ class ClassifyLab(Lab):
         if reading.strokes:
             return {**about, "drawing": strokes.encode(_on_canvas(reading.strokes))}
         live = cloud.weights > 0
-        self._files[state.model] = gallery.fitted(Measure(cloud.points[live], cloud.weights[live]))
+        self._files[state.model] = Measure(cloud.points[live], cloud.weights[live])
         return about
 
     def mistakes(self, state: ClassifySettings) -> dict[str, Any]:
         return gallery.mistakes()
+
+    def _raw(self, state: ClassifySettings, shown: Measure, model: Classifier) -> Measure:
+        """The cloud on the stage, in the units that a model with a fixed scaling cares about."""
+        if model.scaling.kind != "fixed":
+            return shown
+        if not state.file:
+            return gallery.from_canvas(shown, model.scaling)
+        centre, unit = gallery.framing(self._files[state.model])
+        return shown.with_points(shown.points * unit + centre)
 
     def _source(self, state: ClassifySettings) -> tuple[Measure | None, str | None]:
         """The cloud on the left, if any. A drawing has no caption, since the page paints it."""
         if state.file:
             if state.model not in self._files:
                 raise InputError("The server no longer has your file. Drop it here again.")
-            cloud, caption = self._files[state.model], "Your file"
+            cloud, caption = gallery.fitted(self._files[state.model]), "Your file"
         elif state.model == "shapes":
             cloud, caption = _shape(state)
         elif state.drawing is not None:
@@ -168,7 +179,3 @@ def _on_canvas(drawing: list[Stroke]) -> list[Stroke]:
         return placed
     every = 1 + len(samples) // (strokes.MAX_SAMPLES - 2 * len(drawing))
     return [np.vstack([stroke[::every], stroke[-1:]]) for stroke in placed]
-
-
-def _packed(cloud: Measure) -> dict[str, str]:
-    return {"points": pack(cloud.points), "weights": pack(cloud.weights)}

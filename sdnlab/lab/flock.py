@@ -17,14 +17,15 @@ from sdnlab.data.painting import paint, resized
 from sdnlab.dynamics import CuckerSmale, rollout
 from sdnlab.dynamics.flock import observe
 from sdnlab.errors import InputError
-from sdnlab.lab import flock_scenes, gallery, strokes
+from sdnlab.lab import flock_scenes, strokes
 from sdnlab.lab.base import Lab
 from sdnlab.lab.channel import pack, unpack
-from sdnlab.lab.charts import line_chart
+from sdnlab.lab.charts import Series, chart
 from sdnlab.lab.flock_scenes import PRESETS, SPREADS
-from sdnlab.lab.settings import Settings
+from sdnlab.lab.settings import ModelSettings, speed
 from sdnlab.lab.upload import describe
 from sdnlab.measure import Measure
+from sdnlab.models import FlockPredictor
 from sdnlab.perturb import subsample
 from sdnlab.transport import wasserstein
 
@@ -43,11 +44,10 @@ _ENDINGS = {
 }
 
 
-class FlockSettings(Settings):
+class FlockSettings(ModelSettings):
     preset: param.Selector[str] = param.Selector(objects=list(PRESETS))
     flocks = strokes.Strokes(None, allow_None=True, doc="Painted flocks, in place of the preset")
     aims = flock_scenes.Aims("")
-    seed = param.Integer(0, bounds=(0, 999_999))
     brush = param.Number(0.8, bounds=SPREADS, step=0.1, label="Brush", doc="A new flock's spread")
     birds = param.Integer(750, bounds=(1, MAX_BIRDS), step=1, label="Birds")
     kernel: param.Selector[str] = param.Selector(objects=["figures", "text"], label="Kernel")
@@ -60,9 +60,7 @@ class FlockSettings(Settings):
     exponent = param.Number(
         _PAPER.exponent, bounds=(0, 2), step=0.05, label="Exponent", doc="β: how fast sight fades"
     )
-    speed: param.Selector[str] = param.Selector(
-        objects=["0.25", "0.5", "1", "2", "4"], default="1", label="Speed"
-    )
+    speed = speed()
     ghost = param.Boolean(True, label="Prediction", doc="Where the network says the birds will end")
     trails = param.Boolean(False, label="Trails")
 
@@ -72,6 +70,7 @@ class FlockLab(Lab):
     summary = "Paint flocks and aim them. A network foresees where they end, and then they fly."
     settings = FlockSettings
     actions = ("scene", "frames", "score", "open_file")
+    shows = FlockPredictor
 
     def __init__(self) -> None:
         super().__init__()
@@ -88,9 +87,9 @@ class FlockLab(Lab):
             "names": {name: label for name, (label, _) in PRESETS.items()},
             "scene": self.scene(state),
             "charts": {
-                "spread": line_chart("spread"),
-                "mean": line_chart("vx", "vy"),
-                "diameter": line_chart("diameter"),
+                "spread": chart(Series("spread")),
+                "mean": chart(Series("vx"), Series("vy", "warm", "dashed")),
+                "diameter": chart(Series("diameter")),
             },
         }
 
@@ -99,7 +98,7 @@ class FlockLab(Lab):
         if (found := self._birds(state)) is None:
             return None
         birds, members, origin = found
-        model = gallery.model("flock")
+        model = self.model(state, "flock")
         predicted = model.predict(birds)
         doubt = model.doubt(birds, predicted)
         return {
@@ -124,7 +123,7 @@ class FlockLab(Lab):
         first, (rows, marks) = found[0], _unpack_frame(points, tags)
         drift = step * _PAPER.dt * np.average(rows[:, 2:], 0, marks[:, 0])
         now = Measure(rows[:most, :2] - drift, marks[:most, 0])
-        ends = {"prediction": gallery.model("flock").predict(first), "baseline": first}
+        ends = {"prediction": self.model(state, "flock").predict(first), "baseline": first}
         return {
             name: wasserstein(now, Measure(cloud.points[:most, :2], cloud.weights[:most])).item()
             for name, cloud in ends.items()

@@ -61,5 +61,5 @@ def for_page() -> dict[str, Any]:
         name: [{**flock._asdict(), "path": flock.path.tolist()} for flock in flocks]
         for name, (_, flocks) in PRESETS.items()
     }
-    limits = {"maxFlocks": MAX_FLOCKS, "maxSpeed": MAX_SPEED, "maxSamples": strokes.MAX_SAMPLES}
+    limits = {"maxFlocks": MAX_FLOCKS, "maxSpeed": MAX_SPEED}
     return {"presets": presets, "unit": UNIT, **limits}

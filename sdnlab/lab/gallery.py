@@ -1,4 +1,4 @@
-"""The Classify lab's examples and models, loaded once and shared by all visitors."""
+"""The labs' examples and models, loaded once and shared by all visitors."""
 
 import os
 from functools import cache
@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from sdnlab.data import Clouds, open_dataset
 from sdnlab.data.mnist import bundled_digits
@@ -13,8 +14,11 @@ from sdnlab.data.shapes import SHAPES, build_shape
 from sdnlab.errors import InputError
 from sdnlab.lab.channel import pack
 from sdnlab.measure import Measure
-from sdnlab.models import load
+from sdnlab.models import Classifier, Scaling, load
 from sdnlab.training.scores import all_logits, confusion
+
+UNSURE = 0.5
+"""`digits` was trained to spread its belief on scribbles: below this, a lab says so."""
 
 model = cache(load)
 digits = cache(bundled_digits)
@@ -35,11 +39,28 @@ def local_shapes() -> tuple[Clouds, tuple[str, ...]] | None:
 
 def fitted(cloud: Measure) -> Measure:
     """For the stage: centred, and 0.66 across in 2-D or within the unit ball in 3-D."""
+    centre, unit = framing(cloud)
+    return cloud.with_points((cloud.points - centre) / unit)
+
+
+def framing(cloud: Measure) -> tuple[Tensor, float]:
+    """The place and the length that `fitted` takes to 0 and 1."""
     low, high = cloud.points.aminmax(dim=0)
-    x = cloud.points - (low + high) / 2
+    centre = (low + high) / 2
     if cloud.dimension == 2:
-        return cloud.with_points(0.66 * x / ((high - low).max().item() or 1))
-    return cloud.with_points(x / (x.norm(dim=-1).max().item() or 1))
+        return centre, (high - low).max().item() / 0.66 or 1
+    return centre, (cloud.points - centre).norm(dim=-1).max().item() or 1
+
+
+def from_canvas(drawn: Measure, scaling: Scaling) -> Measure:
+    """A drawing in a model's units. Under a fixed scaling, the canvas spans ±2.5 deviations."""
+    return scaling.undo(drawn.with_points(5 * drawn.points)) if scaling.kind == "fixed" else drawn
+
+
+def confidences(classifier: Classifier, chances: Tensor) -> dict[str, Any]:
+    """For `static/confidences.js`."""
+    unsure = chances.max().item() < UNSURE
+    return {"classes": classifier.classes, "chances": chances.tolist(), "unsure": unsure}
 
 
 def digit_card(index: int) -> dict[str, Any]:

@@ -27,10 +27,14 @@ class Strokes(param.String):
 
     def _validate(self, value: Any) -> None:
         super()._validate(value)
-        if value and (
-            len(value) > 5 * MAX_SAMPLES or not all(map(_STROKE.fullmatch, value.split(".")))
-        ):
+        if value and not are_strokes(value):
             raise ValueError("these are not strokes")
+
+
+def are_strokes(text: object) -> bool:
+    if not isinstance(text, str) or len(text) > 5 * MAX_SAMPLES:
+        return False
+    return all(map(_STROKE.fullmatch, text.split(".")))
 
 
 def decode(text: str) -> list[Stroke]:

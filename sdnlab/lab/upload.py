@@ -8,7 +8,7 @@ from sdnlab.errors import InputError
 from sdnlab.io import BROWSER_LIMITS, Reading, inspect
 from sdnlab.lab.settings import shorten
 
-_readers = threading.Semaphore(2)  # reading takes many times the file's size in memory
+READERS = threading.Semaphore(2)  # reading takes many times the file's size in memory
 
 
 class Upload:
@@ -32,13 +32,17 @@ class Upload:
         self._pieces.append(data)
         self._received += len(data)
 
-    def read(self, **options: Any) -> Reading:
-        """The last file, with the options of `sdnlab.read`."""
+    def content(self) -> bytes:
+        """The last file."""
         if not self.name or self._received != self._size:
             raise InputError("the file did not arrive whole; drop it again")
         self._pieces = [b"".join(self._pieces)]
-        with _readers:
-            return inspect(self._pieces[0], name=self.name, limits=BROWSER_LIMITS, **options)
+        return self._pieces[0]
+
+    def read(self, **options: Any) -> Reading:
+        """The last file's cloud, with the options of `sdnlab.read`."""
+        with READERS:
+            return inspect(self.content(), name=self.name, limits=BROWSER_LIMITS, **options)
 
 
 def describe(name: str, reading: Reading, shown: int, *, sampled: bool = True) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -12,6 +13,8 @@ from sdnlab.models.encoder import Encoder
 from sdnlab.models.scaling import Scaling
 from sdnlab.models.trunks import Architecture
 from sdnlab.nn.inputs import check
+
+_SUBSAMPLES = (64, 64, 64, 64, 128, 128, 128, 128, 256, 256, 512, 1024)
 
 
 class Classifier(Encoder):
@@ -51,6 +54,27 @@ class Classifier(Encoder):
             chosen = torch.arange(len(self.classes), device=logits.device) == index
             odds = (logits * chosen).sum(-1) - logits.masked_fill(chosen, -torch.inf).logsumexp(-1)
             return torch.autograd.grad(odds.sum(), weights)[0]
+
+    def attribution(self, cloud: Measure, label: str | None = None) -> Tensor:
+        """Each atom's `influence` on a single cloud's label, averaged over random subsamples.
+
+        Where a cloud already holds plenty of some kind of atom, one more changes little, however
+        much the answer rests on that kind. Small subsamples often lack it, and so show its worth.
+        """
+        check(self, cloud, self.dimension)
+        if cloud.batched:
+            raise InputError("attribution takes a single cloud, not a batch")
+        label = label or self.classes[int(self.predict(cloud).argmax())]
+        if self.architecture.radii:  # a local block needs each atom's neighbours to be there
+            return self.influence(cloud, label)
+        rng, mass = np.random.default_rng(0), cloud.weights.detach().cpu().double().numpy()
+        total = torch.zeros_like(cloud.weights)
+        for size in _SUBSAMPLES:
+            slopes = self.influence(
+                Measure(cloud.points, rng.multinomial(size, mass / mass.sum())), label
+            )
+            total += slopes - cloud.weights @ slopes
+        return total / len(_SUBSAMPLES)
 
     def config(self) -> dict[str, Any]:
         return {"classes": self.classes, **super().config()}

@@ -1,6 +1,7 @@
 """Trunks: the part of a classifier that turns a measure into a vector of features."""
 
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -53,6 +54,10 @@ class Residual(nn.Module):
             )
 
     def forward(self, cloud: Measure) -> Any:
+        return cloud.with_points(deque(self.stages(cloud), maxlen=1)[0])
+
+    def stages(self, cloud: Measure) -> Iterator[Tensor]:
+        """The features h after each block."""
         p = cloud.points
         h = p[..., :0]
         found: dict[float, Neighbours] = {}  # blocks of one radius share a search
@@ -66,8 +71,7 @@ class Residual(nn.Module):
                 y = readout(block(joined).points)
             if grown := y.shape[-1] - h.shape[-1]:
                 h = nn.functional.pad(h, (0, grown))
-            h = norm(y + h)
-        return cloud.with_points(h)
+            yield (h := norm(y + h))
 
 
 class Blocks(Residual):

@@ -51,6 +51,8 @@ class Recipe:
 
 class ClassifyTask(Task):
     model: Classifier
+    last_logits: Tensor
+    """Of the validation clouds, at the last `validate`."""
 
     def __init__(self, recipe: Recipe, sources: Sequence[Dataset], start: Classifier | None = None):
         """With `start`, that model is trained further, with a new last layer for other classes."""

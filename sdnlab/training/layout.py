@@ -74,8 +74,8 @@ def _gaussian(places: NDArray, rng: np.random.Generator) -> NDArray:
     count, latent = places.shape
     quantiles = ndtri((np.arange(count) + 0.5) / count)
     places = (places - places.mean(0)) / (places.std() + 1e-12)
-    for _ in range(60):
+    for _ in range(400):
         axes = ortho_group.rvs(latent, random_state=rng)
         along = places @ axes
-        places += 0.5 * (quantiles[along.argsort(0).argsort(0)] - along) @ axes.T
+        places += (quantiles[along.argsort(0).argsort(0)] - along) @ axes.T
     return places

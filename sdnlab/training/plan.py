@@ -8,11 +8,21 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, Literal
 
 import numpy as np
+import torch
 
 from sdnlab.data import Dataset
 from sdnlab.data.snapshots import Snapshots
 from sdnlab.errors import InputError
-from sdnlab.models import Architecture, Autoencoder, Classifier, FlockPredictor, LearntFlow, Model
+from sdnlab.models import (
+    Architecture,
+    Autoencoder,
+    Classifier,
+    FlockPredictor,
+    LearntFlow,
+    Model,
+    Scaling,
+)
+from sdnlab.models.flow import Course
 from sdnlab.training.classify import ClassifyTask
 from sdnlab.training.flock import FlockTask
 from sdnlab.training.flow import FlowTask
@@ -81,6 +91,20 @@ class Plan:
         if len(data) > 1:
             raise InputError("a VAE trains on one data set")
         return VaeTask(recipe, data[0], start)
+
+    def blank(self, data: Data) -> Model:
+        """The layers that `make` would build, with no weights: to count and to draw."""
+        recipe = self._recipe(data)
+        with torch.device("meta"):
+            if data is None:
+                return FlockPredictor(recipe.widths, recipe.hidden)
+            if isinstance(data, Snapshots):
+                scaling = Scaling("fixed", (0.0,) * data.clouds[0].dimension)
+                return LearntFlow(scaling, Course(data.times), recipe.widths, recipe.reaches)
+            shape = data[0].train.dimension, recipe.architecture, Scaling()
+            if self.task == "vae":
+                return Autoencoder(*shape, recipe.decoding)
+            return Classifier(data[0].classes, *shape)
 
     def arguments(self) -> list[str]:
         """The task and the flags that ask `sdnlab train` for this plan."""

@@ -118,10 +118,9 @@ _DIGITS_VAE = VaeRecipe(
     scaling="cloud",
     batch=64,
     points=(64, 64, 64, 64, 64, 128, 128, 128, 128, 256),
-    divergence=5e-4,
     augmentation=Augmentation(turn=3, warp=0.04, jitter=0.04),
     anchors=12_000,
-    tether=4e-3,
+    tether=0.012,
     upright=True,
 )
 

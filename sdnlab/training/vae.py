@@ -50,6 +50,7 @@ class VaeTask(Task):
         """With `start`, that model is trained further, in place of a new one."""
         self.recipe, self.schedule = recipe, recipe.schedule
         self.clouds, self.validation = data.train, data.validation.select(slice(_VALIDATED))
+        self.classes = data.classes
         dimension, latent = self.clouds.dimension, recipe.decoding.latent
         if not len(self.validation):
             raise InputError("training needs at least two clouds")

@@ -1,0 +1,29 @@
+"""A potential's level lines, and the lattice on which a velocity field is shown."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from contourpy import contour_generator
+from torch import Tensor
+
+from sdnlab.lab.channel import pack
+
+_LEVELS = 14
+
+
+def lattice(half_width: float, half_height: float, columns: int) -> Tensor:
+    """Evenly spaced places `[rows, columns, 2]` about the origin."""
+    x = torch.linspace(-half_width, half_width, columns)
+    y = torch.linspace(-half_height, half_height, round(columns * half_height / half_width))
+    return torch.stack(torch.meshgrid(x, y, indexing="xy"), -1)
+
+
+@torch.no_grad()
+def contours(height: Callable[[Tensor], Tensor], half_width: float, half_height: float) -> list:
+    """For each level from the lowest up, its lines. Levels are closest near the bottom."""
+    places = lattice(half_width, half_height, 110)
+    heights = height(places).numpy()
+    lines = contour_generator(*places.permute(2, 0, 1).numpy(), heights).lines
+    levels = np.quantile(heights, np.linspace(0.05, 0.97, _LEVELS) ** 2)
+    return [[pack(np.asarray(line)) for line in lines(level)] for level in levels]

@@ -1,0 +1,83 @@
+"""The clouds that the Flow lab starts from and aims at: presets, drawings and files."""
+
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial import cKDTree
+
+from sdnlab.data import Clouds
+from sdnlab.data.painting import Flock, paint
+from sdnlab.lab import gallery, strokes
+from sdnlab.measure import Measure
+
+UNIT = 8
+"""The length that 1 stands for in encoded strokes."""
+
+REACH = 2.3
+"""Half the stage's longer side."""
+
+_TALL = ("distances", "blurs")  # presets that are seen two abreast, and so run downwards
+_SPREAD = 0.05  # of points about a stroke
+_SOURCE_DIGIT, _TARGET_DIGIT = 1, 61  # a 2 and an 8
+
+
+def half(preset: str) -> tuple[float, float]:
+    """Half the width and height that the stage always shows."""
+    return (1.4, REACH) if preset in _TALL else (REACH, 1.6)
+
+
+def home(preset: str, side: int) -> tuple[float, float]:
+    """The centre of the source, on side −1, or of the target, on side 1."""
+    return (0, -1.12 * side) if preset in _TALL else (1.12 * side, 0)
+
+
+@lru_cache(maxsize=64)
+def source(preset: str, drawn: str | None, n: int, seed: int) -> Measure | None:
+    if drawn is not None:
+        return _drawn(drawn, n, seed)
+    rng = np.random.default_rng(seed)
+    if preset == "double-well":
+        return _cloud(rng.normal([-1.3, 0.9], 0.2, (n, 2)))
+    if preset == "clusters":
+        return _cloud(rng.uniform(-1, 1, (n, 2)) * [2, 1.35])
+    if preset in ("ring", "disk"):
+        return _cloud(rng.uniform(-1, 1, (n, 2)) * [1.5, 1.1])
+    return _digit(_SOURCE_DIGIT, home(preset, -1), n, seed)
+
+
+@lru_cache(maxsize=64)
+def target(preset: str, drawn: str | None, n: int, seed: int) -> Measure | None:
+    if drawn is not None:
+        return _drawn(drawn, n, seed + 1)
+    return _digit(_TARGET_DIGIT, home(preset, 1), n, seed + 1)
+
+
+def placed(
+    cloud: Measure, centre: tuple[float, float], n: int, seed: int, *, pixels: bool
+) -> Measure:
+    """At most `n` points, fitted to half of the stage.
+
+    With `pixels`, atoms stand for the squares around them, and exactly `n` points fill those.
+    """
+    rng, fitted = np.random.default_rng(seed), gallery.fitted(cloud)
+    clouds, first = Clouds.pack([fitted], [0]), np.zeros(1, int)
+    some = (clouds.draw if pixels else clouds.sample)(first, n, rng)[0]
+    points, order = some.points.numpy(), rng.permutation(np.flatnonzero(some.weights))
+    if pixels and cloud.size > 1:
+        pitch = cKDTree(fitted.points).query(points[:50], [2])[0].min()
+        points = points + rng.uniform(-pitch / 2, pitch / 2, points.shape)
+    return _cloud(3.1 * points[order] + centre, some.weights.numpy()[order])
+
+
+def _digit(index: int, centre: tuple[float, float], n: int, seed: int) -> Measure:
+    return placed(gallery.digits()[index], centre, n, seed, pixels=True)
+
+
+def _drawn(text: str, n: int, seed: int) -> Measure | None:
+    paths = [Flock(UNIT * path, (0, 0), _SPREAD) for path in strokes.decode(text)[-200:]]
+    return _cloud(paint(paths, n, seed)[0][:, :2]) if paths else None
+
+
+def _cloud(points: NDArray, weights: NDArray | None = None) -> Measure:
+    return Measure(points.astype(np.float32), weights)

@@ -1,0 +1,104 @@
+"""The Flow lab's settings and presets, and the energy that they stand for."""
+
+import copy
+from functools import reduce
+from operator import add
+from typing import Any, ClassVar, NamedTuple
+
+import param
+
+from sdnlab import dynamics
+from sdnlab.dynamics import Energy
+from sdnlab.dynamics.landscapes import LANDSCAPES
+from sdnlab.lab.settings import ModelSettings, speed
+from sdnlab.lab.strokes import Strokes
+from sdnlab.measure import Measure
+
+MAX_POINTS = 1200
+
+_MORPH = {"pair": "none", "match": "sinkhorn", "points": 500}
+
+PRESETS: dict[str, tuple[str, dict[str, Any]]] = {
+    "morph": ("Morph", _MORPH),
+    "ring": ("Ring", {"pair": "power", "attraction": 3, "repulsion": 2, "match": "none"}),
+    "disk": ("Disk", {"pair": "power", "attraction": 2, "repulsion": 0, "match": "none"}),
+    "clusters": ("Clusters", {"pair": "gaussian", "reach": 0.2, "match": "none"}),
+    "double-well": ("Two wells", {"potential": "double-well", "noise": 0.08, "match": "none"}),
+    "distances": ("Distances", {**_MORPH, "compare": True, "match_b": "energy"}),
+    "blurs": ("Blurs", {**_MORPH, "compare": True, "blur_b": 0.4}),
+}
+
+
+class Terms(NamedTuple):
+    """The settings that make one side's energy."""
+
+    pair: str
+    attraction: float
+    repulsion: float
+    reach: float
+    potential: str
+    depth: float
+    noise: float
+    match: str
+    blur: float
+
+    def energy(self, target: Measure | None) -> Energy:
+        parts: list[Energy] = [dynamics.Entropy(self.noise)]
+        if self.pair == "power":
+            parts.append(dynamics.PowerLaw(self.attraction, self.repulsion, softening=5e-3))
+        elif self.pair == "gaussian":
+            parts.append(dynamics.Gaussian(self.reach))
+        elif self.pair == "morse":
+            parts.append(dynamics.Morse(core=self.reach))
+        if self.potential != "none":
+            parts.append(self.depth * dynamics.Potential(LANDSCAPES[self.potential]))
+        if target and self.match == "sinkhorn":
+            parts.append(dynamics.Sinkhorn(target, self.blur, tolerance=4e-3))
+        elif target and self.match == "energy":
+            parts.append(dynamics.EnergyDistance(target))
+        return reduce(add, parts)
+
+
+class FlowSettings(ModelSettings):
+    bundles: ClassVar = {name: {"points": 1000, **values} for name, (_, values) in PRESETS.items()}
+
+    mode: param.Selector[str] = param.Selector(objects=["watch", "learnt"], label="Mode")
+    preset: param.Selector[str] = param.Selector(objects=list(PRESETS))
+    source = Strokes(None, allow_None=True, doc="Drawn, in place of the preset's")
+    target = Strokes(None, allow_None=True, doc="Drawn, in place of the preset's")
+    target_file = param.Boolean(False, doc="The target is the file that the visitor dropped")
+    points = param.Integer(500, bounds=(10, MAX_POINTS), step=10, label="Points")
+
+    pair: param.Selector[str] = param.Selector(
+        objects=["none", "power", "gaussian", "morse"], label="Pairs"
+    )
+    attraction = param.Number(3, bounds=(2, 5), step=0.1, label="Pull a", doc="Acts from afar")
+    repulsion = param.Number(1, bounds=(0, 2), step=0.1, label="Push b", doc="Acts from near")
+    reach = param.Number(0.3, bounds=(0.1, 1), step=0.05, label="Range ℓ")
+    potential: param.Selector[str] = param.Selector(
+        objects=["none", *LANDSCAPES], label="Potential"
+    )
+    depth = param.Number(1, bounds=(0.1, 3), step=0.1, label="Depth c")
+    noise = param.Number(0, bounds=(0, 0.3), step=0.01, label="Noise T", doc="The temperature")
+    match: param.Selector[str] = param.Selector(
+        objects=["sinkhorn", "energy", "none"], label="To target"
+    )
+    blur = param.Number(0.02, bounds=(0.01, 0.6), step=0.01, label="Blur", doc="Hides finer detail")
+
+    compare = param.Boolean(False, label="Compare", doc="Run two energies on one clock")
+    pair_b, attraction_b, repulsion_b, reach_b = map(
+        copy.copy, (pair, attraction, repulsion, reach)
+    )
+    potential_b, depth_b, noise_b = map(copy.copy, (potential, depth, noise))
+    match_b, blur_b = map(copy.copy, (match, blur))
+
+    interaction = param.Boolean(True, label="Interaction", doc="Switch off what was learnt of it")
+    trails = param.Boolean(False, label="Trails")
+    field = param.Boolean(False, label="Velocity", doc="Where a point would go from each place")
+    plan = param.Boolean(False, label="Plan", doc="The optimal transport plan to the target")
+    contours = param.Boolean(True, label="Contours", doc="The potential’s level lines")
+    speed = speed()
+
+    def sides(self) -> tuple[Terms, ...]:
+        suffixes = ("", "_b") if self.compare else ("",)
+        return tuple(Terms(*(getattr(self, n + end) for n in Terms._fields)) for end in suffixes)

@@ -1,0 +1,87 @@
+"""Models that visitors trained or dropped, kept in memory under keys that cannot be guessed."""
+
+import secrets
+import threading
+from collections import OrderedDict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sdnlab.data import Clouds
+from sdnlab.errors import InputError
+from sdnlab.models import Autoencoder, Classifier, FlockPredictor, LearntFlow, Model
+from sdnlab.models.checkpoint import from_bytes, kind_of
+from sdnlab.models.encoder import Encoder
+
+MAX_MODELS = 100
+MAX_BYTES = 4 << 20
+"""Of a dropped model. The largest that is shipped has a third of this."""
+
+_MAX_WIDTH, _MAX_DEPTH, _MAX_DIMENSION = 1024, 8, 64
+
+
+@dataclass(frozen=True)
+class Shelved:
+    model: Model
+    examples: Clouds | None = None
+    """Some of its validation clouds, and the names of their classes."""
+    classes: Sequence[str] = ()
+
+
+_models: OrderedDict[str, Shelved] = OrderedDict()
+_lock = threading.Lock()
+
+
+def put(entry: Shelved) -> str:
+    """The model's key. The one least lately used makes room for it."""
+    key = secrets.token_urlsafe(16)
+    with _lock:
+        _models[key] = entry
+        while len(_models) > MAX_MODELS:
+            _models.popitem(last=False)
+    return key
+
+
+def link_to(entry: Shelved) -> dict[str, str]:
+    """Shelve the model, and give the parameters of the link that shows it."""
+    return {"lab": _lab_of(entry.model), "trained": put(entry)}
+
+
+def get(key: str, kind: type[Model]) -> Shelved:
+    with _lock:
+        if (entry := _models.get(key)) is None:
+            raise InputError("The server no longer has that model. Drop its file here again.")
+        _models.move_to_end(key)
+    if not isinstance(entry.model, kind):
+        raise InputError(f"That model is a {kind_of(type(entry.model))}, for another lab.")
+    return entry
+
+
+def dropped(content: bytes, name: str) -> Model:
+    """A visitor's checkpoint, if it is small enough to answer at once."""
+    if len(content) > MAX_BYTES:
+        raise InputError(f"the lab takes models of up to {MAX_BYTES >> 20} MB")
+    model = from_bytes(content, name)
+    widest = max(max(tensor.shape, default=0) for tensor in model.parameters())
+    layers = (
+        model.architecture.widths if isinstance(model, Encoder) else getattr(model, "widths", ())
+    )
+    deep = len(layers) > _MAX_DEPTH or len(list(model.modules())) > 20 * _MAX_DEPTH
+    if deep or widest > _MAX_WIDTH or model.dimension > _MAX_DIMENSION:
+        raise InputError("the model is too large for the lab; the commands can run it")
+    return model
+
+
+def _lab_of(model: Model) -> str:
+    match model:
+        case Classifier(dimension=2 | 3):
+            return "classify"
+        case Autoencoder(dimension=2, latent=2):
+            return "manifold"
+        case FlockPredictor():
+            return "flock"
+        case LearntFlow():
+            return "flow"
+    raise InputError(
+        "no lab can show this model: Classify takes 2-D and 3-D clouds, "
+        "and Manifold 2-D clouds with 2-D codes"
+    )

@@ -1,0 +1,284 @@
+"""The Train lab: data and a network are chosen, and a job trains it while the page looks on.
+
+A job is found by a key that only its visitor's tab holds, and that is never part of a link.
+"""
+
+import base64
+import shlex
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from sdnlab.data.folders import SURFACE_POINTS, Reader
+from sdnlab.data.labelled import Labelling
+from sdnlab.data.snapshots import Snapshots, open_snapshots, simulated
+from sdnlab.data.sources import BUILT_IN, dataset_in
+from sdnlab.errors import InputError
+from sdnlab.ink import ink
+from sdnlab.io import BROWSER_LIMITS
+from sdnlab.io.options import Options
+from sdnlab.io.reading import with_columns
+from sdnlab.lab import gallery, jobs, manifold, shelf, strokes, train_pictures
+from sdnlab.lab.base import Lab
+from sdnlab.lab.channel import pack
+from sdnlab.lab.charts import Series, chart
+from sdnlab.lab.settings import shorten
+from sdnlab.lab.train_settings import (
+    DATA,
+    MAX_CLASSES,
+    MAX_EXAMPLES,
+    MAX_NAME,
+    TrainSettings,
+    drawings_csv,
+)
+from sdnlab.lab.upload import READERS
+from sdnlab.models import Autoencoder, Classifier, Model
+from sdnlab.models.checkpoint import to_bytes
+from sdnlab.perturb import subsample
+from sdnlab.training import Plan
+from sdnlab.training.plan import MODELS, Data
+
+LIMITS = replace(BROWSER_LIMITS, values=15_000_000)
+"""Of a data set, which stays in memory while it trains. The command takes far larger ones."""
+
+_MOST_CLASSES, _MOST_COLUMNS, _MOST_TRIED, _WARNINGS = 200, 64, 20_000, 8
+
+
+class TrainLab(Lab):
+    title = "Train"
+    summary = "Draw classes of your own, or bring your data, and watch a network learn them."
+    settings = TrainSettings
+    actions = (
+        *("outline", "open_file", "adopt", "start", "watch", "attempt"),
+        *("shelve", "checkpoint", "drawings"),
+    )
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._file: tuple[Data, list[str]] | None = None  # and the flags that read it
+        self._job: jobs.Job | None = None
+
+    def first_view(self, state: TrainSettings, notices: list[str]) -> dict[str, Any]:
+        if state.data == "file":
+            notices.append("A link cannot carry a file. Drop the file here again.")
+        if state.data == "file" or state.data not in DATA[state.task]:
+            state.data = DATA[state.task][0]
+        if state.start == "own" and not state.trained:
+            state.start = "fresh"
+        curves = Series("earlier", "neutral"), Series("now")
+        return {
+            "offered": DATA,
+            "most": {"classes": MAX_CLASSES, "examples": MAX_EXAMPLES, "name": MAX_NAME},
+            "outline": self.outline(state),
+            "charts": {
+                "loss": chart(*curves, Series("held", "warm", "dashed")),
+                "score": chart(*curves),
+            },
+        }
+
+    def outline(self, state: TrainSettings) -> dict[str, Any]:
+        """The data and the network as they are set; or what is still missing."""
+        try:
+            data = self._data(state)
+            model = self._start(state, data) or state.plan().blank(data)
+        except InputError as error:
+            return {"missing": str(error), "cards": [], "layers": []}
+        return {
+            "summary": _summary(data),
+            "cards": _cards(state.data) if state.data in BUILT_IN else train_pictures.cards(data),
+            "layers": train_pictures.layers(model),
+            "parameters": train_pictures.parameter_count(model),
+            "batch": [state.plan().batch, state.plan().points],
+        }
+
+    def open_file(self, state: TrainSettings, **choices: Any) -> dict[str, Any]:
+        """A ZIP archive or a long table; for a flow, a table of snapshots."""
+        flags = _flags(choices)
+        warnings: list[str] = []
+        content, name, time = self.upload.content(), self.upload.name, choices.pop("time", None)
+        labelling = Labelling(*(choices.pop(role, None) for role in ("label", "sample", "group")))
+        reader = Reader(Options(**choices), LIMITS, warnings.append)
+        data: Data
+        with READERS:
+            if state.task == "flow":
+                data = open_snapshots(content, name=name, time=time, **vars(reader))
+                dimension, classes = data.clouds[0].dimension, 0
+            else:
+                data = [dataset_in(content, name, labelling, reader)]
+                dimension, classes = data[0].train.dimension, len(data[0].classes)
+        if dimension > _MOST_COLUMNS or classes > _MOST_CLASSES:
+            raise InputError(
+                f"the lab takes up to {_MOST_COLUMNS} columns and {_MOST_CLASSES} classes; "
+                "choose fewer with the columns option, or use sdnlab train"
+            )
+        self._file = data, ["--data", name, *flags]
+        more = [f"and {len(warnings) - _WARNINGS:,} more"] * (len(warnings) > _WARNINGS)
+        large = not isinstance(data, Snapshots) and np.median(data[0].train.sizes) > 512
+        return {
+            "summary": _summary(data),
+            "warnings": [shorten(text, 300) for text in warnings[:_WARNINGS]] + more,
+            "columns": [],
+            "available": [],
+            "suggested": {"points": 1024, "batch": 16} if large else {},
+            "grouped": not isinstance(data, Snapshots),
+        }
+
+    def adopt(self, state: TrainSettings) -> dict[str, str]:
+        """Keep the uploaded checkpoint, to try it or to train it further."""
+        model = shelf.dropped(self.upload.content(), self.upload.name)
+        task = next(name for name, kind in MODELS.items() if isinstance(model, kind))
+        return {"trained": shelf.put(shelf.Shelved(model)), "task": task}
+
+    def start(self, state: TrainSettings, paused: bool = False) -> str:
+        """A new job's key. With `paused`, it stops after one step."""
+        data = self._data(state)
+        start = self._start(state, data)
+        words = self._file[1] if state.data == "file" and self._file else _data_flags(state.data)
+        if start is not None:
+            words = [*words, "--start", _shipped(state, data) or "model.safetensors"]
+
+        def command(plan: Plan) -> str:
+            return shlex.join(["sdnlab", "train", *plan.arguments(), *words, "--out", "run"])
+
+        if self._job:
+            self._job.end("stopped")
+        self._job = jobs.Job(state.plan(), data, start, command)
+        if paused:
+            self._job.until = 1
+        jobs.submit(self._job)
+        return self._job.key
+
+    def watch(
+        self, state: TrainSettings, key: str, order: str = "", rows: int = 0
+    ) -> dict[str, Any] | None:
+        """Carry out an order, and tell what is new since the page's `rows`. None if it is gone."""
+        if (job := jobs.find(key)) is None:
+            return None
+        job.rate = state.rate
+        if order == "pause":
+            jobs.pause(job)
+        elif order == "resume":
+            jobs.proceed(job)
+        elif order == "step":
+            jobs.proceed(job, job.step + 1)
+        elif order == "stop":
+            job.end("stopped")
+        phase, known = job.phase, job.rows  # in this order: an ended job has all its rows
+        return {
+            "phase": phase,
+            "note": job.note,
+            "ahead": jobs.ahead_of(job),
+            "task": job.plan.task,
+            "step": job.step,
+            "steps": job.plan.steps,
+            "batch": job.plan.batch,
+            "pace": job.pace,
+            "device": job.device.type,
+            "rows": known[rows:],
+            "picture": job.picture if len(known) > rows else None,
+            "command": job.command(job.plan),
+        }
+
+    def attempt(self, state: TrainSettings, key: str, file: bool = False) -> dict[str, Any] | None:
+        """The model's answer to the drawing on the pad, or to the uploaded cloud."""
+        model = self._latest(state, key).model
+        if not isinstance(model, Classifier | Autoencoder):
+            return None
+        if file:
+            reading = with_columns(
+                self.upload.read(), model.columns, lambda c: self.upload.read(columns=c)
+            )
+            cloud = subsample(
+                reading.surface(SURFACE_POINTS), _MOST_TRIED, np.random.default_rng(0)
+            )
+        elif model.dimension == 2 and (drawn := strokes.decode(state.drawing)):
+            brush = {"brush": manifold.MNIST_BRUSH} if state.data == "mnist-sample" else {}
+            cloud = gallery.from_canvas(ink(drawn, **brush), model.scaling)
+        else:
+            return None
+        if isinstance(model, Classifier):
+            return {**gallery.confidences(model, model.predict(cloud)), "unsure": False}
+        return {"rebuilt": pack(manifold.decoded(model, model.encode(cloud), 300))}
+
+    def shelve(self, state: TrainSettings, key: str) -> dict[str, str]:
+        """The link to the lab that shows the model as it is now."""
+        return shelf.link_to(self._latest(state, key))
+
+    def checkpoint(self, state: TrainSettings, key: str) -> str:
+        return base64.b64encode(to_bytes(self._latest(state, key).model)).decode()
+
+    def drawings(self, state: TrainSettings) -> str:
+        return drawings_csv(state.examples).decode()
+
+    def _latest(self, state: TrainSettings, key: str) -> shelf.Shelved:
+        if (job := jobs.find(key)) and job.latest:
+            return job.latest
+        if state.trained:
+            return shelf.get(state.trained, Model)
+        raise InputError("There is no model yet: press Start.")
+
+    def _data(self, state: TrainSettings) -> Data:
+        if state.data not in DATA[state.task]:
+            raise InputError("This task does not train on that data.")
+        if state.data == "file":
+            if self._file is None or isinstance(self._file[0], Snapshots) != (state.task == "flow"):
+                wanted = (
+                    "a ZIP with a folder for each class, or a table with sample and label columns"
+                )
+                wanted = "a table with a time column" if state.task == "flow" else wanted
+                raise InputError(f"Open or drop {wanted}.")
+            return self._file[0]
+        if state.data == "drawn":
+            return _drawn(state.examples)
+        if state.data == "snapshots":
+            return simulated()
+        return None if state.task == "flock" else [BUILT_IN[state.data]()]
+
+    def _start(self, state: TrainSettings, data: Data) -> Model | None:
+        if state.start == "own":
+            return shelf.get(state.trained, MODELS[state.task]).model
+        return gallery.model(name) if (name := _shipped(state, data)) else None
+
+
+def _shipped(state: TrainSettings, data: Data) -> str | None:
+    if state.start != "shipped":
+        return None
+    solid = isinstance(data, list) and data[0].train.dimension == 3
+    return ("shapes" if solid else "digits") if state.task == "classifier" else state.task
+
+
+def _data_flags(data: str) -> list[str]:
+    return [] if data == "flocks" else ["--data", "drawings.csv" if data == "drawn" else data]
+
+
+def _flags(choices: dict[str, Any]) -> list[str]:
+    """The reader's options as the command takes them."""
+    return [
+        f"--{'' if value else 'no-'}{name}" if isinstance(value, bool) else f"--{name}={value}"
+        for name, value in choices.items()
+    ]
+
+
+@lru_cache(maxsize=16)
+def _drawn(examples: str) -> Data:
+    return [dataset_in(drawings_csv(examples), "drawings.csv", Labelling(), Reader())]
+
+
+@lru_cache
+def _cards(name: str) -> list[dict[str, str]]:
+    return train_pictures.cards([BUILT_IN[name]()])
+
+
+def _summary(data: Data) -> str:
+    if data is None:
+        return "simulated flocks, each with the place where it ends"
+    if isinstance(data, Snapshots):
+        kind = "simulated snapshots" if data.simulated else "snapshots"
+        return f"{len(data.times)} {kind} in {data.clouds[0].dimension}-D"
+    train, held, classes = data[0].train, data[0].validation, len(data[0].classes)
+    return (
+        f"{len(train) + len(held):,} clouds of {classes} class{'es' * (classes > 1)} "
+        f"in {train.dimension}-D; {len(held):,} held out"
+    )
