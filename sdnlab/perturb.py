@@ -61,3 +61,11 @@ def stand_up(cloud: Measure, up: str) -> Measure:
         return cloud
     x, y, z = cloud.points.unbind(-1)
     return cloud.with_points(torch.stack((x, -z, y) if up == "y" else (-z, y, x), -1))
+
+
+def parted(cloud: Measure, seed: int = 0) -> Measure:
+    """Atoms that coincide, moved a thousandth of a radius apart. A flow would never part them."""
+    _, place, counts = cloud.points.unique(dim=0, return_inverse=True, return_counts=True)
+    noise = cloud.points.new_tensor(np.random.default_rng(seed).standard_normal(cloud.points.shape))
+    size = 1e-3 * (mean_radius(centred(cloud)).item() or 1.0)
+    return cloud.with_points(cloud.points + size * noise * (counts[place] > 1).unsqueeze(1))

@@ -106,6 +106,16 @@ def press(page, name):
     page.get_by_role("button", name=name).click()
 
 
+def reach_frame(page, index):
+    page.wait_for_function(f"document.getElementById('scrub').valueAsNumber >= {index}")
+
+
+def downloaded(page, button):
+    with page.expect_download(timeout=90_000) as download:
+        press(page, button)
+    return Path(download.value.path())
+
+
 def picture(locator):
     locator.page.evaluate("new Promise(requestAnimationFrame)")
     return locator.evaluate("canvas => canvas.toDataURL()")

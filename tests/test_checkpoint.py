@@ -32,11 +32,15 @@ def test_a_model_comes_back_with_its_preprocessing(saved):
         assert all(parameter.requires_grad for parameter in loaded.parameters())
 
 
-@pytest.mark.parametrize("name", ["classifier-format-1", "flock-format-1"])
+@pytest.mark.parametrize(
+    "name", [f"{kind}-format-1" for kind in ("classifier", "flock", "vae", "flow")]
+)
 def test_a_stored_model_still_gives_the_answer_that_it_gave(name):
     """Every later release must pass this with the files unchanged."""
     stored = json.loads((FIXTURES / f"{name}.json").read_text())
-    answer = sdnlab.load(FIXTURES / f"{name}.safetensors")(Measure(stored["points"]))
+    model, cloud = sdnlab.load(FIXTURES / f"{name}.safetensors"), Measure(stored["points"])
+    answer = model.velocity(cloud) if "flow" in name else model(cloud)
+    answer = model.decode(answer, 5) if "vae" in name else answer
     answer = answer.points.float() if isinstance(answer, Measure) else answer
     assert_close(answer, torch.tensor(stored["answer"]), atol=1e-4, rtol=0)
 

@@ -7,7 +7,7 @@ from torch.testing import assert_close
 
 import sdnlab
 from sdnlab import Measure, nn
-from sdnlab.dynamics import CuckerSmale
+from sdnlab.dynamics import CuckerSmale, Descent, EnergyDistance, Gaussian, Pairs, Potential
 from sdnlab.models import Architecture, Classifier, Scaling
 from sdnlab.models.checkpoint import shipped
 
@@ -35,14 +35,37 @@ SUBJECTS = {
     "CuckerSmale": lambda: Sequential(CuckerSmale(), CuckerSmale(kernel="text")),
     "the paper's classifier": lambda: classifier("paper", Scaling("axes"), widths=(5,)),
     "Deep Sets": lambda: classifier("deep-sets", Scaling("fixed", (1, 2), (3, 4))),
-    **{name: lambda name=name: sdnlab.load(name) for name in shipped() if name != "pointnet"},
+    **{
+        name: lambda name=name: sdnlab.load(name)
+        for name in shipped()
+        if name not in ("pointnet", "flow")
+    },
 }
 
 
-@pytest.fixture(params=SUBJECTS)
+def learnt_flow():
+    """Without its noise, which meets the contract only in law."""
+    model = sdnlab.load("flow")
+    model.log_noise.data.fill_(-10)
+    return model
+
+
+# These look at values to control their step, so they are not run on meta tensors.
+FLOWS = {
+    "Descent": lambda: Descent(
+        Gaussian(1)
+        + Potential(lambda x: x.tanh().sum(-1))
+        + Pairs(lambda x, y: (x - y).cos().sum(-1))
+    ),
+    "Descent to a target": lambda: Descent(EnergyDistance(Measure(torch.randn(9, 2)))),
+    "flow": learnt_flow,
+}
+
+
+@pytest.fixture(params=[*SUBJECTS, *FLOWS])
 def subject(request, path):
     """A function of (points, weights), a cloud for it, and its answer on that cloud."""
-    module = SUBJECTS[request.param]().eval()
+    module = (SUBJECTS | FLOWS)[request.param]().eval()
 
     @torch.no_grad()
     def answer(points, weights):

@@ -1,16 +1,16 @@
-import json
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
-from torch.testing import assert_close
 
 import sdnlab
-from sdnlab import InputError, Measure
-from sdnlab.data import Clouds, Dataset, open_dataset
-from sdnlab.training import RECIPES, ClassifyTask, Schedule, loop, train
+from sdnlab import Measure
+from sdnlab.data import Clouds, Dataset
+from sdnlab.training import train
+from sdnlab.training.classify import ClassifyTask
 from sdnlab.training.optimizer import orthogonalised
+from sdnlab.training.recipes import RECIPES
 from sdnlab.training.scores import best_temperature, confusion, score
 
 
@@ -45,51 +45,7 @@ def test_train_evaluate_and_classify_on_ones_own_clouds(folder, tmp_path, comman
     assert "no class 'blob'" in refusal["error"]
 
 
-def task(folder, steps=12, **changes):
-    recipe = replace(
-        RECIPES["shapes"], schedule=Schedule(steps, validations=1), batch=4, points=(20,)
-    )
-    return ClassifyTask(replace(recipe, **changes), [open_dataset(folder)])
-
-
-def test_an_interrupted_run_resumes_to_the_same_weights(folder, tmp_path, monkeypatch):
-    whole, broken, resumed = task(folder), task(folder), task(folder)
-    train(whole, tmp_path / "whole", device="cpu")
-
-    def loss(step, rng):
-        if step == 7:
-            raise KeyboardInterrupt
-        return ClassifyTask.loss(broken, step, rng)
-
-    broken.loss = loss
-    monkeypatch.setattr(loop, "SAVE_SECONDS", 0)
-    with pytest.raises(KeyboardInterrupt):
-        train(broken, tmp_path / "run", device="cpu")
-    train(resumed, tmp_path / "run", resume=True, device="cpu")
-    assert_close(resumed.model.state_dict(), whole.model.state_dict(), atol=0, rtol=0)
-    log = (tmp_path / "run/log.jsonl").read_text().splitlines()
-    assert [json.loads(line)["step"] for line in log] == list(range(1, 13))
-
-
-def test_a_run_is_never_overwritten_or_resumed_with_other_settings(folder, tmp_path):
-    train(task(folder, 1), run := tmp_path / "run")
-    before = (run / "model.safetensors").read_bytes()
-    with pytest.raises(InputError, match="--resume"):
-        train(task(folder, 1), run)
-    with pytest.raises(InputError, match="other batch"):
-        train(task(folder, 1, batch=5), run, resume=True)
-    assert train(task(folder, 1), run, resume=True)["step"] == 1
-    assert (run / "model.safetensors").read_bytes() == before
-
-
-def test_divergence_and_a_missing_device_are_reported(folder, tmp_path):
-    with pytest.raises(InputError, match="diverged"):
-        train(task(folder, schedule=Schedule(20, learning_rate=1e30)), tmp_path / "a")
-    with pytest.raises(InputError, match="no device"):
-        train(task(folder), tmp_path / "b", device="abacus")
-
-
-@pytest.mark.parametrize("name", RECIPES)
+@pytest.mark.parametrize("name", RECIPES["classifier"])
 def test_every_recipe_lowers_its_loss(name, tmp_path):
     dimension = 3 if "shapes" in name else 2
     lines = [
@@ -97,12 +53,12 @@ def test_every_recipe_lowers_its_loss(name, tmp_path):
         for k in range(8)
     ]
     clouds = Clouds.pack(lines, np.arange(8) % 2)
-    recipe = RECIPES[name]
+    recipe = RECIPES["classifier"][name]
     schedule = replace(recipe.schedule, steps=25, validations=1)
     recipe = replace(recipe, schedule=schedule, scribbles=min(recipe.scribbles, 2))
     job = ClassifyTask(recipe, [Dataset("toy", ("down", "up"), clouds, clouds)])
-    before = job.validate()["validation_log_loss"]
-    assert train(job, tmp_path)["validation_log_loss"] < before / 2
+    before = job.validate()["validation_loss"]
+    assert train(job, tmp_path)["validation_loss"] < before / 2
 
 
 def test_scores_on_a_case_worked_by_hand():
@@ -131,9 +87,11 @@ def test_muons_direction_is_near_the_polar_factor():
     assert torch.linalg.matrix_norm(orthogonalised(matrix) - u @ vh, 2) < 0.35
 
 
-def test_a_run_can_start_from_a_model_of_the_same_classes(folder, tmp_path, command):
+def test_a_run_can_start_from_a_model_even_of_other_classes(folder, tmp_path, command):
     train_on = ("train", "classifier", "--data", folder, "--out")
     command(*train_on, tmp_path / "a", "--steps", 60)
     _, (report,) = command(*train_on, tmp_path / "b", "--steps", 1, "--start", tmp_path / "a")
     assert report["validation_accuracy"] == 1
-    assert "other classes" in command(*train_on, tmp_path / "c", "--start", "digits")[1][0]["error"]
+    command(*train_on, tmp_path / "c", "--steps", 1, "--start", "digits")
+    assert sdnlab.load(tmp_path / "c").classes == ["blob", "far blob", "ring"]
+    assert "dimension" in command(*train_on, tmp_path / "d", "--start", "shapes")[1][0]["error"]

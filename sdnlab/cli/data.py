@@ -2,7 +2,10 @@
 
 import argparse
 import sys
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 from sdnlab.cli.files import add_read_options, read_options
 from sdnlab.data import Dataset, open_dataset
@@ -10,6 +13,7 @@ from sdnlab.data.folders import Reader
 from sdnlab.data.labelled import Labelling
 from sdnlab.data.snapshots import SIMULATED, Snapshots, open_snapshots
 from sdnlab.errors import InputError
+from sdnlab.io.options import Options
 from sdnlab.training.team import is_leader
 
 
@@ -26,26 +30,46 @@ def add_data_options(parser: argparse.ArgumentParser) -> None:
     add_read_options(parser)
 
 
-def dataset(path: str | None, args: argparse.Namespace, **more: float) -> Dataset:
-    """In raw units: a model applies its own arcsinh."""
-    return open_dataset(
-        path,
-        labels=args.labels,
-        labelling=Labelling(args.label, args.sample, args.group),
-        reader=Reader(replace(read_options(args), arcsinh=None), warn=_warn),
-        farthest=args.farthest,
-        **more,  # type: ignore[arg-type]
-    )
+def dataset(
+    path: str | None, args: argparse.Namespace, columns: Sequence[str] = (), **more: Any
+) -> Dataset:
+    """In raw units, since a model applies its own arcsinh. By `columns`, if the files have them."""
+    options, warnings = replace(read_options(args), arcsinh=None), list[str]()
+
+    def opened(options: Options) -> Dataset:
+        warnings.clear()
+        labelling, reader = (
+            Labelling(args.label, args.sample, args.group),
+            Reader(options, warn=warnings.append),
+        )
+        return open_dataset(
+            path,
+            labels=args.labels,
+            labelling=labelling,
+            reader=reader,
+            farthest=args.farthest,
+            **more,
+        )
+
+    try:
+        if columns and not options.columns:
+            with suppress(InputError):
+                return opened(replace(options, columns=columns))
+            return opened(options).with_columns(columns)
+        return opened(options)
+    finally:
+        for warning in warnings:
+            tell(warning)
 
 
 def snapshots(path: str | None, args: argparse.Namespace) -> Snapshots:
     try:
         options = read_options(args)
-        return open_snapshots(path or SIMULATED, time=args.time, options=options, warn=_warn)
+        return open_snapshots(path or SIMULATED, time=args.time, options=options, warn=tell)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
 
-def _warn(text: str) -> None:
+def tell(text: str) -> None:
     if is_leader():
         print(text if text.isprintable() else repr(text), file=sys.stderr)

@@ -49,9 +49,13 @@ def run(args: argparse.Namespace) -> int:
 def _open(model: Encoder, args: argparse.Namespace) -> tuple[Dataset, str]:
     if not 0 <= args.brush <= 1:
         raise InputError(f"--brush must be between 0 and 1, not {args.brush}")
-    data = dataset(args.data, args, brush=args.brush)
-    if not args.columns:
-        data = data.with_columns(model.columns)
+    if args.arcsinh not in (None, model.scaling.arcsinh):
+        raise InputError(
+            "a model takes raw values, and applies the arcsinh that it was trained with"
+        )
+    if args.split in ("train", "validation"):
+        args.group = args.group or model.group
+    data = dataset(args.data, args, model.columns, brush=args.brush)
     return data, args.split or ("test" if data.test else "all")
 
 

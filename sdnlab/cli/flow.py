@@ -29,9 +29,9 @@ from sdnlab.dynamics.landscapes import LANDSCAPES
 from sdnlab.errors import InputError
 from sdnlab.io import Reading, align, write
 from sdnlab.io.reading import with_columns
-from sdnlab.measure import Measure
+from sdnlab.measure import Measure, mean_radius
 from sdnlab.models import LearntFlow, load_as
-from sdnlab.perturb import subsample
+from sdnlab.perturb import parted, subsample
 
 _PAIRS: dict[str, Callable[[], Energy]] = {
     "ring": lambda: PowerLaw(3, 2),
@@ -60,7 +60,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--blur", type=positive, help="Sinkhorn's (default: 1/200 of the target's mean radius)")
     add("--temperature", type=positive, metavar="T", help="add entropy, as noise")
     add("--step", type=positive, help="the longest time step (default: 0.4, or 0.05 with noise)")
-    add("--steps", type=whole(0), default=1000, help="at most; a flow at rest stops (default 1000)")
+    add("--steps", type=whole(0), help="at most; a flow at rest stops (default 1000)")
     add("--duration", type=positive, help="of a learnt flow (default: its whole course)")
     add("--sample", type=whole(1), metavar="N", help="take N random points of each larger cloud")
     add("--seed", type=whole(0), default=0)
@@ -71,6 +71,9 @@ def run(args: argparse.Namespace) -> int:
     check_out(args.out)
     if bool(set(args.energy or ()) & set(_TARGETS)) != bool(args.target):
         raise InputError(f"--target goes with --energy {' or '.join(_TARGETS)}, and they need it")
+    unused = ("blur", "temperature", "step", "steps") if args.model else ("duration",)
+    if given := [name for name in unused if getattr(args, name) is not None]:
+        raise InputError(f"--{given[0]} does not go with --{'model' if args.model else 'energy'}")
     model = load_as(LearntFlow, args.model) if args.model else None
 
     def describe(path: str, reading: Reading) -> Record:
@@ -99,7 +102,10 @@ def _learnt(model: LearntFlow, cloud: Measure, args: argparse.Namespace) -> tupl
 
 def _descend(reading: Reading, args: argparse.Namespace) -> tuple[Measure, Record]:
     """In float32, about an origin near the clouds unless a potential fixes one."""
-    cloud, target = reading.cloud, _target(reading, args) if args.target else None
+    cloud, target = (
+        parted(reading.cloud, args.seed),
+        _target(reading, args) if args.target else None,
+    )
     origin = (target or cloud).mean() * (not set(args.energy) & set(LANDSCAPES))
 
     def near(cloud: Measure) -> Measure:
@@ -108,16 +114,20 @@ def _descend(reading: Reading, args: argparse.Namespace) -> tuple[Measure, Recor
     parts = [_energy(name, target and near(target), args.blur) for name in args.energy]
     energy = reduce(add, parts, Entropy(args.temperature or 0))
     step = args.step or (0.05 if args.temperature else 0.4)
-    if args.energy == ["energy-distance"] and isinstance(parts[0], EnergyDistance):
-        step = args.step or step * parts[0].radius  # its speed is about 1, in any units
+    if target and args.energy == ["energy-distance"]:  # its speed is about 1, in any units
+        step = args.step or step * max(mean_radius(near(c)).item() for c in (cloud, target)) or step
     block = Descent(energy, step, torch.Generator().manual_seed(args.seed))
     state, steps, time = near(cloud), 0, 0.0
     first = energy(state).item()
-    for moment in tqdm(islice(block.run(state), args.steps), total=args.steps, disable=None):
+    most, fall = 1000 if args.steps is None else args.steps, 0.0
+    for moment in tqdm(islice(block.run(state), most), total=most, disable=None):
         if not moment.step:
             break
         state, steps, time = moment.cloud, steps + 1, moment.time
+        fall = moment.step * moment.speed**2
     record = {"steps": steps, "time": time, "first_energy": first, "energy": energy(state).item()}
+    if steps == most and not args.temperature and most * fall > 0.01 * (first - record["energy"]):
+        warn(args.file, [f"the flow is still moving after {most:,} steps: raise --steps"])
     return cloud.with_points(state.points + origin), record
 
 

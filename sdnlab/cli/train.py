@@ -5,10 +5,11 @@ import json
 from dataclasses import fields, replace
 from pathlib import Path
 
-from sdnlab.cli.data import add_data_options, dataset, snapshots
+from sdnlab.cli.data import add_data_options, dataset, snapshots, tell
 from sdnlab.cli.options import add_device, positive, whole
 from sdnlab.cli.reports import classifier_text
 from sdnlab.errors import InputError
+from sdnlab.io.table import listing
 from sdnlab.models import load_as
 from sdnlab.training import Plan, train
 from sdnlab.training.plan import BLOCKS, MODELS, Data
@@ -76,10 +77,18 @@ def _data(args: argparse.Namespace) -> Data:
         if len(paths) > 1:
             raise InputError("a flow is learnt from one table")
         found = snapshots(paths[0], args)
+        tell(f"read {found.summary()}{_by(found.columns)}")
         return found if args.hold_out is None else found.without(args.hold_out)
     if not args.data and "shapes" in (args.recipe or ""):
         raise InputError("this recipe is for ModelNet: give its folder with --data")
-    return [dataset(path, args, augment=True) for path in paths]
+    sets = [dataset(path, args, augment=True) for path in paths]
+    for each in sets:
+        tell(f"read {each.summary()}{_by(each.columns)}")
+    return sets
+
+
+def _by(columns: tuple[str, ...]) -> str:
+    return f"; columns {listing(columns)}" if columns else ""
 
 
 def _change(text: str) -> tuple[int, float]:

@@ -134,6 +134,20 @@ class Dataset:
     """None where the data has no test split of its own."""
     columns: tuple[str, ...] = ()
     """The coordinates' names, if the files gave any."""
+    group: str | None = None
+    """The column by which clouds were kept together in the splits."""
+
+    def summary(self) -> str:
+        held, classes = len(self.validation), len(self.classes)
+        return (
+            f"{len(self.train) + held:,} clouds of {classes} class{'es' * (classes > 1)} "
+            f"in {self.train.dimension}-D; {held:,} held out"
+        )
+
+    def like(self, names: Sequence[str]) -> Dataset:
+        """In a model's order of columns, if they are the same ones."""
+        same = sorted(map(key, names)) == sorted(map(key, self.columns))
+        return self.with_columns(names) if same else self
 
     def with_columns(self, names: Sequence[str]) -> Dataset:
         """With the columns that a model was trained on, if both have names."""
@@ -141,12 +155,12 @@ class Dataset:
             return self
         known = [key(name) for name in self.columns]
         if missing := [name for name in names if key(name) not in known]:
-            raise InputError(f"the data lacks the model's columns {listing(missing)}")
+            raise InputError(f"the data lacks the columns {listing(missing)}")
         order = [known.index(key(name)) for name in names]
         train, validation = (
             replace(part, points=part.points[:, order]) for part in (self.train, self.validation)
         )
-        return Dataset(self.kind, self.classes, train, validation, columns=tuple(names))
+        return replace(self, train=train, validation=validation, columns=tuple(names))
 
     def split(self, name: str) -> Clouds:
         """One split by its name, or "all" of them."""

@@ -49,11 +49,16 @@ def in_folder(folder: Path) -> list[Entry]:
         for path in sorted(here.iterdir()):
             if path.is_file():
                 yield path
-            elif path.is_dir() and _is_shown(path.name) and path.resolve() not in above:
+            elif _is_shown(path.name) and _is_data(path) and path.resolve() not in above:
                 yield from below(path, above | {path.resolve()})
 
     paths = below(folder, {folder.resolve()})
     return _readable([on_disk(path, path.relative_to(folder).as_posix()) for path in paths])
+
+
+def _is_data(folder: Path) -> bool:
+    """A run that was put among the data is not a class."""
+    return folder.is_dir() and not (folder / "state.safetensors").exists()
 
 
 def on_disk(path: Path, name: str) -> Entry:

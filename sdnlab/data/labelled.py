@@ -1,8 +1,9 @@
 """A user's own labelled clouds: a folder for each class, files with a table, or one long table."""
 
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -16,7 +17,8 @@ from sdnlab.io import records
 from sdnlab.io.columns import named, place_of
 from sdnlab.io.groups import split_table
 from sdnlab.io.opening import open_table
-from sdnlab.io.table import listing, quote
+from sdnlab.io.options import Naming
+from sdnlab.io.table import as_name, listing, quote
 from sdnlab.measure import Measure
 
 UNLABELLED = "unlabelled"
@@ -24,8 +26,10 @@ UNLABELLED = "unlabelled"
 
 _FILE = (r"file([ _.]?(name|path))?|path",)
 _SAMPLE = (r"sample([ _.]?(id|name))?", r"cloud([ _.]?id)?", *_FILE, r"id|name")
+_LISTED = (*_FILE, _SAMPLE[0])  # a bare "id" may well count the rows of a long table
 _LABEL = (r"labels?|class", r"category|condition|diagnosis|target|digit|status|group")
 _TABLE_STEMS = ("label", "metadata", "manifest", "samples", "sample_", "annotation", "index")
+_SPLITS = {"train", "training", "test", "testing", "val", "valid", "validation"}
 _HELD = 0.2
 
 
@@ -53,11 +57,14 @@ def from_files(
     if table:
         tags = _from_table(table, [e for e in entries if e != table], labelling, reader)
     elif labelling != Labelling():
-        raise InputError("naming a label, sample or group column needs a table that has it")
+        raise InputError(
+            "naming a label, sample or group column needs a table: give it with --labels"
+        )
     else:
         tags = _from_folders(entries, reader)
     clouds, columns = read_all(list(tags), lambda found: found.surface(SURFACE_POINTS), reader)
-    return _dataset([_Sample(cloud, *tags[entry]) for entry, cloud in clouds.items()], columns)
+    samples = [_Sample(cloud, *tags[entry]) for entry, cloud in clouds.items()]
+    return _dataset(samples, columns, labelling, reader)
 
 
 def lists_files(entry: Entry, labelling: Labelling, reader: Reader) -> bool:
@@ -69,7 +76,7 @@ def lists_files(entry: Entry, labelling: Labelling, reader: Reader) -> bool:
         return False
     try:
         header, *rows = records.read_records(source, entry.path.suffix, reader.limits)
-        files, _ = _file_and_label(header, labelling)
+        files = place_of(header, labelling.sample, _LISTED, "sample")
     except InputError:
         return False
     return 2 * len({row[files] for row in rows}) > len(rows)
@@ -79,14 +86,17 @@ def from_long_table(
     source: Path | bytes, name: str, labelling: Labelling, reader: Reader
 ) -> Dataset:
     """A row for each point. Sample names may start afresh in each group, or in each class."""
-    table = open_table(source, name, reader.limits, reader.options)
+    given = [re.escape(column) for column in astuple(labelling) if column]
+    naming = Naming(**vars(reader.options), names=[*given, *_SAMPLE, *_LABEL])
+    table = open_table(source, name, reader.limits, naming)
     sample = named(table.columns, labelling.sample, _SAMPLE, "sample")
     rest = [column for column in table.columns if column is not sample]
     try:
         label = named(rest, labelling.label, _LABEL, "label")
-    except InputError:
+    except InputError as error:
         if labelling.label:
             raise
+        reader.warn(str(error))
         label = None
     group = named(table.columns, labelling.group, (), "group") if labelling.group else None
     describing = [column for column in (sample, label, group) if column]
@@ -95,6 +105,11 @@ def from_long_table(
     groups = group.texts() if group else blank
     codes = [np.unique(texts, return_inverse=True)[1] for texts in (names, labels, groups)]
     keys = np.ravel_multi_index(codes, [code.max(initial=0) + 1 for code in codes])
+    if 2 * len(np.unique(keys)) > len(keys):
+        raise InputError(
+            f"by column {quote(sample.name)} most clouds would be single points; "
+            "name another with the sample option"
+        )
     clouds, warnings = split_table(table, keys, describing, reader.options)
 
     samples, columns, seen = [], tuple[str, ...](), defaultdict(set)
@@ -113,7 +128,7 @@ def from_long_table(
         warnings.append(f"{listing(mixed)} have several labels: took each label's rows as a sample")
     for warning in warnings:
         reader.warn(warning)
-    return _dataset(samples, columns if table.named else ())
+    return _dataset(samples, columns if table.named else (), labelling, reader)
 
 
 def _label_table(entries: Sequence[Entry], labelling: Labelling, reader: Reader) -> Entry | None:
@@ -144,7 +159,7 @@ def _from_table(
     for entry in entries:
         for path in (entry.path, entry.path.with_suffix("")):
             for k in range(len(path.parts)):
-                known["/".join(path.parts[k:]).casefold()].append(entry)
+                known[as_name("/".join(path.parts[k:])).casefold()].append(entry)
     tags: dict[Entry, tuple[str, str]] = {}
     for row in rows:
         parts = PurePosixPath(row[files].replace("\\", "/").casefold()).parts
@@ -166,22 +181,39 @@ def _from_table(
 def _from_folders(entries: Sequence[Entry], reader: Reader) -> dict[Entry, tuple[str, str]]:
     """The class is the first folder in which paths differ. Files above it belong to none."""
     depth = 0
-    while len({e.path.parts[depth] for e in entries if len(e.path.parts) > depth + 1}) == 1:
+    while found := {e.path.parts[depth] for e in entries if len(e.path.parts) > depth + 1}:
+        if len(found) > 1 and {name.casefold() for name in found} <= _SPLITS:
+            reader.warn(
+                f"pooled {listing(sorted(found))}: to keep a test set apart, give one alone"
+            )
+        elif len(found) > 1:
+            break
         depth += 1
     inside = [entry for entry in entries if len(entry.path.parts) > depth + 1]
     if not inside:
         return dict.fromkeys(entries, (UNLABELLED, ""))
     if loose := [str(entry.path) for entry in entries if len(entry.path.parts) <= depth + 1]:
         reader.warn(f"left out {listing(loose)}, for being in no class's folder")
-    return {entry: (entry.path.parts[depth], "") for entry in inside}
+    return {
+        entry: (as_name(entry.path.parts[depth]) or entry.path.parts[depth], "") for entry in inside
+    }
 
 
-def _dataset(samples: Sequence[_Sample], columns: tuple[str, ...]) -> Dataset:
+def _dataset(
+    samples: Sequence[_Sample], columns: tuple[str, ...], labelling: Labelling, reader: Reader
+) -> Dataset:
     if not samples:
         raise InputError("it holds no cloud that can be read")
     clouds, names, groups = zip(*samples, strict=True)
     classes, labels = np.unique(names, return_inverse=True)
+    spellings = Counter(name.casefold() for name in classes)
+    if alike := [str(name) for name in classes if spellings[name.casefold()] > 1]:
+        reader.warn(f"the classes {listing(alike)} differ only in case")
+    if lone := classes[np.bincount(labels) == 1].tolist():
+        reader.warn(f"only one cloud is labelled {listing(lone)}")
     packed = Clouds.pack(clouds, labels)
     held = hold_out(labels, _HELD, np.array(groups) if any(groups) else None)
     train, validation = packed.select(~held), packed.select(held)
-    return Dataset("own", tuple(classes.tolist()), train, validation, columns=columns)
+    return Dataset(
+        "own", tuple(classes.tolist()), train, validation, columns=columns, group=labelling.group
+    )

@@ -27,12 +27,13 @@ SIMULATED = "snapshots"
 
 MAX_SNAPSHOTS = 200
 
-_TIME_NAMES = (
-    r"t|time(.?point|stamp)?",
+_TIME_NAMES = (  # a bare T comes last: it is a gene too
+    r"time(.?point|stamp)?",
     r"time\W?[_ (\[].*",
     r"(days?|hours?|weeks?|step|frame)\b.*",
+    r"t",
 )
-_QUANTITY = re.compile(r"(\D*?)(-?\d+(?:\.\d+)?)(\D*)")
+_QUANTITY = re.compile(r"(\D*?)((?:(?<![^\s=])-)?(?:\d+(?:\.\d+)?|\.\d+))(\D*)")  # day-2 is day 2
 
 log = logging.getLogger(__name__)
 
@@ -45,11 +46,23 @@ class Snapshots:
     columns: tuple[str, ...] = ()
     simulated: bool = False
 
+    def summary(self) -> str:
+        kind = "simulated snapshots" if self.simulated else "snapshots"
+        return f"{len(self.times)} {kind} in {self.clouds[0].dimension}-D"
+
     def index(self, time: float) -> int:
         if time not in self.times:
             known = ", ".join(f"{t:g}" for t in self.times)
             raise InputError(f"there is no snapshot at time {time:g}; the times are {known}")
         return self.times.index(time)
+
+    def with_columns(self, names: Sequence[str]) -> "Snapshots":
+        """In a model's order of columns, if they are the same ones."""
+        if not names or sorted(names) != sorted(self.columns):
+            return self
+        order = [self.columns.index(name) for name in names]
+        clouds = tuple(cloud.with_points(cloud.points[:, order]) for cloud in self.clouds)
+        return replace(self, clouds=clouds, columns=tuple(names))
 
     def without(self, time: float) -> "Snapshots":
         k = self.index(time)
@@ -92,7 +105,7 @@ def open_snapshots(
         found[float(times[rows[0]])], columns = reading.cloud, reading.columns
     for warning in warnings:
         warn(warning)
-    return Snapshots(tuple(found), tuple(found.values()), columns)
+    return Snapshots(tuple(found), tuple(found.values()), columns if table.named else ())
 
 
 def _times(column: Column) -> NDArray:
@@ -101,11 +114,17 @@ def _times(column: Column) -> NDArray:
         return column.values.astype(np.float64)
     texts, rows = np.unique(column.texts(), return_inverse=True)
     matches = [_QUANTITY.fullmatch(text) for text in texts if text]
-    units = {found and (found[1] + found[3]).strip().casefold() for found in matches}
+    timed = (found for found in matches if not found or float(found[2]))  # zero needs no unit
+    units = {found and _unit(found) for found in timed}
     if len(units) > 1 or None in units:
         raise InputError(f"the times must be numbers in one unit: {column.fault.split(';')[0]}")
     blank: Sequence[float] = [np.nan] * (len(texts) - len(matches))
     return np.array([*blank, *(float(found[2]) for found in matches if found)])[rows]
+
+
+def _unit(quantity: re.Match) -> str:
+    """Without the plural of "days", but with the s of "ms"."""
+    return re.sub(r"(?<=[a-z]{3})s$", "", (quantity[1] + quantity[3]).strip().casefold())
 
 
 def _valley(x: Tensor) -> Tensor:

@@ -56,7 +56,7 @@ class Sum(Energy):
     def __init__(self, *parts: tuple[float, Energy]):
         self.parts = parts
         self.temperature = sum(weight * part.temperature for weight, part in parts)
-        check_range(0, **{"the entropy's weight": self.temperature})
+        check_range(0, temperature=self.temperature)
 
     def field(self, cloud: Measure, at: Tensor | None = None) -> tuple[Tensor, Tensor]:
         value, gradient = Entropy().field(cloud, at)

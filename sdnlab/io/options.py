@@ -1,6 +1,7 @@
 """The choices that settle what a file leaves open."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -31,3 +32,16 @@ class Options:
             raise InputError(f"foreground must be 'dark' or 'light', not {self.foreground!r}")
         if self.arcsinh is not None and not 0 < self.arcsinh < math.inf:
             raise InputError(f"arcsinh must be a positive cofactor, not {self.arcsinh!r}")
+
+    def is_verbatim(self, column: str) -> bool:
+        return False
+
+
+@dataclass(frozen=True)
+class Naming(Options):
+    """For a table whose columns that match `names` hold names, so that 01 is not 1."""
+
+    names: Sequence[str] = ()
+
+    def is_verbatim(self, column: str) -> bool:
+        return any(re.fullmatch(pattern, column.strip(), re.I) for pattern in self.names)

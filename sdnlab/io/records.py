@@ -8,6 +8,7 @@ from pathlib import Path
 from sdnlab.errors import InputError
 from sdnlab.io import text
 from sdnlab.io.limits import Limits
+from sdnlab.io.table import as_name, quote
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
 
@@ -27,18 +28,20 @@ def read_records(source: Path | bytes, suffix: str, limits: Limits) -> list[list
         raise InputError(f"it cannot be read: {error.strerror}") from None
     except Exception as error:  # decoders answer damage with errors of every kind
         raise InputError("it is damaged, or is not a table") from error
-    rows = [[cell.strip() for cell in row] for row in found]
-    rows = [row for row in rows if any(row) and not row[0].startswith("#")]
+    rows = [[as_name(cell) for cell in row] for row in found]
+    rows = [row for row in rows if any(row) and not (row[0].startswith("#") and not any(row[1:]))]
     first = next((k for k, row in enumerate(rows) if sum(map(bool, row)) > 1), None)
     if first is None:
         raise InputError("it is empty, or has only one column")
     width = len(rows[first])
+    if wide := next((row for row in rows[first:] if any(row[width:])), None):
+        raise InputError(f"the row of {quote(wide[0])} has more cells than the header")
     return [(row + [""] * width)[:width] for row in rows[first:]]
 
 
 def _text(data: bytes) -> list[list[str]]:
     content = text.utf8(data).decode()
-    head = [line for line in content.split("\n", 30)[:30] if not line.startswith("#")]
+    head = [line for line in content.split("\n", 30)[:30] if not line.startswith("# ")]
     delimiter = max(_DELIMITERS, key=lambda mark: sum(mark in line for line in head))
     rows = csv.reader(io.StringIO(content), delimiter=delimiter, skipinitialspace=True)
     return [row for row in rows if row and row[0] != "sep="]
@@ -49,5 +52,5 @@ def _sheet(data: bytes, limits: Limits) -> list[list[str]]:
 
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         limits.check_unpacked(sum(entry.file_size for entry in archive.infolist()))
-    sheet = pd.read_excel(io.BytesIO(data), header=None, dtype=str, keep_default_na=False)
-    return sheet.to_numpy().tolist()
+    sheets = pd.read_excel(io.BytesIO(data), None, header=None, dtype=str, keep_default_na=False)
+    return max(sheets.values(), key=lambda sheet: sheet.size).fillna("").to_numpy().tolist()

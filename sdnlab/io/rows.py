@@ -55,7 +55,9 @@ def survey(data: Content) -> tuple[int, bool]:
     return sum(ends for ends, _ in counts) + (data[-1:] != b"\n"), not any(odd for _, odd in counts)
 
 
-def read_rows(data: Content, layout: Layout, delimiter: str, decimal: str, most: int) -> Table:
+def read_rows(
+    data: Content, layout: Layout, delimiter: str, decimal: str, most: int, verbatim: list[int]
+) -> Table:
     """The rows from the layout's first line on, `most` at most, without comments and blank rows."""
     width = len(layout.names)
     # pandas checks the width of every row but the first, so the first is one of our own.
@@ -65,7 +67,7 @@ def read_rows(data: Content, layout: Layout, delimiter: str, decimal: str, most:
         block = ruler + memoryview(data)[span]
         if any(mark in block for mark in b"#/%`"):
             block = REMARK.sub(b"", COMMENT.sub(b"", block))
-        frame = _frame(block, delimiter, decimal, lambda: data[: span.start].count(b"\n"))
+        frame = _frame(block, delimiter, decimal, verbatim, lambda: data[: span.start].count(b"\n"))
         return frame.iloc[1:], _blank_rows(block, frame)[1:]
 
     matrix = np.empty((most, width))
@@ -116,7 +118,7 @@ def _in_threads(work: Callable[[slice], T], spans: Iterable[slice]) -> Iterator[
 
 
 def _frame(
-    block: bytes, delimiter: str, decimal: str, lines_before: Callable[[], int]
+    block: bytes, delimiter: str, decimal: str, verbatim: list[int], lines_before: Callable[[], int]
 ) -> "pd.DataFrame":
     import pandas as pd
 
@@ -129,7 +131,7 @@ def _frame(
             io.BytesIO(rows),
             sep=r"\s+" if delimiter == " " else delimiter,
             decimal="." if decimal == delimiter else decimal,
-            dtype=str if decimal == delimiter else None,
+            dtype=str if decimal == delimiter else dict.fromkeys(verbatim, str),
             header=None,
             keep_default_na=False,
             na_values=_MISSING,

@@ -1,5 +1,6 @@
 """What every reader returns: a file's columns, before any is chosen as a coordinate."""
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -12,6 +13,8 @@ FORMULA = ("=", "+", "-", "@")
 """How a spreadsheet's formulas start. An apostrophe before one marks it as text."""
 
 XYZ = ("x", "y", "z")
+
+_NO_NAME = {"NA", "N/A", "NaN", "nan", "NULL", "#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?"}
 
 Polygons = list[NDArray[np.int64]]
 """A mesh's faces as vertex numbers: one `[faces, corners]` array for each number of corners."""
@@ -37,9 +40,8 @@ class Column:
         if self.words is not None:
             cells = pd.Series(self.words, dtype=object).fillna(cells)
         codes, distinct = cells.factorize()
-        names = [f"{c:.15g}" if isinstance(c, float) else str(c).strip() for c in distinct.tolist()]
-        names = [name[1:] if name[:1] == "'" and name[1:2] in FORMULA else name for name in names]
-        return np.array([*names, ""])[codes]
+        names = [f"{c:.15g}" if isinstance(c, float) else str(c) for c in distinct.tolist()]
+        return np.array([*map(as_name, names), ""])[codes]
 
     def take(self, rows: NDArray) -> "Column":
         words = None if self.words is None else self.words[rows]
@@ -111,6 +113,14 @@ def choose_part(names: Sequence[str], wanted: str | None, noun: str) -> str:
             f"the file has several {noun}s ({listing(names)}); choose one with the part option"
         )
     return names[0]
+
+
+def as_name(cell: str) -> str:
+    """A cell that names something, however it was typed or guarded. Empty if it is missing."""
+    name = unicodedata.normalize("NFC", " ".join(cell.split()))
+    if name in _NO_NAME:
+        return ""
+    return name[1:] if name[:1] == "'" and name[1:2] in FORMULA else name
 
 
 def quote(value: object) -> str:

@@ -24,8 +24,8 @@ class Lab(ABC):
     settings: ClassVar[type[Settings]]
     actions: ClassVar[tuple[str, ...]]
     """The methods that the page may call. Each takes the state, then the request's arguments."""
-    shows: ClassVar[type[Model]] = Model
-    """The kind of model that its setting `trained` may name."""
+    shows: ClassVar[type[Model] | None] = None
+    """The kind of model that its setting `trained` may name; None for any."""
 
     def __init__(self) -> None:
         self.upload = Upload()

@@ -24,6 +24,7 @@ def contours(height: Callable[[Tensor], Tensor], half_width: float, half_height:
     """For each level from the lowest up, its lines. Levels are closest near the bottom."""
     places = lattice(half_width, half_height, 110)
     heights = height(places).numpy()
-    lines = contour_generator(*places.permute(2, 0, 1).numpy(), heights).lines
+    x, y = places.permute(2, 0, 1).numpy()
+    lines = contour_generator(x, y, heights).lines
     levels = np.quantile(heights, np.linspace(0.05, 0.97, _LEVELS) ** 2)
     return [[pack(np.asarray(line)) for line in lines(level)] for level in levels]

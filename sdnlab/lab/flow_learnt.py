@@ -49,7 +49,7 @@ def film(model: LearntFlow, seed: int) -> dict[str, Any]:
     snapshots = model.examples @ axes
     half = (1.12 * snapshots.abs().flatten(0, 1).quantile(0.999, 0)).clamp_min(0.8).tolist()
     half = [max(half[0], half[1]), max(half[1], half[0] / 2)]
-    probes, energy = lattice(*half, 22).flatten(0, 1), model.energy()
+    probes, energy = lattice(half[0], half[1], 22).flatten(0, 1), model.energy()
     views = [
         {"energy": energy(c).item(), "field": pack(energy.velocity(c, probes @ axes.T) @ axes)}
         for c in clouds

@@ -10,6 +10,7 @@ from sdnlab.data import Clouds
 from sdnlab.data.painting import Flock, paint
 from sdnlab.lab import gallery, strokes
 from sdnlab.measure import Measure
+from sdnlab.perturb import parted
 
 UNIT = 8
 """The length that 1 stands for in encoded strokes."""
@@ -67,7 +68,7 @@ def placed(
     if pixels and cloud.size > 1:
         pitch = cKDTree(fitted.points).query(points[:50], [2])[0].min()
         points = points + rng.uniform(-pitch / 2, pitch / 2, points.shape)
-    return _cloud(3.1 * points[order] + centre, some.weights.numpy()[order])
+    return parted(_cloud(3.1 * points[order] + centre, some.weights.numpy()[order]))
 
 
 def _digit(index: int, centre: tuple[float, float], n: int, seed: int) -> Measure:

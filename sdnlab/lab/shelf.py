@@ -46,12 +46,12 @@ def link_to(entry: Shelved) -> dict[str, str]:
     return {"lab": _lab_of(entry.model), "trained": put(entry)}
 
 
-def get(key: str, kind: type[Model]) -> Shelved:
+def get(key: str, kind: type[Model] | None = None) -> Shelved:
     with _lock:
         if (entry := _models.get(key)) is None:
             raise InputError("The server no longer has that model. Drop its file here again.")
         _models.move_to_end(key)
-    if not isinstance(entry.model, kind):
+    if kind and not isinstance(entry.model, kind):
         raise InputError(f"That model is a {kind_of(type(entry.model))}, for another lab.")
     return entry
 

@@ -20,6 +20,7 @@ from sdnlab.ink import ink
 from sdnlab.io import BROWSER_LIMITS
 from sdnlab.io.options import Options
 from sdnlab.io.reading import with_columns
+from sdnlab.io.table import listing
 from sdnlab.lab import gallery, jobs, manifold, shelf, strokes, train_pictures
 from sdnlab.lab.base import Lab
 from sdnlab.lab.channel import pack
@@ -114,10 +115,11 @@ class TrainLab(Lab):
                 "choose fewer with the columns option, or use sdnlab train"
             )
         self._file = data, ["--data", name, *flags]
+        columns = (data if isinstance(data, Snapshots) else data[0]).columns
         more = [f"and {len(warnings) - _WARNINGS:,} more"] * (len(warnings) > _WARNINGS)
         large = not isinstance(data, Snapshots) and np.median(data[0].train.sizes) > 512
         return {
-            "summary": _summary(data),
+            "summary": _summary(data) + (f"; columns {listing(columns)}" if columns else ""),
             "warnings": [shorten(text, 300) for text in warnings[:_WARNINGS]] + more,
             "columns": [],
             "available": [],
@@ -216,7 +218,7 @@ class TrainLab(Lab):
         if (job := jobs.find(key)) and job.latest:
             return job.latest
         if state.trained:
-            return shelf.get(state.trained, Model)
+            return shelf.get(state.trained)
         raise InputError("There is no model yet: press Start.")
 
     def _data(self, state: TrainSettings) -> Data:
@@ -274,11 +276,4 @@ def _cards(name: str) -> list[dict[str, str]]:
 def _summary(data: Data) -> str:
     if data is None:
         return "simulated flocks, each with the place where it ends"
-    if isinstance(data, Snapshots):
-        kind = "simulated snapshots" if data.simulated else "snapshots"
-        return f"{len(data.times)} {kind} in {data.clouds[0].dimension}-D"
-    train, held, classes = data[0].train, data[0].validation, len(data[0].classes)
-    return (
-        f"{len(train) + len(held):,} clouds of {classes} class{'es' * (classes > 1)} "
-        f"in {train.dimension}-D; {len(held):,} held out"
-    )
+    return (data if isinstance(data, Snapshots) else data[0]).summary()

@@ -23,6 +23,8 @@ class Encoder(Model):
 
     columns: tuple[str, ...] = ()
     """The names of the coordinates that it was trained on, if they had any."""
+    group: str | None = None
+    """The column by which its data was split, so that `evaluate` can make the same splits."""
 
     def __init__(self, dimension: int, architecture: Architecture, scaling: Scaling, outputs: int):
         super().__init__()
@@ -52,10 +54,12 @@ class Encoder(Model):
             "architecture": asdict(self.architecture),
             "scaling": asdict(self.scaling),
             "columns": self.columns,
+            "group": self.group,
         }
 
     def _named(self, config: dict[str, Any]) -> Self:
         self.columns = tuple(map(str, config.get("columns", ())))
+        self.group = config.get("group") and str(config["group"])
         return self
 
     @staticmethod

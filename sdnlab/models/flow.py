@@ -120,6 +120,14 @@ class LearntFlow(Model):
         ]
         return Potential(self.potential) + Radial(*terms) if terms else Potential(self.potential)
 
+    @torch.no_grad()
+    def change_course(self, course: Course) -> None:
+        """Take other snapshots' times, and keep the same motion in the data's units."""
+        ratio, self.course = course.unit / self.course.unit, course
+        self.output.weight *= ratio
+        self.strengths *= ratio
+        self.log_noise += math.log(ratio) / 20
+
     def _scaled(self, cloud: Measure) -> Measure:
         check(self, cloud, self.dimension)
         return cast(self, self.scaling(without_padding(cloud)))

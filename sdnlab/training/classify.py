@@ -56,6 +56,8 @@ class ClassifyTask(Task):
 
     def __init__(self, recipe: Recipe, sources: Sequence[Dataset], start: Classifier | None = None):
         """With `start`, that model is trained further, with a new last layer for other classes."""
+        first = sources[0].like(start.columns if start else ())
+        sources = [source.with_columns(first.columns) for source in sources]
         if len({(source.classes, source.train.dimension) for source in sources}) > 1:
             raise InputError("the data sets differ in their classes or their dimension")
         classes, dimension = sources[0].classes, sources[0].train.dimension
@@ -82,7 +84,7 @@ class ClassifyTask(Task):
         if tuple(self.model.classes) != classes:
             self.model.classes = list(classes)
             self.model.output = nn.Linear(self.model.output.in_features, len(classes))
-        self.model.columns = sources[0].columns
+        self.model.columns, self.model.group = first.columns, first.group
         self.model.temperature.fill_(1)
         moves = recipe.reshift and self.model.scaling.kind == "fixed"
         self.shifts = self._shifts_within_classes() if moves else None

@@ -43,6 +43,7 @@ class FlowTask(Task):
 
     def __init__(self, recipe: FlowRecipe, data: Snapshots, start: LearntFlow | None = None):
         self.recipe, self.schedule, self.batch = recipe, recipe.schedule, recipe.batch
+        data = data.with_columns(start.course.columns if start else ())
         self.times, rng = data.times, np.random.default_rng(0)
         train, self.validation = zip(*(_split(cloud, rng) for cloud in data.clouds), strict=True)
         self.clouds = Clouds.pack(train, range(len(train)))
@@ -53,7 +54,8 @@ class FlowTask(Task):
         if start is None:
             self.model = LearntFlow(_scaling(self.clouds), course, recipe.widths, recipe.reaches)
         else:
-            self.model, start.course = start, course
+            self.model = start
+            start.change_course(course)
         examples = self.clouds.draw(np.arange(len(train)), EXAMPLES, rng)
         self.model.examples = self.model.scaling(examples).points.float()
 
@@ -68,6 +70,8 @@ class FlowTask(Task):
         pair = self.clouds.sample(np.array([gap, gap + 1]), self.recipe.points, rng)
         generator = torch.Generator(model.examples.device).manual_seed(int(seed))
         moved = model.advance(pair[0], self.times[gap + 1] - self.times[gap], generator)
+        if not moved.points.abs().max() < 1e6 * (model.scaling.scale[0] + pair.points.abs().max()):
+            return model.noise * torch.nan  # the loop reports divergence
         moved, target = (model.scaling(cloud).to(model.examples) for cloud in (moved, pair[1]))
         return Sinkhorn(target, self.recipe.blur, tolerance=5e-3)(moved).float()
 

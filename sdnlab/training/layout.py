@@ -17,11 +17,14 @@ from sdnlab.models import Scaling
 _LANDMARKS, _FEATURES, _ATOMS = 256, 48, 256
 
 
-def arrange(clouds: Clouds, scaling: Scaling, latent: int, anchors: int, upright: bool) -> NDArray:
+def arrange(
+    clouds: Clouds, scaling: Scaling, latent: int, anchors: int, upright: bool
+) -> NDArray | None:
     """Codes `[N, latent]`, near for clouds that are alike, and spread as a standard Gaussian.
 
     t-SNE places `anchors` of the clouds, and each of the others goes among its nearest anchors.
-    With `upright`, clouds that differ only in slant count as alike.
+    With `upright`, clouds that differ only in slant count as alike. If most are the same, there
+    is nothing to arrange, and t-SNE could crash.
     """
     from sklearn.decomposition import PCA  # slow to import, so only when needed
     from sklearn.manifold import TSNE
@@ -30,6 +33,8 @@ def arrange(clouds: Clouds, scaling: Scaling, latent: int, anchors: int, upright
 
     rng = np.random.default_rng(0)
     histograms = _histograms(clouds, scaling, upright, rng)
+    if len(np.unique(histograms.round(3), axis=0)) < 8:
+        return None
     with threadpool_limits(1):  # or the order of sums, and so the result, varies from run to run
         features = PCA(min(_FEATURES, *histograms.shape), random_state=0).fit_transform(histograms)
         chosen = rng.permutation(len(clouds))[:anchors]

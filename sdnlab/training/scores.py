@@ -66,7 +66,7 @@ def score(logits: Tensor, labels: Tensor) -> dict[str, float]:
     """
     confidence, guess = logits.double().softmax(-1).max(-1)
     right = (guess == labels).double()
-    bins = (confidence * _BINS).long().clamp_max(_BINS - 1)
+    bins = (confidence.nan_to_num() * _BINS).long().clamp_max(_BINS - 1)
     members = labels.bincount()
     return {
         "accuracy": right.mean().item(),

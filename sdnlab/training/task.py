@@ -63,6 +63,6 @@ def describe(recipe: Any, model: Model, *data: np.ndarray) -> dict[str, Any]:
     """A task's identity: its recipe's fields, its model's layers, and a digest of its data."""
     settings, digest = asdict(recipe), hashlib.sha256()
     for array in data:
-        digest.update(np.ascontiguousarray(array))
+        digest.update(np.ascontiguousarray(array).data)
     schedule = settings.pop("schedule")
     return {**schedule, **settings, "data": digest.hexdigest(), "layers": model.config()}

@@ -48,6 +48,7 @@ class VaeTask(Task):
 
     def __init__(self, recipe: VaeRecipe, data: Dataset, start: Autoencoder | None = None):
         """With `start`, that model is trained further, in place of a new one."""
+        data = data.like(start.columns if start else ())
         self.recipe, self.schedule = recipe, recipe.schedule
         self.clouds, self.validation = data.train, data.validation.select(slice(_VALIDATED))
         self.classes = data.classes
@@ -66,12 +67,12 @@ class VaeTask(Task):
             fitted_scaling(recipe.scaling, self.clouds, recipe.arcsinh),
             recipe.decoding,
         )
-        self.model.columns, self.layout = data.columns, None
+        self.model.columns, self.model.group, self.layout = data.columns, data.group, None
         if start is None and latent in (2, 3) and min(recipe.anchors, len(self.clouds)) >= 16:
             places = arrange(
                 self.clouds, self.model.scaling, latent, recipe.anchors, recipe.upright
             )
-            self.layout = torch.from_numpy(places)
+            self.layout = None if places is None else torch.from_numpy(places)
 
     def losses(self, step: int, rng: np.random.Generator, share: slice) -> Tensor:
         """The negative evidence bound, for a likelihood that falls as exp(−W2² / divergence)."""

@@ -25,7 +25,7 @@ def evaluate_vae(
     """Distances are in the model's scaled units. `judge` names the classes of decoded clouds."""
     rng = np.random.default_rng(0)
     codes = encode_all(model, clouds)
-    scores = {
+    scores: dict[str, Any] = {
         "count": len(clouds),
         **_reconstruction(model, clouds, codes, rng),
         **_nearest_neighbours(model, clouds, rng),

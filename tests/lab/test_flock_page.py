@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 import sdnlab
 from sdnlab import Measure
 from sdnlab.dynamics import CuckerSmale, rollout
-from tests.browser import canvas, drop, picture, press
+from tests.browser import canvas, downloaded, drop, picture, press
 
 
 def says(page, text):
@@ -36,12 +36,6 @@ def drag(page, start, end):
     page.mouse.down()
     page.mouse.move(x + end[0], y - end[1], steps=5)
     page.mouse.up()
-
-
-def saved(page, button):
-    with page.expect_download(timeout=90_000) as download:
-        press(page, button)
-    return download.value.path()
 
 
 def test_paint_aim_play_pause_and_scrub(visit):
@@ -113,7 +107,7 @@ def test_sliders_act_on_the_running_flock(visit):
     expect(page.locator("#doubt")).to_contain_text("dynamics")
     plays_past(page, clock(page) + 50)
     page.keyboard.press("Space")
-    frames = [rows for _, rows in pd.read_csv(saved(page, "CSV")).groupby("time")]
+    frames = [rows for _, rows in pd.read_csv(downloaded(page, "CSV")).groupby("time")]
     assert (len(frames[0]), len(frames[-1])) == (40, 60)
     assert not np.allclose(frames[0].vx, frames[1].vx)
     assert np.allclose(frames[-2].vx, frames[-1].vx)
@@ -129,13 +123,13 @@ def test_a_file_flies_as_in_the_library_and_exports(visit):
     press(page, "Play")
     plays_past(page, 15)
     press(page, "Pause")
-    table = pd.read_csv(saved(page, "CSV"))
+    table = pd.read_csv(downloaded(page, "CSV"))
     flown = Measure(table[table.time == 13][["x", "y", "vx", "vy"]].to_numpy())
     assert sdnlab.wasserstein(flown, rollout(CuckerSmale(), Measure(rows), 10)) < 1e-4
-    assert len(Image.open(saved(page, "PNG")).getcolors(1 << 24)) > 20
+    assert len(Image.open(downloaded(page, "PNG")).getcolors(1 << 24)) > 20
     press(page, "Video")
     plays_past(page, 40)
-    film = saved(page, "Stop").read_bytes()
+    film = downloaded(page, "Stop").read_bytes()
     assert film.startswith(b"\x1aE\xdf\xa3")  # WebM
     assert len(film) > 3000
 
@@ -148,7 +142,7 @@ def test_extreme_settings_still_show_birds(visit, query):
     press(page, "Play")
     says(page, "have flocked")
     assert "NaN" not in page.locator("main").inner_text()
-    pixels = np.array(Image.open(saved(page, "PNG")).convert("RGB")).astype(int)
+    pixels = np.array(Image.open(downloaded(page, "PNG")).convert("RGB")).astype(int)
     assert (pixels[..., 2] - pixels[..., 0] > 100).any()  # the first flock's blue
 
 
@@ -163,5 +157,5 @@ def test_after_a_change_in_flight_reset_flies_the_new_settings(visit):
     press(page, "Play")
     plays_past(page, 5)
     press(page, "Pause")
-    table = pd.read_csv(saved(page, "CSV"))
+    table = pd.read_csv(downloaded(page, "CSV"))
     assert (table.id.max(), table.vx.round(5).nunique()) == (24, 2)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sdnlab import InputError
@@ -15,6 +15,8 @@ from sdnlab.lab import strokes, upload
 from sdnlab.lab.channel import pack, unpack
 from sdnlab.lab.classify import ClassifyLab, ClassifySettings
 from sdnlab.lab.flock import FlockLab, FlockSettings
+from sdnlab.lab.flow import FlowLab
+from sdnlab.lab.flow_settings import FlowSettings, Terms
 from sdnlab.lab.shell import LABS
 from tests.drawings import DRAWINGS, as_csv
 
@@ -117,6 +119,42 @@ def test_visitors_share_a_presets_frames():
         return lab.frames(state, 0, scene["frames"][0]["points"], scene["tags"])
 
     assert first_batch() is first_batch()
+
+
+def extremes(field):
+    return st.sampled_from(getattr(field, "bounds", None) or list(field.objects))
+
+
+@settings(max_examples=120)
+@given(
+    terms=st.fixed_dictionaries(
+        {name: extremes(FlowSettings.param[name]) for name in Terms._fields}
+    ),
+    source=st.sampled_from([None, "gAgA", "AAAA.____"]),
+    target=st.sampled_from([None, "", "gAgA"]),
+)
+def test_a_flow_at_any_slider_position_gives_numbers(terms, source, target):
+    state = FlowSettings(points=20, source=source, target=target, field=True, plan=True, **terms)
+    scene = (lab := FlowLab()).scene(state)
+    batch = lab.frames(state, 0, scene["frames"][0]["points"], scene["tags"], 0, pack([0, 0, 0, 0]))
+    json.dumps([scene, batch], allow_nan=False)
+    last = batch["frames"][-1]
+    assert np.abs(unpack(last["points"])).max() < 20
+    assert np.isfinite(unpack(last["sides"][0]["field"])).all()
+
+
+@pytest.mark.parametrize("lab", LABS.values())
+@settings(max_examples=25)
+@given(data=st.data())
+def test_any_settings_at_their_extremes_give_a_page(lab, data):
+    fields = lab.settings.fields().items()
+    bounded = {
+        n: extremes(f) for n, f in fields if type(f).__name__ in ("Number", "Integer", "Selector")
+    }
+    values = data.draw(st.fixed_dictionaries({}, optional=bounded))
+    json.dumps(
+        lab().open({name: str(value) for name, value in values.items()})["start"], allow_nan=False
+    )
 
 
 def test_a_frame_of_too_many_birds_is_refused():

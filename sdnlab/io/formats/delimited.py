@@ -45,7 +45,8 @@ def read(data: Content, options: Options, limits: Limits, delimiter: str | None 
 
     data, warnings = _without_total(data, body)
     layout = replace(layout, warnings=(*layout.warnings, *warnings))
-    table = read_rows(data, layout, delimiter, decimal, most)
+    verbatim = [k for k, name in enumerate(layout.names) if options.is_verbatim(name)]
+    table = read_rows(data, layout, delimiter, decimal, most, verbatim)
     return table if layout.declared is None else _counted(table, layout.declared)
 
 

@@ -1,0 +1,57 @@
+import re
+
+import numpy as np
+from playwright.sync_api import expect
+
+import sdnlab
+from sdnlab.ink import ink
+from sdnlab.lab.manifold import EXTENT, MNIST_BRUSH
+from tests.browser import canvas, downloaded, draw, on_canvas, picture, press
+from tests.drawings import DRAWINGS
+
+
+def place_of(page, digit):
+    code = sdnlab.load("vae").encode(ink(DRAWINGS[digit], MNIST_BRUSH))
+    return on_canvas(page.locator("#plane"), (0.5 + code / (2 * EXTENT)).tolist())
+
+
+def says(page, digit):
+    expect(page.get_by_role("status")).to_have_text(re.compile(f"^{digit}"))
+
+
+def test_dragging_across_the_plane_changes_the_class_and_the_link_holds_the_code(visit):
+    page = visit("/apps?lab=manifold")
+    page.mouse.move(*place_of(page, "0"))
+    says(page, 0)
+    page.mouse.down()
+    page.mouse.move(*place_of(page, "7"), steps=8)
+    page.mouse.up()
+    says(page, 7)
+    says(visit(page.url), 7)
+
+
+def test_the_export_is_the_librarys_cloud(visit):
+    page = visit("/apps?lab=manifold&x=1&y=-0.5&points=5000")
+    exported = np.loadtxt(downloaded(page, "CSV"), delimiter=",", skiprows=1)
+    assert np.allclose(exported, sdnlab.load("vae").decode([1, -0.5], 5000).points, atol=1e-4)
+    assert downloaded(page, "PNG").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_drawn_digit_lands_among_its_kind(visit):
+    page = visit("/apps?lab=manifold&plane=data")
+    draw(canvas(page), DRAWINGS["7"])
+    says(page, 7)
+    expect(page.locator("#decoded-caption")).to_contain_text("W₂ = 0.")
+
+
+def test_pins_play_a_path_and_the_keyboard_moves_and_zooms(visit):
+    page = visit("/apps?lab=manifold&x=1&y=0&speed=4")
+    press(page, "Pin A")
+    for _ in range(10):
+        page.locator("#plane").press("ArrowLeft")
+    press(page, "Pin B")
+    expect(page).to_have_url(re.compile("from_x=1&from_y=0&to_x=0&to_y=0"))
+    expect(page.locator("#clock")).to_have_text("t = 1.00")
+    before = picture(page.locator("#plane"))
+    press(page, "Zoom in")
+    assert picture(page.locator("#plane")) != before

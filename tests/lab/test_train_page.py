@@ -1,0 +1,95 @@
+import re
+import shlex
+
+import numpy as np
+from playwright.sync_api import expect
+from torch.testing import assert_close
+
+import sdnlab
+from sdnlab.models.checkpoint import to_bytes
+from tests.browser import canvas, downloaded, draw, drop, press
+
+SHAPES = {
+    "+": [[(0.5, 0.2), (0.5, 0.8)], [(0.2, 0.5), (0.8, 0.5)]],
+    "<b>V</b>": [[(0.2, 0.8), (0.5, 0.2), (0.8, 0.8)]],
+}
+
+
+def sketch(page, name, rng):
+    draw(canvas(page), [stroke + rng.normal(0, 0.03, (len(stroke), 2)) for stroke in SHAPES[name]])
+
+
+def phase(page, text):
+    expect(page.locator("#phase")).to_contain_text(text, timeout=90_000)
+
+
+def test_draw_two_classes_train_classify_and_repeat_by_command(
+    visit, command, tmp_path, monkeypatch
+):
+    page, rng = visit("/apps?lab=train&data=drawn&steps=100"), np.random.default_rng(0)
+    for k, name in enumerate(SHAPES, 1):
+        page.get_by_label(f"Name of class {k}").fill(name)
+        for _ in range(4):
+            sketch(page, name, rng)
+            press(page, f"Add to {name}")
+    press(page, "Step")
+    phase(page, "Paused at 1 of 100")
+    page.get_by_label("Learning rate").press("ArrowLeft")
+    press(page, "Resume")
+    phase(page, "Done")
+    for name in SHAPES:
+        press(page, "Clear")
+        sketch(page, name, rng)
+        expect(page.get_by_role("status")).to_have_text(re.compile(f"^{re.escape(name)}"))
+
+    words = shlex.split(page.get_attribute("#copy-command", "title"))
+    assert "--rate-from" in words
+    (tmp_path / "drawings.csv").write_bytes(downloaded(page, "Drawings").read_bytes())
+    monkeypatch.chdir(tmp_path)
+    assert command(*words[1:], "--device", "cpu")[0] == 0
+    theirs = sdnlab.load(downloaded(page, "Download the model")).state_dict()
+    assert_close(sdnlab.load("run").state_dict(), theirs, atol=1e-4, rtol=0)
+
+    with page.expect_popup() as opened:
+        press(page, "Open in its lab")
+    draw(canvas(opened.value), SHAPES["+"])
+    expect(opened.value.get_by_role("status")).to_have_text(re.compile(r"^\+"))
+
+
+def test_a_reload_finds_the_run_and_another_visitor_does_not(visit):
+    page = visit("/apps?lab=train&steps=5000")
+    press(page, "Start")
+    expect(page.locator("#score-now")).to_contain_text("%", timeout=60_000)
+    press(page, "Pause")
+    phase(page, "Paused")
+    page.reload()
+    phase(page, "Paused")
+    phase(visit(page.url), "Ready")
+    press(page, "Stop")
+    phase(page, "Stopped")
+    press(page, "Step")
+    expect(page.locator("#chart-key")).to_contain_text("earlier runs")
+    press(page, "Stop")
+
+
+def test_a_dropped_table_trains_a_flow_that_opens_in_the_flow_lab(visit):
+    page = visit("/apps?lab=train&task=flow&steps=50&points=16")
+    rows = np.random.default_rng(0).normal(size=(120, 4)) + np.arange(120)[:, None] // 40
+    lines = [f"{k // 40},{','.join(map(str, row))}" for k, row in enumerate(rows)]
+    drop(page, "cells.csv", "\n".join(["age,a,b,c,d", *lines]))
+    page.get_by_label("Column of times").fill("age")
+    press(page, "Read")
+    expect(page.locator("#data-summary")).to_have_text("3 snapshots in 4-D")
+    press(page, "Start")
+    phase(page, "Done")
+    with page.expect_popup() as opened:
+        press(page, "Open in its lab")
+    expect(opened.value.locator("#provenance")).to_contain_text("two main directions of 4")
+
+
+def test_a_dropped_model_opens_in_its_lab_and_a_damaged_one_says_so(visit):
+    page = visit("/apps?lab=classify")
+    drop(page, "model.safetensors", b"not a model")
+    expect(page.get_by_role("alert")).to_contain_text("damaged")
+    drop(page, "model.safetensors", to_bytes(sdnlab.load("vae")))
+    expect(page).to_have_url(re.compile("lab=manifold.*trained="))
