@@ -1,11 +1,10 @@
-"""From a pointer move in Chromium to the frame that shows the bars for it."""
+"""From a pointer move in Chromium to the frame that shows the bars, and the cloud, for it."""
 
 import statistics
-import time
 
 import numpy as np
 
-from tests.browser import chromium, on_canvas, serving
+from tests.browser import READY, chromium, on_canvas, serving
 
 # The clock starts at the event's own time stamp, and stops in the frame after the bars change.
 WATCH = """() => {
@@ -21,18 +20,24 @@ WATCH = """() => {
   })
 }"""
 
+RUNS = {
+    "Classify": ("lab=classify", "#input"),
+    "Classify, coloured by effect": ("lab=classify&effect=1", "#input"),
+    "Manifold, 600 points": ("lab=manifold", "#plane"),
+    "Manifold, 5,000 points": ("lab=manifold&points=5000", "#plane"),
+}
+
 
 def main() -> None:
     angle = np.linspace(0, 2 * np.pi, 120)
     eight = np.stack([0.5 - 0.2 * np.sin(2 * angle), 0.5 + 0.35 * np.cos(angle)], 1)
-    with serving() as address, chromium() as browser:
-        time.sleep(3)  # the server loads its compiled loops
-        for label, query in (("plain", ""), ("coloured by effect", "&effect=1")):
+    with serving(until=READY) as address, chromium() as browser:
+        for label, (query, stage) in RUNS.items():
             page = browser.new_page(viewport={"width": 1366, "height": 768})
-            page.goto(f"{address}/apps?lab=classify{query}")
+            page.goto(f"{address}/apps?{query}")
             page.wait_for_selector("body[data-connected]")
             page.evaluate(WATCH)
-            canvas = page.get_by_label("Drawing canvas")
+            canvas = page.locator(stage)
             first, *rest = (on_canvas(canvas, point) for point in eight)
             page.mouse.move(*first)
             page.mouse.down()

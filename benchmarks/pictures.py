@@ -1,55 +1,154 @@
-"""Takes the screenshots in docs/images, and the home page's tiles, from the running labs."""
+"""Takes the pictures in docs/images, and the home page's tiles, from the running labs."""
 
+import sys
+from collections.abc import Iterator
 from io import BytesIO
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from PIL import Image
 
-from tests.browser import ROOT, canvas, chromium, draw, press, serving
+from tests.browser import ROOT, canvas, chromium, draw, on_canvas, press, reach_frame, serving
 from tests.drawings import DRAWINGS
 
+IMAGES = ROOT / "docs/images"
+_TILE = 820 / 490
 
-def classify(page: Any) -> dict[str, float]:
+Box = dict[str, float]
+
+
+def around(page: Any, first: str, last: str | None = None, top: float | None = None) -> Box:
+    """A tile as wide as the elements, about their middle or from `top` above them."""
+    left, right = (page.locator(selector).bounding_box() for selector in (first, last or first))
+    width = right["x"] + right["width"] - left["x"] - 8
+    y = left["y"] + (left["height"] - width / _TILE) / 2 if top is None else left["y"] - top
+    return {"x": left["x"] + 4, "y": y, "width": width, "height": width / _TILE}
+
+
+def pause_at(page: Any, frame: int) -> None:
+    press(page, "Play")
+    reach_frame(page, frame + 5)
+    page.get_by_label("Time").fill(str(frame))
+
+
+def classify(page: Any) -> Box:
     """Sets the scene, and gives the part of the screen that makes the tile."""
     draw(canvas(page), DRAWINGS["3"])
     page.get_by_label("Colour by effect").check()
-    page.wait_for_timeout(1000)
-    box = page.locator("#cloud").bounding_box()
-    return {"x": box["x"] - 14, "y": box["y"] - 52, "width": 820, "height": 490}
+    return around(page, "#cloud", "#bars", top=52)
 
 
-def flock(page: Any) -> dict[str, float]:
+def flock(page: Any) -> Box:
     page.get_by_label("Trails").check()
-    press(page, "Play")
-    page.wait_for_function("document.getElementById('scrub').valueAsNumber > 60")
-    page.get_by_label("Time").fill("45")
-    page.wait_for_timeout(1500)
-    box = canvas(page).bounding_box()
-    width = box["width"] - 16
-    top = box["y"] + (box["height"] - width / 1.6) / 2
-    return {"x": box["x"] + 8, "y": top, "width": width, "height": width / 1.6}
+    pause_at(page, 45)
+    return around(page, "#sky")
+
+
+def flow(page: Any) -> Box:
+    page.get_by_label("Trails").check()
+    pause_at(page, 50)
+    return around(page, "#left")
+
+
+def manifold(page: Any) -> Box:
+    for end, place in (("A", (0.85, 0.5)), ("B", (0.3, 0.25)), (None, (0.65, 0.75))):
+        page.mouse.click(*on_canvas(page.locator("#plane"), place))
+        if end:
+            press(page, f"Pin {end}")
+    reach_frame(page, 40)
+    page.get_by_label("Time").fill("35")
+    box = around(page, "#plane")
+    draw(canvas(page), DRAWINGS["3"])
+    page.mouse.click(*on_canvas(page.locator("#plane"), (0.65, 0.75)))
+    return box
+
+
+def train(page: Any) -> Box:
+    page.get_by_label("Data", exact=True).select_option("mnist-sample")
+    press(page, "Start")
+    page.wait_for_selector("#phase:has-text('Done')", timeout=120_000)
+    draw(canvas(page), DRAWINGS["4"])
+    return around(page, "#samples", top=0)
+
+
+def theory(page: Any) -> Box:
+    page.get_by_role("radio", name="Distance").check()
+    page.get_by_role("radio", name="Sinkhorn").check()
+    page.get_by_label("Blur", exact=True).fill("-0.7")
+    return around(page, "#input", "#output", top=52)
+
+
+def film(page: Any, address: str) -> Iterator[bytes]:
+    """Screenshots of three labs in use, for the README."""
+    page.goto(f"{address}/apps?lab=classify&drawing=&theme=light")
+    page.wait_for_selector("body[data-connected]")
+    first, *rest = (on_canvas(canvas(page), point) for point in np.vstack(DRAWINGS["3"]))
+    page.mouse.move(*first)
+    page.mouse.down()
+    for point in rest + rest[-1:] * 6:
+        page.mouse.move(*point)
+        yield _settled(page)
+    page.mouse.up()
+    page.goto(f"{address}/apps?lab=flow&theme=light")
+    page.wait_for_selector("#energy-chart canvas")
+    pause_at(page, 130)
+    for frame in range(0, 130, 4):
+        page.get_by_label("Time").fill(str(frame))
+        yield _settled(page)
+    page.goto(f"{address}/apps?lab=manifold&theme=light")
+    page.wait_for_selector("body[data-connected]")
+    for angle in np.linspace(0, 2 * np.pi, 48):
+        place = 0.5 + 0.3 * np.array([np.cos(angle), np.sin(angle)])
+        page.mouse.move(*on_canvas(page.locator("#plane"), place))
+        yield _settled(page)
+
+
+def _settled(page: Any) -> bytes:
+    page.wait_for_timeout(200)
+    return page.screenshot()
+
+
+def opened(png: bytes) -> Image.Image:
+    return Image.open(BytesIO(png)).convert("RGB")
 
 
 def save(png: bytes, path: Path) -> None:
-    Image.open(BytesIO(png)).convert("RGB").quantize(256).save(path, optimize=True)
+    opened(png).quantize(256).save(path, optimize=True)
 
 
 def main() -> None:
+    """With names as arguments, only those labs, or "film"."""
+    labs = (classify, flock, flow, manifold, train, theory)
+    wanted = sys.argv[1:] or [*(lab.__name__ for lab in labs), "film"]
     with serving() as address, chromium() as browser:
-        for lab in (classify, flock):
-            name = lab.__name__
-            page = browser.new_page(viewport={"width": 1366, "height": 768})
+        page = browser.new_page(viewport={"width": 1366, "height": 768})
+        for lab in labs:
+            if (name := lab.__name__) not in wanted:
+                continue
             page.goto(f"{address}/apps?lab={name}&theme=light")
             page.wait_for_selector("body[data-connected]")
             clip = lab(page)
             page.evaluate("document.activeElement.blur()")
-            save(page.screenshot(), ROOT / f"docs/images/{name}.png")
+            page.wait_for_timeout(1500)
+            save(page.screenshot(), IMAGES / f"{name}.png")
             for theme in ("light", "dark"):
                 save(page.screenshot(clip=clip), ROOT / f"apps/static/tiles/{name}-{theme}.png")
                 page.locator("#theme").click()
                 page.wait_for_timeout(500)
-            page.close()
+        if "film" in wanted:
+            first, *rest = (
+                opened(png).resize((1024, 576), Image.Resampling.LANCZOS)
+                for png in film(page, address)
+            )
+            first.save(
+                IMAGES / "labs.webp",
+                save_all=True,
+                append_images=rest,
+                duration=100,
+                loop=0,
+                quality=70,
+            )
 
 
 if __name__ == "__main__":

@@ -1,50 +1,68 @@
-"""1,500 birds in Chromium: new frames painted a second, and how soon Pause takes hold."""
+"""Flocks and flows in Chromium, none of them cached: frames a second, Play's delay and Pause's."""
 
 import statistics
-import time
+from itertools import pairwise
+from typing import Any
 
-from tests.browser import chromium, serving
+from tests.browser import READY, chromium, serving
 
-# A frame counts when the clock shows a new time. Pause has taken hold at the first paint after
-# the click, counted from the event's own time stamp, provided that the clock then stands still.
+# A frame counts when the playhead shows a new one. Pause has taken hold at the first paint after
+# the click, counted from the event's own time stamp, provided that the playhead then stands still.
 WATCH = """() => {
-  const clock = document.getElementById("clock")
-  window.painted = []
-  new MutationObserver(() => painted.push(performance.now())).observe(clock, {childList: true})
+  const scrub = document.getElementById("scrub")
+  let shown = scrub.value
+  Object.assign(window, {painted: [], clicks: []})
+  new MutationObserver(() => {
+    if (shown !== (shown = scrub.value)) painted.push(performance.now())
+  }).observe(scrub, {attributes: true})
   addEventListener("click", ({timeStamp}) => requestAnimationFrame(() => {
-    window.pause = {took: performance.now() - timeStamp, frames: painted.length}
+    clicks.push({at: timeStamp, took: performance.now() - timeStamp, frames: painted.length})
   }))
 }"""
 
+RUNS = {  # a link, how many times the browser is slowed, and the milliseconds of play
+    "1,500 birds": ("lab=flock&preset=paper-2&birds=1500", 1, 5000),
+    "the same, with the browser slowed 4 times": ("lab=flock&preset=paper-2&birds=1500", 4, 5000),
+    "an interaction flow of 1,000 points": ("lab=flow&preset=disk", 1, 3000),
+    "a Sinkhorn flow of 500 points": ("lab=flow&preset=morph", 1, 4000),
+}
+
+
+def play(page: Any, slowdown: int, duration: int) -> tuple[float, float, float, float]:
+    """Frames a second; and in milliseconds the first frame's delay, the longest gap and Pause's."""
+    page.wait_for_selector(".chart canvas")
+    page.wait_for_timeout(1000)
+    page.context.new_cdp_session(page).send("Emulation.setCPUThrottlingRate", {"rate": slowdown})
+    page.evaluate(WATCH)
+    box = page.locator("#play").bounding_box()
+    for wait in (duration, 700):
+        page.mouse.click(box["x"] + 20, box["y"] + 10)
+        page.wait_for_timeout(wait)
+    painted, (start, pause) = page.evaluate("[painted, clicks]")
+    if len(painted) != pause["frames"]:
+        raise RuntimeError("the run went on after Pause")
+    rate = 1000 * (len(painted) - 1) / (painted[-1] - painted[0])
+    return rate, painted[0] - start["at"], max(b - a for a, b in pairwise(painted)), pause["took"]
+
 
 def main() -> None:
-    with serving() as address, chromium() as browser:
-        time.sleep(3)  # the server loads its compiled loops
-        for seed, slowdown in enumerate((1, 4)):  # a new seed, so that no frame is in the cache
-            page = browser.new_page(viewport={"width": 1366, "height": 768})
-            page.goto(f"{address}/apps?lab=flock&preset=paper-2&birds=1500&seed={seed}")
-            page.wait_for_selector("#diameter-chart canvas")
-            throttle = page.context.new_cdp_session(page)
-            throttle.send("Emulation.setCPUThrottlingRate", {"rate": slowdown})
-            page.evaluate(WATCH)
-            box = page.locator("#play").bounding_box()
-            rates, pauses = [], []
-            for _ in range(4):  # 180 frames in all, well short of the run's end
-                page.evaluate("painted.length = 0")
-                for wait in (1500, 700):
-                    page.mouse.click(box["x"] + 20, box["y"] + 10)
-                    page.wait_for_timeout(wait)
-                painted, pause = page.evaluate("[painted, pause]")
-                if len(painted) != pause["frames"]:
-                    raise RuntimeError("the flock flew on after Pause")
-                rates.append(1000 * (len(painted) - 1) / (painted[-1] - painted[0]))
-                pauses.append(pause["took"])
-            print(
-                f"browser slowed {slowdown} times: {statistics.median(rates):.1f} frames a second "
-                f"(least {min(rates):.1f}); Pause in {statistics.median(pauses):.0f} ms "
-                f"(most {max(pauses):.0f})"
+    with serving(until=READY) as address, chromium() as browser:
+        for number, (name, (link, slowdown, duration)) in enumerate(RUNS.items(), 1):
+            results = []
+            for seed in range(10 * number, 10 * number + 3):
+                page = browser.new_page(viewport={"width": 1366, "height": 768})
+                page.goto(f"{address}/apps?{link}&seed={seed}")
+                results.append(play(page, slowdown, duration))
+                page.close()
+            rates, *delays = zip(*results, strict=True)
+            first, gap, pause = (
+                f"{statistics.median(d):.0f} ms (most {max(d):.0f})" for d in delays
             )
-            page.close()
+            print(
+                f"{name}: {statistics.median(rates):.1f} frames a second (least {min(rates):.1f}); "
+                f"moving after {first}; longest gap {gap}; Pause in {pause}",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ from playwright.sync_api import sync_playwright
 
 from run import BROWSERS
 
+READY = "The presets are ready"
 ROOT = Path(__file__).parent.parent
 PANEL_SERVE = [sys.executable, "-m", "panel", "serve", "apps/", "--address", "127.0.0.1"]
 
@@ -25,12 +26,15 @@ def fetch(url):
 
 
 @contextmanager
-def serving(command=PANEL_SERVE, cwd=ROOT, **environment):
-    """Runs a server on a free port, and gives its address. A traceback in its log is a failure."""
+def serving(command=PANEL_SERVE, cwd=ROOT, until="", **environment):
+    """Runs a server on a free port, and gives its address once its log holds `until`.
+
+    A traceback in the log is a failure.
+    """
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    with tempfile.TemporaryFile("w+") as log:
+    with tempfile.TemporaryFile("a+") as log:
         process = subprocess.Popen(
             [*command, "--port", str(port)],
             cwd=cwd,
@@ -39,7 +43,11 @@ def serving(command=PANEL_SERVE, cwd=ROOT, **environment):
             stderr=log,
         )
         try:
-            yield _when_up(f"http://localhost:{port}", process)
+            address = _when_up(f"http://localhost:{port}", process)
+            while log.seek(0) or until not in log.read():
+                assert process.poll() is None, "the server stopped"
+                time.sleep(0.5)
+            yield address
         finally:
             process.kill()
             process.wait()

@@ -15,7 +15,6 @@ import {Stage} from "./stage.js"
 
 const SCENE = ["preset", "flocks", "aims", "file", "seed"]
 const DYNAMICS = ["kernel", "coupling", "reach", "exponent"]
-const GLANCE = 400 // birds that W2 is measured on while they fly
 
 const remember = undoable(SCENE)
 const asInThePaper = () => DYNAMICS.every((name) => state[name] === start.defaults[name])
@@ -127,20 +126,19 @@ function restartScene(play = false) {
 
 let scored = null
 const rescore = newestOnly(async () => {
-  const {frame, playing, finished, end} = player
-  const key = playing ? null : frame
-  if (key && key === scored) return
-  scored = key
-  const whole = !playing || frame.rows.length <= 4 * GLANCE
-  const score = frame?.step ? await ask("score", {...forServer(frame), ...(whole ? {} : {most: GLANCE})}).catch(() => null) : null
-  const from = finished && end.fate === "flocked" ? "the flock’s limit" : whole ? "the flock now" : `${GLANCE} birds now`
+  const {glanced: frame, playing, finished, end} = player
+  if (frame && frame === scored?.frame && playing === scored.playing) return
+  scored = {frame, playing}
+  const whole = !playing || frame.rows.length <= 4 * start.glanced
+  const score = frame?.step ? await ask("score", {...forServer(frame), ...(whole ? {} : {most: start.glanced})}).catch(() => null) : null
+  const from = finished && end.fate === "flocked" ? "the flock’s limit" : whole ? "the flock now" : `${start.glanced} birds now`
   setText($("score-title"), score ? `Distance W₂ to ${from}` : "Play to measure the distance W₂")
   const values = score ? [score.prediction, score.baseline] : []
   for (const [k, item] of [...$("scores").children].entries()) {
     item.children[1].firstChild.style.transform = `scaleX(${values[k] / Math.max(...values) || 0})`
     setText(item.children[2], score ? values[k].toFixed(2) : "")
   }
-  if (playing) await pause(500)
+  if (playing) await pause(400)
 })
 
 // Scenes, files and exports

@@ -136,7 +136,7 @@ const renewLayers = refresher("scene", async () => {
 let first = null
 let measured = null
 const measure = newestOnly(async () => {
-  const {frame, frames, playing} = player
+  const {glanced: frame, frames, playing} = player
   if (learnt() || frame === measured) return
   if (!frame || !scene.target) return showDistances("", [])
   if (playing && !frame.step) return
@@ -146,7 +146,7 @@ const measure = newestOnly(async () => {
   const now = frame.step ? await distances(frame) : frame.sides.map(() => first)
   const names = now.length > 1 ? ["Left", "Right"] : ["Now"]
   if (!learnt() && first !== undefined && first !== null) showDistances("Distance W₂ to the target", [["At first", first], ...now.map((value, k) => [names[k], value, true])])
-  if (playing) await pause(1000)
+  if (playing) await pause(400)
 })
 
 // Presets, files and exports

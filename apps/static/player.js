@@ -9,6 +9,7 @@ import {ask, fillTrack, state, update} from "./session.js"
 const RATE = 30 // frames a second at speed 1
 const AHEAD = 45 // frames fetched ahead of the playhead, at speed 1
 const TYPICAL = 180 // frames that the scrubber spans while the length of the run is unknown
+const GLANCE = 15 // as in sdnlab/lab/rehearsal.py
 const KEPT = 5 // frames that still play after a slider moves, while new ones are on their way
 
 export class Player {
@@ -43,6 +44,10 @@ export class Player {
   }
   get frame() {
     return this.frames[this.index]
+  }
+  /** The frame to measure: in play, one of every few, so that visitors share the server's answers. */
+  get glanced() {
+    return this.frames[this.index - (this.playing ? this.index % GLANCE : 0)]
   }
   get finished() {
     return Boolean(this.end) && this.index === this.frames.length - 1

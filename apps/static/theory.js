@@ -42,7 +42,8 @@ const experiment = refresher("experiment", async () => {
   show()
 })
 const chart = refresher("curve", async () => {
-  await pause(drawing ? 600 : 120) // a drag's quick answers go first
+  do await pause(120) // a drag's quick answers go first
+  while (drawing)
   const {topic} = state
   const found = await ask("curve")
   if (topic === state.topic) curve = found

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from sdnlab.errors import InputError
 from sdnlab.io import SUFFIXES
-from sdnlab.lab import gallery, shelf, strokes
+from sdnlab.lab import gallery, sharing, shelf, strokes
 from sdnlab.lab.settings import ModelSettings, Settings
 from sdnlab.lab.upload import Upload
 from sdnlab.models import Model
@@ -24,6 +24,8 @@ class Lab(ABC):
     settings: ClassVar[type[Settings]]
     actions: ClassVar[tuple[str, ...]]
     """The methods that the page may call. Each takes the state, then the request's arguments."""
+    quick: ClassVar[tuple[str, ...]] = ()
+    """Those of them that follow the pointer."""
     shows: ClassVar[type[Model] | None] = None
     """The kind of model that its setting `trained` may name; None for any."""
 
@@ -67,7 +69,8 @@ class Lab(ABC):
         if action not in (*self.actions, "open_model"):
             raise InputError("The lab has no such action.")
         state = self.settings.from_message(arguments.pop("state", None))
-        return getattr(self, action)(state, **arguments)
+        with sharing.request(action in self.quick):
+            return getattr(self, action)(state, **arguments)
 
     def open_model(self, state: Any) -> dict[str, Any]:
         """The link to the lab that shows the uploaded checkpoint."""

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from panel.custom import JSComponent
+from panel.io.state import set_curdoc
 from torch import Tensor
 
 from sdnlab.errors import InputError
@@ -23,7 +24,8 @@ MAX_MESSAGE = 2 << 20
 """Characters in a request. A file comes in pieces of less."""
 
 log = logging.getLogger(__name__)
-_workers = ThreadPoolExecutor(8, thread_name_prefix="sdnlab lab")
+# Most only wait for their turn, which `sharing` gives them.
+_workers = ThreadPoolExecutor(48, thread_name_prefix="sdnlab lab")
 
 
 class Channel(JSComponent):
@@ -39,6 +41,11 @@ class Channel(JSComponent):
     def __init__(self, handle: Callable[[str, dict[str, Any]], Any]):
         super().__init__(width=0, height=0, margin=0)
         self._answer, self._turn, self._waiting = handle, asyncio.Lock(), 0
+
+    def _process_bokeh_event(self, doc: Any, event: Any) -> None:
+        """Without Panel's account of busy events, which no page shows. It slows each message."""
+        with set_curdoc(doc):
+            self._process_event(event)
 
     async def _handle_msg(self, data: Any) -> None:  # type: ignore[override]
         if self._waiting >= MAX_WAITING or not isinstance(data, str) or len(data) > MAX_MESSAGE:

@@ -53,6 +53,7 @@ class ClassifyLab(Lab):
     summary = "Draw a digit or drop a 3-D shape, and watch a network read its points as you go."
     settings = ClassifySettings
     actions = ("answer", "open_file", "mistakes")
+    quick = ("answer",)
     shows = Classifier
 
     def __init__(self) -> None:

@@ -23,6 +23,7 @@ from sdnlab.lab.channel import pack, unpack
 from sdnlab.lab.charts import Series, chart
 from sdnlab.lab.flock_scenes import PRESETS, SPREADS
 from sdnlab.lab.settings import ModelSettings, speed
+from sdnlab.lab.sharing import shared
 from sdnlab.lab.upload import describe
 from sdnlab.measure import Measure
 from sdnlab.models import FlockPredictor
@@ -31,6 +32,8 @@ from sdnlab.transport import wasserstein
 
 MAX_BIRDS = 1500
 MAX_STEPS = 8000
+GLANCED_BIRDS = 400
+"""Birds that W2 is measured on while they fly."""
 MIN_STEPS = 150
 """A run whose fate is plain from the start still flies this long."""
 
@@ -70,6 +73,7 @@ class FlockLab(Lab):
     summary = "Paint flocks and aim them. A network foresees where they end, and then they fly."
     settings = FlockSettings
     actions = ("scene", "frames", "score", "open_file")
+    quick = ("scene",)
     shows = FlockPredictor
 
     def __init__(self) -> None:
@@ -85,6 +89,7 @@ class FlockLab(Lab):
         return {
             **flock_scenes.for_page(),
             "names": {name: label for name, (label, _) in PRESETS.items()},
+            "glanced": GLANCED_BIRDS,
             "scene": self.scene(state),
             "charts": {
                 "spread": chart(Series("spread")),
@@ -120,14 +125,7 @@ class FlockLab(Lab):
         """W2 from the page's frame to the prediction and to the start, on `most` birds at most."""
         if (found := self._birds(state)) is None:
             return None
-        first, (rows, marks) = found[0], _unpack_frame(points, tags)
-        drift = step * _PAPER.dt * np.average(rows[:, 2:], 0, marks[:, 0])
-        now = Measure(rows[:most, :2] - drift, marks[:most, 0])
-        ends = {"prediction": self.model(state, "flock").predict(first), "baseline": first}
-        return {
-            name: wasserstein(now, Measure(cloud.points[:most, :2], cloud.weights[:most])).item()
-            for name, cloud in ends.items()
-        }
+        return _score(self.model(state, "flock"), found[0], step, points, tags, most)
 
     def open_file(self, state: FlockSettings, **options: Any) -> dict[str, Any]:
         reading = self.upload.read(**options)
@@ -155,15 +153,33 @@ class FlockLab(Lab):
             origin = self._file.mean() * torch.tensor([1, 1, 0, 0])
             birds = self._file.with_points(self._file.points - origin).to(torch.float32)
             return birds, np.zeros(birds.size), origin[:2].tolist()
-        if state.flocks is None:
-            flocks = PRESETS[state.preset][1]
-        elif not (flocks := flock_scenes.painted(state.flocks, state.aims)):
-            return None
-        rows, members = paint(flocks, state.birds, state.seed)
-        return Measure(rows).to(torch.float32), members, [0, 0]
+        return _painted(state.preset, state.flocks, state.aims, state.birds, state.seed)
 
 
-@lru_cache(maxsize=160)  # about 60 MB: all six presets, from start to end
+@lru_cache(maxsize=64)
+def _painted(
+    preset: str, paths: str | None, aims: str, n: int, seed: int
+) -> tuple[Measure, NDArray, list[float]] | None:
+    if not (flocks := PRESETS[preset][1] if paths is None else flock_scenes.painted(paths, aims)):
+        return None
+    rows, members = paint(flocks, n, seed)
+    return Measure(rows).to(torch.float32), members, [0, 0]
+
+
+@shared(64)
+def _score(
+    model: FlockPredictor, first: Measure, step: int, points: str, tags: str, most: int
+) -> dict[str, float]:
+    rows, marks = _unpack_frame(points, tags)
+    drift = step * _PAPER.dt * np.average(rows[:, 2:], 0, marks[:, 0])
+    now = Measure(rows[:most, :2] - drift, marks[:most, 0])
+    return {
+        name: wasserstein(now, Measure(cloud.points[:most, :2], cloud.weights[:most])).item()
+        for name, cloud in (("prediction", model.predict(first)), ("baseline", first))
+    }
+
+
+@shared(48)  # about 20 MB
 def _fly(points: str, tags: str, step: int, n: int | None, dynamics: tuple) -> dict[str, Any]:
     rows, marks = _unpack_frame(points, tags)
     if n is not None:

@@ -17,11 +17,12 @@ from sdnlab.lab.channel import pack, unpack
 from sdnlab.lab.contours import lattice
 from sdnlab.lab.flow_scenes import REACH
 from sdnlab.lab.flow_settings import MAX_POINTS, Terms
+from sdnlab.lab.sharing import shared
 from sdnlab.measure import Measure
 from sdnlab.transport import couple, wasserstein
 
 MAX_PAINTED = 300
-MAX_FRAMES = 1200
+MAX_FRAMES = 600
 
 PROBES = lattice(REACH, REACH, 21).flatten(0, 1)
 
@@ -85,7 +86,7 @@ def _spread(n: int) -> torch.Tensor:
     return torch.linspace(0, n - 1, min(n, _PLANNED)).round().long()
 
 
-@lru_cache(maxsize=200)  # about 50 MB: all the presets, from start to end
+@shared(64)  # about 20 MB
 def frames(
     points: str,
     tags: str,
@@ -129,7 +130,7 @@ def still(
     return _frame(flows, 0, 0, field, [flow.plan() if plan else None for flow in flows])
 
 
-@lru_cache(maxsize=64)
+@shared(64)
 def distances(points: str, tags: str, count: int, target: Measure) -> list[float]:
     """Each side's exact W2 to the target."""
     rows, marks = unpack_frame(points, tags, count)

@@ -16,6 +16,7 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from sdnlab.errors import InputError
+from sdnlab.lab.sharing import give_way
 from sdnlab.lab.shelf import Shelved
 from sdnlab.lab.train_pictures import examples_of, picture
 from sdnlab.training import Plan
@@ -98,6 +99,7 @@ class Job:
         self._losses.append(trainer.advance())
         took = time.monotonic() - began
         self.step, self.pace = trainer.step, 0.9 * self.pace + 0.1 * took if self.step > 1 else took
+        give_way(took)
 
     def _publish(self, trainer: Trainer) -> None:
         began, task = time.monotonic(), trainer.task

@@ -1,7 +1,6 @@
 """The Manifold lab: the pointer picks a code, and the VAE's decoder turns it into a measure."""
 
 import math
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from sdnlab.lab import gallery, shelf, strokes
 from sdnlab.lab.base import Lab
 from sdnlab.lab.channel import pack, pack_cloud
 from sdnlab.lab.settings import ModelSettings, speed
+from sdnlab.lab.sharing import shared
 from sdnlab.lab.upload import describe
 from sdnlab.measure import Measure
 from sdnlab.models import Autoencoder
@@ -61,6 +61,7 @@ class ManifoldLab(Lab):
     summary = "Glide over a plane of codes, and watch a VAE’s cloud morph from digit to digit."
     settings = ManifoldSettings
     actions = ("decode", "encode", "grid", "codes", "path", "open_file")
+    quick = ("decode", "encode")
     shows = Autoencoder
 
     def __init__(self) -> None:
@@ -166,17 +167,17 @@ def decoded_grid(model: Autoencoder, pitch: float, columns: range, rows: range) 
     }
 
 
-_grid = lru_cache(maxsize=24)(decoded_grid)
+_grid = shared(24)(decoded_grid)
 
 
-@lru_cache(maxsize=8)
+@shared(8)
 def _codes(model: Autoencoder, clouds: Clouds | None) -> dict[str, str]:
     if clouds is None:
         return {"codes": "", "labels": ""}
     return {"codes": pack(encode_all(model, clouds)), "labels": pack(clouds.labels)}
 
 
-@lru_cache(maxsize=16)
+@shared(16)
 def _path(model: Autoencoder, *ends: float) -> dict[str, Any]:
     first, last = torch.tensor(ends, dtype=torch.float32).view(2, 2)
     shares = torch.linspace(0, 1, _PATH_FRAMES + 1)

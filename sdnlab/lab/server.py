@@ -13,6 +13,7 @@ from panel.io.server import DocHandler, RootHandler, WSHandler
 from tornado.web import RequestHandler, StaticFileHandler
 
 from sdnlab import kernels
+from sdnlab.lab import rehearsal, sharing
 from sdnlab.lab.shell import LABS
 
 
@@ -26,6 +27,7 @@ def prepare_server() -> None:
     kernels.warm_up()  # first, so that not even the preloading waits for the compiler
     for lab in LABS.values():
         lab.preload()
+    sharing.rehearse(rehearsal.presets())
     gc.freeze()  # spares each later collection a walk over torch's objects
 
 

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from functools import cache
 from typing import Any
 
@@ -29,6 +30,9 @@ LABS: dict[str, type[Lab]] = {
     "train": TrainLab,
     "theory": TheoryLab,
 }
+
+# Panel asks for these though no page uses them: 0.7 MB for each student.
+_UNUSED = re.compile(r"<script[^>]*(datatabulator|bokeh-gl)[^>]*></script>")
 
 pn.config.browser_info = False
 
@@ -77,5 +81,6 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    templates.filters["lean"] = lambda scripts: _UNUSED.sub("", scripts)
     templates.globals["log10"] = math.log10
     return templates

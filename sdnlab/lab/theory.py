@@ -15,6 +15,7 @@ from sdnlab.lab.base import Lab
 from sdnlab.lab.channel import pack, pack_cloud
 from sdnlab.lab.charts import Series, chart
 from sdnlab.lab.settings import Settings
+from sdnlab.lab.sharing import shared
 from sdnlab.measure import Measure
 from sdnlab.nn import lipschitz_bound
 from sdnlab.theory import blocks, robustness, universality
@@ -84,6 +85,7 @@ class TheoryLab(Lab):
     )
     settings = TheorySettings
     actions = ("experiment", "curve")
+    quick = ("experiment",)
 
     @classmethod
     def preload(cls) -> None:
@@ -174,7 +176,9 @@ def _measures(state: TheorySettings, cloud: Measure) -> dict[str, Any]:
     )
     rows = np.append(np.repeat(np.arange(len(x)), state.copies), len(x))
     rows = rng.permutation(rows) if state.shuffle else rows
-    changed = Measure(distinct.points[rows], distinct.weights[rows] / np.bincount(rows)[rows])
+    changed = Measure(
+        distinct.points[rows], distinct.weights.numpy()[rows] / np.bincount(rows)[rows]
+    )
     readers = {}
     for name in ("digits", "pointnet"):
         before, after = (gallery.model(name).predict(each) for each in (cloud, changed))
@@ -202,7 +206,7 @@ def _distance(state: TheorySettings) -> dict[str, Any]:
     return {"w1": w1.item(), "w2": w2.item(), "sinkhorn": root, "plan": plans[state.cost].tolist()}
 
 
-@lru_cache(maxsize=16)
+@shared(16)
 def _blur_curve(first: str, second: str) -> dict[str, Any] | None:
     if len(clouds := _handles(first, second)) < 2:
         return None
@@ -215,7 +219,7 @@ def _robustness(state: TheorySettings, cloud: Measure) -> dict[str, Any]:
     return {"bound": lipschitz_bound(robustness.network(state.network, state.seed))}
 
 
-@lru_cache(maxsize=16)
+@shared(16)
 def _trials(cloud: Measure, name: str, seed: int) -> dict[str, Any]:
     net = robustness.network(name, seed)
     found = [trial for trial in robustness.trials(net, cloud, _TRIALS, seed) if trial.before > 0]
@@ -251,7 +255,7 @@ def _universality(state: TheorySettings, cloud: Measure) -> dict[str, Any]:
     }
 
 
-@lru_cache(maxsize=16)
+@shared(16)
 def _lemma_curve(cloud: Measure) -> dict[str, Any]:
     sizes = [2, 3, 4, 5, 6, 8, 10, 12, 16, 20, _NODES[1]]
     apart = [wasserstein(cloud, universality.discretise(cloud, n), 1).item() for n in sizes]

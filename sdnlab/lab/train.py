@@ -55,6 +55,7 @@ class TrainLab(Lab):
         *("outline", "open_file", "adopt", "start", "watch", "attempt"),
         *("shelve", "checkpoint", "drawings"),
     )
+    quick = ("attempt",)
 
     def __init__(self) -> None:
         super().__init__()

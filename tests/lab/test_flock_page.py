@@ -86,7 +86,7 @@ def test_the_flock_flies_into_the_prediction_and_stops(visit):
     assert predicted < 0.1 * unmoved
     expect(page.locator("#doubt")).to_be_empty()
     line = "Bokeh.documents.map(d => d.get_model_by_name('spread')).find(Boolean)"
-    curve = f"{line}.data_source.data.value"
+    curve = f"{line}.data_source.data.y"
     page.wait_for_function(f"{curve}.at(-1) < 0.01 * {curve}[0]")
 
 

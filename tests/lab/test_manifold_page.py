@@ -50,7 +50,7 @@ def test_pins_play_a_path_and_the_keyboard_moves_and_zooms(visit):
     for _ in range(10):
         page.locator("#plane").press("ArrowLeft")
     press(page, "Pin B")
-    expect(page).to_have_url(re.compile("from_x=1&from_y=0&to_x=0&to_y=0"))
+    expect(page).to_have_url(re.compile("from_x=1&from_y=0.*to_x=0&to_y=0"))
     expect(page.locator("#clock")).to_have_text("t = 1.00")
     before = picture(page.locator("#plane"))
     press(page, "Zoom in")
