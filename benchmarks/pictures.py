@@ -21,9 +21,10 @@ Box = dict[str, float]
 def around(page: Any, first: str, last: str | None = None, top: float | None = None) -> Box:
     """A tile as wide as the elements, about their middle or from `top` above them."""
     left, right = (page.locator(selector).bounding_box() for selector in (first, last or first))
-    width = right["x"] + right["width"] - left["x"] - 8
+    margin = -4 if top is None else 12
+    width = right["x"] + right["width"] - left["x"] + 2 * margin
     y = left["y"] + (left["height"] - width / _TILE) / 2 if top is None else left["y"] - top
-    return {"x": left["x"] + 4, "y": y, "width": width, "height": width / _TILE}
+    return {"x": left["x"] - margin, "y": y, "width": width, "height": width / _TILE}
 
 
 def pause_at(page: Any, frame: int) -> None:
@@ -36,7 +37,7 @@ def classify(page: Any) -> Box:
     """Sets the scene, and gives the part of the screen that makes the tile."""
     draw(canvas(page), DRAWINGS["3"])
     page.get_by_label("Colour by effect").check()
-    return around(page, "#cloud", "#bars", top=52)
+    return around(page, "#cloud", "#bars", top=70)
 
 
 def flock(page: Any) -> Box:
@@ -69,14 +70,14 @@ def train(page: Any) -> Box:
     press(page, "Start")
     page.wait_for_selector("#phase:has-text('Done')", timeout=120_000)
     draw(canvas(page), DRAWINGS["4"])
-    return around(page, "#samples", top=0)
+    return around(page, "#samples", top=6)
 
 
 def theory(page: Any) -> Box:
     page.get_by_role("radio", name="Distance").check()
     page.get_by_role("radio", name="Sinkhorn").check()
     page.get_by_label("Blur", exact=True).fill("-0.7")
-    return around(page, "#input", "#output", top=52)
+    return around(page, "#input", "#output", top=58)
 
 
 def film(page: Any, address: str) -> Iterator[bytes]:
@@ -147,7 +148,7 @@ def main() -> None:
                 append_images=rest,
                 duration=100,
                 loop=0,
-                quality=70,
+                quality=55,
             )
 
 

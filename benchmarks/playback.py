@@ -23,7 +23,7 @@ WATCH = """() => {
 RUNS = {  # a link, how many times the browser is slowed, and the milliseconds of play
     "1,500 birds": ("lab=flock&preset=paper-2&birds=1500", 1, 5000),
     "the same, with the browser slowed 4 times": ("lab=flock&preset=paper-2&birds=1500", 4, 5000),
-    "an interaction flow of 1,000 points": ("lab=flow&preset=disk", 1, 3000),
+    "an interaction flow of 1,000 points": ("lab=flow&preset=ring", 1, 3000),
     "a Sinkhorn flow of 500 points": ("lab=flow&preset=morph", 1, 4000),
 }
 

@@ -31,6 +31,7 @@ function showOutline({missing, summary, cards, layers, parameters, batch}) {
     block.style.height = `${22 + 8.5 * Math.log2(width)}%`
     return element("li", {}, element("div", {}, block), element("span", {}, name))
   }
+  $("layers").classList.toggle("tentative", Boolean(missing))
   $("layers").replaceChildren(...layers.map(box))
   const capped = batch && (batch[0] < state.batch || batch[1] < state.points) ? `; batches held to ${batch[0]} × ${batch[1]}` : ""
   setText($("parameters"), parameters ? `${parameters.toLocaleString("en")} parameters${capped}` : "")

@@ -42,7 +42,7 @@ def _coordinate(default: float | None) -> Any:
 
 
 class ManifoldSettings(ModelSettings):
-    x, y = _coordinate(-0.6), _coordinate(0.7)
+    x, y = _coordinate(0.9), _coordinate(1.4)
     points = param.Integer(600, bounds=(20, 5000), label="Points", doc="Of the same measure")
     plane: param.Selector[str] = param.Selector(
         objects=["points", "densities", "data"], label="Plane"

@@ -86,7 +86,11 @@ class TrainLab(Lab):
             data = self._data(state)
             model = self._start(state, data) or state.plan().blank(data)
         except InputError as error:
-            return {"missing": str(error), "cards": [], "layers": []}
+            some = simulated() if state.task == "flow" else [BUILT_IN["toy"]()]
+            layers = train_pictures.layers(
+                state.plan().blank(None if state.task == "flock" else some)
+            )
+            return {"missing": str(error), "cards": [], "layers": layers}
         return {
             "summary": _summary(data),
             "cards": _cards(state.data) if state.data in BUILT_IN else train_pictures.cards(data),

@@ -52,7 +52,7 @@ def drawings_csv(text: str) -> bytes:
     """A long table of pen samples, which `sdnlab train` reads too."""
     drawings = [(name.strip(), each) for name, all_ in drawn_classes(text) for each in all_]
     if not drawings or not all(name for name, _ in drawings):
-        raise InputError("Give each class a name, and draw a few examples of it on the right.")
+        raise InputError("Give each class a name, and draw a few examples of it on the pad.")
     rows = [
         (sample, name, number, *place)
         for sample, (name, drawing) in enumerate(drawings)
