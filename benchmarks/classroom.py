@@ -166,9 +166,7 @@ async def classroom(address: str, seconds: float, memory: bool) -> None:
         await visit(address, LINKS, 10, visits)
     await asyncio.sleep(35)
     last = server.memory_info().rss
-    print(
-        f"memory: {first / 1e6:.0f} MB after 30 visits, {last / 1e6:.0f} MB after 210: {last / first - 1:+.0%}"
-    )
+    print(f"memory after 30 and 210 visits: {first / 1e6:.0f} and {last / 1e6:.0f} MB")
 
 
 async def beside_training(address: str) -> None:

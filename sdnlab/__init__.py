@@ -2,7 +2,8 @@
 
 from sdnlab import dynamics, nn
 from sdnlab.errors import InputError
-from sdnlab.io import read, write
+from sdnlab.io.opening import read
+from sdnlab.io.writing import write
 from sdnlab.measure import Measure
 from sdnlab.models import load
 from sdnlab.transport import sinkhorn, wasserstein

@@ -11,7 +11,9 @@ from scipy.spatial.distance import pdist
 from torch.testing import assert_close
 
 from sdnlab import InputError, Measure
-from sdnlab.data import Augmentation, Clouds, mnist, modelnet, open_dataset
+from sdnlab.data import mnist, modelnet, open_dataset
+from sdnlab.data.augment import Augmentation
+from sdnlab.data.clouds import Clouds
 
 
 def idx(array):

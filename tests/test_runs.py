@@ -57,6 +57,7 @@ def test_a_run_is_never_overwritten_unasked_or_resumed_with_other_settings(tmp_p
         train(task(steps=1, batch=5), tmp_path, resume=True)
     assert train(task(steps=1), tmp_path, resume=True)["step"] == 1
     assert (tmp_path / "model.safetensors").read_bytes() == before
+    assert train(task(steps=3), tmp_path, resume=True)["step"] == 3
     assert train(task(steps=2), tmp_path, overwrite=True)["step"] == 2
 
 

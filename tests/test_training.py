@@ -6,7 +6,7 @@ import torch
 
 import sdnlab
 from sdnlab import Measure
-from sdnlab.data import Clouds, Dataset
+from sdnlab.data.clouds import Clouds, Dataset
 from sdnlab.training import train
 from sdnlab.training.classify import ClassifyTask
 from sdnlab.training.optimizer import orthogonalised

@@ -85,7 +85,7 @@ $("try-file").onchange = orSay(async () => {
   await send(file, $("try-label"))
   $("try-file").value = ""
   update({drawing: ""})
-  showAnswer(await ask("attempt", {key: run.key, file: true}))
+  showAnswer(await ask("attempt_file", {key: run.key}))
 })
 
 $("open-lab").onclick = orSay(async () => {

@@ -8,7 +8,8 @@ from dataclasses import replace
 from typing import Any
 
 from sdnlab.cli.files import add_read_options, read_options
-from sdnlab.data import Dataset, open_dataset
+from sdnlab.data import open_dataset
+from sdnlab.data.clouds import Dataset
 from sdnlab.data.folders import Reader
 from sdnlab.data.labelled import Labelling
 from sdnlab.data.snapshots import SIMULATED, Snapshots, open_snapshots

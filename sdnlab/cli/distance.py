@@ -9,7 +9,9 @@ import numpy as np
 from sdnlab.cli.files import add_read_options, open_file, report_error, report_warnings
 from sdnlab.cli.options import whole
 from sdnlab.errors import InputError
-from sdnlab.io import COMMAND_LIMITS, Reading, align
+from sdnlab.io import Reading
+from sdnlab.io.limits import COMMAND_LIMITS
+from sdnlab.io.reading import align
 from sdnlab.perturb import subsample
 from sdnlab.transport import sinkhorn, wasserstein
 

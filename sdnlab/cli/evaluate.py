@@ -8,7 +8,7 @@ from typing import Any
 from sdnlab.cli import reports
 from sdnlab.cli.data import add_data_options, dataset, snapshots
 from sdnlab.cli.options import add_device, whole
-from sdnlab.data import Dataset
+from sdnlab.data.clouds import Dataset
 from sdnlab.errors import InputError
 from sdnlab.ink import BRUSH
 from sdnlab.models import Autoencoder, Classifier, FlockPredictor, LearntFlow, load

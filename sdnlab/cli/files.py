@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from sdnlab.errors import InputError
-from sdnlab.io import WRITABLE_SUFFIXES, Reading, inspect
+from sdnlab.io import Reading, inspect
 from sdnlab.io.options import Options
+from sdnlab.io.writing import WRITABLE_SUFFIXES
 
 Record = dict[str, Any]
 

@@ -6,7 +6,8 @@ from sdnlab.cli.files import Record, add_read_options, check_out, for_each_file,
 from sdnlab.data.flocks import birds_in
 from sdnlab.dynamics import CuckerSmale
 from sdnlab.errors import InputError
-from sdnlab.io import Reading, write
+from sdnlab.io import Reading
+from sdnlab.io.writing import write
 from sdnlab.models import FlockPredictor, load_as
 
 _DYNAMICS = ("kernel", "coupling", "reach", "exponent", "dt")

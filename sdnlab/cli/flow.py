@@ -27,8 +27,9 @@ from sdnlab.dynamics import (
 )
 from sdnlab.dynamics.landscapes import LANDSCAPES
 from sdnlab.errors import InputError
-from sdnlab.io import Reading, align, write
-from sdnlab.io.reading import with_columns
+from sdnlab.io import Reading
+from sdnlab.io.reading import align, with_columns
+from sdnlab.io.writing import write
 from sdnlab.measure import Measure, mean_radius
 from sdnlab.models import LearntFlow, load_as
 from sdnlab.perturb import parted, subsample

@@ -1,7 +1,7 @@
 """Data sets, their splits, and augmentation."""
 
-from sdnlab.data.augment import Augmentation
-from sdnlab.data.clouds import Clouds, Dataset
+from sdnlab.data.labelled import Labelling
+from sdnlab.data.snapshots import open_snapshots
 from sdnlab.data.sources import open_dataset
 
-__all__ = ["Augmentation", "Clouds", "Dataset", "open_dataset"]
+__all__ = ["Labelling", "open_dataset", "open_snapshots"]

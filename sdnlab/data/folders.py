@@ -12,8 +12,11 @@ from pathlib import Path, PurePosixPath
 from tqdm import tqdm
 
 from sdnlab.errors import InputError
-from sdnlab.io import COMMAND_LIMITS, SUFFIXES, Limits, Reading, align, inspect
+from sdnlab.io import Limits, Reading, inspect
+from sdnlab.io.formats import SUFFIXES
+from sdnlab.io.limits import COMMAND_LIMITS
 from sdnlab.io.options import Options
+from sdnlab.io.reading import align
 from sdnlab.measure import Measure
 
 SURFACE_POINTS = 1024

@@ -14,9 +14,10 @@ from torch import Tensor
 
 from sdnlab.dynamics import Descent, Energy, Entropy, Gaussian, Potential
 from sdnlab.errors import InputError
-from sdnlab.io import COMMAND_LIMITS, Limits
+from sdnlab.io import Limits
 from sdnlab.io.columns import named
 from sdnlab.io.groups import split_table
+from sdnlab.io.limits import COMMAND_LIMITS
 from sdnlab.io.opening import open_table
 from sdnlab.io.options import Options
 from sdnlab.io.table import Column, quote

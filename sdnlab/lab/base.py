@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from sdnlab.errors import InputError
-from sdnlab.io import SUFFIXES
+from sdnlab.io.formats import SUFFIXES
 from sdnlab.lab import gallery, sharing, shelf, strokes
 from sdnlab.lab.settings import ModelSettings, Settings
 from sdnlab.lab.upload import Upload

@@ -42,6 +42,10 @@ class Channel(JSComponent):
         super().__init__(width=0, height=0, margin=0)
         self._answer, self._turn, self._waiting = handle, asyncio.Lock(), 0
 
+    def _process_param_change(self, params: dict[str, Any]) -> dict[str, Any]:
+        """No styles. If the socket reaches another process than the page did, they are a CDN's."""
+        return {**super()._process_param_change(params), "stylesheets": []}
+
     def _process_bokeh_event(self, doc: Any, event: Any) -> None:
         """Without Panel's account of busy events, which no page shows. It slows each message."""
         with set_curdoc(doc):

@@ -11,7 +11,6 @@ from sdnlab.data.mnist import BUNDLED
 from sdnlab.data.shapes import SHAPES
 from sdnlab.errors import InputError
 from sdnlab.ink import BRUSH, BRUSH_RANGE, Stroke, distance_to, ink
-from sdnlab.io.reading import with_columns
 from sdnlab.lab import gallery, strokes
 from sdnlab.lab.base import Lab
 from sdnlab.lab.channel import pack, pack_cloud
@@ -99,10 +98,7 @@ class ClassifyLab(Lab):
 
     def open_file(self, state: ClassifySettings, **options: Any) -> dict[str, Any]:
         """Read the upload. A file of another dimension changes nothing, and says what would."""
-        reading = self.upload.read(**options)
-        if "columns" not in options:
-            names = self.model(state, state.model).columns
-            reading = with_columns(reading, names, lambda c: self.upload.read(columns=c, **options))
+        reading = self.upload.read_for(self.model(state, state.model).columns, **options)
         cloud = subsample(reading.surface(SURFACE_POINTS), MAX_POINTS, np.random.default_rng(0))
         about = describe(self.upload.name, reading, cloud.size)
         wanted = gallery.model(state.model).dimension

@@ -4,7 +4,7 @@ As in the Flock lab, the server keeps no run: the page asks for the frames after
 """
 
 import copy
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from sdnlab.lab.channel import pack
 from sdnlab.lab.charts import Series, chart
 from sdnlab.lab.contours import contours
 from sdnlab.lab.flow_settings import PRESETS, FlowSettings, Terms
+from sdnlab.lab.sharing import shared
 from sdnlab.lab.upload import describe
 from sdnlab.measure import Measure
 from sdnlab.models import LearntFlow
@@ -134,7 +135,7 @@ def _contours(potential: str) -> list:
     return contours(LANDSCAPES[potential], 3.6, 2.8) if potential in LANDSCAPES else []
 
 
-@lru_cache(maxsize=8)
+@shared(8)
 def _learnt(model: LearntFlow, interaction: bool, seed: int) -> dict[str, Any]:
     if not interaction:
         model = copy.deepcopy(model)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import cKDTree
 
-from sdnlab.data import Clouds
+from sdnlab.data.clouds import Clouds
 from sdnlab.data.painting import Flock, paint
 from sdnlab.lab import gallery, strokes
 from sdnlab.measure import Measure

@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sdnlab.data import Clouds, open_dataset
+from sdnlab.data import open_dataset
+from sdnlab.data.clouds import Clouds
 from sdnlab.data.mnist import bundled_digits
 from sdnlab.data.shapes import SHAPES, build_shape
 from sdnlab.errors import InputError

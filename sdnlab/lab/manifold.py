@@ -8,7 +8,7 @@ import param
 import torch
 from torch import Tensor
 
-from sdnlab.data import Clouds
+from sdnlab.data.clouds import Clouds
 from sdnlab.data.mnist import DIGITS
 from sdnlab.errors import InputError
 from sdnlab.ink import ink

@@ -6,7 +6,7 @@ from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sdnlab.data import Clouds
+from sdnlab.data.clouds import Clouds
 from sdnlab.errors import InputError
 from sdnlab.models import Autoencoder, Classifier, FlockPredictor, LearntFlow, Model
 from sdnlab.models.checkpoint import from_bytes, kind_of
@@ -16,7 +16,7 @@ MAX_MODELS = 100
 MAX_BYTES = 4 << 20
 """Of a dropped model. The largest that is shipped has a third of this."""
 
-_MAX_WIDTH, _MAX_DEPTH, _MAX_DIMENSION = 1024, 8, 64
+_MAX_WIDTH, _MAX_DEPTH, _MAX_DIMENSION = 4096, 8, 64
 
 
 @dataclass(frozen=True)
@@ -66,6 +66,7 @@ def dropped(content: bytes, name: str) -> Model:
         model.architecture.widths if isinstance(model, Encoder) else getattr(model, "widths", ())
     )
     deep = len(layers) > _MAX_DEPTH or len(list(model.modules())) > 20 * _MAX_DEPTH
+    deep |= isinstance(model, LearntFlow) and len(model.reaches) > _MAX_DEPTH
     if deep or widest > _MAX_WIDTH or model.dimension > _MAX_DIMENSION:
         raise InputError("the model is too large for the lab; the commands can run it")
     return model

@@ -4,18 +4,17 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-import param
 import torch
 
-from sdnlab.data import Clouds
+from sdnlab.data.clouds import Clouds
 from sdnlab.dynamics import Sinkhorn
 from sdnlab.ink import ink
 from sdnlab.lab import gallery, strokes
 from sdnlab.lab.base import Lab
 from sdnlab.lab.channel import pack, pack_cloud
 from sdnlab.lab.charts import Series, chart
-from sdnlab.lab.settings import Settings
 from sdnlab.lab.sharing import shared
+from sdnlab.lab.theory_settings import BLURS, NODES, TheorySettings
 from sdnlab.measure import Measure
 from sdnlab.nn import lipschitz_bound
 from sdnlab.theory import blocks, robustness, universality
@@ -26,56 +25,8 @@ MAX_HANDLES = 12
 
 _EXAMPLE = 30  # a 3
 _BRUSH = 0.11
-_BLURS = (0.01, 1.0)
-_NODES = (2, 24)
 _ATOMS = {"inside": 160, "tensorization": 60, "robustness": 100, "universality": 120}
 _TRIALS = 12
-
-
-def _dots(*places: tuple[float, float]) -> str:
-    return strokes.encode([np.array([place]) for place in places])
-
-
-def _place(default: float) -> Any:
-    return param.Number(default, bounds=(-1, 1))
-
-
-class TheorySettings(Settings):
-    topic: param.Selector[str] = param.Selector(
-        objects=["inside", "measures", "distance", "robustness", "universality"], label="Experiment"
-    )
-    drawing = strokes.Strokes(None, allow_None=True, doc="Shown in place of the example")
-
-    block: param.Selector[str] = param.Selector(objects=[*blocks.KINDS, "trained"], label="Block")
-    radius = param.Number(0.2, bounds=(0.05, 0.6), step=0.01, label="Radius")
-    layer = param.Integer(
-        1, bounds=(1, 4), step=1, label="Block no.", doc="Of the digit classifier"
-    )
-    at_x, at_y = _place(0.15), _place(0.2)
-
-    shuffle = param.Boolean(False, label="Shuffle the rows")
-    copies = param.Integer(
-        1, bounds=(1, 5), step=1, label="Copies", doc="Of each point, sharing its mass"
-    )
-    resample = param.Integer(0, bounds=(0, 300), step=10, label="Resample", doc="Draws; 0 for none")
-    mass = param.Number(1e-4, bounds=(1e-6, 0.1), label="Outlier", doc="Its share of the mass")
-    outlier_x, outlier_y = _place(-0.7), _place(0.1)
-
-    first = strokes.Strokes(
-        _dots((-0.4, -0.1), (-0.2, 0.02), (0, -0.04), (-0.3, 0.33), (-0.25, -0.35))
-    )
-    second = strokes.Strokes(
-        _dots((-0.16, -0.06), (0.04, 0.04), (0.4, -0.02), (0.2, 0.36), (0.3, -0.3))
-    )
-    cost: param.Selector[str] = param.Selector(objects=["w2", "w1", "sinkhorn"], label="Plan")
-    blur = param.Number(0.1, bounds=_BLURS, label="Blur")
-
-    network: param.Selector[str] = param.Selector(
-        objects=list(robustness.NETWORKS), label="Network"
-    )
-
-    nodes = param.Integer(6, bounds=_NODES, step=1, label="Grid", doc="Nodes along each side")
-    rebuilt = param.Integer(0, bounds=(0, 600), step=20, label="From noise", doc="Points to draw")
 
 
 class TheoryLab(Lab):
@@ -210,7 +161,7 @@ def _distance(state: TheorySettings) -> dict[str, Any]:
 def _blur_curve(first: str, second: str) -> dict[str, Any] | None:
     if len(clouds := _handles(first, second)) < 2:
         return None
-    blurs = np.geomspace(*_BLURS, 12).tolist()
+    blurs = np.geomspace(*BLURS, 12).tolist()
     roots = [Sinkhorn(clouds[1], blur)(clouds[0]).sqrt().item() for blur in blurs]
     return {"curve": {"x": blurs, "y": roots}}
 
@@ -257,7 +208,7 @@ def _universality(state: TheorySettings, cloud: Measure) -> dict[str, Any]:
 
 @shared(16)
 def _lemma_curve(cloud: Measure) -> dict[str, Any]:
-    sizes = [2, 3, 4, 5, 6, 8, 10, 12, 16, 20, _NODES[1]]
+    sizes = [2, 3, 4, 5, 6, 8, 10, 12, 16, 20, NODES[1]]
     apart = [wasserstein(cloud, universality.discretise(cloud, n), 1).item() for n in sizes]
     bounds = [universality.lemma_bound(n) for n in sizes]
     return {"curve": {"x": sizes, "y": apart}, "bound": {"x": sizes, "y": bounds}}

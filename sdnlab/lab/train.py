@@ -16,10 +16,9 @@ from sdnlab.data.labelled import Labelling
 from sdnlab.data.snapshots import Snapshots, open_snapshots, simulated
 from sdnlab.data.sources import BUILT_IN, dataset_in
 from sdnlab.errors import InputError
-from sdnlab.ink import ink
-from sdnlab.io import BROWSER_LIMITS
+from sdnlab.ink import BRUSH, ink
+from sdnlab.io.limits import BROWSER_LIMITS
 from sdnlab.io.options import Options
-from sdnlab.io.reading import with_columns
 from sdnlab.io.table import listing
 from sdnlab.lab import gallery, jobs, manifold, shelf, strokes, train_pictures
 from sdnlab.lab.base import Lab
@@ -35,8 +34,10 @@ from sdnlab.lab.train_settings import (
     drawings_csv,
 )
 from sdnlab.lab.upload import READERS
-from sdnlab.models import Autoencoder, Classifier, Model
+from sdnlab.measure import Measure
+from sdnlab.models import Classifier, Model
 from sdnlab.models.checkpoint import to_bytes
+from sdnlab.models.encoder import Encoder
 from sdnlab.perturb import subsample
 from sdnlab.training import Plan
 from sdnlab.training.plan import MODELS, Data
@@ -53,7 +54,7 @@ class TrainLab(Lab):
     settings = TrainSettings
     actions = (
         *("outline", "open_file", "adopt", "start", "watch", "attempt"),
-        *("shelve", "checkpoint", "drawings"),
+        *("attempt_file", "shelve", "checkpoint", "drawings"),
     )
     quick = ("attempt",)
 
@@ -188,26 +189,20 @@ class TrainLab(Lab):
             "command": job.command(job.plan),
         }
 
-    def attempt(self, state: TrainSettings, key: str, file: bool = False) -> dict[str, Any] | None:
-        """The model's answer to the drawing on the pad, or to the uploaded cloud."""
-        model = self._latest(state, key).model
-        if not isinstance(model, Classifier | Autoencoder):
+    def attempt(self, state: TrainSettings, key: str) -> dict[str, Any] | None:
+        """The model's answer to the drawing on the pad."""
+        model, drawn = self._latest(state, key).model, strokes.decode(state.drawing)
+        if not (isinstance(model, Encoder) and model.dimension == 2 and drawn):
             return None
-        if file:
-            reading = with_columns(
-                self.upload.read(), model.columns, lambda c: self.upload.read(columns=c)
-            )
-            cloud = subsample(
-                reading.surface(SURFACE_POINTS), _MOST_TRIED, np.random.default_rng(0)
-            )
-        elif model.dimension == 2 and (drawn := strokes.decode(state.drawing)):
-            brush = {"brush": manifold.MNIST_BRUSH} if state.data == "mnist-sample" else {}
-            cloud = gallery.from_canvas(ink(drawn, **brush), model.scaling)
-        else:
+        brush = manifold.MNIST_BRUSH if state.data == "mnist-sample" else BRUSH
+        return _answer(model, gallery.from_canvas(ink(drawn, brush), model.scaling))
+
+    def attempt_file(self, state: TrainSettings, key: str) -> dict[str, Any] | None:
+        """The model's answer to the uploaded cloud."""
+        if not isinstance(model := self._latest(state, key).model, Encoder):
             return None
-        if isinstance(model, Classifier):
-            return {**gallery.confidences(model, model.predict(cloud)), "unsure": False}
-        return {"rebuilt": pack(manifold.decoded(model, model.encode(cloud), 300))}
+        cloud = self.upload.read_for(model.columns).surface(SURFACE_POINTS)
+        return _answer(model, subsample(cloud, _MOST_TRIED, np.random.default_rng(0)))
 
     def shelve(self, state: TrainSettings, key: str) -> dict[str, str]:
         """The link to the lab that shows the model as it is now."""
@@ -247,6 +242,12 @@ class TrainLab(Lab):
         if state.start == "own":
             return shelf.get(state.trained, MODELS[state.task]).model
         return gallery.model(name) if (name := _shipped(state, data)) else None
+
+
+def _answer(model: Any, cloud: Measure) -> dict[str, Any]:
+    if isinstance(model, Classifier):
+        return {**gallery.confidences(model, model.predict(cloud)), "unsure": False}
+    return {"rebuilt": pack(manifold.decoded(model, model.encode(cloud), 300))}
 
 
 def _shipped(state: TrainSettings, data: Data) -> str | None:

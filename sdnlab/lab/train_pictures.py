@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sdnlab.data import Clouds
+from sdnlab.data.clouds import Clouds
 from sdnlab.data.flocks import PAPER_VELOCITIES, paper_scene, random_scene
 from sdnlab.data.snapshots import Snapshots
 from sdnlab.lab import flow_learnt, gallery, manifold

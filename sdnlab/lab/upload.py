@@ -2,10 +2,13 @@
 
 import base64
 import threading
+from collections.abc import Sequence
 from typing import Any
 
 from sdnlab.errors import InputError
-from sdnlab.io import BROWSER_LIMITS, Reading, inspect
+from sdnlab.io import Reading, inspect
+from sdnlab.io.limits import BROWSER_LIMITS
+from sdnlab.io.reading import with_columns
 from sdnlab.lab.settings import shorten
 
 READERS = threading.Semaphore(2)  # reading takes many times the file's size in memory
@@ -43,6 +46,13 @@ class Upload:
         """The last file's cloud, with the options of `sdnlab.read`."""
         with READERS:
             return inspect(self.content(), name=self.name, limits=BROWSER_LIMITS, **options)
+
+    def read_for(self, names: Sequence[str], **options: Any) -> Reading:
+        """As `read`, with the columns that a model was trained on unless others are chosen."""
+        reading = self.read(**options)
+        if "columns" in options:
+            return reading
+        return with_columns(reading, names, lambda names: self.read(columns=names, **options))
 
 
 def describe(name: str, reading: Reading, shown: int, *, sampled: bool = True) -> dict[str, Any]:

@@ -144,7 +144,8 @@ class LearntFlow(Model):
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
         scaling, course = with_tuples(config["scaling"]), with_tuples(config["course"])
-        if not all(a < b < math.inf for a, b in pairwise((-math.inf, *course["times"]))):
+        times = course["times"]
+        if len(times) < 2 or not all(-math.inf < a < b < math.inf for a, b in pairwise(times)):
             raise ValueError("the times do not increase")
         sizes = tuple(config["widths"]), tuple(config["reaches"])
         return cls(Scaling(**scaling), Course(**course), *sizes)

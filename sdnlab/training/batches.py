@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from sdnlab.data import Clouds
+from sdnlab.data.clouds import Clouds
 from sdnlab.models import Scaling
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sdnlab.data import Clouds
+from sdnlab.data.clouds import Clouds
 from sdnlab.data.snapshots import Snapshots, true_energy
 from sdnlab.dynamics import Sinkhorn
 from sdnlab.errors import InputError

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 from scipy.stats import ortho_group
 
-from sdnlab.data import Clouds
+from sdnlab.data.clouds import Clouds
 from sdnlab.measure import Measure
 from sdnlab.models import Scaling
 

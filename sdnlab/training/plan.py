@@ -3,6 +3,7 @@
 The command and the Train lab both make their task from a plan, so each can repeat the other's run.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, Literal
@@ -10,7 +11,7 @@ from typing import Any, Literal
 import numpy as np
 import torch
 
-from sdnlab.data import Dataset
+from sdnlab.data.clouds import Dataset
 from sdnlab.data.snapshots import Snapshots
 from sdnlab.errors import InputError
 from sdnlab.models import (
@@ -74,8 +75,30 @@ class Plan:
     steps: int | None = None
     seed: int = 0
 
-    def make(self, data: Data, start: Any = None) -> Task:
-        """`data` is data sets, or snapshots for a flow, or None for flocks."""
+    def __post_init__(self) -> None:
+        if self.task not in MODELS:
+            raise InputError(f"the tasks are {', '.join(MODELS)}, not {self.task!r}")
+        if self.block not in (None, *BLOCKS):
+            raise InputError(f"the kinds of block are {', '.join(BLOCKS)}, not {self.block!r}")
+        for name in (
+            "depth",
+            "width",
+            "radius",
+            "latent",
+            "learning_rate",
+            "batch",
+            "points",
+            "steps",
+        ):
+            if (value := getattr(self, name)) is not None and not 0 < value < math.inf:
+                raise InputError(f"{name} must be positive, not {value}")
+
+    def make(self, data: Dataset | Data = None, start: Any = None) -> Task:
+        """`data` is one data set or several, or snapshots for a flow, or None for flocks."""
+        data = [data] if isinstance(data, Dataset) else data
+        wanted = {"flock": type(None), "flow": Snapshots}.get(self.task, Sequence)
+        if not isinstance(data, wanted):
+            raise InputError("a flow takes snapshots, a flock no data, and the others a data set")
         for name in self._given():
             if name in _UNUSED[self.task]:
                 raise InputError(f"the {self.task} task has no setting --{name}")

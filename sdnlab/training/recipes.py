@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from sdnlab.data import Augmentation
+from sdnlab.data.augment import Augmentation
 from sdnlab.models import Architecture, Decoding
 from sdnlab.training.classify import Recipe
 from sdnlab.training.flock import FlockRecipe

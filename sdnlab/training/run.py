@@ -34,7 +34,9 @@ class Run:
     def open(self, resume: bool, overwrite: bool, **about: Any) -> tuple[dict[str, Tensor], Log]:
         """The checkpoint to go on from and its log; or nothing, in a folder made ready."""
         if resume and self.state.exists():
-            return self._restored()
+            restored = self._restored()
+            self._describe(about)
+            return restored
         files = [self.folder / name for name in _FILES]
         # A run that was killed before its first checkpoint has nothing to lose.
         if any(file.exists() for file in files) and not (overwrite or (resume and self._is_ours())):
@@ -49,9 +51,7 @@ class Run:
                 file.unlink(missing_ok=True)
         except OSError as error:
             raise InputError(f"cannot make a run in {self.folder}: {error.strerror}") from None
-        versions = {name: version(name) for name in ("sdnlab", "torch", "numpy", "numba", "scipy")}
-        versions["python"] = platform.python_version()
-        self._write_json(self.config, {**about, "versions": versions, "settings": self.identity})
+        self._describe(about)
         return {}, []
 
     def save(self, trainer: Trainer, log: Log) -> None:
@@ -64,11 +64,17 @@ class Run:
     def write_report(self, report: dict[str, Any]) -> None:
         self._write_json(self.report, report)
 
+    def _describe(self, about: dict[str, Any]) -> None:
+        versions = {name: version(name) for name in ("sdnlab", "torch", "numpy", "numba", "scipy")}
+        versions["python"] = platform.python_version()
+        self._write_json(self.config, {**about, "versions": versions, "settings": self.identity})
+
     def _restored(self) -> tuple[dict[str, Tensor], Log]:
         tensors, header = read_tensors(self.state)
         if header.get("kind") != "training state":
             raise InputError(f"{self.state} is not the state of a run")
         before = header["identity"]
+        before["steps"] = max(before["steps"], self.identity["steps"])  # a run may be lengthened
         # A setting that a later release added has its default in an older run.
         if changed := [key for key, now in self.identity.items() if before.get(key, now) != now]:
             raise InputError(

@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sdnlab.data import Augmentation, Clouds, Dataset
+from sdnlab.data.augment import Augmentation
+from sdnlab.data.clouds import Clouds, Dataset
 from sdnlab.errors import InputError
 from sdnlab.models import Architecture, Autoencoder, Decoding
 from sdnlab.training.batches import epoch_batch, fitted_scaling, stage

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sdnlab.data import Clouds
+from sdnlab.data.clouds import Clouds
 from sdnlab.measure import Measure
 from sdnlab.models import Autoencoder, Classifier
 from sdnlab.transport import matched_cost, wasserstein

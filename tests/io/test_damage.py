@@ -11,7 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sdnlab import InputError
-from sdnlab.io import BROWSER_LIMITS, COMMAND_LIMITS, inspect
+from sdnlab.io import inspect
+from sdnlab.io.limits import BROWSER_LIMITS, COMMAND_LIMITS
 from tests.io import samples
 from tests.io.samples import PICTURES, PYRAMIDS
 

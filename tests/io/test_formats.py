@@ -12,7 +12,9 @@ import pytest
 import torch
 
 from sdnlab import InputError
-from sdnlab.io import SUFFIXES, align, inspect
+from sdnlab.io import inspect
+from sdnlab.io.formats import SUFFIXES
+from sdnlab.io.reading import align
 from tests.io import samples
 from tests.io.samples import PICTURES, POINTS, PYRAMIDS, fcs, npy, npz, opened, points, xlsx
 

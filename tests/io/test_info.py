@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from sdnlab.cli import main
-from sdnlab.io import align, inspect
+from sdnlab.io import inspect
+from sdnlab.io.reading import align
 
 
 @pytest.fixture

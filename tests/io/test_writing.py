@@ -7,7 +7,8 @@ import pytest
 import torch
 
 from sdnlab import InputError, Measure
-from sdnlab.io import WRITABLE_SUFFIXES, encode, inspect, write
+from sdnlab.io import inspect
+from sdnlab.io.writing import WRITABLE_SUFFIXES, encode, write
 from tests.io.samples import opened
 
 

@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 import sdnlab
 from sdnlab.data.mnist import bundled_digits
 from sdnlab.data.shapes import build_shape
-from sdnlab.io import encode
+from sdnlab.io.writing import encode
 from tests.browser import canvas, draw, drop, on_canvas, picture, press
 from tests.drawings import DRAWINGS, as_csv
 

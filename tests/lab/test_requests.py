@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sdnlab import InputError
-from sdnlab.io import BROWSER_LIMITS
+from sdnlab.io.limits import BROWSER_LIMITS
 from sdnlab.lab import strokes, upload
 from sdnlab.lab.channel import pack, unpack
 from sdnlab.lab.classify import ClassifyLab, ClassifySettings
