@@ -26,7 +26,7 @@ class Visitor:
     async def join(self) -> None:
         """With an empty cache, until the line has answered once."""
         page = await self._get(f"{self.address}/apps?{self.query}")
-        links = re.findall(r'<(?:script|link)[^>]* (?:src|href)="([^"]+)"', page)
+        links = re.findall(r'<(?:script|link)[^>]* (?:src|href)="(?!data:)([^"]+)"', page)
         await self._load([urljoin(f"{self.address}/", unescape(link)) for link in links], set())
         self.start = json.loads(re.findall(r'<script id="start"[^>]*>(.*?)</script>', page)[0])
         self.state = self.start["state"]

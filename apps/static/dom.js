@@ -16,8 +16,11 @@ export function setText(node, text) {
 export const count = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`
 
 /** A number to a few significant digits, with a true minus sign. */
-export const figure = (value, digits = 3) =>
-  (Math.abs(value) < 5e-7 ? 0 : value).toLocaleString("en", {maximumSignificantDigits: digits}).replace("-", "−")
+export function figure(value, digits = 3) {
+  const size = Math.abs(value)
+  const text = size < 1e-12 ? "0" : size < 1e-4 ? value.toExponential(1) : value.toLocaleString("en", {maximumSignificantDigits: digits})
+  return text.replaceAll("-", "−")
+}
 
 export const pause = (time) => new Promise((resolve) => setTimeout(resolve, time))
 

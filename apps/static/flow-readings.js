@@ -7,7 +7,7 @@ import {state} from "./session.js"
 const POTENTIALS = {bowl: "|x|² / 2", "double-well": "(x₁² − 1)² / 4 + x₂² / 2", moat: "(|x|² − 1)² / 4"}
 const RAISED = Object.fromEntries([..."0123456789."].map((digit, k) => [digit, "⁰¹²³⁴⁵⁶⁷⁸⁹·"[k]]))
 
-const power = (p) => (p ? `r${String(p).replace(/./g, (digit) => RAISED[digit])} / ${2 * p}` : "½ log r")
+const power = (p) => (p ? `r${String(p).replace(/./g, (digit) => RAISED[digit])}${p === 0.5 ? "" : ` / ${2 * p}`}` : "½ log r")
 
 /** The terms of one side's energy, and what their letters stand for. */
 function formula(suffix) {

@@ -106,6 +106,8 @@ const fetchScene = refresher("scene", async () => {
   scene = unpackScene(found)
   if (asked) begin(found)
   if (asked?.play) player.toggle()
+  measured = null
+  measure()
   repaint()
 })
 
@@ -128,6 +130,7 @@ const renewLayers = refresher("scene", async () => {
   if (!frame || learnt()) return
   const {sides} = await ask("still", forServer(frame))
   frame.sides = sides
+  showEnergy(player)
   repaint()
 })
 
@@ -202,11 +205,12 @@ $("compare").addEventListener("change", () => {
 
 function follow(touched) {
   const atStart = player.position === 0 && !player.playing
-  if (touched(...SOURCE) || (atStart && touched(...TERMS, ...TARGET))) restart(player.playing && touched("interaction"))
+  if (touched(...SOURCE) || (atStart && touched(...TERMS, ...TARGET))) restart((player.playing || Boolean(anew?.play)) && !touched("mode", "preset", "source", "file"))
   else if (touched(...TERMS, ...TARGET)) {
     if (touched(...TARGET, "match", "match_b", "potential", "potential_b")) fetchScene()
     first = measured = null
     steer()
+    if (!player.playing) renewLayers()
   } else if (touched("field", "plan") && !learnt()) {
     if (!player.finished) player.invalidate()
     if (!player.playing) renewLayers()

@@ -12,6 +12,10 @@ export function offerLessons({state, update, query}) {
 
   function apply() {
     for (const part of parts) part.classList.toggle("withheld", !isWanted(part.dataset.control))
+    for (const section of document.querySelectorAll(".setup > *")) {
+      const own = parts.filter((part) => section.contains(part) && !part.closest("[hidden]"))
+      section.classList.toggle("withheld", own.length > 0 && own.every((part) => part.closest("[data-control].withheld")))
+    }
     document.body.classList.toggle("in-lesson", Boolean(state.question))
     $("lesson").hidden = !state.question && state.show === null
     $("show-all").hidden = state.show === null
@@ -40,9 +44,10 @@ export function offerLessons({state, update, query}) {
     $("lesson-maker").showModal()
   }
   $("copy-lesson").onclick = () => {
-    const boxes = [...$("lesson-controls").querySelectorAll("input")]
-    const chosen = boxes.filter((box) => box.checked).map((box) => box.value)
-    const show = chosen.length < boxes.length ? chosen.join(".") : null
+    // A control that only appears later, such as a local block's radius, stays unless it was refused.
+    const refused = [...$("lesson-controls").querySelectorAll("input:not(:checked)")].map((box) => box.value)
+    const names = new Set(parts.map((part) => part.dataset.control))
+    const show = refused.length ? [...names].filter((name) => !refused.includes(name)).join(".") : null
     share({...state, theme: "auto", question: $("lesson-question").value.trim(), show}, $("copy-lesson"))
   }
 }

@@ -32,11 +32,7 @@ function choose(place, follow = false) {
 // The plane, and the measure at its code
 
 const plane = makePlane({
-  marks() {
-    const share = player.position > 0 && player.frame.time
-    const walker = share && [state.from_x + share * (state.to_x - state.from_x), state.from_y + share * (state.to_y - state.from_y)]
-    return {code: code(), posterior: own, walker}
-  },
+  marks: () => ({code: code(), posterior: own, walker: player.position > 0 && walker()}),
   point(place) {
     hovered = place && rounded(place)
     plane.repaint()
@@ -111,11 +107,26 @@ const paths = ["along", "straight"].map((id, side) => new Stage($(id), (stage) =
   stage.look(0, 0, FRAME)
   if (player.frame) specks(stage, player.frame.rows, colour(side ? "muted" : "green"), {stride: 4, offset: 2 * side, radius: 1.7})
 }))
-const player = new Player(() => [plane, ...paths].forEach((stage) => stage.repaint()), {clock: (time) => time.toFixed(2)})
+const walker = ({time} = player.frame) => [state.from_x + time * (state.to_x - state.from_x), state.from_y + time * (state.to_y - state.from_y)]
+
+let walking = false // meanwhile the large cloud and the classifier follow the path
+const player = new Player(
+  () => {
+    if (player.playing || walking) {
+      hovered = player.playing ? rounded(walker()) : null
+      redecode()
+    }
+    walking = player.playing
+    for (const stage of [plane, ...paths]) stage.repaint()
+  },
+  {clock: (time) => time.toFixed(2)},
+)
 
 let playNext = false
 const fetchPath = refresher("path", async () => {
-  player.load(await ask("path"))
+  const path = await ask("path")
+  player.load(path)
+  paths.forEach(({canvas}, k) => setText($(`${canvas.id}-length`), path ? `moves ${figure(path.lengths[k], 2)}` : ""))
   if (playNext) player.toggle()
 })
 for (const end of ["from", "to"]) {

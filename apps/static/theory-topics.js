@@ -123,7 +123,7 @@ const distance = {
     table([], ["W₁, exact", figure(w1)], ["W₂, exact", figure(w2)], ["√ Sinkhorn", figure(sinkhorn)])
     const {min, max} = $("blur")
     plot("blur", {...curve, exact: {x: [10 ** min, 10 ** max], y: [w2, w2]}, now: {x: [state.blur], y: [sinkhorn]}})
-    return "A line’s width is the mass that it carries."
+    return "A square’s area, like a line’s width, is the mass sent from blue to orange."
   },
 }
 
@@ -160,10 +160,9 @@ const universality = {
     stage.dots({points: Float32Array.from(held), weights: weights.filter((weight) => weight > 0)}, 2, 0.3 / state.nodes, colour(state.rebuilt ? "green" : "accent"))
   },
   read({apart, bound, exact, hats, orders}, curve) {
-    const row = (name, value) => [name, value.toFixed(4), Math.abs(value - exact).toFixed(4)]
-    const tensorized = orders.map(([value], k) => row(`Tensorized, order ${k + 1}`, value))
-    table(["Mean radius F", exact.toFixed(4), "Error"], row(`${state.nodes ** 2} hat functions`, hats), ...tensorized)
-    $("readings").title = `Typical errors of the three orders on unseen scribbles: ${orders.map(([, error]) => error.toFixed(4)).join(", ")}`
+    const row = (name, value, usual) => [name, Math.abs(value - exact).toFixed(4), usual?.toFixed(4) ?? ""]
+    const tensorized = orders.map(([value, usual], k) => row(`Tuples of ${k + 1}`, value, usual))
+    table([`Mean radius F = ${exact.toFixed(3)}`, "Error", "Usually"], row(`${state.nodes ** 2} hat functions`, hats), ...tensorized)
     plot("lemma", {...curve, now: {x: [state.nodes], y: [apart]}})
     if (state.rebuilt) return `${state.rebuilt} draws of noise rebuild the cloud to W₁ = ${figure(apart, 2)}.`
     return `W₁ to the grid is ${figure(apart, 2)}; Lemma 1 allows ${figure(bound, 2)}.`
@@ -180,6 +179,5 @@ export const TOPICS = {inside, measures, distance, robustness, universality}
 export function showReadings(result, curve) {
   const isEmpty = !result.cloud && !result.plan
   if (isEmpty) table()
-  $("readings").title = ""
   setText($("finding"), isEmpty ? "Nothing to measure yet." : TOPICS[result.topic].read(result, curve))
 }

@@ -15,7 +15,7 @@ export const PICTURES = {
 export function paintPicture(stage, picture) {
   if (picture.matrix) return paintMatrix(stage, picture)
   if (picture.grid) {
-    stage.look(0, -0.15, 1.85, 2)
+    stage.look(0, -0.25, 1.85, 2.15)
     return paintGrid(stage, picture.grid)
   }
   const clouds = picture.clouds.map(([name, points]) => [name, unpack(points)])

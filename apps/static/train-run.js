@@ -91,6 +91,9 @@ export function showRun() {
   $("done").value = status ? status.step / status.steps : 0
   $("phase").classList.toggle("warning", status?.phase === "failed")
   setText($("phase"), status ? headline(status) : "Ready: press Start")
+  const chosen = (id, value) => $(id).querySelector(`[value="${value}"]`).text
+  const isOther = status && (status.task !== state.task || status.data !== state.data)
+  setText($("other-run"), isOther ? `This run is of another set-up: ${chosen("task", status.task)}, ${chosen("data", status.data)}.` : "")
   const left = status?.phase === "training" && `${Math.ceil((status.steps - status.step) * status.pace * 1.2)} s left`
   const pace = status?.pace && `${figure(1 / status.pace, 2)} steps a second on the ${status.device.toUpperCase().replace("CUDA", "GPU")}`
   setText($("pace"), [pace, left].filter(Boolean).join(" · "))

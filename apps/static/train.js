@@ -18,7 +18,11 @@ import {followRun, run, showRun} from "./train-run.js"
 
 const NETWORK = ["task", "data", "examples", "start", "trained", "block", "depth", "width", "batch", "points"]
 
-const hasModel = () => Boolean(run.picture || state.trained)
+let adopted = null // the run that a dropped model came after, and so stands in for
+let triedFile = null // the name of the file that is being tried, in place of a drawing
+
+const runKey = () => (adopted === run.key ? "" : run.key)
+const hasModel = () => Boolean((run.picture && runKey()) || state.trained)
 const orSay = (work) => () => work().catch((error) => notify("model", error.message))
 
 // The data and the network
@@ -27,8 +31,8 @@ function showOutline({missing, summary, cards, layers, parameters, batch}) {
   setText($("data-summary"), missing ?? summary)
   $("samples").replaceChildren(...(state.data === "drawn" ? exampleCards() : cards.map(cloudCard)))
   const box = ({kind, name, width}) => {
-    const block = element("div", {className: kind}, width)
-    block.style.height = `${22 + 8.5 * Math.log2(width)}%`
+    const block = element("div", {className: kind}, width ?? "?")
+    block.style.height = `${22 + 8.5 * Math.log2(width ?? 2)}%`
     return element("li", {}, element("div", {}, block), element("span", {}, name))
   }
   $("layers").classList.toggle("tentative", Boolean(missing))
@@ -54,14 +58,16 @@ takeFiles({
   },
   async model() {
     const {trained, task} = await ask("adopt")
+    adopted = run.key
     update({...(task === state.task ? {} : suiting(task)), trained, start: "own"})
-    notify("model", "Your model is loaded. Try it, open it in its lab, or press Start to train it further.")
+    notify("start", "Your model is loaded. Try it, open it in its lab, or press Start to train it further.")
+    attempt()
   },
 })
 
 // The model
 
-const picture = new Stage($("picture"), (stage) => run.picture && paintPicture(stage, run.picture))
+const picture = new Stage($("picture"), (stage) => run.picture && runKey() && paintPicture(stage, run.picture))
 
 let rebuilt = null
 const pad = new Stage($("pad"), (stage) => {
@@ -69,37 +75,51 @@ const pad = new Stage($("pad"), (stage) => {
   if (rebuilt) specks(stage, rebuilt.map((value) => value / 5), colour("accent"), {radius: 1.8})
   stage.lines(decode(state.drawing), 5, colour("text"))
 })
-pad.onDrag((event) => trace(pad, event, "drawing"))
-$("clear").onclick = () => update({drawing: ""})
+pad.onDrag((event) => {
+  triedFile = null
+  return trace(pad, event, "drawing")
+})
+$("clear").onclick = () => {
+  triedFile = null
+  update({drawing: ""})
+  attempt()
+}
 
 function showAnswer(answer) {
   rebuilt = answer?.rebuilt && unpack(answer.rebuilt)
-  const hint = rebuilt ? "Rebuilt in blue" : hasModel() ? "Draw to try it" : state.data === "drawn" ? "Draw, then add it to a class" : "Train, then draw to try it"
-  showConfidences(answer?.classes ? answer : {classes: []}, "", hint)
+  const idle = state.data === "drawn" ? "Draw, then add it to a class" : hasModel() ? "Draw to try it" : "Train, then draw to try it"
+  showConfidences(answer?.classes ? answer : {classes: []}, "", answer?.problem ?? (rebuilt ? "Rebuilt in blue" : idle))
+  setText($("pad-caption"), triedFile ?? "")
   pad.repaint()
 }
-const attempt = refresher("attempt", async () => showAnswer(hasModel() && state.drawing ? await ask("attempt", {key: run.key}) : null))
+const attempt = refresher("attempt", async () => {
+  const action = triedFile ? "attempt_file" : "attempt"
+  showAnswer(hasModel() && (state.drawing || triedFile) ? await ask(action, {key: runKey()}) : null)
+})
 
 $("try-file").onchange = orSay(async () => {
   const [file] = $("try-file").files
   await send(file, $("try-label"))
   $("try-file").value = ""
+  await ask("keep_file", {key: runKey()})
+  triedFile = file.name
   update({drawing: ""})
-  showAnswer(await ask("attempt_file", {key: run.key}))
+  attempt()
 })
+addEventListener("sdnlab:reconnected", () => (triedFile = null))
 
 $("open-lab").onclick = orSay(async () => {
-  const link = `apps?${new URLSearchParams(await ask("shelve", {key: run.key}))}`
+  const link = `apps?${new URLSearchParams(await ask("shelve", {key: runKey()}))}`
   if (!open(link)) location.assign(link)
 })
-$("download").onclick = orSay(async () => download("model.safetensors", new Blob([bytesOf(await ask("checkpoint", {key: run.key}))])))
+$("download").onclick = orSay(async () => download("model.safetensors", new Blob([bytesOf(await ask("checkpoint", {key: runKey()}))])))
 $("save-drawings").onclick = orSay(async () => saveTable("drawings.csv", [await ask("drawings")]))
 $("copy-command").onclick = async () => (await copy(run.status.command, $("copy-command"))) || notify("model", run.status.command)
 
 function showModel() {
   const [title, caption] = PICTURES[run.status?.task ?? state.task]
   setText($("picture-title"), title)
-  setText($("picture-caption"), run.picture ? caption : "It appears once training starts")
+  setText($("picture-caption"), run.picture && runKey() ? caption : "It appears once training starts")
   for (const id of ["open-lab", "download", "try-file"]) $(id).disabled = !hasModel()
   $("copy-command").disabled = !run.status
   $("copy-command").title = run.status?.command ?? ""
@@ -111,7 +131,7 @@ function showModel() {
 function follow(touched) {
   if (touched(...NETWORK)) outline()
   if (touched("drawing", "data", "trained")) attempt()
-  if (touched("task", "steps")) showRun()
+  if (touched("task", "data", "steps")) showRun()
   for (const option of $("data").options) option.hidden = option.disabled = !start.offered[state.task].includes(option.value)
   for (const option of $("start-from").options) option.hidden = option.disabled = option.value === "own" && !state.trained
   showModel()
@@ -124,5 +144,5 @@ showOutline(start.outline)
 attempt()
 followRun((hasNewModel) => {
   showModel()
-  if (hasNewModel && (state.drawing || !$("answer").firstElementChild.textContent)) attempt()
+  if (hasNewModel) attempt()
 })

@@ -25,7 +25,7 @@ _SOURCE_DIGIT, _TARGET_DIGIT = 1, 61  # a 2 and an 8
 
 def half(preset: str) -> tuple[float, float]:
     """Half the width and height that the stage always shows."""
-    return (1.4, REACH) if preset in _TALL else (REACH, 1.6)
+    return (1.4, REACH + 0.25) if preset in _TALL else (REACH, 1.6)
 
 
 def home(preset: str, side: int) -> tuple[float, float]:

@@ -72,8 +72,20 @@ class FlowSettings(ModelSettings):
     pair: param.Selector[str] = param.Selector(
         objects=["none", "power", "gaussian", "morse"], label="Pairs"
     )
-    attraction = param.Number(3, bounds=(2, 5), step=0.1, label="Pull a", doc="Acts from afar")
-    repulsion = param.Number(1, bounds=(0, 2), step=0.1, label="Push b", doc="Acts from near")
+    attraction = param.Number(
+        3,
+        bounds=(2, 5),
+        step=0.1,
+        label="Pull a",
+        doc="An exponent: the higher, the harder far points attract",
+    )
+    repulsion = param.Number(
+        1,
+        bounds=(0, 2),
+        step=0.1,
+        label="Push b",
+        doc="An exponent: the lower, the harder near points repel",
+    )
     reach = param.Number(0.3, bounds=(0.1, 1), step=0.05, label="Range ℓ")
     potential: param.Selector[str] = param.Selector(
         objects=["none", *LANDSCAPES], label="Potential"

@@ -7,6 +7,7 @@ import copy
 import logging
 import math
 import secrets
+import shlex
 import statistics
 import threading
 import time
@@ -40,8 +41,10 @@ log = logging.getLogger(__name__)
 
 
 class Job:
-    def __init__(self, plan: Plan, data: Data, start: Any, command: Callable[[Plan], str]):
-        self.key, self.plan, self.command = secrets.token_urlsafe(16), plan, command
+    def __init__(self, plan: Plan, data: Data, start: Any, source: str, flags: list[str]):
+        """`source` is the lab's name for the data, and `flags` give it to the command."""
+        self.key, self.plan = secrets.token_urlsafe(16), plan
+        self.source, self._flags = source, flags
         self.phase: Phase = "waiting"
         self.note, self.seen = "", time.monotonic()
         self.rows: list[dict[str, float]] = []
@@ -60,6 +63,11 @@ class Job:
     @property
     def ended(self) -> bool:
         return self.phase in ("done", "stopped", "failed")
+
+    @property
+    def command(self) -> str:
+        """The line that repeats the run."""
+        return shlex.join(["sdnlab", "train", *self.plan.arguments(), *self._flags, "--out", "run"])
 
     def end(self, phase: Phase, note: str = "") -> None:
         if not self.ended:

@@ -24,36 +24,36 @@ LESSONS = {
     "block": Lesson(
         "Inside a block",
         10,
-        "lab=theory&show=block.radius.layer",
+        "lab=theory&show=draw.block.radius.layer",
         "Tap a point, and go through the kinds of block. In which does its new place depend on the "
         "other points? In which do all points go to one place?",
     ),
     "measures": Lesson(
         "Measures, not arrays",
         10,
-        "lab=theory&topic=measures&mass=0.01&show=shuffle.copies.resample.mass",
+        "lab=theory&topic=measures&mass=0.01&show=draw.shuffle.copies.resample.mass",
         "Drag the orange outlier, and make it ever lighter. Which network stops noticing it, and "
         "why can the other never stop?",
     ),
     "distance": Lesson(
         "Moving mass",
         10,
-        "lab=theory&topic=distance&show=cost.blur",
+        "lab=theory&topic=distance&show=draw.cost.blur",
         "Drag the points until the plans of W₁ and W₂ differ. Which one avoids long moves? Then "
-        "raise the blur: what does the plan turn into?",
+        "choose Sinkhorn, and raise the blur: what does the plan turn into?",
     ),
     "descent": Lesson(
         "Down an energy",
         10,
-        "lab=flow&preset=distances&trails=1&show=trails.field.plan",
+        "lab=flow&preset=distances&trails=1&show=draw.compare.match.blur.trails.field.plan",
         "Both clouds run to the same target, by different distances. Play. Which leaves stragglers "
         "behind, and what in its velocity field explains that?",
     ),
     "patterns": Lesson(
         "Rings and disks",
         5,
-        "lab=flow&preset=ring&show=attraction.repulsion.noise",
-        "Play, and move the sliders as it runs. At what push does the ring fill in? Paint more "
+        "lab=flow&preset=ring&show=draw.attraction.repulsion.noise",
+        "Play, and lower the exponent b as it runs. When does the ring fill in? Paint more "
         "mass into it: does its radius change?",
     ),
     "flocks": Lesson(
@@ -67,8 +67,8 @@ LESSONS = {
         "A plane of digits",
         10,
         "lab=manifold&show=plane.points.path",
-        "Pin a 0 and a 1, and play the path. Which of the two ways between them stays among "
-        "digits, and which moves the points least?",
+        "Pin a 7 and a 6, and play the path. Which of the two ways moves the points less, and what "
+        "does each pass through?",
     ),
     "training": Lesson(
         "Train your own",
@@ -78,6 +78,11 @@ LESSONS = {
         "examples mend its mistakes?",
     ),
 }
+
+
+def key_of(question: str | None) -> str | None:
+    """The built-in lesson that asks this. A page's link keeps the question, and not the name."""
+    return next((key for key, lesson in LESSONS.items() if lesson.question == question), None)
 
 
 def expanded(link: Mapping[str, str]) -> dict[str, str]:

@@ -177,6 +177,11 @@ def _codes(model: Autoencoder, clouds: Clouds | None) -> dict[str, str]:
     return {"codes": pack(encode_all(model, clouds)), "labels": pack(clouds.labels)}
 
 
+def _travel(film: Tensor) -> float:
+    """The root mean square of the points' moves, summed over the frames."""
+    return film.diff(dim=0).square().sum(-1).mean(-1).sqrt().sum().item()
+
+
 @shared(16)
 def _path(model: Autoencoder, *ends: float) -> dict[str, Any]:
     first, last = torch.tensor(ends, dtype=torch.float32).view(2, 2)
@@ -191,4 +196,5 @@ def _path(model: Autoencoder, *ends: float) -> dict[str, Any]:
         ],
         "tags": "",
         "end": {},
+        "lengths": [_travel(along), _travel(torch.stack([along[0], partner]))],
     }

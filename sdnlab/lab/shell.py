@@ -11,12 +11,13 @@ import segno
 from bokeh.document import Document
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from sdnlab.bundled import APPS
 from sdnlab.lab.base import Lab
 from sdnlab.lab.channel import Channel
 from sdnlab.lab.classify import ClassifyLab
 from sdnlab.lab.flock import FlockLab
 from sdnlab.lab.flow import FlowLab
-from sdnlab.lab.lessons import LESSONS, expanded
+from sdnlab.lab.lessons import LESSONS, expanded, key_of
 from sdnlab.lab.manifold import ManifoldLab
 from sdnlab.lab.settings import Settings, shorten
 from sdnlab.lab.theory import TheoryLab
@@ -57,7 +58,9 @@ def open_page(doc: Document) -> None:
         page = {"lab": None, "name": "home", "state": state, "notices": notices}
         page["invitation"] = _invitation()
     doc.template = _templates().get_template(f"{page['name']}.html")
-    doc.template_variables.update(page, labs=LABS, lessons=LESSONS, lesson=link.get("lesson"))
+    doc.template_variables.update(
+        page, labs=LABS, lessons=LESSONS, lesson=key_of(link.get("question"))
+    )
 
 
 @cache
@@ -82,5 +85,5 @@ def _templates() -> Environment:
         lstrip_blocks=True,
     )
     templates.filters["lean"] = lambda scripts: _UNUSED.sub("", scripts)
-    templates.globals["log10"] = math.log10
+    templates.globals.update(log10=math.log10, logo=(APPS / "static/logo.svg").read_text())
     return templates

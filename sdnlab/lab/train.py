@@ -4,13 +4,13 @@ A job is found by a key that only its visitor's tab holds, and that is never par
 """
 
 import base64
-import shlex
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
+from sdnlab.data.clouds import Dataset
 from sdnlab.data.folders import SURFACE_POINTS, Reader
 from sdnlab.data.labelled import Labelling
 from sdnlab.data.snapshots import Snapshots, open_snapshots, simulated
@@ -39,13 +39,12 @@ from sdnlab.models import Classifier, Model
 from sdnlab.models.checkpoint import to_bytes
 from sdnlab.models.encoder import Encoder
 from sdnlab.perturb import subsample
-from sdnlab.training import Plan
 from sdnlab.training.plan import MODELS, Data
 
 LIMITS = replace(BROWSER_LIMITS, values=15_000_000)
 """Of a data set, which stays in memory while it trains. The command takes far larger ones."""
 
-_MOST_CLASSES, _MOST_COLUMNS, _MOST_TRIED, _WARNINGS = 200, 64, 20_000, 8
+_MOST_CLASSES, _MOST_COLUMNS, _MOST_TRIED, _WARNINGS = 200, 64, 4096, 8
 
 
 class TrainLab(Lab):
@@ -54,13 +53,14 @@ class TrainLab(Lab):
     settings = TrainSettings
     actions = (
         *("outline", "open_file", "adopt", "start", "watch", "attempt"),
-        *("attempt_file", "shelve", "checkpoint", "drawings"),
+        *("keep_file", "attempt_file", "shelve", "checkpoint", "drawings"),
     )
     quick = ("attempt",)
 
     def __init__(self) -> None:
         super().__init__()
         self._file: tuple[Data, list[str]] | None = None  # and the flags that read it
+        self._tried: Measure | None = None
         self._job: jobs.Job | None = None
 
     def first_view(self, state: TrainSettings, notices: list[str]) -> dict[str, Any]:
@@ -85,12 +85,13 @@ class TrainLab(Lab):
         """The data and the network as they are set; or what is still missing."""
         try:
             data = self._data(state)
-            model = self._start(state, data) or state.plan().blank(data)
+            model = state.plan().blank(data, self._start(state, data))
         except InputError as error:
             some = simulated() if state.task == "flow" else [BUILT_IN["toy"]()]
             layers = train_pictures.layers(
                 state.plan().blank(None if state.task == "flock" else some)
             )
+            layers[0]["width"] = layers[-1]["width"] = None  # they follow the data
             return {"missing": str(error), "cards": [], "layers": layers}
         return {
             "summary": _summary(data),
@@ -113,7 +114,7 @@ class TrainLab(Lab):
                 data = open_snapshots(content, name=name, time=time, **vars(reader))
                 dimension, classes = data.clouds[0].dimension, 0
             else:
-                data = [dataset_in(content, name, labelling, reader)]
+                data = [_labelled(content, name, labelling, reader)]
                 dimension, classes = data[0].train.dimension, len(data[0].classes)
         if dimension > _MOST_COLUMNS or classes > _MOST_CLASSES:
             raise InputError(
@@ -147,12 +148,9 @@ class TrainLab(Lab):
         if start is not None:
             words = [*words, "--start", _shipped(state, data) or "model.safetensors"]
 
-        def command(plan: Plan) -> str:
-            return shlex.join(["sdnlab", "train", *plan.arguments(), *words, "--out", "run"])
-
         if self._job:
             self._job.end("stopped")
-        self._job = jobs.Job(state.plan(), data, start, command)
+        self._job = jobs.Job(state.plan(), data, start, state.data, words)
         if paused:
             self._job.until = 1
         jobs.submit(self._job)
@@ -179,6 +177,7 @@ class TrainLab(Lab):
             "note": job.note,
             "ahead": jobs.ahead_of(job),
             "task": job.plan.task,
+            "data": job.source,
             "step": job.step,
             "steps": job.plan.steps,
             "batch": job.plan.batch,
@@ -186,23 +185,34 @@ class TrainLab(Lab):
             "device": job.device.type,
             "rows": known[rows:],
             "picture": job.picture if len(known) > rows else None,
-            "command": job.command(job.plan),
+            "command": job.command,
         }
 
     def attempt(self, state: TrainSettings, key: str) -> dict[str, Any] | None:
         """The model's answer to the drawing on the pad."""
         model, drawn = self._latest(state, key).model, strokes.decode(state.drawing)
-        if not (isinstance(model, Encoder) and model.dimension == 2 and drawn):
+        if not (isinstance(model, Encoder) and drawn):
             return None
+        if model.dimension != 2:
+            return {"problem": f"It reads {model.dimension}-D clouds: try a file"}
         brush = manifold.MNIST_BRUSH if state.data == "mnist-sample" else BRUSH
         return _answer(model, gallery.from_canvas(ink(drawn, brush), model.scaling))
 
+    def keep_file(self, state: TrainSettings, key: str) -> None:
+        """Read the uploaded cloud, to try the model on it as it trains."""
+        names = getattr(self._latest(state, key).model, "columns", ())
+        cloud = self.upload.read_for(names).surface(SURFACE_POINTS)
+        self._tried = subsample(cloud, _MOST_TRIED, np.random.default_rng(0))
+
     def attempt_file(self, state: TrainSettings, key: str) -> dict[str, Any] | None:
-        """The model's answer to the uploaded cloud."""
-        if not isinstance(model := self._latest(state, key).model, Encoder):
+        model = self._latest(state, key).model
+        if not (isinstance(model, Encoder) and self._tried):
             return None
-        cloud = self.upload.read_for(model.columns).surface(SURFACE_POINTS)
-        return _answer(model, subsample(cloud, _MOST_TRIED, np.random.default_rng(0)))
+        if model.dimension != self._tried.dimension:
+            return {
+                "problem": f"It reads {model.dimension}-D clouds, not {self._tried.dimension}-D"
+            }
+        return _answer(model, self._tried)
 
     def shelve(self, state: TrainSettings, key: str) -> dict[str, str]:
         """The link to the lab that shows the model as it is now."""
@@ -242,6 +252,14 @@ class TrainLab(Lab):
         if state.start == "own":
             return shelf.get(state.trained, MODELS[state.task]).model
         return gallery.model(name) if (name := _shipped(state, data)) else None
+
+
+def _labelled(content: bytes, name: str, labelling: Labelling, reader: Reader) -> Dataset:
+    try:
+        return dataset_in(content, name, labelling, reader)
+    except InputError as error:
+        hint = ". For snapshots, choose the task Learnt flow first" * ("no sample" in str(error))
+        raise InputError(f"{error}{hint}") from None
 
 
 def _answer(model: Any, cloud: Measure) -> dict[str, Any]:

@@ -124,9 +124,9 @@ class LearntFlow(Model):
     def change_course(self, course: Course) -> None:
         """Take other snapshots' times, and keep the same motion in the data's units."""
         ratio, self.course = course.unit / self.course.unit, course
-        self.output.weight *= ratio
-        self.strengths *= ratio
-        self.log_noise += math.log(ratio) / 20
+        self.output.weight.mul_(ratio)
+        self.strengths.mul_(ratio)
+        self.log_noise.add_(math.log(ratio) / 20)
 
     def _scaled(self, cloud: Measure) -> Measure:
         check(self, cloud, self.dimension)

@@ -115,10 +115,14 @@ class Plan:
             raise InputError("a VAE trains on one data set")
         return VaeTask(recipe, data[0], start)
 
-    def blank(self, data: Data) -> Model:
+    def blank(self, data: Data, start: Any = None) -> Model:
         """The layers that `make` would build, with no weights: to count and to draw."""
         recipe = self._recipe(data)
         with torch.device("meta"):
+            if isinstance(start, Classifier) and isinstance(data, Sequence):
+                return Classifier(data[0].classes, start.dimension, start.architecture, Scaling())
+            if start is not None:
+                return start
             if data is None:
                 return FlockPredictor(recipe.widths, recipe.hidden)
             if isinstance(data, Snapshots):

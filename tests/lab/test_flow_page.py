@@ -59,7 +59,7 @@ def test_two_settings_run_on_one_clock(visit):
     assert all(now < then for now, then in zip(energies(page), before, strict=True))
 
 
-def test_each_layer_shows_while_paused(visit):
+def test_each_layer_and_a_new_energy_show_while_paused(visit):
     page = visit("/apps?lab=flow&points=100&potential=bowl&contours=0")
     press(page, "Play")
     reach_frame(page, 10)
@@ -70,6 +70,9 @@ def test_each_layer_shows_while_paused(visit):
         page.wait_for_function(
             "old => document.getElementById('left').toDataURL() != old", arg=before
         )
+    before = page.inner_text("#energy-now")
+    page.get_by_label("Depth c").fill("3")
+    expect(page.locator("#energy-now")).not_to_have_text(before)
 
 
 def test_an_image_will_do_as_the_source(visit):

@@ -68,7 +68,7 @@ def test_each_task_makes_a_step_a_picture_and_a_model_for_its_lab(task, data, st
     status = until(lab, key, lambda status: status["phase"] not in ("waiting", "training"), state)
     assert (status["phase"], status["step"], bool(status["picture"])) == ("paused", 1, True)
     count = sum(tensor.numel() for tensor in jobs.find(key).latest.model.parameters())
-    assert lab.outline(state)["parameters"] == count or (task, start) == ("classifier", "shipped")
+    assert lab.outline(state)["parameters"] == count
     assert lab.shelve(state, key)["lab"] == {"classifier": "classify", "vae": "manifold"}.get(
         task, task
     )

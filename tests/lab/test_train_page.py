@@ -93,3 +93,17 @@ def test_a_dropped_model_opens_in_its_lab_and_a_damaged_one_says_so(visit):
     expect(page.get_by_role("alert")).to_contain_text("damaged")
     drop(page, "model.safetensors", to_bytes(sdnlab.load("vae")))
     expect(page).to_have_url(re.compile("lab=manifold.*trained="))
+
+
+def test_a_dropped_model_stands_in_for_the_last_runs(visit):
+    page, digits = visit("/apps?lab=train"), to_bytes(sdnlab.load("digits"))
+    press(page, "Step")
+    phase(page, "Paused")
+    drop(page, "model.safetensors", digits)
+    expect(page.get_by_role("alert")).to_contain_text("loaded")
+    assert downloaded(page, "Download the model").read_bytes() == digits
+    line = b"x,y\n" + b"".join(b"0,%d\n" % k for k in range(40))
+    page.get_by_label("Try a file").set_input_files(
+        {"name": "a.csv", "mimeType": "text/csv", "buffer": line}
+    )
+    expect(page.get_by_role("status")).to_have_text(re.compile("^1"))
