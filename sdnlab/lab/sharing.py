@@ -8,44 +8,36 @@ import logging
 import os
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
 from functools import lru_cache, wraps
 from typing import Any, TypeVar, cast
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 _LANES = max(1, min(3, (os.cpu_count() or 1) // 2))
-_IDLE_SECONDS = 0.5
+_ACTIVE_SECONDS = 0.2  # after a quick request, another is likely
 
 _quick, _slow = threading.Semaphore(_LANES), threading.Semaphore(_LANES)
-_pointers: list[None] = []  # one for each quick request, waiting or running
-_last_request = 0.0
+_last_pointer = 0.0
 _rehearsing = threading.local()
 
 log = logging.getLogger(__name__)
 
 
-@contextmanager
-def request(quick: bool) -> Iterator[None]:
+def request(quick: bool) -> AbstractContextManager:
     """Around each request. A quick one follows a pointer, and takes a few milliseconds."""
-    global _last_request
-    _last_request = time.monotonic()
+    global _last_pointer
     if not quick:
-        yield
-        return
-    _pointers.append(None)
-    try:
-        with _quick:
-            yield
-    finally:
-        _pointers.pop()
+        return nullcontext()
+    _last_pointer = time.monotonic()
+    return _quick
 
 
 def give_way(worked: float) -> None:
-    """For background work, after so many seconds of it: rest as long, if pointers are queuing."""
-    if len(_pointers) > 2 * _LANES:
-        time.sleep(min(worked, 0.5))
+    """For background work, after so many seconds of it: rest for longer, if anyone is drawing."""
+    if time.monotonic() - _last_pointer < _ACTIVE_SECONDS:
+        time.sleep(min(1.5 * worked, 0.5))
 
 
 def shared(size: int) -> Callable[[F], F]:
@@ -79,13 +71,14 @@ def shared(size: int) -> Callable[[F], F]:
 
 
 def rehearse(steps: Iterable[object]) -> None:
-    """Go through the steps in the background, each only while no visitor is asking for anything."""
+    """Go through the steps in the background, giving way between them."""
 
     def run() -> None:
         _rehearsing.now, began = True, time.monotonic()
+        resumed = began
         for _ in steps:
-            while time.monotonic() - _last_request < _IDLE_SECONDS:
-                time.sleep(_IDLE_SECONDS)
+            give_way(time.monotonic() - resumed)
+            resumed = time.monotonic()
             if not threading.main_thread().is_alive():
                 return
         log.warning("The presets are ready, after %.0f s", time.monotonic() - began)
