@@ -223,7 +223,7 @@ def test_the_command_simulates_predicts_and_reports_parting(tmp_path, command):
         assert cause in record["error"]
 
 
-@pytest.mark.parametrize("recipe", ["flock", "flock-sinkhorn"])
+@pytest.mark.parametrize("recipe", ["general", "sinkhorn"])
 def test_a_predictor_can_be_trained_and_used(recipe, tmp_path, command):
     status, (report,) = command(
         "train", "flock", "--recipe", recipe, "--steps", 2, "--out", tmp_path / "run"

@@ -38,9 +38,9 @@ export function takeFiles({accept, remedy = () => null, axes, sources, more = ()
     if (touched("file", ...sources)) $("file-card").hidden = !inUse()
   })
   addEventListener("sdnlab:reconnected", () => {
-    if (!inUse()) return
+    const needed = [...accepted.values()].filter(({options}) => inUse(options))
     attempt("Your file", async () => {
-      for (const {file, options} of [...accepted.values()]) {
+      for (const {file, options} of needed) {
         await send(file)
         await open(file, options)
       }

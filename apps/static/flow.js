@@ -171,7 +171,7 @@ takeFiles({
   sources: [...SOURCE, ...TARGET],
   axes: () => ["x", "y"],
   more: () => ({side: picked("tool") === "target" ? 1 : -1}),
-  inUse: () => state.file || state.target_file,
+  inUse: ({side = 0} = {}) => (side <= 0 && state.file) || (side >= 0 && state.target_file),
   accept(_, {side}) {
     remember()
     update({mode: "watch", ...(side > 0 ? {target_file: true, match: matches(0) ? state.match : "sinkhorn"} : {file: true})})

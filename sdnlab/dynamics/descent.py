@@ -71,10 +71,8 @@ class Descent(nn.Module):
                 )
                 cloud = cloud.with_points(x + (2 * temperature * taken) ** 0.5 * noise)
                 value, gradient = self.energy.field(cloud)
-            time, tau = (
-                time + taken,
-                max(tau, 1.5 * tried) if taken == tried else 1.5 * taken or tau,
-            )
+            if taken:  # a step that `step` cut short says nothing against a longer one
+                time, tau = time + taken, max(1.5 * taken, tau if taken == tried else 0)
             speed = (cloud.weights @ gradient.square()).sum().sqrt().item()
             yield Moment(cloud, value.item(), time, taken, speed)
 

@@ -4,27 +4,18 @@ A job is found by a key that only its visitor's tab holds, and that is never par
 """
 
 import base64
-from dataclasses import replace
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from sdnlab.data.clouds import Dataset
-from sdnlab.data.folders import SURFACE_POINTS, Reader
-from sdnlab.data.labelled import Labelling
-from sdnlab.data.snapshots import Snapshots, open_snapshots, simulated
-from sdnlab.data.sources import BUILT_IN, dataset_in
+from sdnlab.data.folders import SURFACE_POINTS
 from sdnlab.errors import InputError
 from sdnlab.ink import BRUSH, ink
-from sdnlab.io.limits import BROWSER_LIMITS
-from sdnlab.io.options import Options
-from sdnlab.io.table import listing
 from sdnlab.lab import gallery, jobs, manifold, shelf, strokes, train_pictures
 from sdnlab.lab.base import Lab
 from sdnlab.lab.channel import pack
 from sdnlab.lab.charts import Series, chart
-from sdnlab.lab.settings import shorten
+from sdnlab.lab.train_data import Chosen, built_in, summary
 from sdnlab.lab.train_settings import (
     DATA,
     MAX_CLASSES,
@@ -33,7 +24,6 @@ from sdnlab.lab.train_settings import (
     TrainSettings,
     drawings_csv,
 )
-from sdnlab.lab.upload import READERS
 from sdnlab.measure import Measure
 from sdnlab.models import Classifier, Model
 from sdnlab.models.checkpoint import to_bytes
@@ -41,10 +31,7 @@ from sdnlab.models.encoder import Encoder
 from sdnlab.perturb import subsample
 from sdnlab.training.plan import MODELS, Data
 
-LIMITS = replace(BROWSER_LIMITS, values=15_000_000)
-"""Of a data set, which stays in memory while it trains. The command takes far larger ones."""
-
-_MOST_CLASSES, _MOST_COLUMNS, _MOST_TRIED, _WARNINGS = 200, 64, 4096, 8
+_MOST_TRIED = 4096  # points of a file that is tried
 
 
 class TrainLab(Lab):
@@ -59,7 +46,7 @@ class TrainLab(Lab):
 
     def __init__(self) -> None:
         super().__init__()
-        self._file: tuple[Data, list[str]] | None = None  # and the flags that read it
+        self._chosen = Chosen()
         self._tried: Measure | None = None
         self._job: jobs.Job | None = None
 
@@ -84,18 +71,15 @@ class TrainLab(Lab):
     def outline(self, state: TrainSettings) -> dict[str, Any]:
         """The data and the network as they are set; or what is still missing."""
         try:
-            data = self._data(state)
+            data = self._chosen.data(state)
             model = state.plan().blank(data, self._start(state, data))
         except InputError as error:
-            some = simulated() if state.task == "flow" else [BUILT_IN["toy"]()]
-            layers = train_pictures.layers(
-                state.plan().blank(None if state.task == "flock" else some)
-            )
+            layers = train_pictures.layers(state.plan().blank(built_in(DATA[state.task][0])))
             layers[0]["width"] = layers[-1]["width"] = None  # they follow the data
             return {"missing": str(error), "cards": [], "layers": layers}
         return {
-            "summary": _summary(data),
-            "cards": _cards(state.data) if state.data in BUILT_IN else train_pictures.cards(data),
+            "summary": summary(data),
+            "cards": train_pictures.cards(data),
             "layers": train_pictures.layers(model),
             "parameters": train_pictures.parameter_count(model),
             "batch": [state.plan().batch, state.plan().points],
@@ -103,36 +87,7 @@ class TrainLab(Lab):
 
     def open_file(self, state: TrainSettings, **choices: Any) -> dict[str, Any]:
         """A ZIP archive or a long table; for a flow, a table of snapshots."""
-        flags = _flags(choices)
-        warnings: list[str] = []
-        content, name, time = self.upload.content(), self.upload.name, choices.pop("time", None)
-        labelling = Labelling(*(choices.pop(role, None) for role in ("label", "sample", "group")))
-        reader = Reader(Options(**choices), LIMITS, warnings.append)
-        data: Data
-        with READERS:
-            if state.task == "flow":
-                data = open_snapshots(content, name=name, time=time, **vars(reader))
-                dimension, classes = data.clouds[0].dimension, 0
-            else:
-                data = [_labelled(content, name, labelling, reader)]
-                dimension, classes = data[0].train.dimension, len(data[0].classes)
-        if dimension > _MOST_COLUMNS or classes > _MOST_CLASSES:
-            raise InputError(
-                f"the lab takes up to {_MOST_COLUMNS} columns and {_MOST_CLASSES} classes; "
-                "choose fewer with the columns option, or use sdnlab train"
-            )
-        self._file = data, ["--data", name, *flags]
-        columns = (data if isinstance(data, Snapshots) else data[0]).columns
-        more = [f"and {len(warnings) - _WARNINGS:,} more"] * (len(warnings) > _WARNINGS)
-        large = not isinstance(data, Snapshots) and np.median(data[0].train.sizes) > 512
-        return {
-            "summary": _summary(data) + (f"; columns {listing(columns)}" if columns else ""),
-            "warnings": [shorten(text, 300) for text in warnings[:_WARNINGS]] + more,
-            "columns": [],
-            "available": [],
-            "suggested": {"points": 1024, "batch": 16} if large else {},
-            "grouped": not isinstance(data, Snapshots),
-        }
+        return self._chosen.open(self.upload, state.task, choices)
 
     def adopt(self, state: TrainSettings) -> dict[str, str]:
         """Keep the uploaded checkpoint, to try it or to train it further."""
@@ -142,12 +97,11 @@ class TrainLab(Lab):
 
     def start(self, state: TrainSettings, paused: bool = False) -> str:
         """A new job's key. With `paused`, it stops after one step."""
-        data = self._data(state)
+        data = self._chosen.data(state)
         start = self._start(state, data)
-        words = self._file[1] if state.data == "file" and self._file else _data_flags(state.data)
+        words = self._chosen.flags(state)
         if start is not None:
             words = [*words, "--start", _shipped(state, data) or "model.safetensors"]
-
         if self._job:
             self._job.end("stopped")
         self._job = jobs.Job(state.plan(), data, start, state.data, words)
@@ -231,35 +185,10 @@ class TrainLab(Lab):
             return shelf.get(state.trained)
         raise InputError("There is no model yet: press Start.")
 
-    def _data(self, state: TrainSettings) -> Data:
-        if state.data not in DATA[state.task]:
-            raise InputError("This task does not train on that data.")
-        if state.data == "file":
-            if self._file is None or isinstance(self._file[0], Snapshots) != (state.task == "flow"):
-                wanted = (
-                    "a ZIP with a folder for each class, or a table with sample and label columns"
-                )
-                wanted = "a table with a time column" if state.task == "flow" else wanted
-                raise InputError(f"Open or drop {wanted}.")
-            return self._file[0]
-        if state.data == "drawn":
-            return _drawn(state.examples)
-        if state.data == "snapshots":
-            return simulated()
-        return None if state.task == "flock" else [BUILT_IN[state.data]()]
-
     def _start(self, state: TrainSettings, data: Data) -> Model | None:
         if state.start == "own":
             return shelf.get(state.trained, MODELS[state.task]).model
         return gallery.model(name) if (name := _shipped(state, data)) else None
-
-
-def _labelled(content: bytes, name: str, labelling: Labelling, reader: Reader) -> Dataset:
-    try:
-        return dataset_in(content, name, labelling, reader)
-    except InputError as error:
-        hint = ". For snapshots, choose the task Learnt flow first" * ("no sample" in str(error))
-        raise InputError(f"{error}{hint}") from None
 
 
 def _answer(model: Any, cloud: Measure) -> dict[str, Any]:
@@ -273,31 +202,3 @@ def _shipped(state: TrainSettings, data: Data) -> str | None:
         return None
     solid = isinstance(data, list) and data[0].train.dimension == 3
     return ("shapes" if solid else "digits") if state.task == "classifier" else state.task
-
-
-def _data_flags(data: str) -> list[str]:
-    return [] if data == "flocks" else ["--data", "drawings.csv" if data == "drawn" else data]
-
-
-def _flags(choices: dict[str, Any]) -> list[str]:
-    """The reader's options as the command takes them."""
-    return [
-        f"--{'' if value else 'no-'}{name}" if isinstance(value, bool) else f"--{name}={value}"
-        for name, value in choices.items()
-    ]
-
-
-@lru_cache(maxsize=16)
-def _drawn(examples: str) -> Data:
-    return [dataset_in(drawings_csv(examples), "drawings.csv", Labelling(), Reader())]
-
-
-@lru_cache
-def _cards(name: str) -> list[dict[str, str]]:
-    return train_pictures.cards([BUILT_IN[name]()])
-
-
-def _summary(data: Data) -> str:
-    if data is None:
-        return "simulated flocks, each with the place where it ends"
-    return (data if isinstance(data, Snapshots) else data[0]).summary()
