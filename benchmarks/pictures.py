@@ -37,7 +37,7 @@ def classify(page: Any) -> Box:
     """Sets the scene, and gives the part of the screen that makes the tile."""
     draw(canvas(page), DRAWINGS["3"])
     page.get_by_label("Colour by effect").check()
-    return around(page, "#cloud", "#bars", top=70)
+    return around(page, "#cloud", "#bars", top=54)
 
 
 def flock(page: Any) -> Box:
