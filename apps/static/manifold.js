@@ -86,7 +86,7 @@ $("clear").onclick = () => update(defaults("drawing", "file", "follow"))
 
 const encode = refresher("encode", async () => {
   const found = await ask("encode")
-  own = found && {...found, points: unpack(found.points), weights: unpack(found.weights), moves: inRows(unpack(found.moves), 5)}
+  own = found && {...found, points: unpack(found.points), weights: unpack(found.weights), moves: inRows(unpack(found.moves), 4)}
   if (own && state.follow) choose(own.code, true)
   redecode()
   for (const stage of [plane, pad]) stage.repaint()

@@ -40,7 +40,7 @@ export function query(settings = state) {
   return `?${found}`
 }
 
-export function writeLink() {
+function writeLink() {
   clearTimeout(linkTimer)
   linkTimer = null
   try {

@@ -15,7 +15,7 @@ from sdnlab.lab import gallery, strokes
 from sdnlab.lab.base import Lab
 from sdnlab.lab.channel import pack, pack_cloud
 from sdnlab.lab.settings import ModelSettings
-from sdnlab.lab.upload import describe
+from sdnlab.lab.upload import LOST, describe
 from sdnlab.measure import Measure
 from sdnlab.models import Classifier
 from sdnlab.perturb import perturb, stand_up, subsample
@@ -129,7 +129,7 @@ class ClassifyLab(Lab):
         """The cloud on the left, if any. A drawing has no caption, since the page paints it."""
         if state.file:
             if state.model not in self._files:
-                raise InputError("The server no longer has your file. Drop it here again.")
+                raise InputError(LOST)
             cloud, caption = gallery.fitted(self._files[state.model]), "Your file"
         elif state.model == "shapes":
             cloud, caption = _shape(state)

@@ -24,7 +24,7 @@ from sdnlab.lab.charts import Series, chart
 from sdnlab.lab.flock_scenes import PRESETS, SPREADS
 from sdnlab.lab.settings import ModelSettings, speed
 from sdnlab.lab.sharing import shared
-from sdnlab.lab.upload import describe
+from sdnlab.lab.upload import LOST, describe
 from sdnlab.measure import Measure
 from sdnlab.models import FlockPredictor
 from sdnlab.perturb import subsample
@@ -149,7 +149,7 @@ class FlockLab(Lab):
         """The birds in float32, their flocks, and the origin that their positions count from."""
         if state.file:
             if self._file is None:
-                raise InputError("The server no longer has your file. Drop it here again.")
+                raise InputError(LOST)
             origin = self._file.mean() * torch.tensor([1, 1, 0, 0])
             birds = self._file.with_points(self._file.points - origin).to(torch.float32)
             return birds, np.zeros(birds.size), origin[:2].tolist()

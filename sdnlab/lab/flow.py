@@ -19,7 +19,7 @@ from sdnlab.lab.charts import Series, chart
 from sdnlab.lab.contours import contours
 from sdnlab.lab.flow_settings import PRESETS, FlowSettings, Terms
 from sdnlab.lab.sharing import shared
-from sdnlab.lab.upload import describe
+from sdnlab.lab.upload import LOST, describe
 from sdnlab.measure import Measure
 from sdnlab.models import LearntFlow
 from sdnlab.perturb import subsample
@@ -124,7 +124,7 @@ class FlowLab(Lab):
 
     def _file(self, side: int, state: FlowSettings) -> Measure:
         if side not in self._files:
-            raise InputError("The server no longer has your file. Drop it here again.")
+            raise InputError(LOST)
         cloud, pixels = self._files[side]
         centre = flow_scenes.home(state.preset, side)
         return flow_scenes.placed(cloud, centre, state.points, state.seed, pixels=pixels)

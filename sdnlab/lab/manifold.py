@@ -17,12 +17,12 @@ from sdnlab.lab.base import Lab
 from sdnlab.lab.channel import pack, pack_cloud
 from sdnlab.lab.settings import ModelSettings, speed
 from sdnlab.lab.sharing import shared
-from sdnlab.lab.upload import describe
+from sdnlab.lab.upload import LOST, describe
 from sdnlab.measure import Measure
 from sdnlab.models import Autoencoder
 from sdnlab.perturb import subsample
 from sdnlab.training.vae_scores import encode_all
-from sdnlab.transport import couple, wasserstein
+from sdnlab.transport import couple
 
 EXTENT = 2.4
 """Half the side of the plane, unzoomed, in the prior's standard deviations."""
@@ -90,7 +90,7 @@ class ManifoldLab(Lab):
         model = self.model(state, "vae")
         if state.file:
             if (cloud := self._file) is None:
-                raise InputError("The server no longer has your file. Drop it here again.")
+                raise InputError(LOST)
         elif drawn := strokes.decode(state.drawing):
             cloud = gallery.from_canvas(ink(drawn, MNIST_BRUSH), model.scaling)
         else:
@@ -101,13 +101,13 @@ class ManifoldLab(Lab):
         own = model.scaling(cloud).to(torch.float32)
         rebuilt = Measure(decoded(model, code, min(state.points, _COMPARED)))
         i, j, mass = couple(own, rebuilt)
-        moves = torch.cat([own.points[i], rebuilt.points[j], mass.unsqueeze(1)], 1)
+        starts, ends = own.points[i], rebuilt.points[j]
         return {
             "code": code.tolist(),
             "factor": factor.flatten().tolist(),
             **pack_cloud(own),
-            "moves": pack(moves),
-            "distance": wasserstein(own, rebuilt).item(),
+            "moves": pack(torch.cat([starts, ends], 1)),
+            "distance": (mass @ (ends - starts).square()).sum().sqrt().item(),
         }
 
     def grid(self, state: ManifoldSettings) -> dict[str, Any]:
@@ -148,9 +148,7 @@ class ManifoldLab(Lab):
 
 
 def decoded(model: Autoencoder, codes: Tensor, n: int) -> Tensor:
-    """In scaled coordinates, whatever the data's units."""
-    cloud = model.decode(codes, n)
-    return planar((model.scaling(cloud) if model.scaling.kind == "fixed" else cloud).points.float())
+    return planar(model.decode_scaled(codes, n).points)
 
 
 def planar(points: Tensor) -> Tensor:

@@ -134,7 +134,6 @@ class TrainLab(Lab):
             "data": job.source,
             "step": job.step,
             "steps": job.plan.steps,
-            "batch": job.plan.batch,
             "pace": job.pace,
             "device": job.device.type,
             "rows": known[rows:],

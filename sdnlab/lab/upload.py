@@ -11,6 +11,8 @@ from sdnlab.io.limits import BROWSER_LIMITS
 from sdnlab.io.reading import with_columns
 from sdnlab.lab.settings import shorten
 
+LOST = "The server no longer has your file. Drop it here again."
+
 READERS = threading.Semaphore(2)  # reading takes many times the file's size in memory
 
 

@@ -92,7 +92,6 @@ class Autoencoder(Encoder):
         """The mean code of a raw cloud: `[k]` or `[B, k]`."""
         return self(cloud)
 
-    @torch.no_grad()
     def decode(self, z: Tensor | ArrayLike, n: int = 100, *, seed: int = 0) -> Measure:
         """`n` points of the measure at the code `[k]`, or a batch for `[B, k]`.
 
@@ -101,6 +100,11 @@ class Autoencoder(Encoder):
         A model that scales each cloud by its own size decodes at mean radius 1 about the origin;
         any other, in the data's units.
         """
+        return self.scaling.undo(self.decode_scaled(z, n, seed=seed))
+
+    @torch.no_grad()
+    def decode_scaled(self, z: Tensor | ArrayLike, n: int, *, seed: int = 0) -> Measure:
+        """`decode`, in the coordinates that the scaling gives, whatever the data's units."""
         at_least(1, n=n)
         codes = torch.as_tensor(z).to(self.output.weight)
         if codes.ndim not in (1, 2) or codes.shape[-1] != self.latent or not codes.numel():
@@ -112,7 +116,7 @@ class Autoencoder(Encoder):
             raise InputError("a code must be finite")
         uniform = SobolEngine(1 + self.dimension, scramble=True, seed=seed).draw(n)
         clouds = self.decoder(codes.view(-1, self.latent).clamp(-_FARTHEST, _FARTHEST), uniform)
-        return self.scaling.undo(clouds if codes.ndim == 2 else clouds[0])
+        return clouds if codes.ndim == 2 else clouds[0]
 
     def config(self) -> dict[str, Any]:
         return {**super().config(), "decoding": asdict(self.decoding)}

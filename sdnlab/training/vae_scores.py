@@ -108,8 +108,7 @@ def _drawn(
 
 
 def _decoded(model: Autoencoder, codes: Tensor) -> Measure:
-    cloud = model.decode(codes, POINTS).to("cpu")
-    return (model.scaling(cloud) if model.scaling.kind == "fixed" else cloud).to(torch.float32)
+    return model.decode_scaled(codes, POINTS).to("cpu")
 
 
 def _judged(model: Autoencoder, judge: Classifier, codes: Tensor) -> Tensor:
