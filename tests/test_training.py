@@ -95,3 +95,17 @@ def test_a_run_can_start_from_a_model_even_of_other_classes(folder, tmp_path, co
     command(*train_on, tmp_path / "c", "--steps", 1, "--start", "digits")
     assert sdnlab.load(tmp_path / "c").classes == ["blob", "far blob", "ring"]
     assert "dimension" in command(*train_on, tmp_path / "d", "--start", "shapes")[1][0]["error"]
+
+
+def test_the_temperature_is_the_minimum_and_moves_no_more_than_the_logits():
+    labels = torch.randint(5, (200,))
+    logits = 4 * torch.randn(200, 5) + 6 * torch.nn.functional.one_hot(labels)
+    found = best_temperature(logits, labels)
+    losses = [
+        torch.nn.functional.cross_entropy(logits.double() / t, labels, label_smoothing=1 / 201)
+        for t in (0.999 * found, found, 1.001 * found)
+    ]
+    assert losses[0] > losses[1] < losses[2]
+    for factor in torch.linspace(1, 1.02, 9).tolist():  # more than a step of any sensible grid
+        assert best_temperature(factor * logits, labels) == pytest.approx(factor * found, rel=1e-5)
+    assert best_temperature(torch.zeros(4, 2), torch.tensor([0, 1, 0, 1])) == pytest.approx(1)

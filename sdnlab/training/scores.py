@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
+from scipy.optimize import brentq
 from torch import Tensor
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import cross_entropy, one_hot
 
 from sdnlab.data.clouds import Clouds
 from sdnlab.errors import InputError
@@ -86,9 +87,19 @@ def best_temperature(logits: Tensor, labels: Tensor) -> float:
     """The divisor of the logits that minimises log loss (Guo et al., 2017).
 
     Targets are softened by one imagined mistake, or a faultless split would drive it to zero.
+    It lies between ¼ and 4, and is a continuous function of the logits: a choice from a grid
+    would jump a whole step on round-off.
     """
-    candidates = torch.logspace(-2, 2, 201, base=2).tolist()
-    softness = 1 / (len(labels) + 1)
-    return min(
-        candidates, key=lambda t: cross_entropy(logits / t, labels, label_smoothing=softness)
-    )
+    logits, softness = logits.double(), 1 / (len(labels) + 1)
+    targets = (1 - softness) * one_hot(labels, logits.shape[-1]) + softness / logits.shape[-1]
+
+    def slope(inverse: float) -> float:
+        """Of the loss, which is convex in 1 / T. Its last term settles a flat loss at T = 1."""
+        gaps = (inverse * logits).softmax(-1) - targets.double()
+        return (gaps * (logits - logits.mean(-1, True))).sum(-1).mean().item() + 1e-9 * (
+            inverse - 1
+        )
+
+    if not slope(1 / 4) < 0:
+        return 4.0
+    return 1 / 4 if slope(4) <= 0 else 1 / brentq(slope, 1 / 4, 4)
