@@ -12,7 +12,7 @@ import numpy as np
 from sdnlab.data.clouds import Clouds, Dataset
 from sdnlab.data.folders import SURFACE_POINTS, Entry, Reader, read_all
 from sdnlab.data.splits import hold_out
-from sdnlab.errors import InputError
+from sdnlab.errors import Advice, InputError
 from sdnlab.io import records
 from sdnlab.io.columns import named, place_of
 from sdnlab.io.groups import split_table
@@ -96,7 +96,7 @@ def from_long_table(
     except InputError as error:
         if labelling.label:
             raise
-        reader.warn(str(error))
+        reader.warn(error.args[0])
         label = None
     group = named(table.columns, labelling.group, (), "group") if labelling.group else None
     describing = [column for column in (sample, label, group) if column]
@@ -107,8 +107,11 @@ def from_long_table(
     keys = np.ravel_multi_index(codes, [code.max(initial=0) + 1 for code in codes])
     if 2 * len(np.unique(keys)) > len(keys):
         raise InputError(
-            f"by column {quote(sample.name)} most clouds would be single points; "
-            "name another with the sample option"
+            Advice(
+                f"by column {quote(sample.name)} most clouds would be single points; "
+                "name another with the sample option",
+                "sample",
+            )
         )
     clouds, warnings = split_table(table, keys, describing, reader.options)
 
@@ -153,7 +156,7 @@ def _from_table(
         files, labels = _file_and_label(header, labelling)
         groups = place_of(header, labelling.group, (), "group") if labelling.group else None
     except InputError as error:
-        raise InputError(f"{table.path}: {error}") from None
+        raise error.within(table.path) from None
     # A file may be named by any tail of its path, with or without its suffix.
     known = defaultdict(list)
     for entry in entries:

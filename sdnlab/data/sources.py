@@ -52,7 +52,7 @@ def open_dataset(
     try:
         return _own(path, None if labels is None else Path(labels), labelling, reader)
     except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+        raise error.within(path) from None
 
 
 def dataset_in(content: bytes, name: str, labelling: Labelling, reader: Reader) -> Dataset:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from sdnlab.errors import InputError
+from sdnlab.errors import Advice, InputError
 from sdnlab.io.columns import STROKE, key
 from sdnlab.io.table import Column, quote
 
@@ -69,8 +69,11 @@ def decimal_mark(cells: Iterable[str], usual: str | None) -> str:
         return max(votes, key=votes.__getitem__)
     if usual is None:
         raise InputError(
-            f"the comma in {quote(doubtful)} could mark decimals or thousands; "
-            "set the decimal option to ',' or '.'"
+            Advice(
+                f"the comma in {quote(doubtful)} could mark decimals or thousands; "
+                "set the decimal option to ',' or '.'",
+                "decimal",
+            )
         )
     return usual
 
@@ -133,8 +136,12 @@ class ColumnBuilder:
     def _describe(self, cell: str, line: int) -> str:
         fault = f"{self.place} {line}: {quote(cell)} in column {quote(self.name)} is not a number"
         if is_number(cell):
-            return f"{fault} if {self.decimal!r} marks decimals; see the decimal option"
-        return f"{fault}; mend it, or leave the column out with the columns option"
+            return Advice(
+                f"{fault} if {self.decimal!r} marks decimals; see the decimal option", "decimal"
+            )
+        return Advice(
+            f"{fault}; mend it, or leave the column out with the columns option", "columns"
+        )
 
     def _number_strokes(self, cells: "pd.Series") -> NDArray:
         """Strokes may go by names as well as numbers."""

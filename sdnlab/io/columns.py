@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sdnlab.errors import InputError
+from sdnlab.errors import Advice, InputError
 from sdnlab.io.table import XYZ, Column, Table, listing, quote
 
 WEIGHT, STROKE = "weight", "stroke"
@@ -58,7 +58,11 @@ def place_of(names: Sequence[str], wanted: str | None, usual: Sequence[str], rol
     if wanted:
         raise InputError(f"there is no column {quote(wanted)}; the columns are {listing(names)}")
     raise InputError(
-        f"the table has no {role} column among {listing(names)}; name one with the {role} option"
+        Advice(
+            f"the table has no {role} column among {listing(names)}; "
+            f"name one with the {role} option",
+            role,
+        )
     )
 
 
@@ -85,12 +89,17 @@ def choose(table: Table) -> tuple[list[Column], list[str]]:
     numeric = [c for c in table.columns if not c.is_text and c.name not in describing]
     if axes := _axes(table):
         rest = [c.name for c in numeric if c not in axes]
-        return axes, [f"left out {listing(rest)}; {_REMEDY}"] if rest and not table.spatial else []
+        return axes, [
+            Advice(f"left out {listing(rest)}; {_REMEDY}", "columns")
+        ] if rest and not table.spatial else []
     if not numeric:
         if any(not column.is_text for column in table.columns):
             raise InputError(
-                "the only numeric columns look like labels, times, colours or weights "
-                f"({listing(sorted(describing))}); choose some with the columns option"
+                Advice(
+                    "the only numeric columns look like labels, times, colours or weights "
+                    f"({listing(sorted(describing))}); choose some with the columns option",
+                    "columns",
+                )
             )
         faults = (column.fault for column in table.columns if column.fault)
         raise InputError(next(faults, "the file holds no numbers"))
@@ -129,14 +138,22 @@ def _by_content(columns: list[Column], spatial: bool) -> tuple[list[Column], lis
     """Without names, only their values give away a row counter, colours or normals."""
     warnings = []
     if len(columns) > 2 + spatial and _counts_rows(columns[0]) and not _whole(columns[1:]):
-        warnings.append(f"left out column {columns[0].name}, which counts the rows; {_REMEDY}")
+        warnings.append(
+            Advice(
+                f"left out column {columns[0].name}, which counts the rows; {_REMEDY}", "columns"
+            )
+        )
         columns = columns[1:]
     if spatial:
         return columns[:3], warnings
     if len(columns) in (6, 7, 9, 10) and not _whole(columns[:3]):
         triples = (columns[3:6], columns[-3:])
         if any(_are_colours(triple) or _are_normals(triple) for triple in triples):
-            warnings.append(f"took three columns, as colours or normals follow them; {_REMEDY}")
+            warnings.append(
+                Advice(
+                    f"took three columns, as colours or normals follow them; {_REMEDY}", "columns"
+                )
+            )
             columns = columns[:3]
     return columns, warnings
 

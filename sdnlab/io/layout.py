@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from sdnlab.errors import InputError
+from sdnlab.errors import Advice, InputError
 from sdnlab.io.cells import is_missing, is_number
 from sdnlab.io.columns import WEIGHT, key
 from sdnlab.io.table import FORMULA, XYZ, quote
@@ -54,9 +54,10 @@ def find_layout(
     if header:
         return _under(data[0], rows, width, numeric)
     if header is None and _numbers_columns(data[0], index=False) and _fractions(data[1:]):
-        warning = (
+        warning = Advice(
             f"took line {data[0].line} for a header that numbers the columns; "
-            "if it is a point, turn the header option off"
+            "if it is a point, turn the header option off",
+            "header",
         )
         return replace(_under(data[0], rows, width, numeric), warnings=(warning,))
 
@@ -198,6 +199,10 @@ def _refuse_one_column_of_decimals(title: Row, body: list[Row]) -> None:
     halves = (re.fullmatch(r"-?\d+,\d+", ",".join(row.cells)) for row in body)
     if len(title.cells) == 1 and title.cells[0].isidentifier() and all(halves):
         raise InputError(
-            f"{quote(title.cells[0])} could name one column with decimal commas, or be a title "
-            "above two; set the decimal option to ',' or turn the header option off"
+            Advice(
+                f"{quote(title.cells[0])} could name one column with decimal commas, or be a title "
+                "above two; set the decimal option to ',' or turn the header option off",
+                "decimal",
+                "header",
+            )
         )

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from sdnlab.errors import InputError
+from sdnlab.errors import Advice, InputError
 
 FORMULA = ("=", "+", "-", "@")
 """How a spreadsheet's formulas start. An apostrophe before one marks it as text."""
@@ -110,7 +110,10 @@ def choose_part(names: Sequence[str], wanted: str | None, noun: str) -> str:
         raise InputError(f"there is no {noun} {quote(wanted)}, only {listing(names)}")
     if len(names) > 1:
         raise InputError(
-            f"the file has several {noun}s ({listing(names)}); choose one with the part option"
+            Advice(
+                f"the file has several {noun}s ({listing(names)}); choose one with the part option",
+                "part",
+            )
         )
     return names[0]
 

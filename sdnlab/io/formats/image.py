@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from sdnlab.errors import InputError
+from sdnlab.errors import Advice, InputError
 from sdnlab.io.columns import WEIGHT
 from sdnlab.io.limits import Limits
 from sdnlab.io.options import Options
@@ -43,8 +43,11 @@ def read(data: bytes, options: Options, limits: Limits) -> Table:
         mass, floor = sign * (grey - farthest), 0
         if options.foreground is None:
             warnings.append(
-                f"the image has no plain background; took its {foreground} pixels for the mass, "
-                "which the foreground option can change"
+                Advice(
+                    f"the image has no plain background; took its {foreground} pixels "
+                    "for the mass, which the foreground option can change",
+                    "foreground",
+                )
             )
 
     row, column = np.nonzero(mass > floor)
