@@ -1,7 +1,6 @@
 """Let the cloud in a file flow down an energy, or along a learnt flow, and write its last state."""
 
 import argparse
-from collections.abc import Callable
 from dataclasses import replace
 from functools import reduce
 from itertools import islice
@@ -19,13 +18,11 @@ from sdnlab.dynamics import (
     Energy,
     EnergyDistance,
     Entropy,
-    Gaussian,
-    Morse,
     Potential,
-    PowerLaw,
     Sinkhorn,
 )
 from sdnlab.dynamics.landscapes import LANDSCAPES
+from sdnlab.dynamics.named import INTERACTIONS
 from sdnlab.errors import InputError
 from sdnlab.io import Reading
 from sdnlab.io.reading import align, with_columns
@@ -34,14 +31,8 @@ from sdnlab.measure import Measure, mean_radius
 from sdnlab.models import LearntFlow, load_as
 from sdnlab.perturb import parted, subsample
 
-_PAIRS: dict[str, Callable[[], Energy]] = {
-    "ring": lambda: PowerLaw(3, 2),
-    "disk": lambda: PowerLaw(2, 0),
-    "clusters": lambda: Gaussian(0.3),
-    "morse": Morse,
-}
 _TARGETS = ("sinkhorn", "energy-distance")
-_NAMES = (*_PAIRS, *LANDSCAPES, *_TARGETS)
+_NAMES = (*INTERACTIONS, *LANDSCAPES, *_TARGETS)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -144,7 +135,7 @@ def _target(source: Reading, args: argparse.Namespace) -> Measure:
 def _energy(name: str, target: Measure | None, blur: float | None) -> Energy:
     if target is not None and name in _TARGETS:
         return Sinkhorn(target, blur) if name == "sinkhorn" else EnergyDistance(target)
-    return _PAIRS[name]() if name in _PAIRS else Potential(LANDSCAPES[name])
+    return INTERACTIONS[name].energy() if name in INTERACTIONS else Potential(LANDSCAPES[name])
 
 
 def _render(record: Record) -> str:

@@ -1,0 +1,35 @@
+"""The interactions that the command and the Flow lab offer by name."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from sdnlab.dynamics.energy import Energy
+from sdnlab.dynamics.pairs import Gaussian, Morse, PowerLaw
+
+FAMILIES: dict[str, Callable[..., Energy]] = {
+    "power": lambda attraction, repulsion, softening=1e-3, **_: PowerLaw(
+        attraction, repulsion, softening=softening
+    ),
+    "gaussian": lambda reach, **_: Gaussian(reach),
+    "morse": lambda reach, **_: Morse(core=reach),
+}
+"""Each takes the numbers that it needs, of `attraction`, `repulsion`, `reach` and `softening`."""
+
+
+@dataclass(frozen=True)
+class Interaction:
+    family: str
+    numbers: Mapping[str, float]
+    in_lab: Mapping[str, float] = field(default_factory=dict)
+    """Where the lab's preset differs. Links and scripts rely on both."""
+
+    def energy(self) -> Energy:
+        return FAMILIES[self.family](**self.numbers)
+
+
+INTERACTIONS = {
+    "ring": Interaction("power", {"attraction": 3, "repulsion": 2}),
+    "disk": Interaction("power", {"attraction": 2, "repulsion": 0}),
+    "clusters": Interaction("gaussian", {"reach": 0.3}, in_lab={"reach": 0.2}),
+    "morse": Interaction("morse", {"reach": 0.3}),
+}
