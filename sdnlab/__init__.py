@@ -6,6 +6,7 @@ from sdnlab.io.opening import read
 from sdnlab.io.writing import write
 from sdnlab.measure import Measure
 from sdnlab.models import load
+from sdnlab.plotting import plot
 from sdnlab.transport import sinkhorn, wasserstein
 
 __all__ = [
@@ -14,6 +15,7 @@ __all__ = [
     "dynamics",
     "load",
     "nn",
+    "plot",
     "read",
     "sinkhorn",
     "wasserstein",

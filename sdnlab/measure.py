@@ -144,6 +144,12 @@ class Measure:
         batch = f"batch={len(self.points)}, " if self.batched else ""
         return f"Measure({batch}size={self.size}, dimension={self.dimension})"
 
+    def _repr_mimebundle_(self, **_: object) -> object:
+        """In a notebook, a measure shows itself."""
+        from sdnlab.plotting import displayed
+
+        return displayed(self)
+
 
 def centred(cloud: Measure) -> Measure:
     """The cloud about its mean, with its padding moved there, where it cannot overflow."""
