@@ -25,7 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from panel.command import main as panel  # the other commands run without Panel
 
-    from sdnlab.lab.gallery import local_shapes
+    from sdnlab.lab.common.examples import local_shapes
 
     if args.host and not args.classroom:
         raise InputError("--host goes with --classroom")

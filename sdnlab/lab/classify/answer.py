@@ -1,0 +1,114 @@
+"""From the Classify lab's state to the cloud that the network gets, and its answer."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from sdnlab.data.folders import SURFACE_POINTS
+from sdnlab.errors import InputError
+from sdnlab.ink import Stroke, distance_to, ink
+from sdnlab.lab.classify.state import CHANGES, ClassifyState
+from sdnlab.lab.common import examples, strokes
+from sdnlab.lab.common.framing import fitted, framing, from_canvas, with_mass
+from sdnlab.lab.common.upload import Opened, Upload, described
+from sdnlab.lab.parts.readings import Verdict
+from sdnlab.measure import Measure
+from sdnlab.perturb import perturb, stand_up, subsample
+
+MAX_POINTS = 2048
+"""A larger file is thinned to this, which bounds the work of each answer."""
+
+ERASER = 0.045
+"""The eraser's radius, on a canvas of side 1."""
+
+
+@dataclass(frozen=True)
+class Answer:
+    verdict: Verdict = Verdict()
+    source: Measure | None = None
+    """The example or file on the canvas. A drawing is painted as strokes."""
+    caption: str = ""
+    cloud: Measure | None = None
+    """As the network's first layer gets it."""
+    effect: NDArray | None = None
+    """From −1 to 1, with the strongest twentieth at full strength."""
+
+
+def answer(state: ClassifyState) -> Answer:
+    model, (source, caption) = state.classifier(), _source(state)
+    if source is None:
+        return Answer(Verdict(model.classes))
+    cloud = perturb(_raw(state, source, model), seed=state.seed, **state.values(CHANGES))
+    effect = None
+    if state.effect:
+        effect = model.influence(cloud).numpy()
+        effect = (effect / (np.quantile(abs(effect), 0.95) or 1)).clip(-1, 1)
+    verdict = Verdict(model.classes, model.predict(cloud).tolist())
+    return Answer(verdict, source if caption else None, caption, model.scaling(cloud), effect)
+
+
+def read(state: ClassifyState, upload: Upload, options: dict[str, Any]) -> Opened:
+    """Its value is a cloud, or a drawing's encoded strokes."""
+    model = state.classifier()
+    reading = upload.read_for(model.columns, **options)
+    cloud = subsample(reading.surface(SURFACE_POINTS), MAX_POINTS, np.random.default_rng(0))
+    file = described(reading, cloud.size)
+    if cloud.dimension != model.dimension:
+        needs = "your model needs" if state.is_own else f"{state.model} need"
+        problem = f"its points have dimension {cloud.dimension}, but {needs} {model.dimension}"
+        return replace(file, value=cloud.dimension, problem=problem)
+    return replace(file, value=_on_canvas(reading.strokes) if reading.strokes else with_mass(cloud))
+
+
+def _raw(state: ClassifyState, shown: Measure, model: Any) -> Measure:
+    """The cloud on the stage, in the units that a model with a fixed scaling cares about."""
+    if model.scaling.kind != "fixed":
+        return shown
+    if not state.file:
+        return from_canvas(shown, model.scaling)
+    centre, unit = framing(state.file.value)
+    return shown.with_points(shown.points * unit + centre)
+
+
+def _source(state: ClassifyState) -> tuple[Measure | None, str]:
+    if state.is_drawn:
+        drawn = strokes.decode(state.drawing)
+        return ink(drawn, state.brush) if drawn else None, ""
+    if state.file:
+        cloud, caption = fitted(state.file.value), "Your file"
+    elif state.solid:
+        cloud, caption = _shape(state)
+    else:
+        cloud, label = (
+            fitted(examples.digits()[state.example]),
+            examples.digits().labels[state.example],
+        )
+        caption = f"MNIST test digit {state.example}, labelled {label}"
+    if cloud.dimension == 3:
+        return stand_up(cloud, state.up), caption
+    return _erase(cloud, strokes.decode(state.erased)), caption
+
+
+def _shape(state: ClassifyState) -> tuple[Measure, str]:
+    if state.item is None or not (local := examples.local_shapes()):
+        return fitted(examples.shape(state.shape)), f"{state.shape.title()}, built from formulas"
+    clouds, classes = local
+    cloud = subsample(clouds[state.item], MAX_POINTS, np.random.default_rng(0))
+    return fitted(cloud), f"Shape {state.item}, labelled {classes[clouds.labels[state.item]]}"
+
+
+def _erase(cloud: Measure, path: list[Stroke]) -> Measure | None:
+    if not path:
+        return cloud
+    kept = torch.from_numpy(distance_to(path, cloud.points.numpy()) > ERASER)
+    return Measure(cloud.points[kept], cloud.weights[kept]) if kept.any() else None
+
+
+def _on_canvas(drawing: list[Stroke]) -> str:
+    if 9 * len(drawing) >= strokes.MAX_SAMPLES:
+        raise InputError(f"the drawing has {len(drawing):,} strokes, too many for the canvas")
+    samples = fitted(Measure(np.concatenate(drawing))).points.numpy()
+    return strokes.encode(np.split(samples, np.cumsum([len(stroke) for stroke in drawing])[:-1]))

@@ -1,0 +1,59 @@
+"""The Classify lab's parameters."""
+
+from typing import Any
+
+import param
+
+from sdnlab.data.mnist import BUNDLED
+from sdnlab.data.shapes import SHAPES
+from sdnlab.ink import BRUSH, BRUSH_RANGE
+from sdnlab.lab.classify.foreign import as_classifier
+from sdnlab.lab.common import models
+from sdnlab.lab.common.state import Given, ModelState
+from sdnlab.lab.common.strokes import Strokes
+from sdnlab.models import Classifier
+
+MODELS = {2: "digits", 3: "shapes"}
+CHANGES = ("thin", "jitter", "rotate", "outliers")
+
+
+class ClassifyState(ModelState):
+    unlinked = ("tool",)
+
+    classes = Given(doc="The names of a network's outputs")
+    extent = Given(2.5, doc="Half the canvas's side, in the units of a network that has no scaling")
+
+    model: param.Selector[str] = param.Selector(objects=list(MODELS.values()))
+    example = param.Integer(0, bounds=(0, BUNDLED - 1), doc="A bundled digit")
+    drawing = Strokes(None, allow_None=True, doc="Shown in place of the example")
+    erased = Strokes("", doc="The eraser's path over an example or a file")
+    tool: param.Selector[str] = param.Selector(objects=["pen", "erase"])
+    shape: param.Selector[str] = param.Selector(objects=list(SHAPES))
+    item = param.Integer(None, bounds=(0, 10**7), doc="A shape of the server's own data set")
+    up: param.Selector[str] = param.Selector(objects=list("xyz"), default="z", label="Up axis")
+    yaw = param.Number(40, bounds=(-180, 180), doc="Where a shape is seen from")
+    pitch = param.Number(23, bounds=(-90, 90))
+    brush = param.Number(BRUSH, bounds=BRUSH_RANGE, step=0.01, label="Brush")
+    thin = param.Number(0, bounds=(0, 0.95), step=0.01, label="Thin", doc="Drop points at random")
+    jitter = param.Number(0, bounds=(0, 0.5), step=0.01, label="Jitter", doc="Shake each point")
+    rotate = param.Number(0, bounds=(-180, 180), step=1, label="Rotate", doc="Turn anticlockwise")
+    outliers = param.Number(
+        0, bounds=(0, 0.5), step=0.01, label="Outliers", doc="Scatter this share of the mass"
+    )
+    effect = param.Boolean(False, label="Colour by effect", doc="Each point’s effect on the answer")
+
+    @property
+    def solid(self) -> bool:
+        return self.model == "shapes"
+
+    @property
+    def is_own(self) -> bool:
+        return bool(self.trained) or self.network is not None
+
+    @property
+    def is_drawn(self) -> bool:
+        return self.drawing is not None and not self.file and not self.solid
+
+    def classifier(self) -> Any:
+        found = models.shown_by(self, Classifier, self.model)
+        return as_classifier(found, tuple(self.classes or ()), self.extent)

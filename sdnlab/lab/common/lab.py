@@ -1,0 +1,226 @@
+"""What every lab is: parameters that hold its state, values computed from them, and views.
+
+A change of any parameter goes one way: to the values that depend on it, and then to every view.
+"""
+
+import asyncio
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, TypeVar
+
+import panel as pn
+
+from sdnlab.errors import InputError
+from sdnlab.io.writing import encode
+from sdnlab.lab.common import models
+from sdnlab.lab.common.computed import Computed
+from sdnlab.lab.common.controls import Controls
+from sdnlab.lab.common.files import Files
+from sdnlab.lab.common.notices import Action, Notices
+from sdnlab.lab.common.state import File, State
+from sdnlab.lab.common.upload import Opened, Upload
+from sdnlab.lab.parts.background import has_loop, in_thread
+from sdnlab.measure import Measure
+from sdnlab.models import Model
+
+T = TypeVar("T")
+
+_MOST_UNDONE = 200
+
+
+class Lab(State, pn.viewable.Viewer):
+    """A subclass also inherits from its own `State`, and writes `_prepare` and `_layout`."""
+
+    title: ClassVar[str]
+    summary: ClassVar[str]
+    _undoable: ClassVar[tuple[str, ...]] = ()
+    """The parameters that hold a visitor's work."""
+    _undone_too: ClassVar[tuple[str, ...]] = ()
+    """Settings that Undo puts back with the work, though it takes back no change of theirs."""
+    _kind: ClassVar[type[Model] | None] = None
+    """Of the model that it shows; None for any."""
+
+    def __init__(self, network: object = None, **params: Any):
+        params |= {} if network is None else {"network": network}
+        if unknown := params.keys() - {"name", *self.fields()}:
+            raise TypeError(f"{type(self).__name__} has no parameter {min(unknown)!r}")
+        params = self.bundle(params) | params
+        super().__init__(**params)
+        self._notices, self._ui, self._files = Notices(), Controls(self), Files(self)
+        self._computed: list[Computed] = []
+        self._past: list[dict[str, Any]] = []
+        self._redraws: list[Callable[[], None]] = [self._ui.redraw, self._files.redraw]
+        self._assigning = self._updating = self._dirty = False
+        self.param.update(self._mended(params.keys()))
+        self._prepare()
+        self._updating = True
+        for value in self._computed:
+            value.poll(here=value.quick)
+        self._body = self._layout()
+        self._updating = False
+        self.param.watch(self._changed, list(self.fields()))
+        self._update()
+
+    def open(self, source: str | Path | Measure, **options: Any) -> None:
+        """Show a file or a cloud, as if it had been dropped. `options` are those of `read`."""
+        is_cloud = isinstance(source, Measure)
+        name = "cloud.csv" if is_cloud else Path(source).name
+        content = encode(source, ".csv") if is_cloud else Path(source).read_bytes()
+        upload = Upload("", name, len(content))
+        upload.receive(0, content)
+        self._files.open(upload, options)
+
+    def edit(self, **values: Any) -> None:
+        """What a control does: as setting the parameters, but Undo takes back a change of work."""
+        if values.keys() & self._undoable:
+            self._remember()
+        self._assign(**self._implied(values.keys(), values) | values)
+
+    # What a lab writes
+
+    def _prepare(self) -> None:
+        """Make its computed values, and its player."""
+
+    def _layout(self) -> list[Any]:
+        raise NotImplementedError
+
+    def _implied(self, changed: Any, values: Mapping[str, Any]) -> dict[str, Any]:
+        """What else changes when these are set: choosing an example puts a drawing away."""
+        return {}
+
+    def _mended(self, changed: Any) -> dict[str, Any]:
+        """What must change for the state to hold together, now that these have."""
+        if "network" in changed and getattr(self, "network", None) is not None:
+            return {"network": self._adopted(self.network), "trained": ""}
+        if "trained" in changed and getattr(self, "trained", ""):
+            try:
+                models.get(self.trained, self._kind)
+            except InputError as error:
+                self._notices.say("trained", str(error))
+                return {"trained": ""}
+        return {}
+
+    def _adopted(self, network: object) -> object:
+        return models.private_copy(network, self._kind)
+
+    def _slot(self, purpose: str) -> str:
+        return "file"
+
+    def _axes(self) -> Sequence[str]:
+        return ()
+
+    def _read(self, state: Any, upload: Upload, slot: str, options: dict[str, Any]) -> Opened:
+        raise InputError("this lab takes no file")
+
+    def _accept(self, slot: str, file: Opened) -> None:
+        self.edit(**{slot: file})
+
+    def _remedy(self, file: Opened) -> Action | None:
+        return None
+
+    async def _open_model(self, upload: Upload) -> None:
+        self._show_model(await in_thread(models.dropped, upload.content(), upload.name))
+
+    def _show_model(self, model: Model) -> None:
+        if not (self._kind and isinstance(model, self._kind)):
+            raise InputError(f"that model is for the {models.lab_of(model).title()} lab")
+        models.lab_of(model)
+        self.trained = models.put(models.Kept(model))
+
+    # How it runs
+
+    def _compute(
+        self,
+        work: Callable[..., T],
+        on: Sequence[str],
+        *,
+        more: Callable[[], tuple | None] = tuple,
+        then: Callable[[T], None] | None = None,
+        quick: bool = False,
+    ) -> Computed[T]:
+        """`work(state, *more())`, whenever those parameters or `more()` change and it is not None."""
+
+        def key() -> tuple | None:
+            extra = more()
+            return None if extra is None else (*(getattr(self, name) for name in on), *extra)
+
+        def done(value: Computed[T]) -> None:
+            self._notices.say(value, value.fault)
+            with pn.io.hold():
+                if then and not value.fault:
+                    then(value.value)  # type: ignore[arg-type]
+                self._update(answered=value.quick)
+
+        made = Computed(work, key, lambda: (self._frozen(), *(more() or ())), done, quick=quick)
+        self._computed.append(made)
+        return made
+
+    def _frozen(self) -> Any:
+        """The state as it is now, for a thread to read."""
+        kind = next(
+            c for c in type(self).__mro__ if issubclass(c, State) and not issubclass(c, Lab)
+        )
+        return kind(**self.values(kind.fields()))
+
+    def _assign(self, **values: Any) -> None:
+        """Set these, and imply nothing."""
+        before, self._assigning = self._assigning, True
+        try:
+            self.param.update(**values)
+        finally:
+            self._assigning = before
+
+    def _changed(self, *events: Any) -> None:
+        changed = {event.name: event.new for event in events}
+        more = {} if self._assigning else self._implied(changed.keys(), changed)
+        more = {name: value for name, value in more.items() if name not in changed}
+        if not self._updating:
+            self._updating = True
+            try:
+                self._assign(**more)
+                self._assign(**self._mended(changed.keys() | more.keys()))
+            finally:
+                self._updating = False
+        if changed.keys() & self._undoable:
+            self._files.move_on()
+        self._ui.rebind()
+        self._update()
+
+    def _update(self, *_: object, answered: bool = False) -> None:
+        """Views wait for a quick value that is on its way, and so change together."""
+        self._dirty = True
+        if self._updating:
+            return
+        self._updating = True
+        try:
+            while self._dirty:
+                self._dirty = False
+                for value in self._computed:
+                    value.poll()
+                if answered or not any(value.quick and value.busy for value in self._computed):
+                    with pn.io.hold():
+                        for redraw in self._redraws:
+                            redraw()
+        finally:
+            self._updating = False
+
+    async def _settled(self) -> None:
+        while has_loop() and (
+            tasks := [v.task for v in self._computed if v.quick and v.busy and v.task]
+        ):
+            await asyncio.wait(tasks)
+
+    def _files_in_use(self) -> dict[str, Opened]:
+        slots = (name for name, field in self.fields().items() if isinstance(field, File))
+        return {name: file for name in slots if (file := getattr(self, name))}
+
+    def _remember(self) -> None:
+        """Call it just before each change that Undo should take back."""
+        self._past = [*self._past[-_MOST_UNDONE:], self.values(self._undoable + self._undone_too)]
+
+    def _undo(self) -> None:
+        if self._past:
+            *self._past, last = self._past
+            self._notices.settle("file")
+            self._assign(**last)
+            self._update()

@@ -1,0 +1,110 @@
+"""The models that labs show: shipped, given from Python, or trained or dropped by a visitor.
+
+A visitor's are kept in memory, under keys that cannot be guessed.
+"""
+
+import copy
+import secrets
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from cachetools import LRUCache
+
+from sdnlab.data.clouds import Clouds
+from sdnlab.errors import InputError
+from sdnlab.lab.common.state import ModelState
+from sdnlab.models import Autoencoder, Classifier, FlockPredictor, LearntFlow, Model, load
+from sdnlab.models.checkpoint import from_bytes, kind_of
+from sdnlab.models.encoder import Encoder
+
+MAX_MODELS = 100
+MAX_BYTES = 4 << 20
+"""Of a dropped model. The largest that is shipped has a third of this."""
+
+_MAX_WIDTH, _MAX_DEPTH, _MAX_DIMENSION = 4096, 8, 64
+
+
+@dataclass(frozen=True)
+class Kept:
+    model: Model
+    examples: Clouds | None = None
+    """Some of its validation clouds, and the names of their classes."""
+    classes: Sequence[str] = ()
+
+
+_models: LRUCache[str, Kept] = LRUCache(MAX_MODELS)
+_lock = threading.Lock()
+
+shipped = cache(load)
+
+
+def put(entry: Kept) -> str:
+    """The model's key. The one least lately used makes room for it."""
+    key = secrets.token_urlsafe(16)
+    with _lock:
+        _models[key] = entry
+    return key
+
+
+def link_to(entry: Kept) -> str:
+    """Keep the model, and give the query of the lab that shows it."""
+    return f"?lab={lab_of(entry.model)}&trained={put(entry)}"
+
+
+def shown_by(state: ModelState, kind: type[Model], usual: str) -> Any:
+    """The lab's own model if it has one, and else the shipped one of that name."""
+    if state.trained:
+        return get(state.trained, kind).model
+    return shipped(usual) if state.network is None else state.network
+
+
+def private_copy(model: object, kind: type[Model] | None) -> Model:
+    """Of a model given from Python, which may go on training, or live on a card."""
+    if not isinstance(model, kind or Model):
+        wanted = f"a {kind_of(kind)}" if kind else "one of sdnlab's models"
+        raise InputError(f"this lab shows {wanted}, not a {type(model).__name__}")
+    return copy.deepcopy(model).cpu().eval()
+
+
+def get(key: str, kind: type[Model] | None = None) -> Kept:
+    with _lock:
+        if (entry := _models.get(key)) is None:
+            raise InputError("The server no longer has that model. Drop its file here again.")
+    if kind and not isinstance(entry.model, kind):
+        raise InputError(f"That model is a {kind_of(type(entry.model))}, for another lab.")
+    return entry
+
+
+def dropped(content: bytes, name: str) -> Model:
+    """A visitor's checkpoint, if it is small enough to answer at once."""
+    if len(content) > MAX_BYTES:
+        raise InputError(f"the lab takes models of up to {MAX_BYTES >> 20} MB")
+    model = from_bytes(content, name)
+    widest = max(max(tensor.shape, default=0) for tensor in model.parameters())
+    layers = (
+        model.architecture.widths if isinstance(model, Encoder) else getattr(model, "widths", ())
+    )
+    deep = len(layers) > _MAX_DEPTH or len(list(model.modules())) > 20 * _MAX_DEPTH
+    deep |= isinstance(model, LearntFlow) and len(model.reaches) > _MAX_DEPTH
+    if deep or widest > _MAX_WIDTH or model.dimension > _MAX_DIMENSION:
+        raise InputError("the model is too large for the lab; the commands can run it")
+    return model
+
+
+def lab_of(model: Model) -> str:
+    match model:
+        case Classifier(dimension=2 | 3):
+            return "classify"
+        case Autoencoder(dimension=2, latent=2):
+            return "manifold"
+        case FlockPredictor():
+            return "flock"
+        case LearntFlow():
+            return "flow"
+    raise InputError(
+        "no lab can show this model: Classify takes 2-D and 3-D clouds, "
+        "and Manifold 2-D clouds with 2-D codes"
+    )

@@ -1,0 +1,82 @@
+"""A visitor's file: received in pieces under the server's limit, and read from memory."""
+
+import base64
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from sdnlab.errors import InputError
+from sdnlab.io import Reading, inspect
+from sdnlab.io.limits import BROWSER_LIMITS
+from sdnlab.io.reading import with_columns
+from sdnlab.lab.common.state import shorten
+from sdnlab.lab.parts.readings import count
+
+READERS = threading.Semaphore(2)  # reading takes many times the file's size in memory
+
+
+class Upload:
+    def __init__(self, key: str, name: str, size: int):
+        """`key` is the browser's name for the file, by which it can send it again."""
+        self.key, self.name, self.size = key, shorten(name, 255), size
+        self._pieces: list[bytes] = []
+        self.received = 0
+
+    def receive(self, offset: int, piece: str | bytes | None) -> None:
+        """Add a piece, as bytes or in base 64; None if the browser could not read it."""
+        if piece is None:
+            raise InputError("the browser cannot read it; it may be a folder")
+        data = piece if isinstance(piece, bytes) else base64.b64decode(piece)
+        BROWSER_LIMITS.check_file(max(self.size, self.received + len(data)))
+        if offset != self.received:
+            raise InputError("a piece of the file was lost on the way; drop it again")
+        self._pieces.append(data)
+        self.received += len(data)
+
+    def content(self) -> bytes:
+        if self.received != self.size:
+            raise InputError("the file did not arrive whole; drop it again")
+        self._pieces = [b"".join(self._pieces)]
+        return self._pieces[0]
+
+    def read(self, **options: Any) -> Reading:
+        """Its cloud, with the options of `sdnlab.read`."""
+        with READERS:
+            return inspect(self.content(), name=self.name, limits=BROWSER_LIMITS, **options)
+
+    def read_for(self, names: Sequence[str], **options: Any) -> Reading:
+        """As `read`, with the columns that a model was trained on unless others are chosen."""
+        reading = self.read(**options)
+        if "columns" in options:
+            return reading
+        return with_columns(reading, names, lambda names: self.read(columns=names, **options))
+
+
+@dataclass(frozen=True, eq=False)
+class Opened:
+    """A file as a lab understood it."""
+
+    value: Any = None
+    """What the lab made of it, unless there is a `problem`."""
+    summary: str = ""
+    warnings: Sequence[str] = ()
+    columns: Sequence[str] = ()
+    available: Sequence[str] = ()
+    problem: str = ""
+    offers: Sequence[str] = ()
+    """Options of the reader to offer, beside those that its warnings name."""
+    name: str = ""
+    key: str = ""
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+
+def described(reading: Reading, shown: int, *, sampled: bool = True) -> Opened:
+    total = reading.cloud.size
+    if reading.strokes:
+        summary = f"a drawing of {sum(map(len, reading.strokes)):,} pen samples"
+    elif reading.is_mesh and sampled:
+        summary = f"a mesh of {total:,} vertices, with {shown:,} points drawn from its surface"
+    else:
+        summary = count(total, "point") + f", thinned at random to {shown:,}" * (shown < total)
+    return Opened(None, summary, reading.warnings, reading.columns, reading.available)

@@ -1,0 +1,190 @@
+"""A scene of birds, its predicted limit, the frames of its flight, and how good the guess is."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from sdnlab.data.flocks import birds_in
+from sdnlab.data.painting import paint, resized
+from sdnlab.dynamics import CuckerSmale, rollout
+from sdnlab.dynamics.flock import observe
+from sdnlab.errors import InputError
+from sdnlab.lab.common import models
+from sdnlab.lab.common.cache import Alike, shared
+from sdnlab.lab.common.upload import Opened, Upload, described
+from sdnlab.lab.flock.scenes import PRESETS
+from sdnlab.lab.flock.state import DYNAMICS, MAX_BIRDS, PAPER, SCENE, FlockState
+from sdnlab.lab.parts.player import MEASURED_EVERY, Frame
+from sdnlab.measure import Measure
+from sdnlab.models import FlockPredictor
+from sdnlab.perturb import subsample
+from sdnlab.transport import wasserstein
+
+MAX_STEPS = 8000
+MIN_STEPS = 150
+"""A run whose fate is plain from the start still flies this long."""
+MEASURED_IN_FLIGHT = 400
+"""Birds that W2 is measured on while they fly."""
+FLOCKED = "The birds have flocked."
+
+_BATCH_FRAMES, _BATCH_PAIRS = 20, 100 * MAX_BIRDS**2  # a batch ends at either: 0.1 s of work
+_ENDINGS = {
+    "flocked": FLOCKED,
+    "parting": "These birds never flock: they part faster than they can agree.",
+    "undecided": f"Stopped after {MAX_STEPS:,} steps, with the birds still drifting apart.",
+}
+
+
+class Flight(Frame):
+    step: int
+    birds: NDArray
+    """Rows (x, y, vx, vy)."""
+    weights: NDArray
+    groups: NDArray
+    drift: NDArray
+    """How far the mean velocity has carried them."""
+    view: NDArray
+    dynamics: list
+    """Those that led here from the frame before."""
+    spread: float
+    vx: float
+    vy: float
+    diameter: float
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    key: tuple
+    """The parameters that make it another scene, and not the same with other birds or network."""
+    first: Flight
+    predicted: Measure
+    doubt: str | None
+    origin: NDArray
+    """The place that a file's positions count from."""
+
+
+def scene(state: FlockState) -> Scene | None:
+    """None if there are no birds."""
+    origin = torch.zeros(4, dtype=torch.float64)
+    if state.file:
+        cloud = state.file.value[0]
+        origin = cloud.mean() * torch.tensor([1, 1, 0, 0])
+        birds, groups = cloud.with_points(cloud.points - origin), np.zeros(cloud.size, int)
+    elif flocks := state.painted():
+        rows, groups = paint(flocks, state.birds, state.seed)
+        birds = Measure(rows)
+    else:
+        return None
+    birds, model = birds.to(torch.float32), models.shown_by(state, FlockPredictor, "flock")
+    predicted = model.predict(birds)
+    doubt = (
+        "it learnt from up to four flocks" if groups.max() >= 4 else model.doubt(birds, predicted)
+    )
+    first = _frame(0, birds, birds.weights.numpy(), groups, ())
+    return Scene(tuple(state.values(SCENE).values()), first, predicted, doubt, origin.numpy())
+
+
+def frames_after(state: FlockState, last: Flight) -> list[Flight]:
+    """The next batch, with the sliders as they are now."""
+    if len(last.birds) > MAX_BIRDS:
+        raise InputError("The page sent a frame of the wrong size.")
+    return _fly(_alike(last), None if state.file else state.birds, state.dynamics())
+
+
+def score(found: Scene, frame: Flight, most: int) -> tuple[float, float]:
+    """W2 from the frame to the prediction and to the start, on `most` birds at most."""
+    ends = found.predicted.points, found.first.birds, found.first.weights
+    return _score(Alike(ends, *ends), _alike(frame), most)
+
+
+def read(upload: Upload, options: dict[str, Any]) -> Opened:
+    """Its value is the birds in a random order, so that the first are a fair sample; and that."""
+    reading, rng = upload.read(**options), np.random.default_rng(0)
+    file = described(reading, min(reading.cloud.size, MAX_BIRDS), sampled=False)
+    try:
+        birds = subsample(birds_in(reading), MAX_BIRDS, rng)
+    except InputError as error:
+        return replace(file, problem=str(error))
+    if birds.dimension != 4:
+        return replace(file, problem="these birds fly in 3-D, and the lab shows x, y, vx, vy")
+    if birds.points.abs().max() > 1e12:
+        return replace(file, problem="its values are too large to fly, beyond 10¹²")
+    order = rng.permutation(np.flatnonzero(birds.weights))
+    return replace(file, value=(Measure(birds.points[order], birds.weights[order]), order))
+
+
+def as_csv(frames: Sequence[Flight], origin: NDArray, ids: NDArray | None) -> bytes:
+    """A line for each bird in each frame. `ids` are a file's birds' places in it."""
+    lines = ["time,id,group,x,y,vx,vy,weight\n"]
+    for frame in frames:
+        n = len(frame.birds)
+        own = np.arange(n) if ids is None else ids
+        table = np.column_stack([own, frame.groups, frame.birds + origin, frame.weights])
+        digits = 15 if origin.any() else 7
+        form = f"{round(frame.time, 3):g},%d,%d,%.{digits}g,%.{digits}g,%.7g,%.7g,%.7g\n"
+        lines.append(form * n % tuple(table[own.argsort()].ravel().tolist()))
+    return "".join(lines).encode()
+
+
+def play_presets() -> Iterator[None]:
+    """With the calls that a lab would make, a batch at a time."""
+    for preset in PRESETS:
+        found = scene(state := FlockState(preset=preset))
+        assert found
+        frames = [found.first]
+        while frames[-1].end is None:
+            yield
+            frames += frames_after(state, frames[-1])
+        for frame in frames[MEASURED_EVERY::MEASURED_EVERY]:
+            yield
+            score(found, frame, MEASURED_IN_FLIGHT)
+        score(found, frames[-1], MAX_BIRDS)
+
+
+def _alike(frame: Flight) -> Alike[Flight]:
+    return Alike(frame, frame.step, frame.birds, frame.weights, frame.groups)
+
+
+@shared(64)
+def _score(ends: Alike[tuple], key: Alike[Flight], most: int) -> tuple[float, float]:
+    (predicted, start, weights), frame = ends.value, key.value
+    now = Measure(frame.birds[:most, :2] - frame.drift, frame.weights[:most])
+    to_prediction, to_start = (
+        wasserstein(now, Measure(points[:most, :2], weights[:most])).item()
+        for points in (predicted, start)
+    )
+    return to_prediction, to_start
+
+
+@shared(48)  # about 20 MB
+def _fly(key: Alike[Flight], n: int | None, dynamics: tuple) -> list[Flight]:
+    last = key.value
+    rows, weights, groups, step = last.birds, last.weights, last.groups, last.step
+    if n not in (None, len(rows)):
+        rows, parents = resized(rows, n)
+        weights, groups = weights[parents] / weights[parents].sum(), groups[parents]
+    block = CuckerSmale(**dict(zip(DYNAMICS, dynamics, strict=True)))
+    birds, pairs = Measure(rows, weights), 0
+    frames: list[Flight] = []
+    while len(frames) < _BATCH_FRAMES and pairs < _BATCH_PAIRS:
+        stride = min(16, 1 + max(0, int(step)) // 60)  # a flock slows down, so the film speeds up
+        birds, step = rollout(block, birds, stride), step + stride
+        pairs += stride * birds.size**2
+        frames.append(_frame(step, birds, weights, groups, dynamics))
+        fate = block.fate(birds, tolerance=3e-3) if step >= MIN_STEPS else "undecided"
+        if fate != "undecided" or step >= MAX_STEPS:
+            frames[-1].end = _ENDINGS[fate]
+            break
+    return frames
+
+
+def _frame(step: int, birds: Measure, weights: NDArray, groups: NDArray, dynamics: tuple) -> Flight:
+    seen, rows, time = observe(birds), birds.points.numpy(), step * PAPER.dt
+    drift = np.array([time * seen["vx"], time * seen["vy"]], np.float32)
+    view = np.append(drift, 1.1 * np.abs(rows[:, :2] - drift).max(0))
+    arrays = {"birds": rows, "weights": weights, "groups": groups, "drift": drift, "view": view}
+    return Flight(time, None, step=step, dynamics=[*dynamics, len(rows)], **arrays, **seen)

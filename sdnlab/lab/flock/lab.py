@@ -1,0 +1,309 @@
+"""The Flock lab: the network foresees the limit, and the simulation flies into it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from markupsafe import Markup
+
+from sdnlab.data.painting import Flock
+from sdnlab.errors import InputError
+from sdnlab.lab.common.dashboard import Dashboard
+from sdnlab.lab.common.upload import Opened, Upload
+from sdnlab.lab.flock import flight, scenes
+from sdnlab.lab.flock.flight import MEASURED_IN_FLIGHT, Flight, Scene
+from sdnlab.lab.flock.scenes import MAX_FLOCKS, PRESETS
+from sdnlab.lab.flock.state import DYNAMICS, MAX_BIRDS, SCENE, FlockState
+from sdnlab.lab.parts.charts import Curves, Series
+from sdnlab.lab.parts.gestures import Drag
+from sdnlab.lab.parts.layers import (
+    Arrows,
+    Darts,
+    Density,
+    Ground,
+    Layer,
+    Lines,
+    Points,
+    Trails,
+    segments,
+)
+from sdnlab.lab.parts.readings import Bar, bars, figure, heading_status
+from sdnlab.lab.parts.widgets import button, card, column, header, heading, row
+from sdnlab.models import FlockPredictor
+
+_ABOUT = Markup(
+    "Each bird steers towards the velocities of the others, the near ones most: "
+    '<span class="formula"><i>v</i>′<sub><i>i</i></sub> = <i>K</i> ∑<sub><i>j</i></sub> '
+    "<i>w<sub>j</sub></i> <i>ψ</i>(<i>r<sub>ij</sub></i>) (<i>v<sub>j</sub></i> − "
+    "<i>v<sub>i</sub></i>)</span>. A network foresees where they end."
+)
+_KERNELS = {
+    "figures": Markup("(1 + (<i>r</i> / range)<sup>2</sup>)<sup>−exponent</sup>"),
+    "text": Markup("1 / (1 + (<i>r</i> / range)<sup>exponent</sup>)"),
+}
+_COLOURS = ("accent", "warm", "green", "pink")
+_AS_IN_THE_PAPER = list(FlockState().dynamics())
+
+
+class FlockLab(Dashboard, FlockState):
+    """Args:
+    network: a flock predictor, in place of the shipped one.
+    """
+
+    title = "Flock"
+    summary = "Paint flocks and aim them. A network foresees where they end, and then they fly."
+    _undoable = SCENE
+    _kind = FlockPredictor
+
+    def _prepare(self) -> None:
+        self.player = self._new_player(
+            lambda last: flight.frames_after(self._frozen(), last), whole_times=True
+        )
+        self._loaded: tuple | None = None
+        self._editing: Callable[[Drag], list[Flock]] | None = None
+        on = (*SCENE, "birds", "trained", "network")
+        self._scene = self._compute(flight.scene, on, then=self._begin, quick=True)
+        self._score = self._compute(lambda _, *asked: flight.score(*asked), (), more=self._measured)
+        self.param.watch(lambda *_: setattr(self.player, "playing", False), list(SCENE))
+        self.param.watch(lambda *_: self.player.steer(), [*DYNAMICS, "birds"])
+
+    def _implied(self, changed: Any, values: Mapping[str, Any]) -> dict[str, Any]:
+        if changed & {"preset", "flocks", "file"}:
+            return {"file": None, "aims": ""} | ({"flocks": None} if "preset" in changed else {})
+        return {}
+
+    def _begin(self, found: Scene | None) -> None:
+        """Birds in flight fly on if only their number or the network has changed."""
+        if not (found and found.key == self._loaded and self.player.position):
+            self.player.load(*[found.first] if found else [])
+        self._loaded = found and found.key
+
+    def _measured(self) -> tuple | None:
+        frame, found = self.player.measured, self._scene.current
+        most = MEASURED_IN_FLIGHT if self.player.playing else MAX_BIRDS
+        return (found, frame, most) if found and frame and frame.step else None
+
+    def _axes(self) -> Sequence[str]:
+        return "x", "y", "vx", "vy"
+
+    def _read(self, state: Any, upload: Upload, slot: str, options: dict[str, Any]) -> Opened:
+        return flight.read(upload, options)
+
+    def _table(self) -> Callable[[], bytes]:
+        if not (found := self._scene.value):
+            raise InputError("There are no birds to save.")
+        frames = self.player.frames[: self.player.index + 1]
+        return partial(flight.as_csv, frames, found.origin, self.file and self.file.value[1])
+
+    # The pointer
+
+    def _drag(self, drag: Drag) -> None:
+        if drag.began:
+            self._editing = self._take_hold(drag)
+        if self._editing:
+            self._assign(file=None, **scenes.written(self._editing(drag)))
+
+    def _take_hold(self, drag: Drag) -> Callable[[Drag], list[Flock]] | None:
+        """What the drag will make of the scene: it aims a flock, or paints another."""
+        in_flight, flocks = self.player.position or self.player.playing, self.painted()
+        self.player.param.update(playing=False, position=0)
+        held = drag.grabbed([scenes.tip(flock) for flock in flocks])
+        if in_flight:
+            return None
+        if held is None and len(flocks) >= MAX_FLOCKS:
+            full = f"A scene holds up to {MAX_FLOCKS} flocks. Undo or clear to paint others."
+            self._notices.say("scene", full)
+            return None
+        self._remember()
+        middle = np.mean([flock.path.mean(0) for flock in flocks] or [[0, 0]], 0)
+
+        def edited(now: Drag) -> list[Flock]:
+            if held is None:
+                return [*flocks, scenes.aimed(Flock(now.path, (0, 0), self.brush), middle, 0.1)]
+            turned = scenes.aimed(flocks[held], now.place) if len(now.path) > 1 else flocks[held]
+            return [*flocks[:held], turned, *flocks[held + 1 :]]
+
+        return edited
+
+    # Views
+
+    def _layout(self) -> list[Any]:
+        ui, player = self._ui, self.player
+        sky = self._stage(
+            "swatch",
+            player,
+            layers=self._layers,
+            view=self._least_view,
+            follows="view",
+            hint=self._hint,
+            caption=lambda: (
+                "where the network says they will end" * bool(self.ghost and player.frames)
+            ),
+            grips=lambda: (
+                [] if player.position else [scenes.tip(f).tolist() for f in self.painted()]
+            ),
+            on_drag=self._drag,
+        )
+        switches = row("switches", ui.switch("ghost"), ui.switch("trails"))
+        centre = card(
+            "centre", header(ui.text(self._progress, "live"), self._afresh(), switches), sky, player
+        )
+        return [self._lede(_ABOUT), row("bench", self._setup(sky), centre, self._readings())]
+
+    def _setup(self, sky: Any) -> Any:
+        ui = self._ui
+        presets = ui.picker(
+            "Presets",
+            {label: name for name, (label, _) in PRESETS.items()},
+            lambda: None if self.file or self.flocks is not None else self.preset,
+            lambda name: self.edit(preset=name),
+            "presets",
+        )
+        tools = row("row fill", *self._undo_and_clear(lambda: self.edit(flocks="")))
+        scene = column(
+            "stack",
+            header("Scene", self._file_button()),
+            ui.control("presets", "Presets", presets),
+            self._files.card,
+            ui.slider("brush"),
+            ui.control("draw", "Undo and Clear", tools),
+        )
+        usual = self.defaults("birds", *DYNAMICS)
+        paper = button("As in the paper", lambda: self.edit(**usual), "reset", "quiet")
+        formula = Markup('<p class="formula small"><i>ψ</i>(<i>r</i>) = {}</p>')
+        dynamics = column(
+            "fields ruled",
+            header("Dynamics", ui.control("paper", "As in the paper", paper)),
+            ui.follow(ui.slider("birds"), disabled=lambda: bool(self.file)),
+            *map(ui.slider, DYNAMICS[1:]),
+            ui.choice("kernel", classes="spaced", lead="Kernel of the"),
+            ui.text(lambda: formula.format(_KERNELS[self.kernel])),
+        )
+        table = ui.hinted(self._download("CSV", "flock.csv", self._table), "The trajectory so far")
+        saving = self._saving("flock", table, [sky], self.player, "ruled")
+        return card("", ui.section(scene), ui.section(dynamics), saving)
+
+    def _layers(self) -> list[Layer]:
+        found, layers = self._scene.value, list[Layer]([Ground()])
+        if found and self.ghost:
+            layers.append(Density(found.predicted, blur=_blur(found), shift="drift", alpha=0.62))
+        layers += [Trails("birds", _COLOURS, shades="groups")] * self.trails
+        layers.append(Darts("birds", _COLOURS, shades="groups"))
+        if (flocks := self.painted()) and not (self.player.position or self.player.playing):
+            tips = [scenes.tip(flock) for flock in flocks]
+            shafts = segments([flock.path.mean(0) for flock in flocks], tips)
+            layers += [
+                Lines(shafts, "stage", width=6),
+                Lines(shafts, "text", width=2.5),
+                Points(tips, "card", pixels=12, edge="text"),
+                Arrows(tips, [flock.velocity for flock in flocks], "text", width=2, pixels=12),
+            ]
+        return layers
+
+    def _least_view(self) -> tuple[float, ...]:
+        """It holds the arrows at the start, and the prediction unless that lies far off."""
+        half, found = np.array([1, 1] if self.file else [9.5, 6]), self._scene.value
+        if not (self.player.position or self.player.playing):
+            half = np.max([half, *(1.1 * abs(scenes.tip(flock)) for flock in self.painted())], 0)
+        if found and self.ghost:
+            farthest = 2.5 * max(*half, *found.first.view[2:])
+            half = np.maximum(
+                half, (1.1 * found.predicted.points.abs().numpy().max(0)).clip(max=farthest)
+            )
+        return 0, 0, *half.tolist()
+
+    def _hint(self) -> str:
+        if self.player.playing:
+            return ""
+        if self.player.position:
+            return "Tap the sky to go back to the start"
+        aim = "Drag an arrow to aim a flock, or drag elsewhere to paint one"
+        return aim if self.painted() else "Drag to paint a flock"
+
+    def _progress(self) -> str:
+        return heading_status(
+            self._player_words("Flying") if self.player.frames else "No birds yet"
+        )
+
+    def _is_steered(self) -> bool:
+        now = (
+            [*self.dynamics(), len(self.player.frames[0].birds) if self.file else self.birds]
+            if self.player.frames
+            else []
+        )
+        return any(frame.dynamics != now for frame in self.player.frames[1:])
+
+    def _restart(self) -> None:
+        self._loaded = None
+        self._begin(self._scene.value)
+
+    def _readings(self) -> Any:
+        def chart(
+            name: str, reading: Callable[[Flight], str], y: list[float], *series: Series
+        ) -> Any:
+            def curves() -> Curves:
+                past = self.player.frames[: self.player.index + 1]
+                lines = {
+                    s.name: ([f.time for f in past], [getattr(f, s.name) for f in past])
+                    for s in series
+                }
+                return Curves(lines, (0, 100), y)
+
+            def caption() -> tuple[str, str]:
+                return name, reading(self.player.frame) if self.player.frames else ""
+
+            return self._chart(caption, curves, *series)
+
+        both = Markup('x<span class="dash"></span>{} &nbsp; y<span class="dash warm"></span>{}')
+        return card(
+            "",
+            self._ui.text(self._scores, "guess"),
+            chart("Velocity spread", lambda f: _number(f.spread), [0], Series("spread")),
+            chart(
+                "Mean velocity",
+                lambda f: both.format(_number(f.vx), _number(f.vy)),
+                [-0.05, 0.05],
+                Series("vx"),
+                Series("vy", "warm", "dashed"),
+            ),
+            chart("Diameter", lambda f: _number(f.diameter), [0], Series("diameter")),
+        )
+
+    def _scores(self) -> Markup:
+        player, found = self.player, self._scene.value
+        score = self._score.value if player.index else None
+        what = (
+            "the flock’s limit"
+            if player.frames and player.frame.end == flight.FLOCKED
+            else "the flock now"
+        )
+        if player.playing and len(player.frame.birds) > MEASURED_IN_FLIGHT:
+            what = f"{MEASURED_IN_FLIGHT} birds now"
+        rows = [
+            Bar(
+                name,
+                score[k] / (max(score) or 1) if score else 0,
+                f"{score[k]:.2f}" if score else "",
+                not k,
+            )
+            for k, name in enumerate(("Prediction", "Nothing moves"))
+        ]
+        flown = [frame.dynamics[:-1] for frame in player.frames[1 : player.index + 1]]
+        doubt = found and found.doubt
+        if found and any(used != _AS_IN_THE_PAPER for used in [list(self.dynamics()), *flown]):
+            doubt = "it knows only the dynamics of the paper’s figures"
+        return Markup('{}<p class="muted">{}</p>{}<p class="warning">{}</p>').format(
+            heading("How good is the guess?"),
+            f"Distance W₂ to {what}" if score else "Play to measure the distance W₂",
+            bars(rows, "Distances"),
+            f"Outside what the network learnt: {doubt}." if doubt else "",
+        )
+
+
+def _number(value: float) -> str:
+    return "0" if abs(value) < 5e-4 else figure(value)
+
+
+def _blur(found: Scene) -> float:
+    return max(0.55, 0.035 * np.ptp(found.predicted.points.numpy(), axis=0).max().item())

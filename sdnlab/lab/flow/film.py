@@ -1,0 +1,268 @@
+"""Batches of frames of one or two flows that run on one clock."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from sdnlab.dynamics import Descent
+from sdnlab.errors import InputError
+from sdnlab.lab.common import strokes
+from sdnlab.lab.common.cache import Alike, shared
+from sdnlab.lab.common.contours import lattice
+from sdnlab.lab.flow import scenes
+from sdnlab.lab.flow.state import MAX_POINTS, PRESETS, FlowState, Terms
+from sdnlab.lab.parts.player import MEASURED_EVERY, Frame
+from sdnlab.measure import Measure
+from sdnlab.transport import couple, wasserstein
+
+MAX_PAINTED = 300
+MAX_FRAMES = 600
+SIDES = ("left", "right")
+PAINTED_HUE = 3
+
+PROBES = lattice(scenes.REACH, scenes.REACH, 21).flatten(0, 1)
+
+_GLIDE = 0.026  # how far the points move in a frame, at most, as a root mean square
+_REST = 1.5e-3  # a speed
+_SUBSTEPS = 3
+_BATCH_FRAMES, _BATCH_PAIRS = 20, 20 * 1000**2
+_SINKHORN_COST = 5  # of a pair, beside that of an interaction
+_OWN_COST = 10  # its gradient may be by autograd
+_PLANNED = 500  # points of a larger cloud whose plan is drawn
+_FARTHEST = 1e3
+
+
+class Moment(Frame):
+    """Each side also has `_field`, its arrows, and `_plan`, its lines, where they were asked for."""
+
+    step: int
+    left: NDArray
+    right: NDArray | None
+    weights: NDArray
+    hues: NDArray
+    """From 0 to 2 by where each point began, or `PAINTED_HUE`."""
+    energies: list[float]
+    made_by: str
+    """The `Course.mark` of the energies that it was last measured with."""
+
+
+class Course(NamedTuple):
+    """All that decides a flow's next frames, but for its last."""
+
+    sides: tuple[Terms, ...]
+    target: Alike[Measure] | None
+    field: bool
+    plan: bool
+    seed: int
+
+    @classmethod
+    def of(cls, state: FlowState, target: Measure | None) -> "Course":
+        alike = target and Alike(target, target.points, target.weights)
+        return cls(state.sides(), alike, state.field, state.plan, state.seed)
+
+    @property
+    def mark(self) -> str:
+        sides = [(*map(str, terms[:-1]), terms.own and terms.own.values) for terms in self.sides]
+        return Alike(
+            None, repr(sides).replace(".0'", "'"), self.target.digest if self.target else ""
+        ).digest
+
+
+class _Side:
+    def __init__(self, terms: Terms, cloud: Measure, target: Measure | None, seed: int):
+        self.energy, self.cloud, self.time = terms.energy(target), cloud, 0.0
+        self.target = target if terms.match != "none" else None
+        self.cost = _SINKHORN_COST if self.target and terms.match == "sinkhorn" else 1
+        self.longest = 0.04 if self.energy.temperature or self.cost > 1 else 0.25
+        self.cost += _OWN_COST * bool(terms.own)
+        self.block = Descent(self.energy, self.longest, torch.Generator().manual_seed(seed))
+        self.moments = self.block.run(cloud)
+        value, gradient = self.energy.field(cloud)
+        self.value, self.speed = (
+            value.item(),
+            (cloud.weights @ gradient.square()).sum().item() ** 0.5,
+        )
+        if not np.isfinite([self.value, self.speed]).all():
+            raise InputError("The energy or its gradient is not finite on this cloud.")
+
+    @property
+    def resting(self) -> bool:
+        return self.speed < _REST and not self.energy.temperature
+
+    @property
+    def level(self) -> float:
+        return self.energy(self.cloud).item() if self.energy.temperature else self.value
+
+    def advance(self, until: float) -> int:
+        """Towards that time. Gives the steps made."""
+        for made in range(_SUBSTEPS):
+            if self.resting or until - self.time < 1e-9:
+                self.time = max(self.time, until)
+                return made
+            self.block.step = until - self.time
+            moment = next(self.moments)
+            self.cloud, self.value = moment.cloud, moment.energy
+            self.time, self.speed = self.time + moment.step, moment.speed if moment.step else 0
+        return _SUBSTEPS
+
+    def plan(self) -> tuple[Tensor, Tensor] | None:
+        """The moves of the optimal plan: rows of the cloud, and the places that they go to."""
+        if self.target is None:
+            return None
+        rows = [_spread(cloud.size) for cloud in (self.cloud, self.target)]
+        a, b = (
+            Measure(cloud.points[some], cloud.weights[some])
+            for cloud, some in zip((self.cloud, self.target), rows, strict=True)
+        )
+        i, j, _ = couple(a, b)
+        return rows[0][i], b.points[j]
+
+
+def first_frame(source: Measure, compare: bool) -> Moment:
+    """It is not measured yet."""
+    points, ranks = (
+        source.points.numpy(),
+        (source.points @ torch.tensor([1, -0.6])).argsort().argsort(),
+    )
+    layers = {f"{side}_{layer}": None for side in SIDES for layer in ("field", "plan")}
+    return Moment(
+        step=0,
+        left=points,
+        right=points if compare else None,
+        weights=source.weights.numpy(),
+        hues=2 * ranks.numpy().astype(np.float32) / source.size,
+        energies=[],
+        made_by="",
+        **layers,
+    )
+
+
+def frames_after(state: FlowState, last: Moment) -> list[Moment]:
+    """The next batch, with the points painted in since."""
+    if len(last.left) > MAX_POINTS + MAX_PAINTED:
+        raise InputError("The page sent a frame of the wrong size.")
+    if len(new := waiting(state, last)):
+        last = last.replace(
+            left=np.vstack([last.left, new]),
+            right=None if last.right is None else np.vstack([last.right, new]),
+            weights=np.append(last.weights, np.full(len(new), last.weights.mean())),
+            hues=np.append(last.hues, np.full(len(new), PAINTED_HUE, np.float32)),
+        )
+    return _frames(_alike(last), Course.of(state, scenes.target(state)))
+
+
+def waiting(state: FlowState, frame: Moment) -> NDArray:
+    """The painted points that have not joined this frame yet."""
+    sprayed = np.concatenate([np.zeros((0, 2)), *strokes.decode(state.sprayed)])[:MAX_PAINTED]
+    return scenes.UNIT * sprayed[np.count_nonzero(frame.hues == PAINTED_HUE) :].astype(np.float32)
+
+
+def measured(frame: Moment, course: Course) -> Moment:
+    """The frame again, with the energies and layers of this course."""
+    return _measured(_alike(frame), course)
+
+
+def distances(frame: Moment, target: Measure) -> list[float]:
+    """Each side's exact W2 to the target."""
+    return _distances(_alike(frame), Alike(target, target.points, target.weights))
+
+
+def arrows(places: Tensor, velocities: Tensor) -> NDArray:
+    """For a lattice. Length follows the root of the speed, up to three quarters of the pitch."""
+    speeds = velocities.nan_to_num(0, 0, 0).norm(dim=1, keepdim=True)
+    lengths = (
+        0.75
+        * (places[1, 0] - places[0, 0])
+        * (speeds / speeds.quantile(0.9).clamp_min(0.05)).clamp_max(1).sqrt()
+    )
+    return (velocities * lengths / speeds).nan_to_num(0, 0, 0).numpy()
+
+
+def play_presets() -> Iterator[None]:
+    """With the calls that a lab would make, a batch at a time."""
+    for preset in PRESETS:
+        state = FlowState(preset=preset, **FlowState.bundles[preset])
+        source, target = scenes.source(state), scenes.target(state)
+        assert source
+        frames = [measured(first_frame(source, state.compare), Course.of(state, target))]
+        while frames[-1].end is None:
+            yield
+            frames += frames_after(state, frames[-1])
+        for frame in [*frames[::MEASURED_EVERY], frames[-1]] if target else ():
+            yield
+            distances(frame, target)
+
+
+def _spread(n: int) -> Tensor:
+    return torch.linspace(0, n - 1, min(n, _PLANNED)).round().long()
+
+
+def _clouds(frame: Moment) -> list[Measure]:
+    sides = [frame.left] if frame.right is None else [frame.left, frame.right]
+    return [Measure(points.clip(-_FARTHEST, _FARTHEST), frame.weights) for points in sides]
+
+
+def _alike(frame: Moment) -> Alike[Moment]:
+    right = () if frame.right is None else frame.right
+    return Alike(frame, frame.step, frame.time, frame.left, right, frame.weights, frame.hues)
+
+
+@shared(64)  # about 20 MB
+@torch.no_grad()
+def _frames(key: Alike[Moment], course: Course) -> list[Moment]:
+    """The first batch is short, so that a flow starts at once."""
+    last, made = key.value, list[Moment]()
+    flows = _flows(last, course)
+    plans = [flow.plan() if course.plan else None for flow in flows]
+    now, work = 0.0, 0
+    while len(made) < min(_BATCH_FRAMES, 8 + last.step) and work < _BATCH_PAIRS * len(flows):
+        until = now + min(min(f.longest, _GLIDE / (f.speed + 1e-9)) for f in flows)
+        work += sum(flow.advance(until) * flow.cost * flow.cloud.size**2 for flow in flows)
+        now, step = min(flow.time for flow in flows), last.step + len(made) + 1
+        made.append(
+            _frame(last, flows, course, plans).replace(step=step, time=last.time + now, end=None)
+        )
+        if all(flow.resting for flow in flows):
+            made[-1].end = "At rest: no step lowers the energy any more."
+        elif step % MAX_FRAMES == 0:
+            made[-1].end = f"Stopped after {step:,} frames."
+        if made[-1].end:
+            break
+    return made
+
+
+@shared(32)
+@torch.no_grad()
+def _measured(key: Alike[Moment], course: Course) -> Moment:
+    flows = _flows(key.value, course)
+    return _frame(
+        key.value, flows, course, [flow.plan() if course.plan else None for flow in flows]
+    )
+
+
+@shared(64)
+def _distances(frame: Alike[Moment], target: Alike[Measure]) -> list[float]:
+    return [wasserstein(cloud, target.value).item() for cloud in _clouds(frame.value)]
+
+
+def _flows(frame: Moment, course: Course) -> list[_Side]:
+    target, seed = course.target and course.target.value, course.seed + frame.step
+    sides = zip(course.sides, _clouds(frame), strict=False)
+    return [_Side(terms, cloud, target, seed) for terms, cloud in sides]
+
+
+def _frame(like: Moment, flows: list[_Side], course: Course, plans: list) -> Moment:
+    fields = {}
+    for side, flow, plan in zip(SIDES, flows, plans, strict=False):
+        points, velocities = (
+            flow.cloud.points,
+            course.field and flow.energy.velocity(flow.cloud, PROBES),
+        )
+        fields[side] = points.numpy()
+        fields[f"{side}_field"] = arrows(PROBES, velocities) if course.field else None
+        fields[f"{side}_plan"] = plan and torch.stack([points[plan[0]], plan[1]], 1).numpy()
+    return like.replace(energies=[flow.level for flow in flows], made_by=course.mark, **fields)

@@ -1,0 +1,107 @@
+"""The clouds that the Flow lab starts from and aims at: presets, drawings and files."""
+
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial import cKDTree
+
+from sdnlab.data.clouds import Clouds
+from sdnlab.data.painting import Flock, paint
+from sdnlab.lab.common import examples, strokes
+from sdnlab.lab.common.framing import fitted
+from sdnlab.lab.common.upload import Opened
+from sdnlab.lab.flow.state import FlowState
+from sdnlab.measure import Measure
+from sdnlab.perturb import parted
+
+UNIT = 8
+"""The length that 1 stands for in encoded strokes."""
+
+REACH = 2.3
+"""Half the stage's longer side."""
+
+_TALL = ("distances", "blurs")  # presets that are seen two abreast, and so run downwards
+_SPREAD = 0.05  # of points about a stroke
+_SOURCE_DIGIT, _TARGET_DIGIT = 1, 61  # a 2 and an 8
+
+
+def half(preset: str) -> tuple[float, float]:
+    """Half the width and height that the stage always shows."""
+    return (1.4, REACH + 0.25) if preset in _TALL else (REACH, 1.6)
+
+
+def home(preset: str, side: int) -> tuple[float, float]:
+    """The centre of the source, on side −1, or of the target, on side 1."""
+    return (0, -1.12 * side) if preset in _TALL else (1.12 * side, 0)
+
+
+def source(state: FlowState) -> Measure | None:
+    if state.file:
+        return _file(state.file, home(state.preset, -1), state.points, state.seed)
+    return _source(state.preset, state.source, state.points, state.seed)
+
+
+def target(state: FlowState) -> Measure | None:
+    if all(terms.match == "none" for terms in state.sides()):
+        return None
+    if state.target_file:
+        return _file(state.target_file, home(state.preset, 1), state.points, state.seed)
+    return _target(state.preset, state.target, state.points, state.seed)
+
+
+@lru_cache(maxsize=16)
+def _file(file: Opened, centre: tuple[float, float], n: int, seed: int) -> Measure:
+    cloud, pixels = file.value
+    return placed(cloud, centre, n, seed, pixels=pixels)
+
+
+@lru_cache(maxsize=64)
+def _source(preset: str, drawn: str | None, n: int, seed: int) -> Measure | None:
+    if drawn is not None:
+        return _drawn(drawn, n, seed)
+    rng = np.random.default_rng(seed)
+    if preset == "double-well":
+        return _cloud(rng.normal([-1.3, 0.9], 0.2, (n, 2)))
+    if preset == "clusters":
+        return _cloud(rng.uniform(-1, 1, (n, 2)) * [2, 1.35])
+    if preset in ("ring", "disk"):
+        return _cloud(rng.uniform(-1, 1, (n, 2)) * [1.5, 1.1])
+    return _digit(_SOURCE_DIGIT, home(preset, -1), n, seed)
+
+
+@lru_cache(maxsize=64)
+def _target(preset: str, drawn: str | None, n: int, seed: int) -> Measure | None:
+    if drawn is not None:
+        return _drawn(drawn, n, seed + 1)
+    return _digit(_TARGET_DIGIT, home(preset, 1), n, seed + 1)
+
+
+def placed(
+    cloud: Measure, centre: tuple[float, float], n: int, seed: int, *, pixels: bool
+) -> Measure:
+    """At most `n` points, fitted to half of the stage.
+
+    With `pixels`, atoms stand for the squares around them, and exactly `n` points fill those.
+    """
+    rng, shown = np.random.default_rng(seed), fitted(cloud)
+    clouds, first = Clouds.pack([shown], [0]), np.zeros(1, int)
+    some = (clouds.draw if pixels else clouds.sample)(first, n, rng)[0]
+    points, order = some.points.numpy(), rng.permutation(np.flatnonzero(some.weights))
+    if pixels and cloud.size > 1:
+        pitch = cKDTree(shown.points).query(points[:50], [2])[0].min()
+        points = points + rng.uniform(-pitch / 2, pitch / 2, points.shape)
+    return parted(_cloud(3.1 * points[order] + centre, some.weights.numpy()[order]))
+
+
+def _digit(index: int, centre: tuple[float, float], n: int, seed: int) -> Measure:
+    return placed(examples.digits()[index], centre, n, seed, pixels=True)
+
+
+def _drawn(text: str, n: int, seed: int) -> Measure | None:
+    paths = [Flock(UNIT * path, (0, 0), _SPREAD) for path in strokes.decode(text)[-200:]]
+    return _cloud(paint(paths, n, seed)[0][:, :2]) if paths else None
+
+
+def _cloud(points: NDArray, weights: NDArray | None = None) -> Measure:
+    return Measure(points.astype(np.float32), weights)

@@ -1,0 +1,198 @@
+"""What the VAE makes of codes and of clouds: a measure, a grid of them, a posterior, a path."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from sdnlab.data.clouds import Clouds
+from sdnlab.data.mnist import DIGITS
+from sdnlab.ink import ink
+from sdnlab.lab.common import models, strokes
+from sdnlab.lab.common.cache import shared
+from sdnlab.lab.common.framing import from_canvas, planar
+from sdnlab.lab.common.upload import Opened, Upload, described
+from sdnlab.lab.manifold.state import EXTENT, FARTHEST, PINS, ManifoldState
+from sdnlab.lab.parts.layers import Density, Labels, Layer, Points, circle, segments
+from sdnlab.lab.parts.player import Frame
+from sdnlab.lab.parts.readings import Verdict
+from sdnlab.lab.parts.style import CLASS_COLOURS
+from sdnlab.measure import Measure
+from sdnlab.models import Autoencoder
+from sdnlab.perturb import subsample
+from sdnlab.training.vae_scores import encode_all
+from sdnlab.transport import couple
+
+MNIST_BRUSH = 0.13
+"""The VAE has seen only strokes of about this width."""
+
+_READ = 128  # of a decoded cloud's points, which the classifier reads; the first are a fair sample
+_COMPARED = 256  # points in a plan, and along a path
+_PLAYED = 600  # points of the large cloud, while a path plays
+_CELLS, _CELL_POINTS = 12, 160  # across the view, at most
+_CLOUD = 2.25  # half the side of the square that holds a decoded cloud
+_PATH_FRAMES = 75
+_MAX_INPUT = 600
+
+
+@dataclass(frozen=True)
+class Decoded:
+    code: tuple[float, float]
+    points: Tensor
+    verdict: Verdict
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """Where a drawing or file lands, and the plan from it to its reconstruction."""
+
+    code: tuple[float, float]
+    ellipse: NDArray
+    """Three deviations of its posterior."""
+    cloud: Measure
+    moves: NDArray
+    distance: float
+    verdict: Verdict
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Decoded clouds, each shrunk into its own cell."""
+
+    points: Tensor
+    pitch: float
+
+    @cached_property
+    def dots(self) -> Points:
+        return Points(self.points, "text", radius=self.pitch / 70, alpha=0.8)
+
+    @cached_property
+    def density(self) -> Density:
+        return Density(self.points, "text", blur=0.3 * self.pitch / (2 * _CLOUD), contrast=1.35)
+
+
+@dataclass(frozen=True)
+class Path:
+    frames: list[Frame]
+    lengths: tuple[float, float]
+    """How far the points travel through the plane, and along the W2 geodesic."""
+
+
+def decoded(model: Autoencoder, codes: Tensor, n: int) -> Tensor:
+    return planar(model.decode_scaled(codes, n).points)
+
+
+def decode(state: ManifoldState, code: tuple[float, float]) -> Decoded:
+    points = decoded(state.vae(), torch.tensor(code, dtype=torch.float32), max(state.points, _READ))
+    return Decoded(
+        code, points[: state.points], _read(state, Measure(points[: min(state.points, _READ)]))
+    )
+
+
+@torch.no_grad()
+def encode(state: ManifoldState) -> Encoded | None:
+    model = state.vae()
+    if state.file:
+        cloud = state.file.value
+    elif drawn := strokes.decode(state.drawing):
+        cloud = from_canvas(ink(drawn, MNIST_BRUSH), model.scaling)
+    else:
+        return None
+    mean, factor = model.posterior(cloud)
+    code, own = mean.clamp(-FARTHEST, FARTHEST), model.scaling(cloud).to(torch.float32)
+    rebuilt = Measure(decoded(model, code, min(state.points, _COMPARED)))
+    i, j, mass = couple(own, rebuilt)
+    starts, ends = own.points[i], rebuilt.points[j]
+    ellipse = code.numpy() + circle([0, 0], 3) @ factor.numpy().T
+    distance = (mass @ (ends - starts).square()).sum().sqrt().item()
+    place = code[0].item(), code[1].item()
+    return Encoded(place, ellipse, own, segments(starts, ends), distance, _read(state, cloud))
+
+
+def background(state: ManifoldState) -> list[Layer]:
+    """The encoded examples, or decoded clouds on a lattice whose pitch halves as one zooms in."""
+    if state.plane == "data":
+        return _examples(state.vae(), *state.examples())
+    half = EXTENT / state.zoom
+    pitch = 2 * EXTENT / _CELLS / 2 ** math.floor(math.log2(state.zoom) + 1e-9)
+    spans = [
+        range(math.floor((c - half) / pitch), math.ceil((c + half) / pitch))
+        for c in (state.centre_x, state.centre_y)
+    ]
+    grid = _grid(state.vae(), pitch, *spans)
+    return [grid.dots if state.plane == "points" else grid.density]
+
+
+def decoded_grid(model: Autoencoder, pitch: float, columns: range, rows: range) -> Grid:
+    codes = pitch * (0.5 + torch.cartesian_prod(torch.tensor(columns), torch.tensor(rows)))
+    points = codes.unsqueeze(1) + decoded(model, codes, _CELL_POINTS) * pitch / (2 * _CLOUD)
+    return Grid(points.flatten(0, 1), pitch)
+
+
+def path(state: ManifoldState) -> Path | None:
+    ends = state.values(PINS).values()
+    return None if None in ends else _path(state.vae(), *ends)
+
+
+def read(upload: Upload, options: dict[str, Any]) -> Opened:
+    reading = upload.read(**options)
+    cloud = ink(reading.strokes, MNIST_BRUSH) if reading.strokes else reading.cloud
+    cloud = subsample(cloud, _MAX_INPUT, np.random.default_rng(0))
+    file = described(reading, cloud.size, sampled=False)
+    if cloud.dimension != 2:
+        return replace(file, problem=f"its points have dimension {cloud.dimension}, not 2")
+    return replace(file, value=cloud)
+
+
+def _read(state: ManifoldState, cloud: Measure) -> Verdict:
+    if state.examples()[1] != DIGITS:
+        return Verdict()
+    return Verdict(DIGITS, models.shipped("digits").predict(cloud).tolist())
+
+
+_grid = shared(24)(decoded_grid)
+
+
+@shared(8)
+def _examples(model: Autoencoder, clouds: Clouds | None, classes: tuple[str, ...]) -> list[Layer]:
+    if clouds is None:
+        return []
+    codes, labels = np.asarray(encode_all(model, clouds)), np.unique(clouds.labels)
+    middles = [np.median(codes[clouds.labels == label], 0) for label in labels]
+    names = [classes[label][:12] for label in labels]
+    return [
+        Points(codes, CLASS_COLOURS, shades=clouds.labels, pixels=2.1, alpha=0.7),
+        Labels(middles, names, CLASS_COLOURS, shades=labels),
+    ]
+
+
+def _travel(film: Tensor) -> float:
+    """The root mean square of the points' moves, summed over the frames."""
+    return film.diff(dim=0).square().sum(-1).mean(-1).sqrt().sum().item()
+
+
+@shared(16)
+def _path(model: Autoencoder, *ends: float) -> Path:
+    first, last = torch.tensor(ends, dtype=torch.float32).view(2, 2)
+    shares = torch.linspace(0, 1, _PATH_FRAMES + 1)
+    codes = first.lerp(last, shares.unsqueeze(1))
+    along, large = decoded(model, codes, _COMPARED), decoded(model, codes, _PLAYED)
+    i, j, mass = couple(Measure(along[0]), Measure(along[-1]))
+    partner = torch.zeros_like(along[0]).index_add(0, i, along[-1][j] * _COMPARED * mass[:, None])
+    frames = [
+        Frame(
+            t,
+            "" if k == _PATH_FRAMES else None,
+            code=codes[k : k + 1].numpy(),
+            large=large[k].numpy(),
+            along=along[k].numpy(),
+            straight=along[0].lerp(partner, t).numpy(),
+        )
+        for k, t in enumerate(shares.tolist())
+    ]
+    return Path(frames, (_travel(along), _travel(torch.stack([along[0], partner]))))

@@ -1,0 +1,108 @@
+"""A Panel component that talks to its script by messages.
+
+Panel holds a parameter's change back for 50 ms, which a pointer cannot wait for. A message goes at
+once, and the script sends its next only when this one has been answered.
+"""
+
+import base64
+import inspect
+import json
+import logging
+import re
+from collections.abc import Callable
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+from panel.custom import JSComponent
+from panel.io.server import WSHandler
+
+from sdnlab.lab.parts import wire
+
+MAX_MESSAGE = 4 << 20
+"""Characters. A file comes in pieces of less."""
+
+MAX_WAITING = 16
+"""Messages that one component may have unanswered."""
+
+log = logging.getLogger(__name__)
+
+
+def script(name: str) -> tuple[str, Any]:
+    """A component's `_esm` and `_importmap`: a module of `scripts/` and all that it imports."""
+    return f'export {{render}} from "sdnlab/{name}"', {"imports": _modules(name)}
+
+
+def _modules(name: str) -> dict[str, str]:
+    source = (files(__package__) / f"scripts/{name}.js").read_bytes()
+    found = {f"sdnlab/{name}": "data:text/javascript;base64," + base64.b64encode(source).decode()}
+    for other in re.findall(rb'^import .* "sdnlab/(\w+)"', source, re.M):
+        found |= _modules(other.decode())
+    return found
+
+
+@cache
+def _send_at_once() -> None:
+    """Bokeh sends a message in three pieces, and Nagle's algorithm holds the last for 40 ms.
+
+    Panel has no setting for it, so this wraps its socket handler.
+    """
+    usual: Callable[..., Any] = WSHandler.open
+
+    def open_(self: WSHandler, *args: Any, **kwargs: Any) -> Any:
+        self.set_nodelay(True)
+        return usual(self, *args, **kwargs)
+
+    WSHandler.open = open_  # type: ignore[method-assign]
+
+
+class Component(JSComponent):
+    """The script's `ask(KIND, values)` calls `_on_KIND`, and its `listen` hears `_tell`."""
+
+    __abstract = True
+
+    def __init__(self, **params: Any):
+        super().__init__(**params)
+        self._heard, self._waiting = False, 0
+        self._told: dict[str, object] = {}
+        _send_at_once()
+
+    @property
+    def on_page(self) -> bool:
+        return self._heard and bool(self._models)
+
+    def _shown(self) -> dict[str, object]:
+        """The state that the script keeps a copy of."""
+        return {}
+
+    def _show(self, *_: object) -> None:
+        """Send what has changed of it."""
+        if self._heard:
+            now = self._shown()
+            changes = {k: v for k, v in now.items() if k not in self._told or self._told[k] != v}
+            self._told = now
+            self._tell(**changes)
+
+    def _tell(self, **message: object) -> None:
+        if message and self._heard:
+            self._send_msg(wire.encode(message))
+
+    def _on_hello(self) -> None:
+        self._heard, self._told = True, {}
+        self._show()
+
+    async def _handle_msg(self, data: Any) -> None:  # type: ignore[override]
+        if self._waiting >= MAX_WAITING or not isinstance(data, str) or len(data) > MAX_MESSAGE:
+            return
+        self._waiting, number = self._waiting + 1, None
+        try:
+            message = json.loads(data)
+            number = str(message["id"])
+            outcome = getattr(self, f"_on_{message['kind']}")(**message["values"])
+            if inspect.isawaitable(outcome):
+                await outcome
+        except Exception:
+            log.exception("%s failed to answer its page", type(self).__name__)
+        finally:
+            self._waiting -= 1
+            self._tell(done=number)

@@ -1,0 +1,153 @@
+// What only the browser can do for a lab: its link and theme, files, the clipboard and reconnecting.
+
+import {component, element, labAround, pause, sharedBy} from "sdnlab/component"
+import {send, takeFiles} from "sdnlab/files"
+import {onKeys} from "sdnlab/keys"
+import {kept, reconnect, savers, stored} from "sdnlab/reconnect"
+import {savePicture, savePiece} from "sdnlab/saving"
+
+const PATIENCE = 15_000 // for a connection to show life after a sleep
+
+/** Every element within, through Bokeh's shadow roots. @returns {Generator<Part>} */
+function* descendants(node) {
+  for (const child of node.shadowRoot?.querySelectorAll(":not(style, link)") ?? []) {
+    yield child
+    yield* descendants(child)
+  }
+}
+
+/** Bokeh leaves sliders and checkboxes without names, and Panel has no way to give a role or a title. */
+function nameControls(lab, hints) {
+  for (const part of descendants(lab)) {
+    if (part.matches(".notices")) part.role = "alert"
+    if (part.matches(".live")) part.ariaLive = "polite"
+    const hint = hints[[...part.classList].find((name) => name in hints)]
+    if (!hint) continue
+    if (hint.title) part.title = hint.title
+    if (hint.role) Object.assign(part, {role: hint.role, ariaLabel: hint.name})
+    else if (hint.name) part.shadowRoot.querySelector("[role=slider], input, select, button")?.setAttribute("aria-label", hint.name)
+  }
+}
+
+async function copy(text) {
+  try {
+    await navigator.clipboard.writeText(text)
+    return true
+  } catch {
+    // A classroom's plain http has no clipboard API, but still has the copy command.
+    const fill = (event) => {
+      event.clipboardData.setData("text/plain", text)
+      event.preventDefault()
+    }
+    document.addEventListener("copy", fill, {once: true})
+    const copied = document.execCommand("copy")
+    document.removeEventListener("copy", fill)
+    return copied
+  }
+}
+
+export const render = component(({model, document: owner, root, signal, ask, listen}) => {
+  const notice = element("div", {className: "offline", hidden: true}, "The server cannot be reached. Your work is kept here, and the lab keeps trying.")
+  const page = document.documentElement
+  const memory = `sdnlab ${location.pathname} ${model.slot}`
+  /** @type {Fields} */
+  const shown = {hints: {}, copies: {}}
+  const files = new Map()
+  let [lab, linkTimer, copied, sending] = [null, null, null, Promise.resolve()]
+  const whole = (text) => (text.startsWith("?") ? new URL(text, location.href).href : text)
+
+  function writeLink() {
+    clearTimeout(linkTimer)
+    linkTimer = null
+    try {
+      if (model.whole_page && shown.link) history.replaceState(null, "", shown.link)
+    } catch {
+      linkTimer = setTimeout(writeLink, 1000) // over the browser's allowance: Safari's is 100 in 30 seconds
+    }
+  }
+
+  function showTheme() {
+    const around = page.dataset.theme ?? (document.body.dataset.jpThemeLight === "false" ? "dark" : "light")
+    const theme = shown.theme && shown.theme !== "auto" ? shown.theme : around
+    if (model.whole_page) page.dataset.theme = theme
+    if (lab.dataset.theme === theme) return
+    lab.dataset.theme = theme
+    dispatchEvent(new Event("sdnlab:theme"))
+    ask("dark", {dark: theme === "dark"})
+  }
+
+  listen(async ({copy: text, picture, save, go, ...changes}) => {
+    Object.assign(shown, changes)
+    if (changes.link && !linkTimer) {
+      writeLink()
+      linkTimer ??= setTimeout(writeLink, 700)
+    }
+    if (changes.theme) showTheme()
+    if (changes.hints) nameControls(lab, shown.hints)
+    if (changes.remembered) stored(memory, changes.remembered)
+    if (save) savePiece(save)
+    if (picture) savePicture(picture.name, picture.stages.map((key) => sharedBy(owner, `canvas ${key}`, () => ({})).canvas))
+    if (go && !(go.beside && open(go.link))) location.assign(go.link)
+    if (text) ask("copied", {text: whole(text), done: (await copied) === text || (await copy(whole(text)))})
+  })
+
+  const keepers = () => [...descendants(lab)].flatMap(({keeper}) => keeper ?? []).sort((a, b) => a.rank - b.rank)
+
+  async function restore(saved) {
+    for (const [id, file] of saved.files) {
+      files.set(id, file)
+      await send(ask, file, {id, purpose: "restore"}, model.limit)
+    }
+    await ask("restore", {snapshot: saved.snapshot, past: saved.past})
+    for (const [k, keeper] of keepers().entries()) if (saved.parts[k]) await keeper.restore(saved.parts[k])
+  }
+
+  function lose() {
+    delete lab.dataset.connected
+    delete page.dataset.connected
+    lab.dataset.offline = ""
+    Object.assign(notice, {hidden: false, role: "alert"})
+    writeLink()
+    reconnect()
+  }
+
+  async function begin() {
+    while (!(lab = labAround(root.host))?.isConnected) await pause(20)
+    takeFiles(lab, model.whole_page ? page : lab, (file, purpose) => {
+      const id = `${Math.random()}`
+      files.set(id, file)
+      sending = sending.then(() => send(ask, file, {id, purpose}, model.limit))
+    }, signal)
+    onKeys(() => [lab], (event) => (event.ctrlKey || event.metaKey) && !event.shiftKey && event.key === "z" && Boolean(ask("undo")), signal)
+    // Safari copies only during the click, so what is known already is copied then.
+    lab.addEventListener("click", (event) => {
+      const name = Object.keys(shown.copies).find((key) => event.composedPath().some((node) => node.classList?.contains(`copies-${key}`)))
+      const text = shown.copies[name]
+      copied = text ? copy(whole(text)).then((done) => done && text) : null
+    })
+    addEventListener("sdnlab:chosen-theme", () => ask("theme", {theme: (shown.theme = page.dataset.theme)}).then(showTheme), {signal})
+    const naming = setInterval(() => nameControls(lab, shown.hints), 700) // Bokeh renders a widget anew at times
+    signal.addEventListener("abort", () => clearInterval(naming))
+
+    owner.on_event("connection_lost", lose)
+    addEventListener("pageshow", ({persisted}) => persisted && lose(), {signal})
+    // After a sleep the socket may look open, with nobody at its other end.
+    document.addEventListener("visibilitychange", async () => {
+      if (model.served && !document.hidden && (await Promise.race([ask("ping"), pause(PATIENCE).then(() => true)]))) lose()
+    }, {signal})
+
+    await ask("hello")
+    await ask("ready", {remembered: stored(memory)})
+    const saved = (await kept)[model.slot]
+    if (saved) await restore(saved)
+    savers.set(model.slot, () => ({
+      snapshot: shown.snapshot,
+      past: shown.past,
+      files: [...files].filter(([id]) => shown.files.includes(id)),
+      parts: keepers().map((keeper) => keeper.save()),
+    }))
+    lab.dataset.connected = page.dataset.connected = ""
+  }
+  begin()
+  return notice
+})

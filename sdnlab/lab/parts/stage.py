@@ -1,0 +1,137 @@
+"""The stage: a canvas that draws layers, plays a player's frames and takes the pointer."""
+
+import json
+import secrets
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+import param
+
+from sdnlab.lab.parts.component import Component, script
+from sdnlab.lab.parts.gestures import Drag
+from sdnlab.lab.parts.layers import Layer, Lines, Points
+from sdnlab.lab.parts.player import Player
+from sdnlab.lab.parts.style import PALETTE, colour, sheet
+
+_SENT = {"precedence": -1}  # by message, and not as Panel sends a parameter
+
+
+class Stage(Component):
+    """Draws `layers` with equal aspect and y up. Its `on_` parameters hear what the visitor does."""
+
+    layers = param.List(item_type=Layer, doc="From the bottom up", allow_refs=True, **_SENT)
+    view = param.NumericTuple(
+        (0, 0, 1, 1), doc="A centre, and half the width and height that always show", **_SENT
+    )
+    follows = param.String(doc="A frame's field that moves the view, and may widen it", **_SENT)
+    label = param.String("Drawing canvas", doc="Its accessible name")
+    hint = param.String(doc="Text along its top", **_SENT)
+    caption = param.String(doc="Text along its bottom", **_SENT)
+    turns = param.Boolean(doc="Drags and arrow keys turn the camera", **_SENT)
+    camera = param.NumericTuple((0.7, 0.4), doc="Yaw and pitch, in radians", **_SENT)
+    pen = param.ClassSelector(class_=Lines, doc="How a drag looks until it is answered", **_SENT)
+    ring = param.ClassSelector(class_=Points, doc="A mark under the pointer", **_SENT)
+    grips = param.List(doc="Places over which the cursor is a hand", **_SENT)
+
+    on_drag = param.Callable(doc="Gets a `Drag` as it goes", **_SENT)
+    on_hover = param.Callable(doc="Gets the place under the pointer, or None", **_SENT)
+    on_zoom = param.Callable(doc="Gets the place under the wheel, and a factor", **_SENT)
+    on_key = param.Callable(doc="Gets an arrow's steps right and up; Enter is (0, 0)", **_SENT)
+
+    key, film = param.String(), param.String()
+
+    _esm, _importmap = script("stage")
+    _rename: ClassVar = dict.fromkeys(
+        (
+            "layers",
+            "view",
+            "follows",
+            "hint",
+            "caption",
+            "turns",
+            "camera",
+            "pen",
+            "ring",
+            "grips",
+            "on_drag",
+            "on_hover",
+            "on_zoom",
+            "on_key",
+        )
+    )
+    _stylesheets: ClassVar = [
+        sheet("stage"),
+        ":host{" + "".join(f"--stage-{name}:{colour(name)};" for name in PALETTE) + "}",
+    ]
+
+    def __init__(self, layers: Sequence[Layer] = (), player: Player | None = None, **params: Any):
+        if not {"sizing_mode", "width", "height"} & params.keys():
+            params |= {"sizing_mode": "stretch_width", "height": 420}
+        layers = list(layers) if isinstance(layers, Sequence) else layers
+        key = secrets.token_hex(6)
+        super().__init__(layers=layers, key=key, film=player.key if player else key, **params)
+        self.settled: Callable[[], Awaitable[None]] | None = None
+        """Waited for before the next gestures are asked for."""
+        self._drag: Drag | None = None
+        self._sent: list[str] = []
+        self.param.watch(self._show, [*self._rename, "label"])
+
+    def _shown(self) -> dict[str, object]:
+        plain = ("view", "follows", "hint", "caption", "turns", "camera", "grips")
+        return {
+            **{name: getattr(self, name) for name in plain},
+            "layers": [layer.text for layer in self.layers],
+            "name": self.label,
+            "pen": self.pen and json.loads(self.pen.text),
+            "ring": self.ring and json.loads(self.ring.text),
+            "drags": bool(self.on_drag),
+            "hovers": bool(self.on_hover),
+            "zooms": bool(self.on_zoom),
+            "keys": bool(self.on_key),
+        }
+
+    def _tell(self, **message: Any) -> None:
+        """A layer that the browser has already goes as its place there."""
+        if "layers" not in message:
+            return super()._tell(**message)
+        texts, known = message.pop("layers"), self._sent
+        message["layers"] = [known.index(t) if t in known else json.loads(t) for t in texts]
+        self._sent = texts
+        return super()._tell(**message)
+
+    def _on_hello(self) -> None:
+        self._sent = []
+        super()._on_hello()
+
+    async def _on_gestures(self, gestures: list[list[Any]]) -> None:
+        """Of a run of moves, hovers or turns, only the last is acted on."""
+        kinds = [gesture[0] for gesture in gestures]
+        values = np.array([gesture[1:] for gesture in gestures], float).reshape(-1, 4)
+        if not np.isfinite(values).all():
+            return
+        first = 0
+        for k, (kind, (x, y, more, pixel)) in enumerate(zip(kinds, values.tolist(), strict=True)):
+            if kind in ("move", "hover", "turn") and kinds[k + 1 : k + 2] == [kind]:
+                continue
+            if kind == "down":
+                self._dragged(Drag(np.array([[x, y]]), True, False, pixel, more * pixel))
+            elif kind in ("move", "up") and self._drag:
+                places = values[first : k + 1, :2] if kind == "move" else []
+                self._dragged(self._drag.extended(places, began=False, ended=kind == "up"))
+            elif kind in ("hover", "leave") and self.on_hover:
+                self.on_hover((x, y) if kind == "hover" else None)
+            elif kind == "zoom" and self.on_zoom:
+                self.on_zoom((x, y), more)
+            elif kind == "key" and self.on_key:
+                self.on_key(x, y)
+            elif kind == "turn":
+                self.camera = (x, y)
+            first = k + 1
+        if self.settled:
+            await self.settled()
+
+    def _dragged(self, drag: Drag) -> None:
+        self._drag = None if drag.ended else drag
+        if self.on_drag:
+            self.on_drag(drag)

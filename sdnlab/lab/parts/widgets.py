@@ -1,0 +1,57 @@
+"""Panel's layouts, panes and widgets, in the labs' style."""
+
+from collections.abc import Callable
+from typing import Any
+
+import panel as pn
+from markupsafe import Markup, escape
+
+from sdnlab.lab.parts.style import icons, sheet
+
+
+def styled(classes: str, *sheets: str) -> dict[str, Any]:
+    """Sizes and margins are left to the sheet of the box around it."""
+    return {
+        "css_classes": classes.split(),
+        "stylesheets": [sheet(name) for name in sheets],
+        "margin": 0,
+        "sizing_mode": None,
+    }
+
+
+def column(classes: str, *children: Any) -> pn.Column:
+    return pn.Column(*children, **styled(classes, "layout"))
+
+
+def row(classes: str, *children: Any) -> pn.Row:
+    return pn.Row(*children, **styled(classes, "layout"))
+
+
+def text(content: str = "", classes: str = "") -> pn.pane.HTML:
+    """Only `Markup` is HTML. Any other string, such as a file's name, stays text."""
+    return pn.pane.HTML(
+        str(escape(content)), disable_math=True, **styled(f"text {classes}", "text")
+    )
+
+
+def heading(content: str) -> Markup:
+    return Markup("<h2>{}</h2>").format(content)
+
+
+def header(title: Any, *tools: Any) -> pn.Row:
+    return row("header", text(heading(title)) if isinstance(title, str) else title, *tools)
+
+
+def card(classes: str, *children: Any) -> pn.Column:
+    return column(f"card {classes}", *children)
+
+
+def button_style(icon: str, classes: str) -> dict[str, Any]:
+    """`icon` is one name, or several for a button that changes its class `icon-NAME`."""
+    style = styled(f"{classes} icon-{icon.split()[0]}" if icon else classes, "button")
+    style["stylesheets"] += [icons(*icon.split())] * bool(icon)
+    return style
+
+
+def button(label: str, press: Callable[[], object], icon: str = "", classes: str = "") -> Any:
+    return pn.widgets.Button(label=label, on_click=lambda _: press(), **button_style(icon, classes))

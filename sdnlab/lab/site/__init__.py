@@ -1,0 +1,1 @@
+"""The pages that `panel serve apps/` gives: the home page, the labs and the lessons."""

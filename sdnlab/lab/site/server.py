@@ -1,0 +1,52 @@
+"""Start-up, and two redirects that Panel has no setting for.
+
+They reach into its request handlers, so pyproject.toml bounds its version and tests cover each one.
+"""
+
+import gc
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import panel as pn
+import torch
+from panel.io.server import DocHandler, RootHandler
+from tornado.web import RequestHandler
+
+from sdnlab import kernels
+from sdnlab.lab.site import warmup
+
+
+@cache
+def prepare_server() -> None:
+    torch.set_num_threads(1)  # on busy cores, two threads can be a hundred times slower than one
+    pn.config.browser_info = False
+    _wrap(RootHandler, _keep_the_query)
+    _wrap(DocHandler, _drop_the_slash)
+    kernels.warm_up()  # first, so that not even the preloading waits for the compiler
+    warmup.open_each_lab()
+    warmup.play_presets_in_background()
+    gc.freeze()  # spares each later collection a walk over torch's objects
+
+
+def _wrap(handler: Any, wrapper: Callable[..., Any]) -> None:
+    original = handler.get
+    handler.get = lambda self, *args, **kwargs: wrapper(self, original, *args, **kwargs)
+
+
+def _redirect(handler: RequestHandler, path: str) -> None:
+    handler.redirect(f"{path}?{handler.request.query}" if handler.request.query else path)
+
+
+def _keep_the_query(self: Any, get: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """Panel's redirect from / to /apps would lose a link's state."""
+    if self.use_redirect and len(self.applications) == 1:
+        return _redirect(self, f".{next(iter(self.applications))}")
+    return get(self, *args, **kwargs)
+
+
+def _drop_the_slash(self: Any, get: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """From /apps/, the page's relative addresses would all miss."""
+    if self.request.path.endswith("/apps/"):
+        return _redirect(self, "../apps")
+    return get(self, *args, **kwargs)

@@ -1,0 +1,87 @@
+"""What each experiment of the Theory lab claims, in a formula and a few words."""
+
+from markupsafe import Markup
+
+from sdnlab.lab.theory.state import TheoryState
+
+_SYMBOLS = {
+    "x": Markup("<i>x<sub>i</sub></i>"),
+    "y": Markup("<i>y<sub>i</sub></i>"),
+    "other": Markup("<i>x<sub>j</sub></i>"),
+    "total": Markup("∑<sub><i>j</i></sub> <i>w<sub>j</sub></i>"),
+}
+
+# A formula, a claim and an aside, by the kind of block or else by the topic.
+_CLAIMS = {
+    "all-pairs": (
+        "{y} = {total} <i>f</i> ({x}, {other})",
+        "The elementary block. Each point meets every other, makes one proposal for each, and "
+        "moves to their mean.",
+        "Here <i>f</i> is a short step towards the other point, turned to the left. A network "
+        "learns its own.",
+    ),
+    "local": (
+        "{y} ∝ {total} <i>k<sub>ij</sub></i> <i>f</i> ({x}, {other})",
+        "Only neighbours count, through a window <i>k</i> that fades to zero at the radius. It is "
+        "the measure’s convolution.",
+        "",
+    ),
+    "push-forward": (
+        "{y} = <i>h</i>({x})",
+        "If <i>f</i> ignores the other point, each moves alone. Here <i>h</i> is a wave.",
+        "",
+    ),
+    "integration": (
+        "<i>y</i> = {total} <i>g</i>({other})",
+        "If <i>f</i> ignores the point itself, all land in one place: the measure has become a "
+        "vector.",
+        "",
+    ),
+    "tensorization": (
+        "({x}, {other}), with weight <i>w<sub>i</sub></i> <i>w<sub>j</sub></i>",
+        "Each pair becomes one point of a measure in four dimensions. It is drawn here at half "
+        "the gap from the first to the second.",
+        "",
+    ),
+    "trained": (
+        "",
+        "Your digit goes through the classifier, block by block: three local, then one of all "
+        "pairs.",
+        "Out shows the features’ two main directions, and the colours three.",
+    ),
+    "measures": (
+        "",
+        "Shuffling or copying rows leaves the measure as it is, and a light outlier barely moves "
+        "it. Our network averages, so it should move as little.",
+        "PointNet takes a maximum over the rows. That ignores order and copies too, but also "
+        "weights.",
+    ),
+    "distance": (
+        "W<sub><i>p</i></sub><sup><i>p</i></sup> = min<sub><i>π</i></sub> ∑ "
+        "<i>π<sub>ij</sub></i> |{x} − <i>y<sub>j</sub></i>|<sup><i>p</i></sup>",
+        "The cheapest way to carry blue’s mass to orange. Sinkhorn’s plan is blurred, which makes "
+        "it smooth and quick to find.",
+        "",
+    ),
+    "robustness": (
+        "W<sub>1</sub>(<i>Tα</i>, <i>Tβ</i>) ≤ <i>L</i> · W<sub>1</sub>(<i>α</i>, <i>β</i>)",
+        "Propositions 1 to 4: each block has a constant, and they multiply along a network.",
+        "<i>T</i> is a network with random weights, <i>α</i> your cloud, and <i>β</i> that cloud "
+        "perturbed.",
+    ),
+    "universality": (
+        "",
+        "<b>Theorem 1.</b> Integrate a hat function at each node. Those masses pin the measure "
+        "down, and with it any continuous <i>F</i>. A third block draws it again from noise.</p>"
+        "<p><b>Theorem 2.</b> Or integrate one fitted function over tuples of points.",
+        "",
+    ),
+}
+
+
+def claim(state: TheoryState) -> Markup:
+    parts = _CLAIMS[state.block if state.topic == "inside" else state.topic]
+    styled = zip(("formula", "", "muted"), parts, strict=True)
+    return Markup("".join(f'<p class="{kind}">{part}</p>' for kind, part in styled if part)).format(
+        **_SYMBOLS
+    )

@@ -1,0 +1,219 @@
+"""Training in the background: one thread for all visitors, who take turns.
+
+The rest of the server only reads what a job publishes, and never touches the model in training.
+"""
+
+import copy
+import logging
+import math
+import secrets
+import shlex
+import statistics
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Literal
+
+from sdnlab.errors import InputError
+from sdnlab.lab.common.models import Kept
+from sdnlab.lab.common.turns import give_way
+from sdnlab.lab.train.pictures import Picture, examples_of, picture
+from sdnlab.training import Plan
+from sdnlab.training.plan import Data
+from sdnlab.training.team import Team, choose_device
+from sdnlab.training.trainer import Trainer
+
+MAX_JOBS = 64
+TURN_SECONDS = 8.0
+"""A job that has trained this long goes to the back of the queue, if there is one."""
+ABANDONED_SECONDS = 90.0
+"""A job that no page has shown for this long stops."""
+KEPT_SECONDS = 1800.0
+"""And after this long it is forgotten."""
+
+_LOOK_SECONDS, _LOOK_SHARE = 0.7, 0.2  # between two validations; and of the time that they may take
+
+Phase = Literal["waiting", "training", "paused", "done", "stopped", "failed"]
+
+log = logging.getLogger(__name__)
+
+
+class Job:
+    def __init__(self, plan: Plan, data: Data, start: Any, source: str, flags: list[str]):
+        """`source` is the lab's name for the data, and `flags` give it to the command."""
+        self.key, self.plan = secrets.token_urlsafe(16), plan
+        self.source, self._flags = source, flags
+        self.phase: Phase = "waiting"
+        self.note, self.seen = "", time.monotonic()
+        self.rows: list[dict[str, float]] = []
+        self.latest: Kept | None = None
+        """A copy of the model, as it was at the last row."""
+        self.picture: Picture | None = None
+        self.step, self.pace, self.device = 0, 0.0, choose_device()
+        self.rate = plan.learning_rate
+        self.until = math.inf
+        """The step at which to pause."""
+        self._inputs: tuple[Data, Any] | None = data, start
+        self._trainer: Trainer | None = None
+        self._losses: list[float] = []
+        self._next_look = 0.0
+
+    @property
+    def ended(self) -> bool:
+        return self.phase in ("done", "stopped", "failed")
+
+    @property
+    def command(self) -> str:
+        """The line that repeats the run."""
+        return shlex.join(["sdnlab", "train", *self.plan.arguments(), *self._flags, "--out", "run"])
+
+    def end(self, phase: Phase, note: str = "") -> None:
+        if not self.ended:
+            self.phase, self.note = phase, note
+        self._trainer = self._inputs = None
+
+    def work(self, others_wait: Callable[[], bool]) -> None:
+        """One turn, in the training thread."""
+        if (trainer := self._trainer or self._prepare()) is None:
+            return
+        began = time.monotonic()
+        while self.phase == "training" and self.step < self.until and not trainer.done:
+            self._advance(trainer)
+            if (now := time.monotonic()) - began > TURN_SECONDS and others_wait():
+                break
+            if now > self._next_look and not trainer.done:
+                self._publish(trainer)
+            _expire()
+        if self._losses:
+            self._publish(trainer)
+        if trainer.done:
+            self.end("done", _verdict(trainer.task.report()))
+
+    def _prepare(self) -> Trainer | None:
+        if (inputs := self._inputs) is None:
+            return None
+        trainer = Trainer(self.plan.make(inputs[0], copy.deepcopy(inputs[1])), Team(self.device))
+        self._trainer, self._inputs = None if self.ended else trainer, None
+        return self._trainer
+
+    def _advance(self, trainer: Trainer) -> None:
+        task, changes = trainer.task, self.plan.rate_from
+        if (rate := self.rate) and rate != (changes[-1][1] if changes else self.plan.learning_rate):
+            self.plan = replace(self.plan, rate_from=(*changes, (trainer.step, rate)))
+            task.schedule = replace(task.schedule, changes=self.plan.rate_from)
+        began = time.monotonic()
+        self._losses.append(trainer.advance())
+        took = time.monotonic() - began
+        self.step, self.pace = trainer.step, 0.9 * self.pace + 0.1 * took if self.step > 1 else took
+        give_way(took)
+
+    def _publish(self, trainer: Trainer) -> None:
+        began, task = time.monotonic(), trainer.task
+        row = {"step": trainer.step, "loss": statistics.fmean(self._losses), **task.validate()}
+        if not all(map(math.isfinite, row.values())):
+            raise InputError(f"training diverged at step {self.step}: lower the learning rate")
+        model = copy.deepcopy(task.model).cpu()
+        model.zero_grad()
+        self.latest, self.picture = Kept(model, *examples_of(task)), picture(task, model)
+        self.rows, self._losses = [*self.rows, row], []
+        now = time.monotonic()
+        self._next_look = now + max(_LOOK_SECONDS, (now - began) / _LOOK_SHARE)
+
+
+def _verdict(report: dict[str, Any] | None) -> str:
+    if report is None:
+        return ""
+    return f"Mean and covariance alone give {report['baseline_accuracy']:.0%}."
+
+
+_jobs: dict[str, Job] = {}
+_queue: deque[Job] = deque()  # its first is being worked on
+_changed = threading.Condition()
+_worker: threading.Thread | None = None
+
+
+def submit(job: Job) -> None:
+    global _worker
+    with _changed:
+        _expire()
+        if len(_jobs) >= MAX_JOBS:
+            if not (ended := [other for other in _jobs.values() if other.ended]):
+                raise InputError("The server has too many runs. Try again when some have ended.")
+            del _jobs[min(ended, key=lambda other: other.seen).key]
+        _jobs[job.key] = job
+        if _worker is None:
+            _worker = threading.Thread(target=_work, name="sdnlab training", daemon=True)
+            _worker.start()
+        proceed(job, job.until)
+
+
+def find(key: str) -> Job | None:
+    if job := _jobs.get(key):
+        job.seen = time.monotonic()
+    return job
+
+
+def proceed(job: Job, until: float = math.inf) -> None:
+    """Train up to that step, after those who are waiting already."""
+    with _changed:
+        job.until = until
+        if not job.ended and job not in _queue:
+            job.phase = "waiting"
+            _queue.append(job)
+            _changed.notify()
+
+
+def pause(job: Job) -> None:
+    with _changed:
+        job.until = 0
+        if job.phase == "waiting":
+            job.phase = "paused"
+            _queue.remove(job)
+
+
+def ahead_of(job: Job) -> int:
+    with _changed:
+        return (
+            sum(not other.ended for other in list(_queue)[: _queue.index(job)])
+            if job in _queue
+            else 0
+        )
+
+
+def _work() -> None:
+    while True:
+        with _changed:
+            while not _changed.wait_for(lambda: _queue, ABANDONED_SECONDS):
+                _expire()
+            if not (job := _queue[0]).ended:
+                job.phase = "training"
+        _take_turn(job)
+        with _changed:
+            _queue.popleft()
+            if not job.ended:
+                job.phase = "paused"
+                if job.step < job.until:
+                    proceed(job, job.until)
+        del job  # or the thread would keep its model while it waits
+
+
+def _take_turn(job: Job) -> None:
+    try:
+        job.work(lambda: len(_queue) > 1)
+    except InputError as error:
+        job.end("failed", f"{str(error)[0].upper()}{str(error)[1:]}.")
+    except Exception:
+        log.exception("a training job failed")
+        job.end("failed", "Training failed; the server’s log says why.")
+
+
+def _expire() -> None:
+    with _changed:
+        for job in list(_jobs.values()):
+            unseen = time.monotonic() - job.seen
+            if unseen > (KEPT_SECONDS if job.phase == "paused" else ABANDONED_SECONDS):
+                job.end("stopped", "No page was watching it.")
+            if unseen > KEPT_SECONDS:
+                del _jobs[job.key]

@@ -1,0 +1,455 @@
+"""The Train lab: data and a network are chosen, and a job trains it while the page looks on."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+from markupsafe import Markup
+
+from sdnlab.errors import InputError
+from sdnlab.lab.common import models, strokes
+from sdnlab.lab.common.dashboard import Dashboard
+from sdnlab.lab.common.state import NO_FILE
+from sdnlab.lab.common.upload import Opened, Upload
+from sdnlab.lab.parts.background import explained, in_thread, spawn
+from sdnlab.lab.parts.charts import Series
+from sdnlab.lab.parts.gestures import Drag
+from sdnlab.lab.parts.layers import Layer, Lines, Points
+from sdnlab.lab.parts.readings import figure
+from sdnlab.lab.parts.widgets import button, card, column, header, heading, row
+from sdnlab.lab.train import data, jobs, setup
+from sdnlab.lab.train.classes import DrawnClasses
+from sdnlab.lab.train.run import SCORES, Run
+from sdnlab.lab.train.setup import Attempt, Outline
+from sdnlab.lab.train.state import DATA, TrainState, drawings_csv
+from sdnlab.models import Model
+from sdnlab.models.checkpoint import to_bytes
+from sdnlab.training.plan import MODELS
+
+_ABOUT = (
+    "Pick a task and its data, shape the network, and press Start. You can try the model while it "
+    "learns."
+)
+_TASKS = {
+    "classifier": "Classifier",
+    "vae": "VAE",
+    "flock": "Flock predictor",
+    "flow": "Learnt flow",
+}
+_DATA = {
+    "toy": "Toy classes",
+    "mnist-sample": "MNIST sample",
+    "drawn": "Draw my own",
+    "file": "My file",
+    "flocks": "Simulated flocks",
+    "snapshots": "Simulated cells",
+}
+_PICTURES = {
+    "classifier": "Confusion",
+    "vae": "Its manifold",
+    "flock": "A flock’s end",
+    "flow": "The flow",
+}
+_OUTLINED = (
+    "task",
+    "data",
+    "file",
+    "examples",
+    "start",
+    "trained",
+    "network",
+    "block",
+    "depth",
+    "width",
+    "batch",
+    "points",
+)
+
+
+class TrainLab(Dashboard, TrainState):
+    """Args:
+    network: any sdnlab model, to try or to train further.
+    """
+
+    title = "Train"
+    summary = "Draw classes of your own, or bring your data, and watch a network learn them."
+    _undoable = ("examples", "drawing")
+
+    @property
+    def result(self) -> Model | None:
+        """The latest model."""
+        return latest.model if (latest := self._run.latest) else None
+
+    def train(self, *, paused: bool = False) -> None:
+        """As pressing Start does. It trains in the background."""
+        spawn(self._start(paused))
+
+    def _prepare(self) -> None:
+        self._run = Run(self._update, lambda: self._browser.on_page)
+        self._classes = DrawnClasses(self, self._ui, self._notices)
+        self._before, self._starting = "", False
+        self._adopt()
+        if self.data == "file" and not self.file:
+            self._notices.say(NO_FILE, NO_FILE)
+        self._outline = self._compute(setup.outline, _OUTLINED)
+        on = ("drawing", "tried", "data")
+        self._attempt = self._compute(
+            setup.attempt, on, more=lambda: (self._run.latest,), quick=True
+        )
+        self.param.watch(self._given, ["trained", "network"], precedence=1)
+        self.param.watch(self._rate_changed, "rate")
+
+    def _rate_changed(self, event: Any) -> None:
+        if self._run.job:
+            self._run.job.rate = event.new
+
+    def _suiting(self, task: str) -> dict[str, Any]:
+        """A task comes with settings that suit it."""
+        usual = self.defaults("data", "block", "batch", "points", "steps")
+        return {**usual, **self.bundles[task], "task": task}
+
+    def _implied(self, changed: Any, values: Mapping[str, Any]) -> dict[str, Any]:
+        if "task" in changed:
+            return self._suiting(values["task"]) | (
+                {"start": "fresh"} if self.start == "own" else {}
+            )
+        return {"tried": None} if "drawing" in changed else {}
+
+    def _mended(self, changed: Any) -> dict[str, Any]:
+        more = super()._mended(changed)
+        trained = more.get("trained", self.trained)
+        own = models.get(trained).model if trained and "trained" in changed else more.get("network")
+        if own is not None and "start" not in changed:
+            task = next(name for name, kind in MODELS.items() if isinstance(own, kind))
+            more |= {**({} if task == self.task else self._suiting(task)), "start": "own"}
+        if more.get("data", self.data) not in (offered := DATA[more.get("task", self.task)]):
+            more["data"] = offered[0]
+        if self.start == "own" and not trained and self.network is None:
+            more["start"] = "fresh"
+        return more
+
+    def _given(self, *_: object) -> None:
+        self._adopt()
+        self._update()
+
+    def _adopt(self) -> None:
+        if self.trained:
+            self._run.adopt(models.get(self.trained))
+        elif self.network is not None:
+            self._run.adopt(models.Kept(self.network))
+
+    def _show_model(self, model: Model) -> None:
+        self.trained = models.put(models.Kept(model))
+        loaded = (
+            "Your model is loaded. Try it, open it in its lab, or press Start to train it further."
+        )
+        self._notices.say("start", loaded)
+
+    def _remembered(self) -> Any:
+        return {"run": self._run.remembered(), "examples": self.examples}
+
+    def _recall(self, remembered: Any) -> None:
+        if not self._run.recall(**remembered["run"]):
+            lost = "The server no longer has your last run: it has restarted, or half an hour has passed."
+            self._notices.say("start", lost)
+        if (job := self._run.job) and not job.ended:
+            self.rate = job.rate
+        if self.examples == self.param.examples.default:
+            self.examples = remembered["examples"]
+
+    def _copies(self) -> dict[str, str]:
+        return super()._copies() | ({"command": self._run.job.command} if self._run.job else {})
+
+    # Files
+
+    def _slot(self, purpose: str) -> str:
+        return "tried" if purpose == "try" else "file"
+
+    def _read(self, state: Any, upload: Upload, slot: str, options: dict[str, Any]) -> Opened:
+        if slot == "tried":
+            return setup.read_tried(upload, self.result, options)
+        return data.read(upload, state.task, options)
+
+    def _accept(self, slot: str, file: Opened) -> None:
+        if slot == "tried":
+            return self.edit(tried=file, drawing="")
+        task = self._suiting("classifier") if self.task == "flock" else {}
+        settings = {} if self.data == "file" else task | data.suggested(file.value)
+        return self._assign(**settings | {"file": file, "data": "file"})
+
+    def _files_in_use(self) -> dict[str, Opened]:
+        used = super()._files_in_use()
+        return {slot: file for slot, file in used.items() if slot != "file" or self.data == "file"}
+
+    # The run
+
+    async def _start(self, paused: bool) -> None:
+        self._starting = True
+        self._update()
+        try:
+            self._run.begin(await in_thread(setup.new_job, self._frozen()), paused=paused)
+            self._notices.settle("start")
+        except Exception as error:
+            self._notices.say("start", explained(error))
+        self._starting = False
+        self._update()
+
+    def _order(self, order: str) -> None:
+        run, job = self._run, self._run.job
+        if not (job and run.is_open):
+            return None if order == "stop" or self._starting else self.train(paused=order == "step")
+        if order == "stop":
+            job.end("stopped")
+        elif order == "step":
+            jobs.proceed(job, job.step + 1)
+        else:
+            (jobs.pause if run.is_live else jobs.proceed)(job)
+        run.follow(job)
+        return self._update()
+
+    def _latest(self) -> models.Kept:
+        if latest := self._run.latest:
+            return latest
+        raise InputError("There is no model yet: press Start.")
+
+    def _open_in_its_lab(self) -> None:
+        try:
+            self._browser.go(models.link_to(self._latest()), beside=True)
+        except InputError as error:
+            self._notices.say("model", str(error))
+
+    def _draw(self, drag: Drag) -> None:
+        if drag.began:
+            self._remember()
+            self._before = self.drawing
+        self._assign(drawing=strokes.with_stroke(self._before, drag.path), tried=None)
+
+    # Views
+
+    @property
+    def _run_task(self) -> str:
+        return self._run.job.plan.task if self._run.job else self.task
+
+    def _layout(self) -> list[Any]:
+        reads = self._ui.later(lambda: self.task in ("classifier", "vae"), self._trial_card())
+        cards = self._setup_card(), self._run_card(), column("column", self._result_card(), reads)
+        return [self._lede(_ABOUT), row("bench train", *cards)]
+
+    def _setup_card(self) -> Any:
+        ui = self._ui
+
+        def encodes() -> bool:
+            return self.task in ("classifier", "vae")
+
+        def fresh() -> bool:
+            return self.start == "fresh"
+
+        def starts() -> list[str]:
+            return ["fresh", "shipped"] + ["own"] * bool(self.trained or self.network is not None)
+
+        problem = column(
+            "fields",
+            header(
+                "Problem", self._file_button(suffixes=(".zip", ".csv", ".tsv", ".txt", ".xlsx"))
+            ),
+            ui.menu("task", _TASKS),
+            ui.menu("data", _DATA, offered=lambda: DATA[self.task]),
+            ui.menu(
+                "scaling",
+                {"fixed": "The whole data", "cloud": "Each cloud"},
+                lambda: encodes() and self.data == "file",
+            ),
+            self._files.card,
+        )
+        network = column(
+            "fields ruled",
+            ui.menu("start", {"shipped": "The shipped model", "own": "My model"}, offered=starts),
+            ui.menu("block", {"all-pairs": "All pairs"}, lambda: fresh() and self.task != "flock"),
+            ui.slider("radius", when=lambda: fresh() and encodes() and self.block == "local"),
+            ui.slider("depth", when=fresh),
+            ui.slider("width", when=fresh),
+        )
+        schedule = column("fields ruled", *map(ui.slider, ("rate", "batch", "points", "steps")))
+        return card("", *map(ui.section, (problem, network, schedule)))
+
+    def _run_card(self) -> Any:
+        ui, run = self._ui, self._run
+
+        def outline() -> Outline:
+            return self._outline.value or Outline()
+
+        def network() -> Markup:
+            return Markup(
+                '<div class="line">{}<span class="muted"><span class="chip measure"></span>a measure '
+                '<span class="chip vector"></span>a vector</span><span class="muted right">{}</span></div>{}'
+            ).format(heading("Network"), outline().size, outline().diagram)
+
+        def blocked() -> bool:
+            return self._files.busy and not run.is_open
+
+        title = Markup('<div class="line">{}<span class="muted">{}</span></div>')
+        samples = ui.cards(
+            "Some of the data", lambda: outline().cards, self._classes.remove_example, "strip"
+        )
+        go = button("Start", partial(self._order, "go"), "play pause", "primary")
+        ui.follow(
+            go,
+            label=lambda: "Pause" if run.is_live else "Resume" if run.is_open else "Start",
+            css_classes=lambda: ["primary", "icon-pause" if run.is_live else "icon-play"],
+            disabled=blocked,
+        )
+        step = ui.hinted(
+            button("Step", partial(self._order, "step"), "forward"), "One step of training"
+        )
+        stop = button("Stop", partial(self._order, "stop"), "stop")
+        buttons = (
+            go,
+            ui.follow(step, disabled=blocked),
+            ui.follow(stop, disabled=lambda: not run.is_open),
+        )
+        return card(
+            "centre",
+            ui.text(lambda: title.format(heading("Data"), outline().summary)),
+            ui.follow(samples, disabled=lambda: self.data != "drawn"),
+            ui.text(network, "network"),
+            row("row run", *buttons, ui.text(self._progress)),
+            row("stages charts", *self._charts()),
+            ui.text(self._footnote, "muted note footnote"),
+        )
+
+    def _progress(self) -> Markup:
+        job, other = self._run.job, ""
+        if job and (job.plan.task, job.source) != (self.task, self.data):
+            other = f"This run is of another set-up: {_TASKS[job.plan.task]}, {_DATA[job.source]}."
+        return Markup(
+            '<div class="warning">{}</div><div class="heading phase {}">{}</div>'
+            '<progress aria-label="Progress" value="{:.3f}"></progress>'
+        ).format(
+            other,
+            "warning" * bool(job and job.phase == "failed"),
+            self._run.headline(),
+            job.step / (job.plan.steps or 1) if job else 0,
+        )
+
+    def _last_row(self) -> dict[str, float]:
+        return self._run.job.rows[-1] if self._run.job and self._run.job.rows else {}
+
+    def _charts(self) -> list[Any]:
+        run = self._run
+
+        def curves(column: Callable[[], str]) -> Callable[[], Any]:
+            def now() -> Any:
+                y = [0.0] if self._last_row() else [0.0, 1]
+                if column() == "validation_accuracy":
+                    y = [0.8 if self._last_row() else 0, 1]
+                steps = run.job.plan.steps if run.job else self.steps
+                return run.curves(self._run_task, column(), steps, y)
+
+            return now
+
+        def loss() -> tuple[str, str]:
+            return "Training loss", figure(last["loss"]) if (last := self._last_row()) else ""
+
+        def score() -> tuple[str, str]:
+            (column, name, is_share), last = SCORES[self._run_task], self._last_row()
+            return name, "" if not last else f"{last[column]:.1%}" if is_share else figure(
+                last[column]
+            )
+
+        both = Series("earlier", "neutral"), Series("now")
+        return [
+            self._chart(loss, curves(lambda: "loss"), *both, Series("held", "warm", "dashed")),
+            self._chart(score, curves(lambda: SCORES[self._run_task][0]), *both),
+        ]
+
+    def _footnote(self) -> Markup:
+        job, held = self._run.job, "validation_loss" in self._last_row()
+        key = [
+            "Dashed: validation loss"
+            + ", calibrated at the last step" * bool(job and job.phase == "done")
+            + "."
+            if held
+            else "",
+            "Grey: earlier runs." * bool(self._run.others(self._run_task)),
+        ]
+        return Markup('<p class="spread"><span>{}</span> <span>{}</span></p>').format(
+            self._run.pace(), " ".join(key)
+        )
+
+    def _result_card(self) -> Any:
+        ui, run = self._ui, self._run
+        stage = self._stage(
+            "low",
+            label=lambda: _PICTURES[self._run_task],
+            layers=lambda: list(run.picture.layers),
+            view=lambda: run.picture.view,
+            caption=lambda: run.picture.caption,
+        )
+        table = ui.text(
+            lambda: Markup('<div class="scroll">{}</div>').format(run.picture.table),
+            "filling share",
+        )
+        opens = button("Open in its lab", self._open_in_its_lab, classes="compact")
+        saves = self._download(
+            "Model", "model.safetensors", lambda: partial(to_bytes, self._latest().model), "compact"
+        )
+        command = self._copy_button("command", "Command", "compact")
+        exports = row(
+            "row fill tight",
+            ui.follow(
+                ui.when(lambda: self._browser.whole_page, opens), disabled=lambda: not run.latest
+            ),
+            ui.follow(ui.hinted(saves, name="Download the model"), disabled=lambda: not run.latest),
+            ui.follow(
+                ui.hinted(command, lambda: run.job and run.job.command, name="Copy the command"),
+                disabled=lambda: not run.job,
+            ),
+        )
+        return card(
+            "grow",
+            ui.text(lambda: heading(_PICTURES[self._run_task])),
+            ui.when(lambda: not run.picture.table, stage),
+            ui.when(lambda: run.picture.table, table),
+            ui.control("export", "Opening and saving the model", exports),
+        )
+
+    def _trial_card(self) -> Any:
+        ui = self._ui
+
+        def layers() -> list[Layer]:
+            rebuilt = self._attempt.value and self._attempt.value.rebuilt
+            under = [] if rebuilt is None else [Points(rebuilt / 5, pixels=1.8)]
+            return [*under, Lines(strokes.decode(self.drawing), width=5)]
+
+        def verdict() -> str:
+            found = self._attempt.value or Attempt()
+            idle = "Draw to try it" if self._run.latest else "Train, then draw to try it"
+            idle = "Draw, then add it to a class" if self.data == "drawn" else idle
+            return found.verdict.markup("", found.words or idle, with_bars=False)
+
+        pad = self._stage(
+            "low",
+            layers=layers,
+            view=(0, 0, 0.5, 0.5),
+            caption=lambda: self.tried.name if self.tried else "",
+            pen=Lines([], width=5),
+            on_drag=self._draw,
+        )
+        tries = ui.follow(self._files.button("Try a file", "try"), off=lambda: not self._run.latest)
+        tries.css_classes = ["compact"]
+        undo, clear = self._undo_and_clear(lambda: self.edit(drawing=""), "compact")
+        tools = column(
+            "tight",
+            ui.text(verdict, "live small grow"),
+            ui.when(lambda: self.data == "drawn", undo),
+            clear,
+            ui.when(lambda: self.data != "drawn", tries),
+        )
+        save = self._download(
+            "Drawings", "drawings.csv", lambda: partial(drawings_csv, self.examples), "compact"
+        )
+        classes = column(
+            "flat",
+            *self._classes.views(ui.hinted(save, "As drawings.csv, which the command reads")),
+        )
+        return card("grow", row("pad", pad, tools), ui.later(lambda: self.data == "drawn", classes))

@@ -1,0 +1,157 @@
+"""What the Train lab draws: some of the data, the network's layers, and each task's own picture."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from markupsafe import Markup
+from torch import Tensor, nn
+
+from sdnlab.data.clouds import Clouds
+from sdnlab.data.flocks import PAPER_VELOCITIES, paper_scene, random_scene
+from sdnlab.data.snapshots import Snapshots
+from sdnlab.lab.common.contours import contours
+from sdnlab.lab.common.framing import fitted, framing, planar
+from sdnlab.lab.flow import learnt
+from sdnlab.lab.manifold.codes import decoded_grid
+from sdnlab.lab.parts import thumbnails
+from sdnlab.lab.parts.layers import Layer, Points
+from sdnlab.lab.parts.readings import matrix
+from sdnlab.lab.parts.thumbnails import Card
+from sdnlab.measure import Measure
+from sdnlab.models import Autoencoder, FlockPredictor, LearntFlow, Model
+from sdnlab.models.encoder import Encoder
+from sdnlab.perturb import subsample
+from sdnlab.training.classify import ClassifyTask
+from sdnlab.training.flock import FlockTask
+from sdnlab.training.plan import Data
+from sdnlab.training.scores import confusion
+from sdnlab.training.task import Task
+from sdnlab.training.vae import VaeTask
+
+_CARDS, _CARD_POINTS = 10, 200
+_MOST_CLASSES = 40  # of a confusion matrix
+
+
+def cards(data: Data) -> list[Card]:
+    """A few clouds, by their first two coordinates: each class in turn, or each snapshot."""
+    rng = np.random.default_rng(0)
+    if data is None:
+        scenes = [paper_scene(PAPER_VELOCITIES[0], _CARD_POINTS, rng)]
+        scenes += [random_scene(_CARD_POINTS, rng) for _ in range(_CARDS - 1)]
+        return [_card(fitted(_flat(scene)), "") for scene in scenes]
+    if isinstance(data, Snapshots):
+        some = [_flat(subsample(cloud, _CARD_POINTS, rng)) for cloud in data.clouds[:_CARDS]]
+        centre, unit = framing(Measure(torch.cat([cloud.points for cloud in some])))
+        placed = (cloud.with_points((cloud.points - centre) / unit) for cloud in some)
+        return [_card(cloud, f"t = {t:g}") for cloud, t in zip(placed, data.times, strict=False)]
+    clouds, classes = data[0].train, data[0].classes
+    rank = np.empty(len(clouds), int)
+    for label in np.unique(clouds.labels):
+        rank[clouds.labels == label] = np.arange(np.count_nonzero(clouds.labels == label))
+    return [
+        _card(
+            fitted(_flat(subsample(clouds[k], _CARD_POINTS, rng))),
+            classes[clouds.labels[k]],
+        )
+        for k in np.lexsort([clouds.labels, rank])[:_CARDS]
+    ]
+
+
+def _flat(cloud: Measure) -> Measure:
+    return cloud.with_points(planar(cloud.points))
+
+
+def _card(cloud: Measure, caption: str) -> Card:
+    return Card(thumbnails.of_cloud(cloud, 3.4), caption)
+
+
+def diagram(model: Model, *, tentative: bool = False) -> Markup:
+    """The network from left to right. If it is `tentative`, its two ends are not known yet."""
+    parts, items = _parts(model), []
+    item = Markup('<li><div><div class="{}" style="height:{:.0f}%">{}</div></div><span>{}</span></li>')
+    for k, (kind, name, width) in enumerate(parts):
+        shown = "?" if tentative and k in (0, len(parts) - 1) else width
+        items.append(item.format(kind, 22 + 8.5 * math.log2(width), shown, name))
+    whole = Markup('<ol class="layers {}" aria-label="Layers, and the width of each">{}</ol>')
+    return whole.format("tentative" * tentative, Markup().join(items))
+
+
+def _parts(model: Model) -> list[tuple[str, str, int]]:
+    """Each gives a measure or a vector, and has a name and a width."""
+    parts = [("measure", "Cloud", model.dimension)]
+    if isinstance(model, Encoder):
+        shape = model.architecture
+        kinds = ["Local"] * len(shape.radii) + ["All pairs"] * len(shape.widths)
+        kinds = ["Pointwise"] * len(kinds) if shape.trunk in ("deep-sets", "pointnet") else kinds
+        parts += [("measure", *block) for block in zip(kinds, shape.widths, strict=False)]
+        parts += [("vector", "Integrate", shape.features)]
+        parts += [("vector", "Dense", width) for width in shape.head]
+        if isinstance(model, Autoencoder):
+            parts += [
+                ("vector", "Code", model.latent),
+                ("vector", "Dense", model.decoding.dense[-1]),
+            ]
+            parts += [("measure", "+ Noise", model.decoding.width)]
+            parts += [("measure", "Cloud", model.dimension)]
+        else:
+            parts += [("vector", "Classes", model.output.out_features)]
+    elif isinstance(model, FlockPredictor):
+        parts += [("measure", "All pairs", width) for width in model.widths]
+        parts += [("measure", "Pointwise", model.hidden), ("measure", "Limit", 2)]
+    elif isinstance(model, LearntFlow):
+        parts += [("measure", "Potential", width) for width in model.widths]
+        parts += [("measure", "Pairs", len(model.reaches))] * bool(model.reaches)
+        parts += [("measure", "+ Noise", model.dimension), ("measure", "Again ↺", model.dimension)]
+    return parts
+
+
+def parameter_count(model: nn.Module) -> int:
+    return sum(tensor.numel() for tensor in model.parameters())
+
+
+def examples_of(task: Task) -> tuple[Clouds | None, tuple[str, ...]]:
+    """What the Manifold lab shows of a VAE's data, if that is light enough to keep."""
+    if isinstance(task, VaeTask) and len(task.validation.points) < 200_000:
+        return task.validation, task.classes
+    return None, ()
+
+
+@dataclass(frozen=True)
+class Picture:
+    """Layers for a stage, or else a table."""
+
+    layers: tuple[Layer, ...] = ()
+    view: tuple[float, ...] = (0, 0, 1, 1)
+    caption: str = "It appears once training starts"
+    table: str = ""
+
+
+@torch.no_grad()
+def picture(task: Task, model: Model) -> Picture:
+    """After `task.validate()`, for a copy of its model on the CPU."""
+    if isinstance(task, ClassifyTask):
+        counts = confusion(task.last_logits, torch.from_numpy(task.validation.labels))
+        shown, caption = slice(_MOST_CLASSES), "True class down, answer across"
+        return Picture(table=matrix(counts[shown, shown].tolist(), task.model.classes[shown], caption))
+    if isinstance(model, Autoencoder):
+        grid = decoded_grid(model, 0.6, range(-3, 3), range(-3, 3))
+        return Picture((grid.dots,), (0, -0.25, 1.85, 2.15), "Decoded on a grid of codes")
+    if isinstance(task, FlockTask):
+        birds, limit = task.validation.birds[0], task.validation.limits[0]
+        caption = "Grey: start. Orange: true. Blue: predicted"
+        return _clouds(caption, [], birds[:, :2], limit, model(Measure(birds)).points)
+    assert isinstance(model, LearntFlow)
+    axes, last = learnt.plane(model), learnt.course(model, 0)[1][-1].points
+    first, *_, final = model.examples @ axes
+    landscape = contours(lambda x: model.potential(x @ axes.T), 3, 2.4)
+    return _clouds("Orange: last snapshot. Blue: flowed there", landscape, first, final, last @ axes)
+
+
+def _clouds(caption: str, under: list, start: Tensor, true: Tensor, made: Tensor) -> Picture:
+    low, high = torch.cat([start, true]).aminmax(dim=0)
+    half = ((high - low) * torch.tensor([0.58, 0.66])).clamp_min(1e-3)
+    colours = zip((start, true, made), ("neutral", "warm", "accent"), strict=True)
+    dots = [Points(points, colour, pixels=2, alpha=0.8) for points, colour in colours]
+    return Picture((*under, *dots), (*((low + high) / 2).tolist(), *half.tolist()), caption)

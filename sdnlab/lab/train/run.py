@@ -1,0 +1,155 @@
+"""One visitor's training as the lab shows it: the job, its curves, and the latest model.
+
+A job is found by a key that only its visitor's tab holds, and that is never part of a link.
+"""
+
+import asyncio
+import math
+from collections.abc import Callable
+from typing import Any
+
+from sdnlab.lab.common.models import Kept
+from sdnlab.lab.parts.background import has_loop, spawn
+from sdnlab.lab.parts.charts import Curves
+from sdnlab.lab.parts.readings import figure
+from sdnlab.lab.train import jobs
+from sdnlab.lab.train.pictures import Picture
+
+# The score's column in the metrics, its name, and whether it is a share.
+SCORES = {
+    "classifier": ("validation_accuracy", "Validation accuracy", True),
+    "vae": ("validation_w2", "Validation W₂", False),
+    "flock": ("validation_median_error", "Validation error", True),
+    "flow": ("validation_w2", "Validation W₂", False),
+}
+
+_POLL = 0.35
+_EARLIER = 6
+
+Rows = list[dict[str, float]]
+
+
+class Run:
+    def __init__(self, changed: Callable[[], None], watched: Callable[[], bool]):
+        self._changed, self._watched = changed, watched
+        self.job: jobs.Job | None = None
+        self.earlier: list[tuple[str, Rows]] = []
+        self.adopted = False
+        """A model that was given stands in for the job's, until that has a newer one."""
+        self._latest: Kept | None = None
+        self._picture = Picture()
+        self._published: Kept | None = None
+        self._polling = False
+
+    @property
+    def latest(self) -> Kept | None:
+        """It stays until another exists."""
+        if self.job and self.job.latest is not self._published and self.job.picture:
+            self._latest = self._published = self.job.latest
+            self._picture, self.adopted = self.job.picture, False
+        return self._latest
+
+    @property
+    def picture(self) -> Picture:
+        return self._picture if self.latest else Picture()
+
+    @property
+    def is_live(self) -> bool:
+        return self.job is not None and self.job.phase in ("waiting", "training")
+
+    @property
+    def is_open(self) -> bool:
+        return self.job is not None and not self.job.ended
+
+    def adopt(self, model: Kept) -> None:
+        self._published = self.job and self.job.latest
+        self._latest, self._picture, self.adopted = model, Picture(), True
+
+    def begin(self, job: jobs.Job, *, paused: bool) -> None:
+        """With `paused`, it stops after one step."""
+        job.until = 1 if paused else math.inf
+        jobs.submit(job)
+        if self.latest and (old := self.job):
+            self.earlier = [*self.earlier, (old.plan.task, old.rows)][-_EARLIER:]
+        if self.job:
+            self.job.end("stopped")
+        self._published = None
+        self.follow(job)
+
+    def follow(self, job: jobs.Job) -> None:
+        self.job = job
+        if has_loop() and not self._polling:
+            self._polling = True
+            spawn(self._poll())
+
+    async def _poll(self) -> None:
+        """Even a paused job must know that its page is there."""
+        try:
+            seen, unwatched = None, 0
+            while (job := self.job) and unwatched * _POLL < jobs.ABANDONED_SECONDS:
+                unwatched = 0 if self._watched() and jobs.find(job.key) else unwatched + 1
+                now = job, job.phase, job.step, len(job.rows), jobs.ahead_of(job)
+                if now != seen:
+                    seen = now
+                    self._changed()
+                elif job.ended:
+                    return
+                await asyncio.sleep(_POLL)
+        finally:
+            self._polling = False
+
+    def headline(self) -> str:
+        if not (job := self.job):
+            return "Ready: press Start"
+        done, ahead = f"{job.step:,} of {job.plan.steps:,} steps", jobs.ahead_of(job)
+        return {
+            "waiting": f"Waiting: {ahead} {'runs are' if ahead > 1 else 'run is'} ahead"
+            if ahead
+            else "Starting…",
+            "training": f"Training: {done}" if job.step else "Preparing the data…",
+            "paused": f"Paused at {done}",
+            "done": f"Done. {job.note}",
+            "stopped": f"Stopped at {done}. {job.note}",
+            "failed": job.note,
+        }[job.phase]
+
+    def pace(self) -> str:
+        if not ((job := self.job) and job.pace):
+            return ""
+        device = job.device.type.upper().replace("CUDA", "GPU")
+        left = math.ceil(((job.plan.steps or 0) - job.step) * job.pace * 1.2)
+        speed = f"{figure(1 / job.pace, 2)} steps a second on the {device}"
+        return speed + f" · {left} s left" * (job.phase == "training")
+
+    def others(self, task: str) -> Rows:
+        """The earlier runs of that task, with an empty row between two."""
+        return [row for kind, rows in self.earlier if kind == task for row in [*rows, {}]]
+
+    def curves(self, task: str, column: str, steps: int, y: list[float]) -> Curves:
+        def curve(rows: Rows, name: str) -> tuple[list[float], list[float]]:
+            return [row.get("step", math.nan) for row in rows], [
+                row.get(name, math.nan) for row in rows
+            ]
+
+        rows = self.job.rows if self.job else []
+        lines = {"earlier": curve(self.others(task), column), "now": curve(rows, column)}
+        return Curves(
+            {**lines, "held": curve(rows, "validation_loss") if column == "loss" else ([], [])},
+            (0, steps),
+            y,
+        )
+
+    def remembered(self) -> dict[str, Any]:
+        return {"job": self.job and self.job.key, "earlier": self.earlier, "adopted": self.adopted}
+
+    def recall(self, job: str | None, earlier: list, adopted: bool) -> bool:
+        """False if there was a job, and the server no longer has it."""
+        self.earlier = [
+            (str(task), [{str(k): float(v) for k, v in row.items()} for row in rows])
+            for task, rows in earlier[-_EARLIER:]
+        ]
+        if found := jobs.find(str(job)):
+            self.follow(found)
+            if adopted and self._latest:
+                self._published = found.latest
+        return bool(found) or not job

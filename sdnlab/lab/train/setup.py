@@ -1,0 +1,113 @@
+"""From the Train lab's state to an outline of the run, to a job, and to a model's answer."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from markupsafe import Markup
+from torch import Tensor
+
+from sdnlab.data.folders import SURFACE_POINTS
+from sdnlab.errors import InputError
+from sdnlab.ink import BRUSH, ink
+from sdnlab.lab.common import models, strokes
+from sdnlab.lab.common.framing import from_canvas
+from sdnlab.lab.common.upload import Opened, Upload, described
+from sdnlab.lab.manifold.codes import MNIST_BRUSH, decoded
+from sdnlab.lab.parts import thumbnails
+from sdnlab.lab.parts.readings import Verdict
+from sdnlab.lab.parts.thumbnails import Card
+from sdnlab.lab.train import jobs, pictures
+from sdnlab.lab.train.data import built_in, data_of, flags, summary
+from sdnlab.lab.train.state import DATA, TrainState, drawn_classes
+from sdnlab.models import Classifier, Model
+from sdnlab.models.encoder import Encoder
+from sdnlab.perturb import subsample
+from sdnlab.training.plan import MODELS, Data
+
+_MOST_TRIED = 4096  # points of a file that is tried
+
+
+@dataclass(frozen=True)
+class Outline:
+    """The data and the network as they are set."""
+
+    summary: str = ""
+    """Of the data, or of what is still missing."""
+    cards: tuple[Card, ...] = ()
+    diagram: Markup = Markup()
+    size: str = ""
+
+
+@dataclass(frozen=True)
+class Attempt:
+    verdict: Verdict = Verdict()
+    rebuilt: Tensor | None = None
+    words: str = ""
+
+
+def outline(state: TrainState) -> Outline:
+    plan, drawn = state.plan(), _drawn_cards(state.examples) if state.data == "drawn" else ()
+    try:
+        data = data_of(state)
+        model = plan.blank(data, _start(state, data))
+    except InputError as error:
+        model = plan.blank(built_in(DATA[state.task][0]))
+        return Outline(str(error), drawn, pictures.diagram(model, tentative=True))
+    is_held = (plan.batch, plan.points) != (state.batch, state.points)
+    size = f"{pictures.parameter_count(model):,} parameters"
+    size += f"; batches held to {plan.batch} × {plan.points}" * is_held
+    return Outline(
+        summary(data), drawn or tuple(pictures.cards(data)), pictures.diagram(model), size
+    )
+
+
+def new_job(state: TrainState) -> jobs.Job:
+    data = data_of(state)
+    start, words = _start(state, data), flags(state)
+    if start is not None:
+        words = [*words, "--start", _shipped(state, data) or "model.safetensors"]
+    return jobs.Job(state.plan(), data, start, state.data, words)
+
+
+def attempt(state: TrainState, latest: models.Kept | None) -> Attempt | None:
+    """The model's answer to the file that is being tried, or to the drawing on the pad."""
+    model, drawn = latest and latest.model, strokes.decode(state.drawing)
+    if not (isinstance(model, Encoder) and (drawn or state.tried)):
+        return None
+    if state.tried and model.dimension != (given := state.tried.value.dimension):
+        return Attempt(words=f"It reads {model.dimension}-D clouds, not {given}-D")
+    if not state.tried and model.dimension != 2:
+        return Attempt(words=f"It reads {model.dimension}-D clouds: try a file")
+    brush = MNIST_BRUSH if state.data == "mnist-sample" else BRUSH
+    cloud = state.tried.value if state.tried else from_canvas(ink(drawn, brush), model.scaling)
+    if isinstance(model, Classifier):
+        return Attempt(Verdict(model.classes, model.predict(cloud).tolist()))
+    return Attempt(rebuilt=decoded(model, model.encode(cloud), 300), words="Rebuilt in blue")
+
+
+def read_tried(upload: Upload, model: Model | None, options: dict[str, Any]) -> Opened:
+    reading = upload.read_for(getattr(model, "columns", ()), **options)
+    cloud = subsample(reading.surface(SURFACE_POINTS), _MOST_TRIED, np.random.default_rng(0))
+    return replace(described(reading, cloud.size), value=cloud)
+
+
+def _drawn_cards(examples: str) -> tuple[Card, ...]:
+    return tuple(
+        Card(thumbnails.of_strokes(strokes.decode(drawing)), name, (k, place))
+        for k, (name, drawings) in enumerate(drawn_classes(examples))
+        for place, drawing in enumerate(drawings)
+    )
+
+
+def _start(state: TrainState, data: Data) -> Model | None:
+    if state.start == "own":
+        return state.network or models.get(state.trained, MODELS[state.task]).model
+    return models.shipped(name) if (name := _shipped(state, data)) else None
+
+
+def _shipped(state: TrainState, data: Data) -> str | None:
+    if state.start != "shipped":
+        return None
+    solid = isinstance(data, list) and data[0].train.dimension == 3
+    return ("shapes" if solid else "digits") if state.task == "classifier" else state.task

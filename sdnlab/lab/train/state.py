@@ -1,0 +1,125 @@
+"""The Train lab's parameters, the plan that they make, and the examples that a visitor draws."""
+
+import json
+from typing import Any, ClassVar
+
+import numpy as np
+import param
+
+from sdnlab.errors import InputError
+from sdnlab.io.writing import table_csv
+from sdnlab.lab.common import strokes
+from sdnlab.lab.common.state import File, ModelState
+from sdnlab.training import Plan
+from sdnlab.training.plan import BLOCKS, MODELS
+
+MAX_CLASSES, MAX_EXAMPLES, MAX_NAME = 6, 90, 20
+MAX_ATOMS = 16_384
+"""In a batch. With the bounds below, it bounds the time and memory of a step."""
+
+DATA = {
+    "classifier": ("toy", "mnist-sample", "drawn", "file"),
+    "vae": ("mnist-sample", "toy", "drawn", "file"),
+    "flock": ("flocks",),
+    "flow": ("snapshots", "file"),
+}
+
+_MOST_BIRDS, _MOST_CELLS = 96, 256
+
+
+class Examples(param.String):
+    """A parameter that holds drawn classes as JSON: a list of [name, [encoded strokes, ...]]."""
+
+    def _validate(self, value: Any) -> None:
+        super()._validate(value)
+        drawn_classes(value)
+
+
+def drawn_classes(text: str) -> list[tuple[str, list[str]]]:
+    try:
+        classes = [(name, list(drawings)) for name, drawings in json.loads(text[:30_000])]
+        every = [drawing for _, drawings in classes for drawing in drawings]
+        sound = all(isinstance(name, str) and len(name) <= MAX_NAME for name, _ in classes)
+        sound &= all(drawing and strokes.are_strokes(drawing) for drawing in every)
+    except (RecursionError, TypeError):
+        sound = False
+    if not (sound and len(classes) <= MAX_CLASSES and len(every) <= MAX_EXAMPLES):
+        raise ValueError("these are not drawn examples")
+    return classes
+
+
+def drawings_csv(text: str) -> bytes:
+    """A long table of pen samples, which `sdnlab train` reads too."""
+    drawings = [(name.strip(), each) for name, all_ in drawn_classes(text) for each in all_]
+    if not drawings or not all(name for name, _ in drawings):
+        raise InputError("Give each class a name, and draw a few examples of it on the pad.")
+    rows = [
+        (sample, name, number, *place)
+        for sample, (name, drawing) in enumerate(drawings)
+        for number, stroke in enumerate(strokes.decode(drawing))
+        for place in stroke.round(5)
+    ]
+    columns = map(np.array, zip(*rows, strict=True))
+    return table_csv(dict(zip(("sample", "label", "stroke", "x", "y"), columns, strict=True)))
+
+
+class TrainState(ModelState):
+    unlinked = ("tried",)
+    bundled_by = "task"
+    bundles: ClassVar = {
+        "classifier": {},
+        "vae": {"data": "mnist-sample", "steps": 1500},
+        "flock": {"data": "flocks", "block": "all-pairs"},
+        "flow": {
+            "data": "snapshots",
+            "block": "all-pairs",
+            "batch": 2,
+            "points": 128,
+            "steps": 300,
+        },
+    }
+
+    task: param.Selector[str] = param.Selector(objects=list(MODELS), label="Task")
+    data: param.Selector[str] = param.Selector(
+        objects=list({name: 0 for names in DATA.values() for name in names}), label="Data"
+    )
+    examples = Examples('[["A",[]],["B",[]]]')
+    drawing = strokes.Strokes("", doc="On the pad")
+    tried = File(doc="A cloud to try the model on, in place of the drawing")
+    scaling: param.Selector[str] = param.Selector(objects=["fixed", "cloud"], label="Scale by")
+    start: param.Selector[str] = param.Selector(
+        objects=["fresh", "shipped", "own"], label="Weights"
+    )
+    block: param.Selector[str] = param.Selector(objects=list(BLOCKS), label="Blocks")
+    radius = param.Number(0.5, bounds=(0.1, 1.5), step=0.05, label="Radius")
+    depth = param.Integer(2, bounds=(1, 5), step=1, label="Depth")
+    width = param.Integer(32, bounds=(8, 128), step=8, label="Width")
+    rate = param.Number(4e-3, bounds=(1e-4, 1), label="Learning rate", doc="It acts mid-run too")
+    batch = param.Integer(32, bounds=(1, 64), step=1, label="Batch", doc="Clouds in each step")
+    points = param.Integer(64, bounds=(16, 1024), step=16, label="Points", doc="Of each cloud")
+    steps = param.Integer(600, bounds=(50, 5000), step=50, label="Steps")
+
+    def plan(self) -> Plan:
+        points, batch = self.points, self.batch
+        if self.task == "flock":
+            points = min(points, _MOST_BIRDS) // 16 * 16  # each size is simulated and stored once
+        elif self.task != "classifier":
+            points, batch = min(points, _MOST_CELLS), min(batch, 4 if self.task == "flow" else 64)
+        own = self.data == "file" and self.task in ("classifier", "vae")
+        layers: dict[str, Any] = {"depth": self.depth, "width": self.width}
+        if self.task != "flock":
+            layers["block"] = self.block
+        if self.task in ("classifier", "vae") and self.block == "local":
+            layers["radius"] = self.radius
+        if own:
+            layers["scaling"] = self.scaling
+        return Plan(
+            self.task,
+            "general" if own or self.task == "flow" else "small",
+            **(layers if self.start == "fresh" else {}),
+            learning_rate=self.rate,
+            batch=min(batch, MAX_ATOMS // points),
+            points=points,
+            steps=self.steps,
+            seed=self.seed,
+        )
