@@ -1,6 +1,7 @@
 """A real server and a real Chromium, for tests and benchmarks."""
 
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -16,6 +17,10 @@ from playwright.sync_api import sync_playwright
 from run import BROWSERS
 
 READY = "The presets are ready"
+# What Tornado logs when a page closes while Panel writes to it.
+_LEFT_MID_MESSAGE = (
+    r"Task exception was never retrieved\n(?:(?!\d{4}-).*\n)*?\S*WebSocketClosedError"
+)
 ROOT = Path(__file__).parent.parent
 PANEL_SERVE = [sys.executable, "-m", "panel", "serve", "apps/", "--address", "127.0.0.1"]
 
@@ -25,15 +30,20 @@ def fetch(url):
         return response.read().decode()
 
 
+def pip(*arguments):
+    offline = ["--quiet", "--no-deps", "--no-index", "--no-build-isolation"]
+    subprocess.run([sys.executable, "-m", "pip", *map(str, arguments), *offline], check=True)
+
+
 @contextmanager
-def serving(command=PANEL_SERVE, cwd=ROOT, until="", **environment):
+def serving(command=PANEL_SERVE, cwd=ROOT, until="", port=None, path="/apps", **environment):
     """Runs a server on a free port, and gives its address once its log holds `until`.
 
     A traceback in the log is a failure.
     """
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+        port = port or probe.getsockname()[1]
     with tempfile.TemporaryFile("a+") as log:
         process = subprocess.Popen(
             [*command, "--port", str(port)],
@@ -43,7 +53,7 @@ def serving(command=PANEL_SERVE, cwd=ROOT, until="", **environment):
             stderr=log,
         )
         try:
-            address = _when_up(f"http://localhost:{port}", process)
+            address = _when_up(f"http://localhost:{port}", path, process)
             while log.seek(0) or until not in log.read():
                 assert process.poll() is None, "the server stopped"
                 time.sleep(0.5)
@@ -52,14 +62,15 @@ def serving(command=PANEL_SERVE, cwd=ROOT, until="", **environment):
             process.kill()
             process.wait()
             log.seek(0)
-            assert "Traceback" not in (text := log.read()), text
+            text = log.read()
+            assert "Traceback" not in re.sub(_LEFT_MID_MESSAGE, "", text), text
 
 
-def _when_up(address, process):
+def _when_up(address, path, process):
     for _ in range(600):
         assert process.poll() is None, "the server stopped"
         try:
-            fetch(f"{address}/apps")
+            fetch(address + path)
         except OSError:
             time.sleep(0.2)
         else:
@@ -114,8 +125,51 @@ def press(page, name):
     page.get_by_role("button", name=name).click()
 
 
+def choose(page, name):
+    page.get_by_role("radio", name=name, exact=True).click()
+
+
+def slider(page, name):
+    return page.get_by_role("slider", name=name, exact=True)
+
+
+def slide(page, name, value):
+    """As a drag to exactly that value would. A logarithmic slider takes the logarithm."""
+    slider(page, name).evaluate(
+        """(handle, value) => {
+          const {host} = handle.getRootNode()
+          Bokeh.index.query_one((view) => view.el === host).model.value = value
+        }""",
+        value,
+    )
+
+
+def ready(page):
+    page.wait_for_selector("html[data-connected]", timeout=60_000)
+    return page
+
+
+def eventually(read, seconds=30):
+    """The first true thing that `read` gives."""
+    deadline = time.monotonic() + seconds
+    while not (found := read()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.05)
+    return found
+
+
+def playhead(page):
+    return int(page.get_by_role("slider", name="Time").input_value())
+
+
 def reach_frame(page, index):
-    page.wait_for_function(f"document.getElementById('scrub').valueAsNumber >= {index}")
+    eventually(lambda: playhead(page) >= index, 90)
+
+
+def curve(page, name):
+    """The heights that a chart's series shows."""
+    find = "Bokeh.documents.map((doc) => doc.get_model_by_name(name)).find(Boolean)"
+    return page.evaluate(f"(name) => [...{find}?.data_source.data.y ?? []]", name)
 
 
 def downloaded(page, button):
@@ -129,8 +183,15 @@ def picture(locator):
     return locator.evaluate("canvas => canvas.toDataURL()")
 
 
-def drop(page, name, content):
+@contextmanager
+def repainting(locator):
+    before = picture(locator)
+    yield
+    eventually(lambda: picture(locator) != before)
+
+
+def drop(page, name, content, button="Open a file"):
     content = content if isinstance(content, bytes) else content.encode()
-    page.get_by_label("Open a file").set_input_files(
+    page.get_by_label(button).set_input_files(
         {"name": name, "mimeType": "text/plain", "buffer": content}
     )

@@ -8,6 +8,7 @@ from hypothesis import settings
 
 from sdnlab import kernels
 from sdnlab.cli import main
+from tests.browser import ROOT, pip
 
 settings.register_profile("sdnlab", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("sdnlab")
@@ -25,6 +26,15 @@ def shared():
     if not (folder := os.environ.get("SDNLAB_TEST_DATA")):
         pytest.skip("SDNLAB_TEST_DATA does not name the folder of real data")
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def installed(tmp_path_factory):
+    """A folder outside the checkout, with sdnlab installed in it from a wheel."""
+    folder = tmp_path_factory.mktemp("wheel")
+    pip("wheel", ROOT, "--wheel-dir", folder)
+    pip("install", next(folder.glob("*.whl")), "--target", folder / "site")
+    return folder / "site"
 
 
 @pytest.fixture(params=["torch", "compiled"])

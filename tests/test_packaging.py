@@ -10,23 +10,16 @@ import tomllib
 
 import pytest
 
-from tests.browser import ROOT, fetch, serving
+from tests.browser import ROOT, fetch, pip, serving
 from tests.drawings import DRAWINGS, as_csv
 
 
-def pip(*arguments):
-    offline = ["--quiet", "--no-deps", "--no-index", "--no-build-isolation"]
-    subprocess.run([sys.executable, "-m", "pip", *map(str, arguments), *offline], check=True)
-
-
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_copy_classifies_and_serves(source, tmp_path):
-    site = tmp_path / "site"
+def test_an_installed_copy_classifies_and_serves(source, tmp_path, request):
     if source == "wheel":
-        pip("wheel", ROOT, "--wheel-dir", tmp_path)
-        pip("install", next(tmp_path.glob("*.whl")), "--target", site)
+        site = request.getfixturevalue("installed")
     elif shutil.which("git") and (ROOT / ".git").exists():
-        pip("install", f"git+{ROOT.as_uri()}", "--target", site)
+        pip("install", f"git+{ROOT.as_uri()}", "--target", site := tmp_path / "site")
     else:
         pytest.skip("this is not a git checkout")
 
@@ -44,8 +37,8 @@ def test_an_installed_copy_classifies_and_serves(source, tmp_path):
     with serving(
         [sys.executable, "-m", "sdnlab", "serve"], tmp_path, PYTHONPATH=str(site)
     ) as address:
-        assert "Drawing canvas" in fetch(f"{address}/apps?lab=classify")
-        assert "class Stage" in fetch(f"{address}/apps/static/stage.js")
+        assert "Classify · sdnlab" in fetch(f"{address}/apps?lab=classify")
+        assert "<svg" in fetch(f"{address}/apps/static/logo.svg")
 
 
 def test_the_conda_environment_lists_every_dependency():

@@ -5,9 +5,12 @@ import pytest
 from playwright.sync_api import expect
 
 from sdnlab.data.shapes import build_shape
-from tests.browser import chromium, serving
+from tests.browser import chromium, ready, serving
 
 expect.set_options(timeout=20_000)
+
+# What a browser logs while a test has cut its connection.
+CUT_OFF = ("ERR_CONNECTION_REFUSED", "ERR_INTERNET_DISCONNECTED", "not connected so cannot send")
 
 
 @pytest.fixture(scope="package")
@@ -34,20 +37,27 @@ def visit(server, browser):
     """Opens a page. Any console error, and any request to another server, fails the test."""
     contexts, faults = [], []
 
+    def is_fault(message):
+        return message.type == "error" and not any(sign in message.text for sign in CUT_OFF)
+
     def visit(link="/apps?lab=classify", *, connect=True, **options):
         contexts.append(
             browser.new_context(**{"viewport": {"width": 1366, "height": 768}, **options})
         )
         page = contexts[-1].new_page()
-        own = (server, "blob:", "data:")
+        own = (
+            "/".join(link.split("/")[:3]) if link.startswith("http") else server,
+            "blob:",
+            "data:",
+        )
         page.on(
             "request", lambda request: request.url.startswith(own) or faults.append(request.url)
         )
-        page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+        page.on("console", lambda message: is_fault(message) and faults.append(message.text))
         page.on("pageerror", lambda error: faults.append(str(error)))
         page.goto(link if link.startswith("http") else server + link)
         if connect:
-            page.wait_for_selector("body[data-connected]")
+            ready(page)
         return page
 
     yield visit

@@ -11,7 +11,19 @@ import sdnlab
 from sdnlab.data.mnist import bundled_digits
 from sdnlab.data.shapes import build_shape
 from sdnlab.io.writing import encode
-from tests.browser import canvas, draw, drop, on_canvas, picture, press
+from tests.browser import (
+    canvas,
+    choose,
+    draw,
+    drop,
+    eventually,
+    on_canvas,
+    picture,
+    press,
+    repainting,
+    slide,
+    slider,
+)
 from tests.drawings import DRAWINGS, as_csv
 
 
@@ -19,14 +31,16 @@ def reads(page, label):
     expect(page.get_by_role("status")).to_have_text(re.compile(f"^{label} "))
 
 
+def cloud(page):
+    return page.get_by_role("img", name="The cloud that the network gets")
+
+
 def test_it_opens_on_an_example_with_the_librarys_answer(visit):
     page = visit("/apps?lab=classify&example=8")
     expected = sdnlab.load("digits").predict(bundled_digits()[8])
-    bars = page.locator("#bars .track div").evaluate_all(
-        "bars => bars.map(bar => bar.style.transform)"
-    )
-    assert [float(bar[7:-1]) for bar in bars] == pytest.approx(expected.tolist(), abs=1e-3)
-    press(page, "Example 2")
+    bars = page.locator(".bars .track div").evaluate_all("bars => bars.map(bar => bar.style.width)")
+    assert [float(bar[:-1]) / 100 for bar in bars] == pytest.approx(expected.tolist(), abs=1e-3)
+    choose(page, "Example 2")
     reads(page, "2")
 
 
@@ -57,9 +71,9 @@ def test_any_place_size_and_speed_then_clear_and_undo(visit):
 def test_the_eraser_works_on_drawings_and_examples(visit):
     page = visit()
     page.get_by_label("Erase").check()
-    before = page.locator("#cloud-caption").inner_text()
+    before = page.get_by_text("centred and scaled").inner_text()
     draw(canvas(page), [[(0.1, 0.75), (0.5, 0.75)]])
-    expect(page.locator("#cloud-caption")).not_to_have_text(before)
+    expect(page.get_by_text("centred and scaled")).not_to_have_text(before)
     press(page, "Clear")
     draw(canvas(page), [[(0.2, 0.8), (0.62, 0.8), (0.5, 0.15)]], steps=1)
     reads(page, "7")
@@ -97,20 +111,17 @@ def test_a_scribble_is_called_no_digit(visit):
 
 def test_each_slider_and_the_colouring_change_the_cloud(visit):
     page = visit()
-    changes = {
-        "Thin": "0.5",
-        "Jitter": "0.2",
-        "Rotate": "90",
-        "Outliers": "0.2",
-        "Colour by effect": None,
-    }
-    for name, value in changes.items():
-        before = picture(page.locator("#cloud"))
-        page.get_by_label(name).fill(value) if value else page.get_by_label(name).check()
-        page.wait_for_function(
-            "before => document.getElementById('cloud').toDataURL() !== before", arg=before
-        )
-    expect(page.locator("#legend")).to_be_visible()
+    for name, value in {"Thin": 0.5, "Jitter": 0.2, "Outliers": 0.2}.items():
+        with repainting(cloud(page)):
+            slide(page, name, value)
+    with repainting(cloud(page)):
+        handle = slider(page, "Rotate").bounding_box()
+        page.mouse.move(handle["x"] + 7, handle["y"] + 7)
+        page.mouse.down()
+        page.mouse.move(handle["x"] + 80, handle["y"], steps=4)
+        page.mouse.up()
+    page.get_by_label("Colour by effect").check()
+    expect(page.get_by_text("for “")).to_be_visible()
     expect(page.get_by_role("status")).not_to_have_text(re.compile("^7 .*confident"))
     press(page, "Reset")
     reads(page, "7")
@@ -120,18 +131,16 @@ def test_the_link_holds_the_drawing_and_the_seed(visit):
     page = visit(permissions=["clipboard-read", "clipboard-write"])
     entries = page.evaluate("history.length")
     draw(canvas(page), DRAWINGS["4"])
-    page.get_by_label("Jitter").fill("0.25")
+    slide(page, "Jitter", 0.25)
     press(page, "New noise")
     press(page, "Copy link")
+    expect(page.get_by_role("button", name="Copied")).to_be_visible()
     link = page.evaluate("navigator.clipboard.readText()")
     assert "seed=1" in link
     assert page.evaluate("history.length") == entries
     other = visit(link)
-    assert picture(canvas(other)) == picture(canvas(page))
-    page.wait_for_function(
-        "same => document.getElementById('cloud').toDataURL() === same",
-        arg=picture(other.locator("#cloud")),
-    )
+    for stage in (canvas, cloud):
+        eventually(lambda stage=stage: picture(stage(other)) == picture(stage(page)))
 
 
 def test_a_bad_value_in_the_link_falls_back_alone(visit):
@@ -139,8 +148,8 @@ def test_a_bad_value_in_the_link_falls_back_alone(visit):
     expect(page.get_by_role("alert")).to_contain_text(
         re.compile("drawing.*rotate=“999”.*-180 to 180", re.S)
     )
-    expect(page.get_by_label("Rotate")).to_have_value("0")
-    expect(page.get_by_label("Thin")).to_have_value("0.1")
+    expect(slider(page, "Rotate")).to_have_attribute("aria-valuenow", "0.0")
+    expect(slider(page, "Thin")).to_have_attribute("aria-valuenow", "0.1")
     reads(page, "2")
 
 
@@ -156,7 +165,7 @@ def test_bad_files_name_their_cause_and_keep_the_drawing(visit):
         drop(page, "<img src=x>.csv", content)
         expect(page.get_by_role("alert")).to_contain_text(re.compile(f"<img src=x>.csv.*{cause}"))
         reads(page, "3")
-        assert "drawing=" in page.url
+        expect(page).to_have_url(re.compile("drawing="))
 
 
 def test_a_dropped_drawing_lands_on_the_canvas(visit):
@@ -175,10 +184,10 @@ def test_a_file_shows_what_was_understood_and_takes_other_columns(visit):
     points = bundled_digits()[1].points.tolist()
     rows = "".join(f"{k % 7},{x},{y}\n" for k, (x, y) in enumerate(points))
     drop(page, "two.csv", f"depth,<i>east</i>,north\n{rows}1,nan,2\n")
-    expect(page.locator("#file-card")).to_contain_text(
+    expect(page.locator(".file-card")).to_contain_text(
         re.compile(f"{len(points)} points.*dropped 1", re.S)
     )
-    menus = page.get_by_role("group", name="Columns").get_by_role("combobox")
+    menus = page.locator(".file-card").get_by_role("combobox")
     menus.first.select_option("<i>east</i>")
     menus.last.select_option("north")
     press(page, "Use these columns")
@@ -193,7 +202,7 @@ def test_a_40_mb_cloud_then_a_broken_file(visit, tmp_path):
         zero[rng.integers(len(zero), size=2_600_000)] + rng.random((2_600_000, 2)),
     )
     page.get_by_label("Open a file").set_input_files(tmp_path / "large.npy")
-    expect(page.locator("#file-card")).to_contain_text(
+    expect(page.locator(".file-card")).to_contain_text(
         "2,600,000 points, thinned at random", timeout=90_000
     )
     reads(page, "0")
@@ -207,10 +216,11 @@ def test_shapes_turn_show_five_classes_and_can_be_browsed(visit):
     page = visit()
     page.get_by_label("3-D shapes").check()
     reads(page, "chair")
-    expect(page.locator("#bars li")).to_have_count(5)
-    before = picture(page.locator("#cloud"))
-    draw(page.locator("#input"), [[(0.3, 0.5), (0.6, 0.4)]])
-    assert picture(page.locator("#cloud")) != before
+    expect(page.locator(".bars li")).to_have_count(5)
+    before = picture(cloud(page))
+    draw(page.get_by_role("img", name="The shape"), [[(0.3, 0.5), (0.6, 0.4)]])
+    eventually(lambda: picture(cloud(page)) != before)
+    expect(page).to_have_url(re.compile("yaw=.*pitch="))
     page.get_by_label("Data set").select_option("table")
     reads(page, "table")
     press(page, "Next")
@@ -222,7 +232,7 @@ def test_a_3d_file_offers_the_other_model_and_takes_an_up_axis(visit):
     x, y, z = build_shape("lamp").points.T
     drop(page, "lamp.ply", encode(sdnlab.Measure(1e3 * np.stack([x, z, -y], 1) + 5e6), ".ply"))
     press(page, "Open it with shapes")
-    expect(page.locator("#input-caption")).to_have_text("Your file")
+    expect(page.locator(".caption").first).to_have_text("Your file")
     page.get_by_role("radio", name="y", exact=True).check()
     reads(page, "lamp")
 
@@ -230,13 +240,13 @@ def test_a_3d_file_offers_the_other_model_and_takes_an_up_axis(visit):
 def test_a_cell_of_the_confusion_matrix_opens_its_mistakes(visit):
     page = visit()
     press(page, "See its mistakes")
-    cell = page.locator("#matrix button").first
-    true, guess, times = re.findall(r"\d+", cell.get_attribute("aria-label"))
+    cell = page.get_by_role("radio", name="read as").first
+    true, guess, times = re.findall(r"\d+", cell.evaluate("box => box.labels[0].textContent"))
     cell.click()
-    mistakes = page.get_by_role("group", name="Misread digits").get_by_role("button")
+    mistakes = page.get_by_role("group", name="Misread digits").get_by_role("checkbox")
     expect(mistakes).to_have_count(int(times))
     mistakes.first.click()
-    expect(page.locator("#input-caption")).to_contain_text(f"labelled {true}")
+    expect(page.locator(".caption").first).to_contain_text(f"labelled {true}")
     reads(page, guess)
 
 
@@ -252,4 +262,20 @@ def test_an_option_that_a_message_names_can_be_set(visit):
     reads(page, "chair")
     page.keyboard.press("Control+z")
     reads(page, "0")
-    expect(page.get_by_role("alert")).to_be_empty()
+    expect(page.locator(".notice")).to_have_count(0)
+
+
+def test_undo_brings_back_an_earlier_file_and_leaves_typing_alone(visit):
+    page = visit()
+    for example, label in ((1, "2"), (3, "0")):
+        drop(page, f"{label}.csv", encode(bundled_digits()[example], ".csv"))
+        reads(page, label)
+    press(page, "Make a lesson")
+    page.get_by_label("The question").press_sequentially("why")
+    page.keyboard.press("Control+z")
+    expect(page.get_by_label("The question")).not_to_have_value("why")
+    press(page, "Close")
+    reads(page, "0")
+    press(page, "Undo")
+    reads(page, "2")
+    expect(page.locator(".file-card")).to_contain_text("2.csv")

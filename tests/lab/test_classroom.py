@@ -1,4 +1,4 @@
-"""Lessons, the classroom's address, and a tablet that slept."""
+"""Lessons, and the classroom's address."""
 
 import os
 import re
@@ -13,30 +13,27 @@ import pytest
 from playwright.sync_api import expect
 
 from sdnlab.cli import main
-from sdnlab.lab.lessons import LESSONS, expanded
-from sdnlab.lab.shell import LABS
-from tests.browser import canvas, draw, drop, fetch, press
-from tests.drawings import DRAWINGS
-
-# Keeps each socket that the page opens, so that a test can cut it.
-SOCKETS = """
-window.WebSocket = class extends WebSocket {
-  constructor(...given) { super(...given); (top.sockets ??= []).push(this) }
-}"""
-
-
-def test_the_path_takes_ninety_minutes():
-    assert sum(lesson.minutes for lesson in LESSONS.values()) == 90
+from sdnlab.lab.site.lessons import LESSONS, expanded
+from sdnlab.lab.site.page import LABS
+from tests.browser import press, slide, slider
 
 
 @pytest.mark.parametrize("name", LESSONS)
-def test_a_lesson_is_a_sound_link_to_controls_that_exist(name, server):
-    link = expanded({"lesson": name})
-    settings = LABS[link["lab"]].settings
-    assert set(link) - {"lab", "lesson"} <= set(settings.fields())
-    assert settings.from_link(link)[1] == []
-    controls = re.findall(r'data-control="(\w+)"', fetch(f"{server}/apps?lesson={name}"))
-    assert set(link["show"].split(".")) <= set(controls)
+def test_a_lesson_opens_with_its_question_and_only_its_controls(name, visit):
+    link, page = expanded({"lesson": name}), visit(f"/apps?lesson={name}")
+    expect(page.get_by_role("complementary")).to_contain_text(link["question"])
+    expect(page.locator(".notice")).to_have_count(0)
+    assert set(link["show"].split(".")) <= {c.name for c in LABS[link["lab"]]()._ui.offered}
+    controls = page.locator("input, select, button, [role=slider]").locator("visible=true")
+    fewer = controls.count()
+    press(page, "Show all controls")
+    expect(controls.nth(fewer)).to_be_attached()
+
+
+def test_each_lesson_leads_to_the_next(visit):
+    page = visit("/apps?lesson=points")
+    page.get_by_role("link", name="Next").click()
+    expect(page.get_by_role("complementary")).to_contain_text(LESSONS["block"].question)
 
 
 def test_a_lecturer_makes_a_lesson(visit):
@@ -45,10 +42,13 @@ def test_a_lecturer_makes_a_lesson(visit):
     dialog, question = page.get_by_role("dialog"), "Is <b>this</b> a 6 & why?"
     dialog.get_by_label("The question").fill(question)
     dialog.get_by_label("Jitter").uncheck()
+    press(page, "Close")
+    press(page, "Make a lesson")  # the form is as it was left
     dialog.get_by_role("button", name="Copy link").click()
+    expect(dialog.get_by_role("button", name="Copied")).to_be_visible()
     student = visit(page.evaluate("navigator.clipboard.readText()"))
     expect(student.get_by_role("complementary")).to_contain_text(question)
-    expect(student.get_by_role("slider", name="Rotate")).to_have_value("30")
+    expect(slider(student, "Rotate")).to_have_attribute("aria-valuenow", "30.0")
     expect(student.get_by_role("slider", name="Jitter")).to_be_hidden()
     press(student, "Show all controls")
     expect(student.get_by_role("slider", name="Jitter")).to_be_visible()
@@ -56,37 +56,13 @@ def test_a_lecturer_makes_a_lesson(visit):
 
 def test_a_presets_link_keeps_a_value_that_is_only_the_labs_default(visit):
     page = visit("/apps?lab=flow&preset=ring")
-    page.get_by_role("slider", name="Points").fill("500")
+    slide(page, "Points", 500)
     expect(page).to_have_url(re.compile("points"))
     assert parse_qs(urlsplit(page.url).query) == {
         "lab": ["flow"],
         "preset": ["ring"],
         "points": ["500"],
     }
-
-
-def test_a_tablet_that_slept_reconnects_with_its_drawing_and_its_file(visit):
-    page = visit("/apps", connect=False)
-    page.context.add_init_script(SOCKETS)
-    page.get_by_role("main").get_by_role("link", name="Classify").first.click()
-    page.wait_for_selector("body[data-connected]")
-    answer = page.get_by_role("status")
-
-    page.context.set_offline(True)
-    page.evaluate("sockets.at(-1).close()")
-    expect(page.get_by_role("alert")).to_contain_text("cannot be reached")
-    draw(canvas(page), DRAWINGS["4"])
-    page.context.set_offline(False)
-    expect(answer).to_have_text(re.compile("^4"))
-    expect(page.get_by_role("alert")).to_be_empty()
-
-    drop(page, "line.csv", "x,y\n" + "".join(f"0,{k}\n" for k in range(40)))
-    expect(answer).to_have_text(re.compile("^1"))
-    page.evaluate("sockets.at(-1).close()")
-    page.wait_for_function("sockets.length == 3 && 'connected' in document.body.dataset")
-    page.get_by_label("Thin").fill("0.5")
-    expect(page.locator("#cloud-caption")).to_contain_text("20 weighted points")
-    expect(page.get_by_role("alert")).to_be_empty()
 
 
 @pytest.fixture

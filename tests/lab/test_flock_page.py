@@ -8,10 +8,9 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
-import sdnlab
 from sdnlab import Measure
 from sdnlab.dynamics import CuckerSmale, rollout
-from tests.browser import canvas, downloaded, drop, picture, press
+from tests.browser import canvas, choose, curve, downloaded, drop, eventually, picture, press, slide
 
 
 def says(page, text):
@@ -19,13 +18,11 @@ def says(page, text):
 
 
 def clock(page):
-    return int(re.sub(r"\D", "", page.locator("#clock").inner_text()))
+    return int(re.sub(r"\D", "", page.locator(".clock").inner_text()))
 
 
 def plays_past(page, time):
-    page.wait_for_function(
-        "t => document.getElementById('clock').textContent.replace(/\\D/g, '') > t", arg=time
-    )
+    eventually(lambda: clock(page) > time, 60)
 
 
 def drag(page, start, end):
@@ -48,7 +45,9 @@ def test_paint_aim_play_pause_and_scrub(visit):
     says(page, "Ready")
     drag(page, (2.2 * unit, 0), (5 * unit, 2.8 * unit))  # the second flock's arrow, to straight up
     page.wait_for_function("new URLSearchParams(location.search).get('aims').split('_')[4] > 0.09")
-    expect(page.locator("#mean-now")).to_have_text(re.compile(r"x . 0\.0[45].*y . 0\.0[45]"))
+    expect(page.locator(".chart", has_text="Mean velocity")).to_have_text(
+        re.compile(r"x0\.0[45].*y0\.0[45]")
+    )
 
     press(page, "Play")
     plays_past(page, 30)
@@ -68,7 +67,7 @@ def test_paint_aim_play_pause_and_scrub(visit):
 def test_keys(visit):
     page = visit("/apps?lab=flock&birds=50")
     page.keyboard.press("ArrowRight")
-    expect(page.locator("#clock")).to_have_text("t = 1")
+    expect(page.locator(".clock")).to_have_text("t = 1")
     page.keyboard.press("+")
     expect(page.get_by_label("Speed")).to_have_value("2")
     page.keyboard.press("Space")
@@ -81,19 +80,17 @@ def test_the_flock_flies_into_the_prediction_and_stops(visit):
     page = visit("/apps?lab=flock&birds=300&speed=4&trails=1")
     press(page, "Play")
     says(page, "have flocked")
-    expect(page.locator("#score-title")).to_contain_text("limit")
-    predicted, unmoved = map(float, page.locator("#scores li > :last-child").all_inner_texts())
-    assert predicted < 0.1 * unmoved
-    expect(page.locator("#doubt")).to_be_empty()
-    line = "Bokeh.documents.map(d => d.get_model_by_name('spread')).find(Boolean)"
-    curve = f"{line}.data_source.data.y"
-    page.wait_for_function(f"{curve}.at(-1) < 0.01 * {curve}[0]")
+    expect(page.locator(".guess")).to_contain_text("limit")
+    values = page.locator(".bars li > :last-child")
+    eventually(lambda: float(values.first.inner_text()) < 0.1 * float(values.last.inner_text()))
+    expect(page.locator(".guess .warning")).to_be_empty()
+    eventually(lambda: (y := curve(page, "spread")) and y[-1] < 0.01 * y[0])
 
 
 def test_birds_that_never_flock_are_said_to(visit):
     page = visit("/apps?lab=flock&birds=100&speed=4")
-    press(page, "Never flocks")
-    expect(page.locator("#doubt")).to_contain_text("Outside what the network learnt")
+    choose(page, "Never flocks")
+    expect(page.locator(".guess")).to_contain_text("Outside what the network learnt")
     press(page, "Play")
     says(page, "never flock")
 
@@ -102,9 +99,9 @@ def test_sliders_act_on_the_running_flock(visit):
     page = visit("/apps?lab=flock&birds=40")
     press(page, "Play")
     plays_past(page, 10)
-    page.get_by_label("Coupling").fill("0")
-    page.get_by_label("Birds").fill("60")
-    expect(page.locator("#doubt")).to_contain_text("dynamics")
+    slide(page, "Coupling", 0)
+    slide(page, "Birds", 60)
+    expect(page.locator(".guess")).to_contain_text("dynamics")
     plays_past(page, clock(page) + 50)
     page.keyboard.press("Space")
     frames = [rows for _, rows in pd.read_csv(downloaded(page, "CSV")).groupby("time")]
@@ -119,13 +116,15 @@ def test_a_file_flies_as_in_the_library_and_exports(visit):
     expect(page.get_by_role("alert")).to_contain_text("birds need x, y, vx, vy")
     rows = rng.normal(size=(30, 4)) * [2, 2, 0.05, 0.05] + [5e6, 0, 0.1, 0]
     drop(page, "birds.csv", pd.DataFrame(rows, columns=["x", "y", "vx", "vy"]).to_csv(index=False))
-    expect(page.locator("#mean-now")).to_contain_text(f"{rows[:, 2].mean():.3f}")
+    expect(page.locator(".chart", has_text="Mean velocity")).to_contain_text(
+        f"{rows[:, 2].mean():.3g}"
+    )
     press(page, "Play")
     plays_past(page, 15)
     press(page, "Pause")
     table = pd.read_csv(downloaded(page, "CSV"))
     flown = Measure(table[table.time == 13][["x", "y", "vx", "vy"]].to_numpy())
-    assert sdnlab.wasserstein(flown, rollout(CuckerSmale(), Measure(rows), 10)) < 1e-4
+    assert (flown.points - rollout(CuckerSmale(), Measure(rows), 10).points).abs().max() < 1e-4
     assert len(Image.open(downloaded(page, "PNG")).getcolors(1 << 24)) > 20
     press(page, "Video")
     plays_past(page, 40)
@@ -141,19 +140,26 @@ def test_extreme_settings_still_show_birds(visit, query):
     page = visit(f"/apps?lab=flock&speed=4&ghost=0&{query}")
     press(page, "Play")
     says(page, "have flocked")
-    assert "NaN" not in page.locator("main").inner_text()
+    expect(page.get_by_text("NaN")).to_have_count(0)
     pixels = np.array(Image.open(downloaded(page, "PNG")).convert("RGB")).astype(int)
     assert (pixels[..., 2] - pixels[..., 0] > 100).any()  # the first flock's blue
 
 
-def test_after_a_change_in_flight_reset_flies_the_new_settings(visit):
+def test_a_steered_run_is_replayed_as_it_was_until_it_is_started_afresh(visit):
     page = visit("/apps?lab=flock&birds=40")
     press(page, "Play")
     plays_past(page, 10)
-    page.get_by_label("Birds").fill("25")
-    page.get_by_label("Coupling").fill("0")
+    slide(page, "Birds", 25)
+    slide(page, "Coupling", 0)
+    plays_past(page, clock(page) + 40)
     press(page, "Reset")
-    page.wait_for_timeout(500)
+    says(page, "replay")
+    page.get_by_label("Time").fill("5")
+    says(page, "Paused")
+    table = pd.read_csv(downloaded(page, "CSV"))
+    assert table.id.max() == 39 and table.vx.round(5).nunique() > 2
+    press(page, "Start afresh")
+    says(page, "press Play")
     press(page, "Play")
     plays_past(page, 5)
     press(page, "Pause")

@@ -3,12 +3,27 @@ import re
 import numpy as np
 from playwright.sync_api import expect
 
-from tests.browser import canvas, downloaded, draw, drop, picture, press, reach_frame
+from tests.browser import (
+    canvas,
+    downloaded,
+    draw,
+    drop,
+    eventually,
+    press,
+    reach_frame,
+    repainting,
+    slide,
+)
 from tests.io.samples import picture as png
 
 
+def reading(page):
+    return page.locator(".chart", has_text="Energy over time").locator(".muted")
+
+
 def energies(page):
-    return [float(text.replace("−", "-")) for text in page.inner_text("#energy-now").split("|")]
+    texts = eventually(reading(page).inner_text).split("|")
+    return [float(text.replace("−", "-")) for text in texts]
 
 
 def last_cloud(page):
@@ -22,7 +37,9 @@ def test_a_drawn_source_flows_to_a_drawn_target_as_the_energy_falls(visit):
     draw(canvas(page), [[(0.1, 0.3), (0.1, 0.7)]])
     page.get_by_role("radio", name="Target").check()
     draw(canvas(page), [[(0.6, 0.8), (0.9, 0.8)]])
-    expect(page.locator("#distances li")).to_have_count(2)
+    expect(page.locator(".bars li")).to_have_count(2)
+    expect(page).to_have_url(re.compile("source=.+target=.+"))
+    page.wait_for_timeout(1000)
     page = visit(page.url)  # the link holds both
     (first,) = energies(page)
     press(page, "Play")
@@ -36,9 +53,9 @@ def test_sliders_and_paint_act_on_the_running_flow(visit):
     press(page, "Play")
     reach_frame(page, 20)
     draw(canvas(page), [[(0.05, 0.1), (0.1, 0.15)]], steps=5)
-    page.get_by_label("Pull a").fill("2")
-    page.get_by_label("Push b").fill("0")
-    expect(page.locator("#formulas")).to_contain_text("log r")
+    slide(page, "Pull a", 2)
+    slide(page, "Push b", 0)
+    expect(page.locator(".text", has_text="E(α)")).to_contain_text("log r")
     expect(page.get_by_role("status")).to_contain_text("At rest", timeout=60_000)
     points = last_cloud(page)[:, :2]
     assert len(points) > 100
@@ -47,16 +64,16 @@ def test_sliders_and_paint_act_on_the_running_flow(visit):
 
 def test_two_settings_run_on_one_clock(visit):
     page = visit("/apps?lab=flow&points=100")
-    page.get_by_label("Compare").check()
-    expect(page.get_by_label("To target")).to_have_value("energy")
+    page.get_by_role("checkbox", name="Compare").check()
+    expect(page.get_by_label("To target")).to_have_value("Energy distance")
     page.get_by_role("radio", name="Left").check()
-    expect(page.get_by_label("To target")).to_have_value("sinkhorn")
-    expect(page.locator("#energy-now")).to_contain_text("|")
+    expect(page.get_by_label("To target")).to_have_value("Sinkhorn")
+    expect(reading(page)).to_contain_text("|")
     before = energies(page)
     press(page, "Play")
     reach_frame(page, 20)
     press(page, "Pause")
-    assert all(now < then for now, then in zip(energies(page), before, strict=True))
+    eventually(lambda: all(now < then for now, then in zip(energies(page), before, strict=True)))
 
 
 def test_each_layer_and_a_new_energy_show_while_paused(visit):
@@ -65,23 +82,21 @@ def test_each_layer_and_a_new_energy_show_while_paused(visit):
     reach_frame(page, 10)
     press(page, "Pause")
     for layer in ("Trails", "Velocity", "Plan", "Contours"):
-        before = picture(canvas(page))
-        page.get_by_label(layer, exact=True).check()
-        page.wait_for_function(
-            "old => document.getElementById('left').toDataURL() != old", arg=before
-        )
-    before = page.inner_text("#energy-now")
-    page.get_by_label("Depth c").fill("3")
-    expect(page.locator("#energy-now")).not_to_have_text(before)
+        with repainting(canvas(page)):
+            page.get_by_label(layer, exact=True).check()
+    before = eventually(reading(page).inner_text)
+    slide(page, "Depth c", 3)
+    expect(reading(page)).not_to_have_text(before)
 
 
 def test_an_image_will_do_as_the_source(visit):
     page = visit("/apps?lab=flow&preset=disk&points=200")
     bar = np.full((40, 40), 255, np.uint8)
     bar[18:22, 5:35] = 0
-    before = page.inner_text("#energy-now")
+    before = eventually(reading(page).inner_text)
     drop(page, "bar.png", png(bar))
-    expect(page.locator("#energy-now")).not_to_have_text(before)
+    expect(reading(page)).not_to_have_text(before)
+    expect(page.locator(".file-card")).to_be_visible()
     width, height = np.ptp(last_cloud(page)[:, :2], axis=0)
     assert 6 < width / height < 9
 
@@ -89,9 +104,9 @@ def test_an_image_will_do_as_the_source(visit):
 def test_the_learnt_flow_plays_over_its_snapshots(visit):
     page = visit("/apps?lab=flow&speed=4")
     page.get_by_role("radio", name="A learnt flow").check()
-    expect(page.locator("#provenance")).to_contain_text("simulated")
-    with_interaction = page.inner_text("#distances")
+    expect(page.get_by_text("Learnt from")).to_contain_text("simulated")
+    with_interaction = page.inner_text(".bars")
     press(page, "Play")
-    expect(page.locator("#clock")).to_have_text(re.compile("t = 4$"))
+    expect(page.locator(".clock")).to_have_text(re.compile("t = 4$"))
     page.get_by_label("Interaction").uncheck()
-    expect(page.locator("#distances")).not_to_have_text(with_interaction, use_inner_text=True)
+    expect(page.locator(".bars")).not_to_have_text(with_interaction, use_inner_text=True)

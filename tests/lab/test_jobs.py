@@ -1,23 +1,18 @@
 """The Train lab's queue, without a browser."""
 
-import time
-
 import pytest
 
-from sdnlab import InputError
-from sdnlab.lab import jobs
-from sdnlab.lab.train import TrainLab
-from sdnlab.lab.train_settings import MAX_ATOMS, TrainSettings
+from sdnlab.lab import TrainLab
+from sdnlab.lab.common import models
+from sdnlab.lab.train import jobs
+from sdnlab.lab.train.state import TrainState
+from tests.browser import eventually
 
-LONG = TrainSettings(steps=5000, depth=1, width=8, batch=4)
 
-
-def until(lab, key, test, state=LONG):
-    deadline = time.monotonic() + 120
-    while not test(status := lab.watch(state, key)):
-        assert time.monotonic() < deadline, status
-        time.sleep(0.02)
-    return status
+def started(**settings):
+    lab = TrainLab(**{"steps": 5000, "depth": 1, "width": 8, "batch": 4, **settings})
+    lab.train(paused=bool(settings))
+    return lab, lab._run.job
 
 
 @pytest.fixture(autouse=True)
@@ -25,55 +20,54 @@ def _no_job_outlives_its_test():
     yield
     for job in list(jobs._jobs.values()):
         job.end("stopped")
-    while jobs._queue:
-        time.sleep(0.01)
+    eventually(lambda: not jobs._queue, 120)
 
 
 def test_jobs_queue_visibly_and_take_turns(monkeypatch):
     monkeypatch.setattr(jobs, "TURN_SECONDS", 1e9)
-    first, second = TrainLab(), TrainLab()
-    early, late = first.start(LONG), second.start(LONG)
-    until(first, early, lambda status: status["step"] > 3)
-    status = second.watch(LONG, late)
-    assert (status["phase"], status["ahead"], status["step"]) == ("waiting", 1, 0)
+    (_, early), (second, late) = started(), started()
+    eventually(lambda: early.step > 3, 120)
+    assert (second._run.headline(), late.step) == ("Waiting: 1 run is ahead", 0)
     monkeypatch.setattr(jobs, "TURN_SECONDS", 0.05)
-    until(second, late, lambda status: status["step"] > 3)
-    assert first.watch(LONG, early)["phase"] in ("waiting", "training")
+    eventually(lambda: late.step > 3, 120)
+    assert early.phase in ("waiting", "training")
 
 
 def test_an_abandoned_job_stops(monkeypatch):
-    job = jobs.find(key := (lab := TrainLab()).start(LONG))
+    lab, job = started()
     monkeypatch.setattr(jobs, "ABANDONED_SECONDS", 0.2)
-    while not job.ended:
-        time.sleep(0.02)
-    assert lab.watch(LONG, key)["note"] == "No page was watching it."
+    eventually(lambda: job.ended, 120)
+    assert "No page was watching it." in lab._run.headline()
 
 
 def test_a_visitor_has_one_job_and_no_key_opens_anothers():
-    old, new = (lab := TrainLab()).start(LONG), lab.start(LONG)
-    assert lab.watch(LONG, old)["phase"] == "stopped"
-    assert TrainLab().watch(LONG, new[:-1]) is None
-    with pytest.raises(InputError, match="no model"):
-        TrainLab().checkpoint(LONG, "")
+    lab, old = started()
+    lab.train()
+    assert (old.phase, lab._run.job.ended) == ("stopped", False)
+    assert jobs.find(lab._run.job.key[:-1]) is None
+    assert TrainLab().result is None
 
 
 @pytest.mark.parametrize("start", ["fresh", "shipped"])
 @pytest.mark.parametrize(
-    ("task", "data"),
-    [("classifier", "toy"), ("vae", "toy"), ("flock", "flocks"), ("flow", "snapshots")],
+    ("task", "data", "its_lab"),
+    [
+        ("classifier", "toy", "classify"),
+        ("vae", "toy", "manifold"),
+        ("flock", "flocks", "flock"),
+        ("flow", "snapshots", "flow"),
+    ],
 )
-def test_each_task_makes_a_step_a_picture_and_a_model_for_its_lab(task, data, start):
-    state = TrainSettings(task=task, data=data, start=start, steps=50, batch=2, points=16)
-    key = (lab := TrainLab()).start(state, paused=True)
-    status = until(lab, key, lambda status: status["phase"] not in ("waiting", "training"), state)
-    assert (status["phase"], status["step"], bool(status["picture"])) == ("paused", 1, True)
-    count = sum(tensor.numel() for tensor in jobs.find(key).latest.model.parameters())
-    assert lab.outline(state)["parameters"] == count
-    assert lab.shelve(state, key)["lab"] == {"classifier": "classify", "vae": "manifold"}.get(
-        task, task
-    )
+def test_each_task_makes_a_step_a_picture_and_a_model_for_its_lab(task, data, its_lab, start):
+    lab, job = started(task=task, data=data, start=start, steps=50, batch=2, points=16)
+    eventually(lambda: job.phase not in ("waiting", "training"), 120)
+    assert (job.phase, job.step) == ("paused", 1)
+    assert lab._run.picture.layers or lab._run.picture.table
+    count = sum(tensor.numel() for tensor in lab.result.parameters())
+    assert lab._outline.value.size.startswith(f"{count:,} parameters")
+    assert models.lab_of(lab.result) == its_lab
 
 
-def test_a_step_is_bounded_whatever_the_sliders_say():
-    plan = TrainSettings(batch=64, points=1024).plan()
-    assert plan.batch * plan.points <= MAX_ATOMS
+def test_larger_clouds_come_in_smaller_batches():
+    small, large = (TrainState(batch=64, points=points).plan() for points in (256, 1024))
+    assert (small.batch, large.batch, large.points) == (64, 16, 1024)

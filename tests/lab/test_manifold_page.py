@@ -5,14 +5,19 @@ from playwright.sync_api import expect
 
 import sdnlab
 from sdnlab.ink import ink
-from sdnlab.lab.manifold import EXTENT, MNIST_BRUSH
-from tests.browser import canvas, downloaded, draw, on_canvas, picture, press
+from sdnlab.lab.manifold.codes import MNIST_BRUSH
+from sdnlab.lab.manifold.state import EXTENT
+from tests.browser import canvas, downloaded, draw, on_canvas, press, repainting
 from tests.drawings import DRAWINGS
+
+
+def plane(page):
+    return page.get_by_role("img", name="The plane of codes")
 
 
 def place_of(page, digit):
     code = sdnlab.load("vae").encode(ink(DRAWINGS[digit], MNIST_BRUSH))
-    return on_canvas(page.locator("#plane"), (0.5 + code / (2 * EXTENT)).tolist())
+    return on_canvas(plane(page), (0.5 + code / (2 * EXTENT)).tolist())
 
 
 def says(page, digit):
@@ -27,6 +32,7 @@ def test_dragging_across_the_plane_changes_the_class_and_the_link_holds_the_code
     page.mouse.move(*place_of(page, "7"), steps=8)
     page.mouse.up()
     says(page, 7)
+    page.wait_for_timeout(1000)
     says(visit(page.url), 7)
 
 
@@ -41,17 +47,24 @@ def test_a_drawn_digit_lands_among_its_kind(visit):
     page = visit("/apps?lab=manifold&plane=data")
     draw(canvas(page), DRAWINGS["7"])
     says(page, 7)
-    expect(page.locator("#decoded-caption")).to_contain_text("W₂ = 0.")
+    expect(page.get_by_text("Yours in orange")).to_contain_text("W₂ = 0.")
 
 
 def test_pins_play_a_path_and_the_keyboard_moves_and_zooms(visit):
     page = visit("/apps?lab=manifold&x=1&y=0&speed=4")
     press(page, "Pin A")
     for _ in range(10):
-        page.locator("#plane").press("ArrowLeft")
+        plane(page).press("ArrowLeft")
     press(page, "Pin B")
     expect(page).to_have_url(re.compile("from_x=1&from_y=0.*to_x=0&to_y=0"))
-    expect(page.locator("#clock")).to_have_text("t = 1.00")
-    before = picture(page.locator("#plane"))
-    press(page, "Zoom in")
-    assert picture(page.locator("#plane")) != before
+    expect(page.locator(".clock")).to_have_text("t = 1")
+    with repainting(plane(page)):
+        press(page, "Zoom in")
+
+
+def test_a_paused_path_shows_and_exports_the_frame_under_the_playhead(visit):
+    page = visit("/apps?lab=manifold&from_x=1&from_y=0&to_x=-2&to_y=1.5&points=50")
+    page.get_by_role("slider", name="Time").fill("25")
+    expect(page.get_by_text("Code (0.00, 0.50)")).to_be_visible()
+    exported = np.loadtxt(downloaded(page, "CSV"), delimiter=",", skiprows=1)
+    assert np.allclose(exported, sdnlab.load("vae").decode([0, 0.5], 128).points[:50], atol=1e-4)

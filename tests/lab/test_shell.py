@@ -6,7 +6,8 @@ from urllib.parse import quote
 import pytest
 from playwright.sync_api import expect
 
-from sdnlab.lab.shell import LABS
+from sdnlab.lab.site.page import LABS
+from tests.browser import ready, slider
 
 
 def test_the_home_page_leads_to_each_lab(visit):
@@ -14,25 +15,27 @@ def test_the_home_page_leads_to_each_lab(visit):
     for lab in LABS.values():
         page.get_by_role("main").get_by_role("link", name=lab.title).first.click()
         expect(page).to_have_title(re.compile(lab.title))
-        page.wait_for_selector("body[data-connected]")
+        ready(page)
         page.get_by_role("link", name="sdnlab").click()
 
 
 @pytest.mark.parametrize("start", ["/", "/apps/"])
 def test_other_addresses_keep_the_links_state(visit, start):
-    expect(visit(f"{start}?lab=classify&rotate=15").get_by_label("Rotate")).to_have_value("15")
+    page = visit(f"{start}?lab=classify&rotate=15")
+    expect(slider(page, "Rotate")).to_have_attribute("aria-valuenow", "15.0")
 
 
 def test_text_in_a_link_stays_text(visit):
     markup = "<img src=x onerror=alert(1)>"
     for query, connect in (
         (f"lab={quote(markup)}", False),
+        (f"lesson={quote(markup)}", False),
         (f"lab=classify&seed={quote(markup)}", True),
     ):
         page = visit(f"/apps?{query}", connect=connect)
         expect(page.get_by_role("alert")).to_contain_text(markup)
-        page.get_by_label("Dismiss").click()
-        expect(page.get_by_role("alert")).to_be_empty()
+        page.get_by_role("button", name="Dismiss").click()
+        expect(page.locator(".notice")).to_have_count(0)
 
 
 def test_the_theme_follows_the_system_then_the_button(visit):
@@ -44,11 +47,6 @@ def test_the_theme_follows_the_system_then_the_button(visit):
     expect(page.locator("html")).to_have_attribute("data-theme", "light")
 
 
-def test_scripts_are_revalidated(visit, server):
-    response = visit("/apps", connect=False).request.get(f"{server}/apps/static/stage.js")
-    assert response.headers["cache-control"] == "no-cache"
-
-
 @pytest.mark.parametrize("name", LABS)
 def test_a_lab_fits_each_screen_and_labels_its_controls(visit, name):
     page = visit(f"/apps?lab={name}")
@@ -58,6 +56,8 @@ def test_a_lab_fits_each_screen_and_labels_its_controls(visit, name):
             "[document.documentElement.scrollWidth, document.documentElement.scrollHeight]"
         )
         assert size == [width, height]
+    page.set_viewport_size({"width": 360, "height": 740})
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
     nameless = re.findall(
         r"- (?:button|slider|checkbox|radio|combobox|img)\b(?! \").*",
         page.locator("body").aria_snapshot(),

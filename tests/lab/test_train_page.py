@@ -7,7 +7,7 @@ from torch.testing import assert_close
 
 import sdnlab
 from sdnlab.models.checkpoint import to_bytes
-from tests.browser import canvas, downloaded, draw, drop, press
+from tests.browser import canvas, downloaded, draw, drop, press, ready, slider
 
 SHAPES = {
     "+": [[(0.5, 0.2), (0.5, 0.8)], [(0.2, 0.5), (0.8, 0.5)]],
@@ -20,7 +20,7 @@ def sketch(page, name, rng):
 
 
 def phase(page, text):
-    expect(page.locator("#phase")).to_contain_text(text, timeout=90_000)
+    expect(page.locator(".phase")).to_contain_text(text, timeout=90_000)
 
 
 def test_draw_two_classes_train_classify_and_repeat_by_command(
@@ -34,7 +34,7 @@ def test_draw_two_classes_train_classify_and_repeat_by_command(
             press(page, f"Add to {name}")
     press(page, "Step")
     phase(page, "Paused at 1 of 100")
-    page.get_by_label("Learning rate").press("ArrowLeft")
+    slider(page, "Learning rate").press("ArrowLeft")
     press(page, "Resume")
     phase(page, "Done")
     for name in SHAPES:
@@ -42,7 +42,7 @@ def test_draw_two_classes_train_classify_and_repeat_by_command(
         sketch(page, name, rng)
         expect(page.get_by_role("status")).to_have_text(re.compile(f"^{re.escape(name)}"))
 
-    words = shlex.split(page.get_attribute("#copy-command", "title"))
+    words = shlex.split(page.get_attribute(".copies-command", "title"))
     assert "--rate-from" in words
     (tmp_path / "drawings.csv").write_bytes(downloaded(page, "Drawings").read_bytes())
     monkeypatch.chdir(tmp_path)
@@ -52,14 +52,14 @@ def test_draw_two_classes_train_classify_and_repeat_by_command(
 
     with page.expect_popup() as opened:
         press(page, "Open in its lab")
-    draw(canvas(opened.value), SHAPES["+"])
+    draw(canvas(ready(opened.value)), SHAPES["+"])
     expect(opened.value.get_by_role("status")).to_have_text(re.compile(r"^\+"))
 
 
 def test_a_reload_finds_the_run_and_another_visitor_does_not(visit):
     page = visit("/apps?lab=train&steps=5000")
     press(page, "Start")
-    expect(page.locator("#score-now")).to_contain_text("%", timeout=60_000)
+    expect(page.locator(".chart", has_text="Validation")).to_contain_text("%", timeout=60_000)
     press(page, "Pause")
     phase(page, "Paused")
     page.reload()
@@ -68,7 +68,7 @@ def test_a_reload_finds_the_run_and_another_visitor_does_not(visit):
     press(page, "Stop")
     phase(page, "Stopped")
     press(page, "Step")
-    expect(page.locator("#chart-key")).to_contain_text("earlier runs")
+    expect(page.locator(".footnote")).to_contain_text("earlier runs")
     press(page, "Stop")
 
 
@@ -79,12 +79,12 @@ def test_a_dropped_table_trains_a_flow_that_opens_in_the_flow_lab(visit):
     drop(page, "cells.csv", "\n".join(["age,a,b,c,d", *lines]))
     page.get_by_label("Column of times").fill("age")
     press(page, "Read")
-    expect(page.locator("#data-summary")).to_have_text("3 snapshots in 4-D")
+    expect(page.get_by_text("3 snapshots in 4-D", exact=True)).to_be_visible()
     press(page, "Start")
     phase(page, "Done")
     with page.expect_popup() as opened:
         press(page, "Open in its lab")
-    expect(opened.value.locator("#provenance")).to_contain_text("two main directions of 4")
+    expect(opened.value.get_by_text("Learnt from")).to_contain_text("two main directions of 4")
 
 
 def test_a_dropped_model_opens_in_its_lab_and_a_damaged_one_says_so(visit):
@@ -103,7 +103,44 @@ def test_a_dropped_model_stands_in_for_the_last_runs(visit):
     expect(page.get_by_role("alert")).to_contain_text("loaded")
     assert downloaded(page, "Download the model").read_bytes() == digits
     line = b"x,y\n" + b"".join(b"0,%d\n" % k for k in range(40))
-    page.get_by_label("Try a file").set_input_files(
-        {"name": "a.csv", "mimeType": "text/csv", "buffer": line}
-    )
+    drop(page, "a.csv", line, "Try a file")
     expect(page.get_by_role("status")).to_have_text(re.compile("^1"))
+
+
+def test_a_files_text_stays_text_wherever_it_shows(visit):
+    page, markup = visit("/apps?lab=train&steps=50"), "<img src=x onerror=console.error(1)>"
+    rows = np.random.default_rng(0).normal(size=(400, 2))
+    lines = [f"{k // 20},{markup} {k // 200},{x},{y}" for k, (x, y) in enumerate(rows)]
+    drop(page, f"{markup}.csv", "\n".join([f"sample,label,a{markup},![b](x)", *lines]))
+    expect(page.locator(".file-card")).to_contain_text(
+        re.compile(f"{re.escape(markup)}.csv.*!\\[b")
+    )
+    press(page, "Start")
+    phase(page, "Done")
+    drop(page, f"{markup}.csv", f"a{markup},![b](x)\n1,2\n3,4\n", "Try a file")
+    for place in (".strip", ".matrix", ".answer", ".pad .caption"):
+        expect(page.locator(place)).to_contain_text(markup)
+    expect(page.locator(".file-card")).to_contain_text("2 classes")
+    with page.expect_popup() as opened:
+        press(page, "Open in its lab")
+    expect(opened.value.locator(".bars")).to_contain_text(markup)
+    assert [each.locator("img").count() for each in (page, opened.value)] == [0, 0]
+
+
+def test_drawn_classes_outlast_a_visit_to_another_lab_and_can_be_removed(visit):
+    page = visit("/apps?lab=train&data=drawn")
+    press(page, "New class")
+    sketch(page, "+", np.random.default_rng(0))
+    press(page, "Add to C")
+    press(page, "Remove class 1")
+    expect(page.get_by_label("Name of class 2")).to_have_value("C")
+    for lab in ("Theory", "Train"):
+        page.get_by_role("link", name=lab).click()
+        expect(page).to_have_title(re.compile(lab))
+    ready(page).get_by_role("combobox", name="Data").select_option("Draw my own")
+    examples = page.get_by_role("group", name="Some of the data").get_by_role("checkbox")
+    expect(examples).to_have_count(1)
+    examples.click()
+    expect(examples).to_have_count(0)
+    press(page, "Undo")
+    expect(examples).to_have_count(1)

@@ -171,8 +171,10 @@ class Controls:
 
     def switch(self, name: str, when: Condition = lambda: True) -> Any:
         field = self._field(name)
-        box = pn.widgets.Checkbox(label=field.label, **styled("", "switch"))
-        self.hinted(self.bind(box, *self._access(name)), field.doc, name=field.label)
+        # A group of one, since a tap on the label of Bokeh's lone checkbox does nothing.
+        box = pn.widgets.CheckBoxGroup(options=[field.label], **styled("", "switch"))
+        self.bind(box, *self._access(name), lambda on: [field.label] * on, bool)
+        self.hinted(box, field.doc)
         return self.control(name, field.label, box, when)
 
     def choice(

@@ -34,7 +34,7 @@ class LessonForm:
             max_length=400,
             **styled("tall", "input"),
         )
-        self._boxes = pn.widgets.CheckBoxGroup(**styled("", "switch"))
+        self._boxes = pn.widgets.CheckBoxGroup(**styled("list", "switch"))
         self._typed = state.question
 
         def edited(event: Any) -> None:

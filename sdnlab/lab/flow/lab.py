@@ -247,7 +247,9 @@ class FlowLab(Dashboard, FlowState):
             )
             for k, label in enumerate(("Drawing canvas", "The second flow"))
         ]
-        second = ui.later(lambda: self._watching and self.compare, row("flat", stages[1]))
+        second = ui.later(
+            lambda: self._watching and self.compare, column("beside-stage", stages[1])
+        )
         switches = [ui.switch(name) for name in ("trails", "field")]
         switches += [ui.switch("plan", lambda: self._watching), ui.switch("contours")]
         top = header(ui.text(self._progress, "live"), self._afresh(), row("switches", *switches))

@@ -81,13 +81,13 @@ class FlowState(ModelState):
     source = Strokes(None, allow_None=True, doc="Drawn, in place of the preset's")
     target = Strokes(None, allow_None=True, doc="Drawn, in place of the preset's")
     target_file = File(doc="The file that the visitor dropped as the target")
-    tool: param.Selector[str] = param.Selector(objects=["source", "target"], label="Draw or load the")
+    tool: param.Selector[str] = param.Selector(
+        objects=["source", "target"], label="Draw or load the"
+    )
     sprayed = Strokes("", doc="The points painted into this run")
     points = param.Integer(500, bounds=(10, MAX_POINTS), step=10, label="Points")
 
-    pair: param.Selector[str] = param.Selector(
-        objects=["none", *FAMILIES], label="Pairs"
-    )
+    pair: param.Selector[str] = param.Selector(objects=["none", *FAMILIES], label="Pairs")
     attraction = param.Number(
         3,
         bounds=(2, 5),

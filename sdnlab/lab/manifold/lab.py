@@ -257,7 +257,7 @@ class ManifoldLab(Dashboard, ManifoldState):
             return f"Yours in orange, rebuilt in blue: W₂ = {figure(own.distance, 2)}"
         if not (shown := self._decoded.value):
             return ""
-        place = ", ".join(f"{value:.2f}".replace("-", "−") for value in shown.code)
+        place = ", ".join(f"{value:z.2f}".replace("-", "−") for value in shown.code)
         return f"Code ({place})" + f", {count(len(shown.points), 'point')}" * (
             not self.player.playing
         )

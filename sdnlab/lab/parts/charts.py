@@ -84,7 +84,9 @@ class Chart:
         elements = []
         for series in self._series:
             x, y = (np.array(values, float) for values in curves.series.get(series.name, ([], [])))
-            elements.append((hv.Scatter if series.mark == "dots" else hv.Curve)((x, y)))
+            elements.append(
+                (hv.Scatter if series.mark == "dots" else hv.Curve)((x, y)).opts(default_tools=[])
+            )
 
         def finish(plot: Any, _: object) -> None:
             self._style(plot.state, curves, dark)
@@ -92,6 +94,8 @@ class Chart:
         return hv.Overlay(elements).opts(
             responsive=True,
             toolbar=None,
+            active_tools=[],
+            default_tools=[],
             show_grid=True,
             apply_ranges=False,
             logx=self._logs[0],
@@ -125,7 +129,7 @@ class Chart:
             min_border_left=44,
             min_border_right=14,
         )
-        figure.toolbar.tools, figure.xgrid.visible = [], False
+        figure.xgrid.visible = False
         figure.ygrid.grid_line_color = ink["line"]
         for axis, ticks in ((figure.xaxis[0], 4), (figure.yaxis[0], 3)):
             axis.ticker.desired_num_ticks = ticks

@@ -9,15 +9,12 @@ import inspect
 import json
 import logging
 import re
-from collections.abc import Callable
-from functools import cache
 from importlib.resources import files
 from typing import Any
 
 from panel.custom import JSComponent
-from panel.io.server import WSHandler
 
-from sdnlab.lab.parts import wire
+from sdnlab.lab.parts import patches, wire
 
 MAX_MESSAGE = 4 << 20
 """Characters. A file comes in pieces of less."""
@@ -41,21 +38,6 @@ def _modules(name: str) -> dict[str, str]:
     return found
 
 
-@cache
-def _send_at_once() -> None:
-    """Bokeh sends a message in three pieces, and Nagle's algorithm holds the last for 40 ms.
-
-    Panel has no setting for it, so this wraps its socket handler.
-    """
-    usual: Callable[..., Any] = WSHandler.open
-
-    def open_(self: WSHandler, *args: Any, **kwargs: Any) -> Any:
-        self.set_nodelay(True)
-        return usual(self, *args, **kwargs)
-
-    WSHandler.open = open_  # type: ignore[method-assign]
-
-
 class Component(JSComponent):
     """The script's `ask(KIND, values)` calls `_on_KIND`, and its `listen` hears `_tell`."""
 
@@ -65,7 +47,7 @@ class Component(JSComponent):
         super().__init__(**params)
         self._heard, self._waiting = False, 0
         self._told: dict[str, object] = {}
-        _send_at_once()
+        patches.apply()
 
     @property
     def on_page(self) -> bool:

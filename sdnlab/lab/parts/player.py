@@ -217,8 +217,11 @@ class Player(Component):
             position=self.position, speed=self.speed, **{"playing": True} if self.playing else {}
         )
 
-    def _on_report(self, order: int, position: int, **values: Any) -> None:
-        if order == self._order:
+    def _on_report(self, order: int, position: int, ran_out: bool, **values: Any) -> None:
+        was_steered = self._stale or self.frames[position:] and self.frames[position].end is None
+        if order == self._order and ran_out and self.playing and was_steered:
+            self._command(playing=True)  # the end that it met is no longer one
+        elif order == self._order:
             self._reported = time.monotonic()
             self._set_reported(
                 position=min(position, MAX_FRAMES),

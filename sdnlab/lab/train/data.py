@@ -43,7 +43,9 @@ def flags(state: TrainState) -> list[str]:
     if state.data == "file":
         options = state.file.options
         return ["--data", state.file.name, *map(_flag, options, options.values())]
-    return {"drawn": ["--data", "drawings.csv"], "flocks": []}.get(state.data, ["--data", state.data])
+    return {"drawn": ["--data", "drawings.csv"], "flocks": []}.get(
+        state.data, ["--data", state.data]
+    )
 
 
 def read(upload: Upload, task: str, choices: dict[str, Any]) -> Opened:

@@ -395,7 +395,7 @@ class TrainLab(Dashboard, TrainState):
         )
         command = self._copy_button("command", "Command", "compact")
         exports = row(
-            "row fill tight",
+            "fill tight",
             ui.follow(
                 ui.when(lambda: self._browser.whole_page, opens), disabled=lambda: not run.latest
             ),

@@ -70,7 +70,9 @@ def _card(cloud: Measure, caption: str) -> Card:
 def diagram(model: Model, *, tentative: bool = False) -> Markup:
     """The network from left to right. If it is `tentative`, its two ends are not known yet."""
     parts, items = _parts(model), []
-    item = Markup('<li><div><div class="{}" style="height:{:.0f}%">{}</div></div><span>{}</span></li>')
+    item = Markup(
+        '<li><div><div class="{}" style="height:{:.0f}%">{}</div></div><span>{}</span></li>'
+    )
     for k, (kind, name, width) in enumerate(parts):
         shown = "?" if tentative and k in (0, len(parts) - 1) else width
         items.append(item.format(kind, 22 + 8.5 * math.log2(width), shown, name))
@@ -134,7 +136,9 @@ def picture(task: Task, model: Model) -> Picture:
     if isinstance(task, ClassifyTask):
         counts = confusion(task.last_logits, torch.from_numpy(task.validation.labels))
         shown, caption = slice(_MOST_CLASSES), "True class down, answer across"
-        return Picture(table=matrix(counts[shown, shown].tolist(), task.model.classes[shown], caption))
+        return Picture(
+            table=matrix(counts[shown, shown].tolist(), task.model.classes[shown], caption)
+        )
     if isinstance(model, Autoencoder):
         grid = decoded_grid(model, 0.6, range(-3, 3), range(-3, 3))
         return Picture((grid.dots,), (0, -0.25, 1.85, 2.15), "Decoded on a grid of codes")
@@ -146,7 +150,9 @@ def picture(task: Task, model: Model) -> Picture:
     axes, last = learnt.plane(model), learnt.course(model, 0)[1][-1].points
     first, *_, final = model.examples @ axes
     landscape = contours(lambda x: model.potential(x @ axes.T), 3, 2.4)
-    return _clouds("Orange: last snapshot. Blue: flowed there", landscape, first, final, last @ axes)
+    return _clouds(
+        "Orange: last snapshot. Blue: flowed there", landscape, first, final, last @ axes
+    )
 
 
 def _clouds(caption: str, under: list, start: Tensor, true: Tensor, made: Tensor) -> Picture:

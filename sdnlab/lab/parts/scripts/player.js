@@ -14,7 +14,7 @@ export const render = component(({model, document: owner, root, signal, ask, lis
   const film = filmOf(owner, model.key)
   /** The messages that made the film, for a new connection to make it again. */
   let history = []
-  let [playing, order, timer, reported, recorder] = [false, 0, null, 0, null]
+  let [playing, order, timer, reported, recorder, ranOut] = [false, 0, null, 0, null, false]
 
   const button = (name, label, title, onclick) => element("button", {className: `icon-${name}`, ariaLabel: label, title, onclick})
   const play = button("play", null, "Space", toggle)
@@ -23,7 +23,7 @@ export const render = component(({model, document: owner, root, signal, ask, lis
   const speed = element("select", {ariaLabel: "Speed", title: "Speed (− and +)", onchange: () => report()}, ...speeds.map((value) => new Option(`${value}×`, value)))
   const bar = element(
     "div",
-    {className: "player", role: "group", ariaLabel: "Player"},
+    {className: "controls", role: "group", ariaLabel: "Player"},
     play,
     button("reset", "Reset", "Back to the start (R)", () => seek(0)),
     button("back", "Step back", "One frame back (←)", () => seek(film.index - 1)),
@@ -37,7 +37,7 @@ export const render = component(({model, document: owner, root, signal, ask, lis
 
   const report = newestOnly(async () => {
     reported = performance.now()
-    await ask("report", {order, playing, position: Math.floor(film.position), speed: Number(speed.value), recording: Boolean(recorder)})
+    await ask("report", {order, playing, position: Math.floor(film.position), speed: Number(speed.value), recording: Boolean(recorder), ran_out: ranOut})
     if (!playing) await pause(40)
   })
 
@@ -61,8 +61,9 @@ export const render = component(({model, document: owner, root, signal, ask, lis
   }
 
   /** Pauses, at this frame. Python makes it if it is not there yet. */
-  function seek(index) {
+  function seek(index, byItself = false) {
     stop()
+    ranOut = byItself
     film.position = Math.max(0, index)
     show()
     recorder?.stop()
@@ -74,13 +75,14 @@ export const render = component(({model, document: owner, root, signal, ask, lis
     stop()
     if (finished()) film.position = 0
     playing = true
+    ranOut = false
     let before = performance.now()
     const tick = (now) => {
       const {index} = film
       const gone = Math.max(0, Math.min(0.1, (now - before) / 1000))
       before = now
       film.position = Math.max(film.position, Math.min(film.position + gone * rate * Number(speed.value), last()))
-      if (finished()) return seek(last())
+      if (finished()) return seek(last(), true)
       timer = requestAnimationFrame(tick)
       if (film.index !== index || Number(speed.value) < 1) show() // between frames, only slow motion is worth a paint
       if (now - reported > REPORT / Math.max(1, Number(speed.value))) report()

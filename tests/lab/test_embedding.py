@@ -1,0 +1,114 @@
+"""Labs in a page of one's own and in a notebook, and a new lab from the public parts."""
+
+import re
+import shutil
+import sys
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.browser import (
+    ROOT,
+    canvas,
+    draw,
+    eventually,
+    on_canvas,
+    playhead,
+    press,
+    reach_frame,
+    repainting,
+    serving,
+    slide,
+    slider,
+)
+from tests.drawings import DRAWINGS
+
+PANEL = [sys.executable, "-m", "panel", "serve", "--address", "127.0.0.1"]
+MARKUP = "<img src=x onerror=console.error(1)> ![a](http://localhost:1/a.png) $$x$$"
+
+PAGE = f"""
+import panel as pn, sdnlab, torch
+from sdnlab import nn
+from sdnlab.lab import ClassifyLab, FlockLab
+
+first, second = FlockLab(birds=30), FlockLab(birds=40)
+own = ClassifyLab(nn.Integrate(torch.nn.Linear(2, 2)), classes=[{MARKUP!r}, "b"], effect=True)
+stiffen = pn.widgets.Button(label="Stiffen", on_click=lambda _: setattr(first, "coupling", 0.9))
+birds = pn.pane.Str(pn.bind("{{}} birds".format, second.param.birds))
+pn.Column(pn.pane.Str(sdnlab.__file__), stiffen, birds, first, second, own).servable()
+"""
+
+
+def test_labs_share_a_page_from_an_installed_wheel(visit, installed, tmp_path):
+    (tmp_path / "mine.py").write_text(PAGE)
+    with serving([*PANEL, "mine.py"], tmp_path, path="/mine", PYTHONPATH=str(installed)) as address:
+        page = visit(f"{address}/mine", connect=False)
+        expect(page.locator(".lab[data-connected]")).to_have_count(3, timeout=60_000)
+        expect(page.get_by_text(str(installed))).to_be_visible()
+        first, second, own = page.locator(".lab").all()
+
+        press(page, "Stiffen")
+        expect(slider(first, "Coupling")).to_have_attribute("aria-valuenow", "0.9")
+        slide(second, "Birds", 25)
+        expect(page.get_by_text("25 birds")).to_be_visible()
+
+        for lab, presses in ((second, 3), (own, 1), (first, 1)):
+            lab.get_by_role("heading", level=1).click()
+            for _ in range(presses):
+                page.keyboard.press("ArrowRight")
+                page.wait_for_timeout(400)
+        eventually(lambda: playhead(first) == 1)
+        assert playhead(second) > 1
+
+        expect(own.get_by_role("listitem").first).to_contain_text(MARKUP)
+        assert (page.url, page.locator("img").count()) == (f"{address}/mine", 0)
+
+
+def test_the_example_lab_is_short_and_plays(visit):
+    assert len((ROOT / "examples/opinion_lab.py").read_text("utf-8").splitlines()) < 80
+    with serving([*PANEL, "examples/opinion_lab.py"], path="/opinion_lab") as address:
+        page = visit(f"{address}/opinion_lab", connect=False)
+        expect(page.get_by_role("button", name="Play")).to_be_enabled()
+        with repainting(canvas(page)):
+            page.mouse.click(*on_canvas(canvas(page), (0.5, 0.5)))
+        with repainting(canvas(page)):
+            page.keyboard.press("Space")
+            reach_frame(page, 20)
+
+
+@pytest.fixture
+def jupyter(tmp_path):
+    shutil.copy(ROOT / "examples/own_points.ipynb", tmp_path)
+    command = [sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root", "--ip=127.0.0.1"]
+    command += ["--IdentityProvider.token=", "--LabApp.news_url=None", "--expose-app-in-browser"]
+    command += ["--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"]
+    command += ["--LabApp.extension_manager=readonly", "--ServerApp.port_retries=0"]
+    folders = ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR")
+    environment = dict.fromkeys(folders, str(tmp_path / ".jupyter"))
+    with serving(command, tmp_path, path="/api", OMP_NUM_THREADS="1", **environment) as address:
+        yield address
+
+
+def test_the_notebook_trains_a_network_that_reads_a_drawing_in_jupyterlab(jupyter, browser):
+    page, strangers = browser.new_page(viewport={"width": 1500, "height": 1100}), []
+    own = (jupyter, "blob:", "data:")
+    page.on("request", lambda request: request.url.startswith(own) or strangers.append(request.url))
+    page.goto(f"{jupyter}/lab/tree/own_points.ipynb")
+    expect(page.get_by_text("| Idle")).to_be_visible(timeout=90_000)
+    page.evaluate("void jupyterapp.commands.execute('notebook:run-all-cells')")
+    expect(page.get_by_text(re.compile(r"(9\d|100)% of the held-out"))).to_be_attached(
+        timeout=180_000
+    )
+    expect(page.locator(".jp-InputPrompt", has_text="[6]")).to_be_attached(timeout=60_000)
+    page.get_by_text("lab.open(clouds").scroll_into_view_if_needed()
+    answer = page.locator(".lab[data-connected]").get_by_role("status")
+    expect(answer).to_have_text(re.compile("^ring"), timeout=60_000)
+    expect(page.get_by_role("checkbox", name="Colour by effect")).to_be_checked()
+    canvas(page).scroll_into_view_if_needed()
+    draw(canvas(page), DRAWINGS["1"], steps=6)
+    expect(answer).to_have_text(re.compile("^line"))
+    page.get_by_text("a measure shows itself").scroll_into_view_if_needed()
+    expect(page.locator(".bk-Figure").first).to_be_visible()
+    page.screenshot(path="/tmp/shots/nb.png")
+    assert (strangers, page.locator(".jp-RenderedText[data-mime-type*=stderr]").count()) == ([], 0)
+    page.close()

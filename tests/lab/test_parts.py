@@ -1,0 +1,73 @@
+"""The stage's layers, the player, and the mends to Panel."""
+
+import asyncio
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from bokeh.document import Document
+from panel.io import document
+
+from sdnlab import InputError
+from sdnlab.lab import Frame, Lines, Player, Points
+from sdnlab.lab.parts import patches
+
+
+def counter(by):
+    return Player(
+        lambda f: Frame(f.time + 1, "Done" if f.time >= 29 else None, x=f.x + by[0]), Frame(x=0)
+    )
+
+
+def test_a_player_makes_frames_up_to_its_playhead_and_no_further_than_the_end():
+    player = counter([1])
+    player.position = 12
+    assert player.frame.x == 12
+    player.position = 500
+    assert (player.frame.x, player.finished) == (30, True)
+
+
+def test_steering_keeps_the_past_and_makes_the_future_again():
+    player = counter(by := [1])
+    player.position = 30
+    player.position, by[0] = 10, 100
+    player.steer()
+    player.position = 12
+    assert [frame.x for frame in player.frames[9:13]] == [9, 10, 110, 210]
+
+
+def test_a_function_that_gives_no_frame_stops_the_player_and_says_so():
+    player = Player(lambda frame: 3, Frame())
+    player.playing = True
+    assert ("must return a Frame" in player.fault, player.playing) == (True, False)
+
+
+@pytest.mark.parametrize("make", [lambda: Points(np.ones((3, 5))), lambda: Lines(np.ones((3, 2)))])
+def test_a_layer_of_the_wrong_shape_is_refused_where_it_is_made(make):
+    with pytest.raises(InputError, match="shape"):
+        make()
+
+
+def test_a_message_queued_during_a_write_is_sent(monkeypatch):
+    patches.apply()
+    doc, sent = Document(), []
+
+    class Connection:
+        _socket = None
+        protocol = SimpleNamespace(create=lambda kind, events: events[0])
+
+    def write(connection, msg):
+        sent.append(msg)
+        done = asyncio.get_running_loop().create_future()
+        done.set_result(None)
+        if msg == "answer":
+            document.schedule_write_events(doc, [connection], ["receipt"])
+        return [done]
+
+    async def run():
+        document.schedule_write_events(doc, [Connection()], ["answer"])
+        await asyncio.sleep(0.05)
+
+    monkeypatch.setattr(document, "dispatch_django", write)
+    asyncio.run(run())
+    assert sent == ["answer", "receipt"]

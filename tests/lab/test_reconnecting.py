@@ -1,0 +1,99 @@
+"""A lost connection, and a server that restarts: the page comes back whole."""
+
+import re
+from contextlib import contextmanager
+
+import numpy as np
+import pandas as pd
+from playwright.sync_api import expect
+
+from tests.browser import (
+    canvas,
+    choose,
+    downloaded,
+    draw,
+    drop,
+    playhead,
+    press,
+    reach_frame,
+    ready,
+    serving,
+    slide,
+)
+from tests.drawings import DRAWINGS
+
+# Keeps the socket that the page opens, so that a test can cut it.
+SOCKET = """
+window.WebSocket = class extends WebSocket {
+  constructor(...given) { super(...given); window.socket = this }
+}"""
+LINE = "x,y\n" + "".join(f"0,{k}\n" for k in range(40))
+
+
+def cuttable(visit, link):
+    page = visit("/apps", connect=False)
+    page.context.add_init_script(SOCKET)
+    page.goto(page.url + link)
+    return ready(page)
+
+
+@contextmanager
+def cut_off(page):
+    page.context.set_offline(True)
+    page.evaluate("socket.close()")
+    expect(page.get_by_text("cannot be reached")).to_be_visible()
+    yield
+    page.context.set_offline(False)
+    ready(page)
+    expect(page.locator(".notice")).to_have_count(0)
+
+
+def test_what_is_drawn_while_cut_off_is_answered_afterwards(visit):
+    page = cuttable(visit, "?lab=classify&example=1")
+    with cut_off(page):
+        expect(page.locator(".verdict")).to_have_css("opacity", "0.45")
+        draw(canvas(page), DRAWINGS["4"])
+    expect(page.get_by_role("status")).to_have_text(re.compile("^4"))
+    with cut_off(page):
+        pass
+    for _ in DRAWINGS["4"]:
+        press(page, "Undo")
+    expect(page.get_by_role("status")).to_have_text(re.compile("^2"))
+
+
+def test_a_training_run_is_found_again(visit):
+    page = cuttable(visit, "?lab=train&steps=5000")
+    press(page, "Step")
+    expect(page.locator(".phase")).to_contain_text("Paused at 1 of", timeout=60_000)
+    with cut_off(page):
+        pass
+    expect(page.locator(".phase")).to_contain_text("Paused at 1 of")
+    press(page, "Stop")
+
+
+def test_a_restart_keeps_an_erased_file_and_the_steered_run_of_another(visit):
+    birds = pd.DataFrame(
+        np.random.default_rng(0).normal(size=(30, 4)), columns=["x", "y", "vx", "vy"]
+    )
+    with serving() as address:
+        classify, flock = visit(f"{address}/apps?lab=classify"), visit(f"{address}/apps?lab=flock")
+        drop(classify, "line.csv", LINE)
+        expect(classify.get_by_text("40 weighted points")).to_be_visible()
+        choose(classify, "Erase")
+        draw(canvas(classify), [[(0.5, 0.9), (0.5, 0.5)]])
+        expect(classify.get_by_text(re.compile("^17 weighted points"))).to_be_visible()
+
+        drop(flock, "birds.csv", (birds * [2, 2, 0.05, 0.05]).to_csv(index=False))
+        expect(flock.locator(".file-card")).to_be_visible()
+        press(flock, "Play")
+        reach_frame(flock, 10)
+        slide(flock, "Coupling", 0)
+        reach_frame(flock, playhead(flock) + 30)
+        press(flock, "Pause")
+        expect(flock.get_by_role("status")).to_have_text("Paused")
+        before, paused = downloaded(flock, "CSV").read_text(), playhead(flock)
+    expect(flock.get_by_text("cannot be reached")).to_be_visible()
+    with serving(port=int(address.rpartition(":")[2])):
+        expect(ready(classify).get_by_text(re.compile("^17 weighted points"))).to_be_visible()
+        assert playhead(ready(flock)) == paused
+        assert downloaded(flock, "CSV").read_text() == before
