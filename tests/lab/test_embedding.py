@@ -89,10 +89,9 @@ def jupyter(tmp_path):
         yield address
 
 
-def test_the_notebook_trains_a_network_that_reads_a_drawing_in_jupyterlab(jupyter, browser):
-    page, strangers = browser.new_page(viewport={"width": 1500, "height": 1100}), []
-    own = (jupyter, "blob:", "data:")
-    page.on("request", lambda request: request.url.startswith(own) or strangers.append(request.url))
+def test_the_notebook_trains_a_network_that_reads_a_drawing_in_jupyterlab_offline(jupyter, browser):
+    page = browser.new_page(viewport={"width": 1500, "height": 1100})
+    page.route(lambda url: not url.startswith((jupyter, "blob:")), lambda route: route.abort())
     page.goto(f"{jupyter}/lab/tree/own_points.ipynb")
     expect(page.get_by_text("| Idle")).to_be_visible(timeout=90_000)
     page.evaluate("void jupyterapp.commands.execute('notebook:run-all-cells')")
@@ -109,6 +108,5 @@ def test_the_notebook_trains_a_network_that_reads_a_drawing_in_jupyterlab(jupyte
     expect(answer).to_have_text(re.compile("^line"))
     page.get_by_text("a measure shows itself").scroll_into_view_if_needed()
     expect(page.locator(".bk-Figure").first).to_be_visible()
-    page.screenshot(path="/tmp/shots/nb.png")
-    assert (strangers, page.locator(".jp-RenderedText[data-mime-type*=stderr]").count()) == ([], 0)
+    expect(page.locator(".jp-RenderedText[data-mime-type*=stderr]")).to_have_count(0)
     page.close()

@@ -39,8 +39,8 @@ class Computed(Generic[T]):
         """The value, unless a newer one is on its way."""
         return None if self.busy or self._key() != self._asked else self.value
 
-    def poll(self, *, here: bool = False) -> None:
-        """With `here`, it is made before this returns."""
+    def poll(self, *, shown: bool, here: bool = False) -> None:
+        """With `here`, or with no page to keep alive, it is made before this returns."""
         if self.busy or (key := self._key()) is None or key == self._asked:
             return
         self._asked, self.busy = key, True
@@ -48,7 +48,7 @@ class Computed(Generic[T]):
             self._make(self._arguments())
             self._finish()
         else:
-            self.task = spawn(self._run(self._arguments()))
+            self.task = spawn(self._run(self._arguments()), shown=shown)
 
     async def _run(self, arguments: tuple) -> None:
         await in_thread(self._in_turn if self.quick else self._make, arguments)

@@ -31,7 +31,7 @@ _labs_on: WeakKeyDictionary[object, Counter] = WeakKeyDictionary()
 
 class Dashboard(Lab):
     def __init__(self, network: object = None, **params: Any):
-        self._dark = self._shown = False
+        self._dark = False
         self._root: Any = None
         self._following: tuple[str, str] | None = None
         self._form: LessonForm | None = None

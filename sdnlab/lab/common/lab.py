@@ -50,12 +50,13 @@ class Lab(State, pn.viewable.Viewer):
         self._computed: list[Computed] = []
         self._past: list[dict[str, Any]] = []
         self._redraws: list[Callable[[], None]] = [self._ui.redraw, self._files.redraw]
+        self._shown = False  # a browser has it
         self._assigning = self._updating = self._dirty = False
         self.param.update(self._mended(params.keys()))
         self._prepare()
         self._updating = True
         for value in self._computed:
-            value.poll(here=value.quick)
+            value.poll(shown=False, here=value.quick)
         self._body = self._layout()
         self._updating = False
         self.param.watch(self._changed, list(self.fields()))
@@ -196,7 +197,7 @@ class Lab(State, pn.viewable.Viewer):
             while self._dirty:
                 self._dirty = False
                 for value in self._computed:
-                    value.poll()
+                    value.poll(shown=self._shown)
                 if answered or not any(value.quick and value.busy for value in self._computed):
                     with pn.io.hold():
                         for redraw in self._redraws:

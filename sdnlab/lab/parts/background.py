@@ -4,7 +4,10 @@ import asyncio
 import logging
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
 from typing import Any, TypeVar
+
+import panel as pn
 
 from sdnlab.errors import InputError
 
@@ -12,26 +15,34 @@ T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 _threads = ThreadPoolExecutor(64, thread_name_prefix="sdnlab lab")  # most only wait for their turn
+_waited_for = ContextVar("waited_for", default=False)
 _tasks: set[asyncio.Task] = set()
 
 
 def has_loop() -> bool:
-    """True in a server or a notebook, and false in a script."""
+    """True in a server or a notebook; false in a script, and within work that is waited for."""
     try:
         asyncio.get_running_loop()
     except RuntimeError:
         return False
-    return True
+    return not _waited_for.get()
 
 
-def spawn(work: Coroutine[Any, Any, None]) -> asyncio.Task | None:
-    """Start it. Without an event loop it is finished on return, as it never has to wait."""
-    if not has_loop():
-        next(work.__await__(), None)
-        return None
-    _tasks.add(task := asyncio.create_task(work))
-    task.add_done_callback(_tasks.discard)
-    return task
+def spawn(work: Coroutine[Any, Any, None], *, shown: bool = True) -> asyncio.Task | None:
+    """Start it. If there is no page to keep alive, it is finished on return.
+
+    That is so in a script, and in a notebook for what is not `shown` yet.
+    """
+    if has_loop() and (shown or (pn.state.curdoc and pn.state.curdoc.session_context)):
+        _tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(_tasks.discard)
+        return task
+    mark = _waited_for.set(True)
+    try:
+        next(work.__await__(), None)  # it never has to wait, so one step is all of it
+    finally:
+        _waited_for.reset(mark)
+    return None
 
 
 async def in_thread(function: Callable[..., T], *arguments: Any) -> T:

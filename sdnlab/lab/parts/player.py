@@ -161,7 +161,7 @@ class Player(Component):
     def _make(self) -> None:
         if not self._making and self._wants_more:
             self._making = True
-            spawn(self._make_frames())
+            spawn(self._make_frames(), shown=self._heard)
 
     async def _make_frames(self) -> None:
         try:
@@ -218,7 +218,7 @@ class Player(Component):
         )
 
     def _on_report(self, order: int, position: int, ran_out: bool, **values: Any) -> None:
-        was_steered = self._stale or self.frames[position:] and self.frames[position].end is None
+        was_steered = self._stale or (self.frames[position:] and self.frames[position].end is None)
         if order == self._order and ran_out and self.playing and was_steered:
             self._command(playing=True)  # the end that it met is no longer one
         elif order == self._order:

@@ -82,7 +82,7 @@ class TrainLab(Dashboard, TrainState):
 
     def train(self, *, paused: bool = False) -> None:
         """As pressing Start does. It trains in the background."""
-        spawn(self._start(paused))
+        spawn(self._start(paused), shown=self._shown)
 
     def _prepare(self) -> None:
         self._run = Run(self._update, lambda: self._browser.on_page)
@@ -147,6 +147,11 @@ class TrainLab(Dashboard, TrainState):
 
     def _remembered(self) -> Any:
         return {"run": self._run.remembered(), "examples": self.examples}
+
+    def _ready(self, remembered: str | None) -> None:
+        if job := self._run.job:  # it was started from Python, before there was a page
+            self._run.follow(job)
+        super()._ready(None if job or not self._browser.served else remembered)
 
     def _recall(self, remembered: Any) -> None:
         if not self._run.recall(**remembered["run"]):
