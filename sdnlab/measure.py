@@ -24,6 +24,8 @@ class Measure:
             A row of weight zero is padding: whatever it holds, NaN included, has no effect.
     """
 
+    _columns: tuple[str, ...] = ()
+
     def __init__(self, points: Tensor | ArrayLike, weights: Tensor | ArrayLike | None = None):
         x = _as_floats(points, "points")
         if x.numel() == 0:
@@ -43,10 +45,10 @@ class Measure:
         self._points, self._weights = x, w / w.sum(-1, keepdim=True)
 
     @staticmethod
-    def _trusted(points: Tensor, weights: Tensor) -> Measure:
+    def _trusted(points: Tensor, weights: Tensor, columns: tuple[str, ...] = ()) -> Measure:
         """Skip the checks, each of which would make a GPU wait."""
         cloud = object.__new__(Measure)
-        cloud._points, cloud._weights = points, weights
+        cloud._points, cloud._weights, cloud._columns = points, weights, columns
         return cloud
 
     @staticmethod
@@ -94,6 +96,11 @@ class Measure:
         return self._weights
 
     @property
+    def columns(self) -> tuple[str, ...]:
+        """The coordinates' names, or () if they have none."""
+        return self._columns
+
+    @property
     def size(self) -> int:
         """The number of atoms n, padding included."""
         return self.points.shape[-2]
@@ -110,8 +117,14 @@ class Measure:
         """Σ w_i x_i: `[d]` or `[B, d]`."""
         return (self.weights.unsqueeze(-2) @ self.points).squeeze(-2)
 
+    def named(self, names: Sequence[str]) -> Measure:
+        """The same measure, with a name for each coordinate, or with none if `names` is empty."""
+        if isinstance(names, str) or len(names) not in (0, self.dimension):
+            raise InputError(f"the cloud needs a list of {self.dimension} column names")
+        return Measure._trusted(self.points, self.weights, tuple(map(str, names)))
+
     def with_points(self, points: Tensor) -> Measure:
-        """The same weights on other points, of any dimension."""
+        """The same weights on other points, of any dimension and without names."""
         if points.shape[:-1] != self.weights.shape:
             raise InputError(
                 f"expected one row for each atom, shape {[*self.weights.shape, 'd']}, "
@@ -123,13 +136,13 @@ class Measure:
 
     def to(self, target: Tensor | torch.dtype | torch.device | str) -> Measure:
         """The measure with another dtype or on another device, or with both of a tensor's."""
-        return Measure._trusted(self.points.to(target), self.weights.to(target))
+        return Measure._trusted(self.points.to(target), self.weights.to(target), self.columns)
 
     def __getitem__(self, index: int | slice | Tensor) -> Measure:
         """One cloud of a batch, or several."""
         if not self.batched:
             raise TypeError("only a batch can be indexed; a cloud's atoms are in .points")
-        return Measure._trusted(self.points[index], self.weights[index])
+        return Measure._trusted(self.points[index], self.weights[index], self.columns)
 
     def __len__(self) -> int:
         """The number of clouds in a batch."""
