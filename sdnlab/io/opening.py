@@ -31,6 +31,7 @@ def read(
     part: str | None = None,
     foreground: str | None = None,
     arcsinh: float | None = None,
+    compensate: bool | None = None,
 ) -> Measure:
     """The cloud in a file, in float64. The suffix gives the format.
 
@@ -44,10 +45,12 @@ def read(
         part: The sheet of a workbook, the array of an NPZ file or the key of a JSON object.
         foreground: Whether an image's mass is its "dark" or its "light" pixels.
         arcsinh: Replace each value v by arcsinh(v / arcsinh), as cytometrists do.
+        compensate: Whether to apply an FCS file's spillover matrix. By default it is not
+            applied, and a warning says so.
 
     Dropped rows and guesses are reported as warnings. Any failure is an `InputError`.
     """
-    options = Options(columns, header, decimal, part, foreground, arcsinh)
+    options = Options(columns, header, decimal, part, foreground, arcsinh, compensate)
     reading = inspect(path, **vars(options))
     for warning in reading.warnings:
         warnings.warn(warning, stacklevel=2)
@@ -65,12 +68,13 @@ def inspect(
     part: str | None = None,
     foreground: str | None = None,
     arcsinh: float | None = None,
+    compensate: bool | None = None,
 ) -> Reading:
     """As `read`, but with what was understood, and with the warnings returned, not raised.
 
     `source` is a path, or a file's bytes along with its `name`. Safe to call from any thread.
     """
-    options = Options(columns, header, decimal, part, foreground, arcsinh)
+    options = Options(columns, header, decimal, part, foreground, arcsinh, compensate)
     table = open_table(source, name, limits, options)
     with _as_input_errors(Path(name or str(source)).suffix):
         return interpret(table, options)

@@ -18,14 +18,16 @@ class Options:
     part: str | None = None
     foreground: str | None = None
     arcsinh: float | None = None
+    compensate: bool | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.columns, str):
             object.__setattr__(self, "columns", self.columns.split(","))
         if self.columns is not None and len(self.columns) == 0:
             raise InputError("columns must name at least one column")
-        if self.header is not None and not isinstance(self.header, bool):
-            raise InputError(f"header must be True or False, not {self.header!r}")
+        for name, switch in ("header", self.header), ("compensate", self.compensate):
+            if switch is not None and not isinstance(switch, bool):
+                raise InputError(f"{name} must be True or False, not {switch!r}")
         if self.decimal not in (None, ".", ","):
             raise InputError(f"decimal must be '.' or ',', not {self.decimal!r}")
         if self.foreground not in (None, "dark", "light"):
