@@ -1,7 +1,7 @@
 """Stochastic Deep Networks: neural networks whose inputs and outputs are probability measures."""
 
 from sdnlab import dynamics, nn
-from sdnlab.errors import InputError
+from sdnlab.errors import InputError, InputWarning
 from sdnlab.io.opening import read
 from sdnlab.io.writing import write
 from sdnlab.measure import Measure
@@ -11,6 +11,7 @@ from sdnlab.transport import sinkhorn, wasserstein
 
 __all__ = [
     "InputError",
+    "InputWarning",
     "Measure",
     "dynamics",
     "load",

@@ -1,5 +1,8 @@
-"""The one error that users are meant to read."""
+"""The one error and the one warning that users are meant to read."""
 
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Self
 
 
@@ -25,6 +28,28 @@ class InputError(ValueError):
     def within(self, place: object) -> "InputError":
         """The same error, said of a file or a part of one."""
         return InputError(Advice(f"{place}: {self}", *self.options))
+
+
+class InputWarning(UserWarning):
+    """There is an answer, but a reason to doubt it, or a setting was changed to reach it."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, InputWarning, stacklevel=3)
+
+
+@contextmanager
+def enough_memory() -> Iterator[None]:
+    """Running out of memory is an `InputError`. torch reports it as a `RuntimeError`."""
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        signs = ("out of memory", "not enough memory", "can't allocate memory", "bad_alloc")
+        if isinstance(error, RuntimeError) and not any(sign in str(error) for sign in signs):
+            raise
+        raise InputError(
+            "there is not enough memory: use fewer points, a smaller batch or a smaller model"
+        ) from error
 
 
 def options_of(message: object) -> tuple[str, ...]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -11,7 +11,8 @@ from torch import Tensor
 from torch._subclasses import FakeTensor
 from torch.nn.utils.rnn import pad_sequence
 
-from sdnlab.errors import InputError
+from sdnlab.errors import InputError, warn
+from sdnlab.sums import average
 
 
 class Measure:
@@ -22,6 +23,7 @@ class Measure:
             precision becomes float32, and integers and lists become float64.
         weights: `[n]` or `[B, n]`, not negative; equal if omitted. They are scaled to sum to 1.
             A row of weight zero is padding: whatever it holds, NaN included, has no effect.
+            So is a row of a masked array that has a masked value.
     """
 
     _columns: tuple[str, ...] = ()
@@ -38,6 +40,8 @@ class Measure:
                 f"weights must have shape {list(x.shape[:-1])}, one for each point, "
                 f"not {list(w.shape)}"
             )
+        if isinstance(points, np.ma.MaskedArray):
+            w = w * torch.as_tensor(~np.ma.getmaskarray(points).any(-1), device=w.device)
         if has_values(x):
             x = _checked(x, w.to(x.device).expand(x.shape[:-1]))
         w = w / w.detach().amax(-1, keepdim=True)  # so that neither the sum nor the cast overflows
@@ -58,12 +62,14 @@ class Measure:
             raise InputError("stack takes one or more single clouds")
         if len(dimensions := {cloud.dimension for cloud in clouds}) > 1:
             raise InputError(f"cannot stack clouds of dimensions {sorted(dimensions)}")
+        names = next((cloud.columns for cloud in clouds if cloud.columns), ())
+        clouds = [aligned(cloud, names) for cloud in clouds]
         widest = max((cloud.points.dtype for cloud in clouds), key=lambda dtype: dtype.itemsize)
         points = pad_sequence([cloud.points.to(widest) for cloud in clouds], batch_first=True)
         weights = pad_sequence([cloud.weights.to(widest) for cloud in clouds], batch_first=True)
         sizes = weights.new_tensor([[cloud.size] for cloud in clouds], dtype=torch.int64)
         added = torch.arange(weights.shape[1], device=sizes.device) >= sizes
-        return Measure._trusted(_filled(points, weights, added), weights)
+        return Measure._trusted(_filled(points, weights, added), weights, names)
 
     @staticmethod
     def from_grid(
@@ -115,7 +121,7 @@ class Measure:
 
     def mean(self) -> Tensor:
         """Σ w_i x_i: `[d]` or `[B, d]`."""
-        return (self.weights.unsqueeze(-2) @ self.points).squeeze(-2)
+        return average(self.points, self.weights)
 
     def named(self, names: Sequence[str]) -> Measure:
         """The same measure, with a name for each coordinate, or with none if `names` is empty."""
@@ -133,6 +139,10 @@ class Measure:
         if points.dtype not in (torch.float32, torch.float64):  # which could not hold the weights
             points = points.to(self.weights.dtype)
         return Measure._trusted(points, self.weights.to(points))
+
+    def moved(self, points: Tensor) -> Measure:
+        """The same atoms at other places in the same coordinates, which keep their names."""
+        return self.with_points(points).named(self.columns)
 
     def to(self, target: Tensor | torch.dtype | torch.device | str) -> Measure:
         """The measure with another dtype or on another device, or with both of a tensor's."""
@@ -164,6 +174,27 @@ class Measure:
         return displayed(self)
 
 
+def by_name(
+    cloud: Measure, names: Sequence[str], key: Callable[[str], str] = str.casefold
+) -> Measure | None:
+    """The cloud's columns of those names, or None if it lacks one. Without names, the cloud."""
+    if not (names and cloud.columns) or cloud.columns == tuple(names):
+        return cloud
+    for spelling in (str, key):
+        places = {spelling(name): k for k, name in enumerate(cloud.columns)}
+        order = [places[spelling(name)] for name in names if spelling(name) in places]
+        if len(set(order)) == len(names):
+            return cloud.with_points(cloud.points[..., order]).named(names)
+    return None
+
+
+def aligned(cloud: Measure, names: Sequence[str]) -> Measure:
+    """The cloud in another's order of columns, or in its own with a warning if the names differ."""
+    if (found := by_name(cloud, names)) is None:
+        warn(f"the columns {cloud.columns} were matched by position with {tuple(names)}")
+    return found or cloud
+
+
 def centred(cloud: Measure) -> Measure:
     """The cloud about its mean, with its padding moved there, where it cannot overflow."""
     for _ in range(2):  # the second pass removes the round-off of the first mean
@@ -186,7 +217,7 @@ def without_padding(cloud: Measure) -> Measure:
     """
     if cloud.weights.requires_grad:
         return cloud
-    return cloud.with_points(_filled(cloud.points, cloud.weights, cloud.weights == 0))
+    return cloud.moved(_filled(cloud.points, cloud.weights, cloud.weights == 0))
 
 
 def _filled(points: Tensor, weights: Tensor, rows: Tensor) -> Tensor:
@@ -199,10 +230,17 @@ def has_values(tensor: Tensor) -> bool:
     return not (tensor.is_meta or isinstance(tensor, FakeTensor))
 
 
+def finite(answer: Tensor) -> Tensor:
+    """The answer, unless it holds NaN or infinity. To look at one on a GPU would make that wait."""
+    if answer.is_cpu and has_values(answer) and not answer.isfinite().all():
+        raise InputError("the result overflows: the cloud's values are too large")
+    return answer
+
+
 def _as_floats(values: Tensor | ArrayLike, name: str) -> Tensor:
     if not isinstance(values, Tensor):
         try:
-            array = np.asarray(values)
+            array = np.asarray(np.ma.filled(values, 0) if np.ma.is_masked(values) else values)
             if array.dtype.kind not in "biufO":
                 raise TypeError
             single = array.dtype.kind == "f" and array.itemsize <= 4

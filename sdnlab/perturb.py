@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from sdnlab.measure import Measure, centred, mean_radius
+from sdnlab.strays import bulk_radius
 
 
 def perturb(
@@ -41,7 +42,7 @@ def perturb(
         box = x.new_tensor(strays.uniform(-2.2, 2.2, (count, cloud.dimension))) * radius
         x = torch.cat([x, box])
         w = torch.cat([w * (1 - outliers), w.new_full((count,), outliers / count)])
-    return Measure(centre + x, w)
+    return Measure(centre + x, w).named(cloud.columns)
 
 
 def subsample(cloud: Measure, n: int, rng: np.random.Generator) -> Measure:
@@ -50,9 +51,10 @@ def subsample(cloud: Measure, n: int, rng: np.random.Generator) -> Measure:
         return cloud
     w = cloud.weights.cpu().double().numpy()
     if w.min() == w.max():
-        return Measure(cloud.points[np.sort(rng.choice(cloud.size, n, replace=False))])
+        rows = np.sort(rng.choice(cloud.size, n, replace=False))
+        return Measure(cloud.points[rows]).named(cloud.columns)
     rows, counts = np.unique(rng.choice(cloud.size, n, p=w / w.sum()), return_counts=True)
-    return Measure(cloud.points[rows], counts)
+    return Measure(cloud.points[rows], counts).named(cloud.columns)
 
 
 def stand_up(cloud: Measure, up: str) -> Measure:
@@ -67,5 +69,5 @@ def parted(cloud: Measure, seed: int = 0) -> Measure:
     """Atoms that coincide, moved a thousandth of a radius apart. A flow would never part them."""
     _, place, counts = cloud.points.unique(dim=0, return_inverse=True, return_counts=True)
     noise = cloud.points.new_tensor(np.random.default_rng(seed).standard_normal(cloud.points.shape))
-    size = 1e-3 * (mean_radius(centred(cloud)).item() or 1.0)
-    return cloud.with_points(cloud.points + size * noise * (counts[place] > 1).unsqueeze(1))
+    size = 1e-3 * bulk_radius(cloud)
+    return cloud.moved(cloud.points + size * noise * (counts[place] > 1).unsqueeze(1))

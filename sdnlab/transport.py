@@ -1,6 +1,9 @@
 """Distances between measures. The only module that imports POT and geomloss."""
 
 import math
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, wait
 from typing import Any, Literal, overload
 
 import numpy as np
@@ -8,14 +11,15 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from sdnlab.errors import InputError
+from sdnlab.errors import InputError, enough_memory, warn
 from sdnlab.kernels.memory import recomputed
-from sdnlab.measure import Measure, centred
+from sdnlab.measure import Measure, aligned, centred, finite
 
 MAX_PAIRS = 50_000_000
 """For the exact solver: two clouds of about 7,000 points, 3 GB and some tens of seconds."""
 
 _BLOCK = 1 << 18  # pairs in one piece of a Sinkhorn iteration on the CPU, to stay in the cache
+_QUICK = 250_000  # pairs that the exact solver is done with in a moment
 
 
 @overload
@@ -24,6 +28,7 @@ def wasserstein(a: Measure, b: Measure, p: float = 2, *, plan: Literal[False] = 
 def wasserstein(
     a: Measure, b: Measure, p: float = 2, *, plan: Literal[True]
 ) -> tuple[Tensor, Tensor]: ...
+@enough_memory()
 def wasserstein(
     a: Measure, b: Measure, p: float = 2, *, plan: bool = False
 ) -> Tensor | tuple[Tensor, Tensor]:
@@ -47,24 +52,60 @@ def wasserstein(
     return distance, couplings[batch]
 
 
+@enough_memory()
 def sinkhorn(a: Measure, b: Measure, blur: float = 0.05, *, scaling: float = 0.99) -> Tensor:
     """The Sinkhorn divergence in units of W2²: a scalar, or `[B]` if either measure is a batch.
 
     It is never negative, has first derivatives in points and weights, and needs O(n + m) memory.
+    Unless it is being differentiated, as a loss is, it warns if it has not converged.
 
     Args:
         blur: the length, in the data's units, below which detail is ignored.
         scaling: each iteration shrinks the blur by this factor, down to `blur`. At 0.99 the
-            result is within about 3% of its limit; 0.9 is ten times as fast, and reads lower.
+            result is mostly within 3% of its limit; 0.9 is ten times as fast, and reads lower.
     """
+    return _divergence(a, b, blur, scaling, checked=True)
+
+
+def sinkhorn_loss(a: Measure, b: Measure, blur: float) -> Tensor:
+    """A quick `sinkhorn` that is known to read low, which does a training loss no harm."""
+    return _divergence(a, b, blur, 0.8, checked=False)
+
+
+def _divergence(a: Measure, b: Measure, blur: float, scaling: float, checked: bool) -> Tensor:
     if not 0 < blur < math.inf:
         raise InputError(f"blur must be positive and finite, not {blur}")
     if not 0 < scaling < 1:
         raise InputError(f"scaling must be between 0 and 1, not {scaling}")
     xs, ys = _paired(a, b)
+    dtype = xs.points.dtype
+    radii = (centred(c).points.norm(dim=-1) * (c.weights > 0) for c in (xs, ys))
+    reach = _finite(2 * max(radius.max().item() for radius in radii))
+    if blur < 1e-12 * reach:
+        raise InputError(f"blur is in the data's units, and {blur:g} is nothing beside {reach:.3g}")
+    if reach > 1000 * blur and not xs.points.is_mps:  # costs are resolved to a share of reach²
+        xs, ys = xs.to(torch.float64), ys.to(torch.float64)
+
     # With a squared cost the means separate out exactly, so no offset can cost precision.
-    shift = (xs.mean() - ys.mean()).square().sum(-1)
-    value = shift + _entropic(centred(xs), centred(ys), blur, scaling).clamp_min(0)
+    origin = xs.mean().detach().unsqueeze(1)
+    xs, ys = (c.with_points(c.points - origin) for c in (xs, ys))
+    shift, xs, ys = (xs.mean() - ys.mean()).square().sum(-1), centred(xs), centred(ys)
+    own_f, own_g = (_entropic(c, c, reach, blur, 0.7)[0] for c in (xs, ys))  # quick to converge
+
+    def annealed(factor: float) -> Tensor:
+        f, g = _entropic(xs, ys, reach, blur, factor)
+        half = (xs.weights * (f - own_f)).sum(-1) + (ys.weights * (g - own_g)).sum(-1)
+        return shift + 2 * half.clamp_min(0)  # geomloss's cost is |x − y|² / 2
+
+    value = annealed(scaling)
+    if checked and not value.requires_grad:
+        doubt = (value - annealed(scaling**4)).abs() + torch.finfo(value.dtype).eps * reach**2
+        if (doubt > 0.06 * value + 0.2 * blur**2).any():
+            warn(
+                "the Sinkhorn divergence has not converged, and may read far too low: "
+                "use a scaling nearer to 1, a larger blur, or the exact distance"
+            )
+    value = finite(value.to(dtype))
     return value if a.batched or b.batched else value[0]
 
 
@@ -76,8 +117,9 @@ def couple(a: Measure, b: Measure) -> tuple[Tensor, Tensor, Tensor]:
 
 def interpolate(a: Measure, b: Measure, share: float) -> Measure:
     """The measure that is `share` of the way from `a` to `b` along the W2 geodesic."""
+    b = aligned(b, a.columns)
     i, j, mass = couple(a, b)
-    return Measure(a.points[i].to(mass).lerp(b.points[j].to(mass), share), mass)
+    return Measure(a.points[i].to(mass).lerp(b.points[j].to(mass), share), mass).named(a.columns)
 
 
 def matched_cost(x: Tensor, y: Tensor) -> Tensor:
@@ -107,7 +149,7 @@ def _paired(a: Measure, b: Measure) -> tuple[Measure, Measure]:
         points, weights = (_OnceOnly.apply(t.to(like)) for t in (cloud.points, cloud.weights))
         return Measure(points.expand(count, -1, -1), weights)
 
-    return spread(a), spread(b)
+    return spread(a), spread(aligned(b, a.columns))
 
 
 class _OnceOnly(torch.autograd.Function):
@@ -131,14 +173,16 @@ def _exact(a: Measure, b: Measure, p: float) -> tuple[Tensor, tuple[Tensor, Tens
     rows, columns = (np.flatnonzero((u > 0) | wants_duals) for u in (v, w))
     x, v, y, w = x[rows], v[rows] / v.sum(), y[columns], w[columns] / w.sum()
     if a.dimension == 1 and not wants_duals:
-        i, j, masses = _solve_line(x[:, 0], v, y[:, 0], w)
+        i, j, masses = _interruptible(_solve_line, x[:, 0], v, y[:, 0], w)
     else:
-        i, j, masses, duals, dual_unit = _solve(x, v, y, w, p)
+        i, j, masses, duals, dual_unit = _interruptible(_solve, x, v, y, w, p)
 
     source, target = (torch.as_tensor(k, device=a.points.device) for k in (rows[i], columns[j]))
     mass = a.points.new_tensor(masses)
-    lengths = torch.linalg.vector_norm(a.points[source] - b.points[target], dim=-1)
-    unit = _finite(lengths.max().item())  # so that no power overflows
+    moves = a.points[source] - b.points[target]
+    span = _finite(moves.abs().max().item()) or 1.0  # so that no square overflows or vanishes
+    lengths = span * torch.linalg.vector_norm(moves / span, dim=-1)
+    unit = _finite(lengths.max().item())  # nor any other power
     if unit == 0:  # the distance has a corner here, and its root would give a NaN slope
         return lengths.sum(), (source, target, mass)
     cost = (mass * (lengths / unit) ** p).sum()
@@ -149,12 +193,31 @@ def _exact(a: Measure, b: Measure, p: float) -> tuple[Tensor, tuple[Tensor, Tens
     return unit * cost ** (1 / p), (source, target, mass)
 
 
+def _interruptible(solve: Callable[..., tuple], x: NDArray, v: NDArray, *rest: Any) -> tuple:
+    """POT is deaf to Ctrl-C, so it gets a thread, which an interrupted caller leaves to run out."""
+    if len(x) * len(rest[0]) <= _QUICK:
+        return solve(x, v, *rest)
+    outcome: Future[tuple] = Future()
+
+    def work() -> None:
+        try:
+            outcome.set_result(solve(x, v, *rest))
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=work, name="sdnlab solver", daemon=True).start()
+    while not outcome.done():
+        wait([outcome], timeout=0.1)  # Windows delivers no signal during a wait
+    return outcome.result()
+
+
 def _solve(x: NDArray, v: NDArray, y: NDArray, w: NDArray, p: float) -> tuple[Any, ...]:
     """The network simplex. Gives the plan, both potentials, and the length that they are in."""
     _refuse_large(len(x), len(y))
     import ot  # slow to import, so only when needed
     from scipy.spatial.distance import cdist
 
+    np.empty(7 * len(x) * len(y))  # raises where POT, short of memory, would abort the process
     lengths = cdist(x, y)
     unit, best = _finite(lengths.max()) or 1.0, math.inf
     found: tuple[Any, ...] = ()
@@ -210,30 +273,22 @@ def _refuse_large(n: int, m: int) -> None:
         )
 
 
-def _entropic(a: Measure, b: Measure, blur: float, scaling: float) -> Tensor:
-    """geomloss's annealing loop on centred batches, with a soft minimum that needs no KeOps."""
+def _entropic(
+    a: Measure, b: Measure, reach: float, blur: float, factor: float
+) -> tuple[Tensor, Tensor]:
+    """Both potentials, by geomloss's annealing loop with a soft minimum that needs no KeOps."""
     from geomloss._legacy.sinkhorn_divergence import sinkhorn_loop
 
-    reach = max(2 * (c.points.norm(dim=-1) * (c.weights > 0)).max().item() for c in (a, b))
-    if blur < 1e-12 * _finite(reach):
-        raise InputError(f"blur is in the data's units, and {blur:g} is nothing beside {reach:.3g}")
-
-    def potentials(a: Measure, b: Measure, factor: float) -> tuple[Tensor, Tensor]:
-        # Counted up from the last blur, so that the rest of the batch only adds early steps.
-        steps = math.ceil(math.log(max(reach / blur, 1)) / -math.log(factor))
-        blurs = [blur / factor**k for k in range(steps, 0, -1)] + [blur] * 10
-        logs = (cloud.weights.detach().log() for cloud in (a, b))
-        costs = (a.points, b.points.detach()), (b.points, a.points.detach())
-        with torch.set_grad_enabled(torch.is_grad_enabled()):  # the loop leaves it switched on
-            *_, g, f = sinkhorn_loop(
-                _softmin, *logs, None, None, *costs, [s * s for s in blurs], None, debias=False
-            )
-        return f, g
-
-    f, g = potentials(a, b, scaling)
-    f_self, g_self = (potentials(c, c, 0.7)[0] for c in (a, b))  # these converge in a few steps
-    half = (a.weights * (f - f_self)).sum(-1) + (b.weights * (g - g_self)).sum(-1)
-    return 2 * half  # geomloss's cost is |x − y|² / 2
+    # Counted up from the last blur, so that the rest of the batch only adds early steps.
+    steps = math.ceil(math.log(max(reach / blur, 1)) / -math.log(factor))
+    blurs = [blur / factor**k for k in range(steps, 0, -1)] + [blur] * 10
+    logs = (cloud.weights.detach().log() for cloud in (a, b))
+    costs = (a.points, b.points.detach()), (b.points, a.points.detach())
+    with torch.set_grad_enabled(torch.is_grad_enabled()):  # the loop leaves it switched on
+        *_, g, f = sinkhorn_loop(
+            _softmin, *logs, None, None, *costs, [s * s for s in blurs], None, debias=False
+        )
+    return f, g
 
 
 def _softmin(eps: float, clouds: tuple[Tensor, Tensor], h: Tensor) -> Tensor:

@@ -28,7 +28,7 @@ def add_read_options(parser: argparse.ArgumentParser) -> None:
     )
     add("--foreground", choices=["dark", "light"], help="which pixels of an image are its mass")
     add("--arcsinh", type=float, metavar="COFACTOR", help="take arcsinh(value / COFACTOR)")
-    add("--compensate", action="store_true", help="apply an FCS file's spillover matrix")
+    add("--compensate", action=argparse.BooleanOptionalAction, help="apply FCS's spillover matrix")
 
 
 def read_options(args: argparse.Namespace) -> Options:

@@ -1,5 +1,6 @@
 """Simulated scenes of birds in the plane, as rows (x, y, vx, vy), and where they end up."""
 
+import io
 import math
 from contextlib import suppress
 from typing import NamedTuple
@@ -12,8 +13,10 @@ from tqdm import tqdm
 
 from sdnlab.data.cache import cache_folder
 from sdnlab.dynamics import CuckerSmale, NoFlockError
+from sdnlab.dynamics.flock import velocities_last
 from sdnlab.errors import InputError
 from sdnlab.io import Reading
+from sdnlab.io.writing import replace_file
 from sdnlab.measure import Measure
 
 PAPER_VELOCITIES = ((0.057, -0.081), (0.0081, -0.098), (0.086, -0.048))
@@ -28,10 +31,7 @@ def birds_in(reading: Reading) -> Measure:
         raise InputError(
             f"its points have dimension {reading.cloud.dimension}, but birds need x, y, vx, vy"
         )
-    moving = [name.lower().startswith("v") for name in reading.columns]
-    if 2 * sum(moving) != len(moving):
-        return reading.cloud
-    return reading.cloud.with_points(reading.cloud.points[:, np.argsort(moving, kind="stable")])
+    return velocities_last(reading.cloud.named(reading.columns))
 
 
 def paper_scene(velocity: tuple[float, float], n: int, rng: np.random.Generator) -> Measure:
@@ -87,14 +87,16 @@ def flights(scenes: int, n: int, seed: int, **precision: float) -> Flights:
     """Random scenes, simulated once and cached. `precision` goes to `CuckerSmale.limit`."""
     name = "-".join(map(str, (_CACHE_FORMAT, scenes, n, seed, *precision.values())))
     cached = cache_folder("flocks") / f"{name}.npy"
-    if not cached.exists():
+    try:
+        rows = np.load(cached)
+    except (EOFError, OSError, ValueError):
         rows = np.full((scenes, n, 6), np.nan, np.float32)
         for k in tqdm(range(scenes), desc="simulating", unit="scene", disable=None, leave=False):
             scene = random_scene(n, np.random.default_rng([seed, k]))
             rows[k, :, :4] = scene.points
             with suppress(NoFlockError):
                 rows[k, :, 4:] = CuckerSmale().limit(scene, **precision).points
-        draft = cached.with_suffix(".part.npy")
-        np.save(draft, rows)
-        draft.replace(cached)
-    return Flights(*torch.from_numpy(np.load(cached)).split([4, 2], -1))
+        np.save(content := io.BytesIO(), rows)
+        with suppress(InputError):  # a full disk only costs the next run the same time
+            replace_file(cached, content.getvalue())
+    return Flights(*torch.from_numpy(rows).split([4, 2], -1))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from sdnlab.dynamics.energy import Energy, check_range
+from sdnlab.dynamics.energy import Energy, check_range, mean
 from sdnlab.errors import InputError
 from sdnlab.measure import Measure, without_padding
 from sdnlab.nn.inputs import check
@@ -49,7 +49,7 @@ class Descent(nn.Module):
     def forward(self, cloud: Measure) -> Measure:
         check(self, cloud)
         if cloud.batched:
-            return cloud.with_points(torch.stack([self(one).points for one in _each(cloud)]))
+            return cloud.moved(torch.stack([self(one).points for one in _each(cloud)]))
         return next(self.run(cloud)).cloud
 
     def run(self, cloud: Measure) -> Iterator[Moment]:
@@ -69,22 +69,22 @@ class Descent(nn.Module):
                 noise = torch.randn(
                     x.shape, generator=self.generator, dtype=x.dtype, device=x.device
                 )
-                cloud = cloud.with_points(x + (2 * temperature * taken) ** 0.5 * noise)
+                cloud = cloud.moved(x + (2 * temperature * taken) ** 0.5 * noise)
                 value, gradient = self.energy.field(cloud)
             if taken:  # a step that `step` cut short says nothing against a longer one
                 time, tau = time + taken, max(1.5 * taken, tau if taken == tried else 0)
-            speed = (cloud.weights @ gradient.square()).sum().sqrt().item()
+            speed = mean(gradient.square().sum(1), cloud).sqrt().item()
             yield Moment(cloud, value.item(), time, taken, speed)
 
     def _downhill(
         self, cloud: Measure, value: Tensor, gradient: Tensor, tau: float
     ) -> tuple[Measure, Tensor, Tensor, float]:
-        """Armijo's rule. A step too short to move any point ends the search."""
-        slope = (cloud.weights @ gradient.square()).sum().item()
+        """Armijo's rule. A step too short to move a typical point ends the search."""
+        slope = mean(gradient.square().sum(1), cloud).item()
         level, speed = value.item(), gradient.abs().max().item()
-        grain = torch.finfo(gradient.dtype).eps * cloud.points.abs().max().item()
+        grain = torch.finfo(gradient.dtype).eps * cloud.points.abs().amax(1).median().item()
         while tau * speed > grain and tau * slope > _FAINT * abs(level):
-            moved = cloud.with_points(cloud.points - tau * gradient)
+            moved = cloud.moved(cloud.points - tau * gradient)
             lower, onward = self.energy.field(moved)
             if lower.item() <= level - _ENOUGH * tau * slope and onward.isfinite().all():
                 return moved, lower, onward, tau

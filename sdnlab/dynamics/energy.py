@@ -11,7 +11,8 @@ from torch import Tensor
 
 from sdnlab.errors import InputError
 from sdnlab.kernels import Term, radial_field
-from sdnlab.measure import Measure, centred, without_padding
+from sdnlab.measure import Measure, centred, finite, without_padding
+from sdnlab.strays import without_strays
 
 
 class Energy(ABC):
@@ -36,12 +37,12 @@ class Energy(ABC):
             return torch.stack([self(cloud[k]) for k in range(len(cloud))])
         cloud = without_padding(cloud)
         value = self.field(cloud)[0]
-        return value + self.temperature * entropy(cloud) if self.temperature else value
+        return finite(value + self.temperature * entropy(cloud) if self.temperature else value)
 
     def velocity(self, cloud: Measure, at: Tensor | None = None) -> Tensor:
         """Where a single cloud's flow sends mass at `at` `[m, d]`, by default at its atoms."""
         places = None if at is None else torch.as_tensor(at).to(cloud.points)
-        return -self.field(without_padding(cloud), places)[1]
+        return -finite(self.field(without_padding(cloud), places)[1])
 
     def __add__(self, other: Energy) -> Energy:
         return Sum((1, self), (1, other)) if isinstance(other, Energy) else NotImplemented
@@ -90,8 +91,9 @@ class Entropy(Energy):
 
 def entropy(cloud: Measure) -> Tensor:
     """∫ ρ log ρ for a Gaussian kernel estimate of ρ, at half of Scott's bandwidth."""
-    x, w, d = centred(cloud).points, cloud.weights, cloud.dimension
-    spread = (w @ x.square()).mean().sqrt().item()
+    x, w, d = cloud.points, cloud.weights, cloud.dimension
+    bulk = centred(without_strays(cloud))
+    spread = mean(bulk.points.square().mean(1), bulk).sqrt().item()
     width = max(0.5 * spread * w.square().sum().item() ** (1 / (d + 4)), 1e-12)
     density = radial_field(x, x, w, [Term("gaussian", 1.0, width)], 0)[0]
     return mean(density.clamp_min(1e-30).log(), cloud) - d / 2 * math.log(2 * math.pi * width**2)

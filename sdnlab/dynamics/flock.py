@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from sdnlab.errors import InputError
 from sdnlab.kernels import Falloff, fly
-from sdnlab.measure import Measure
+from sdnlab.measure import Measure, by_name, finite
 from sdnlab.nn.inputs import batched, check
 
 
@@ -54,7 +54,8 @@ class CuckerSmale(nn.Module):
         self.reach, self.exponent = reach, exponent
 
     def forward(self, cloud: Measure) -> Measure:
-        return self._advance(cloud, 1, fast=False)
+        check(self, cloud)
+        return self._advance(velocities_last(cloud), 1, fast=False)
 
     @torch.no_grad()
     def limit(self, cloud: Measure, *, tolerance: float = 1e-4, patience: float = 2e4) -> Measure:
@@ -67,6 +68,8 @@ class CuckerSmale(nn.Module):
         Raises:
             NoFlockError: if a group is parting for good, or patience runs out.
         """
+        check(self, cloud)
+        cloud = velocities_last(cloud)
         positions, _ = split_phase(self, cloud)
         if cloud.batched:
             clouds = (cloud[k] for k in range(len(cloud)))
@@ -82,7 +85,7 @@ class CuckerSmale(nn.Module):
             state = state.with_points(torch.cat([p, v - state.mean()[d:]], -1))
             fate = self.fate(state, tolerance)
             if fate == "flocked":
-                return cloud.with_points(p.to(positions.dtype))
+                return cloud.with_points(finite(p.to(positions.dtype)))
             if fate == "parting":
                 raise NoFlockError(
                     "the birds do not flock: they part faster than the coupling can ever undo"
@@ -143,11 +146,20 @@ class CuckerSmale(nn.Module):
         moved = fly(
             p, v, w, self._falloff(), kick=self.coupling * dt, dt=dt, steps=steps * parts, fast=fast
         )
-        return cloud.with_points(torch.cat(moved, -1).view(cloud.points.shape))
+        return cloud.moved(torch.cat(moved, -1).view(cloud.points.shape))
 
     def extra_repr(self) -> str:
         names = ("coupling", "kernel", "reach", "exponent", "dt")
         return ", ".join(f"{name}={getattr(self, name)!r}" for name in names)
+
+
+def velocities_last(birds: Measure) -> Measure:
+    """If half of the columns are named like velocities, they go after the positions."""
+    names = birds.columns
+    moving = [name for name in names if name.lower().startswith("v")]
+    if not names or 2 * len(moving) != len(names):
+        return birds
+    return by_name(birds, [name for name in names if name not in moving] + moving) or birds
 
 
 def split_phase(block: nn.Module, cloud: Measure) -> tuple[Tensor, Tensor]:
@@ -172,7 +184,7 @@ def observe(birds: Measure) -> dict[str, float]:
     angle = torch.arange(32).to(p) * torch.pi / 32
     low, high = (torch.stack([angle.cos(), angle.sin()], 1) @ p.T).aminmax(dim=1)
     return {
-        "spread": (birds.weights @ (v - mean).square()).sum().sqrt().item(),
+        "spread": (birds.weights * (v - mean).square().sum(1)).sum().sqrt().item(),
         "vx": mean[0].item(),
         "vy": mean[1].item(),
         "diameter": (high - low).max().item(),

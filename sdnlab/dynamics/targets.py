@@ -5,9 +5,10 @@ from torch import Tensor
 
 from sdnlab.dynamics.energy import Energy, check_range, mean
 from sdnlab.dynamics.pairs import Radial
-from sdnlab.errors import InputError
+from sdnlab.errors import InputError, warn
 from sdnlab.kernels import Term, entropic
-from sdnlab.measure import Measure, centred, mean_radius
+from sdnlab.measure import Measure, aligned, centred
+from sdnlab.strays import bulk_radius
 
 MAX_PAIRS = 25_000_000
 """`Sinkhorn` keeps a number for each pair: this is two clouds of 5,000 points."""
@@ -19,14 +20,15 @@ class _Target(Energy):
             raise InputError("the target must be a single Measure")
         live = target.weights > 0
         self.target = Measure(target.points[live].detach(), target.weights[live].detach())
-        self.radius = mean_radius(centred(self.target)).item() or 1.0
+        self.target = self.target.named(target.columns)
+        self.radius = bulk_radius(self.target)
 
     def _like(self, cloud: Measure) -> Measure:
         if cloud.dimension != self.target.dimension:
             raise InputError(
                 f"the cloud has dimension {cloud.dimension}, and the target {self.target.dimension}"
             )
-        return self.target.to(cloud.points)
+        return aligned(self.target, cloud.columns).to(cloud.points)
 
 
 class EnergyDistance(_Target):
@@ -52,7 +54,7 @@ class Sinkhorn(_Target):
     energy has first derivatives in the points; the velocity has none.
 
     Args:
-        blur: in the data's units; by default 1/200 of the target's mean radius.
+        blur: in the data's units; by default 1/200 of the target's mean radius, strays aside.
         tolerance: the share of the mass that the plan may deliver wrongly.
     """
 
@@ -67,8 +69,8 @@ class Sinkhorn(_Target):
     def field(self, cloud: Measure, at: Tensor | None = None) -> tuple[Tensor, Tensor]:
         with torch.no_grad():
             x, a, y, b, g, blur = self._solved(cloud)
-            origin, target = cloud.mean(), Measure._trusted(y, b)
-            shift, own = origin - self._like(cloud).mean(), entropic.solve_self(x, a, blur)
+            origin, target = cloud.to(x).mean(), Measure._trusted(y, b)
+            shift, own = origin - self._like(cloud.to(x)).mean(), entropic.solve_self(x, a, blur)
             if self._own is None or self._own[0] != blur:
                 self._own = blur, mean(entropic.solve_self(y, b, blur), target)
 
@@ -82,12 +84,12 @@ class Sinkhorn(_Target):
             value = shift.square().sum() + 2 * half.clamp_min(0)
             wanted = gradient if at is None else slopes(at - origin)[1]
         moved = cloud.points - cloud.points.detach()
-        return value + mean((gradient * moved).sum(1), cloud), wanted
+        return value + mean((gradient * moved).sum(1), cloud), wanted.to(moved)
 
     @torch.no_grad()
     def plan(self, cloud: Measure) -> Tensor:
         """The blurred plan `[n, m]`, from a single cloud to the target's atoms that have mass."""
-        return entropic.plan(*self._solved(cloud))
+        return entropic.plan(*self._solved(cloud)).to(cloud.points)
 
     def _solved(self, cloud: Measure) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor, float]:
         """Both clouds, the target's potential, and the blur used.
@@ -103,7 +105,13 @@ class Sinkhorn(_Target):
         x, a, y, b = cloud.points - cloud.mean(), cloud.weights, target.points, target.weights
         # Below this, the exponents of the Gibbs kernel are lost in round-off.
         finest = 3 * torch.finfo(x.dtype).eps ** 0.5 * torch.cat([x, y]).abs().max().item()
+        if finest > self.blur:
+            if x.dtype != torch.float64 and not x.is_mps:
+                return self._solved(cloud.to(torch.float64))
+            warn(f"the blur was raised from {self.blur:.3g}, which is too fine for clouds so wide")
         blur = max(self.blur, finest)
         start = None if self._potential is None else self._potential.to(b)
-        self._potential = entropic.solve(x, a, y, b, blur, start, self.tolerance)
+        self._potential, converged = entropic.solve(x, a, y, b, blur, start, self.tolerance)
+        if not converged:
+            warn("Sinkhorn's plan has not converged to its tolerance: use a larger blur")
         return x, a, y, b, self._potential, blur

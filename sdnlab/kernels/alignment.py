@@ -7,6 +7,7 @@ from torch import Tensor
 
 from sdnlab.kernels import backend
 from sdnlab.kernels.memory import recomputed
+from sdnlab.sums import middle
 
 _PAIRS = 1 << 16  # in one piece on the CPU, to stay in the cache
 
@@ -41,16 +42,17 @@ def fly(
             p = p + dt * v
         return p, v
 
-    # In the frame of the mean, where float32 is precise enough for the pair sums.
-    centre, drift = (w.unsqueeze(1).double() @ t.double() for t in (p, v))
+    # In the frame of the flock, where float32 is precise enough for the pair sums.
+    centre, drift = (middle(t, w).double() for t in (p, v))
     places, speeds = (p - centre).mT.contiguous(), (v - drift).mT.contiguous()
     for arrays in zip(*backend.arrays(places, speeds, single.contiguous()), strict=True):
-        backend.loops().align_birds(*arrays, *psi, kick, dt, steps)
+        for part in backend.bursts(steps, w.shape[1] ** 2):
+            backend.loops().align_birds(*arrays, *psi, kick, dt, part.stop - part.start)
     return (places.mT + centre + steps * dt * drift).to(p.dtype), (speeds.mT + drift).to(v.dtype)
 
 
 def _pull(p: Tensor, v: Tensor, w: Tensor, psi: Falloff, wants_graph: bool) -> Tensor:
-    v = v - (w.unsqueeze(1) @ v).detach()
+    v = v - middle(v, w)
     sources = torch.cat([v, torch.ones_like(v[..., :1])], -1) * w.unsqueeze(-1)
 
     def rows(own_p: Tensor, own_v: Tensor) -> Tensor:

@@ -21,11 +21,13 @@ from sdnlab.measure import has_values
 Path = Literal["auto", "torch", "compiled"]
 
 WORTH_COMPILING = 1 << 16
-"""Values from which a call loads the compiled loops. One digit stays well below. Once they
-are loaded, every call uses them."""
+"""Values from which a call takes the compiled loops. One digit stays well below. The size alone
+decides, so that a call rounds alike whatever came before it."""
 
 CHUNK = 1 << 23
 """Values in the largest temporary tensor that a torch path aims to hold."""
+
+_BURST = 1 << 26  # pairs
 
 _path: ContextVar[Path] = ContextVar("sdnlab kernel path", default="auto")
 _warming = threading.Event()
@@ -43,7 +45,10 @@ def use(path: Path) -> Iterator[None]:
 
 
 def warm_up() -> threading.Thread:
-    """Load the loops in the background, for a server. No call waits for them meanwhile."""
+    """For a server: load the loops in the background, and then use them for calls of any size.
+
+    No call waits for them meanwhile.
+    """
     _warming.set()
     thread = threading.Thread(target=loops, name="sdnlab compiler")
     thread.start()
@@ -65,7 +70,13 @@ def compiled(values: int, *tensors: Tensor) -> bool:
         return False
     if _path.get() != "auto":
         return _path.get() == "compiled"
-    return _warm.is_set() or (values >= WORTH_COMPILING and not _warming.is_set())
+    return _warm.is_set() if _warming.is_set() else values >= WORTH_COMPILING
+
+
+def bursts(count: int, pairs: int) -> Iterator[slice]:
+    """`count` items of so many pairs, in short stretches, since Ctrl-C cannot stop a loop."""
+    step = max(1, _BURST // pairs)
+    return (slice(first, min(first + step, count)) for first in range(0, count, step))
 
 
 def arrays(*tensors: Tensor) -> list[NDArray]:

@@ -37,17 +37,21 @@ def plan(x: Tensor, a: Tensor, y: Tensor, b: Tensor, g: Tensor, blur: float) -> 
 
 def solve(
     x: Tensor, a: Tensor, y: Tensor, b: Tensor, blur: float, start: Tensor | None, tolerance: float
-) -> Tensor:
-    """The potential on y, to an error of `tolerance` in the mass that reaches it. All of b > 0."""
+) -> tuple[Tensor, bool]:
+    """The potential on y, and whether the error in the mass that reaches y is near `tolerance`.
+
+    All of b > 0.
+    """
     if start is not None:
         g, error = _iterate(x, a, y, b, start, blur**2, tolerance, _PATIENCE // 4)
         if error < 5 * tolerance:
-            return g
+            return g, True
     reach = 2 * max(x.norm(dim=1).max().item(), y.norm(dim=1).max().item(), blur)
     g = torch.zeros_like(b)
     for level in range(math.ceil(math.log2(reach / blur)) - 1, 0, -1):
         g, _ = _iterate(x, a, y, b, g, (blur * 2**level) ** 2, 3 * tolerance, _PATIENCE // 4)
-    return _iterate(x, a, y, b, g, blur**2, tolerance, _PATIENCE)[0]
+    g, error = _iterate(x, a, y, b, g, blur**2, tolerance, _PATIENCE)
+    return g, error < 5 * tolerance
 
 
 def solve_self(x: Tensor, a: Tensor, blur: float) -> Tensor:

@@ -17,7 +17,7 @@ def relu_moment(z: Tensor, weights: Tensor, power: int) -> Tensor:
 
 
 def _plain(z: Tensor, *, weights: Tensor, power: int) -> Tensor:
-    return (weights.unsqueeze(1) @ z.relu() ** power).squeeze(1)
+    return (weights.unsqueeze(-1) * z.relu() ** power).sum(1)  # pairwise, unlike a matrix product
 
 
 class _Fused(torch.autograd.Function):

@@ -1,13 +1,15 @@
 """Σ_j w_j F(|x − y_j|) and its gradient in x, for a sum of simple profiles F, in O(n) memory."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from sdnlab.kernels import backend
 from sdnlab.kernels.memory import recomputed
+from sdnlab.sums import middle
 
 _PAIRS = 1 << 16  # in one piece on the CPU, to stay in the cache
 _KINDS = ("power", "gaussian", "exponential")
@@ -43,24 +45,34 @@ def radial_field(
     if not wants_graph and y.shape[1] == 2 and backend.compiled(len(at) * len(y), *tensors):
         table = at.new_tensor([[_KINDS.index(t.kind), float(t.weight), t.p] for t in terms])
         values, slopes = at.new_empty(len(at)), at.new_empty(at.shape)
-        inputs = backend.arrays(at.contiguous(), y.T.contiguous(), w.contiguous(), table)
-        backend.loops().sum_profiles(*inputs, softening**2, *backend.arrays(values, slopes))
+        sources = backend.arrays(y.T.contiguous(), w.contiguous(), table)
+        for part in backend.bursts(len(at), len(y)):
+            own, *results = backend.arrays(at[part].contiguous(), values[part], slopes[part])
+            backend.loops().sum_profiles(own, *sources, softening**2, *results)
         return values, slopes
 
-    smooth = all(term.kind == "gaussian" for term in terms)
-    centre = (w @ y).detach()
-    at, y = at - centre, y - centre
-    sources = torch.cat([y, torch.ones_like(y[:, :1])], 1) * w.unsqueeze(1)
-
-    def rows(x: Tensor) -> Tensor:
-        squares = squared_distances(x, y) if smooth else _exact_squares(x, y)
+    def profiles(squares: Tensor) -> Iterator[Tensor]:
         parts = zip(*(term(squares + softening**2) for term in terms), strict=True)
-        profile, slope = (sum(others, first) for first, *others in parts)
-        # A pair that coincides would only add round-off, and its slope may be huge.
-        sums = (slope if smooth else slope.where(squares > 0, 0)) @ sources
+        return (sum(others, first) for first, *others in parts)
+
+    def by_gaps(x: Tensor) -> Tensor:
+        gaps = x.T.unsqueeze(2) - y.T.contiguous().unsqueeze(1)
+        profile, slope = profiles(squares := gaps.square().sum(0))
+        slope = slope.where(squares > 0, 0)  # where a pair coincides, it may be infinite
+        return torch.cat([(profile * w).sum(1, keepdim=True), (slope * w * gaps).sum(2).T], 1)
+
+    def by_products(x: Tensor) -> Tensor:
+        profile, slope = profiles(squared_distances(x, y))
+        sums = slope @ (pad(y, (0, 1), value=1) * w.unsqueeze(1))
         return torch.cat([profile @ w.unsqueeze(1), sums[:, -1:] * x - sums[:, :-1]], 1)
 
-    pieces = at.split(max(1, (_PAIRS if at.is_cpu else backend.CHUNK) // len(y)))
+    rows, room = by_gaps, min(_PAIRS if at.is_cpu else backend.CHUNK, backend.CHUNK // y.shape[1])
+    # Far quicker for a learnt flow, and precise enough where no slope is steep.
+    if all(term.kind == "gaussian" for term in terms) and (wants_graph or y.shape[1] > 3):
+        centre = middle(y, w)
+        at, y = at - centre, y - centre
+        rows, room = by_products, _PAIRS if at.is_cpu else backend.CHUNK
+    pieces = at.split(max(1, room // len(y)))
     both = torch.cat(list(map(recomputed(rows) if wants_graph and pieces[1:] else rows, pieces)))
     return both[:, 0], both[:, 1:]
 
@@ -69,7 +81,3 @@ def squared_distances(x: Tensor, y: Tensor) -> Tensor:
     """`[m, n]`, by a matrix product: quick, but close pairs lose precision."""
     squares = torch.addmm(y.square().sum(1), x, y.T, alpha=-2)
     return (squares + x.square().sum(1, keepdim=True)).clamp_min(0)
-
-
-def _exact_squares(x: Tensor, y: Tensor) -> Tensor:
-    return torch.cdist(x, y, compute_mode="donot_use_mm_for_euclid_dist").square()

@@ -32,8 +32,10 @@ def _plain(uv: Tensor, weights: Tensor) -> Tensor:
         falling, order = v.sort(descending=True)
         above = torch.searchsorted(-falling.detach(), u.detach().contiguous())  # v_j > −u_i
         w = weights.expand_as(v).gather(-1, order)
-        shift = (w * falling).sum(-1, keepdim=True).detach()  # keeps the running sum small
-        mass = pad(w.cumsum(-1), (1, 0)).gather(-1, above)
+        running = w.cumsum(-1)
+        median = (running[..., :-1] < 0.5).sum(-1, keepdim=True)
+        shift = falling.detach().gather(-1, median)  # keeps the running sum small
+        mass = pad(running, (1, 0)).gather(-1, above)
         moment = pad((w * (falling - shift)).cumsum(-1), (1, 0)).gather(-1, above)
         return (u + shift) * mass + moment
 

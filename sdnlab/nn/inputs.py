@@ -5,7 +5,7 @@ from numbers import Integral
 from torch import Tensor, nn
 
 from sdnlab.errors import InputError
-from sdnlab.measure import Measure
+from sdnlab.measure import Measure, finite
 
 
 def check(block: nn.Module, cloud: Measure, dimension: int | None = None) -> None:
@@ -24,7 +24,13 @@ def check(block: nn.Module, cloud: Measure, dimension: int | None = None) -> Non
 def cast(block: nn.Module, cloud: Measure) -> Measure:
     """The cloud in the dtype and on the device of the block's parameters, if it has any."""
     parameter = next(block.parameters(), None)
-    return cloud if parameter is None else cloud.to(parameter)
+    if parameter is None:
+        return cloud
+    narrowed = parameter.dtype.itemsize < cloud.weights.dtype.itemsize
+    cloud = cloud.to(parameter)
+    if narrowed:
+        finite(cloud.points)
+    return cloud
 
 
 def batched(cloud: Measure) -> tuple[Tensor, Tensor]:

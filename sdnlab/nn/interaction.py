@@ -13,6 +13,7 @@ from sdnlab.errors import InputError
 from sdnlab.kernels import Neighbours, find_neighbours, local_mean, sorted_mean
 from sdnlab.measure import Measure
 from sdnlab.nn.inputs import at_least, batched, cast, check
+from sdnlab.sums import middle
 
 
 class _LinearRelu(nn.Module):
@@ -30,7 +31,7 @@ class _LinearRelu(nn.Module):
     def _receive(self, cloud: Measure) -> Measure:
         check(self, cloud, self.d_in)
         if self.relative:  # centred before the cast, so that a far offset costs no precision
-            cloud = cloud.with_points(cloud.points - cloud.mean().detach().unsqueeze(-2))
+            cloud = cloud.with_points(cloud.points - middle(cloud.points, cloud.weights))
         return cast(self, cloud)
 
     def extra_repr(self) -> str:
@@ -89,7 +90,7 @@ class LocalInteraction(_LinearRelu):
     def _neighbours(self, cloud: Measure) -> Neighbours:
         x, w = batched(cloud)
         p = x[..., : self.space]
-        p = p - (w.unsqueeze(1) @ p).detach()  # before the cast, as above
+        p = p - middle(p, w)  # before the cast, as above
         like = self.linear.weight
         like = like.new_empty(0, dtype=torch.promote_types(like.dtype, torch.float32))
         return find_neighbours(p.to(like), w.to(like), self.radius)

@@ -3,7 +3,7 @@
 import torch
 from torch import nn
 
-from sdnlab.measure import Measure
+from sdnlab.measure import Measure, centred
 from sdnlab.nn.inputs import at_least, cast, check
 
 
@@ -23,10 +23,13 @@ class Normalize(nn.Module):
 
     def forward(self, cloud: Measure) -> Measure:
         check(self, cloud, self.dim)
-        centred = cast(self, cloud.with_points(cloud.points - cloud.mean().unsqueeze(-2)))
-        x, w = centred.points, centred.weights.unsqueeze(-1)
-        variance = (w * x * x).sum(-2, keepdim=True)  # w first: far padding must not overflow
-        return centred.with_points(x * (self.weight * (variance + self.eps).rsqrt()) + self.bias)
+        x = centred(cloud).points
+        unit = x.detach().abs().amax(-2, keepdim=True).clamp_min(1)  # so that no square overflows
+        cloud, unit = cast(self, cloud.with_points(x / unit)), unit.to(self.weight)
+        x, w = cloud.points, cloud.weights.unsqueeze(-1)
+        variance = (w * x * x).sum(-2, keepdim=True)
+        gain = self.weight * (variance + self.eps / unit**2).rsqrt()
+        return cloud.with_points(x * gain + self.bias)
 
     def extra_repr(self) -> str:
         return f"{self.dim}, eps={self.eps}"

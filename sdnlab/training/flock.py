@@ -13,7 +13,7 @@ from sdnlab.dynamics import CuckerSmale
 from sdnlab.measure import Measure
 from sdnlab.models.flock import FlockPredictor, extents
 from sdnlab.training.task import Schedule, Task, describe
-from sdnlab.transport import sinkhorn, wasserstein
+from sdnlab.transport import sinkhorn_loss, wasserstein
 
 _TRAIN, _VALIDATION, _TEST = range(3)  # the seeds of the three sets of scenes
 
@@ -54,7 +54,7 @@ class FlockTask(Task):
         limits = (self.flights.limits[chosen] * mirror[:2]).to(self.model.learnt)
         predicted = self.model(birds)
         if self.recipe.loss == "sinkhorn":
-            squared = sinkhorn(predicted, Measure(limits), blur=0.1, scaling=0.8)
+            squared = sinkhorn_loss(predicted, Measure(limits), blur=0.1)
         else:
             squared = (predicted.points - limits).square().sum(-1).mean(-1)
         return (squared + 1e-6).sqrt() / (extents(birds, limits)[:, 2] + 0.3)

@@ -14,7 +14,7 @@ from sdnlab.models import Architecture, Autoencoder, Decoding
 from sdnlab.training.batches import epoch_batch, fitted_scaling, stage
 from sdnlab.training.layout import arrange
 from sdnlab.training.task import Schedule, Task, describe
-from sdnlab.transport import matched_cost, sinkhorn
+from sdnlab.transport import matched_cost, sinkhorn_loss
 
 _GUIDED = 0.4  # the share of the run after which only the tether holds codes to the arrangement
 _VALIDATED = 512
@@ -116,7 +116,7 @@ class VaeTask(Task):
         if self.recipe.loss == "exact":
             error = matched_cost(decoded.points, target.points)
         else:
-            error = sinkhorn(decoded, target, blur=0.05, scaling=0.8)
+            error = sinkhorn_loss(decoded, target, blur=0.05)
         volume = factor.diagonal(dim1=-2, dim2=-1).log().sum(-1)
         spread = mean.square().sum(-1) + factor.square().sum((-2, -1))
         return mean, error, (spread - model.latent) / 2 - volume

@@ -1,6 +1,7 @@
 """How every loop is compiled."""
 
 from collections.abc import Callable
+from pickle import PickleError
 from typing import Any
 
 from numba import njit
@@ -12,7 +13,7 @@ def loop(arguments: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     def compile_now(function: Callable[..., Any]) -> Callable[..., Any]:
         try:
             return njit(f"({arguments})", cache=True, **options)(function)
-        except RuntimeError:  # a read-only installation, with nowhere to keep the cache
+        except (RuntimeError, OSError, EOFError, PickleError):  # no place, no room, or cut short
             return njit(f"({arguments})", **options)(function)
 
     return compile_now

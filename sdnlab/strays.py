@@ -1,0 +1,44 @@
+"""Values so far from all the others that they should not set a scale."""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from sdnlab.measure import Measure, centred, mean_radius
+from sdnlab.sums import middle
+
+_GAP = 20
+
+
+def reach(distances: NDArray, share: float = 0.1) -> float:
+    """The largest of the distances from a centre that is not a stray's.
+
+    A stray is 20 times as far as 99% are, or among the farthest `share` and beyond a twentyfold
+    gap. Zeros do not count, so the few values of a sparse column are no strays.
+    """
+    rising = np.sort(distances[distances > 0])
+    if not len(rising):
+        return 0.0
+    rising = rising[rising / _GAP <= rising[int(0.99 * (len(rising) - 1))]]
+    tail = rising[int((1 - share) * (len(rising) - 1)) :]
+    gaps = np.flatnonzero(tail[1:] / _GAP > tail[:-1])
+    return float(tail[gaps[0] if len(gaps) else -1])
+
+
+def strays(cloud: Measure, share: float = 0.1) -> NDArray[np.bool_]:
+    """Which atoms of a single cloud are strays."""
+    gaps = cloud.points.detach() - middle(cloud.points, cloud.weights)
+    distances = gaps.abs().amax(1).where(cloud.weights > 0, 0).cpu().numpy()
+    return distances > reach(distances, share)
+
+
+def without_strays(cloud: Measure, share: float = 0.1) -> Measure:
+    if len(kept := np.flatnonzero(~strays(cloud, share))) == cloud.size:
+        return cloud
+    rows = torch.as_tensor(kept, device=cloud.points.device)
+    return Measure(cloud.points[rows], cloud.weights[rows]).named(cloud.columns)
+
+
+def bulk_radius(cloud: Measure) -> float:
+    """The mean radius of a single cloud without its strays, or 1 if it has no size."""
+    return mean_radius(centred(without_strays(cloud))).item() or 1.0

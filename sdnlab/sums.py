@@ -1,0 +1,45 @@
+"""Sums over atoms that keep their precision at any size and offset, in bounded memory."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+PIECE = 1 << 20
+"""Values in one piece of a large cloud."""
+
+_DRAWS = 15
+
+
+def average(values: Tensor, weights: Tensor) -> Tensor:
+    """Σ_i w_i v_i, for `values` `[..., n, d]` and `weights` `[..., n]` that sum to 1.
+
+    A matrix product adds term after term, so its error grows with n. It gives the gradient and a
+    first guess, whose error is then summed pairwise.
+    """
+    guess = (weights.unsqueeze(-2) @ values).squeeze(-2)
+    level, parts = guess.detach().unsqueeze(-2), pieces(values.detach(), weights.detach())
+    first, *others = [((v - level) * w.unsqueeze(-1)).sum(-2) for v, w in parts]
+    error = torch.stack([first, *others]).sum(0) if others else first
+    return guess + error.nan_to_num(0, 0, 0)  # where a difference overflows, the guess stands
+
+
+def middle(points: Tensor, weights: Tensor) -> Tensor:
+    """An origin `[..., 1, d]` among most of the mass: the median of a few atoms, drawn by weight.
+
+    About its mean, a cloud with one far atom would lose the others' digits.
+    """
+    marks = torch.linspace(0.03, 0.97, _DRAWS, dtype=weights.dtype, device=weights.device)
+    marks = marks.expand(*weights.shape[:-1], -1).contiguous()
+    rows = torch.searchsorted(weights.detach().cumsum(-1), marks).clamp_max(points.shape[-2] - 1)
+    drawn = points.detach().take_along_dim(rows.unsqueeze(-1), -2)
+    return drawn.sort(-2).values[..., _DRAWS // 2, None, :]
+
+
+def pieces(points: Tensor, weights: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+    """Consecutive rows of `points` `[..., n, d]` with their weights, a piece at a time."""
+    if points.numel() <= PIECE:
+        return iter([(points, weights)])
+    room = PIECE if points.is_cpu else PIECE << 5
+    rows = max(1, room * points.shape[-2] // points.numel())
+    return zip(points.split(rows, -2), weights.split(rows, -1), strict=True)
