@@ -10,30 +10,30 @@ from sdnlab.sums import middle
 _GAP = 20
 
 
-def reach(distances: NDArray, share: float = 0.1) -> float:
+def reach(distances: NDArray) -> float:
     """The largest of the distances from a centre that is not a stray's.
 
-    A stray is 20 times as far as 99% are, or among the farthest `share` and beyond a twentyfold
+    A stray is 20 times as far as 99% are, or among the farthest tenth and beyond a twentyfold
     gap. Zeros do not count, so the few values of a sparse column are no strays.
     """
     rising = np.sort(distances[distances > 0])
     if not len(rising):
         return 0.0
     rising = rising[rising / _GAP <= rising[int(0.99 * (len(rising) - 1))]]
-    tail = rising[int((1 - share) * (len(rising) - 1)) :]
+    tail = rising[int(0.9 * (len(rising) - 1)) :]
     gaps = np.flatnonzero(tail[1:] / _GAP > tail[:-1])
     return float(tail[gaps[0] if len(gaps) else -1])
 
 
-def strays(cloud: Measure, share: float = 0.1) -> NDArray[np.bool_]:
+def strays(cloud: Measure) -> NDArray[np.bool_]:
     """Which atoms of a single cloud are strays."""
     gaps = cloud.points.detach() - middle(cloud.points, cloud.weights)
     distances = gaps.abs().amax(1).where(cloud.weights > 0, 0).cpu().numpy()
-    return distances > reach(distances, share)
+    return distances > reach(distances)
 
 
-def without_strays(cloud: Measure, share: float = 0.1) -> Measure:
-    if len(kept := np.flatnonzero(~strays(cloud, share))) == cloud.size:
+def without_strays(cloud: Measure) -> Measure:
+    if len(kept := np.flatnonzero(~strays(cloud))) == cloud.size:
         return cloud
     rows = torch.as_tensor(kept, device=cloud.points.device)
     return Measure(cloud.points[rows], cloud.weights[rows]).named(cloud.columns)

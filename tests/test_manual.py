@@ -13,7 +13,7 @@ from sdnlab.lab.shell import LABS
 from tests.browser import ROOT
 from tests.io import samples
 
-PAGES = {path: path.read_text() for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
+PAGES = {path: path.read_text("utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
 MANUAL = "\n".join(PAGES.values())
 EXAMPLES = {
     f"{path.name} {number}": code

@@ -1,29 +1,34 @@
 """The `sdnlab` command. A subcommand is a module with a docstring, `configure` and `run`."""
 
 import argparse
-import json
+import io
 import os
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
 from sdnlab.cli import classify, distance, evaluate, flock, flow, info, serve, train
-from sdnlab.errors import InputError
+from sdnlab.cli.printing import as_json, warnings_about
+from sdnlab.errors import InputError, enough_memory
 from sdnlab.training.team import is_leader
 
 COMMANDS = (serve, info, classify, distance, flock, flow, train, evaluate)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # Windows redirects in a code page without Greek
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     args = _parser().parse_args(argv)
     try:
-        return args.run(args)
+        with warnings_about("sdnlab"), enough_memory():
+            return args.run(args)
     except BrokenPipeError:  # the reader, such as `head`, has all that it wants
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except (InputError, OSError) as error:
         if args.json:
-            print(json.dumps({"error": str(error)}))
+            print(as_json({"error": str(error)}))
         else:
             print(f"sdnlab: {error}", file=sys.stderr)
         return 1

@@ -1,11 +1,22 @@
 """Classify the cloud in each file."""
 
 import argparse
+import re
 from pathlib import Path
 
 import numpy as np
+from torch import Tensor
 
-from sdnlab.cli.files import Record, add_read_options, for_each_file, open_file
+from sdnlab.cli.files import (
+    Record,
+    add_read_options,
+    check_apart,
+    for_each_file,
+    model_cloud,
+    open_file,
+)
+from sdnlab.cli.options import refuse
+from sdnlab.cli.pooled import SAMPLES, add_pool, check_single
 from sdnlab.data.folders import SURFACE_POINTS
 from sdnlab.errors import InputError
 from sdnlab.io import Reading
@@ -19,7 +30,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("files", nargs="+", metavar="FILE")
     add("--model", default="digits", help="digits (default), shapes, or a path")
-    add("--up", choices=list("xyz"), default="z", help="a 3-D cloud's up axis")
+    add("--up", choices=list("xyz"), help="a 3-D cloud's up axis (default z)")
     add(
         "--attribution",
         type=Path,
@@ -27,6 +38,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="write each point's effect on the answer, by its row: to a CSV file, or into a folder",
     )
     add("--towards", metavar="CLASS", help="attribute to this class (default: the answer)")
+    add_pool(parser)
     add_read_options(parser)
 
 
@@ -34,19 +46,27 @@ def run(args: argparse.Namespace) -> int:
     model = load_as(Classifier, args.model)
     if args.arcsinh and model.scaling.arcsinh:
         raise InputError("the model takes raw values, and applies its own arcsinh: drop --arcsinh")
+    if model.dimension != 3:
+        refuse(args, ["up"], f"a model of {model.dimension}-D clouds")
+    if not args.attribution:
+        refuse(args, ["towards"], "a plain answer: add --attribution")
     places = _places(args.attribution, args.files) if args.attribution else {}
+    check_apart("--attribution", places.values(), [*args.files, args.model])
+    samples = "|".join([SAMPLES, *map(re.escape, filter(None, [model.sample, model.group]))])
 
     def opened(path: str, args: argparse.Namespace) -> Reading:
         reading = open_file(path, args)
+        check_single(path, reading, args, samples)
         if args.columns:
             return reading
         return with_columns(reading, model.columns, lambda names: open_file(path, args, names))
 
     def describe(path: str, reading: Reading) -> Record:
-        cloud = stand_up(reading.surface(SURFACE_POINTS), args.up)
+        cloud = model_cloud(reading, reading.surface(SURFACE_POINTS), model.columns)
+        cloud = stand_up(cloud, args.up or "z")
         chances = model.predict(cloud)
         record = {
-            "label": model.classes[int(chances.argmax())],
+            "label": _label(model.classes, chances),
             "probabilities": dict(zip(model.classes, chances.tolist(), strict=True)),
         }
         if not places:
@@ -62,8 +82,15 @@ def run(args: argparse.Namespace) -> int:
     return for_each_file(args.files, args, describe, _render, opened)
 
 
+def _label(classes: list[str], chances: Tensor) -> str:
+    """A single point has no shape, and leaves all classes equally likely."""
+    if chances.min() < chances.max():
+        return classes[int(chances.argmax())]
+    return "No digit" if classes == list("0123456789") else "No class"
+
+
 def _places(target: Path, files: list[str]) -> dict[str, Path]:
-    """Where each file's attribution goes. None may land on another's, or on an input."""
+    """Where each file's attribution goes. None may land on another's."""
     if target.suffix.lower() == ".csv":
         places = dict.fromkeys(files, target)
     else:
@@ -72,13 +99,15 @@ def _places(target: Path, files: list[str]) -> dict[str, Path]:
             names = [f"{Path(file).resolve().parent.name}-{Path(file).stem}" for file in files]
         places = {f: target / f"{n}-attribution.csv" for f, n in zip(files, names, strict=True)}
     outputs = {place.resolve() for place in places.values()}
-    if len(outputs) < len(places) or outputs & {Path(file).resolve() for file in files}:
+    if len(outputs) < len(places):
         raise InputError("--attribution would overwrite a file: give a folder, and distinct names")
     next(iter(outputs)).parent.mkdir(parents=True, exist_ok=True)
     return places
 
 
 def _render(record: Record) -> str:
+    if record["label"] not in record["probabilities"]:
+        return f"{record['file']}: {record['label']}"
     ranked = sorted(record["probabilities"].items(), key=lambda item: -item[1])
     likely = ranked[:1] + [item for item in ranked[1:3] if item[1] >= 0.01]
     return f"{record['file']}: " + ", ".join(f"{name} ({chance:.1%})" for name, chance in likely)

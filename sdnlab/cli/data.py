@@ -5,9 +5,11 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
-from sdnlab.cli.files import add_read_options, read_options
+from sdnlab.cli.files import READ_FLAGS, add_read_options, read_options
+from sdnlab.cli.options import refuse
 from sdnlab.data import open_dataset
 from sdnlab.data.clouds import Dataset
 from sdnlab.data.folders import Reader
@@ -16,6 +18,10 @@ from sdnlab.data.snapshots import SIMULATED, Snapshots, open_snapshots
 from sdnlab.errors import InputError
 from sdnlab.io.options import Options
 from sdnlab.training.team import is_leader
+
+_LABELLING = ("labels", "label", "sample", "group")
+_READING = tuple(name for name in READ_FLAGS if name != "arcsinh")  # that one is a model's
+DATA_FLAGS = (*_LABELLING, "time", "farthest", *READ_FLAGS)
 
 
 def add_data_options(parser: argparse.ArgumentParser) -> None:
@@ -27,7 +33,7 @@ def add_data_options(parser: argparse.ArgumentParser) -> None:
     add("--sample", metavar="COLUMN", help="the column that names each row's sample or file")
     add("--group", metavar="COLUMN", help="keep samples that share this, such as a donor, together")
     add("--time", metavar="COLUMN", help="a flow's column of times")
-    add("--farthest", action="store_true", help="sample ModelNet's meshes by farthest points")
+    add("--farthest", action="store_true", default=None, help="farthest points of ModelNet meshes")
     add_read_options(parser)
 
 
@@ -35,6 +41,7 @@ def dataset(
     path: str | None, args: argparse.Namespace, columns: Sequence[str] = (), **more: Any
 ) -> Dataset:
     """In raw units, since a model applies its own arcsinh. By `columns`, if the files have them."""
+    refuse(args, ["time"], "a model of clouds; it is for a flow")
     options, warnings = replace(read_options(args), arcsinh=None), list[str]()
 
     def opened(options: Options) -> Dataset:
@@ -48,7 +55,7 @@ def dataset(
             labels=args.labels,
             labelling=labelling,
             reader=reader,
-            farthest=args.farthest,
+            farthest=bool(args.farthest),
             **more,
         )
 
@@ -63,12 +70,30 @@ def dataset(
             tell(warning)
 
 
-def snapshots(path: str | None, args: argparse.Namespace) -> Snapshots:
+def refuse_unused(
+    args: argparse.Namespace, paths: Sequence[str | None], sets: Sequence[Dataset]
+) -> None:
+    """The flags that none of these data sets had a use for."""
+    kinds = [(data.kind, Path(path or "").is_dir()) for path, data in zip(paths, sets, strict=True)]
+    if all(kind != "own" for kind, _ in kinds):
+        refuse(args, [*_LABELLING, *_READING], "this data set, whose layout is fixed")
+    if ("modelnet", True) not in kinds:
+        refuse(args, ["farthest"], "data other than ModelNet's folders")
+
+
+def snapshots(
+    path: str | None, args: argparse.Namespace, arcsinh: float | None = None
+) -> Snapshots:
+    """In raw units, unless an `arcsinh` is given here."""
+    refuse(args, [*_LABELLING, "farthest"], "a flow, whose table has only times")
     try:
-        options = read_options(args)
-        return open_snapshots(path or SIMULATED, time=args.time, options=options, warn=tell)
+        options = replace(read_options(args), arcsinh=arcsinh)
+        found = open_snapshots(path or SIMULATED, time=args.time, options=options, warn=tell)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+    if found.simulated:
+        refuse(args, ["time", *READ_FLAGS], "the simulated snapshots")
+    return found
 
 
 def tell(text: str) -> None:

@@ -1,13 +1,14 @@
 """Measure the Wasserstein distance between the clouds in two files."""
 
 import argparse
-import json
 from dataclasses import replace
 
 import numpy as np
 
-from sdnlab.cli.files import add_read_options, open_file, report_error, report_warnings
+from sdnlab.cli.files import add_read_options, open_file
 from sdnlab.cli.options import whole
+from sdnlab.cli.pooled import check_single
+from sdnlab.cli.printing import as_json, report_error, report_warnings, warnings_about
 from sdnlab.errors import InputError
 from sdnlab.io import Reading
 from sdnlab.io.limits import COMMAND_LIMITS
@@ -38,15 +39,17 @@ def run(args: argparse.Namespace) -> int:
     for path in (args.a, args.b):
         try:
             reading = open_file(path, args)
+            with warnings_about(path):
+                check_single(path, reading, args)
             readings.append(_sampled(reading, args.sample) if args.sample else reading)
             report_warnings(path, reading.warnings)
         except InputError as error:
             report_error(path, error, args)
     if len(readings) < 2:
         return 1
-    a, b = align(*readings)
+    a, b = (cloud.named(()) for cloud in align(*readings))
     distance = wasserstein(a, b, args.p) if args.blur is None else sinkhorn(a, b, args.blur).sqrt()
-    print(json.dumps({"distance": distance.item()}) if args.json else f"{distance.item():.8g}")
+    print(as_json({"distance": distance.item()}) if args.json else f"{distance.item():.8g}")
     return 0
 
 

@@ -1,19 +1,22 @@
 """Score a model: on labelled clouds, on snapshots, or on simulated flocks."""
 
 import argparse
-import json
 from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from sdnlab.cli import reports
-from sdnlab.cli.data import add_data_options, dataset, snapshots
-from sdnlab.cli.options import add_device, whole
+from sdnlab.cli.data import DATA_FLAGS, add_data_options, dataset, refuse_unused, snapshots
+from sdnlab.cli.options import add_device, refuse, whole
+from sdnlab.cli.printing import as_json
 from sdnlab.data.clouds import Dataset
-from sdnlab.errors import InputError
+from sdnlab.errors import InputError, warn
 from sdnlab.ink import BRUSH
 from sdnlab.models import Autoencoder, Classifier, FlockPredictor, LearntFlow, load
 from sdnlab.models.encoder import Encoder
 from sdnlab.training.baseline import baseline_accuracy
+from sdnlab.training.fitting import was_trained_on
 from sdnlab.training.flock import evaluate_flock
 from sdnlab.training.flow import evaluate_flow
 from sdnlab.training.scores import evaluate
@@ -33,7 +36,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="default: the test split, or all of the data if it has none",
     )
     add("--points", type=whole(1), metavar="N", help="each cloud's first N points, or N birds")
-    add("--brush", type=float, default=BRUSH, help="pen digits' stroke width, over their size")
+    add("--brush", type=float, help="pen digits' stroke width, over their size")
     add_device(parser)
     add_data_options(parser)
 
@@ -42,21 +45,34 @@ def run(args: argparse.Namespace) -> int:
     model = load(args.model).to(choose_device(args.device))
     measure, render = _KINDS[type(model)]
     scores = measure(model, args)
-    print(json.dumps({"model": args.model, **scores}) if args.json else render(scores))
+    print(as_json({"model": args.model, **scores}) if args.json else render(scores))
     return 0
 
 
 def _open(model: Encoder, args: argparse.Namespace) -> tuple[Dataset, str]:
-    if not 0 <= args.brush <= 1:
+    brush = BRUSH if args.brush is None else args.brush
+    if not 0 <= brush <= 1:
         raise InputError(f"--brush must be between 0 and 1, not {args.brush}")
     if args.arcsinh not in (None, model.scaling.arcsinh):
         raise InputError(
             "a model takes raw values, and applies the arcsinh that it was trained with"
         )
-    if args.split in ("train", "validation"):
-        args.group = args.group or model.group
-    data = dataset(args.data, args, model.columns, brush=args.brush)
-    return data, args.split or ("test" if data.test else "all")
+    group = args.group or (model.group if args.split in ("train", "validation") else None)
+    data = dataset(args.data, _with(args, group=group), model.columns, brush=brush)
+    refuse_unused(args, [args.data], [data])
+    if data.kind != "pen":
+        refuse(args, ["brush"], "data other than pen digits")
+    split = args.split or ("test" if data.test else "all")
+    if was_trained_on(model, data, split):
+        warn(
+            "some of these clouds trained the model, so its scores are too good: "
+            "give other data, or score the training data with --split validation"
+        )
+    return data, split
+
+
+def _with(args: argparse.Namespace, **changes: object) -> argparse.Namespace:
+    return argparse.Namespace(**(vars(args) | changes))
 
 
 def _classifier(model: Classifier, args: argparse.Namespace) -> Scores:
@@ -69,6 +85,7 @@ def _classifier(model: Classifier, args: argparse.Namespace) -> Scores:
 
 
 def _vae(model: Autoencoder, args: argparse.Namespace) -> Scores:
+    refuse(args, ["points"], "a VAE")
     data, split = _open(model, args)
     judge = load("digits") if data.kind in ("mnist", "mnist-sample", "pen") else None
     return {"split": split, **evaluate_vae(model, data.split(split), data.classes, judge)}
@@ -77,6 +94,7 @@ def _vae(model: Autoencoder, args: argparse.Namespace) -> Scores:
 def _flock(model: FlockPredictor, args: argparse.Namespace) -> Scores:
     if args.data:
         raise InputError("a flock predictor is scored on simulated scenes, and takes no --data")
+    refuse(args, ["split", "brush", *DATA_FLAGS], "a flock predictor")
     if args.points is not None and args.points < 8:
         raise InputError("a scene needs at least 8 birds")
     return evaluate_flock(model, args.points or 750)
@@ -85,8 +103,16 @@ def _flock(model: FlockPredictor, args: argparse.Namespace) -> Scores:
 def _flow(model: LearntFlow, args: argparse.Namespace) -> Scores:
     if not (args.data or model.course.simulated):
         raise InputError("give the snapshots that the flow was learnt from with --data")
-    args.columns = args.columns or model.course.columns or None
-    return evaluate_flow(model, snapshots(args.data, args))
+    refuse(args, ["split", "points", "brush"], "a flow")
+    if model.scaling.arcsinh and args.arcsinh not in (None, model.scaling.arcsinh):
+        raise InputError(
+            "the flow takes raw values, and applies the arcsinh that it was trained with"
+        )
+    if Path(args.data or "").is_file():
+        args = _with(args, columns=args.columns or model.course.columns or None)
+    data = snapshots(args.data, args, None if model.scaling.arcsinh else args.arcsinh)
+    data = data.with_columns(model.course.columns)
+    return evaluate_flow(model, replace(data, clouds=tuple(c.named(()) for c in data.clouds)))
 
 
 _KINDS: dict[type, tuple[Callable[..., Scores], Callable[[Scores], str]]] = {

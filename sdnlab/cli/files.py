@@ -1,19 +1,22 @@
 """What the commands that read files share: the reader's flags, and a report for each file."""
 
 import argparse
-import json
-import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from sdnlab.errors import InputError
+from sdnlab.cli.printing import as_json, report_error, report_warnings, warnings_about
+from sdnlab.errors import InputError, enough_memory
 from sdnlab.io import Reading, inspect
+from sdnlab.io.columns import key
 from sdnlab.io.options import Options
 from sdnlab.io.writing import WRITABLE_SUFFIXES
+from sdnlab.measure import Measure, by_name
 
 Record = dict[str, Any]
+
+READ_FLAGS = tuple(option.name for option in fields(Options))
 
 
 def add_read_options(parser: argparse.ArgumentParser) -> None:
@@ -32,7 +35,7 @@ def add_read_options(parser: argparse.ArgumentParser) -> None:
 
 
 def read_options(args: argparse.Namespace) -> Options:
-    return Options(**{option.name: getattr(args, option.name) for option in fields(Options)})
+    return Options(**{name: getattr(args, name) for name in READ_FLAGS})
 
 
 def open_file(path: str, args: argparse.Namespace, columns: Sequence[str] = ()) -> Reading:
@@ -40,12 +43,38 @@ def open_file(path: str, args: argparse.Namespace, columns: Sequence[str] = ()) 
     return inspect(path, **(options | {"columns": columns} if columns else options))
 
 
-def check_out(path: str) -> None:
+def model_cloud(reading: Reading, cloud: Measure, columns: Sequence[str]) -> Measure:
+    """The file's `cloud` in a model's order. If --columns gave other names, they go by position."""
+    if reading.named and not reading.strokes and len(columns) == cloud.dimension:
+        return by_name(cloud.named(reading.columns), columns, key) or cloud.named(())
+    return cloud.named(())
+
+
+def check_out(path: str, *inputs: str | Path | None) -> None:
     """Before the work, so that none is wasted."""
     if Path(path).suffix.lower() not in WRITABLE_SUFFIXES or not Path(path).parent.is_dir():
         raise InputError(
             f"--out must be a {' or '.join(WRITABLE_SUFFIXES)} file in an existing folder"
         )
+    check_apart("--out", [path], inputs)
+
+
+def check_apart(
+    flag: str, outputs: Iterable[str | Path], inputs: Iterable[str | Path | None]
+) -> None:
+    """Refuse to write on an input, under whatever name or link."""
+    sources = {_identity(path) for path in inputs if path} - {None}
+    for path in outputs:
+        if _identity(path) in sources:
+            raise InputError(f"{flag} would overwrite {path}, which is an input: choose another")
+
+
+def _identity(path: str | Path) -> tuple[int, int] | None:
+    try:
+        status = Path(path).resolve().stat()
+    except (OSError, RuntimeError):
+        return None
+    return status.st_dev, status.st_ino
 
 
 def for_each_file(
@@ -59,25 +88,15 @@ def for_each_file(
     status = 0
     for path in paths:
         try:
-            reading = opened(path, args)
-            record = {"file": path, **describe(path, reading)}
+            with warnings_about(path), enough_memory():
+                reading = opened(path, args)
+                record = {"file": path, **describe(path, reading)}
+            line = as_json(record) if args.json else render(record)
         except InputError as error:
             status = 1
             report_error(path, error, args)
             continue
-        print(json.dumps(record) if args.json else render(record), flush=True)
+        print(line, flush=True)
         if not (args.json and "warnings" in record):
             report_warnings(path, reading.warnings)
     return status
-
-
-def report_error(path: str, error: InputError, args: argparse.Namespace) -> None:
-    if args.json:
-        print(json.dumps({"file": path, "error": str(error)}), flush=True)
-    else:
-        print(f"{path}: {error}", file=sys.stderr)
-
-
-def report_warnings(path: str, warnings: Iterable[str]) -> None:
-    for warning in warnings:
-        print(f"{path}: warning: {warning}", file=sys.stderr)

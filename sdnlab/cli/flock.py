@@ -2,7 +2,10 @@
 
 import argparse
 
-from sdnlab.cli.files import Record, add_read_options, check_out, for_each_file, report_warnings
+from sdnlab.cli.files import Record, add_read_options, check_out, for_each_file
+from sdnlab.cli.options import refuse
+from sdnlab.cli.pooled import SAMPLES, TIMES, add_pool, check_single
+from sdnlab.cli.printing import report_warnings
 from sdnlab.data.flocks import birds_in
 from sdnlab.dynamics import CuckerSmale
 from sdnlab.errors import InputError
@@ -25,7 +28,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--reach", type=float, help="the kernel's length")
     add("--exponent", type=float)
     add("--dt", type=float, help="the time step")
-    add("--patience", type=float, default=2e4, help="give up at time PATIENCE / K (default 20000)")
+    add("--patience", type=float, help="give up at time PATIENCE / K (default 20000)")
+    add_pool(parser)
     add_read_options(parser)
 
 
@@ -35,15 +39,18 @@ def run(args: argparse.Namespace) -> int:
     model = load_as(FlockPredictor, args.model or "flock") if args.predict or args.model else None
     if model and repr(step) != repr(CuckerSmale()):
         raise InputError("the network knows only the figures' dynamics: drop --predict to simulate")
-
-    check_out(args.out)
+    if model:
+        refuse(args, ["patience"], "a prediction")
+    check_out(args.out, args.file, args.model)
 
     def describe(path: str, reading: Reading) -> Record:
+        check_single(path, reading, args, f"{SAMPLES}|{TIMES}")
         birds = birds_in(reading)
         if not model and birds.size > _MANY:
             slow = f"simulating {birds.size:,} birds takes minutes or more; --predict is immediate"
             report_warnings(args.file, [slow])
-        limit = model.predict(birds) if model else step.limit(birds, patience=args.patience)
+        patience = 2e4 if args.patience is None else args.patience
+        limit = model.predict(birds) if model else step.limit(birds, patience=patience)
         write(args.out, limit)
         if model and (doubt := model.doubt(birds, limit)):
             report_warnings(args.file, [f"the prediction is unreliable: {doubt}"])

@@ -10,9 +10,17 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-from sdnlab.cli.files import Record, add_read_options, check_out, for_each_file, open_file
-from sdnlab.cli.files import report_warnings as warn
-from sdnlab.cli.options import positive, whole
+from sdnlab.cli.files import (
+    Record,
+    add_read_options,
+    check_out,
+    for_each_file,
+    model_cloud,
+    open_file,
+)
+from sdnlab.cli.options import positive, refuse, whole
+from sdnlab.cli.pooled import check_single
+from sdnlab.cli.printing import report_warnings, warnings_about
 from sdnlab.dynamics import (
     Descent,
     Energy,
@@ -23,13 +31,16 @@ from sdnlab.dynamics import (
 )
 from sdnlab.dynamics.landscapes import LANDSCAPES
 from sdnlab.dynamics.named import INTERACTIONS
-from sdnlab.errors import InputError
+from sdnlab.errors import InputError, warn
 from sdnlab.io import Reading
 from sdnlab.io.reading import align, with_columns
 from sdnlab.io.writing import write
 from sdnlab.measure import Measure, mean_radius
 from sdnlab.models import LearntFlow, load_as
 from sdnlab.perturb import parted, subsample
+from sdnlab.strays import without_strays
+from sdnlab.sums import middle
+from sdnlab.transport import wasserstein
 
 _TARGETS = ("sinkhorn", "energy-distance")
 _NAMES = (*INTERACTIONS, *LANDSCAPES, *_TARGETS)
@@ -60,21 +71,26 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    check_out(args.out)
+    check_out(args.out, args.file, args.target, args.model)
     if bool(set(args.energy or ()) & set(_TARGETS)) != bool(args.target):
         raise InputError(f"--target goes with --energy {' or '.join(_TARGETS)}, and they need it")
-    unused = ("blur", "temperature", "step", "steps") if args.model else ("duration",)
-    if given := [name for name in unused if getattr(args, name) is not None]:
-        raise InputError(f"--{given[0]} does not go with --{'model' if args.model else 'energy'}")
+    if args.model:
+        refuse(args, ["blur", "temperature", "step", "steps"], "--model")
+    else:
+        refuse(args, ["duration"], "--energy")
+        refuse(args, ["blur"] * ("sinkhorn" not in args.energy), "an energy other than sinkhorn")
     model = load_as(LearntFlow, args.model) if args.model else None
+    if model and model.scaling.arcsinh:
+        refuse(args, ["arcsinh"], "a model that takes raw values, and applies its own arcsinh")
 
     def describe(path: str, reading: Reading) -> Record:
+        check_single(path, reading, args)
         if model and not args.columns:
             names = model.course.columns
             reading = with_columns(reading, names, lambda names: open_file(path, args, names))
         reading = _sampled(reading, args)
-        cloud, record = _learnt(model, reading.cloud, args) if model else _descend(reading, args)
-        write(args.out, cloud, reading.columns)
+        cloud, record = _learnt(model, reading, args) if model else _descend(reading, args)
+        write(args.out, cloud, cloud.columns or reading.columns)
         return {"out": args.out, "points": cloud.size, **record}
 
     return for_each_file([args.file], args, describe, _render)
@@ -87,8 +103,11 @@ def _sampled(reading: Reading, args: argparse.Namespace) -> Reading:
     return replace(reading, cloud=cloud)
 
 
-def _learnt(model: LearntFlow, cloud: Measure, args: argparse.Namespace) -> tuple[Measure, Record]:
+def _learnt(
+    model: LearntFlow, reading: Reading, args: argparse.Namespace
+) -> tuple[Measure, Record]:
     duration = args.duration or model.course.times[-1] - model.course.times[0]
+    cloud = model_cloud(reading, reading.cloud, model.course.columns)
     return model.predict(cloud, duration, seed=args.seed), {"time": duration}
 
 
@@ -98,7 +117,8 @@ def _descend(reading: Reading, args: argparse.Namespace) -> tuple[Measure, Recor
         parted(reading.cloud, args.seed),
         _target(reading, args) if args.target else None,
     )
-    origin = (target or cloud).mean() * (not set(args.energy) & set(LANDSCAPES))
+    centre = middle((target or cloud).points, (target or cloud).weights)
+    origin = centre * (not set(args.energy) & set(LANDSCAPES))
 
     def near(cloud: Measure) -> Measure:
         return cloud.with_points(cloud.points - origin).to(torch.float32)
@@ -107,7 +127,7 @@ def _descend(reading: Reading, args: argparse.Namespace) -> tuple[Measure, Recor
     energy = reduce(add, parts, Entropy(args.temperature or 0))
     step = args.step or (0.05 if args.temperature else 0.4)
     if target and args.energy == ["energy-distance"]:  # its speed is about 1, in any units
-        step = args.step or step * max(mean_radius(near(c)).item() for c in (cloud, target)) or step
+        step = args.step or step * max(_distance(near(c)) for c in (cloud, target)) or step
     block = Descent(energy, step, torch.Generator().manual_seed(args.seed))
     state, steps, time = near(cloud), 0, 0.0
     first = energy(state).item()
@@ -119,8 +139,23 @@ def _descend(reading: Reading, args: argparse.Namespace) -> tuple[Measure, Recor
         fall = moment.step * moment.speed**2
     record = {"steps": steps, "time": time, "first_energy": first, "energy": energy(state).item()}
     if steps == most and not args.temperature and most * fall > 0.01 * (first - record["energy"]):
-        warn(args.file, [f"the flow is still moving after {most:,} steps: raise --steps"])
+        warn(f"the flow is still moving after {most:,} steps: raise --steps")
+    elif most and not args.temperature and len(parts) == 1 and isinstance(parts[0], Sinkhorn):
+        _check_arrival(state, parts[0], record["energy"])
     return cloud.with_points(state.points + origin), record
+
+
+def _distance(cloud: Measure) -> float:
+    """From the origin, on average, strays aside."""
+    return mean_radius(without_strays(cloud)).item()
+
+
+def _check_arrival(cloud: Measure, energy: Sinkhorn, value: float) -> None:
+    """A plan that is within its tolerance can still miss a few far points, and stop the flow."""
+    gap = wasserstein(cloud, energy.target).item()
+    blurred = 3 * energy.blur * cloud.dimension**0.5
+    if gap > 2 * value**0.5 + blurred + 0.05 * energy.radius or gap > 2 * energy.radius:
+        warn(f"the flow stopped short of the target, at a distance W2 of {gap:.3g}")
 
 
 def _target(source: Reading, args: argparse.Namespace) -> Measure:
@@ -128,7 +163,9 @@ def _target(source: Reading, args: argparse.Namespace) -> Measure:
         reading = open_file(args.target, args)
     except InputError as error:
         raise InputError(f"the target {args.target}: {error}") from None
-    warn(args.target, reading.warnings)
+    report_warnings(args.target, reading.warnings)
+    with warnings_about(args.target):
+        check_single(args.target, reading, args)
     return align(source, _sampled(reading, args))[1]
 
 

@@ -2,8 +2,10 @@
 
 import argparse
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+
+from sdnlab.errors import InputError
 
 
 def whole(least: int, most: int = 2**31 - 1) -> Callable[[str], int]:
@@ -20,6 +22,14 @@ def positive(text: str) -> float:
         if 0 < (number := float(text)) < math.inf:
             return number
     raise argparse.ArgumentTypeError("needs a positive number")
+
+
+def refuse(args: argparse.Namespace, flags: Iterable[str], case: str) -> None:
+    """A flag that would have no effect is an error. One that was not given is None."""
+    for name in flags:
+        if (value := getattr(args, name)) is not None:
+            flag = "no-" * (value is False) + name.replace("_", "-")
+            raise InputError(f"--{flag} does not go with {case}")
 
 
 def add_device(parser: argparse.ArgumentParser) -> None:

@@ -5,14 +5,19 @@ import json
 from dataclasses import fields, replace
 from pathlib import Path
 
-from sdnlab.cli.data import add_data_options, dataset, snapshots, tell
-from sdnlab.cli.options import add_device, positive, whole
+from sdnlab.cli.data import DATA_FLAGS, add_data_options, dataset, refuse_unused, snapshots, tell
+from sdnlab.cli.files import check_apart
+from sdnlab.cli.options import add_device, positive, refuse, whole
+from sdnlab.cli.printing import as_json
 from sdnlab.cli.reports import classifier_text
-from sdnlab.errors import InputError
+from sdnlab.errors import InputError, warn
 from sdnlab.io.table import listing
 from sdnlab.models import load_as
+from sdnlab.models.checkpoint import locate
+from sdnlab.models.encoder import Encoder
 from sdnlab.training import Plan, train
 from sdnlab.training.plan import BLOCKS, MODELS, Data
+from sdnlab.training.run import FILES, MODEL, REPORT
 from sdnlab.training.team import is_leader
 
 
@@ -49,14 +54,23 @@ def run(args: argparse.Namespace) -> int:
     plan = Plan(**{field.name: getattr(args, field.name) for field in fields(Plan)})
     plan = replace(plan, rate_from=tuple(args.rate_from or ()))
     start = load_as(MODELS[args.task], args.start) if args.start else None
+    origin = locate(args.start) if args.start and not args.resume else None
+    inputs = [*(args.data or ()), args.labels, origin]
+    check_apart("--out", [args.out, *(args.out / name for name in FILES)], inputs)
     task = plan.make(_data(args), start)
+    if isinstance(task.model, Encoder):
+        task.model.sample = args.sample
+    if args.batch and args.batch > task.batch:
+        warn(f"--batch was lowered to {task.batch:,}, the number of clouds that train")
+    if any(step >= task.schedule.steps for step, _ in plan.rate_from):
+        warn(f"--rate-from names a step that this run of {task.schedule.steps:,} does not reach")
     last = train(task, args.out, resume=args.resume, overwrite=args.overwrite, device=args.device)
     if not is_leader():
         return 0
-    model, written = args.out / "model.safetensors", args.out / "report.json"
-    report = json.loads(written.read_text()) if written.exists() else None
+    model, written = args.out / MODEL, args.out / REPORT
+    report = json.loads(written.read_bytes()) if written.exists() else None
     if args.json:
-        print(json.dumps({"model": str(model), **last, **({"report": report} if report else {})}))
+        print(as_json({"model": str(model), **last, **({"report": report} if report else {})}))
         return 0
     if report:
         print(classifier_text(report), end="\n\n")
@@ -72,6 +86,7 @@ def _data(args: argparse.Namespace) -> Data:
     if args.task == "flock":
         if args.data:
             raise InputError("the flock task simulates its own scenes, and takes no --data")
+        refuse(args, DATA_FLAGS, "the flock task, which simulates its own scenes")
         return None
     if args.task == "flow":
         if len(paths) > 1:
@@ -82,6 +97,7 @@ def _data(args: argparse.Namespace) -> Data:
     if not args.data and "shapes" in (args.recipe or ""):
         raise InputError("this recipe is for ModelNet: give its folder with --data")
     sets = [dataset(path, args, augment=True) for path in paths]
+    refuse_unused(args, paths, sets)
     for each in sets:
         tell(f"read {each.summary()}{_by(each.columns)}")
     return sets

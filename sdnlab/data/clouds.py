@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -27,14 +28,17 @@ class Clouds:
     weights: NDArray
     offsets: NDArray
     labels: NDArray
+    names: tuple[str, ...] = ()
+    """Each cloud's file or sample, if it has one."""
 
     @staticmethod
-    def pack(clouds: Sequence[Measure], labels: ArrayLike) -> Clouds:
+    def pack(clouds: Sequence[Measure], labels: ArrayLike, names: Sequence[str] = ()) -> Clouds:
         return Clouds(
             np.concatenate([cloud.points.numpy() for cloud in clouds]),
             np.concatenate([cloud.weights.numpy() for cloud in clouds]),
             _offsets([cloud.size for cloud in clouds]),
             np.asarray(labels, np.int64),
+            tuple(names),
         )
 
     @staticmethod
@@ -49,6 +53,7 @@ class Clouds:
             np.concatenate([part.weights for part in parts]),
             _offsets(np.concatenate([part.sizes for part in parts])),
             np.concatenate([part.labels for part in parts]),
+            tuple(name for part in parts for name in part.names or [""] * len(part)),
         )
 
     @cached_property
@@ -70,7 +75,14 @@ class Clouds:
         sizes = self.sizes[chosen]
         offsets = _offsets(sizes)
         rows = np.repeat(self.offsets[:-1][chosen] - offsets[:-1], sizes) + np.arange(offsets[-1])
-        return Clouds(self.points[rows], self.weights[rows], offsets, self.labels[chosen])
+        names = tuple(np.array(self.names, object)[chosen]) if self.names else ()
+        return Clouds(self.points[rows], self.weights[rows], offsets, self.labels[chosen], names)
+
+    def fingerprints(self) -> set[str]:
+        """A short hash of each cloud's values, whatever the order of its rows and columns."""
+        clouds = np.split(self.points, self.offsets[1:-1])
+        ordered = (np.sort(points, None).astype("<f8") for points in clouds)
+        return {hashlib.blake2b(values.data, digest_size=6).hexdigest() for values in ordered}
 
     def first(self, chosen: NDArray, n: int | None = None) -> Measure:
         """A batch of the chosen clouds' first `n` atoms, or of all of them."""

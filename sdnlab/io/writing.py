@@ -4,6 +4,8 @@ import csv
 import io
 import os
 import re
+import secrets
+import shutil
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -16,6 +18,9 @@ from sdnlab.io.columns import WEIGHT, key
 from sdnlab.io.table import FORMULA, XYZ, quote
 from sdnlab.measure import Measure
 
+DRAFT = ".sdnlab-part"
+"""The suffix of a file until it is whole."""
+
 
 def write(path: str | Path, cloud: Measure, columns: Sequence[str] | None = None) -> None:
     """Save a cloud as CSV, NPY or PLY, according to the suffix. See `encode`."""
@@ -25,28 +30,35 @@ def write(path: str | Path, cloud: Measure, columns: Sequence[str] | None = None
 def replace_file(path: Path, content: bytes) -> None:
     """In one step, so that a kill, a power cut or a full disk leaves the old file whole."""
     target = path.resolve()
-    draft = target.with_name(f".{target.name}.part")
+    draft = target.with_name(f".{secrets.token_hex(8)}{DRAFT}")  # no other writer's
     try:
-        with draft.open("wb") as file:
+        with draft.open("xb") as file:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
+        with suppress(OSError):
+            shutil.copymode(target, draft)
         draft.replace(target)
     except OSError as error:
+        raise InputError(f"{path.name} cannot be written: {error.strerror}") from None
+    finally:
         with suppress(OSError):
             draft.unlink()
-        raise InputError(f"{path.name} cannot be written: {error.strerror}") from None
 
 
 def encode(cloud: Measure, suffix: str, columns: Sequence[str] | None = None) -> bytes:
     """A file's bytes. Unequal weights go in a last column, `weight`.
 
-    Without names in `columns`, the coordinates are x, y, z, or x1, x2, ... if there are more.
+    The coordinates are named by `columns`, or by the cloud, or else x, y, z, or x1, x2, ...
     """
     if (encoder := _ENCODERS.get(suffix.lower())) is None:
         raise InputError(f"cannot write {quote(suffix)} files, only {' '.join(WRITABLE_SUFFIXES)}")
     if cloud.batched:
         raise InputError("a file holds one cloud, not a batch")
+    if not cloud.points.isfinite().all():
+        raise InputError("the cloud holds NaN or infinity, which could not be read back")
+    if columns is None and len(set(cloud.columns)) == cloud.dimension:
+        columns = cloud.columns
     names = _names(columns, cloud.dimension)
     values, weights = (t.detach().cpu().double().numpy() for t in (cloud.points, cloud.weights))
     if (weights != weights[0]).any():

@@ -5,17 +5,19 @@ import itertools
 import math
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
+T = TypeVar("T")
+
 _trim = getattr(ctypes.CDLL(None), "malloc_trim", None) if sys.platform == "linux" else None
 
 
-def recomputed(piece: Callable[..., Tensor]) -> Callable[..., Tensor]:
+def recomputed(piece: Callable[..., T]) -> Callable[..., T]:
     """`piece`, for many calls: the backward pass runs it again instead of keeping its temporaries.
 
     glibc cannot reuse an aligned block once small lasting ones, such as the graph's nodes, sit on
@@ -25,7 +27,7 @@ def recomputed(piece: Callable[..., Tensor]) -> Callable[..., Tensor]:
         return piece
     calls = itertools.count(1)
 
-    def tidy(*arguments: Any) -> Tensor:
+    def tidy(*arguments: Any) -> T:
         if _trim and next(calls) % 12 == 0:
             _trim(0)
         return piece(*arguments)

@@ -1,9 +1,16 @@
-"""What a model must offer to be saved and loaded."""
+"""What a model must offer to be saved and loaded, and how each receives a cloud."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any, Self
 
 from torch import nn
+
+from sdnlab.errors import Advice, InputError
+from sdnlab.io.columns import key
+from sdnlab.io.table import listing
+from sdnlab.measure import Measure, by_name
+from sdnlab.nn.inputs import check
 
 
 class Model(nn.Module, ABC):
@@ -18,3 +25,17 @@ class Model(nn.Module, ABC):
     @classmethod
     @abstractmethod
     def from_config(cls, config: dict[str, Any]) -> Self: ...
+
+    def _receive(self, cloud: Measure, columns: Sequence[str]) -> Measure:
+        """The cloud's `columns` by name if both have names, and otherwise as it is."""
+        check(self, cloud)
+        if (matched := by_name(cloud, columns, key)) is None:
+            raise InputError(
+                Advice(
+                    f"the model takes the columns {listing(columns)}, but the cloud has "
+                    f"{listing(cloud.columns)}: read those, or rename these with .named",
+                    "columns",
+                )
+            )
+        check(self, matched, self.dimension)
+        return matched

@@ -12,7 +12,7 @@ from safetensors.torch import save as serialise
 from torch import Tensor
 
 from sdnlab.bundled import ASSETS
-from sdnlab.errors import InputError
+from sdnlab.errors import InputError, enough_memory
 from sdnlab.io.writing import replace_file
 from sdnlab.models.base import Model
 from sdnlab.models.classifier import Classifier
@@ -20,7 +20,8 @@ from sdnlab.models.flock import FlockPredictor
 from sdnlab.models.flow import LearntFlow
 from sdnlab.models.vae import Autoencoder
 
-FORMAT = 1
+FORMAT = 2
+"""2 added a scaling's `bound`, and an encoder's `sample` and `seen`."""
 
 KINDS: dict[str, type[Model]] = {
     "classifier": Classifier,
@@ -34,9 +35,10 @@ _MOST_LAYERS = 256
 M = TypeVar("M", bound=Model)
 
 
+@enough_memory()
 def load(model: str | Path) -> Any:
     """A shipped model by name, or one from a file or a run's folder: in eval mode, on the CPU."""
-    return _build(*read_tensors(_locate(model)))
+    return _build(*read_tensors(locate(model)))
 
 
 def from_bytes(content: bytes, name: str) -> Model:
@@ -53,10 +55,21 @@ def _build(tensors: dict[str, Tensor], header: dict[str, Any]) -> Model:
         with torch.device("meta"):  # takes no memory, whatever sizes the file claims
             network = KINDS[kind].from_config(header["config"])
         network.load_state_dict(tensors, assign=True)
-    except (AttributeError, KeyError, TypeError, ValueError, RuntimeError) as error:
-        raise InputError("the model is damaged: its weights and configuration disagree") from error
+    except (
+        ArithmeticError,
+        AttributeError,
+        LookupError,
+        RuntimeError,
+        TypeError,
+        ValueError,
+    ) as error:
+        raise InputError(
+            "the model is damaged: its configuration is impossible, or it and the weights disagree"
+        ) from error
     if not all(p.dtype == torch.float32 and p.isfinite().all() for p in network.parameters()):
         raise InputError("the model is damaged: its weights are not all finite 32-bit numbers")
+    if isinstance(network, Classifier) and not 0 < network.temperature < torch.inf:
+        raise InputError("the model is damaged: its temperature is not a positive number")
     return network.eval()
 
 
@@ -133,7 +146,7 @@ def kind_of(model: type) -> str:
     raise TypeError(f"a {model.__name__} is not one of sdnlab's models")
 
 
-def _locate(model: str | Path) -> Path:
+def locate(model: str | Path) -> Path:
     if isinstance(model, str) and model in shipped():
         return ASSETS / f"{model}.safetensors"
     path = Path(model)

@@ -7,12 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sdnlab.errors import InputError
-from sdnlab.measure import Measure
+from sdnlab.errors import InputError, enough_memory
+from sdnlab.measure import Measure, finite
 from sdnlab.models.encoder import Encoder
 from sdnlab.models.scaling import Scaling
 from sdnlab.models.trunks import Architecture
-from sdnlab.nn.inputs import check
 
 _SUBSAMPLES = (64, 64, 64, 64, 128, 128, 128, 128, 256, 256, 512, 1024)
 
@@ -36,15 +35,16 @@ class Classifier(Encoder):
     @torch.no_grad()
     def predict(self, cloud: Measure) -> Tensor:
         """Probabilities in the order of `.classes`: `[classes]` or `[B, classes]`."""
-        return self(cloud).softmax(-1)
+        return self._answer(cloud).softmax(-1)
 
+    @enough_memory()
     def influence(self, cloud: Measure, label: str | None = None) -> Tensor:
         """Each atom's effect on the log-odds of `label`, by default the most probable class.
 
         It is the slope of the log-odds along (1 − ε) · cloud + ε · δ(x_i) at ε = 0: positive
         where more mass would support the label. Its mean under the weights is zero.
         """
-        check(self, cloud, self.dimension)
+        cloud = self._receive(cloud, self.columns)
         if label is not None and label not in self.classes:
             raise InputError(f"the model has no class {label!r}; it has {', '.join(self.classes)}")
         with torch.inference_mode(False), torch.enable_grad():
@@ -53,7 +53,7 @@ class Classifier(Encoder):
             index = logits.argmax(-1, keepdim=True) if label is None else self.classes.index(label)
             chosen = torch.arange(len(self.classes), device=logits.device) == index
             odds = (logits * chosen).sum(-1) - logits.masked_fill(chosen, -torch.inf).logsumexp(-1)
-            return torch.autograd.grad(odds.sum(), weights)[0]
+            return finite(torch.autograd.grad(odds.sum(), weights)[0])
 
     def attribution(self, cloud: Measure, label: str | None = None) -> Tensor:
         """Each atom's `influence` on a single cloud's label, averaged over random subsamples.
@@ -61,7 +61,7 @@ class Classifier(Encoder):
         Where a cloud already holds plenty of some kind of atom, one more changes little, however
         much the answer rests on that kind. Small subsamples often lack it, and so show its worth.
         """
-        check(self, cloud, self.dimension)
+        cloud = self._receive(cloud, self.columns)
         if cloud.batched:
             raise InputError("attribution takes a single cloud, not a batch")
         label = label or self.classes[int(self.predict(cloud).argmax())]
@@ -73,7 +73,7 @@ class Classifier(Encoder):
             slopes = self.influence(
                 Measure(cloud.points, rng.multinomial(size, mass / mass.sum())), label
             )
-            total += slopes - cloud.weights @ slopes
+            total += slopes - (cloud.weights * slopes).sum()
         return total / len(_SUBSAMPLES)
 
     def config(self) -> dict[str, Any]:
@@ -81,4 +81,7 @@ class Classifier(Encoder):
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
-        return cls([str(name) for name in config["classes"]], *cls._parts(config))._named(config)
+        classes = [str(name) for name in config["classes"]]
+        if len(set(classes)) < len(classes):
+            raise ValueError("two classes have one name")
+        return cls(classes, *cls._parts(config))._named(config)

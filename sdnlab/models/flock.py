@@ -6,8 +6,11 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from sdnlab.measure import Measure, centred, has_values
+from sdnlab.dynamics.flock import velocities_last
+from sdnlab.errors import enough_memory
+from sdnlab.measure import Measure, centred, finite, has_values
 from sdnlab.models.base import Model
+from sdnlab.models.parts import exceeds, in_parts, part_size, parts
 from sdnlab.models.trunks import Residual
 from sdnlab.nn import Integrate
 from sdnlab.nn.inputs import batched, cast, check
@@ -44,6 +47,7 @@ class FlockPredictor(Model):
     def forward(self, cloud: Measure) -> Measure:
         """Rows (x, y, vx, vy) give the limit of each bird's p − t·v̄, with the weights kept."""
         check(self, cloud, self.dimension)
+        cloud = velocities_last(cloud)
         x, w = batched(centred(cloud))
         p, v = x[..., :2], x[..., 2:]
         along, across = (_elongation(v, w) + 1e-4 * _elongation(p, w)).unbind(-1)  # p breaks ties
@@ -64,9 +68,12 @@ class FlockPredictor(Model):
         )
 
     @torch.no_grad()
+    @enough_memory()
     def predict(self, cloud: Measure) -> Measure:
         """The limit positions: `[n, 2]` or `[B, n, 2]`, in the order of the birds."""
-        return self(cloud)
+        check(self, cloud, self.dimension)
+        atoms = part_size(max(self.hidden, *self.widths))
+        return cloud.with_points(in_parts(lambda part: finite(self(part).points), cloud, atoms, 2))
 
     def doubt(self, cloud: Measure, predicted: Measure) -> str | None:
         """Why the scene, or one of a batch, is beyond those that the network learnt from."""
@@ -75,7 +82,11 @@ class FlockPredictor(Model):
             "the birds differ in velocity more than in training",
             "the birds travel farther than in training, and may never flock",
         )
-        beyond = extents(cloud, predicted.points).to(self.learnt) > self.learnt
+        limits = predicted.points
+        if exceeds(cloud, atoms := part_size(1)) and not cloud.batched:
+            rows, cloud, _ = next(parts(cloud, atoms))
+            limits = limits[rows]
+        beyond = extents(velocities_last(cloud), limits).to(self.learnt) > self.learnt
         beyond = beyond.view(-1, 3).any(0)
         return next((reason for reason, over in zip(reasons, beyond, strict=True) if over), None)
 

@@ -1,6 +1,7 @@
 """A gradient flow whose potential, interaction and noise are learnt from snapshots (§2.3)."""
 
 import math
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from itertools import pairwise
 from typing import Any, Self
@@ -10,11 +11,12 @@ from torch import Tensor, nn
 
 from sdnlab.dynamics import Energy, Potential
 from sdnlab.dynamics.pairs import Radial
-from sdnlab.errors import InputError
+from sdnlab.errors import InputError, enough_memory
 from sdnlab.kernels import Term
-from sdnlab.measure import Measure, without_padding
+from sdnlab.measure import Measure, finite, without_padding
 from sdnlab.models.base import Model
-from sdnlab.models.encoder import with_tuples
+from sdnlab.models.encoder import check_sizes, with_tuples
+from sdnlab.models.parts import in_parts, part_size
 from sdnlab.models.scaling import Scaling
 from sdnlab.nn.inputs import cast, check
 
@@ -75,10 +77,12 @@ class LearntFlow(Model):
         return self.advance(cloud, self.course.step)
 
     @torch.no_grad()
+    @enough_memory()
     def predict(self, cloud: Measure, duration: float, *, seed: int = 0) -> Measure:
         """The population `duration` later, in the data's units of time and space."""
         generator = torch.Generator(self.examples.device).manual_seed(seed)
-        return self.advance(cloud, duration, generator)
+        moved = self._in_parts(lambda part: self.advance(part, duration, generator).points, cloud)
+        return cloud.with_points(moved).named(self._names(cloud))
 
     def advance(
         self, cloud: Measure, duration: float, generator: torch.Generator | None = None
@@ -91,7 +95,7 @@ class LearntFlow(Model):
         scaled = self._scaled(cloud)
         for _ in range(steps):
             scaled = self.step(scaled, duration / steps, generator)
-        return self.scaling.undo(scaled).to(cloud.points)
+        return self.scaling.undo(scaled).to(cloud.points).named(self._names(cloud))
 
     def step(self, scaled: Measure, duration: float, generator: torch.Generator | None) -> Measure:
         """One Euler step, in scaled coordinates."""
@@ -101,7 +105,14 @@ class LearntFlow(Model):
 
     def velocity(self, cloud: Measure) -> Tensor:
         """Each atom's drift, in the data's units."""
-        return self._drift(self._scaled(cloud)) * (self.scaling.scale[0] / self.course.unit)
+        factor, c = self.scaling.scale[0] / self.course.unit, self.scaling.arcsinh
+
+        def drift(part: Measure) -> Tensor:
+            scaled, raw = self._scaled(part), self._receive(part, self.course.columns).points
+            slope = (raw.square() + c**2).sqrt().to(scaled.points) if c else 1  # of c · sinh
+            return self._drift(scaled) * factor * slope
+
+        return self._in_parts(drift, cloud)
 
     @property
     def noise(self) -> Tensor:
@@ -128,14 +139,27 @@ class LearntFlow(Model):
         self.strengths.mul_(ratio)
         self.log_noise.add_(math.log(ratio) / 20)
 
+    def _in_parts(self, move: Callable[[Measure], Tensor], cloud: Measure) -> Tensor:
+        def checked(part: Measure) -> Tensor:
+            self.scaling.warn_of(part := self._receive(part, self.course.columns))
+            return finite(move(part))
+
+        check(self, cloud)
+        atoms = part_size(max(self.dimension, 2 * sum(self.widths)))
+        return in_parts(checked, cloud, atoms, self.dimension)
+
+    def _names(self, cloud: Measure) -> tuple[str, ...]:
+        """Of a result's columns, which are in the model's order."""
+        return cloud.columns and (self.course.columns or cloud.columns)
+
     def _scaled(self, cloud: Measure) -> Measure:
-        check(self, cloud, self.dimension)
+        cloud = self._receive(cloud, self.course.columns)
         return cast(self, self.scaling(without_padding(cloud)))
 
     def _drift(self, scaled: Measure) -> Tensor:
         if scaled.batched:
             return torch.stack([self._drift(scaled[k]) for k in range(len(scaled))])
-        return self.energy().velocity(scaled)
+        return -self.energy().field(scaled)[1]
 
     def config(self) -> dict[str, Any]:
         parts = {"scaling": asdict(self.scaling), "course": asdict(self.course)}
@@ -148,4 +172,8 @@ class LearntFlow(Model):
         if len(times) < 2 or not all(-math.inf < a < b < math.inf for a, b in pairwise(times)):
             raise ValueError("the times do not increase")
         sizes = tuple(config["widths"]), tuple(config["reaches"])
-        return cls(Scaling(**scaling), Course(**course), *sizes)
+        model = cls(Scaling(**scaling), Course(**course), *sizes)
+        check_sizes(model.dimension, model.scaling, tuple(map(str.strip, model.course.columns)))
+        if model.scaling.kind != "fixed" or not all(0 < r < math.inf for r in model.reaches):
+            raise ValueError("the scaling is not fixed, or a reach is not positive")
+        return model

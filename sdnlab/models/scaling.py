@@ -1,12 +1,18 @@
 """A model's preprocessing: from raw coordinates, in any units, to those that it was trained on."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
 import torch
+from torch import Tensor
 
-from sdnlab.errors import InputError
-from sdnlab.measure import Measure, centred, mean_radius
+from sdnlab.errors import InputError, warn
+from sdnlab.measure import Measure, centred, has_values, mean_radius
+from sdnlab.sums import pieces
+
+_UNSEEN = 100  # scales from the centre: where a fixed scaling without bounds starts to warn
 
 
 @dataclass(frozen=True)
@@ -16,36 +22,53 @@ class Scaling:
     - "cloud": by its own mean and mean radius, so that position and size do not matter.
     - "axes": by its own mean and each axis's standard deviation, as in the paper.
     - "fixed": by `centre` and `scale`, so that a shift between clouds is kept. With `arcsinh`,
-      each value v first becomes arcsinh(v / arcsinh), as in cytometry.
+      each value v first becomes arcsinh(v / arcsinh), as in cytometry. With `bound`, each column's
+      result is clipped to ±bound, so that one wild value cannot outweigh a cloud.
     """
 
     kind: Literal["cloud", "axes", "fixed"] = "cloud"
     centre: tuple[float, ...] = ()
     scale: tuple[float, ...] = ()
     arcsinh: float | None = None
+    bound: tuple[float, ...] = ()
 
     def __post_init__(self) -> None:
         if self.kind not in ("cloud", "axes", "fixed"):
             raise InputError(f"unknown scaling {self.kind!r}")
         if self.arcsinh is not None and self.kind != "fixed":
             raise InputError("arcsinh goes with the fixed scaling only")
+        sizes = (*self.scale, *self.bound, 1 if self.arcsinh is None else self.arcsinh)
+        if not (all(map(math.isfinite, self.centre)) and all(0 < s < math.inf for s in sizes)):
+            raise InputError("a scaling needs a finite centre, and positive, finite scales")
 
     def __call__(self, cloud: Measure) -> Measure:
-        x = cloud.points
         if self.kind == "fixed":
-            x = (x / self.arcsinh).asinh() if self.arcsinh else x
-            return cloud.with_points((x - x.new_tensor(self.centre)) / x.new_tensor(self.scale))
+            return cloud.with_points(self._fixed(cloud.points))
         x = centred(cloud).points
         unit = x.detach().abs().amax((-2, -1), keepdim=True).clamp_min(torch.finfo(x.dtype).tiny)
         x = x / unit  # so that no square overflows
         if self.kind == "cloud":
             spread = mean_radius(cloud.with_points(x))[..., None, None]
         else:
-            spread = (cloud.weights.unsqueeze(-1) * x * x).sum(-2, keepdim=True)
-            spread = spread.clamp_min(torch.finfo(x.dtype).tiny).sqrt()
-        # A single point has no size, and a vertical 1 no width: what is left there is round-off.
-        noise = 2 * torch.finfo(x.dtype).eps * cloud.mean().abs().amax(-1)[..., None, None]
-        return cloud.with_points(x / spread.where(spread * unit > noise, torch.inf))
+            spread = _root((cloud.weights.unsqueeze(-1) * x * x).sum(-2, keepdim=True))
+        return cloud.with_points(x / _unless_round_off(spread, unit, cloud.mean()))
+
+    def mapping(self, cloud: Measure) -> Callable[[Tensor], Tensor]:
+        """What scaling a single cloud does to any of its rows, found without a copy of them all."""
+        if self.kind == "fixed":
+            return self._fixed
+        centre, parts = cloud.mean(), list(pieces(cloud.points, cloud.weights))
+        reaches = [((x - centre).abs().amax(1) * (w > 0)).max().detach() for x, w in parts]
+        unit = torch.stack(reaches).max().clamp_min(torch.finfo(centre.dtype).tiny)
+
+        def total(x: Tensor, w: Tensor) -> Tensor:
+            x = ((x - centre) / unit).clamp(-1e15, 1e15)  # padding may lie anywhere
+            sizes = x.norm(dim=1, keepdim=True) if self.kind == "cloud" else x * x
+            return (w.unsqueeze(1) * sizes).sum(0, keepdim=True)
+
+        spread = torch.stack([total(*part) for part in parts]).sum(0)
+        spread = _unless_round_off(spread if self.kind == "cloud" else _root(spread), unit, centre)
+        return lambda x: (x - centre) / unit / spread
 
     def undo(self, scaled: Measure) -> Measure:
         """Back in the data's units, if the scaling is fixed; no other remembers them."""
@@ -54,3 +77,45 @@ class Scaling:
         x = scaled.points if scaled.points.is_mps else scaled.points.double()
         x = x * x.new_tensor(self.scale) + x.new_tensor(self.centre)
         return scaled.with_points(x.sinh() * self.arcsinh if self.arcsinh else x)
+
+    def compressed(self, x: Tensor) -> Tensor:
+        """After the arcsinh, if there is one."""
+        return (x / self.arcsinh).asinh() if self.arcsinh else x
+
+    def beyond(self, x: Tensor) -> Tensor:
+        """For a fixed scaling, which raw values lie far outside those that it was fitted to."""
+        gaps = (self.compressed(x) - x.new_tensor(self.centre)).abs()
+        return gaps > x.new_tensor(self.bound or _UNSEEN) * x.new_tensor(self.scale)
+
+    def warn_of(self, cloud: Measure) -> None:
+        """Say if the cloud is one that this serves badly. To look on a GPU would make it wait."""
+        if not (cloud.points.is_cpu and has_values(cloud.points)):
+            return
+        parts = pieces(cloud.points.detach(), cloud.weights.detach())
+        if self.kind == "fixed":
+            if any((self.beyond(x).any(-1) & (w > 0)).any() for x, w in parts):
+                fate = ", and were clipped" if self.bound else ""
+                warn(f"some values lie far outside those that the model was trained on{fate}")
+            return
+        centre, w = cloud.mean().unsqueeze(-2), cloud.weights
+        r = torch.cat([(x - centre).abs().amax(-1) for x, _ in parts], -1)
+        mean = (w * r).sum(-1, keepdim=True)
+        if (w.count_nonzero(-1) <= 3).any() or not mean.all():
+            warn("the cloud has too few different points to have a shape")
+        elif ((w * r * (r > 5 * mean)).sum(-1, keepdim=True) > mean / 4).any():
+            warn("a few points lie so far from the rest that they set the cloud's scale")
+
+    def _fixed(self, x: Tensor) -> Tensor:
+        rows = [self.centre, self.scale, self.bound or (math.inf,) * len(self.scale)]
+        centre, scale, bound = x.new_tensor(rows)
+        return ((self.compressed(x) - centre) / scale).clamp(-bound, bound)
+
+
+def _root(square: Tensor) -> Tensor:
+    return square.clamp_min(torch.finfo(square.dtype).tiny).sqrt()
+
+
+def _unless_round_off(spread: Tensor, unit: Tensor, centre: Tensor) -> Tensor:
+    """A single point has no size, and a vertical 1 no width: what is left there is round-off."""
+    noise = 2 * torch.finfo(spread.dtype).eps * centre.abs().amax(-1)[..., None, None]
+    return spread.where(spread * unit > noise, torch.inf)

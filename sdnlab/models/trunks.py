@@ -1,18 +1,23 @@
-"""Trunks: the part of a classifier that turns a measure into a vector of features."""
+"""Trunks: the part of a classifier that turns a measure into a vector of features.
+
+Each can `pool` a measure, `merge` what it pooled from the parts of one, and `finish` the result.
+"""
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import pairwise
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from sdnlab.errors import InputError
 from sdnlab.kernels import Neighbours, relu_moment
 from sdnlab.measure import Measure
 from sdnlab.nn import Integrate, Interaction, LocalInteraction, PushForward, Tensorize
-from sdnlab.nn.inputs import batched
+from sdnlab.nn.inputs import at_least, batched
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,11 @@ class Architecture:
     head: tuple[int, ...] = (128,)
     """Widths of the dense layers that follow."""
     dropout: float = 0.0
+
+    def __post_init__(self) -> None:
+        at_least(1, power=self.power, blocks=len(self.widths))
+        if self.power > 16 or not all(radius > 0 for radius in self.radii):
+            raise InputError("a power must be at most 16, and a radius positive")
 
 
 class Residual(nn.Module):
@@ -84,7 +94,15 @@ class Blocks(Residual):
         self.norm = nn.LayerNorm(shape.features)
 
     def forward(self, cloud: Measure) -> Tensor:
-        moments = self.integrate(super().forward(cloud))
+        return self.finish(self.pool(cloud))
+
+    def pool(self, cloud: Measure) -> Tensor:
+        return self.integrate(super().forward(cloud))
+
+    def merge(self, pooled: Tensor, masses: Tensor) -> Tensor:
+        return masses @ pooled
+
+    def finish(self, moments: Tensor) -> Tensor:
         floor = 0.03**self.power  # a root has no finite slope at zero
         return self.norm((moments + floor) ** (1 / self.power))
 
@@ -121,21 +139,35 @@ class _Moments(nn.Module):
         return moments if cloud.batched else moments.squeeze(0)
 
 
-def paper(dimension: int, shape: Architecture) -> nn.Module:
+class Layers(nn.Sequential):
+    """A trunk whose layers pool, but for a last `LayerNorm`."""
+
+    def pool(self, cloud: Measure) -> Any:
+        pooling = (layer for layer in self if not isinstance(layer, nn.LayerNorm))
+        return reduce(lambda result, layer: layer(result), pooling, cloud)
+
+    def merge(self, pooled: Tensor, masses: Tensor) -> Tensor:
+        return pooled.amax(0) if isinstance(self[1], _Maximum) else masses @ pooled
+
+    def finish(self, pooled: Tensor) -> Tensor:
+        return self[-1](pooled) if isinstance(self[-1], nn.LayerNorm) else pooled
+
+
+def paper(dimension: int, shape: Architecture) -> Layers:
     """Figure 1: one elementary block, tensorization, and an integration."""
     (width,) = shape.widths
     pairs = nn.Sequential(nn.Linear(2 * width, shape.features), nn.ReLU())
-    return nn.Sequential(Interaction(dimension, width), Tensorize(), Integrate(pairs))
+    return Layers(Interaction(dimension, width), Tensorize(), Integrate(pairs))
 
 
-def deep_sets(dimension: int, shape: Architecture) -> nn.Module:
+def deep_sets(dimension: int, shape: Architecture) -> Layers:
     """Zaheer et al. (2017) with the mean: no atom sees another before the integration."""
-    return nn.Sequential(_pointwise(dimension, shape), Integrate(), nn.LayerNorm(shape.features))
+    return Layers(_pointwise(dimension, shape), Integrate(), nn.LayerNorm(shape.features))
 
 
-def pointnet(dimension: int, shape: Architecture) -> nn.Module:
+def pointnet(dimension: int, shape: Architecture) -> Layers:
     """Qi et al. (2017) without its alignment networks. A function of the set, not the measure."""
-    return nn.Sequential(_pointwise(dimension, shape), _Maximum(), nn.LayerNorm(shape.features))
+    return Layers(_pointwise(dimension, shape), _Maximum(), nn.LayerNorm(shape.features))
 
 
 def _pointwise(dimension: int, shape: Architecture) -> PushForward:
@@ -152,7 +184,7 @@ class _Maximum(nn.Module):
         return (cloud.points * (cloud.weights > 0).unsqueeze(-1)).max(-2).values
 
 
-TRUNKS: dict[str, Callable[[int, Architecture], nn.Module]] = {
+TRUNKS: dict[str, Callable[[int, Architecture], Blocks | Layers]] = {
     "blocks": Blocks,
     "paper": paper,
     "deep-sets": deep_sets,

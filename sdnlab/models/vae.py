@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 from torch.quasirandom import SobolEngine
 
-from sdnlab.errors import InputError
-from sdnlab.measure import Measure, has_values
+from sdnlab.errors import InputError, enough_memory
+from sdnlab.measure import Measure, finite, has_values
 from sdnlab.models.encoder import Encoder, with_tuples
 from sdnlab.models.scaling import Scaling
 from sdnlab.models.trunks import Architecture
@@ -90,8 +90,9 @@ class Autoencoder(Encoder):
     @torch.no_grad()
     def encode(self, cloud: Measure) -> Tensor:
         """The mean code of a raw cloud: `[k]` or `[B, k]`."""
-        return self(cloud)
+        return self._answer(cloud)
 
+    @enough_memory()
     def decode(self, z: Tensor | ArrayLike, n: int = 100, *, seed: int = 0) -> Measure:
         """`n` points of the measure at the code `[k]`, or a batch for `[B, k]`.
 
@@ -100,7 +101,8 @@ class Autoencoder(Encoder):
         A model that scales each cloud by its own size decodes at mean radius 1 about the origin;
         any other, in the data's units.
         """
-        return self.scaling.undo(self.decode_scaled(z, n, seed=seed))
+        cloud = self.scaling.undo(self.decode_scaled(z, n, seed=seed))
+        return cloud.with_points(finite(cloud.points)).named(self.columns)
 
     @torch.no_grad()
     def decode_scaled(self, z: Tensor | ArrayLike, n: int, *, seed: int = 0) -> Measure:

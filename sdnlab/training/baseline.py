@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from sdnlab.data.clouds import NO_CLASS, Clouds
 from sdnlab.models import Scaling
-from sdnlab.training.batches import fitted_scaling
+from sdnlab.training.fitting import fitted_scaling
 
 _MOST = 10_000  # training clouds
 _WIDE = 64  # above this dimension, only the covariance's diagonal

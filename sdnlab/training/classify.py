@@ -14,9 +14,10 @@ from sdnlab.data.clouds import NO_CLASS, Clouds, Dataset
 from sdnlab.data.scribbles import scribbles
 from sdnlab.errors import InputError
 from sdnlab.measure import Measure
-from sdnlab.models import Architecture, Classifier
+from sdnlab.models import Architecture, Classifier, Scaling
 from sdnlab.training.baseline import baseline_accuracy
-from sdnlab.training.batches import epoch_batch, fitted_scaling, stage
+from sdnlab.training.batches import epoch_batch, stage
+from sdnlab.training.fitting import acquaint, fitted_scaling
 from sdnlab.training.scores import all_logits, best_temperature, report, score
 from sdnlab.training.task import Schedule, Task, describe
 
@@ -84,9 +85,13 @@ class ClassifyTask(Task):
         if tuple(self.model.classes) != classes:
             self.model.classes = list(classes)
             self.model.output = nn.Linear(self.model.output.in_features, len(classes))
-        self.model.columns, self.model.group = first.columns, first.group
+        acquaint(self.model, first, self.clouds, self.validation)
         self.model.temperature.fill_(1)
-        moves = recipe.reshift and self.model.scaling.kind == "fixed"
+        self.rescale(self.model.scaling)
+
+    def rescale(self, scaling: Scaling) -> None:
+        self.model.scaling = scaling
+        moves = self.recipe.reshift and scaling.kind == "fixed"
         self.shifts = self._shifts_within_classes() if moves else None
 
     def losses(self, step: int, rng: np.random.Generator, share: slice) -> Tensor:

@@ -1,7 +1,7 @@
 """The task of learning a flow from unpaired snapshots, and how well it fills in a missing one."""
 
 import statistics
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
@@ -12,11 +12,12 @@ from torch import Tensor
 from sdnlab.data.clouds import Clouds
 from sdnlab.data.snapshots import Snapshots, true_energy
 from sdnlab.dynamics import Sinkhorn
-from sdnlab.errors import InputError
+from sdnlab.errors import InputError, warn
 from sdnlab.measure import Measure
 from sdnlab.models import LearntFlow, Scaling
 from sdnlab.models.flow import EXAMPLES, Course
 from sdnlab.perturb import subsample
+from sdnlab.strays import strays
 from sdnlab.training.task import Schedule, Task, describe
 from sdnlab.transport import interpolate, wasserstein
 
@@ -36,6 +37,8 @@ class FlowRecipe:
     points: int = 256
     blur: float = 0.1
     """Of the Sinkhorn loss, in radii of the data."""
+    arcsinh: float | None = None
+    """Each value v first becomes arcsinh(v / arcsinh). Distances are then reported after that."""
 
 
 class FlowTask(Task):
@@ -45,19 +48,32 @@ class FlowTask(Task):
         self.recipe, self.schedule, self.batch = recipe, recipe.schedule, recipe.batch
         data = data.with_columns(start.course.columns if start else ())
         self.times, rng = data.times, np.random.default_rng(0)
-        train, self.validation = zip(*(_split(cloud, rng) for cloud in data.clouds), strict=True)
-        self.clouds = Clouds.pack(train, range(len(train)))
-        if start is not None and start.dimension != self.clouds.dimension:
+        if start is not None and start.dimension != data.clouds[0].dimension:
             raise InputError("the model to start from takes clouds of another dimension")
+        units = start.scaling if start else Scaling("fixed", arcsinh=recipe.arcsinh)
+        splits = [_split(cloud, rng) for cloud in data.clouds]
+        given = [_rows(cloud, kept) for cloud, (kept, _) in zip(data.clouds, splits, strict=True)]
+        self.given = Clouds.pack(given, range(len(given)))  # strays included: a run's identity
+        train, self.validation = [], []
+        for time, cloud, (kept, spared) in zip(data.times, data.clouds, splits, strict=True):
+            if (far := strays(_compressed(units, cloud))).any():
+                warn(f"at time {time:g}: left out {far.sum():,} of the rows, far from all others")
+            train.append(_rows(cloud, kept[~far[kept]]))
+            self.validation.append(_rows(cloud, spared[~far[spared]]))
+        self.clouds = Clouds.pack(train, range(len(train)))
         torch.manual_seed(self.schedule.seed)
         course = Course(data.times, data.columns, data.simulated)
         if start is None:
-            self.model = LearntFlow(_scaling(self.clouds), course, recipe.widths, recipe.reaches)
+            scaling = _scaling(self.clouds, units)
+            self.model = LearntFlow(scaling, course, recipe.widths, recipe.reaches)
         else:
             self.model = start
             start.change_course(course)
         examples = self.clouds.draw(np.arange(len(train)), EXAMPLES, rng)
         self.model.examples = self.model.scaling(examples).points.float()
+
+    def rescale(self, scaling: Scaling) -> None:
+        self.model.scaling = scaling
 
     def losses(self, step: int, rng: np.random.Generator, share: slice) -> Tensor:
         """The Sinkhorn divergence from each snapshot to the one before it, carried forward."""
@@ -70,41 +86,48 @@ class FlowTask(Task):
         pair = self.clouds.sample(np.array([gap, gap + 1]), self.recipe.points, rng)
         generator = torch.Generator(model.examples.device).manual_seed(int(seed))
         moved = model.advance(pair[0], self.times[gap + 1] - self.times[gap], generator)
-        if not moved.points.abs().max() < 1e6 * (model.scaling.scale[0] + pair.points.abs().max()):
-            return model.noise * torch.nan  # the loop reports divergence
         moved, target = (model.scaling(cloud).to(model.examples) for cloud in (moved, pair[1]))
+        if not moved.points.abs().max() < 1e6:
+            return model.noise * torch.nan  # the loop reports divergence
         return Sinkhorn(target, self.recipe.blur, tolerance=5e-3)(moved).float()
 
     def validate(self) -> dict[str, float]:
         pairs = zip(pairwise(self.times), pairwise(self.validation), strict=True)
         errors = [
-            wasserstein(self.model.predict(before, t1 - t0), after).item()
+            _distance(self.model, self.model.predict(before, t1 - t0), after)
             for (t0, t1), (before, after) in pairs
         ]
         return {"validation_w2": statistics.mean(errors)}
 
     def identity(self) -> dict[str, Any]:
-        return describe(self.recipe, self.model, self.clouds.points, self.clouds.weights)
+        return describe(self.recipe, self.model, self.given.points, self.given.weights)
 
 
-def _split(cloud: Measure, rng: np.random.Generator) -> tuple[Measure, Measure]:
+def _split(cloud: Measure, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """A snapshot too small to spare any validates on what it trains on."""
     order = rng.permutation(np.flatnonzero(cloud.weights))
     held = min(int(_HELD * len(order)), _MOST_HELD)
-    kept, spared = order[held:], order[: held or None]
-    return _rows(cloud, kept), _rows(cloud, spared)
+    return order[held:], order[: held or None]
 
 
 def _rows(cloud: Measure, rows: np.ndarray) -> Measure:
     return Measure(cloud.points[rows], cloud.weights[rows])
 
 
-def _scaling(clouds: Clouds) -> Scaling:
+def _compressed(scaling: Scaling, cloud: Measure) -> Measure:
+    return cloud.with_points(scaling.compressed(cloud.points))
+
+
+def _distance(model: LearntFlow, a: Measure, b: Measure) -> float:
+    return wasserstein(_compressed(model.scaling, a), _compressed(model.scaling, b)).item()
+
+
+def _scaling(clouds: Clouds, units: Scaling) -> Scaling:
     """To a root-mean-square radius of 1, with every snapshot counting equally."""
-    points = clouds.points.astype(np.float64)
+    points = units.compressed(torch.from_numpy(clouds.points).double()).numpy()
     centre = np.average(points, 0, clouds.weights)
     radius = np.average(((points - centre) ** 2).sum(1), 0, clouds.weights) ** 0.5 or 1.0
-    return Scaling("fixed", tuple(centre.tolist()), (float(radius),) * clouds.dimension)
+    return replace(units, centre=tuple(centre.tolist()), scale=(float(radius),) * clouds.dimension)
 
 
 def evaluate_flow(model: LearntFlow, data: Snapshots, draws: int = 5) -> dict[str, Any]:
@@ -134,10 +157,11 @@ def _distances(model: LearntFlow, data: Snapshots, k: int, seed: int) -> dict[st
     if k + 1 < len(times):
         share = (times[k] - times[k - 1]) / (times[k + 1] - times[k - 1])
         after = subsample(data.clouds[k + 1], _SCORED, rng)
-        guesses["interpolation"] = interpolate(before, after, share)
-    distances = {name: wasserstein(guess, target).item() for name, guess in guesses.items()}
+        between = interpolate(model.scaling(before), model.scaling(after), share)
+        guesses["interpolation"] = model.scaling.undo(between)
+    distances = {name: _distance(model, guess, target) for name, guess in guesses.items()}
     if len(order := rng.permutation(np.flatnonzero(truth.weights))[: 2 * _SCORED]) > 1:
-        distances["floor"] = wasserstein(_rows(truth, order[::2]), _rows(truth, order[1::2])).item()
+        distances["floor"] = _distance(model, _rows(truth, order[::2]), _rows(truth, order[1::2]))
     return distances
 
 

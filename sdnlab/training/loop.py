@@ -6,13 +6,13 @@ import statistics
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
-from sdnlab.errors import InputError
+from sdnlab.errors import InputError, enough_memory
 from sdnlab.training.run import Log, Run
 from sdnlab.training.task import Task
 from sdnlab.training.team import assemble
@@ -21,6 +21,7 @@ from sdnlab.training.trainer import Trainer
 SAVE_SECONDS = 20
 
 
+@enough_memory()
 def train(
     task: Task,
     run: str | Path,
@@ -31,23 +32,29 @@ def train(
 ) -> dict[str, Any]:
     """Train, alone or under `torchrun`, and return the last row of the metrics.
 
-    Ctrl-C saves, and then raises `KeyboardInterrupt`. Divergence and a failed write raise an
-    `InputError`, and leave the last good checkpoint.
+    Ctrl-C saves, and then raises `KeyboardInterrupt`. Divergence, and a lack of memory or disk,
+    raise an `InputError` and leave the last good checkpoint. A run that `overwrite` is to replace
+    stays until the new one is finished.
     """
     folder = Run(Path(run), task.identity())
-    with assemble(device) as team:
+    with assemble(device) as team, ExitStack() as held:
         trainer = Trainer(task, team)
         about = {"seed": task.schedule.seed, "device": str(team.device), "processes": team.size}
-        tensors, log = team.led(lambda: folder.open(resume, overwrite, **about))
-        if log:
-            trainer.restore(tensors, int(log[-1]["step"]))
+        team.run_on_first(lambda: held.enter_context(folder.owned()))
+        stored = team.run_on_first(lambda: folder.open(resume, overwrite, **about))
+        log = stored.log if stored else []
+        if stored:
+            trainer.restore(stored.tensors, stored.step)
+            if stored.scaling and stored.scaling != task.model.scaling:
+                task.rescale(stored.scaling)
         try:
-            _steps(trainer, folder, log)
+            with enough_memory():
+                if trainer.done:  # a file of the finished run may have been lost
+                    team.run_on_first(lambda: folder.save(trainer, log))
+                _steps(trainer, folder, log)
+                team.run_on_first(lambda: folder.finish(task.report()))
         except InputError as error:
-            if not folder.state.exists():
-                raise
-            raise InputError(f"{error}. The last good checkpoint is kept in {run}") from None
-        team.led(lambda: folder.write_report(report) if (report := task.report()) else None)
+            raise InputError(f"{error}{folder.kept()}") from None
     task.model.eval()
     return log[-1]
 
@@ -76,7 +83,7 @@ def _steps(trainer: Trainer, run: Run, log: Log) -> None:
             stop, late = team.total(interrupted.is_set(), time.monotonic() - saved > SAVE_SECONDS)
             due = trainer.done or trainer.step % every == 0
             if due or late or stop:
-                log.append(team.led(lambda: checkpoint(due)))  # noqa: B023
+                log.append(team.run_on_first(lambda: checkpoint(due)))  # noqa: B023
                 losses.clear()
                 saved = time.monotonic()
             if due:

@@ -13,7 +13,7 @@ import torch
 
 from sdnlab.data.clouds import Dataset
 from sdnlab.data.snapshots import Snapshots
-from sdnlab.errors import InputError
+from sdnlab.errors import InputError, enough_memory
 from sdnlab.models import (
     Architecture,
     Autoencoder,
@@ -44,7 +44,7 @@ _UNUSED = {
     "classifier": ("latent",),
     "vae": (),
     "flock": ("block", "radius", "latent", "scaling", "arcsinh"),
-    "flow": ("radius", "latent", "scaling", "arcsinh"),
+    "flow": ("radius", "latent", "scaling"),
 }
 _SMALL = {"toy": "small", "mnist-sample": "small"}
 _BY_KIND = {
@@ -93,6 +93,7 @@ class Plan:
             if (value := getattr(self, name)) is not None and not 0 < value < math.inf:
                 raise InputError(f"{name} must be positive, not {value}")
 
+    @enough_memory()
     def make(self, data: Dataset | Data = None, start: Any = None) -> Task:
         """`data` is one data set or several, or snapshots for a flow, or None for flocks."""
         data = [data] if isinstance(data, Dataset) else data
@@ -167,7 +168,8 @@ class Plan:
             if self.block == "local":
                 reaches = recipe.reaches[:2]
             widths = self._widths(recipe.widths)
-            return _changed(recipe, widths=widths, points=self.points, reaches=reaches)
+            recipe = _changed(recipe, widths=widths, points=self.points, arcsinh=self.arcsinh)
+            return _changed(recipe, reaches=reaches)
         if self.task == "vae":
             recipe = replace(recipe, decoding=_changed(recipe.decoding, latent=self.latent))
         return _changed(

@@ -4,92 +4,180 @@ import csv
 import io
 import json
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from filelock import FileLock, Timeout
 from torch import Tensor
 
-from sdnlab.errors import InputError
-from sdnlab.io.writing import replace_file
-from sdnlab.models import save
+from sdnlab.errors import InputError, warn
+from sdnlab.io.writing import DRAFT, replace_file
+from sdnlab.models import Scaling, save
 from sdnlab.models.checkpoint import read_tensors, write_tensors
+from sdnlab.models.encoder import with_tuples
 from sdnlab.training.trainer import Trainer
 
 FORMAT = 1
 """Of `config.json`, `metrics.csv` and `report.json`. Checkpoints carry their own."""
 
-_FILES = ("state.safetensors", "model.safetensors", "config.json", "metrics.csv", "report.json")
+MODEL, METRICS, REPORT, CONFIG, STATE = FILES = (
+    "model.safetensors",
+    "metrics.csv",
+    "report.json",
+    "config.json",
+    "state.safetensors",  # written last, so that it is never ahead of the others
+)
 
 Log = list[dict[str, float]]
 
 
+class Checkpoint(NamedTuple):
+    tensors: dict[str, Tensor]
+    log: Log
+    step: int
+    scaling: Scaling | None
+
+
 class Run:
+    """A run that is to replace another works in a subfolder, until it is finished."""
+
     def __init__(self, folder: Path, identity: dict[str, Any]):
         self.folder, self.identity = folder, json.loads(json.dumps(identity))
-        self.state, self.model, self.config, self.metrics, self.report = (
-            folder / name for name in _FILES
-        )
+        self.aside, self.working = folder / "replacement", folder
 
-    def open(self, resume: bool, overwrite: bool, **about: Any) -> tuple[dict[str, Tensor], Log]:
-        """The checkpoint to go on from and its log; or nothing, in a folder made ready."""
-        if resume and self.state.exists():
-            restored = self._restored()
-            self._describe(about)
-            return restored
-        files = [self.folder / name for name in _FILES]
-        # A run that was killed before its first checkpoint has nothing to lose.
-        if any(file.exists() for file in files) and not (overwrite or (resume and self._is_ours())):
-            remedy = "add --resume to continue it, " if self.config.exists() else ""
+    @contextmanager
+    def owned(self) -> Iterator[None]:
+        """No other process can work here meanwhile. The lock ends with the process."""
+        lock = FileLock(path := self.folder / ".lock", blocking=False)
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            lock.acquire()
+        except Timeout:
+            raise InputError(f"{self.folder} is in use by another run") from None
+        except OSError as error:
+            raise InputError(f"cannot make a run in {self.folder}: {error.strerror}") from None
+        try:
+            yield
+        finally:
+            with suppress(OSError):
+                path.unlink()
+            lock.release()
+
+    def open(self, resume: bool, overwrite: bool, **about: Any) -> Checkpoint | None:
+        """The checkpoint to go on from; or nothing, in a folder made ready."""
+        for place in (self.folder, self.aside):
+            for draft in place.glob(f".*{DRAFT}"):  # left by a process that was killed
+                draft.unlink()
+        refusals = []
+        for place in (self.aside, self.folder) if resume else ():
+            if (place / STATE).exists():
+                try:
+                    checkpoint, self.working = self._restored(place), place
+                except InputError as error:
+                    refusals.append(error)
+                    continue
+                self._describe(about)
+                return checkpoint
+            if self._is_ours(place):  # it was killed before its first checkpoint
+                self._begin(about)
+                return None
+        if refusals:
+            raise refusals[0]
+        if any((self.folder / name).exists() for name in FILES) and not overwrite:
+            remedy = "add --resume to continue it, " if (self.folder / CONFIG).exists() else ""
             raise InputError(
                 f"{self.folder} already holds a run: {remedy}"
                 "add --overwrite to replace it, or choose another folder"
             )
-        try:
-            self.folder.mkdir(parents=True, exist_ok=True)
-            for file in files:
-                file.unlink(missing_ok=True)
-        except OSError as error:
-            raise InputError(f"cannot make a run in {self.folder}: {error.strerror}") from None
-        self._describe(about)
-        return {}, []
+        self._begin(about)
+        return None
 
     def save(self, trainer: Trainer, log: Log) -> None:
-        """The state goes last, so that it is never ahead of the other files."""
-        save(trainer.model, self.model)
-        replace_file(self.metrics, metrics_csv(log).encode())
+        save(trainer.model, self.working / MODEL)
+        try:
+            replace_file(self.working / METRICS, metrics_csv(log).encode())
+        except InputError as error:  # Windows locks a file that a spreadsheet has open
+            warn(f"{error}. Training goes on, and a later checkpoint or --resume will write it")
         header = {"kind": "training state", "identity": self.identity, "log": log}
-        write_tensors(self.state, trainer.state(), header)
+        write_tensors(self.working / STATE, trainer.state(), header)
 
-    def write_report(self, report: dict[str, Any]) -> None:
-        self._write_json(self.report, report)
+    def finish(self, report: dict[str, Any] | None) -> None:
+        """Write the report, and take the place of the run that this one replaces."""
+        if report:
+            self._write_json(REPORT, report)
+        if self.working == self.folder:
+            return
+        for name in FILES:
+            try:
+                if (self.aside / name).exists():
+                    (self.aside / name).replace(self.folder / name)
+                else:
+                    (self.folder / name).unlink(missing_ok=True)
+            except OSError as error:
+                fault = f"{name} cannot be replaced: {error.strerror}. Add --resume to try again"
+                if name != METRICS:
+                    raise InputError(fault) from None
+                warn(fault)
+        with suppress(OSError):
+            self.aside.rmdir()
+
+    def kept(self) -> str:
+        """What is left after a failure, as sentences that follow its own."""
+        text = f". The last good checkpoint is kept in {self.working}"
+        text *= (self.working / STATE).exists()
+        return text + f". The earlier run in {self.folder} is kept" * (self.working != self.folder)
+
+    def _begin(self, about: dict[str, Any]) -> None:
+        if any((self.folder / name).exists() for name in FILES if name != CONFIG):
+            self.working = self.aside
+        try:
+            self.working.mkdir(exist_ok=True)
+            for name in reversed(FILES):
+                (self.aside / name).unlink(missing_ok=True)
+        except OSError as error:
+            raise InputError(f"cannot make a run in {self.working}: {error.strerror}") from None
+        self._describe(about)
 
     def _describe(self, about: dict[str, Any]) -> None:
         versions = {name: version(name) for name in ("sdnlab", "torch", "numpy", "numba", "scipy")}
         versions["python"] = platform.python_version()
-        self._write_json(self.config, {**about, "versions": versions, "settings": self.identity})
+        self._write_json(CONFIG, {**about, "versions": versions, "settings": self.identity})
 
-    def _restored(self) -> tuple[dict[str, Tensor], Log]:
-        tensors, header = read_tensors(self.state)
-        if header.get("kind") != "training state":
-            raise InputError(f"{self.state} is not the state of a run")
-        before = header["identity"]
-        before["steps"] = max(before["steps"], self.identity["steps"])  # a run may be lengthened
-        # A setting that a later release added has its default in an older run.
-        if changed := [key for key, now in self.identity.items() if before.get(key, now) != now]:
-            raise InputError(
-                f"cannot resume {self.folder}: it was started with other {' and '.join(changed)}"
-            )
-        return tensors, header["log"]
-
-    def _is_ours(self) -> bool:
+    def _restored(self, place: Path) -> Checkpoint:
+        tensors, header = read_tensors(place / STATE)
         try:
-            return json.loads(self.config.read_text())["settings"] == self.identity
+            before, log, layers = header["identity"], header["log"], self.identity["layers"]
+            scaling = None
+            if stored := before["layers"].get("scaling"):  # it stays, however one is fitted today
+                scaling = Scaling(**with_tuples(stored))
+                arcsinh = layers.get("scaling", {}).get("arcsinh")
+                layers = {**layers, "scaling": {**stored, "arcsinh": arcsinh}}
+            identity = {**self.identity, "layers": layers}
+            before["steps"] = max(before["steps"], identity["steps"])  # a run may be lengthened
+            log = [{**row, "seconds": float(row["seconds"])} for row in log]
+            checkpoint = Checkpoint(tensors, log, int(log[-1]["step"]), scaling)
+        except (AttributeError, LookupError, TypeError, ValueError):
+            raise InputError(f"{place / STATE} is damaged, or is not the state of a run") from None
+        # A setting that a later release added has its default in an older run.
+        if changed := [key for key, now in identity.items() if before.get(key, now) != now]:
+            raise InputError(
+                f"cannot resume {place}: it was started with other {' and '.join(changed)}"
+            )
+        self.identity = identity
+        return checkpoint
+
+    def _is_ours(self, place: Path) -> bool:
+        try:
+            return json.loads((place / CONFIG).read_bytes())["settings"] == self.identity
         except (KeyError, OSError, TypeError, ValueError):
             return False
 
-    def _write_json(self, path: Path, content: dict[str, Any]) -> None:
-        replace_file(path, (json.dumps({"format": FORMAT, **content}, indent=1) + "\n").encode())
+    def _write_json(self, name: str, content: dict[str, Any]) -> None:
+        text = json.dumps({"format": FORMAT, **content}, indent=1) + "\n"
+        replace_file(self.working / name, text.encode())
 
 
 def metrics_csv(log: Log) -> str:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 from torch import Tensor
 
-from sdnlab.models import Model
+from sdnlab.models import Model, Scaling
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,10 @@ class Task(ABC):
     def identity(self) -> dict[str, Any]:
         """Settings and a digest of the data: a run resumes only if these are unchanged."""
 
+    def rescale(self, scaling: Scaling) -> None:
+        """Go on with a stored run's scaling, in place of the one that was just fitted."""
+        raise NotImplementedError
+
     def finish(self) -> None:  # noqa: B027
         """Last touches, once all steps are made."""
 
@@ -65,4 +69,5 @@ def describe(recipe: Any, model: Model, *data: np.ndarray) -> dict[str, Any]:
     for array in data:
         digest.update(np.ascontiguousarray(array).data)
     schedule = settings.pop("schedule")
-    return {**schedule, **settings, "data": digest.hexdigest(), "layers": model.config()}
+    layers = {key: value for key, value in model.config().items() if key not in ("sample", "seen")}
+    return {**schedule, **settings, "data": digest.hexdigest(), "layers": layers}

@@ -20,7 +20,7 @@ class Team:
     rank: int = 0
     size: int = 1
 
-    def led(self, work: Callable[[], T]) -> T:
+    def run_on_first(self, work: Callable[[], T]) -> T:
         """The first process does the work, and all get its result or its error."""
         if self.size == 1:
             return work()

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from sdnlab import kernels
-from sdnlab.errors import InputError
+from sdnlab.errors import InputError, enough_memory
 from sdnlab.models import Classifier
 from sdnlab.training.optimizer import optimizers_for
 from sdnlab.training.precision import mixed_precision
@@ -41,6 +41,7 @@ class Trainer:
     def done(self) -> bool:
         return self.step >= self.task.schedule.steps
 
+    @enough_memory()
     def advance(self) -> float:
         """Make a step, and give its loss. One that diverges raises, and changes no weight."""
         schedule = self.task.schedule
@@ -78,6 +79,13 @@ class Trainer:
         return tensors
 
     def restore(self, tensors: Mapping[str, Tensor], step: int) -> None:
+        try:
+            self._load(tensors)
+        except (KeyError, RuntimeError, ValueError) as error:
+            raise InputError("the run's state is damaged: it does not fit the model") from error
+        self.step = step
+
+    def _load(self, tensors: Mapping[str, Tensor]) -> None:
         names = self.model.state_dict()
         self.model.load_state_dict({name: tensors[f"model/{name}"] for name in names})
         for k, optimizer in enumerate(self.optimizers):
@@ -87,7 +95,6 @@ class Trainer:
                     _, index, slot = name.split("/")
                     slots.setdefault(int(index), {})[slot] = tensor
             optimizer.load_state_dict({**optimizer.state_dict(), "state": slots})
-        self.step = step
 
 
 class _Objective(nn.Module):

@@ -10,9 +10,10 @@ from torch import Tensor
 from sdnlab.data.augment import Augmentation
 from sdnlab.data.clouds import Clouds, Dataset
 from sdnlab.errors import InputError
-from sdnlab.models import Architecture, Autoencoder, Decoding
-from sdnlab.training.batches import epoch_batch, fitted_scaling, stage
-from sdnlab.training.layout import arrange
+from sdnlab.models import Architecture, Autoencoder, Decoding, Scaling
+from sdnlab.training.batches import epoch_batch, stage
+from sdnlab.training.first_codes import first_codes
+from sdnlab.training.fitting import acquaint, fitted_scaling
 from sdnlab.training.task import Schedule, Task, describe
 from sdnlab.transport import matched_cost, sinkhorn_loss
 
@@ -68,12 +69,17 @@ class VaeTask(Task):
             fitted_scaling(recipe.scaling, self.clouds, recipe.arcsinh),
             recipe.decoding,
         )
-        self.model.columns, self.model.group, self.layout = data.columns, data.group, None
-        if start is None and latent in (2, 3) and min(recipe.anchors, len(self.clouds)) >= 16:
-            places = arrange(
-                self.clouds, self.model.scaling, latent, recipe.anchors, recipe.upright
-            )
-            self.layout = None if places is None else torch.from_numpy(places)
+        acquaint(self.model, data, self.clouds, data.validation)
+        enough = min(recipe.anchors, len(self.clouds)) >= 16
+        self.guided = start is None and latent in (2, 3) and enough
+        self.rescale(self.model.scaling)
+
+    def rescale(self, scaling: Scaling) -> None:
+        self.model.scaling, self.places, recipe = scaling, None, self.recipe
+        if self.guided:
+            shape = recipe.decoding.latent, recipe.anchors, recipe.upright
+            places = first_codes(self.clouds, scaling, *shape)
+            self.places = None if places is None else torch.from_numpy(places)
 
     def losses(self, step: int, rng: np.random.Generator, share: slice) -> Tensor:
         """The negative evidence bound, for a likelihood that falls as exp(−W2² / divergence)."""
@@ -81,9 +87,9 @@ class VaeTask(Task):
         n = stage(self.recipe.points, step, self.schedule.steps)
         mean, error, divergence = self._terms(self.clouds, chosen, n, rng, share)
         losses = error + self.recipe.divergence * divergence
-        if self.layout is not None:
+        if self.places is not None:
             guidance = np.clip(2 - 2 * step / (_GUIDED * self.schedule.steps), 0, 1)
-            astray = (mean - self.layout[chosen][share].to(mean)).square().sum(-1)
+            astray = (mean - self.places[chosen][share].to(mean)).square().sum(-1)
             losses = losses + max(0.2 * guidance**3, self.recipe.tether) * (astray + 0.01).sqrt()
         return losses
 

@@ -1,0 +1,56 @@
+"""A cloud too large for memory, as random parts that are each a fair sample of it.
+
+An atom then interacts with its own part only. That errs by about 1 / √size in each atom's result,
+and by about 1 / size in their mean.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from sdnlab.measure import Measure, has_values
+
+VALUES = 1 << 23
+"""Atoms × channels in the widest tensor of a part."""
+
+
+class Part(NamedTuple):
+    rows: Tensor
+    cloud: Measure
+    mass: Tensor
+
+
+def part_size(channels: int) -> int:
+    return max(4096, VALUES // max(channels, 128))
+
+
+def exceeds(cloud: Measure, atoms: int) -> bool:
+    return cloud.size > atoms and has_values(cloud.points)
+
+
+def parts(cloud: Measure, atoms: int) -> Iterator[Part]:
+    """A single cloud is their mixture. A heavy atom is shared by all, and padding is in none."""
+    weights, draws = cloud.weights, torch.Generator().manual_seed(0)
+    order = torch.randperm(cloud.size, generator=draws, dtype=torch.int32, device="cpu")
+    order, heavy = order.to(weights.device), weights > 4 / atoms
+    light = ~heavy if weights.requires_grad else ~heavy & (weights > 0)
+    order, shared = order[light[order]], heavy.nonzero().squeeze(1)
+    count = max(1, -(-len(order) // atoms))
+    for own in order.tensor_split(count):
+        rows, w = torch.cat([own, shared]), torch.cat([weights[own], weights[shared] / count])
+        mass = w.sum().clamp_min(1e-30)
+        yield Part(rows, Measure._trusted(cloud.points[rows], w / mass, cloud.columns), mass)
+
+
+def in_parts(move: Callable[[Measure], Tensor], cloud: Measure, atoms: int, width: int) -> Tensor:
+    """`move`, which gives `width` numbers for each atom, on a cloud or a batch of any size."""
+    if not exceeds(cloud, atoms):
+        return move(cloud)
+    if cloud.batched:
+        return torch.stack([in_parts(move, cloud[k], atoms, width) for k in range(len(cloud))])
+    result = cloud.points.new_zeros(cloud.size, width)
+    for part in parts(cloud, atoms):
+        result[part.rows] = move(part.cloud).to(result)
+    return result

@@ -1,0 +1,84 @@
+"""What a model takes from its data before the first step: a scaling, and a record of the data."""
+
+from typing import Literal
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from sdnlab.data.clouds import Clouds, Dataset
+from sdnlab.errors import InputError, warn
+from sdnlab.io.table import listing
+from sdnlab.models import Scaling
+from sdnlab.models.encoder import Encoder
+from sdnlab.strays import reach
+
+_MARGIN = 3  # values are clipped at this many times the farthest one that is no stray,
+_LEAST_BOUND = 12.0  # or at this many deviations, if that is more
+_REMEMBERED = 1024  # clouds
+
+
+def fitted_scaling(
+    kind: Literal["cloud", "axes", "fixed"], clouds: Clouds, arcsinh: float | None
+) -> Scaling:
+    """For "fixed": zero mean and unit variance in each column, every cloud counting equally.
+
+    Strays do not count, and the scaling clips them.
+    """
+    if kind != "fixed":
+        return Scaling(kind, arcsinh=arcsinh)
+    points = clouds.points.astype(np.float64)
+    points = np.arcsinh(points / arcsinh) if arcsinh else points
+    live = clouds.weights > 0
+    tame = np.column_stack([_tame(column, live) for column in points.T])
+    weights = clouds.weights[:, None] * tame
+    points = np.where(tame, points, points[tame.argmax(0), np.arange(clouds.dimension)])
+    with np.errstate(all="ignore"):
+        centre = np.average(points, 0, weights)
+        spread = np.sqrt(np.average((points - centre) ** 2, 0, weights))
+    spread[np.ptp(points, axis=0) == 0] = 1
+    if not (np.isfinite(spread) & (spread > 0)).all():
+        raise InputError("a column's values are too large or too small to be squared")
+    bound = np.maximum(_MARGIN * abs(points - centre).max(0) / spread, _LEAST_BOUND)
+    return Scaling("fixed", (*centre.tolist(),), (*spread.tolist(),), arcsinh, (*bound.tolist(),))
+
+
+def _tame(values: NDArray, live: NDArray) -> NDArray:
+    distances = abs(values - np.quantile(values[live], 0.5, method="lower"))
+    return live & (distances <= reach(distances[live]))
+
+
+def acquaint(model: Encoder, data: Dataset, *splits: Clouds) -> None:
+    """Give the model the data's names and the first split's fingerprints, and warn of strays."""
+    model.columns, model.group = data.columns, data.group
+    model.seen = tuple(sorted({*model.seen, *splits[0].fingerprints()})[:_REMEMBERED])
+    if model.scaling.kind != "fixed":
+        return
+    count, places, columns = 0, list[str](), set[int]()
+    for clouds in splits:
+        beyond = model.scaling.beyond(torch.from_numpy(clouds.points)).numpy()
+        rows, which = np.nonzero(beyond & (clouds.weights > 0)[:, None])
+        owners = np.unique(np.searchsorted(clouds.offsets, rows, "right") - 1)
+        places += [clouds.names[k] for k in owners if clouds.names and clouds.names[k]]
+        count, columns = count + len(rows), columns | set(which.tolist())
+    if count:
+        names = [data.columns[k] if data.columns else str(k) for k in sorted(columns)]
+        where = f" of {listing(places)}" if places else ""
+        fate = ", and kept them out of the scaling" if model.scaling.bound else ""
+        warn(
+            f"{'clipped' if fate else 'found'} {count:,} value{'s' * (count > 1)} far from all "
+            f"others{fate}: see column {listing(names)}{where}"
+        )
+
+
+def was_trained_on(model: Encoder, data: Dataset, split: str) -> bool:
+    """Whether any cloud of that split is known to have trained the model."""
+    if model.seen:
+        return not data.split(split).fingerprints().isdisjoint(model.seen)
+    scaling, clouds = model.scaling, data.train
+    if split not in ("train", "all") or len(scaling.centre) != clouds.dimension:
+        return False
+    # A file of format 1 has no fingerprints, but its centre is the mean of what trained it.
+    points = scaling.compressed(torch.from_numpy(clouds.points).double()).numpy()
+    gaps = np.average(points, 0, clouds.weights) - scaling.centre
+    return bool((abs(gaps) < 1e-9 * np.array(scaling.scale)).all())
