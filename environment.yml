@@ -6,6 +6,7 @@ channels:
 dependencies:
   - python>=3.11,<3.14
   - bokeh>=3.8,<4
+  - charset-normalizer>=3.4
   - contourpy>=1.2
   - holoviews>=1.21
   - jinja2>=3.1
@@ -16,6 +17,8 @@ dependencies:
   - panel>=1.9.4,<1.10
   - param>=2.4
   - pillow>=10.3
+  - platformdirs>=4
+  - pooch>=1.8
   - psutil>=5.9
   - pytorch>=2.6
   - safetensors>=0.5
@@ -24,9 +27,9 @@ dependencies:
   - segno>=1.6
   - threadpoolctl>=3.1
   - tqdm>=4.66
+  - trimesh>=4.6
   - pip
   - pip:
-      - flowio>=1.4
       - geomloss>=0.3.1,<0.4
       - laspy[lazrs]>=2.5.4
       - pot>=0.9.5

@@ -1,6 +1,7 @@
 import gzip
 import hashlib
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 
@@ -13,6 +14,7 @@ from torch.testing import assert_close
 from sdnlab import InputError, Measure
 from sdnlab.data import mnist, modelnet, open_dataset
 from sdnlab.data.augment import Augmentation
+from sdnlab.data.cache import cache_folder, drafted
 from sdnlab.data.clouds import Clouds
 
 
@@ -79,6 +81,23 @@ def test_mnist_is_downloaded_once(mirror):
     for file in mirror.iterdir():
         file.unlink()
     assert len(open_dataset(None).test) == 24
+
+
+def test_downloads_that_race_all_finish(mirror):
+    with ThreadPoolExecutor(4) as pool:
+        (folder,) = set(pool.map(lambda _: mnist.fetch_mnist(), range(4)))
+    assert {f.name: f.read_bytes() for f in folder.iterdir()} == {
+        f.name: f.read_bytes() for f in mirror.iterdir()
+    }
+
+
+def test_two_drafts_of_one_cached_file_do_not_meet():
+    path = cache_folder("trial") / "a.txt"
+    with drafted(path) as first:
+        first.write_text("first")
+        with drafted(path) as second:
+            second.write_text("second")
+    assert [file.read_text() for file in path.parent.iterdir()] == ["first"]
 
 
 @pytest.mark.parametrize(

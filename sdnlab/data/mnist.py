@@ -3,14 +3,12 @@
 import gzip
 import hashlib
 import math
+import sys
 import zlib
-from http.client import HTTPException
 from pathlib import Path
-from urllib.request import urlopen
 
 import numpy as np
 from numpy.typing import NDArray
-from tqdm import tqdm
 
 from sdnlab.bundled import ASSETS
 from sdnlab.data.cache import cache_folder
@@ -76,27 +74,28 @@ def digits_from_images(images: NDArray, labels: NDArray) -> Clouds:
 def fetch_mnist() -> Path:
     """The cache's folder of the four files, downloading those that it lacks."""
     folder = cache_folder("mnist")
-    for name, checksum in CHECKSUMS.items():
+    for name in CHECKSUMS:
         if not (folder / name).exists():
-            draft = folder / "download.part"
-            draft.write_bytes(_download(name, checksum, folder))
-            draft.replace(folder / name)
+            _download(name, folder)
     return folder
 
 
-def _download(name: str, checksum: str, folder: Path) -> bytes:
+def _download(name: str, folder: Path) -> None:
+    """pooch gives each process a draft of its own, and keeps it only if this check passes."""
+    import pooch
+
+    def checked(url: str, draft: str, _: object) -> None:
+        pooch.HTTPDownloader(progressbar=sys.stderr.isatty(), timeout=15)(url, draft, None)
+        with gzip.open(draft) as file:
+            if hashlib.file_digest(file, "sha256").hexdigest() != CHECKSUMS[name]:
+                raise OSError("its checksum is wrong")
+
     cause = ""
     for mirror in MIRRORS:
         try:
-            with (
-                urlopen(mirror + name, timeout=15) as response,
-                tqdm.wrapattr(response, "read", response.length, desc=name, disable=None) as stream,
-            ):
-                content = b"".join(iter(lambda: stream.read(1 << 16), b""))
-            if hashlib.sha256(gzip.decompress(content)).hexdigest() == checksum:
-                return content
-            cause = "its checksum is wrong"
-        except (EOFError, HTTPException, OSError, zlib.error) as error:
+            pooch.create(folder, mirror, registry={name: None}).fetch(name, downloader=checked)
+            return
+        except (EOFError, OSError, zlib.error) as error:
             cause = str(error)
     missing = ", ".join(file for file in CHECKSUMS if not (folder / file).exists())
     raise InputError(

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from sdnlab.data.cache import cache_folder
+from sdnlab.data.cache import cache_folder, drafted
 from sdnlab.data.clouds import Clouds, Dataset
 from sdnlab.data.folders import SURFACE_POINTS, Reader, on_disk, read_all
 from sdnlab.data.splits import hold_out
@@ -59,16 +59,15 @@ def read_meshes(folder: Path, farthest: bool = False) -> Dataset:
         if not kept:
             raise InputError(f"none of the meshes in {folder} can be read")
         names, labels = np.unique([path.parent.parent.name for path in kept], return_inverse=True)
-        draft = cached.with_suffix(".part.npz")
-        np.savez(
-            draft,
-            points=np.stack([cloud.points.numpy() for cloud in clouds.values()]),
-            scale=1,
-            labels=labels,
-            class_names=names,
-            split=[path.parent.name for path in kept],
-        )
-        draft.replace(cached)
+        with drafted(cached) as draft:
+            np.savez(
+                draft,
+                points=np.stack([cloud.points.numpy() for cloud in clouds.values()]),
+                scale=1,
+                labels=labels,
+                class_names=names,
+                split=[path.parent.name for path in kept],
+            )
     with np.load(cached, allow_pickle=False) as arrays:
         return read_prepared(arrays)
 
