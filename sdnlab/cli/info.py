@@ -1,6 +1,7 @@
 """Show what is read from each file: its points, columns, bounds and mean."""
 
 import argparse
+from itertools import zip_longest
 
 from sdnlab.cli.files import Record, add_read_options, for_each_file
 from sdnlab.io import Reading
@@ -27,13 +28,16 @@ def _describe(path: str, reading: Reading) -> Record:
         "max": cloud.points.amax(0).tolist(),
         "mean": cloud.mean().tolist(),
         "warnings": list(reading.warnings),
+        **({"markers": list(reading.markers)} if any(reading.markers) else {}),
         **({"arcsinh": reading.arcsinh} if reading.arcsinh else {}),
     }
 
 
 def _render(record: Record) -> str:
+    pairs = zip_longest(record["columns"], record.get("markers", ()), fillvalue="")
+    names = [name if name.endswith(marker) else f"{name} ({marker})" for name, marker in pairs]
     # A name may hold a terminal's control codes.
-    names = [name if name.isprintable() else repr(name) for name in record["columns"][:_SHOWN]]
+    names = [name if name.isprintable() else repr(name) for name in names[:_SHOWN]]
     width = max(map(len, names))
     statistics = ("min", "max", "mean")
     scale = f", as arcsinh(value / {record['arcsinh']:g})" if "arcsinh" in record else ""

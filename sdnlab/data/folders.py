@@ -3,20 +3,22 @@
 import io
 import logging
 import zipfile
-import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path, PurePosixPath
 
 from tqdm import tqdm
 
-from sdnlab.errors import InputError
+from sdnlab.errors import Advice, InputError, options_of
 from sdnlab.io import Limits, Reading, inspect
-from sdnlab.io.formats import SUFFIXES
+from sdnlab.io.formats import READERS
 from sdnlab.io.limits import COMMAND_LIMITS
 from sdnlab.io.options import Options
+from sdnlab.io.packing import suffixes
 from sdnlab.io.reading import align
+from sdnlab.io.text import decode_names
 from sdnlab.measure import Measure
 
 SURFACE_POINTS = 1024
@@ -24,6 +26,8 @@ SURFACE_POINTS = 1024
 
 MAX_ARCHIVED = 20_000
 """Files in a ZIP archive."""
+
+_UTF8_FLAG = 0x800
 
 log = logging.getLogger(__name__)
 
@@ -81,24 +85,33 @@ def in_archive(source: Path | bytes, limits: Limits) -> list[Entry]:
     if len(members) > MAX_ARCHIVED:
         raise InputError(f"the archive has {len(members):,} files, over {MAX_ARCHIVED:,}")
 
-    def entry(member: zipfile.ZipInfo) -> Entry:
+    def entry(member: zipfile.ZipInfo, name: str) -> Entry:
         def content() -> bytes:
             try:
                 with archive.open(member) as file:
                     return file.read(member.file_size)
-            except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError):
+            except Exception:  # each method of compression has errors of its own
                 raise InputError("it is damaged in the archive, or has a password") from None
 
-        return Entry(PurePosixPath(member.filename.replace("\\", "/")), content)
+        return Entry(PurePosixPath(name.replace("\\", "/")), content)
 
-    return _readable(sorted(map(entry, members), key=lambda entry: entry.path))
+    return _readable(sorted(map(entry, members, _names(members)), key=lambda entry: entry.path))
+
+
+def _names(members: list[zipfile.ZipInfo]) -> list[str]:
+    """macOS writes UTF-8 without setting the flag that says so; Windows writes a DOS code page."""
+    unflagged = [member for member in members if not member.flag_bits & _UTF8_FLAG]
+    stored = "\0".join(member.orig_filename.partition("\0")[0] for member in unflagged)
+    names = decode_names(stored.encode("cp437"), "cp437").split("\0")
+    decoded = dict(zip(unflagged, names, strict=False))
+    return [decoded.get(member, member.filename) for member in members]
 
 
 def _readable(entries: list[Entry]) -> list[Entry]:
     return [
         entry
         for entry in entries
-        if entry.path.suffix.lower() in SUFFIXES and all(map(_is_shown, entry.path.parts))
+        if suffixes(entry.path.name)[0] in READERS and all(map(_is_shown, entry.path.parts))
     ]
 
 
@@ -110,6 +123,10 @@ def read_all(
     entries: Sequence[Entry], points: Callable[[Reading], Measure], reader: Reader
 ) -> tuple[dict[Entry, Measure], tuple[str, ...]]:
     """The clouds of the files that can be read, and their columns' names if they have any."""
+
+    def tell(entry: Entry, kind: str, message: str) -> None:
+        reader.warn(Advice(f"{entry.path}: {kind}: {message}", *options_of(message)))
+
     readings: dict[Entry, Reading] = {}
     values = 0
     for entry in tqdm(entries, desc="reading", unit="file", disable=None, leave=False):
@@ -118,21 +135,30 @@ def read_all(
             reading = inspect(entry.source(), **how)
             cloud = points(reading)
         except InputError as error:
-            reader.warn(f"{entry.path}: skipped: {error}")
+            tell(entry, "skipped", error.args[0])
             continue
         reader.limits.check_values(values := values + cloud.points.numel())
         readings[entry] = replace(reading, cloud=cloud, faces=None, lines=None)
         for warning in reading.warnings:
-            reader.warn(f"{entry.path}: warning: {warning}")
+            tell(entry, "warning", warning)
     if not readings:
         return {}, ()
     # The commonest columns set the rule, so that one odd file cannot rule out all the others.
     columns = Counter(reading.columns for reading in readings.values()).most_common(1)[0][0]
     model = next(reading for reading in readings.values() if reading.columns == columns)
+    if len({r.markers for r in readings.values() if r.columns == columns}) > 1:
+        columns = _by_markers(model, [*readings.values()])
     clouds = {}
     for entry, reading in readings.items():
         try:
-            clouds[entry] = align(model, reading)[1]
+            clouds[entry] = align(model, reading, warn=partial(tell, entry, "warning"))[1]
         except InputError as error:
-            reader.warn(f"{entry.path}: skipped: {error}")
+            tell(entry, "skipped", error.args[0])
     return clouds, columns if model.named else ()
+
+
+def _by_markers(model: Reading, readings: list[Reading]) -> tuple[str, ...]:
+    """Where markers move between detectors, only the markers' names hold for every file."""
+    names = tuple(marker or name for marker, name in zip(model.markers, model.columns, strict=True))
+    is_shared = all({*model.markers} == {*reading.markers} for reading in readings)
+    return names if is_shared and len(set(names)) == len(names) else model.columns

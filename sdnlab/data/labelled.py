@@ -1,24 +1,26 @@
 """A user's own labelled clouds: a folder for each class, files with a table, or one long table."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sdnlab.data.clouds import Clouds, Dataset
 from sdnlab.data.folders import SURFACE_POINTS, Entry, Reader, read_all
 from sdnlab.data.splits import hold_out
 from sdnlab.errors import Advice, InputError
-from sdnlab.io import records
-from sdnlab.io.columns import named, place_of
+from sdnlab.io import Limits
+from sdnlab.io.columns import named
 from sdnlab.io.groups import split_table
 from sdnlab.io.opening import open_table
-from sdnlab.io.options import Naming
-from sdnlab.io.table import as_name, listing, quote
+from sdnlab.io.options import Naming, Words
+from sdnlab.io.packing import suffixes
+from sdnlab.io.table import Column, as_name, listing, quote
 from sdnlab.measure import Measure
 
 UNLABELLED = "unlabelled"
@@ -30,6 +32,7 @@ _LISTED = (*_FILE, _SAMPLE[0])  # a bare "id" may well count the rows of a long 
 _LABEL = (r"labels?|class", r"category|condition|diagnosis|target|digit|status|group")
 _TABLE_STEMS = ("label", "metadata", "manifest", "samples", "sample_", "annotation", "index")
 _SPLITS = {"train", "training", "test", "testing", "val", "valid", "validation"}
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
 _HELD = 0.2
 
 
@@ -69,25 +72,31 @@ def from_files(
 
 def lists_files(entry: Entry, labelling: Labelling, reader: Reader) -> bool:
     """Whether a table has a row for each file, and not for each point."""
-    source = entry.source()
-    if entry.path.suffix.lower() not in records.SUFFIXES:
+    if suffixes(entry.path.name)[0] not in _TABLE_SUFFIXES:
         return False
-    if (len(source) if isinstance(source, bytes) else source.stat().st_size) > 1 << 22:
-        return False
+    small = replace(reader.limits, file_bytes=min(1 << 22, reader.limits.file_bytes))
     try:
-        header, *rows = records.read_records(source, entry.path.suffix, reader.limits)
-        files = place_of(header, labelling.sample, _LISTED, "sample")
+        columns = _words(entry, labelling, replace(small, unpacked_bytes=1 << 26))
+        files = named(columns, labelling.sample, _LISTED, "sample").texts()
     except InputError:
         return False
-    return 2 * len({row[files] for row in rows}) > len(rows)
+    return 2 * len(set(files)) > len(files)
+
+
+def _names(labelling: Labelling) -> list[str]:
+    return [*(re.escape(column) for column in astuple(labelling) if column), *_SAMPLE, *_LABEL]
+
+
+def _words(table: Entry, labelling: Labelling, limits: Limits) -> Sequence[Column]:
+    options = Words(names=_names(labelling))
+    return open_table(table.source(), table.path.name, limits, options).columns
 
 
 def from_long_table(
     source: Path | bytes, name: str, labelling: Labelling, reader: Reader
 ) -> Dataset:
     """A row for each point. Sample names may start afresh in each group, or in each class."""
-    given = [re.escape(column) for column in astuple(labelling) if column]
-    naming = Naming(**vars(reader.options), names=[*given, *_SAMPLE, *_LABEL])
+    naming = Naming(**vars(reader.options), names=_names(labelling))
     table = open_table(source, name, reader.limits, naming)
     sample = named(table.columns, labelling.sample, _SAMPLE, "sample")
     rest = [column for column in table.columns if column is not sample]
@@ -101,8 +110,8 @@ def from_long_table(
     group = named(table.columns, labelling.group, (), "group") if labelling.group else None
     describing = [column for column in (sample, label, group) if column]
     names, blank = sample.texts(), np.full(len(sample.values), "")
-    labels = label.texts() if label else np.full(len(names), UNLABELLED)
-    groups = group.texts() if group else blank
+    labels = _respelt(label.texts(), reader) if label else np.full(len(names), UNLABELLED)
+    groups = _respelt(group.texts(), reader) if group else blank
     codes = [np.unique(texts, return_inverse=True)[1] for texts in (names, labels, groups)]
     keys = np.ravel_multi_index(codes, [code.max(initial=0) + 1 for code in codes])
     if 2 * len(np.unique(keys)) > len(keys):
@@ -143,39 +152,40 @@ def _label_table(entries: Sequence[Entry], labelling: Labelling, reader: Reader)
     return next((entry for entry in likely if lists_files(entry, labelling, reader)), None)
 
 
-def _file_and_label(header: list[str], labelling: Labelling) -> tuple[int, int]:
-    files = place_of(header, labelling.sample, _FILE + _SAMPLE, "sample")
-    return files, place_of(header, labelling.label, _LABEL, "label")
-
-
 def _from_table(
     table: Entry, entries: Sequence[Entry], labelling: Labelling, reader: Reader
 ) -> dict[Entry, tuple[str, str]]:
     try:
-        header, *rows = records.read_records(table.source(), table.path.suffix, reader.limits)
-        files, labels = _file_and_label(header, labelling)
-        groups = place_of(header, labelling.group, (), "group") if labelling.group else None
+        columns = _words(table, labelling, reader.limits)
+        files = named(columns, labelling.sample, _FILE + _SAMPLE, "sample").texts().tolist()
+        labels = _respelt(named(columns, labelling.label, _LABEL, "label").texts(), reader)
+        groups = np.full(len(files), "")
+        if labelling.group:
+            groups = _respelt(named(columns, labelling.group, (), "group").texts(), reader)
     except InputError as error:
         raise error.within(table.path) from None
-    # A file may be named by any tail of its path, with or without its suffix.
+    # A file may be named by any tail of its path, with or without its suffixes.
     known = defaultdict(list)
     for entry in entries:
-        for path in (entry.path, entry.path.with_suffix("")):
+        bare = entry.path.with_suffix("")
+        for path in {
+            entry.path,
+            bare,
+            bare.with_suffix("") if suffixes(entry.path.name)[1] else bare,
+        }:
             for k in range(len(path.parts)):
                 known[as_name("/".join(path.parts[k:])).casefold()].append(entry)
     tags: dict[Entry, tuple[str, str]] = {}
-    for row in rows:
-        parts = PurePosixPath(row[files].replace("\\", "/").casefold()).parts
+    for file, label, group in zip(files, labels.tolist(), groups.tolist(), strict=True):
+        parts = PurePosixPath(file.replace("\\", "/").casefold()).parts
         tails = ("/".join(parts[k:]) for k in range(len(parts)))
         found = next((known[tail] for tail in tails if tail in known), [])
-        tag = row[labels], "" if groups is None else row[groups]
         if len(found) != 1:
-            cause = "several files fit" if found else "no such file"
-            reader.warn(f"{row[files]}: skipped: {cause}")
-        elif not tag[0] or (groups is not None and not tag[1]):
-            reader.warn(f"{row[files]}: skipped: it has no {'group' if tag[0] else 'label'}")
-        elif tags.setdefault(found[0], tag) != tag:
-            raise InputError(f"{table.path} lists {quote(row[files])} twice, and differently")
+            reader.warn(f"{file}: skipped: {'several files fit' if found else 'no such file'}")
+        elif not label or (labelling.group and not group):
+            reader.warn(f"{file}: skipped: it has no {'group' if label else 'label'}")
+        elif tags.setdefault(found[0], (label, group)) != (label, group):
+            raise InputError(f"{table.path} lists {quote(file)} twice, and differently")
     if left := [str(entry.path) for entry in entries if entry not in tags]:
         reader.warn(f"left out {listing(left)}, for want of a label in {table.path.name}")
     return tags
@@ -197,9 +207,23 @@ def _from_folders(entries: Sequence[Entry], reader: Reader) -> dict[Entry, tuple
         return dict.fromkeys(entries, (UNLABELLED, ""))
     if loose := [str(entry.path) for entry in entries if len(entry.path.parts) <= depth + 1]:
         reader.warn(f"left out {listing(loose)}, for being in no class's folder")
-    return {
-        entry: (as_name(entry.path.parts[depth]) or entry.path.parts[depth], "") for entry in inside
-    }
+    folders = [as_name(entry.path.parts[depth]) or entry.path.parts[depth] for entry in inside]
+    labels = _respelt(np.array(folders), reader).tolist()
+    return {entry: (label, "") for entry, label in zip(inside, labels, strict=True)}
+
+
+def _respelt(names: NDArray[np.str_], reader: Reader) -> NDArray[np.str_]:
+    """Names that differ only in case or spaces all take the commonest of their spellings."""
+    distinct, codes, counts = np.unique(names, return_inverse=True, return_counts=True)
+    alike = defaultdict(list)
+    for k in np.argsort(-counts, kind="stable"):
+        alike["".join(distinct[k].casefold().split())].append(k)
+    for spellings in alike.values():
+        if len(spellings) > 1:
+            merged = listing(distinct[spellings].tolist())
+            reader.warn(f"took {merged} for one name, as they differ only in case or spaces")
+            distinct[spellings] = distinct[spellings[0]]
+    return distinct[codes]
 
 
 def _dataset(
@@ -209,9 +233,6 @@ def _dataset(
         raise InputError("it holds no cloud that can be read")
     clouds, names, groups = zip(*samples, strict=True)
     classes, labels = np.unique(names, return_inverse=True)
-    spellings = Counter(name.casefold() for name in classes)
-    if alike := [str(name) for name in classes if spellings[name.casefold()] > 1]:
-        reader.warn(f"the classes {listing(alike)} differ only in case")
     if lone := classes[np.bincount(labels) == 1].tolist():
         reader.warn(f"only one cloud is labelled {listing(lone)}")
     packed = Clouds.pack(clouds, labels)

@@ -62,7 +62,7 @@ class Snapshots:
         if not names or sorted(names) != sorted(self.columns):
             return self
         order = [self.columns.index(name) for name in names]
-        clouds = tuple(cloud.with_points(cloud.points[:, order]) for cloud in self.clouds)
+        clouds = tuple(c.with_points(c.points[:, order]).named(names) for c in self.clouds)
         return replace(self, clouds=clouds, columns=tuple(names))
 
     def without(self, time: float) -> "Snapshots":
@@ -101,7 +101,7 @@ def open_snapshots(
     found = {}
     for rows, reading in groups:
         if isinstance(reading, InputError):
-            raise InputError(f"at time {times[rows[0]]:g}: {reading}")
+            raise reading.within(f"at time {times[rows[0]]:g}")
         warnings += [f"at time {times[rows[0]]:g}: {warning}" for warning in reading.warnings]
         found[float(times[rows[0]])], columns = reading.cloud, reading.columns
     for warning in warnings:

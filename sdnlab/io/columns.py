@@ -1,6 +1,7 @@
 """Which of a table's columns are coordinates."""
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -22,13 +23,27 @@ _DESCRIBING_WORDS = re.compile(
     "|colour|color|rgb|rgba|normal|normals"
 )
 # or is one of these,
+_THINGS = "row|point|cell|event|sample|object|image|track|particle|frame"
 _DESCRIBING_NAMES = re.compile(
-    r"#|no\.?|nr\.?|(row|point|cell|event|sample)?[ _.]?(id|index|number|no|)|rownames?|\.\.\.1"
+    rf"({_THINGS})?[ _.-]?(id|index|number|num|no\.?|nr\.?|#)|row|point|cell|event|sample|"
+    r"|event[ _.-]?count(er)?|rownames?|\.\.\.1|hdr[_.-](t|ce|se|v)|t[lm]sw"
     r"|level_0|group|target|digit|leiden|louvain|t|frame|step|year|month|days?|hours?"
     rf"|celltype|pseudotime|n_?[xyz]|{WEIGHT}|{STROKE}"
 )
 # or comes with the rest of its family. Alone, "b" or "green" may well be a measurement.
 _COLOURS = (("r", "g", "b", "a"), ("red", "green", "blue", "alpha"))
+# Names that only look like labels: MHC class II, collagen type 1, type I IFN, the gene Id2.
+_MARKER = re.compile(
+    r"(?i:class|type)[ _.-]?[IVX]+(?![A-Za-z]{2})"
+    r"|(?i:(mhc|hla|collagen).?(class|type))|^I[Dd][1-4]$"
+)
+# Beside a describing word, these leave no doubt about it: cell_id, time_h, normal_x.
+_PLAIN_WORDS = re.compile(rf"{_DESCRIBING_WORDS.pattern}|{_THINGS}|\d+|.|ms|sec|min|hours?|days?")
+_CENTRES = {"centroid", "center", "centre", "location"}
+_MAP_AXES = {
+    **dict.fromkeys(("lon", "longitude", "easting"), "x"),
+    **dict.fromkeys(("lat", "latitude", "northing"), "y"),
+}
 
 
 def key(name: str) -> str:
@@ -46,15 +61,11 @@ def find(table: Table, name: str) -> Column | None:
 
 def named(columns: Sequence[Column], wanted: str | None, usual: Sequence[str], role: str) -> Column:
     """The column that `wanted` names, or else the first to match the earliest `usual` pattern."""
-    return columns[place_of([column.name for column in columns], wanted, usual, role)]
-
-
-def place_of(names: Sequence[str], wanted: str | None, usual: Sequence[str], role: str) -> int:
-    """As `named`, among bare names."""
     for pattern in [re.escape(wanted.strip())] if wanted else usual:
-        for place, name in enumerate(names):
-            if re.fullmatch(pattern, name.strip(), re.I):
-                return place
+        for column in columns:
+            if re.fullmatch(pattern, column.name.strip(), re.I):
+                return column
+    names = [column.name for column in columns]
     if wanted:
         raise InputError(f"there is no column {quote(wanted)}; the columns are {listing(names)}")
     raise InputError(
@@ -66,28 +77,46 @@ def place_of(names: Sequence[str], wanted: str | None, usual: Sequence[str], rol
     )
 
 
-def pick(table: Table, wanted: Sequence[str | int]) -> tuple[list[Column], bool]:
-    """The columns asked for, by name or by position from 0, and whether all were by name."""
+def marker_of(column: Column) -> str:
+    """FlowJo exports a detector and its marker as "FITC-A :: CD3"."""
+    return column.marker or column.name.partition("::")[2].strip()
+
+
+def pick(table: Table, wanted: Sequence[str | int]) -> tuple[list[Column], list[str], bool]:
+    """The columns asked for by name, marker or position; their names; and if none by position."""
     names = {key(column.name): column for column in reversed(table.columns)}
     names |= {column.name: column for column in table.columns}
+    markers = defaultdict(list)
+    for column in filter(marker_of, table.columns):
+        markers[key(marker_of(column))].append(column)
     chosen, by_name = [], True
     for want in map(str, wanted):
-        if column := names.get(want) or names.get(key(want)):
-            chosen.append(column)
+        if found := names.get(want) or names.get(key(want)):
+            chosen.append((found, found.name))
         elif want.strip().isdecimal() and int(want) < len(table.columns):
-            chosen.append(table.columns[int(want)])
+            chosen.append((table.columns[int(want)], table.columns[int(want)].name))
             by_name = False
+        elif len(marked := markers[key(want)]) == 1:
+            chosen.append((marked[0], marker_of(marked[0])))
+        elif marked:
+            detectors = listing([column.name for column in marked])
+            raise InputError(Advice(f"{quote(want)} is on {detectors}; choose one", "columns"))
         else:
-            known = listing([column.name for column in table.columns])
-            raise InputError(f"there is no column {quote(want)}; the columns are {known}")
-    return chosen, by_name
+            known = listing(
+                [f"{c.name} ({c.marker})" if c.marker else c.name for c in table.columns]
+            )
+            raise InputError(
+                Advice(f"there is no column {quote(want)}; the columns are {known}", "columns")
+            )
+    return [column for column, _ in chosen], [name for _, name in chosen], by_name
 
 
 def choose(table: Table) -> tuple[list[Column], list[str]]:
     """The coordinates when none are asked for, with a warning for each judgement made."""
     describing = _describing(table)
     numeric = [c for c in table.columns if not c.is_text and c.name not in describing]
-    if axes := _axes(table):
+    families = _families(numeric)
+    if axes := _axes(table) or _centres(families, table):
         rest = [c.name for c in numeric if c not in axes]
         return axes, [
             Advice(f"left out {listing(rest)}; {_REMEDY}", "columns")
@@ -107,6 +136,11 @@ def choose(table: Table) -> tuple[list[Column], list[str]]:
     texts = (c for c in table.columns if c.is_text and c.name not in describing)
     if mixed := [column.name for column in texts if np.isfinite(column.values).any()]:
         warnings.append(f"left out {listing(mixed)}, for holding more words than numbers")
+    if unsure := [c.name for c in table.columns if not c.is_text and describing.get(c.name)]:
+        warnings.append(Advice(f"left out {listing(unsure)}, by name alone; {_REMEDY}", "columns"))
+    if families and sum(map(len, families.values())) < len(chosen):
+        taken = listing([column.name for column in chosen])
+        warnings.append(Advice(f"took all of {taken} for coordinates; {_REMEDY}", "columns"))
     return chosen, warnings
 
 
@@ -122,21 +156,48 @@ def _axes(table: Table) -> list[Column]:
     return positions + velocities if len(velocities) > 1 else positions
 
 
-def _describing(table: Table) -> set[str]:
+def _words(name: str) -> list[str]:
+    return [word.lower() for word in _WORD.findall(_UNIT.sub("", name))]
+
+
+def _families(columns: list[Column]) -> dict[tuple[str, ...], list[Column]]:
+    """Columns whose names differ only in their axis, by the words that they share."""
+    found = defaultdict[tuple[str, ...], dict[str, Column]](dict)
+    for column in columns:
+        words = [_MAP_AXES.get(word, word) for word in _words(column.name)]
+        if len(axes := [word for word in words if word in XYZ]) == 1:
+            found[tuple(word for word in words if word not in XYZ)][axes[0]] = column
+    return {
+        shared: [members[axis] for axis in XYZ if axis in members]
+        for shared, members in found.items()
+        if {"x", "y"} <= members.keys()
+    }
+
+
+def _centres(families: dict[tuple[str, ...], list[Column]], table: Table) -> list[Column]:
+    """As microscopes name places: x_centroid, CenterX_global_px. Not if velocities may follow."""
+    if find(table, "vx") or not families or not all(map(_CENTRES.intersection, families)):
+        return []
+    return families[max(families, key=lambda shared: "global" in shared)]
+
+
+def _describing(table: Table) -> dict[str, bool]:
+    """The names of columns that describe their points, and for each whether that is in doubt."""
     keys = {key(column.name) for column in table.columns}
     colours = {name for family in _COLOURS if keys >= set(family[:3]) for name in family}
-    return {
-        column.name
-        for column in table.columns
-        if key(column.name) in colours
-        or _DESCRIBING_NAMES.fullmatch(key(column.name))
-        or any(_DESCRIBING_WORDS.fullmatch(word.lower()) for word in _WORD.findall(column.name))
-    }
+    found = {}
+    for column in table.columns:
+        name, words = key(column.name), _words(column.name)
+        if column.describes or name in colours or _DESCRIBING_NAMES.fullmatch(name):
+            found[column.name] = False
+        elif any(map(_DESCRIBING_WORDS.fullmatch, words)) and not _MARKER.search(column.name):
+            found[column.name] = not all(map(_PLAIN_WORDS.fullmatch, words)) and words[-1] != "id"
+    return found
 
 
 def _by_content(columns: list[Column], spatial: bool) -> tuple[list[Column], list[str]]:
     """Without names, only their values give away a row counter, colours or normals."""
-    warnings = []
+    warnings: list[str] = []
     if len(columns) > 2 + spatial and _counts_rows(columns[0]) and not _whole(columns[1:]):
         warnings.append(
             Advice(

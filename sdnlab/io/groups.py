@@ -10,7 +10,7 @@ from sdnlab.errors import InputError
 from sdnlab.io.cells import is_missing
 from sdnlab.io.columns import choose, pick
 from sdnlab.io.options import Options
-from sdnlab.io.reading import Reading, interpret
+from sdnlab.io.reading import NOT_COMPENSATED, Reading, interpret
 from sdnlab.io.table import Column, Table, listing, quote
 
 
@@ -34,6 +34,9 @@ def split_table(
             judgements.append(f"left out {names}, for being the same all through each cloud")
         options = replace(options, columns=[column.name for column in chosen])
         warnings += judgements
+    if options.compensate and not table.compensated:  # said once, and not for each cloud
+        warnings.append(NOT_COMPENSATED)
+        options = replace(options, compensate=False)
     slips = {c: _slips(c) for c in pick(table, options.columns or ())[0] if c.words is not None}
     sound = [replace(column, fault=None) if column in slips else column for column in table.columns]
 

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from sdnlab.errors import InputError
@@ -46,4 +46,15 @@ class Naming(Options):
     names: Sequence[str] = ()
 
     def is_verbatim(self, column: str) -> bool:
-        return any(re.fullmatch(pattern, column.strip(), re.I) for pattern in self.names)
+        return self.count_known([column]) > 0
+
+    def count_known(self, cells: Iterable[str]) -> int:
+        return sum(any(re.fullmatch(n, cell.strip(), re.I) for n in self.names) for cell in cells)
+
+
+@dataclass(frozen=True)
+class Words(Naming):
+    """For a table that need hold no number. Its header is the row with most of the `names`."""
+
+    def is_verbatim(self, column: str) -> bool:
+        return True

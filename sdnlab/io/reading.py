@@ -1,5 +1,6 @@
 """From a table to a measure, with an account of what was understood."""
 
+import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
@@ -10,10 +11,14 @@ from numpy.typing import NDArray
 from sdnlab.errors import InputError
 from sdnlab.ink import Stroke, ink, split_strokes
 from sdnlab.io import mesh
-from sdnlab.io.columns import STROKE, WEIGHT, choose, find, key, pick
+from sdnlab.io.columns import STROKE, WEIGHT, choose, find, key, marker_of, pick
 from sdnlab.io.options import Options
-from sdnlab.io.table import Column, Polygons, Table, listing
+from sdnlab.io.table import XYZ, Column, Polygons, Table, listing, quote
 from sdnlab.measure import Measure
+
+NOT_COMPENSATED = "the file has no spillover matrix, so nothing was compensated"
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +42,8 @@ class Reading:
     complete: NDArray[np.bool_] = field(repr=False)
     """For each row of the file's data, whether it became an atom."""
     faces: Polygons | None = field(repr=False)
+    markers: tuple[str, ...] = ()
+    """For each coordinate, the marker that a cytometer measured there, or ""."""
 
     @property
     def is_mesh(self) -> bool:
@@ -48,7 +55,8 @@ class Reading:
             raise InputError(f"the sample must be a whole number of points, 1 or more, not {n!r}")
         if not self.faces:
             return self.cloud
-        return Measure(mesh.sample(self.cloud.points.numpy(), self.faces, n, seed))
+        points = mesh.sample(self.cloud.points.numpy(), self.faces, n, seed)
+        return Measure(points).named(self.cloud.columns)
 
 
 def interpret(table: Table, options: Options) -> Reading:
@@ -57,10 +65,11 @@ def interpret(table: Table, options: Options) -> Reading:
     warnings = list(table.warnings)
     if options.columns is None:
         chosen, judgements = choose(table)
+        names = [column.name for column in chosen]
         named = table.named
         warnings += judgements
     else:
-        chosen, by_name = pick(table, options.columns)
+        chosen, names, by_name = pick(table, options.columns)
         named = table.named and by_name
     weight, stroke = (_unless_chosen(find(table, role), chosen) for role in (WEIGHT, STROKE))
     if table.faces or (options.columns is not None and len(chosen) != 2):
@@ -72,20 +81,24 @@ def interpret(table: Table, options: Options) -> Reading:
         raise InputError(faults[0])
     points = _side_by_side(chosen, table)
     weights = weight.values.astype(np.float64) if weight else None
-    complete = _complete_rows(points, weights)
-    keep = slice(None) if complete.all() else complete
-    if keep is complete:
-        warnings.append(_dropped(complete, table.lines))
-        points, weights = points[keep], None if weights is None else weights[keep]
+    complete, losses = _complete_rows(points, weights, table)
+    keep = complete if losses else slice(None)
+    points, weights = points[keep], None if weights is None else weights[keep]
+    warnings += losses
+    if not table.faces and (table.spatial or not table.named or tuple(map(key, names)) == XYZ):
+        warnings += _at_origin(points)
+    if options.compensate and not table.compensated:
+        warnings.append(NOT_COMPENSATED)
     if options.arcsinh:
         points = np.arcsinh(points / options.arcsinh)
         if not np.isfinite(points).all():
             raise InputError("the arcsinh cofactor is too small for these values")
 
     strokes = split_strokes(points, _stroke_numbers(stroke)[keep]) if stroke else None
+    cloud = ink(strokes) if strokes else _measure(points, weights)
     return Reading(
-        cloud=ink(strokes) if strokes else _measure(points, weights),
-        columns=tuple(column.name for column in chosen),
+        cloud=cloud.named(names if named else ()),
+        columns=tuple(names),
         named=named,
         available=tuple(column.name for column in table.columns if not column.is_text),
         warnings=tuple(warnings),
@@ -94,11 +107,14 @@ def interpret(table: Table, options: Options) -> Reading:
         lines=None if strokes or table.lines is None else table.lines[keep],
         complete=complete,
         faces=mesh.among(table.faces, complete) if table.faces else None,
+        markers=tuple(map(marker_of, chosen)),
     )
 
 
-def align(a: Reading, b: Reading) -> tuple[Measure, Measure]:
-    """Both clouds in `a`'s order of columns: by name if both have names, else by position."""
+def align(
+    a: Reading, b: Reading, *, warn: Callable[[str], None] = log.warning
+) -> tuple[Measure, Measure]:
+    """Both clouds in `a`'s order of columns: by marker or by name, or else by position."""
     if a.arcsinh != b.arcsinh:
         raise InputError("the two files were read with different arcsinh cofactors")
     if len(a.columns) != len(b.columns):
@@ -106,18 +122,45 @@ def align(a: Reading, b: Reading) -> tuple[Measure, Measure]:
             f"the clouds differ in dimension: {len(a.columns)} ({listing(a.columns)}) and "
             f"{len(b.columns)} ({listing(b.columns)}); choose with the columns option"
         )
-    first, second = ([key(name) for name in reading.columns] for reading in (a, b))
-    if not (a.named and b.named) or first == second:
+    if not (a.named and b.named):
         return a.cloud, b.cloud
-    if len(set(first)) < len(first):  # names that differ only in case
-        first, second = list(a.columns), list(b.columns)
-    if sorted(first) != sorted(second):
+    order = _order(_measured(a), _measured(b)) if any(a.markers + b.markers) else None
+    order = order or _order(a.columns, b.columns)
+    if order is None:
         raise InputError(
             f"the files have different columns: {listing(a.columns)} and {listing(b.columns)}; "
             "give the columns option names that they share, or positions such as 0,1"
         )
+    for name, first, k in zip(a.columns, a.markers, order, strict=False):
+        if first and b.markers[k] and _marker_key(first) != _marker_key(b.markers[k]):
+            warn(
+                f"{quote(name)} is {quote(first)} in one file, and {quote(b.markers[k])} in another"
+            )
+    if order == sorted(order):
+        return a.cloud, b.cloud.named(a.columns)
+    return a.cloud, b.cloud.with_points(b.cloud.points[:, order]).named(a.columns)
+
+
+def _measured(reading: Reading) -> list[str]:
+    """A marker stays itself on whichever detector it was measured."""
+    pairs = zip(reading.markers, reading.columns, strict=False)
+    return [_marker_key(marker or name) for marker, name in pairs]
+
+
+def _marker_key(marker: str) -> str:
+    return "".join(marker.casefold().replace("-", " ").replace("_", " ").split())
+
+
+def _order(first: Sequence[str], second: Sequence[str]) -> list[int] | None:
+    """Where each of the first names is among the second, if they are the same names."""
+    if len(set(map(key, first))) == len(first):  # or else some differ only in case
+        first, second = [*map(key, first)], [*map(key, second)]
+    if [*first] == [*second]:
+        return [*range(len(first))]
     position = {name: i for i, name in enumerate(second)}
-    return a.cloud, b.cloud.with_points(b.cloud.points[:, [position[name] for name in first]])
+    if len(position) < len(second) or position.keys() != set(first):
+        return None
+    return [position[name] for name in first]
 
 
 def with_columns(
@@ -149,21 +192,39 @@ def _unless_chosen(column: Column | None, chosen: list[Column]) -> Column | None
     return None if column in chosen else column
 
 
-def _complete_rows(points: NDArray, weights: NDArray | None) -> NDArray[np.bool_]:
-    complete = np.ones(len(points), bool) if weights is None else np.isfinite(weights)
+def _complete_rows(
+    points: NDArray, weights: NDArray | None, table: Table
+) -> tuple[NDArray[np.bool_], list[str]]:
+    """The rows that become atoms, and a warning for each kind that does not."""
+    lost = np.zeros(len(points), bool) if weights is None else ~np.isfinite(weights)
     if not (finite := np.isfinite(points)).all():
-        complete &= finite.all(1)
+        lost |= ~finite.all(1)
+    void = np.zeros(len(points), bool) if table.void is None else table.void
+    warnings = []
+    for rows, cause in (
+        (void, "that the file marks as withheld or invalid"),
+        (lost & ~void, "for missing, NaN or infinite values"),
+    ):
+        if count := np.count_nonzero(rows):
+            where = (
+                "" if table.lines is None else f", the first on line {table.lines[rows.argmax()]}"
+            )
+            warnings.append(f"dropped {count:,} of {len(rows):,} rows {cause}{where}")
+    complete = ~(lost | void)
     if not complete.any():
-        raise InputError("no points are left: every row has a missing, NaN or infinite value")
-    return complete
+        raise InputError(f"no points are left: {'; '.join(warnings)}")
+    return complete, warnings
 
 
-def _dropped(complete: NDArray[np.bool_], lines: NDArray[np.int64] | None) -> str:
-    where = "" if lines is None else f", the first on line {lines[complete.argmin()]}"
-    return (
-        f"dropped {np.count_nonzero(~complete):,} of {len(complete):,} rows "
-        f"for missing, NaN or infinite values{where}"
+def _at_origin(points: NDArray) -> list[str]:
+    if points.shape[1] != 3:
+        return []
+    count = np.count_nonzero(~points[points[:, 2] == 0].any(1))
+    warning = (
+        f"{count:,} of {len(points):,} points lie at the origin, where depth cameras and "
+        "scanners put a ray with no return; they were kept"
     )
+    return [warning] if count > 1 else []
 
 
 def _stroke_numbers(stroke: Column) -> NDArray:

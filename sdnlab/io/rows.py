@@ -82,7 +82,7 @@ def read_rows(
     table = Table(
         columns, layout.named, lines=lines, warnings=layout.warnings, matrix=matrix[: len(lines)]
     )
-    return table.only(~np.concatenate(blanks))
+    return table.only(~np.concatenate(blanks)) if blanks else table
 
 
 def _blocks(data: Content, first_line: int, width: int) -> Iterator[slice]:

@@ -31,6 +31,10 @@ class Column:
     """Words, or nothing at all, rather than numbers with a slip among them."""
     words: NDArray[np.object_] | None = None
     """The cells as they were written, where a text table's were not all numbers."""
+    marker: str = ""
+    """What a cytometer's detector measured, which is a second name for its column."""
+    describes: bool = False
+    """Whether the file itself says that this is a time, a counter or a label."""
 
     def texts(self) -> NDArray[np.str_]:
         """Each cell as a name. A missing one is empty."""
@@ -61,6 +65,10 @@ class Table:
     warnings: Sequence[str] = ()
     matrix: NDArray[np.float64] | None = None
     """An array of which the columns are views, and which can become the points without a copy."""
+    void: NDArray[np.bool_] | None = None
+    """The rows that the file itself marks as deleted, or as holding no measurement."""
+    compensated: bool = False
+    """Whether a cytometer's spillover was taken out."""
 
     def only(self, rows: NDArray[np.bool_]) -> "Table":
         return self if rows.all() else self.take(rows)
@@ -68,7 +76,8 @@ class Table:
     def take(self, rows: NDArray) -> "Table":
         columns = [column.take(rows) for column in self.columns]
         lines = None if self.lines is None else self.lines[rows]
-        return replace(self, columns=columns, lines=lines, matrix=None)
+        void = None if self.void is None else self.void[rows]
+        return replace(self, columns=columns, lines=lines, matrix=None, void=void)
 
 
 def unnamed(array: NDArray) -> Table:
@@ -116,6 +125,17 @@ def choose_part(names: Sequence[str], wanted: str | None, noun: str) -> str:
             )
         )
     return names[0]
+
+
+def choose_numbered(count: int, wanted: str | None, noun: str) -> tuple[int, list[str]]:
+    """The index of the part that is asked for, counting from 1; or the first, with a warning."""
+    if wanted is None:
+        warning = f"the file holds {count:,} {noun}s; read the first, which the part option changes"
+        return 0, [Advice(warning, "part")] if count > 1 else []
+    if not (wanted.strip().isdecimal() and 1 <= int(wanted) <= count):
+        message = f"there is no {noun} {quote(wanted)}: the file holds {count:,}, numbered from 1"
+        raise InputError(Advice(message, "part"))
+    return int(wanted) - 1, []
 
 
 def as_name(cell: str) -> str:

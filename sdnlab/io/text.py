@@ -1,34 +1,43 @@
 """Text as editors save it, and lines of numbers as mesh formats hold them."""
 
-import codecs
+import math
 import re
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from charset_normalizer import from_bytes
 from numpy.typing import NDArray
 
 from sdnlab.errors import InputError
 from sdnlab.io.limits import Limits
 from sdnlab.io.table import Polygons, quote
 
+_BINARY = "the file holds binary data where text was expected; save it as UTF-8"
+_ENCODINGS = ("ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252")
+
+
+def decode(data: bytes, encodings: Sequence[str] = _ENCODINGS, **sampling: Any) -> str:
+    """Tables look like a mess beside prose, so no reading is ruled out for its looks."""
+    found = from_bytes(data, cp_isolation=list(encodings), threshold=math.inf, **sampling).best()
+    if found is None:
+        raise InputError(_BINARY)
+    return str(found)
+
+
+def decode_names(data: bytes, code_page: str) -> str:
+    """UTF-8 or an older code page. Names such as IFNγ are too odd to be judged by a sample."""
+    return decode(data, ("utf_8", code_page), steps=1, chunk_size=1)
+
 
 def utf8(data: bytes) -> bytes:
-    """UTF-8, UTF-16 or Windows-1252 as UTF-8, with plain line ends and no byte-order mark."""
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        data = data.decode("utf-16").replace("\ufeff", "").encode()
-    elif data[:4].count(0) == 2:  # UTF-16 without a mark
-        data = data.decode("utf-16-le" if data[0] else "utf-16-be").encode()
-    elif not data.isascii():
-        data = data.replace(codecs.BOM_UTF8, b"")  # anywhere, since files get joined
-        try:
-            data.decode()
-        except UnicodeDecodeError:
-            data = data.decode("cp1252", "replace").encode()
+    """As UTF-8 with plain line ends, and without the marks that joined files and DOS leave."""
+    data = decode(data).replace("\ufeff", "").encode()
     if b"\0" in data:
-        raise InputError("the file holds binary data where text was expected")
+        raise InputError(_BINARY)
     if b"\r" in data:
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    return data.removesuffix(b"\x1a")  # the end-of-file mark of DOS
+    return data.removesuffix(b"\x1a")
 
 
 def lines(data: bytes, limits: Limits) -> list[bytes]:

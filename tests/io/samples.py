@@ -1,12 +1,20 @@
 """Small files in every format, written here by other means than sdnlab's."""
 
+import base64
+import bz2
+import gzip
 import io
 import json
+import lzma
 import struct
+import tempfile
+import zipfile
+from pathlib import Path
 
 import laspy
 import numpy as np
 import openpyxl
+import pye57
 from PIL import Image
 
 from sdnlab.io import inspect
@@ -92,10 +100,10 @@ def las(compress, vertices=POINTS, version="1.2", point_format=3):
     return saved(lambda file: cloud.write(file, do_compress=compress))
 
 
-def fcs(channels, events, dtype="<f4", version="3.1", **keywords):
-    """`dtype` may give each channel its own width, as "<u2,<u4" does."""
+def fcs(channels, events, dtype="<f4", version="3.1", body=None, offsets=None, **keywords):
+    """`dtype` may give each channel its own width, as "<u2,<u4" does. None drops a keyword."""
     record = np.dtype(dtype if "," in dtype else [("", dtype)] * len(channels))
-    body = np.array([tuple(event) for event in events], record).tobytes()
+    body = body or np.array([tuple(event) for event in events], record).tobytes()
     text = {
         "BYTEORD": "4,3,2,1" if ">" in dtype else "1,2,3,4",
         "DATATYPE": "I" if "u" in dtype else "D" if "8" in dtype else "F",
@@ -107,10 +115,71 @@ def fcs(channels, events, dtype="<f4", version="3.1", **keywords):
         text |= {"BEGINDATA": 400, "ENDDATA": 399 + len(body)}
     for i, name in enumerate(channels, 1):
         text |= {f"P{i}N": name, f"P{i}B": 8 * record[i - 1].itemsize, f"P{i}R": 1024}
-    segment = "|" + "".join(f"${name}|{value}|" for name, value in (text | keywords).items())
-    offsets = (58, 57 + len(segment), 400, 399 + len(body), 0, 0)
-    head = f"FCS{version}    " + "".join(f"{offset:8}" for offset in offsets) + segment
-    return head.ljust(400).encode() + body
+    pairs = (f"${name}|{value}|" for name, value in (text | keywords).items() if value is not None)
+    segment = ("|" + "".join(pairs)).encode()
+    offsets = (58, 57 + len(segment), *(offsets or (400, 399 + len(body))), 0, 0)
+    head = f"FCS{version}    " + "".join(f"{offset:8}" for offset in offsets)
+    return (head.encode() + segment).ljust(400) + body
+
+
+def ptx(local=POINTS, matrix=None):
+    header = f"{len(local)}\n1\n0 0 0\n1 0 0\n0 1 0\n0 0 1\n"
+    placed = lines(np.eye(4) if matrix is None else matrix)
+    return (header + placed + lines(local, after=" 0.5 9 9 9")).encode()
+
+
+def e57(*scans):
+    """Each scan is its fields, with a rotation (w, x, y, z) and a translation."""
+    with tempfile.TemporaryDirectory() as folder:
+        with pye57.E57(str(path := Path(folder, "a.e57")), "w") as file:
+            for points, more, rotation, shift in scans:
+                fields = {f"cartesian{axis}": points[:, k].copy() for k, axis in enumerate("XYZ")}
+                file.write_scan_raw(
+                    fields | more,
+                    rotation=np.array(rotation, float),
+                    translation=np.array(shift, float),
+                )
+        return path.read_bytes()
+
+
+GLTF_BUFFER = POINTS.astype("<f4").tobytes() + np.array(TRIANGLES, "<u2").tobytes()
+GLTF_URI = "data:application/octet-stream;base64," + base64.b64encode(GLTF_BUFFER).decode()
+
+
+def gltf(uri=GLTF_URI, **changes):
+    header = {
+        "asset": {"version": "2.0"},
+        "scenes": [{"nodes": [0]}],
+        "nodes": [{"mesh": 0}],
+        "meshes": [{"primitives": [{"attributes": {"POSITION": 0}, "indices": 1}]}],
+        "accessors": [
+            {"bufferView": 0, "componentType": 5126, "count": 5, "type": "VEC3"},
+            {"bufferView": 1, "componentType": 5123, "count": 18, "type": "SCALAR"},
+        ],
+        "bufferViews": [
+            {"buffer": 0, "byteLength": 60},
+            {"buffer": 0, "byteOffset": 60, "byteLength": 36},
+        ],
+        "buffers": [{"byteLength": 96} | ({"uri": uri} if uri else {})],
+    }
+    return json.dumps(header | changes).encode()
+
+
+def glb():
+    header = gltf(None)
+    header += b" " * (-len(header) % 4)
+    chunks = struct.pack("<I4s", len(header), b"JSON") + header
+    chunks += struct.pack("<I4s", len(GLTF_BUFFER), b"BIN") + GLTF_BUFFER
+    return struct.pack("<4sII", b"glTF", 2, 12 + len(chunks)) + chunks
+
+
+def zipped(files):
+    def write(file):
+        with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+            for name, content in files.items():
+                archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
+
+    return saved(write)
 
 
 def xlsx(**sheets):
@@ -140,8 +209,19 @@ def saved(save):
     return file.getvalue()
 
 
+TABLE = ("x,y,z\n" + lines(POINTS, ",")).encode()
 PYRAMIDS = {
-    "table.csv": ("x,y,z\n" + lines(POINTS, ",")).encode(),
+    "table.csv": TABLE,
+    "table.csv.gz": gzip.compress(TABLE, mtime=0),
+    "table.TXT.BZ2": bz2.compress(TABLE),
+    "table.csv.xz": lzma.compress(TABLE),
+    "table.csv.zip": zipped({"table.csv": TABLE}),
+    "export.asc": ("//X Y Z R G B\n" + lines(POINTS, after=" 255 0 0")).encode(),
+    "scan.ptx": ptx(),
+    "scan.e57": e57((POINTS, {}, [1, 0, 0, 0], [0, 0, 0])),
+    "scene.gltf": gltf(),
+    "scene.glb": glb(),
+    "integers.lmd": fcs(["FS", "SS", "FL1"], 2 * POINTS, ">u2", "2.0", P1G=2, P2G=2, P3G=2),
     "table.tsv": lines(POINTS, "\t").encode(),
     "wide.txt": ("X Y Z label\r\n" + lines(POINTS, after=" roof")).encode("utf-16"),
     "colours.xyz": lines(POINTS, after=" 255 0 0").encode(),
@@ -169,4 +249,11 @@ PYRAMIDS = {
 """The same five points in every format that can hold them."""
 
 BAR = np.pad(np.full((8, 2), 255, np.uint8), 4)
-PICTURES = {"bar.png": picture(BAR), "bar.jpg": picture(BAR, "JPEG")}
+PICTURES = {
+    "bar.png": picture(BAR),
+    "bar.jpg": picture(BAR, "JPEG"),
+    "bar.webp": picture(BAR, "WEBP"),
+    "bar.tif": picture(BAR, "TIFF"),
+    "bar.tiff": picture(BAR, "TIFF", compression="tiff_lzw"),
+    "bar.bmp": picture(BAR, "BMP"),
+}

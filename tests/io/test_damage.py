@@ -1,8 +1,10 @@
 """Truncated, corrupted and oversized files get a result or one clear error."""
 
+import gzip
 import struct
 import tracemalloc
 import zlib
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +13,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sdnlab import InputError
+from sdnlab.data.folders import Reader
+from sdnlab.data.labelled import Labelling
+from sdnlab.data.sources import dataset_in
 from sdnlab.io import inspect
 from sdnlab.io.limits import BROWSER_LIMITS, COMMAND_LIMITS
 from tests.io import samples
@@ -19,14 +24,16 @@ from tests.io.samples import PICTURES, PYRAMIDS
 pytestmark = pytest.mark.filterwarnings("error")
 
 FILES = PYRAMIDS | PICTURES
-UNDECLARED = (".csv", ".tsv", ".txt", ".xyz", ".obj")
+FILES["grid.asc"] = b"ncols 2\nnrows 2\nxllcorner 0\nyllcorner 0\ncellsize 1\n1 2\n3 4\n"
+FILES["wells.fcs"] = 2 * samples.fcs(["a", "b"], [[1, 2]], SPILL="2,a,b,1,0.2,0.1,1", P1S="CD3")
+UNDECLARED = (".csv", ".tsv", ".txt", ".xyz", ".asc", ".obj")
 TOKENS = [b"-1", b"0", b"999999999", b"1e999", b"nan", b"\n", b'"', b",", b"#", b"\xff\xff\xff\x7f"]
 
 
-def attempt(data, name):
+def attempt(data, name, **options):
     """The reading, or None after an error of one plain line."""
     try:
-        reading = inspect(data, name=name, limits=BROWSER_LIMITS)
+        reading = inspect(data, name=name, limits=BROWSER_LIMITS, **options)
         assert reading.cloud.points.isfinite().all()
         assert reading.surface(5).points.isfinite().all()
     except InputError as error:
@@ -55,7 +62,29 @@ def test_corruption(name, data):
     edit = st.tuples(st.integers(0, len(broken)), patch, st.booleans())
     for at, new, insert in data.draw(st.lists(edit, min_size=1, max_size=3)):
         broken[at : at if insert else at + max(len(new), 1)] = new
-    attempt(bytes(broken), name)
+    choices = [{}, {}, {"compensate": True}, {"part": "2"}]
+    attempt(bytes(broken), name, **data.draw(st.sampled_from(choices)))
+
+
+@settings(max_examples=80)
+@given(data=st.data())
+def test_a_damaged_archive_gives_a_data_set_or_an_error(data):
+    files = {f"{k}.csv": samples.TABLE for k in range(4)}
+    table = "file,label\n" + "".join(f"{k},{'ab'[k % 2]}\n" for k in range(4))
+    target = data.draw(st.sampled_from(["table", "archive"]))
+
+    def damaged(whole):
+        at = data.draw(st.integers(0, len(whole)))
+        patch = data.draw(st.binary(min_size=1, max_size=3) | st.sampled_from(TOKENS))
+        return whole[:at] + patch + whole[at + len(patch) :]
+
+    archive = samples.zipped(
+        files | {"labels.csv": damaged(table.encode()) if target == "table" else table}
+    )
+    with suppress(InputError):
+        content = damaged(archive) if target == "archive" else archive
+        found = dataset_in(content, "a.zip", Labelling(), Reader(warn=lambda _: None))
+        assert np.isfinite(found.train.points).all()
 
 
 def patched(name, at, layout, *values):
@@ -82,6 +111,10 @@ CLAIMS = {
     "binary.STL": patched("binary.STL", 80, "<I", 10**9),
     "survey.laz": patched("survey.laz", 107, "<I", 10**9),
     "floats.fcs": samples.fcs(["CD3"], [[1]], TOT=10**9),
+    "scan.ptx": BILLION + FILES["scan.ptx"][1:],
+    "grid.asc": FILES["grid.asc"].replace(b"ncols 2", b"ncols " + BILLION),
+    "scene.gltf": FILES["scene.gltf"].replace(b'"count": 5', b'"count": ' + BILLION),
+    "bar.bmp": patched("bar.bmp", 18, "<ii", 50_000, 50_000),
     "bar.png": huge_png(),
     "sparse.csv": b"1," * 999 + b"1" + b"\n" * 100_000,
 }
@@ -110,8 +143,9 @@ def test_every_format_obeys_the_limit_on_points(name):
     [
         ("a.npz", samples.npz(points=np.zeros((9000, 3)))),
         ("a.xlsx", samples.xlsx(a=[[0] * 9] * 500)),
+        ("a.csv.gz", gzip.compress(b"0,0\n" * 50_000)),
     ],
-    ids=["npz", "xlsx"],
+    ids=["npz", "xlsx", "gz"],
 )
 def test_an_archive_that_unpacks_to_too_much(name, data):
     with pytest.raises(InputError, match="unpacks to"):

@@ -35,6 +35,30 @@ def test_ink_is_mass_and_y_is_up(pixels):
     np.testing.assert_allclose(atoms(picture(pixels)), [[1, 3, 0.75], [2, 1, 0.25]])
 
 
+@pytest.mark.parametrize(
+    ("pixels", "kind", "options"),
+    [
+        (INK, "BMP", {}),
+        (255 - INK, "WEBP", {"lossless": True}),
+        (INK, "TIFF", {"compression": "tiff_adobe_deflate"}),
+        (INK.astype(np.uint16) * 257, "TIFF", {}),
+        (INK.astype(np.float32) / 1000, "TIFF", {}),
+    ],
+)
+def test_other_formats_give_the_same_atoms(pixels, kind, options):
+    found = atoms(picture(pixels, kind, **options), f".{kind}")
+    np.testing.assert_allclose(found, [[1, 3, 0.75], [2, 1, 0.25]], rtol=1e-6)
+
+
+def test_pages_and_gaps_of_a_tiff_are_announced():
+    gap = INK.astype(np.float32)
+    gap[3, 2] = np.nan
+    data = picture(INK, "TIFF", save_all=True, append_images=[Image.fromarray(gap)])
+    assert "2 pages" in opened(data, ".tif").warnings[0]
+    assert atoms(data, ".tif", part="2").tolist() == [[1, 3, 1]]
+    assert "1 NaN" in opened(data, ".tif", part="2").warnings[0]
+
+
 def test_the_foreground_can_be_chosen():
     assert len(atoms(picture(INK), foreground="dark")) == INK.size - 1
 

@@ -8,6 +8,7 @@ import pytest
 from sdnlab.cli import main
 from sdnlab.io import inspect
 from sdnlab.io.reading import align
+from tests.io.samples import fcs
 
 
 @pytest.fixture
@@ -81,6 +82,41 @@ def test_cases_that_other_tools_get_wrong(info, shared, name, right):
     for field, value in right.items():
         assert record[field] == pytest.approx(value, rel=1e-12)
     assert len(record["warnings"]) == (name == "nan.pcd")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "mean", "warning"),
+    [
+        ("fcs32_mixed.fcs --columns Peaks", [325], None),
+        ("markers.fcs --columns CD3,CD4", [1000, 20], None),
+        ("wells.fcs --part 2 --columns 0", [20], None),
+        ("spill.fcs --compensate", [1000 / 3] * 2, None),
+        ("empty_value.fcs", [2, 5], None),
+        ("range_na.fcs", [2, 5], None),
+        ("no_begindata.fcs", [2, 5], None),
+        ("blank_offsets.fcs", [2], None),
+        ("bits24.fcs", [270_001 / 3, 3], None),
+        ("two_sets.lmd", [1.5], "2 data sets"),
+        ("joined.fcs", [6], "2 data sets"),
+        ("splat_packed.ply", [0.5, 1, 0.75], None),
+        ("zeros.ply", [0.075, 0.075, 1], "4 of 8"),
+        ("withheld.las", [1 / 3, 1 / 3, 11], "withheld"),
+        ("cc.asc", [2, 3.25, 1.15], None),
+        ("cells.csv.gz", [603, 1797.75], "left out"),
+        ("named_away/two.csv", [2, 100, 6], None),
+    ],
+)
+def test_cases_that_users_of_other_tools_reported(info, shared, arguments, mean, warning):
+    name, *flags = arguments.split()
+    _, (record,) = info(shared / "cases" / name, *flags)
+    assert record["mean"] == pytest.approx(mean)
+    assert [warning in found for found in record["warnings"]] == [True] * bool(warning)
+
+
+def test_markers_stand_beside_their_detectors(capsys, tmp_path):
+    (path := tmp_path / "a.fcs").write_bytes(fcs(["FSC-A", "PE-A"], [[1, 2]], P2S="CD4"))
+    main(["info", str(path)])
+    assert "PE-A (CD4)" in capsys.readouterr().out
 
 
 def test_cases_of_a_quad_and_of_swapped_channels(shared):

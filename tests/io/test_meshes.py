@@ -8,7 +8,9 @@ from sdnlab import InputError
 from sdnlab.io import inspect
 from tests.io.samples import FACES, POINTS, PYRAMIDS, off, opened, points
 
-MESHES = [name for name in PYRAMIDS if name.lower().endswith(("ply", "off", "obj", "stl"))]
+MESHES = [
+    name for name in PYRAMIDS if name.lower().endswith(("ply", "off", "obj", "stl", "glb", "gltf"))
+]
 
 
 @pytest.mark.parametrize("name", MESHES)

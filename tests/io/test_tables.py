@@ -83,7 +83,8 @@ def test_each_spelling_gives_the_clean_measure(name, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     "extra",
     ["id", "CellID", "cell_id", "label", "cluster", "time_h", "Time (s)", "t", "frame", "r,g,b",
-     "Red,Green,Blue,Alpha", "nx,ny,nz", "normal_x", "index"],
+     "Red,Green,Blue,Alpha", "nx,ny,nz", "normal_x", "index", "Event #", "Event No.",
+     "ObjectNumber", "HDR-T"],
 )  # fmt: skip
 def test_columns_that_describe_points_are_coordinates_only_when_asked(extra):
     names = extra.split(",")
@@ -94,9 +95,31 @@ def test_columns_that_describe_points_are_coordinates_only_when_asked(extra):
 
 
 @pytest.mark.parametrize(
+    "marker", ["MHC class II", "HLA-class-I", "MHCclassII", "Collagen type 4", "Type I IFN", "Id2"]
+)
+def test_a_marker_is_no_label_for_a_word_in_its_name(marker):
+    reading = opened(f"CD3,{marker},cell_type\n1,2,3\n")
+    assert (reading.columns, reading.warnings) == (("CD3", marker), ())
+
+
+def test_a_cloud_carries_the_names_that_the_file_gives():
+    assert opened("b,a\n1,2\n").cloud.columns == ("b", "a")
+    assert opened("b,a\n1,2\n", columns=[1, 0]).cloud.columns == opened("1,2\n").cloud.columns == ()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le"])
+def test_names_outside_ascii(encoding):
+    assert opened(("IFNγ,größe\n" + BODY).encode(encoding)).columns == ("IFNγ", "größe")
+
+
+@pytest.mark.parametrize(
     ("header", "chosen"),
     [("vy,y,vx,x", "x y vx vy"), ("a,b,c,d", "a b c d"), ("z,id,y,x", "x y z"),
-     ("width,mid,green,CD4", "width mid green CD4")],
+     ("width,mid,green,CD4", "width mid green CD4"),
+     ("area,y_centroid,x_centroid,counts", "x_centroid y_centroid"),
+     ("Location_Center_X,Location_Center_Y,Location_Center_Z,Area",
+      "Location_Center_X Location_Center_Y Location_Center_Z"),
+     ("pos_x,pos_y,vel_x,vel_y", "pos_x pos_y vel_x vel_y")],
 )  # fmt: skip
 def test_default_coordinates(header, chosen):
     assert opened(header + "\n1,2,3,4\n").columns == tuple(chosen.split())
@@ -106,6 +129,9 @@ def test_default_coordinates(header, chosen):
     ("text", "first", "warning"),
     [
         ("x,y\n4,1,2\n9,3,4\n", [1, 2], "row names"),
+        ("pos_x,pos_y,counts\n1,2,3\n", [1, 2, 3], "took all of 'pos_x', 'pos_y', 'counts'"),
+        ("lat,lon,depth\n1,2,3\n", [1, 2, 3], "took all of"),
+        ("a,reaction time\n1,2\n", [1], "left out 'reaction time', by name alone"),
         ("x,y,heat\n1,2,3\n", [1, 2], "left out 'heat'"),
         (lines([i, 0.5, 1.5] for i in range(5)), [0.5, 1.5], "counts the rows"),
         ("0.5 1.5 2.5 255 128 0\n", [0.5, 1.5, 2.5], "colours or normals"),

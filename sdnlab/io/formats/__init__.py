@@ -8,8 +8,11 @@ Libraries are imported inside the readers, so that only those who need them wait
 from collections.abc import Callable
 
 from sdnlab.io.formats import (
+    asc,
     delimited,
+    e57,
     fcs,
+    gltf,
     image,
     json,
     las,
@@ -18,12 +21,14 @@ from sdnlab.io.formats import (
     off,
     pcd,
     ply,
+    ptx,
     stl,
     xlsx,
     xyz,
 )
 from sdnlab.io.limits import Limits
 from sdnlab.io.options import Options
+from sdnlab.io.packing import OPENERS
 from sdnlab.io.table import Table
 
 READERS: dict[str, Callable[[bytes, Options, Limits], Table]] = {
@@ -32,6 +37,8 @@ READERS: dict[str, Callable[[bytes, Options, Limits], Table]] = {
     ".txt": delimited.read,
     ".xyz": xyz.read,
     ".pts": xyz.read,
+    ".asc": asc.read,
+    ".ptx": ptx.read,
     ".xlsx": xlsx.read,
     ".json": json.read,
     ".npy": npy.read,
@@ -41,15 +48,24 @@ READERS: dict[str, Callable[[bytes, Options, Limits], Table]] = {
     ".coff": off.read,
     ".obj": obj.read,
     ".stl": stl.read,
+    ".glb": gltf.read,
+    ".gltf": gltf.read,
     ".pcd": pcd.read,
     ".las": las.read,
     ".laz": las.read,
+    ".e57": e57.read,
     ".fcs": fcs.read,
+    ".lmd": fcs.read,
     ".png": image.read,
     ".jpg": image.read,
     ".jpeg": image.read,
+    ".webp": image.read,
+    ".tif": image.read,
+    ".tiff": image.read,
+    ".bmp": image.read,
 }
-SUFFIXES = tuple(READERS)
+SUFFIXES = (*READERS, *OPENERS)
+"""All that a readable file's name may end in. A compression's suffix follows a format's."""
 
 MAPPABLE = (delimited.read, xyz.read)
 """Readers that also take a memory map, which saves a copy of a large file."""

@@ -10,9 +10,9 @@ import numpy as np
 from sdnlab.errors import InputError
 from sdnlab.io import text
 from sdnlab.io.cells import decimal_mark, is_number
-from sdnlab.io.layout import Row, find_layout
+from sdnlab.io.layout import Layout, Row, distinct_names, find_layout
 from sdnlab.io.limits import Limits
-from sdnlab.io.options import Options
+from sdnlab.io.options import Options, Words
 from sdnlab.io.rows import BLANK, COMMENT, REMARK, Content, read_rows, survey
 from sdnlab.io.table import Table, check_complete
 
@@ -30,6 +30,11 @@ def read(data: Content, options: Options, limits: Limits, delimiter: str | None 
         line_count, _ = survey(data)
     limits.check_shape(max(line_count - _HEAD_LINES, 0), 1, "rows")
     lines, comments = _head(data, limits)
+    if isinstance(options, Words):
+        delimiter, layout = _header_of_words(lines, options)
+        most, width = max(line_count - layout.first_line + 1, 0), len(layout.names)
+        limits.check_shape(most, width, "rows")
+        return read_rows(data, layout, delimiter, ".", most, [*range(width)])
     delimiter = delimiter or _delimiter(lines, options.decimal)
     rows = _split(lines, delimiter)
     if not rows:
@@ -48,6 +53,14 @@ def read(data: Content, options: Options, limits: Limits, delimiter: str | None 
     verbatim = [k for k, name in enumerate(layout.names) if options.is_verbatim(name)]
     table = read_rows(data, layout, delimiter, decimal, most, verbatim)
     return table if layout.declared is None else _counted(table, layout.declared)
+
+
+def _header_of_words(lines: dict[int, str], options: Words) -> tuple[str, Layout]:
+    rows = [(d, row) for d in _DELIMITERS[:-1] for row in _split(lines, d) if row.width > 1]
+    if not rows:
+        raise InputError("it is empty, or has only one column")
+    delimiter, header = max(rows, key=lambda pair: options.count_known(pair[1].cells))
+    return delimiter, Layout(distinct_names(header.cells), True, header.line + 1)
 
 
 def _without_total(data: Content, body: list[Row]) -> tuple[Content, list[str]]:

@@ -15,7 +15,7 @@ from sdnlab.errors import InputError
 from sdnlab.io import text
 from sdnlab.io.limits import Limits
 from sdnlab.io.options import Options
-from sdnlab.io.table import Column, Polygons, Table, check_complete, quote, surplus
+from sdnlab.io.table import XYZ, Column, Polygons, Table, check_complete, quote, surplus
 
 _TYPES = {
     **{"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4"},
@@ -24,6 +24,8 @@ _TYPES = {
 }
 _ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
 _CORNERS = ("vertex_indices", "vertex_index")
+_TABLES = ("vertex", "chunk")
+_SPLATS_IN_CHUNK = 256
 
 
 class _Property(NamedTuple):
@@ -93,40 +95,56 @@ def _header(header: str) -> tuple[str, list[_Element]]:
 
 
 def _read_text(lines: list[bytes], elements: list[_Element]) -> Table:
-    columns: list[Column] = []
+    columns: dict[str, list[Column]] = {}
     faces: Polygons = []
     start = 0
     for element in elements:
         rows = lines[start : (start := start + element.count)]
         check_complete(len(rows), element.count, element.noun)
         scalars = list(takewhile(lambda p: p.length is None, element.properties))
-        if element.name == "vertex":
-            if any(p.name in ("x", "y", "z") for p in element.properties[len(scalars) :]):
+        if element.name in _TABLES:
+            if any(p.name in XYZ for p in element.properties[len(scalars) :]):
                 raise InputError("a list among a vertex's coordinates is not supported")
-            values = text.numbers(rows, range(len(scalars)))
-            columns = [Column(p.name, v) for p, v in zip(scalars, values.T, strict=True)]
+            values = text.numbers(rows, range(len(scalars))).T
+            columns[element.name] = [*map(Column, (p.name for p in scalars), values)]
         elif element.corners == len(scalars):
             faces = text.polygons(rows, len(scalars))
-    return Table(columns, spatial=True, faces=faces, warnings=surplus(lines[start:]))
+    return Table(_vertices(columns), spatial=True, faces=faces, warnings=surplus(lines[start:]))
 
 
 def _read_binary(
     data: bytes, offset: int, elements: list[_Element], order: Literal["little", "big"]
 ) -> Table:
-    columns: list[Column] = []
+    columns: dict[str, list[Column]] = {}
     faces: Polygons = []
     for element in elements:
         groups = list(_records(data, offset, element, order))
         offset += sum(records.nbytes for _, records in groups)
-        if element.name == "vertex":
-            columns = [
+        if element.name in _TABLES:
+            columns[element.name] = [
                 Column(prop.name, _in_file_order(groups, f"p{i}"))
                 for i, prop in enumerate(element.properties)
                 if prop.length is None
             ]
         elif element.corners is not None:
             faces = [records[f"p{element.corners}"].astype(np.int64) for _, records in groups]
-    return Table(columns, spatial=True, faces=faces, warnings=surplus(data[offset:]))
+    return Table(_vertices(columns), spatial=True, faces=faces, warnings=surplus(data[offset:]))
+
+
+def _vertices(columns: dict[str, list[Column]]) -> list[Column]:
+    """A compressed Gaussian splat packs each place into 32 bits, within its chunk's bounds."""
+    vertex, chunk = ({c.name: c.values for c in columns.get(name, [])} for name in _TABLES)
+    if "packed_position" not in vertex or "x" in vertex:
+        return columns.get("vertex", [])
+    packed = vertex["packed_position"].astype(np.uint32)
+    owner = np.arange(len(packed)) // _SPLATS_IN_CHUNK
+    if len(chunk.get("min_x", ())) != owner[-1] + 1:
+        raise InputError("the positions are packed, and the chunks that bound them are missing")
+    unpacked = []
+    for axis, shift, top in zip(XYZ, (21, 11, 0), (2047, 1023, 2047), strict=True):
+        low, high = (chunk[f"{end}_{axis}"].astype(np.float64)[owner] for end in ("min", "max"))
+        unpacked.append(Column(axis, low + (high - low) * (packed >> shift & top) / top))
+    return unpacked
 
 
 def _records(
