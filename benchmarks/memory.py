@@ -43,11 +43,11 @@ def measure(name: str, points: int) -> None:
             sizes.append(process.memory_info().rss)
 
     threading.Thread(target=watch, daemon=True).start()
-    began = time.monotonic()
+    began = time.process_time()
     predict(cloud)
     done.set()
     own, more = cloud.points.nbytes + cloud.weights.nbytes, max(sizes) - sizes[0]
-    print(f"{name:10}{own / 1e6:10,.0f}{more / 1e6:11,.0f}{time.monotonic() - began:9.1f}")
+    print(f"{name:10}{own / 1e6:10,.0f}{more / 1e6:11,.0f}{time.process_time() - began:13.1f}")
 
 
 def main() -> None:
@@ -58,7 +58,7 @@ def main() -> None:
     if args.model:
         measure(args.model, args.points)
         return
-    print("model      cloud, MB  more, MB  seconds", flush=True)
+    print("model      cloud, MB  more, MB  CPU seconds", flush=True)
     for name in MODELS:
         flags = ["--points", str(args.points), "--model", name]
         subprocess.run([sys.executable, "-m", "benchmarks.memory", *flags], check=True)

@@ -1,5 +1,7 @@
 """Sums over atoms that keep their precision at any size and offset, in bounded memory."""
 
+import ctypes
+import sys
 from collections.abc import Iterator
 
 import torch
@@ -8,7 +10,9 @@ from torch import Tensor
 PIECE = 1 << 20
 """Values in one piece of a large cloud."""
 
+_FEW = 4096  # terms whose plain sum in float64 keeps twelve digits
 _DRAWS = 15
+_trim = getattr(ctypes.CDLL(None), "malloc_trim", None) if sys.platform == "linux" else None
 
 
 def average(values: Tensor, weights: Tensor) -> Tensor:
@@ -18,6 +22,8 @@ def average(values: Tensor, weights: Tensor) -> Tensor:
     first guess, whose error is then summed pairwise.
     """
     guess = (weights.unsqueeze(-2) @ values).squeeze(-2)
+    if guess.dtype == torch.float64 and values.shape[-2] <= _FEW:
+        return guess
     level, parts = guess.detach().unsqueeze(-2), pieces(values.detach(), weights.detach())
     first, *others = [((v - level) * w.unsqueeze(-1)).sum(-2) for v, w in parts]
     error = torch.stack([first, *others]).sum(0) if others else first
@@ -39,7 +45,21 @@ def middle(points: Tensor, weights: Tensor) -> Tensor:
 def pieces(points: Tensor, weights: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
     """Consecutive rows of `points` `[..., n, d]` with their weights, a piece at a time."""
     if points.numel() <= PIECE:
-        return iter([(points, weights)])
+        yield points, weights
+        return
     room = PIECE if points.is_cpu else PIECE << 5
     rows = max(1, room * points.shape[-2] // points.numel())
-    return zip(points.split(rows, -2), weights.split(rows, -1), strict=True)
+    for count, part in enumerate(zip(points.split(rows, -2), weights.split(rows, -1), strict=True)):
+        if count % 12 == 11:
+            release_pages()
+        yield part
+
+
+def release_pages() -> None:
+    """Call now and then between pieces, or memory grows with every one after all.
+
+    glibc cannot reuse an aligned block once small lasting ones, such as each piece's result or its
+    graph's nodes, sit on both sides of it. But it can hand the pages back.
+    """
+    if _trim:
+        _trim(0)

@@ -33,7 +33,11 @@ def test_a_model_comes_back_with_its_preprocessing(saved):
 
 
 @pytest.mark.parametrize(
-    "name", [f"{kind}-format-1" for kind in ("classifier", "flock", "vae", "flow")]
+    "name",
+    [
+        *(f"{kind}-format-1" for kind in ("classifier", "flock", "vae", "flow")),
+        "classifier-format-2",
+    ],
 )
 def test_a_stored_model_still_gives_the_answer_that_it_gave(name):
     """Every later release must pass this with the files unchanged."""

@@ -1,9 +1,7 @@
 """Keeping a kernel's memory small, and quick to come by."""
 
-import ctypes
 import itertools
 import math
-import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -12,24 +10,20 @@ import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-T = TypeVar("T")
+from sdnlab.sums import release_pages
 
-_trim = getattr(ctypes.CDLL(None), "malloc_trim", None) if sys.platform == "linux" else None
+T = TypeVar("T")
 
 
 def recomputed(piece: Callable[..., T]) -> Callable[..., T]:
-    """`piece`, for many calls: the backward pass runs it again instead of keeping its temporaries.
-
-    glibc cannot reuse an aligned block once small lasting ones, such as the graph's nodes, sit on
-    both sides of it. Unless its pages are handed back, memory grows with every piece after all.
-    """
+    """`piece`, for many calls: the backward pass runs it again, so no temporary is kept."""
     if not torch.is_grad_enabled() or torch._C._are_functorch_transforms_active():
         return piece
     calls = itertools.count(1)
 
     def tidy(*arguments: Any) -> T:
-        if _trim and next(calls) % 12 == 0:
-            _trim(0)
+        if next(calls) % 12 == 0:
+            release_pages()
         return piece(*arguments)
 
     return lambda *arguments: checkpoint(tidy, *arguments, use_reentrant=False)

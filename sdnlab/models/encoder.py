@@ -12,7 +12,7 @@ from sdnlab.kernels.memory import recomputed
 from sdnlab.measure import Measure, finite
 from sdnlab.models.base import Model
 from sdnlab.models.coarsen import coarsen
-from sdnlab.models.parts import exceeds, part_size, parts
+from sdnlab.models.parts import exceeds, most_atoms, parts
 from sdnlab.models.scaling import Scaling
 from sdnlab.models.trunks import TRUNKS, Architecture
 from sdnlab.nn.inputs import cast
@@ -48,7 +48,7 @@ class Encoder(Model):
     def _outputs(self, cloud: Measure) -> Tensor:
         cloud, shape = self._receive(cloud, self.columns), self.architecture
         widest = max(self.dimension, *shape.widths, shape.features)
-        atoms = MAX_ATOMS if shape.radii else part_size(widest)
+        atoms = MAX_ATOMS if shape.radii else most_atoms(widest)
         if not exceeds(cloud, atoms):
             return self._finish(*self._pool(self.scaling(cloud)))
         if cloud.batched:

@@ -10,7 +10,7 @@ from sdnlab.dynamics.flock import velocities_last
 from sdnlab.errors import enough_memory
 from sdnlab.measure import Measure, centred, finite, has_values
 from sdnlab.models.base import Model
-from sdnlab.models.parts import exceeds, in_parts, part_size, parts
+from sdnlab.models.parts import exceeds, in_parts, most_atoms, parts
 from sdnlab.models.trunks import Residual
 from sdnlab.nn import Integrate
 from sdnlab.nn.inputs import batched, cast, check
@@ -72,7 +72,7 @@ class FlockPredictor(Model):
     def predict(self, cloud: Measure) -> Measure:
         """The limit positions: `[n, 2]` or `[B, n, 2]`, in the order of the birds."""
         check(self, cloud, self.dimension)
-        atoms = part_size(max(self.hidden, *self.widths))
+        atoms = most_atoms(max(self.hidden, *self.widths))
         return cloud.with_points(in_parts(lambda part: finite(self(part).points), cloud, atoms, 2))
 
     def doubt(self, cloud: Measure, predicted: Measure) -> str | None:
@@ -83,7 +83,7 @@ class FlockPredictor(Model):
             "the birds travel farther than in training, and may never flock",
         )
         limits = predicted.points
-        if exceeds(cloud, atoms := part_size(1)) and not cloud.batched:
+        if exceeds(cloud, atoms := most_atoms(1)) and not cloud.batched:
             rows, cloud, _ = next(parts(cloud, atoms))
             limits = limits[rows]
         beyond = extents(velocities_last(cloud), limits).to(self.learnt) > self.learnt

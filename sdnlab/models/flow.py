@@ -16,7 +16,7 @@ from sdnlab.kernels import Term
 from sdnlab.measure import Measure, finite, without_padding
 from sdnlab.models.base import Model
 from sdnlab.models.encoder import check_sizes, with_tuples
-from sdnlab.models.parts import in_parts, part_size
+from sdnlab.models.parts import in_parts, most_atoms
 from sdnlab.models.scaling import Scaling
 from sdnlab.nn.inputs import cast, check
 
@@ -145,7 +145,7 @@ class LearntFlow(Model):
             return finite(move(part))
 
         check(self, cloud)
-        atoms = part_size(max(self.dimension, 2 * sum(self.widths)))
+        atoms = most_atoms(max(self.dimension, 2 * sum(self.widths)))
         return in_parts(checked, cloud, atoms, self.dimension)
 
     def _names(self, cloud: Measure) -> tuple[str, ...]:
@@ -174,6 +174,6 @@ class LearntFlow(Model):
         sizes = tuple(config["widths"]), tuple(config["reaches"])
         model = cls(Scaling(**scaling), Course(**course), *sizes)
         check_sizes(model.dimension, model.scaling, tuple(map(str.strip, model.course.columns)))
-        if model.scaling.kind != "fixed" or not all(0 < r < math.inf for r in model.reaches):
-            raise ValueError("the scaling is not fixed, or a reach is not positive")
+        if model.scaling.kind != "fixed" or not all(1e-9 < r < 1e9 for r in model.reaches):
+            raise ValueError("the scaling is not fixed, or a reach is out of range")
         return model

@@ -11,9 +11,10 @@ import torch
 from torch import Tensor
 
 from sdnlab.measure import Measure, has_values
+from sdnlab.sums import release_pages
 
-VALUES = 1 << 23
-"""Atoms × channels in the widest tensor of a part."""
+VALUES = 1 << 24
+"""Atoms × channels in the widest tensor of a cloud that is taken whole. A part has a quarter."""
 
 
 class Part(NamedTuple):
@@ -22,24 +23,26 @@ class Part(NamedTuple):
     mass: Tensor
 
 
-def part_size(channels: int) -> int:
-    return max(4096, VALUES // max(channels, 128))
+def most_atoms(channels: int) -> int:
+    return max(8192, VALUES // max(channels, 128))
 
 
 def exceeds(cloud: Measure, atoms: int) -> bool:
     return cloud.size > atoms and has_values(cloud.points)
 
 
-def parts(cloud: Measure, atoms: int) -> Iterator[Part]:
+def parts(cloud: Measure, most: int) -> Iterator[Part]:
     """A single cloud is their mixture. A heavy atom is shared by all, and padding is in none."""
-    weights, draws = cloud.weights, torch.Generator().manual_seed(0)
+    atoms, weights, draws = most // 4, cloud.weights, torch.Generator().manual_seed(0)
     order = torch.randperm(cloud.size, generator=draws, dtype=torch.int32, device="cpu")
     order, heavy = order.to(weights.device), weights > 4 / atoms
     light = ~heavy if weights.requires_grad else ~heavy & (weights > 0)
     order, shared = order[light[order]], heavy.nonzero().squeeze(1)
     count = max(1, -(-len(order) // atoms))
-    for own in order.tensor_split(count):
+    for k, own in enumerate(order.tensor_split(count)):
         rows, w = torch.cat([own, shared]), torch.cat([weights[own], weights[shared] / count])
+        if k % 4 == 3:
+            release_pages()
         mass = w.sum().clamp_min(1e-30)
         yield Part(rows, Measure._trusted(cloud.points[rows], w / mass, cloud.columns), mass)
 

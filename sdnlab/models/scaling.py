@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -97,12 +98,13 @@ class Scaling:
                 fate = ", and were clipped" if self.bound else ""
                 warn(f"some values lie far outside those that the model was trained on{fate}")
             return
-        centre, w = cloud.mean().unsqueeze(-2), cloud.weights
-        r = torch.cat([(x - centre).abs().amax(-1) for x, _ in parts], -1)
-        mean = (w * r).sum(-1, keepdim=True)
-        if (w.count_nonzero(-1) <= 3).any() or not mean.all():
+        centre = cloud.mean().detach().unsqueeze(-2)
+        r = np.concatenate([(x - centre).abs_().amax(-1).numpy() for x, _ in parts], -1)
+        w = cloud.weights.detach().numpy()  # NumPy is the quicker on a small cloud
+        mean = (w * r).sum(-1, keepdims=True)
+        if (w > 0).sum(-1).min() <= 3 or not mean.all():
             warn("the cloud has too few different points to have a shape")
-        elif ((w * r * (r > 5 * mean)).sum(-1, keepdim=True) > mean / 4).any():
+        elif ((w * r * (r / 5 > mean)).sum(-1, keepdims=True) > mean / 4).any():
             warn("a few points lie so far from the rest that they set the cloud's scale")
 
     def _fixed(self, x: Tensor) -> Tensor:

@@ -40,8 +40,8 @@ class Architecture:
 
     def __post_init__(self) -> None:
         at_least(1, power=self.power, blocks=len(self.widths))
-        if self.power > 16 or not all(radius > 0 for radius in self.radii):
-            raise InputError("a power must be at most 16, and a radius positive")
+        if self.power > 16 or not 0 <= self.dropout <= 1:
+            raise InputError("the power must be at most 16, and the dropout from 0 to 1")
 
 
 class Residual(nn.Module):
