@@ -4,6 +4,7 @@ import math
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, wait
+from functools import partial
 from typing import Any, Literal, overload
 
 import numpy as np
@@ -20,6 +21,7 @@ MAX_PAIRS = 50_000_000
 
 _BLOCK = 1 << 18  # pairs in one piece of a Sinkhorn iteration on the CPU, to stay in the cache
 _QUICK = 250_000  # pairs that the exact solver is done with in a moment
+_SOLVER = "sdnlab solver"
 
 
 @overload
@@ -173,9 +175,9 @@ def _exact(a: Measure, b: Measure, p: float) -> tuple[Tensor, tuple[Tensor, Tens
     rows, columns = (np.flatnonzero((u > 0) | wants_duals) for u in (v, w))
     x, v, y, w = x[rows], v[rows] / v.sum(), y[columns], w[columns] / w.sum()
     if a.dimension == 1 and not wants_duals:
-        i, j, masses = _interruptible(_solve_line, x[:, 0], v, y[:, 0], w)
+        i, j, masses = _solve_line(x[:, 0], v, y[:, 0], w)
     else:
-        i, j, masses, duals, dual_unit = _interruptible(_solve, x, v, y, w, p)
+        i, j, masses, duals, dual_unit = _solve(x, v, y, w, p)
 
     source, target = (torch.as_tensor(k, device=a.points.device) for k in (rows[i], columns[j]))
     mass = a.points.new_tensor(masses)
@@ -193,22 +195,27 @@ def _exact(a: Measure, b: Measure, p: float) -> tuple[Tensor, tuple[Tensor, Tens
     return unit * cost ** (1 / p), (source, target, mass)
 
 
-def _interruptible(solve: Callable[..., tuple], x: NDArray, v: NDArray, *rest: Any) -> tuple:
+def _interruptible(solve: Callable[[], Any], pairs: int) -> Any:
     """POT is deaf to Ctrl-C, so it gets a thread, which an interrupted caller leaves to run out."""
-    if len(x) * len(rest[0]) <= _QUICK:
-        return solve(x, v, *rest)
-    outcome: Future[tuple] = Future()
+    if pairs <= _QUICK:
+        return solve()
+    outcome: Future = Future()
 
     def work() -> None:
         try:
-            outcome.set_result(solve(x, v, *rest))
+            outcome.set_result(solve())
         except Exception as error:
             outcome.set_exception(error)
 
-    threading.Thread(target=work, name="sdnlab solver", daemon=True).start()
+    threading.Thread(target=work, name=_SOLVER, daemon=True).start()
     while not outcome.done():
         wait([outcome], timeout=0.1)  # Windows delivers no signal during a wait
     return outcome.result()
+
+
+def is_solving() -> bool:
+    """Whether the exact solver is at work, perhaps for a caller who has left."""
+    return any(thread.name == _SOLVER for thread in threading.enumerate())
 
 
 def _solve(x: NDArray, v: NDArray, y: NDArray, w: NDArray, p: float) -> tuple[Any, ...]:
@@ -218,7 +225,7 @@ def _solve(x: NDArray, v: NDArray, y: NDArray, w: NDArray, p: float) -> tuple[An
     from scipy.spatial.distance import cdist
 
     np.empty(7 * len(x) * len(y))  # raises where POT, short of memory, would abort the process
-    lengths = cdist(x, y)
+    lengths = np.concatenate([cdist(rows, y) for rows in np.array_split(x, 1 + len(x) // 256)])
     unit, best = _finite(lengths.max()) or 1.0, math.inf
     found: tuple[Any, ...] = ()
     # The solver resolves costs down to a fixed share of the largest. So where the optimum turns
@@ -227,7 +234,8 @@ def _solve(x: NDArray, v: NDArray, y: NDArray, w: NDArray, p: float) -> tuple[An
         cost = np.minimum(lengths, unit)
         cost /= unit
         cost **= p
-        plan, log = ot.emd(v, w, cost, numItermax=1 << 40, log=True)
+        simplex = partial(ot.emd, v, w, cost, numItermax=1 << 40, log=True)
+        plan, log = _interruptible(simplex, cost.size)
         if log["warning"]:
             raise RuntimeError(f"the exact solver failed: {log['warning']}")
         i, j = np.nonzero(plan)
@@ -260,7 +268,7 @@ def _solve_line(x: NDArray, v: NDArray, y: NDArray, w: NDArray) -> tuple[NDArray
     """In one dimension the sorted order is optimal for every p, at any size."""
     import ot
 
-    plan = ot.emd_1d(x, y, v, w, dense=False).tocoo()
+    plan = _interruptible(partial(ot.emd_1d, x, y, v, w, dense=False), len(x) + len(y)).tocoo()
     return _without_specks(plan.row, plan.col, plan.data, v, w)
 
 

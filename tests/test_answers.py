@@ -165,6 +165,9 @@ def test_the_command_matches_columns_that_were_chosen_in_another_order(run):
     table("a.csv", **dict(zip(MARKERS, normal(4, 50) + np.arange(4)[:, None], strict=True)))
     line = "classify a.csv --model m.safetensors"
     assert run(f"{line} --columns CD4,CD3,CD19,CD8") == run(line)
+    pd.read_csv("a.csv").iloc[:, ::-1].to_csv("b.csv", index=False)
+    found = sdnlab.load("m.safetensors").predict(sdnlab.read("b.csv")).tolist()
+    assert found == pytest.approx([*run(line)[1][0]["probabilities"].values()])
 
 
 @pytest.mark.parametrize(
@@ -205,6 +208,9 @@ def test_a_table_of_several_clouds_is_not_pooled_unasked(line, column, values, r
         "evaluate digits --data mnist-sample --brush 0.1",
         "classify cells.csv --towards 3",
         "classify cells.csv --up y",
+        "classify cells.csv --foreground dark",
+        "distance a.npy b.ply --decimal ,",
+        "train flow --data cells.csv --out run --part a",
         "flock cells.csv --out b.csv --predict --patience 9",
         "flow cells.csv --out b.csv --energy ring --blur 1",
     ],

@@ -1,6 +1,7 @@
 """The `sdnlab` command. A subcommand is a module with a docstring, `configure` and `run`."""
 
 import argparse
+import atexit
 import io
 import os
 import sys
@@ -11,6 +12,7 @@ from sdnlab.cli import classify, distance, evaluate, flock, flow, info, serve, t
 from sdnlab.cli.printing import as_json, warnings_about
 from sdnlab.errors import InputError, enough_memory
 from sdnlab.training.team import is_leader
+from sdnlab.transport import is_solving
 
 COMMANDS = (serve, info, classify, distance, flock, flow, train, evaluate)
 
@@ -35,7 +37,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt as interruption:
         if str(interruption) and is_leader():
             print(f"sdnlab: {interruption}", file=sys.stderr)
+        atexit.register(_leave_the_solver)
         return 130
+
+
+def _leave_the_solver() -> None:
+    """An orderly exit would share the processor with it for seconds."""
+    if is_solving():
+        sys.stdout.flush()
+        os._exit(130)
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from sdnlab.cli.files import READ_FLAGS, add_read_options, read_options
+from sdnlab.cli.files import READ_FLAGS, add_read_options, read_options, refuse_unread
 from sdnlab.cli.options import refuse
 from sdnlab.data import open_dataset
 from sdnlab.data.clouds import Dataset
@@ -91,6 +91,7 @@ def snapshots(
         found = open_snapshots(path or SIMULATED, time=args.time, options=options, warn=tell)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+    refuse_unread(args, [path])
     if found.simulated:
         refuse(args, ["time", *READ_FLAGS], "the simulated snapshots")
     return found

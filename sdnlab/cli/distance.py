@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from sdnlab.cli.files import add_read_options, open_file
+from sdnlab.cli.files import add_read_options, open_file, refuse_unread
 from sdnlab.cli.options import whole
 from sdnlab.cli.pooled import check_single
 from sdnlab.cli.printing import as_json, report_error, report_warnings, warnings_about
@@ -35,6 +35,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    refuse_unread(args, [args.a, args.b])
     readings = []
     for path in (args.a, args.b):
         try:

@@ -6,17 +6,28 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
+from sdnlab.cli.options import refuse
 from sdnlab.cli.printing import as_json, report_error, report_warnings, warnings_about
 from sdnlab.errors import InputError, enough_memory
 from sdnlab.io import Reading, inspect
 from sdnlab.io.columns import key
+from sdnlab.io.formats import READERS
 from sdnlab.io.options import Options
+from sdnlab.io.packing import suffixes
 from sdnlab.io.writing import WRITABLE_SUFFIXES
 from sdnlab.measure import Measure, by_name
 
 Record = dict[str, Any]
 
 READ_FLAGS = tuple(option.name for option in fields(Options))
+
+_TABLES = (".csv", ".xyz", ".asc", ".xlsx", ".json")
+_USED_BY = {  # a suffix stands for all that have its reader
+    "header": _TABLES,
+    "decimal": _TABLES,
+    "part": (".xlsx", ".json", ".npz", ".fcs", ".ptx", ".e57", ".tif"),
+    "foreground": (".png",),
+}
 
 
 def add_read_options(parser: argparse.ArgumentParser) -> None:
@@ -27,7 +38,7 @@ def add_read_options(parser: argparse.ArgumentParser) -> None:
     add(
         "--part",
         metavar="NAME",
-        help="the sheet of a workbook, or the array of an NPZ or JSON file",
+        help="which of a file's sheets, arrays, data sets, scans or pages",
     )
     add("--foreground", choices=["dark", "light"], help="which pixels of an image are its mass")
     add("--arcsinh", type=float, metavar="COFACTOR", help="take arcsinh(value / COFACTOR)")
@@ -36,6 +47,14 @@ def add_read_options(parser: argparse.ArgumentParser) -> None:
 
 def read_options(args: argparse.Namespace) -> Options:
     return Options(**{name: getattr(args, name) for name in READ_FLAGS})
+
+
+def refuse_unread(args: argparse.Namespace, paths: Iterable[str | None]) -> None:
+    """The reader's flags that none of these files has a use for. A folder may hold anything."""
+    readers = {READERS.get(suffixes(Path(path).name)[0]) for path in paths if path}
+    for flag, users in _USED_BY.items():
+        if readers and readers.isdisjoint([None, *map(READERS.get, users)]):
+            refuse(args, [flag], "files of this format")
 
 
 def open_file(path: str, args: argparse.Namespace, columns: Sequence[str] = ()) -> Reading:
@@ -78,13 +97,14 @@ def _identity(path: str | Path) -> tuple[int, int] | None:
 
 
 def for_each_file(
-    paths: Iterable[str],
+    paths: Sequence[str],
     args: argparse.Namespace,
     describe: Callable[[str, Reading], Record],
     render: Callable[[Record], str],
     opened: Callable[[str, argparse.Namespace], Reading] = open_file,
 ) -> int:
     """Report on each file, going on past those that fail. Returns the exit status."""
+    refuse_unread(args, [*paths, getattr(args, "target", None)])
     status = 0
     for path in paths:
         try:
