@@ -149,7 +149,14 @@ def _label_table(entries: Sequence[Entry], labelling: Labelling, reader: Reader)
     likely = [
         e for e in shallow if len(shallow) <= 5 or e.path.stem.lower().startswith(_TABLE_STEMS)
     ]
-    return next((entry for entry in likely if lists_files(entry, labelling, reader)), None)
+    found = next((entry for entry in likely if lists_files(entry, labelling, reader)), None)
+    for entry in () if found else likely:
+        if re.fullmatch(r"labels?\.(csv|tsv|xlsx)", entry.path.name, re.I):
+            try:
+                named(_words(entry, labelling, reader.limits), labelling.sample, _LISTED, "sample")
+            except InputError as error:
+                reader.warn(error.within(f"{entry.path} gave no labels").args[0])
+    return found
 
 
 def _from_table(
@@ -180,6 +187,8 @@ def _from_table(
         parts = PurePosixPath(file.replace("\\", "/").casefold()).parts
         tails = ("/".join(parts[k:]) for k in range(len(parts)))
         found = next((known[tail] for tail in tails if tail in known), [])
+        if not (file or label):  # such as a row of units
+            continue
         if len(found) != 1:
             reader.warn(f"{file}: skipped: {'several files fit' if found else 'no such file'}")
         elif not label or (labelling.group and not group):

@@ -1,5 +1,6 @@
 """Text as editors save it, and lines of numbers as mesh formats hold them."""
 
+import io
 import math
 import re
 from collections.abc import Sequence
@@ -32,12 +33,11 @@ def decode_names(data: bytes, code_page: str) -> str:
 
 def utf8(data: bytes) -> bytes:
     """As UTF-8 with plain line ends, and without the marks that joined files and DOS leave."""
-    data = decode(data).replace("\ufeff", "").encode()
-    if b"\0" in data:
+    content = decode(data).replace("\ufeff", "")
+    if "\0" in content:
         raise InputError(_BINARY)
-    if b"\r" in data:
-        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    return data.removesuffix(b"\x1a")
+    newlines = io.IncrementalNewlineDecoder(None, translate=True)
+    return newlines.decode(content, final=True).encode().removesuffix(b"\x1a")
 
 
 def lines(data: bytes, limits: Limits) -> list[bytes]:

@@ -33,6 +33,7 @@ TABLES = {
     "tabs.tsv": CLEAN.replace(",", "\t").encode("utf-16"),
     "gaps.csv": "sep=,\n# mine\n" + CLEAN.replace("\n", ",,\r\n,,\r\n"),
     "numbers beside.csv": "age,file,label\n" + lines(ROWS, ",", before="30,"),
+    "units.csv": "file,label,age\n,,years\n" + lines(ROWS, ",", after=",30"),
     "compressed.csv.gz": gzip.compress(CLEAN.encode()),
     "workbook.xlsx": xlsx(
         Notes=[["age", 1]] * 20, Labels=[["Study"], [], ["file", "label"], *ROWS]
@@ -100,6 +101,8 @@ def test_a_row_that_is_too_long_is_refused(tmp_path):
     (table := tmp_path / "labels.csv").write_text(CLEAN.replace("s1.csv,b", "s1.csv,b,c"))
     with pytest.raises(InputError, match=r"labels\.csv: line 3 has 3 cells"):
         open_dataset(tmp_path, labels=table)
+    _, warnings = labels(zipped(CLOUDS | {"labels.csv": table.read_text()}))
+    assert "labels.csv gave no labels: line 3" in warnings[0]
 
 
 def test_the_archives_of_others(shared):

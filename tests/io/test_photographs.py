@@ -77,6 +77,14 @@ def test_a_density_stays_one(name, kind):
         assert "photograph" not in " ".join(reading.warnings)
 
 
+def test_only_a_camera_s_grain_makes_a_shade_a_shadow():
+    smooth = (240 - X / 2) * (1 - 0.9 * RING)
+    grain = np.random.default_rng(0).normal(0, 3, X.shape)
+    for pixels, is_photograph in (smooth, False), (smooth + grain, True):
+        warnings = opened(picture(pixels.astype(np.uint8)), ".png").warnings
+        assert ("photograph" in " ".join(warnings)) == is_photograph
+
+
 def test_the_photographs_of_others(shared):
     model = sdnlab.load("digits")
     digits = {

@@ -85,7 +85,8 @@ def _density(image: "Image", lossy: bool, wanted: str | None) -> _Mass:
 def _ink(image: "Image", lossy: bool, density: _Mass) -> _Mass | None:
     """None unless this is a photograph of writing, and its density is more than that writing."""
     block = _block(image, _PHOTOGRAPH_PIXELS)
-    if min(image.size) < _SMALLEST_PHOTOGRAPH * block or image.mode.startswith(("I", "F")):
+    shortest = max(_SMALLEST_PHOTOGRAPH * block, max(image.size) / 4)
+    if min(image.size) < shortest or image.mode.startswith(("I", "F")):
         return None
     if image.has_transparency_data and np.asarray(image.convert("RGBA"))[..., 3].min() < 255:
         return None
@@ -100,19 +101,24 @@ def _ink(image: "Image", lossy: bool, density: _Mass) -> _Mass | None:
     if (found := find_ink(grey)) is None:
         return None
     ink, ruled = found
-    if (shades[-2:].sum() > 0.5 and not ruled) or _is_content(density, ink, block, lossy, ruled):
+    looks_drawn = shades[-2:].sum() > 0.5 or not (lossy or _has_grain(image))
+    if (looks_drawn and not ruled) or _is_content(density, ink, block, lossy, ruled):
         return None
     row, column = np.nonzero(ink)
-    x, y = (
-        _centres(column, block, image.width),
-        image.height - 1 - _centres(row, block, image.height),
-    )
+    x = _centres(column, block, image.width)
+    y = image.height - 1 - _centres(row, block, image.height)
     warning = (
         f"read as a photograph: took the ink in x {x.min():.0f} to {x.max():.0f} and "
         f"y {y.min():.0f} to {y.max():.0f}, and left out the paper, any ruling and all around; "
         "with the foreground option, the whole picture is a density"
     )
     return _Mass(ink, block, [Advice(warning, "foreground")])
+
+
+def _has_grain(image: "Image") -> bool:
+    """A sensor's noise, as against the rounding of a smooth shade."""
+    rows = np.asarray(image.convert("L"))[::8].astype(np.int16)
+    return bool(np.mean(abs(np.diff(rows, 2)) > 1) > 0.3)
 
 
 def _is_content(density: _Mass, ink: NDArray, block: int, lossy: bool, ruled: bool) -> bool:
@@ -157,7 +163,7 @@ def _open(data: bytes, part: str | None, limits: Limits) -> tuple["Image", bool,
     with quiet("PIL") if image.format == "TIFF" else nullcontext():
         image.load()
     lossy = (
-        image.format == "JPEG"
+        image.format in ("JPEG", "MPO")
         or (image.format == "WEBP" and b"VP8L" not in data[:4096])
         or "jpeg" in str(image.info.get("compression"))
     )
