@@ -14,7 +14,6 @@ from torch.testing import assert_close
 from sdnlab import InputError, Measure
 from sdnlab.data import mnist, modelnet, open_dataset
 from sdnlab.data.augment import Augmentation
-from sdnlab.data.cache import cache_folder, drafted
 from sdnlab.data.clouds import Clouds
 
 
@@ -89,15 +88,6 @@ def test_downloads_that_race_all_finish(mirror):
     assert {f.name: f.read_bytes() for f in folder.iterdir()} == {
         f.name: f.read_bytes() for f in mirror.iterdir()
     }
-
-
-def test_two_drafts_of_one_cached_file_do_not_meet():
-    path = cache_folder("trial") / "a.txt"
-    with drafted(path) as first:
-        first.write_text("first")
-        with drafted(path) as second:
-            second.write_text("second")
-    assert [file.read_text() for file in path.parent.iterdir()] == ["first"]
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,6 @@
 """The folder for downloads and sampled meshes."""
 
 import os
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from platformdirs import user_cache_path
@@ -14,11 +11,3 @@ def cache_folder(name: str) -> Path:
     folder = Path(os.environ.get("SDNLAB_CACHE") or user_cache_path("sdnlab", False)) / name
     folder.mkdir(parents=True, exist_ok=True)
     return folder
-
-
-@contextmanager
-def drafted(path: Path) -> Iterator[Path]:
-    """A place to write that becomes `path` when whole. Each process that races has its own."""
-    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-        yield (draft := Path(folder, path.name))
-        draft.replace(path)

@@ -1,18 +1,20 @@
 """ModelNet (Wu et al.): the official folders of OFF meshes, or points prepared from them."""
 
 import hashlib
+import io
 from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sdnlab.data.cache import cache_folder, drafted
+from sdnlab.data.cache import cache_folder
 from sdnlab.data.clouds import Clouds, Dataset
 from sdnlab.data.folders import SURFACE_POINTS, Reader, on_disk, read_all
 from sdnlab.data.splits import hold_out
 from sdnlab.errors import InputError
 from sdnlab.io import Reading
+from sdnlab.io.writing import replace_file
 from sdnlab.measure import Measure
 
 ARRAYS = {"points", "scale", "labels", "class_names", "split"}
@@ -59,15 +61,15 @@ def read_meshes(folder: Path, farthest: bool = False) -> Dataset:
         if not kept:
             raise InputError(f"none of the meshes in {folder} can be read")
         names, labels = np.unique([path.parent.parent.name for path in kept], return_inverse=True)
-        with drafted(cached) as draft:
-            np.savez(
-                draft,
-                points=np.stack([cloud.points.numpy() for cloud in clouds.values()]),
-                scale=1,
-                labels=labels,
-                class_names=names,
-                split=[path.parent.name for path in kept],
-            )
+        np.savez(
+            content := io.BytesIO(),
+            points=np.stack([cloud.points.numpy() for cloud in clouds.values()]),
+            scale=1,
+            labels=labels,
+            class_names=names,
+            split=[path.parent.name for path in kept],
+        )
+        replace_file(cached, content.getvalue())
     with np.load(cached, allow_pickle=False) as arrays:
         return read_prepared(arrays)
 
