@@ -12,7 +12,8 @@ from typing import Any
 
 from tqdm import tqdm
 
-from sdnlab.errors import InputError, enough_memory
+from sdnlab.errors import InputError, enough_memory, warn
+from sdnlab.models import Scaling
 from sdnlab.training.run import Log, Run
 from sdnlab.training.task import Task
 from sdnlab.training.team import assemble
@@ -46,7 +47,7 @@ def train(
         if stored:
             trainer.restore(stored.tensors, stored.step)
             if stored.scaling and stored.scaling != task.model.scaling:
-                task.rescale(stored.scaling)
+                _keep(stored.scaling, task)
         try:
             with enough_memory():
                 if trainer.done:  # a file of the finished run may have been lost
@@ -57,6 +58,14 @@ def train(
             raise InputError(f"{error}{folder.kept()}") from None
     task.model.eval()
     return log[-1]
+
+
+def _keep(scaling: Scaling, task: Task) -> None:
+    """The stored weights go with the stored scaling."""
+    fitted = getattr(task.model, "scaling", scaling)
+    if not all(map(math.isclose, scaling.scale, fitted.scale)):
+        warn("the run keeps the scaling that it began with; a new run would fit another")
+    task.rescale(scaling)
 
 
 def _steps(trainer: Trainer, run: Run, log: Log) -> None:
