@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -11,7 +11,8 @@ from torch import Tensor
 from torch._subclasses import FakeTensor
 from torch.nn.utils.rnn import pad_sequence
 
-from sdnlab.errors import InputError
+from sdnlab.errors import InputError, warn
+from sdnlab.sums import average
 
 
 class Measure:
@@ -22,7 +23,10 @@ class Measure:
             precision becomes float32, and integers and lists become float64.
         weights: `[n]` or `[B, n]`, not negative; equal if omitted. They are scaled to sum to 1.
             A row of weight zero is padding: whatever it holds, NaN included, has no effect.
+            So is a row of a masked array that has a masked value.
     """
+
+    _columns: tuple[str, ...] = ()
 
     def __init__(self, points: Tensor | ArrayLike, weights: Tensor | ArrayLike | None = None):
         x = _as_floats(points, "points")
@@ -36,6 +40,8 @@ class Measure:
                 f"weights must have shape {list(x.shape[:-1])}, one for each point, "
                 f"not {list(w.shape)}"
             )
+        if isinstance(points, np.ma.MaskedArray):
+            w = w * torch.as_tensor(~np.ma.getmaskarray(points).any(-1), device=w.device)
         if has_values(x):
             x = _checked(x, w.to(x.device).expand(x.shape[:-1]))
         w = w / w.detach().amax(-1, keepdim=True)  # so that neither the sum nor the cast overflows
@@ -43,10 +49,10 @@ class Measure:
         self._points, self._weights = x, w / w.sum(-1, keepdim=True)
 
     @staticmethod
-    def _trusted(points: Tensor, weights: Tensor) -> Measure:
+    def _trusted(points: Tensor, weights: Tensor, columns: tuple[str, ...] = ()) -> Measure:
         """Skip the checks, each of which would make a GPU wait."""
         cloud = object.__new__(Measure)
-        cloud._points, cloud._weights = points, weights
+        cloud._points, cloud._weights, cloud._columns = points, weights, columns
         return cloud
 
     @staticmethod
@@ -56,12 +62,14 @@ class Measure:
             raise InputError("stack takes one or more single clouds")
         if len(dimensions := {cloud.dimension for cloud in clouds}) > 1:
             raise InputError(f"cannot stack clouds of dimensions {sorted(dimensions)}")
+        names = next((cloud.columns for cloud in clouds if cloud.columns), ())
+        clouds = [aligned(cloud, names) for cloud in clouds]
         widest = max((cloud.points.dtype for cloud in clouds), key=lambda dtype: dtype.itemsize)
         points = pad_sequence([cloud.points.to(widest) for cloud in clouds], batch_first=True)
         weights = pad_sequence([cloud.weights.to(widest) for cloud in clouds], batch_first=True)
         sizes = weights.new_tensor([[cloud.size] for cloud in clouds], dtype=torch.int64)
         added = torch.arange(weights.shape[1], device=sizes.device) >= sizes
-        return Measure._trusted(_filled(points, weights, added), weights)
+        return Measure._trusted(_filled(points, weights, added), weights, names)
 
     @staticmethod
     def from_grid(
@@ -94,6 +102,11 @@ class Measure:
         return self._weights
 
     @property
+    def columns(self) -> tuple[str, ...]:
+        """The coordinates' names, or () if they have none."""
+        return self._columns
+
+    @property
     def size(self) -> int:
         """The number of atoms n, padding included."""
         return self.points.shape[-2]
@@ -108,10 +121,16 @@ class Measure:
 
     def mean(self) -> Tensor:
         """Σ w_i x_i: `[d]` or `[B, d]`."""
-        return (self.weights.unsqueeze(-2) @ self.points).squeeze(-2)
+        return average(self.points, self.weights)
+
+    def named(self, names: Sequence[str]) -> Measure:
+        """The same measure, with a name for each coordinate, or with none if `names` is empty."""
+        if isinstance(names, str) or len(names) not in (0, self.dimension):
+            raise InputError(f"the cloud needs a list of {self.dimension} column names")
+        return Measure._trusted(self.points, self.weights, tuple(map(str, names)))
 
     def with_points(self, points: Tensor) -> Measure:
-        """The same weights on other points, of any dimension."""
+        """The same weights on other points, of any dimension and without names."""
         if points.shape[:-1] != self.weights.shape:
             raise InputError(
                 f"expected one row for each atom, shape {[*self.weights.shape, 'd']}, "
@@ -121,15 +140,19 @@ class Measure:
             points = points.to(self.weights.dtype)
         return Measure._trusted(points, self.weights.to(points))
 
+    def moved(self, points: Tensor) -> Measure:
+        """The same atoms at other places in the same coordinates, which keep their names."""
+        return self.with_points(points).named(self.columns)
+
     def to(self, target: Tensor | torch.dtype | torch.device | str) -> Measure:
         """The measure with another dtype or on another device, or with both of a tensor's."""
-        return Measure._trusted(self.points.to(target), self.weights.to(target))
+        return Measure._trusted(self.points.to(target), self.weights.to(target), self.columns)
 
     def __getitem__(self, index: int | slice | Tensor) -> Measure:
         """One cloud of a batch, or several."""
         if not self.batched:
             raise TypeError("only a batch can be indexed; a cloud's atoms are in .points")
-        return Measure._trusted(self.points[index], self.weights[index])
+        return Measure._trusted(self.points[index], self.weights[index], self.columns)
 
     def __len__(self) -> int:
         """The number of clouds in a batch."""
@@ -149,6 +172,27 @@ class Measure:
         from sdnlab.plotting import displayed
 
         return displayed(self)
+
+
+def by_name(
+    cloud: Measure, names: Sequence[str], key: Callable[[str], str] = str.casefold
+) -> Measure | None:
+    """The cloud's columns of those names, or None if it lacks one. Without names, the cloud."""
+    if not (names and cloud.columns) or cloud.columns == tuple(names):
+        return cloud
+    for spelling in (str, key):
+        places = {spelling(name): k for k, name in enumerate(cloud.columns)}
+        order = [places[spelling(name)] for name in names if spelling(name) in places]
+        if len(set(order)) == len(names):
+            return cloud.with_points(cloud.points[..., order]).named(names)
+    return None
+
+
+def aligned(cloud: Measure, names: Sequence[str]) -> Measure:
+    """The cloud in another's order of columns, or in its own with a warning if the names differ."""
+    if (found := by_name(cloud, names)) is None:
+        warn(f"the columns {cloud.columns} were matched by position with {tuple(names)}")
+    return found or cloud
 
 
 def centred(cloud: Measure) -> Measure:
@@ -173,7 +217,7 @@ def without_padding(cloud: Measure) -> Measure:
     """
     if cloud.weights.requires_grad:
         return cloud
-    return cloud.with_points(_filled(cloud.points, cloud.weights, cloud.weights == 0))
+    return cloud.moved(_filled(cloud.points, cloud.weights, cloud.weights == 0))
 
 
 def _filled(points: Tensor, weights: Tensor, rows: Tensor) -> Tensor:
@@ -186,10 +230,17 @@ def has_values(tensor: Tensor) -> bool:
     return not (tensor.is_meta or isinstance(tensor, FakeTensor))
 
 
+def finite(answer: Tensor) -> Tensor:
+    """The answer, unless it holds NaN or infinity. To look at one on a GPU would make that wait."""
+    if answer.is_cpu and has_values(answer) and not answer.isfinite().all():
+        raise InputError("the result overflows: the cloud's values are too large")
+    return answer
+
+
 def _as_floats(values: Tensor | ArrayLike, name: str) -> Tensor:
     if not isinstance(values, Tensor):
         try:
-            array = np.asarray(values)
+            array = np.asarray(np.ma.filled(values, 0) if np.ma.is_masked(values) else values)
             if array.dtype.kind not in "biufO":
                 raise TypeError
             single = array.dtype.kind == "f" and array.itemsize <= 4

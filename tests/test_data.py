@@ -1,6 +1,7 @@
 import gzip
 import hashlib
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 
@@ -79,6 +80,14 @@ def test_mnist_is_downloaded_once(mirror):
     for file in mirror.iterdir():
         file.unlink()
     assert len(open_dataset(None).test) == 24
+
+
+def test_downloads_that_race_all_finish(mirror):
+    with ThreadPoolExecutor(4) as pool:
+        (folder,) = set(pool.map(lambda _: mnist.fetch_mnist(), range(4)))
+    assert {f.name: f.read_bytes() for f in folder.iterdir()} == {
+        f.name: f.read_bytes() for f in mirror.iterdir()
+    }
 
 
 @pytest.mark.parametrize(

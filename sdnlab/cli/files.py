@@ -1,19 +1,33 @@
 """What the commands that read files share: the reader's flags, and a report for each file."""
 
 import argparse
-import json
-import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from sdnlab.errors import InputError
+from sdnlab.cli.options import refuse
+from sdnlab.cli.printing import as_json, report_error, report_warnings, warnings_about
+from sdnlab.errors import InputError, enough_memory
 from sdnlab.io import Reading, inspect
+from sdnlab.io.columns import key
+from sdnlab.io.formats import READERS
 from sdnlab.io.options import Options
+from sdnlab.io.packing import suffixes
 from sdnlab.io.writing import WRITABLE_SUFFIXES
+from sdnlab.measure import Measure, by_name
 
 Record = dict[str, Any]
+
+READ_FLAGS = tuple(option.name for option in fields(Options))
+
+_TABLES = (".csv", ".xyz", ".asc", ".xlsx", ".json")
+_USED_BY = {  # a suffix stands for all that have its reader
+    "header": _TABLES,
+    "decimal": _TABLES,
+    "part": (".xlsx", ".json", ".npz", ".fcs", ".ptx", ".e57", ".tif"),
+    "foreground": (".png",),
+}
 
 
 def add_read_options(parser: argparse.ArgumentParser) -> None:
@@ -24,14 +38,23 @@ def add_read_options(parser: argparse.ArgumentParser) -> None:
     add(
         "--part",
         metavar="NAME",
-        help="the sheet of a workbook, or the array of an NPZ or JSON file",
+        help="which of a file's sheets, arrays, data sets, scans or pages",
     )
     add("--foreground", choices=["dark", "light"], help="which pixels of an image are its mass")
     add("--arcsinh", type=float, metavar="COFACTOR", help="take arcsinh(value / COFACTOR)")
+    add("--compensate", action=argparse.BooleanOptionalAction, help="apply FCS's spillover matrix")
 
 
 def read_options(args: argparse.Namespace) -> Options:
-    return Options(**{option.name: getattr(args, option.name) for option in fields(Options)})
+    return Options(**{name: getattr(args, name) for name in READ_FLAGS})
+
+
+def refuse_unread(args: argparse.Namespace, paths: Iterable[str | None]) -> None:
+    """The reader's flags that none of these files has a use for. A folder may hold anything."""
+    readers = {READERS.get(suffixes(Path(path).name)[0]) for path in paths if path}
+    for flag, users in _USED_BY.items():
+        if readers and readers.isdisjoint([None, *map(READERS.get, users)]):
+            refuse(args, [flag], "files of this format")
 
 
 def open_file(path: str, args: argparse.Namespace, columns: Sequence[str] = ()) -> Reading:
@@ -39,44 +62,61 @@ def open_file(path: str, args: argparse.Namespace, columns: Sequence[str] = ()) 
     return inspect(path, **(options | {"columns": columns} if columns else options))
 
 
-def check_out(path: str) -> None:
+def model_cloud(reading: Reading, cloud: Measure, columns: Sequence[str]) -> Measure:
+    """The file's `cloud` in a model's order. If --columns gave other names, they go by position."""
+    if reading.named and not reading.strokes and len(columns) == cloud.dimension:
+        return by_name(cloud.named(reading.columns), columns, key) or cloud.named(())
+    return cloud.named(())
+
+
+def check_out(path: str, *inputs: str | Path | None) -> None:
     """Before the work, so that none is wasted."""
     if Path(path).suffix.lower() not in WRITABLE_SUFFIXES or not Path(path).parent.is_dir():
         raise InputError(
             f"--out must be a {' or '.join(WRITABLE_SUFFIXES)} file in an existing folder"
         )
+    check_apart("--out", [path], inputs)
+
+
+def check_apart(
+    flag: str, outputs: Iterable[str | Path], inputs: Iterable[str | Path | None]
+) -> None:
+    """Refuse to write on an input, under whatever name or link."""
+    sources = {_identity(path) for path in inputs if path} - {None}
+    for path in outputs:
+        if _identity(path) in sources:
+            raise InputError(f"{flag} would overwrite {path}, which is an input: choose another")
+
+
+def _identity(path: str | Path) -> tuple[int, int] | None:
+    try:
+        status = Path(path).resolve().stat()
+    except (OSError, RuntimeError):
+        return None
+    return status.st_dev, status.st_ino
 
 
 def for_each_file(
-    paths: Iterable[str],
+    paths: Sequence[str],
     args: argparse.Namespace,
     describe: Callable[[str, Reading], Record],
     render: Callable[[Record], str],
     opened: Callable[[str, argparse.Namespace], Reading] = open_file,
 ) -> int:
     """Report on each file, going on past those that fail. Returns the exit status."""
+    refuse_unread(args, [*paths, getattr(args, "target", None)])
     status = 0
     for path in paths:
         try:
-            reading = opened(path, args)
-            record = {"file": path, **describe(path, reading)}
+            with warnings_about(path), enough_memory():
+                reading = opened(path, args)
+                record = {"file": path, **describe(path, reading)}
+            line = as_json(record) if args.json else render(record)
         except InputError as error:
             status = 1
             report_error(path, error, args)
             continue
-        print(json.dumps(record) if args.json else render(record), flush=True)
+        print(line, flush=True)
         if not (args.json and "warnings" in record):
             report_warnings(path, reading.warnings)
     return status
-
-
-def report_error(path: str, error: InputError, args: argparse.Namespace) -> None:
-    if args.json:
-        print(json.dumps({"file": path, "error": str(error)}), flush=True)
-    else:
-        print(f"{path}: {error}", file=sys.stderr)
-
-
-def report_warnings(path: str, warnings: Iterable[str]) -> None:
-    for warning in warnings:
-        print(f"{path}: warning: {warning}", file=sys.stderr)

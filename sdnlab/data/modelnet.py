@@ -1,6 +1,7 @@
 """ModelNet (Wu et al.): the official folders of OFF meshes, or points prepared from them."""
 
 import hashlib
+import io
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from sdnlab.data.folders import SURFACE_POINTS, Reader, on_disk, read_all
 from sdnlab.data.splits import hold_out
 from sdnlab.errors import InputError
 from sdnlab.io import Reading
+from sdnlab.io.writing import replace_file
 from sdnlab.measure import Measure
 
 ARRAYS = {"points", "scale", "labels", "class_names", "split"}
@@ -59,16 +61,15 @@ def read_meshes(folder: Path, farthest: bool = False) -> Dataset:
         if not kept:
             raise InputError(f"none of the meshes in {folder} can be read")
         names, labels = np.unique([path.parent.parent.name for path in kept], return_inverse=True)
-        draft = cached.with_suffix(".part.npz")
         np.savez(
-            draft,
+            content := io.BytesIO(),
             points=np.stack([cloud.points.numpy() for cloud in clouds.values()]),
             scale=1,
             labels=labels,
             class_names=names,
             split=[path.parent.name for path in kept],
         )
-        draft.replace(cached)
+        replace_file(cached, content.getvalue())
     with np.load(cached, allow_pickle=False) as arrays:
         return read_prepared(arrays)
 

@@ -1,33 +1,29 @@
 """Keeping a kernel's memory small, and quick to come by."""
 
-import ctypes
 import itertools
 import math
-import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-_trim = getattr(ctypes.CDLL(None), "malloc_trim", None) if sys.platform == "linux" else None
+from sdnlab.sums import release_pages
+
+T = TypeVar("T")
 
 
-def recomputed(piece: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    """`piece`, for many calls: the backward pass runs it again instead of keeping its temporaries.
-
-    glibc cannot reuse an aligned block once small lasting ones, such as the graph's nodes, sit on
-    both sides of it. Unless its pages are handed back, memory grows with every piece after all.
-    """
+def recomputed(piece: Callable[..., T]) -> Callable[..., T]:
+    """`piece`, for many calls: the backward pass runs it again, so no temporary is kept."""
     if not torch.is_grad_enabled() or torch._C._are_functorch_transforms_active():
         return piece
     calls = itertools.count(1)
 
-    def tidy(*arguments: Any) -> Tensor:
-        if _trim and next(calls) % 12 == 0:
-            _trim(0)
+    def tidy(*arguments: Any) -> T:
+        if next(calls) % 12 == 0:
+            release_pages()
         return piece(*arguments)
 
     return lambda *arguments: checkpoint(tidy, *arguments, use_reentrant=False)
