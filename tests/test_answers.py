@@ -295,3 +295,11 @@ def test_moving_models_give_each_atom_of_a_large_cloud_its_own_row(monkeypatch):
     monkeypatch.setattr("sdnlab.models.parts.VALUES", 1)
     for found, expected in zip(moves(), whole, strict=True):
         assert 0 < (found - expected).norm() < 0.1 * expected.norm()
+
+
+def test_the_command_names_the_file_of_a_wild_cell(run):
+    for k, x in enumerate(normal(10, 50, 2)):
+        Path("data", "ab"[k % 2]).mkdir(parents=True, exist_ok=True)
+        x[0, 0] = 999999 * (k == 3)
+        np.save(f"data/{'ab'[k % 2]}/{k}.npy", x)
+    assert "'b/3.npy'" in run("train classifier --data data --steps 1 --out run")[2]

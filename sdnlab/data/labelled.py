@@ -48,6 +48,7 @@ class Labelling:
 
 class _Sample(NamedTuple):
     cloud: Measure
+    name: str
     label: str
     group: str = ""
 
@@ -66,7 +67,7 @@ def from_files(
     else:
         tags = _from_folders(entries, reader)
     clouds, columns = read_all(list(tags), lambda found: found.surface(SURFACE_POINTS), reader)
-    samples = [_Sample(cloud, *tags[entry]) for entry, cloud in clouds.items()]
+    samples = [_Sample(cloud, str(entry.path), *tags[entry]) for entry, cloud in clouds.items()]
     return _dataset(samples, columns, labelling, reader)
 
 
@@ -133,7 +134,8 @@ def from_long_table(
             warnings.append(f"{where}: skipped {len(rows):,} rows with no sample, label or group")
         else:
             warnings += [f"{where}: warning: {warning}" for warning in reading.warnings]
-            samples.append(_Sample(reading.cloud, str(labels[first]), str(groups[first])))
+            about = (str(texts[first]) for texts in (names, labels, groups))
+            samples.append(_Sample(reading.cloud, *about))
             columns = reading.columns
             seen[names[first], groups[first]].add(labels[first])
     if mixed := [str(name) for (name, _), found in seen.items() if len(found) > 1]:
@@ -240,11 +242,11 @@ def _dataset(
 ) -> Dataset:
     if not samples:
         raise InputError("it holds no cloud that can be read")
-    clouds, names, groups = zip(*samples, strict=True)
+    clouds, sources, names, groups = zip(*samples, strict=True)
     classes, labels = np.unique(names, return_inverse=True)
     if lone := classes[np.bincount(labels) == 1].tolist():
         reader.warn(f"only one cloud is labelled {listing(lone)}")
-    packed = Clouds.pack(clouds, labels)
+    packed = Clouds.pack(clouds, labels, sources)
     held = hold_out(labels, _HELD, np.array(groups) if any(groups) else None)
     train, validation = packed.select(~held), packed.select(held)
     return Dataset(

@@ -9,7 +9,7 @@ from typing import cast
 
 import numpy as np
 
-from sdnlab.errors import InputError
+from sdnlab.errors import InputError, InputWarning
 from sdnlab.io import packing
 from sdnlab.io.formats import MAPPABLE, READERS, gltf
 from sdnlab.io.limits import COMMAND_LIMITS, Limits
@@ -56,7 +56,7 @@ def read(
     options = Options(columns, header, decimal, _text(part), foreground, arcsinh, compensate)
     reading = inspect(path, **vars(options))
     for warning in reading.warnings:
-        warnings.warn(warning, stacklevel=2)
+        warnings.warn(warning, InputWarning, stacklevel=2)
     return reading.cloud if sample is None else reading.surface(sample, seed)
 
 
