@@ -6,10 +6,13 @@ channels:
 dependencies:
   - python>=3.11,<3.14
   - bokeh>=3.8,<4
-  - charset-normalizer>=3.4
+  - cachetools>=5.3
+  - chardet>=7.4
   - contourpy>=1.2
+  - filelock>=3.13
   - holoviews>=1.21
   - jinja2>=3.1
+  - markupsafe>=2.1
   - numba>=0.61
   - numpy>=2
   - openpyxl>=3.1.2

@@ -3,7 +3,10 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Self
+
+_listener: ContextVar[list[str] | None] = ContextVar("sdnlab warnings", default=None)
 
 
 class Advice(str):
@@ -35,7 +38,20 @@ class InputWarning(UserWarning):
 
 
 def warn(message: str) -> None:
-    warnings.warn(message, InputWarning, stacklevel=3)
+    if (listener := _listener.get()) is None:
+        warnings.warn(message, InputWarning, stacklevel=3)
+    elif message not in listener:
+        listener.append(message)
+
+
+@contextmanager
+def collected() -> Iterator[list[str]]:
+    """This thread's warnings, as a list. `warnings.catch_warnings` would take every thread's."""
+    mark = _listener.set(messages := list[str]())
+    try:
+        yield messages
+    finally:
+        _listener.reset(mark)
 
 
 @contextmanager

@@ -8,8 +8,9 @@ import torch
 
 import sdnlab
 from sdnlab.cli import _parser
-from sdnlab.lab.lessons import LESSONS
-from sdnlab.lab.shell import LABS
+from sdnlab.lab.common.state import Given, written
+from sdnlab.lab.site.lessons import LESSONS
+from sdnlab.lab.site.page import LABS
 from tests.browser import ROOT
 from tests.io import samples
 
@@ -40,7 +41,7 @@ def test_every_command_in_it_parses():
         _parser().parse_args(line.split())
 
 
-@pytest.mark.parametrize("module", ["", ".nn", ".dynamics", ".io", ".data", ".training"])
+@pytest.mark.parametrize("module", ["", ".nn", ".dynamics", ".io", ".data", ".training", ".lab"])
 def test_every_public_name_is_documented(module):
     code = " ".join(re.findall(r"`([^`\n]+)`", MANUAL))
     names = import_module(f"sdnlab{module}").__all__
@@ -56,11 +57,34 @@ def test_every_flag_is_documented():
 
 
 @pytest.mark.parametrize("name", LABS)
-def test_every_link_parameter_is_documented(name):
-    tables = PAGES[ROOT / "docs/links.md"].split("\n\n")
-    own = "".join(table for table in tables if table.startswith(("| Every", f"| `{name}`")))
-    fields = {field.removesuffix("_b") for field in LABS[name].settings.fields()}
-    assert {field for field in fields if f"`{field}`" not in own} <= {"file", "target_file"}
+def test_the_links_page_gives_each_parameter_its_range_and_default_and_has_no_other(name):
+    tables, lab = PAGES[ROOT / "docs/links.md"].split("\n\n"), LABS[name]
+    common, own = (
+        {
+            field: line.split("|")[2].replace("−", "-")
+            for line in table.splitlines()[2:]
+            for field in re.findall(r"`(\w+)`", line.split("|")[1])
+        }
+        for table in tables
+        if table.startswith(("| Every", f"| `{name}`"))
+    )
+    fields = {
+        key: field
+        for key, field in lab.fields().items()
+        if not isinstance(field, Given) and key not in lab.unlinked
+    }
+    assert set(own) <= set(fields)
+    for key, field in fields.items():
+        row = re.sub(r"(?<=\d),(?=\d)", "", (common | own)[key.removesuffix("_b")])
+        brackets = re.findall(r"[\w.-]+", " ".join(re.findall(r"\((.*?)\)", row)))
+        for value in getattr(field, "objects", ()):
+            assert f"`{written(value)}`" in row, key
+        if bounds := getattr(field, "bounds", None):
+            assert set(bounds) <= set(map(float, re.findall(r"-?\d+\.?\d*", row))), key
+        if (
+            bounds or hasattr(field, "objects") or isinstance(field.default, bool)
+        ) and field.default is not None:
+            assert written(field.default) in brackets, key
 
 
 def test_every_lesson_is_listed():

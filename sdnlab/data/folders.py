@@ -18,7 +18,7 @@ from sdnlab.io.limits import COMMAND_LIMITS
 from sdnlab.io.options import Options
 from sdnlab.io.packing import suffixes
 from sdnlab.io.reading import align
-from sdnlab.io.text import decode_names
+from sdnlab.io.text import decode
 from sdnlab.measure import Measure
 
 SURFACE_POINTS = 1024
@@ -101,8 +101,10 @@ def in_archive(source: Path | bytes, limits: Limits) -> list[Entry]:
 def _names(members: list[zipfile.ZipInfo]) -> list[str]:
     """macOS writes UTF-8 without setting the flag that says so; Windows writes a DOS code page."""
     unflagged = [member for member in members if not member.flag_bits & _UTF8_FLAG]
-    stored = "\0".join(member.orig_filename.partition("\0")[0] for member in unflagged)
-    names = decode_names(stored.encode("cp437"), "cp437").split("\0")
+    stored = "\n".join(
+        member.orig_filename.partition("\0")[0].replace("\n", " ") for member in unflagged
+    )
+    names = decode(stored.encode("cp437"), "cp437").split("\n")
     decoded = dict(zip(unflagged, names, strict=False))
     return [decoded.get(member, member.filename) for member in members]
 

@@ -1,13 +1,11 @@
 """Text as editors save it, and lines of numbers as mesh formats hold them."""
 
 import io
-import math
 import re
 from collections.abc import Sequence
-from typing import Any
 
+import chardet
 import numpy as np
-from charset_normalizer import from_bytes
 from numpy.typing import NDArray
 
 from sdnlab.errors import InputError
@@ -15,20 +13,15 @@ from sdnlab.io.limits import Limits
 from sdnlab.io.table import Polygons, quote
 
 _BINARY = "the file holds binary data where text was expected; save it as UTF-8"
-_ENCODINGS = ("ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252")
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")
 
 
-def decode(data: bytes, encodings: Sequence[str] = _ENCODINGS, **sampling: Any) -> str:
-    """Tables look like a mess beside prose, so no reading is ruled out for its looks."""
-    found = from_bytes(data, cp_isolation=list(encodings), threshold=math.inf, **sampling).best()
-    if found is None:
-        raise InputError(_BINARY)
-    return str(found)
-
-
-def decode_names(data: bytes, code_page: str) -> str:
-    """UTF-8 or an older code page. Names such as IFNγ are too odd to be judged by a sample."""
-    return decode(data, ("utf_8", code_page), steps=1, chunk_size=1)
+def decode(data: bytes, code_page: str = "cp1252") -> str:
+    """Unicode, or else that older code page."""
+    found = chardet.detect(
+        data, max_bytes=len(data) + 1, include_encodings=(*_ENCODINGS, code_page)
+    )
+    return data.decode(found["encoding"] or "utf-8", "replace")
 
 
 def utf8(data: bytes) -> bytes:

@@ -9,6 +9,7 @@ from sdnlab import InputError
 from sdnlab.ink import ink
 from sdnlab.io import inspect, opening
 from sdnlab.io import rows as blocks
+from sdnlab.io import text as texts
 from tests.io.samples import lines, opened, points
 
 CLEAN = "x,y\n1.5,-2.25\n3,4.5\n1000.5,6\n"
@@ -266,3 +267,13 @@ def test_each_scan_of_a_pts_file_is_held_to_its_count():
     assert (reading.cloud.size, reading.cloud.dimension, reading.warnings) == (4, 3, ())
     with pytest.raises(InputError, match="declares 4 points but holds 3"):
         opened(scans, ".pts")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize("rows", [1, 5, 30_000])
+def test_an_odd_name_keeps_its_letters_however_short_the_table_or_late_the_name(encoding, rows):
+    for name in ["IFNγ", "患者"] * (encoding != "cp1252") + ["témoin", "µm", "Å", "€"]:
+        content = f"a,b,{name}\n" + f"0.5,1.5,{name}\n" * rows
+        assert texts.utf8(content.encode(encoding)).decode() == content
+        content = "0.5,1.5,plain\n" * rows + f"0.5,1.5,{name}\n"
+        assert texts.utf8(content.encode(encoding)).decode() == content

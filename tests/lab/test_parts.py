@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from bokeh.document import Document
 from panel.io import document
+from panel.io.server import WSHandler
 
 from sdnlab import InputError
 from sdnlab.lab import Frame, Lines, Player, Points
@@ -46,6 +47,14 @@ def test_a_function_that_gives_no_frame_stops_the_player_and_says_so():
 def test_a_layer_of_the_wrong_shape_is_refused_where_it_is_made(make):
     with pytest.raises(InputError, match="shape"):
         make()
+
+
+def test_a_new_socket_sends_without_delay(monkeypatch):
+    calls = []
+    monkeypatch.setattr(WSHandler, "open", lambda socket: calls.append("opened"))
+    patches._send_at_once()
+    WSHandler.open(SimpleNamespace(set_nodelay=calls.append))
+    assert calls == [True, "opened"]
 
 
 def test_a_message_queued_during_a_write_is_sent(monkeypatch):

@@ -126,7 +126,7 @@ def _keywords(segment: bytes) -> dict[str, str]:
 
 def _as_text(values: list[str]) -> list[str]:
     joined = "\n".join(value.replace("\n", " ") for value in values).encode("latin-1")
-    decoded = text.decode_names(joined, "latin_1")
+    decoded = text.decode(joined)
     return [" ".join(name.split()) for name in decoded.split("\n")]
 
 

@@ -1,6 +1,6 @@
 """From the Classify lab's state to the cloud that the network gets, and its answer."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -27,7 +27,7 @@ ERASER = 0.045
 
 @dataclass(frozen=True)
 class Answer:
-    verdict: Verdict = Verdict()
+    verdict: Verdict = field(default_factory=Verdict)
     source: Measure | None = None
     """The example or file on the canvas. A drawing is painted as strokes."""
     caption: str = ""

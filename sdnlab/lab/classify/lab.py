@@ -2,7 +2,6 @@
 
 import math
 import random
-from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -12,18 +11,15 @@ from markupsafe import Markup
 
 from sdnlab.data.shapes import SHAPES
 from sdnlab.lab.classify import mistakes
-from sdnlab.lab.classify.answer import ERASER, Answer, answer, read
-from sdnlab.lab.classify.state import CHANGES, MODELS, ClassifyState
+from sdnlab.lab.classify.actions import ClassifyActions
+from sdnlab.lab.classify.answer import ERASER
+from sdnlab.lab.classify.state import CHANGES
 from sdnlab.lab.common import examples, strokes
-from sdnlab.lab.common.dashboard import Dashboard
 from sdnlab.lab.common.framing import fitted
-from sdnlab.lab.common.notices import Action
-from sdnlab.lab.common.upload import Opened, Upload
 from sdnlab.lab.parts import thumbnails
 from sdnlab.lab.parts.background import in_thread, spawn
-from sdnlab.lab.parts.gestures import Drag
 from sdnlab.lab.parts.layers import Layer, Lines, Points, circle
-from sdnlab.lab.parts.readings import count
+from sdnlab.lab.parts.readings import count, warnings
 from sdnlab.lab.parts.style import icon_url
 from sdnlab.lab.parts.widgets import button, card, column, header, heading, row, styled, text
 from sdnlab.measure import Measure
@@ -34,103 +30,19 @@ _ABOUT = Markup(
     '<span class="formula"><i>y<sub>i</sub></i> = ∑<sub><i>j</i></sub> <i>w<sub>j</sub></i> '
     "<i>f</i> (<i>x<sub>i</sub></i>, <i>x<sub>j</sub></i>)</span>"
 )
-_SOURCES = ("example", "drawing", "shape", "item", "file", "model")
 _AXES = Lines([[[-99, 0], [99, 0]], [[0, -99], [0, 99]], circle([0, 0], 1)], "line", width=1.1)
 _ERASER = Points([[0, 0]], "transparent", radius=ERASER, edge="warm", edge_width=1.2)
 
 
-class ClassifyLab(Dashboard, ClassifyState):
-    """Args:
-    network: a sdnlab classifier, or any module from a `Measure` to logits, named by `classes`.
+class ClassifyLab(ClassifyActions):
+    """Its parameters have the names of its link.
+
+    Args:
+        network: a sdnlab classifier, or any module from a `Measure` to logits, named by `classes`.
     """
 
     title = "Classify"
     summary = "Draw a digit or drop a 3-D shape, and watch a network read its points as you go."
-    _undoable = (*_SOURCES, "erased", "up")
-    _kind = Classifier
-
-    @property
-    def prediction(self) -> dict[str, float]:
-        """Each class's probability, as last shown."""
-        return dict(zip(self._answer.verdict.classes, self._answer.verdict.chances, strict=False))
-
-    @property
-    def _answer(self) -> Answer:
-        return self._answering.value or Answer()
-
-    def _prepare(self) -> None:
-        on = [name for name in self.fields() if name not in ("tool", "yaw", "pitch", "theme")]
-        self._answering = self._compute(answer, on, quick=True)
-        self._before = ""
-
-    def _implied(self, changed: Any, values: Mapping[str, Any]) -> dict[str, Any]:
-        if not changed & set(_SOURCES):
-            return {}
-        more = {"file": None} if "model" in changed else {"file": None, "erased": "", "tool": "pen"}
-        more |= {"drawing": None} if "example" in changed else {}
-        more |= {"item": None} if "shape" in changed else {}
-        return more | ({"up": "z"} if changed & {"shape", "item"} else {})
-
-    def _mended(self, changed: Any) -> dict[str, Any]:
-        more = super()._mended(changed)
-        state = self._frozen()
-        state.param.update(more)
-        if state.is_own:
-            more["model"] = MODELS[dimension := state.classifier().dimension]
-            more |= {"file": None} if self.file and self.file.value.dimension != dimension else {}
-        local = examples.local_shapes() if self.item is not None else None
-        if self.item is not None and self.item >= (len(local[0]) if local else 0):
-            self._notices.say("item", "Ignored item in the link: this server has no such shape.")
-            more["item"] = None
-        return more
-
-    def _adopted(self, network: object) -> object:
-        return super()._adopted(network) if isinstance(network, Classifier) else network
-
-    # Files
-
-    def _axes(self) -> Sequence[str]:
-        return "xyz" if self.solid else "xy"
-
-    def _read(self, state: Any, upload: Upload, slot: str, options: dict[str, Any]) -> Opened:
-        return read(state, upload, options)
-
-    def _accept(self, slot: str, file: Opened) -> None:
-        if isinstance(file.value, str):
-            self.edit(drawing=file.value)
-        else:
-            self.edit(file=file, up=self.up if self.file else "z")
-
-    def _remedy(self, file: Opened) -> Action | None:
-        if self.is_own or not (suits := MODELS.get(file.value)):
-            return None
-
-        def switch() -> None:
-            self.edit(model=suits)
-            self._files.again(**file.options)
-
-        return f"Open it with {suits}", switch
-
-    # The pointer
-
-    def _drag(self, drag: Drag) -> None:
-        erases_points = self.tool == "erase" and not self.is_drawn
-        if drag.began:
-            self._remember()
-            self._before = self.erased if erases_points else self.drawing if self.is_drawn else ""
-        if erases_points:
-            self._assign(erased=strokes.with_stroke(self._before, drag.path))
-        elif self.tool == "erase":
-            left = strokes.cut(strokes.decode(self._before), drag.path, ERASER)
-            self._assign(drawing=strokes.encode(left))
-        else:
-            self._assign(drawing=strokes.with_stroke(self._before, drag.path), erased="", file=None)
-
-    def _turned(self, event: Any) -> None:
-        yaw, pitch = (round(math.degrees(angle)) for angle in event.new)
-        self.param.update(yaw=(yaw + 180) % 360 - 180, pitch=max(-90, min(90, pitch)))
-
-    # Views
 
     def _layout(self) -> list[Any]:
         ui = self._ui
@@ -237,10 +149,8 @@ class ClassifyLab(Dashboard, ClassifyState):
 
         def view() -> tuple[float, ...]:
             cloud = self._answer.cloud
-            reach = (
-                cloud.points.norm(dim=1) if cloud and self.solid else cloud and cloud.points.abs()
-            )
-            half = max(2.6, 1.12 * reach.max().item()) if cloud else 2.6
+            sizes = cloud.points.norm(2 if self.solid else math.inf, 1).tolist() if cloud else []
+            half = max(2.6, 1.12 * max(sizes, default=0))
             return 0, 0, half, half
 
         def caption() -> str:
@@ -284,7 +194,8 @@ class ClassifyLab(Dashboard, ClassifyState):
     def _answer_card(self) -> Any:
         def verdict() -> str:
             noun = "class it knows" if self.is_own else "shape it knows" if self.solid else "digit"
-            return self._answer.verdict.markup(noun, "Nothing to read yet")
+            doubts = [] if self.is_drawn and not self.is_own else self._answering.doubts
+            return self._answer.verdict.markup(noun, "Nothing to read yet") + warnings(doubts)
 
         ui, see = self._ui, button("See its mistakes", lambda: spawn(self._see_mistakes()), "grid")
         ui.control("mistakes", "Its mistakes", see, lambda: not (self.solid or self.is_own))

@@ -47,10 +47,6 @@ class ClassifyState(ModelState):
         return self.model == "shapes"
 
     @property
-    def is_own(self) -> bool:
-        return bool(self.trained) or self.network is not None
-
-    @property
     def is_drawn(self) -> bool:
         return self.drawing is not None and not self.file and not self.solid
 

@@ -1,9 +1,10 @@
-"""A value that follows a lab's state: made in a thread, one at a time, and the newest state next."""
+"""A value that follows a lab's state: made in a thread, and for the newest state next."""
 
 import asyncio
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
+from sdnlab.errors import collected
 from sdnlab.lab.common import turns
 from sdnlab.lab.parts.background import explained, in_thread, spawn
 
@@ -31,6 +32,8 @@ class Computed(Generic[T]):
         self._work, self._key, self._arguments, self._done = work, key, arguments, done
         self.quick, self.busy, self.fault = quick, False, ""
         self.value: T | None = None
+        self.doubts: list[str] = []
+        """What the library warned of, in making the value."""
         self.task: asyncio.Task | None = None
         self._asked: tuple | None = None
 
@@ -60,7 +63,9 @@ class Computed(Generic[T]):
 
     def _make(self, arguments: tuple[Any, ...]) -> None:
         try:
-            self.value, self.fault = self._work(*arguments), ""
+            with collected() as doubts:
+                self.value, self.fault = self._work(*arguments), ""
+            self.doubts = doubts
         except Exception as error:
             self.value, self.fault = None, explained(error)
 

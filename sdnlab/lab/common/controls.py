@@ -20,6 +20,7 @@ Condition = Callable[[], object]
 Name = str | Callable[[], str]
 """A parameter's name, or what gives it for a control that serves several in turn."""
 
+_POWER_OF_TEN = "return (10 ** tick).toLocaleString('en', {maximumSignificantDigits: 2})"
 _FORMATS = {"": "0,0.[000]", "%": "0%"}
 
 
@@ -125,7 +126,7 @@ class Controls:
         if not top and id(view) in self._conditions and not self._conditions[id(view)]():
             return []
         own = [control for control in self.offered if control.view is view]
-        children = self._children.get(id(view)) or getattr(view, "objects", ())
+        children = self._children.get(id(view), getattr(view, "objects", []))
         return own + [control for child in children for control in self.in_view(child)]
 
     def hinted(self, view: Any, title: Any = None, **about: Any) -> Any:
@@ -161,8 +162,7 @@ class Controls:
             )
         else:
             first, last = math.log10(low), math.log10(high)
-            code = "return Number((10 ** tick).toPrecision(2)).toLocaleString('en', {maximumFractionDigits: 6})"
-            form = CustomJSTickFormatter(code=code)
+            form = CustomJSTickFormatter(code=_POWER_OF_TEN)
             slider = pn.widgets.FloatSlider(
                 start=first, end=last, step=(last - first) / 40, value=first, format=form, **style
             )
@@ -186,7 +186,7 @@ class Controls:
         lead: str = "",
         when: Condition = lambda: True,
     ) -> Any:
-        """Segments, with `lead` before them. A lesson cannot hide those of an unlinked parameter."""
+        """Segments, after `lead`. A lesson cannot hide those of an unlinked parameter."""
         field = self._field(name)
         options = {(labels or {}).get(value, value): value for value in field.objects}
         boxes = self.picker(field.label, options, *self._access(name), classes)

@@ -208,7 +208,7 @@ class Dashboard(Lab):
 
     def _lede(self, about: str, *choices: Any) -> Any:
         def title() -> Markup:
-            own = self._kind and (self.trained or self.network is not None)
+            own = self._kind and self._has_own_model
             tag = Markup('<span class="tag">Your model</span>') if own else ""
             return Markup("<h1>{}{}</h1>").format(self.title, tag)
 
@@ -220,38 +220,14 @@ class Dashboard(Lab):
     def _stage(self, classes: str = "", player: Player | None = None, **rules: Any) -> Stage:
         """A rule whose name starts with `on_`, or that is no function, is set once."""
         fixed = {k: v for k, v in rules.items() if k.startswith("on_") or not callable(v)}
-        style = {"css_classes": ["stage", *classes.split()], "margin": 0, "sizing_mode": None}
+        style: dict[str, Any] = {
+            "css_classes": ["stage", *classes.split()],
+            "margin": 0,
+            "sizing_mode": None,
+        }
         stage = Stage(player=player, **style, **fixed)
         stage.settled = self._settled
         return self._ui.follow(stage, **{k: v for k, v in rules.items() if k not in fixed})
-
-    def _new_player(self, advance: Callable[[Any], Any] | None, **params: Any) -> Player:
-        player = Player(advance, margin=0, sizing_mode=None, speed=self.speed, **params)
-        self._ui.follow(player, speed=lambda: self.speed)
-        player.param.watch(lambda event: setattr(self, "speed", event.new), "speed")
-        player.param.watch(lambda event: self._notices.say("player", event.new), "fault")
-        player.param.watch(self._update, ["position", "playing", "frames", "recording"])
-        return player
-
-    def _is_steered(self) -> bool:
-        """The player holds frames that the present settings would not make."""
-        return False
-
-    def _restart(self) -> None:
-        """Put those frames away."""
-
-    def _afresh(self) -> Any:
-        again = button("Start afresh", self._restart, "reset", "quiet")
-        self._ui.hinted(again, "From the start, with the settings as they are now")
-        return self._ui.when(lambda: not self.player.playing and self._is_steered(), again)
-
-    def _player_words(self, moving: str) -> str:
-        player = self.player
-        if player.playing or player.finished:
-            return moving if player.playing else player.frame.end
-        if player.position:
-            return "Paused"
-        return "Ready to replay" if self._is_steered() else "Ready: press Play"
 
     def _chart(
         self,
@@ -288,27 +264,14 @@ class Dashboard(Lab):
 
         async def save() -> None:
             try:
-                await self._browser.save(name, await in_thread(content()))
+                await self._browser.download(name, await in_thread(content()))
             except Exception as error:
                 self._notices.say("save", explained(error))
 
         return button(label, lambda: spawn(save()), "save", classes)
 
     def _saving(
-        self, stem: str, table: Any, stages: list[Stage], player: Player | None, classes: str = ""
+        self, stem: str, stages: list[Stage], table: Any, *more: Any, classes: str = ""
     ) -> Any:
         picture = button("PNG", lambda: self._browser.save_picture(f"{stem}.png", *stages), "save")
-        parts = [table, picture]
-        if player is not None:
-
-            def film() -> None:
-                if player.recording:
-                    player.playing = False
-                elif player.frames:
-                    player.record(stem)
-
-            video = self._ui.hinted(button("Video", film, "save"), "Records the run from its start")
-            parts.append(
-                self._ui.follow(video, label=lambda: "Stop" if player.recording else "Video")
-            )
-        return self._ui.control("save", "Saving", row(f"row fill {classes}", *parts))
+        return self._ui.control("save", "Saving", row(f"row fill {classes}", table, picture, *more))

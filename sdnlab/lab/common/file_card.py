@@ -72,7 +72,7 @@ def _field(option: str, label: str, again: Callable[..., None]) -> list[Any]:
     field = pn.widgets.TextInput(label=label, max_length=2000, **styled("tall grow short", "input"))
 
     def read(*_: object) -> None:
-        if typed := (field.value_input or field.value).strip():
+        if typed := (field.value_input or field.value or "").strip():
             again(**{option: typed})
 
     field.param.watch(read, "enter_pressed")

@@ -92,7 +92,7 @@ class Files:
 
     async def reopened(self, state: Any, slots: Mapping[str, Any]) -> dict[str, Opened]:
         """The files that came back after a lost connection, read as they were before it."""
-        uploads, self._restored, files = self._restored, {}, {}
+        uploads, self._restored, files = self._restored, {}, dict[str, Opened]()
         for slot, (key, given) in slots.items():
             if key in uploads and set(given) <= OPTIONS:
                 self._last = uploads[key], slot
@@ -132,7 +132,7 @@ class Files:
         try:
             file = await in_thread(self._opened, host._frozen(), upload, slot, options)
         except Exception as error:
-            named = {"name": upload.name, "key": upload.key, "options": options}
+            named: dict[str, Any] = {"name": upload.name, "key": upload.key, "options": options}
             file = Opened(problem=explained(error), offers=getattr(error, "options", ()), **named)
         self._last, self.busy = (upload, slot), False
         if not file.problem:

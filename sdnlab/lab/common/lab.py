@@ -17,7 +17,7 @@ from sdnlab.lab.common.computed import Computed
 from sdnlab.lab.common.controls import Controls
 from sdnlab.lab.common.files import Files
 from sdnlab.lab.common.notices import Action, Notices
-from sdnlab.lab.common.state import File, State
+from sdnlab.lab.common.state import File, ModelState, State
 from sdnlab.lab.common.upload import Opened, Upload
 from sdnlab.lab.parts.background import has_loop, in_thread
 from sdnlab.measure import Measure
@@ -64,9 +64,10 @@ class Lab(State, pn.viewable.Viewer):
 
     def open(self, source: str | Path | Measure, **options: Any) -> None:
         """Show a file or a cloud, as if it had been dropped. `options` are those of `read`."""
-        is_cloud = isinstance(source, Measure)
-        name = "cloud.csv" if is_cloud else Path(source).name
-        content = encode(source, ".csv") if is_cloud else Path(source).read_bytes()
+        if isinstance(source, Measure):
+            name, content = "cloud.csv", encode(source, ".csv")
+        else:
+            name, content = Path(source).name, Path(source).read_bytes()
         upload = Upload("", name, len(content))
         upload.receive(0, content)
         self._files.open(upload, options)
@@ -91,9 +92,11 @@ class Lab(State, pn.viewable.Viewer):
 
     def _mended(self, changed: Any) -> dict[str, Any]:
         """What must change for the state to hold together, now that these have."""
-        if "network" in changed and getattr(self, "network", None) is not None:
+        if not isinstance(self, ModelState):
+            return {}
+        if "network" in changed and self.network is not None:
             return {"network": self._adopted(self.network), "trained": ""}
-        if "trained" in changed and getattr(self, "trained", ""):
+        if "trained" in changed and self.trained:
             try:
                 models.get(self.trained, self._kind)
             except InputError as error:
@@ -101,7 +104,11 @@ class Lab(State, pn.viewable.Viewer):
                 return {"trained": ""}
         return {}
 
-    def _adopted(self, network: object) -> object:
+    @property
+    def _has_own_model(self) -> bool:
+        return isinstance(self, ModelState) and self.is_own
+
+    def _adopted(self, network: object) -> Any:
         return models.private_copy(network, self._kind)
 
     def _slot(self, purpose: str) -> str:
@@ -139,7 +146,7 @@ class Lab(State, pn.viewable.Viewer):
         then: Callable[[T], None] | None = None,
         quick: bool = False,
     ) -> Computed[T]:
-        """`work(state, *more())`, whenever those parameters or `more()` change and it is not None."""
+        """`work(state, *more())`, anew when any of those changes, unless `more()` is None."""
 
         def key() -> tuple | None:
             extra = more()

@@ -95,6 +95,10 @@ class ModelState(State):
     )
     network = Given(doc="One's own model, in place of the shipped one")
 
+    @property
+    def is_own(self) -> bool:
+        return bool(self.trained) or self.network is not None
+
 
 def speed() -> Any:
     """The player's."""

@@ -1,22 +1,17 @@
 """The Flock lab: the network foresees the limit, and the simulation flies into it."""
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from markupsafe import Markup
 
-from sdnlab.data.painting import Flock
-from sdnlab.errors import InputError
-from sdnlab.lab.common.dashboard import Dashboard
-from sdnlab.lab.common.upload import Opened, Upload
 from sdnlab.lab.flock import flight, scenes
+from sdnlab.lab.flock.actions import FlockActions
 from sdnlab.lab.flock.flight import MEASURED_IN_FLIGHT, Flight, Scene
-from sdnlab.lab.flock.scenes import MAX_FLOCKS, PRESETS
-from sdnlab.lab.flock.state import DYNAMICS, MAX_BIRDS, SCENE, FlockState
+from sdnlab.lab.flock.scenes import PRESETS
+from sdnlab.lab.flock.state import DYNAMICS, FlockState
 from sdnlab.lab.parts.charts import Curves, Series
-from sdnlab.lab.parts.gestures import Drag
 from sdnlab.lab.parts.layers import (
     Arrows,
     Darts,
@@ -28,9 +23,8 @@ from sdnlab.lab.parts.layers import (
     Trails,
     segments,
 )
-from sdnlab.lab.parts.readings import Bar, bars, figure, heading_status
+from sdnlab.lab.parts.readings import Bar, bars, figure
 from sdnlab.lab.parts.widgets import button, card, column, header, heading, row
-from sdnlab.models import FlockPredictor
 
 _ABOUT = Markup(
     "Each bird steers towards the velocities of the others, the near ones most: "
@@ -46,87 +40,15 @@ _COLOURS = ("accent", "warm", "green", "pink")
 _AS_IN_THE_PAPER = list(FlockState().dynamics())
 
 
-class FlockLab(Dashboard, FlockState):
-    """Args:
-    network: a flock predictor, in place of the shipped one.
+class FlockLab(FlockActions):
+    """Its parameters have the names of its link.
+
+    Args:
+        network: a flock predictor, in place of the shipped one.
     """
 
     title = "Flock"
     summary = "Paint flocks and aim them. A network foresees where they end, and then they fly."
-    _undoable = SCENE
-    _kind = FlockPredictor
-
-    def _prepare(self) -> None:
-        self.player = self._new_player(
-            lambda last: flight.frames_after(self._frozen(), last), whole_times=True
-        )
-        self._loaded: tuple | None = None
-        self._editing: Callable[[Drag], list[Flock]] | None = None
-        on = (*SCENE, "birds", "trained", "network")
-        self._scene = self._compute(flight.scene, on, then=self._begin, quick=True)
-        self._score = self._compute(lambda _, *asked: flight.score(*asked), (), more=self._measured)
-        self.param.watch(lambda *_: setattr(self.player, "playing", False), list(SCENE))
-        self.param.watch(lambda *_: self.player.steer(), [*DYNAMICS, "birds"])
-
-    def _implied(self, changed: Any, values: Mapping[str, Any]) -> dict[str, Any]:
-        if changed & {"preset", "flocks", "file"}:
-            return {"file": None, "aims": ""} | ({"flocks": None} if "preset" in changed else {})
-        return {}
-
-    def _begin(self, found: Scene | None) -> None:
-        """Birds in flight fly on if only their number or the network has changed."""
-        if not (found and found.key == self._loaded and self.player.position):
-            self.player.load(*[found.first] if found else [])
-        self._loaded = found and found.key
-
-    def _measured(self) -> tuple | None:
-        frame, found = self.player.measured, self._scene.current
-        most = MEASURED_IN_FLIGHT if self.player.playing else MAX_BIRDS
-        return (found, frame, most) if found and frame and frame.step else None
-
-    def _axes(self) -> Sequence[str]:
-        return "x", "y", "vx", "vy"
-
-    def _read(self, state: Any, upload: Upload, slot: str, options: dict[str, Any]) -> Opened:
-        return flight.read(upload, options)
-
-    def _table(self) -> Callable[[], bytes]:
-        if not (found := self._scene.value):
-            raise InputError("There are no birds to save.")
-        frames = self.player.frames[: self.player.index + 1]
-        return partial(flight.as_csv, frames, found.origin, self.file and self.file.value[1])
-
-    # The pointer
-
-    def _drag(self, drag: Drag) -> None:
-        if drag.began:
-            self._editing = self._take_hold(drag)
-        if self._editing:
-            self._assign(file=None, **scenes.written(self._editing(drag)))
-
-    def _take_hold(self, drag: Drag) -> Callable[[Drag], list[Flock]] | None:
-        """What the drag will make of the scene: it aims a flock, or paints another."""
-        in_flight, flocks = self.player.position or self.player.playing, self.painted()
-        self.player.param.update(playing=False, position=0)
-        held = drag.grabbed([scenes.tip(flock) for flock in flocks])
-        if in_flight:
-            return None
-        if held is None and len(flocks) >= MAX_FLOCKS:
-            full = f"A scene holds up to {MAX_FLOCKS} flocks. Undo or clear to paint others."
-            self._notices.say("scene", full)
-            return None
-        self._remember()
-        middle = np.mean([flock.path.mean(0) for flock in flocks] or [[0, 0]], 0)
-
-        def edited(now: Drag) -> list[Flock]:
-            if held is None:
-                return [*flocks, scenes.aimed(Flock(now.path, (0, 0), self.brush), middle, 0.1)]
-            turned = scenes.aimed(flocks[held], now.place) if len(now.path) > 1 else flocks[held]
-            return [*flocks[:held], turned, *flocks[held + 1 :]]
-
-        return edited
-
-    # Views
 
     def _layout(self) -> list[Any]:
         ui, player = self._ui, self.player
@@ -147,7 +69,10 @@ class FlockLab(Dashboard, FlockState):
         )
         switches = row("switches", ui.switch("ghost"), ui.switch("trails"))
         centre = card(
-            "centre", header(ui.text(self._progress, "live"), self._afresh(), switches), sky, player
+            "centre",
+            header(*self._run_status("Flying", lambda: "No birds yet"), switches),
+            sky,
+            player,
         )
         return [self._lede(_ABOUT), row("bench", self._setup(sky), centre, self._readings())]
 
@@ -181,7 +106,7 @@ class FlockLab(Dashboard, FlockState):
             ui.text(lambda: formula.format(_KERNELS[self.kernel])),
         )
         table = ui.hinted(self._download("CSV", "flock.csv", self._table), "The trajectory so far")
-        saving = self._saving("flock", table, [sky], self.player, "ruled")
+        saving = self._saving("flock", [sky], table, self._video_button("flock"), classes="ruled")
         return card("", ui.section(scene), ui.section(dynamics), saving)
 
     def _layers(self) -> list[Layer]:
@@ -220,23 +145,6 @@ class FlockLab(Dashboard, FlockState):
             return "Tap the sky to go back to the start"
         aim = "Drag an arrow to aim a flock, or drag elsewhere to paint one"
         return aim if self.painted() else "Drag to paint a flock"
-
-    def _progress(self) -> str:
-        return heading_status(
-            self._player_words("Flying") if self.player.frames else "No birds yet"
-        )
-
-    def _is_steered(self) -> bool:
-        now = (
-            [*self.dynamics(), len(self.player.frames[0].birds) if self.file else self.birds]
-            if self.player.frames
-            else []
-        )
-        return any(frame.dynamics != now for frame in self.player.frames[1:])
-
-    def _restart(self) -> None:
-        self._loaded = None
-        self._begin(self._scene.value)
 
     def _readings(self) -> Any:
         def chart(

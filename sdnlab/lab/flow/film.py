@@ -1,7 +1,7 @@
 """Batches of frames of one or two flows that run on one clock."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from sdnlab.dynamics import Descent
-from sdnlab.errors import InputError
+from sdnlab.errors import InputError, collected
 from sdnlab.lab.common import strokes
 from sdnlab.lab.common.cache import Alike, shared
 from sdnlab.lab.common.contours import lattice
@@ -37,7 +37,7 @@ _FARTHEST = 1e3
 
 
 class Moment(Frame):
-    """Each side also has `_field`, its arrows, and `_plan`, its lines, where they were asked for."""
+    """Each side has a `_field` of arrows and a `_plan` of lines, where they were asked for."""
 
     step: int
     left: NDArray
@@ -61,7 +61,7 @@ class Course(NamedTuple):
 
     @classmethod
     def of(cls, state: FlowState, target: Measure | None) -> "Course":
-        alike = target and Alike(target, target.points, target.weights)
+        alike = Alike(target, target.points, target.weights) if target else None
         return cls(state.sides(), alike, state.field, state.plan, state.seed)
 
     @property
@@ -128,7 +128,9 @@ def first_frame(source: Measure, compare: bool) -> Moment:
         source.points.numpy(),
         (source.points @ torch.tensor([1, -0.6])).argsort().argsort(),
     )
-    layers = {f"{side}_{layer}": None for side in SIDES for layer in ("field", "plan")}
+    layers: dict[str, Any] = {
+        f"{side}_{layer}": None for side in SIDES for layer in ("field", "plan")
+    }
     return Moment(
         step=0,
         left=points,
@@ -137,6 +139,7 @@ def first_frame(source: Measure, compare: bool) -> Moment:
         hues=2 * ranks.numpy().astype(np.float32) / source.size,
         energies=[],
         made_by="",
+        doubts=[],
         **layers,
     )
 
@@ -192,9 +195,10 @@ def play_presets() -> Iterator[None]:
         while frames[-1].end is None:
             yield
             frames += frames_after(state, frames[-1])
-        for frame in [*frames[::MEASURED_EVERY], frames[-1]] if target else ():
-            yield
-            distances(frame, target)
+        if target:
+            for frame in [*frames[::MEASURED_EVERY], frames[-1]]:
+                yield
+                distances(frame, target)
 
 
 def _spread(n: int) -> Tensor:
@@ -214,8 +218,13 @@ def _alike(frame: Moment) -> Alike[Moment]:
 @shared(64)  # about 20 MB
 @torch.no_grad()
 def _frames(key: Alike[Moment], course: Course) -> list[Moment]:
-    """The first batch is short, so that a flow starts at once."""
-    last, made = key.value, list[Moment]()
+    with collected() as doubts:
+        return [frame.replace(doubts=doubts) for frame in _batch(key.value, course)]
+
+
+def _batch(last: Moment, course: Course) -> list[Moment]:
+    """The first is short, so that a flow starts at once."""
+    made = list[Moment]()
     flows = _flows(last, course)
     plans = [flow.plan() if course.plan else None for flow in flows]
     now, work = 0.0, 0
@@ -250,19 +259,18 @@ def _distances(frame: Alike[Moment], target: Alike[Measure]) -> list[float]:
 
 
 def _flows(frame: Moment, course: Course) -> list[_Side]:
-    target, seed = course.target and course.target.value, course.seed + frame.step
+    target, seed = course.target.value if course.target else None, course.seed + frame.step
     sides = zip(course.sides, _clouds(frame), strict=False)
     return [_Side(terms, cloud, target, seed) for terms, cloud in sides]
 
 
 def _frame(like: Moment, flows: list[_Side], course: Course, plans: list) -> Moment:
-    fields = {}
+    fields: dict[str, Any] = {}
     for side, flow, plan in zip(SIDES, flows, plans, strict=False):
-        points, velocities = (
-            flow.cloud.points,
-            course.field and flow.energy.velocity(flow.cloud, PROBES),
-        )
+        points = flow.cloud.points
         fields[side] = points.numpy()
-        fields[f"{side}_field"] = arrows(PROBES, velocities) if course.field else None
+        fields[f"{side}_field"] = (
+            arrows(PROBES, flow.energy.velocity(flow.cloud, PROBES)) if course.field else None
+        )
         fields[f"{side}_plan"] = plan and torch.stack([points[plan[0]], plan[1]], 1).numpy()
     return like.replace(energies=[flow.level for flow in flows], made_by=course.mark, **fields)

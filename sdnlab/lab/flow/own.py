@@ -84,7 +84,7 @@ _EXPECTED = "expected an Energy, such as Pairs(F), or a function that gives one 
 
 
 def _of_energy(energy: Any) -> Tunable:
-    kind = type(energy)
+    kind: Any = type(energy)
     if kind is Sum:
         return _of_sum(energy)
     if kind in (Pairs, Potential):

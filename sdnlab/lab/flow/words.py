@@ -1,4 +1,4 @@
-"""What the Flow lab writes beside a flow: the energy's formula, and where a learnt one came from."""
+"""What the Flow lab writes beside a flow: its formula, its distances, and its origin."""
 
 from markupsafe import Markup
 

@@ -146,7 +146,7 @@ def read(upload: Upload, options: dict[str, Any]) -> Opened:
     file = described(reading, cloud.size, sampled=False)
     if cloud.dimension != 2:
         return replace(file, problem=f"its points have dimension {cloud.dimension}, not 2")
-    return replace(file, value=cloud)
+    return replace(file, value=cloud.named(()))
 
 
 def _read(state: ManifoldState, cloud: Measure) -> Verdict:

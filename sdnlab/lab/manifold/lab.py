@@ -1,136 +1,35 @@
 """The Manifold lab: the pointer picks a code, and the VAE's decoder turns it into a measure."""
 
-from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from sdnlab.io.writing import table_csv
-from sdnlab.lab.common import models, strokes
-from sdnlab.lab.common.dashboard import Dashboard
-from sdnlab.lab.common.upload import Opened, Upload
+from sdnlab.lab.common import strokes
 from sdnlab.lab.manifold import codes
-from sdnlab.lab.manifold.state import EXTENT, FARTHEST, PINS, ManifoldState
-from sdnlab.lab.parts.gestures import Drag
+from sdnlab.lab.manifold.actions import ManifoldActions
+from sdnlab.lab.manifold.state import EXTENT, PINS
 from sdnlab.lab.parts.layers import Labels, Layer, Lines, Points, circle
 from sdnlab.lab.parts.readings import Verdict, count, figure
 from sdnlab.lab.parts.widgets import button, card, column, header, row, text
-from sdnlab.models import Autoencoder
 
 _ABOUT = (
     "A VAE keeps two numbers of each digit. Its decoder joins them to noise, and so gives a "
     "measure, at any number of points."
 )
-_MODEL = ("trained", "network")
 _FRAME = (0, 0, 2.5, 2.5)
 _PRIOR = Lines([circle([0, 0], radius) for radius in (1, 2)], "neutral", width=1.2)
-Place = tuple[float, float]
 
 
-class ManifoldLab(Dashboard, ManifoldState):
-    """Args:
-    network: a VAE of 2-D clouds with 2-D codes, in place of the shipped one.
+class ManifoldLab(ManifoldActions):
+    """Its parameters have the names of its link.
+
+    Args:
+        network: a VAE of 2-D clouds with 2-D codes, in place of the shipped one.
     """
 
     title = "Manifold"
     summary = "Glide over a plane of codes, and watch a VAE’s cloud morph from digit to digit."
-    _undoable = ("drawing", "file")
-    _undone_too = ("follow",)
-    _kind = Autoencoder
-
-    def _prepare(self) -> None:
-        self.player = self._new_player(None, css_classes=["brief"])
-        self._hovered: Place | None = None
-        self._on_path = self._play_next = False
-        self._before = ""
-        on = ("drawing", "file", "points", *_MODEL)
-        self._own = self._compute(codes.encode, on, then=self._landed, quick=True)
-        self._decoded = self._compute(
-            codes.decode, ("points", *_MODEL), more=lambda: (self._code(),), quick=True
-        )
-        on = ("plane", "zoom", "centre_x", "centre_y", *_MODEL)
-        self._background = self._compute(codes.background, on)
-        self._path = self._compute(codes.path, (*PINS, *_MODEL), then=self._begin)
-        self.player.param.watch(self._walked, ["position", "playing"], precedence=0)
-        self.param.watch(lambda *_: setattr(self, "_on_path", False), ["x", "y"])
-
-    def _adopted(self, network: object) -> object:
-        models.lab_of(copy := super()._adopted(network))
-        return copy
-
-    def _implied(self, changed: Any, values: Mapping[str, Any]) -> dict[str, Any]:
-        if changed & {"drawing", "file"}:
-            return {"file": None, "follow": bool(values.get("drawing") or values.get("file"))}
-        return {"follow": False} if changed & {"x", "y"} else {}
-
-    def _code(self) -> Place:
-        """The one that is shown: under the pointer, under the playhead, or kept."""
-        if self._on_path and self.player.frames and (self.player.playing or not self._hovered):
-            return _rounded(self.player.frame.code[0])
-        return self._hovered or (self.x, self.y)
-
-    def _choose(self, place: Any, follow: bool = False) -> None:
-        self._hovered, self._on_path, (x, y) = None, False, _rounded(place)
-        self.player.playing = False
-        self._assign(x=x, y=y, follow=follow)
-        self._update()
-
-    def _landed(self, own: codes.Encoded | None) -> None:
-        if own and self.follow:
-            self._choose(own.code, follow=True)
-            if max(abs(self.x - self.centre_x), abs(self.y - self.centre_y)) > EXTENT / self.zoom:
-                self._centre(own.code, self.zoom)
-
-    def _walked(self, *_: object) -> None:
-        self._on_path = self.player.playing or (self._on_path or self.player.position > 0)
-        self._update()
-
-    def _begin(self, path: codes.Path | None) -> None:
-        self.player.load(*path.frames if path else [])
-        self._on_path = False
-        self.player.playing = self._play_next and bool(path)
-
-    def _pin(self, end: str) -> None:
-        self._play_next = True
-        self._assign(**{f"{end}_x": self.x, f"{end}_y": self.y})
-
-    def _hover(self, place: Place | None) -> None:
-        self._hovered = place and _rounded(place)
-        self._update()
-
-    def _zoom(self, place: Place, factor: float) -> None:
-        """The place stays where it is on the screen."""
-        zoom, centre = min(max(round(self.zoom * factor, 3), 1), 16), (self.centre_x, self.centre_y)
-        self._centre(place + np.subtract(centre, place) * self.zoom / zoom, zoom)
-
-    def _centre(self, place: Any, zoom: float) -> None:
-        x, y = _rounded(place, 2 * EXTENT * (1 - 1 / zoom))
-        self._assign(zoom=zoom, centre_x=x, centre_y=y)
-
-    def _draw(self, drag: Drag) -> None:
-        if drag.began:
-            self._remember()
-            self._before = "" if self.file else self.drawing
-        self._assign(drawing=strokes.with_stroke(self._before, drag.path), file=None, follow=True)
-
-    def _axes(self) -> Sequence[str]:
-        return "xy"
-
-    def _read(self, state: Any, upload: Upload, slot: str, options: dict[str, Any]) -> Opened:
-        return codes.read(upload, options)
-
-    def _table(self) -> Callable[[], bytes]:
-        state, code = self._frozen(), self._code()
-
-        def write() -> bytes:
-            return table_csv(
-                dict(zip("xy", codes.decode(state, code).points.numpy().T, strict=True))
-            )
-
-        return write
-
-    # Views
 
     @property
     def _comparing(self) -> codes.Encoded | None:
@@ -151,11 +50,10 @@ class ManifoldLab(Dashboard, ManifoldState):
                 np.add((self.x, self.y), np.array([right, up]) * 0.1 / self.zoom)
             ),
         )
-        is_own = self.trained or self.network is not None
         labels = {
             "points": "Points",
             "densities": "Densities",
-            "data": "Your data" if is_own else "Test digits",
+            "data": "Your data" if self.is_own else "Test digits",
         }
         sample = button(
             "Sample the prior", lambda: self._choose(np.random.default_rng().normal(size=2)), "dice"
@@ -235,7 +133,7 @@ class ManifoldLab(Dashboard, ManifoldState):
         table = ui.hinted(self._download("CSV", "decoded.csv", self._table), "The decoded cloud")
         return card(
             "",
-            header("Its measure", self._saving("manifold", table, [plane, stage], None)),
+            header("Its measure", self._saving("manifold", [plane, stage], table)),
             stage,
             ui.slider("points"),
             ui.control("path", "The path between two pins", path),
@@ -300,8 +198,3 @@ class ManifoldLab(Dashboard, ManifoldState):
 
 def _ink(paths: list[Any]) -> Lines:
     return Lines(paths, "warm", width=0, brush=0.05)
-
-
-def _rounded(place: Any, most: float = FARTHEST) -> Place:
-    x, y = (round(min(max(float(value), -most), most), 3) for value in place)
-    return x, y

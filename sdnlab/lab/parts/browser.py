@@ -17,11 +17,9 @@ _PIECE = 1 << 20
 
 
 class Browser(Component):
-    """Shows nothing while the connection holds. `handlers` answer its script, by kind of message."""
+    """Shows nothing while the connection holds. `handlers` answer its script's messages."""
 
-    slot = param.String(
-        doc="Tells this lab from others on its page, and is the same after a reload"
-    )
+    slot = param.String(doc="Tells it from other labs on its page, also after a reload")
     served = param.Boolean(doc="The page is a server's, and not a notebook's")
     whole_page = param.Boolean(doc="The address bar and the theme are this lab's")
     limit = param.Integer(BROWSER_LIMITS.file_bytes)
@@ -45,7 +43,7 @@ class Browser(Component):
     def go(self, link: str, *, beside: bool = False) -> None:
         self._tell(go={"link": link, "beside": beside})
 
-    async def save(self, name: str, content: bytes) -> None:
+    async def download(self, name: str, content: bytes) -> None:
         """In pieces. Panel's download button would keep the whole file for as long as the page."""
         for start in range(0, len(content), _PIECE):
             piece = base64.b64encode(content[start : start + _PIECE]).decode()

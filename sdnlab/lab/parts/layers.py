@@ -1,8 +1,8 @@
 """What a stage draws. `scripts/paint.js` has a painter for each class.
 
 In place of an array, a string names that field of the player's frame. A colour is one of
-`style.PALETTE`, which follows the theme, or any CSS colour. With several colours, `shades` gives each
-row's place among them, and a fraction mixes two.
+`style.PALETTE`, which follows the theme, or any CSS colour. With several colours, `shades` gives
+each row's place among them, and a fraction mixes two.
 """
 
 from collections.abc import Sequence
@@ -43,7 +43,7 @@ class Layer:
         values |= {name: self._array(name, given[name]) for name in given.keys() - names}
         return wire.encode({**values, "kind": type(self).__name__, "names": names})
 
-    def _array(self, name: str, rows: Rows) -> NDArray | list[NDArray]:
+    def _array(self, name: str, rows: Rows) -> Any:
         if name == "paths" and isinstance(rows, Sequence):
             return [self._array("points", path) for path in rows if len(wire.numbers(path))]
         array = wire.numbers(rows).astype(np.float32)
@@ -67,7 +67,7 @@ class Points(Layer):
     shades: Rows = None
     weights: Rows = None
     radius: float | None = None
-    """Of the heaviest, in the stage's units; or else in `pixels`; or else `size` times what suits."""
+    """Of the heaviest, in the stage's units. Or give `pixels`, or `size` times what suits."""
     pixels: float | None = None
     size: float = 1.0
     edge: str | None = None

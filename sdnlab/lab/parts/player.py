@@ -51,7 +51,7 @@ class Player(Component):
 
     position = param.Integer(0, bounds=(0, None), doc="The playhead, in frames", precedence=-1)
     playing = param.Boolean(False, precedence=-1)
-    speed = param.Selector(objects=list(SPEEDS), default=1, precedence=-1)
+    speed: param.Selector[float] = param.Selector(objects=list(SPEEDS), default=1, precedence=-1)
     frames = param.List(doc="Those made so far", precedence=-1)
     fault = param.String(doc="Why the last frames could not be made", precedence=-1)
     recording = param.Boolean(False, precedence=-1)
@@ -229,7 +229,7 @@ class Player(Component):
             )
 
     def _on_recall(self, text: str) -> None:
-        """After a lost connection the page sends back, in order, the messages that made its film."""
+        """After a lost connection the page sends back the messages that made its film."""
         self._recalled_size += len(text)
         if not self.frames or self._recalled_size > _MOST_RECALLED:
             return

@@ -20,6 +20,15 @@ def figure(value: float, digits: int = 3) -> str:
     return (f"{rounded:,.9f}".rstrip("0").rstrip(".") if rounded else "0").replace("-", "−")
 
 
+def sentence(clause: str) -> str:
+    return f"{clause[:1].upper()}{clause[1:]}."
+
+
+def warnings(doubts: Sequence[str]) -> Markup:
+    line = Markup('<p class="warning">{}</p>')
+    return Markup().join(line.format(sentence(doubt)) for doubt in doubts)
+
+
 def count(n: int, noun: str) -> str:
     return f"{n:,} {noun}{'s' * (n != 1)}"
 

@@ -14,30 +14,44 @@ from sdnlab.lab.parts.layers import Layer, Lines, Points
 from sdnlab.lab.parts.player import Player
 from sdnlab.lab.parts.style import PALETTE, colour, sheet
 
-_SENT = {"precedence": -1}  # by message, and not as Panel sends a parameter
+_SENT = -1  # by message, and not as Panel sends a parameter
 
 
 class Stage(Component):
-    """Draws `layers` with equal aspect and y up. Its `on_` parameters hear what the visitor does."""
+    """Draws `layers` with equal aspect and y up. Its `on_` parameters hear the pointer."""
 
-    layers = param.List(item_type=Layer, doc="From the bottom up", allow_refs=True, **_SENT)
-    view = param.NumericTuple(
-        (0, 0, 1, 1), doc="A centre, and half the width and height that always show", **_SENT
+    layers = param.List(
+        item_type=Layer, doc="From the bottom up", allow_refs=True, precedence=_SENT
     )
-    follows = param.String(doc="A frame's field that moves the view, and may widen it", **_SENT)
+    view = param.NumericTuple(
+        (0, 0, 1, 1),
+        doc="A centre, and half the width and height that always show",
+        precedence=_SENT,
+    )
+    follows = param.String(
+        doc="A frame's field that moves the view, and may widen it", precedence=_SENT
+    )
     label = param.String("Drawing canvas", doc="Its accessible name")
-    hint = param.String(doc="Text along its top", **_SENT)
-    caption = param.String(doc="Text along its bottom", **_SENT)
-    turns = param.Boolean(doc="Drags and arrow keys turn the camera", **_SENT)
-    camera = param.NumericTuple((0.7, 0.4), doc="Yaw and pitch, in radians", **_SENT)
-    pen = param.ClassSelector(class_=Lines, doc="How a drag looks until it is answered", **_SENT)
-    ring = param.ClassSelector(class_=Points, doc="A mark under the pointer", **_SENT)
-    grips = param.List(doc="Places over which the cursor is a hand", **_SENT)
+    hint = param.String(doc="Text along its top", precedence=_SENT)
+    caption = param.String(doc="Text along its bottom", precedence=_SENT)
+    turns = param.Boolean(doc="Drags and arrow keys turn the camera", precedence=_SENT)
+    camera = param.NumericTuple((0.7, 0.4), doc="Yaw and pitch, in radians", precedence=_SENT)
+    pen = param.ClassSelector(
+        class_=Lines, doc="How a drag looks until it is answered", precedence=_SENT
+    )
+    ring = param.ClassSelector(class_=Points, doc="A mark under the pointer", precedence=_SENT)
+    grips = param.List(doc="Places over which the cursor is a hand", precedence=_SENT)
 
-    on_drag = param.Callable(doc="Gets a `Drag` as it goes", **_SENT)
-    on_hover = param.Callable(doc="Gets the place under the pointer, or None", **_SENT)
-    on_zoom = param.Callable(doc="Gets the place under the wheel, and a factor", **_SENT)
-    on_key = param.Callable(doc="Gets an arrow's steps right and up; Enter is (0, 0)", **_SENT)
+    on_drag: Any = param.Callable(doc="Gets a `Drag` as it goes", precedence=_SENT)
+    on_hover: Any = param.Callable(
+        doc="Gets the place under the pointer, or None", precedence=_SENT
+    )
+    on_zoom: Any = param.Callable(
+        doc="Gets the place under the wheel, and a factor", precedence=_SENT
+    )
+    on_key: Any = param.Callable(
+        doc="Gets an arrow's steps right and up; Enter is (0, 0)", precedence=_SENT
+    )
 
     key, film = param.String(), param.String()
 
@@ -117,7 +131,7 @@ class Stage(Component):
             if kind == "down":
                 self._dragged(Drag(np.array([[x, y]]), True, False, pixel, more * pixel))
             elif kind in ("move", "up") and self._drag:
-                places = values[first : k + 1, :2] if kind == "move" else []
+                places: Any = values[first : k + 1, :2] if kind == "move" else []
                 self._dragged(self._drag.extended(places, began=False, ended=kind == "up"))
             elif kind in ("hover", "leave") and self.on_hover:
                 self.on_hover((x, y) if kind == "hover" else None)

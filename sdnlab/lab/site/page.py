@@ -47,7 +47,7 @@ def open_page(doc: Document) -> None:
         lab = LABS[name](**values)
         lab._fill_page(notices, following(lab.question))
         doc.title, doc.template = f"{lab.title} · sdnlab", _templates().get_template("lab.html")
-        pn.panel(lab).server_doc(doc, title=doc.title, location=False)
+        lab.__panel__().server_doc(doc, title=doc.title, location=False)
     else:
         notices += [f"There is no lab called “{shorten(name)}”. These are the labs."] * bool(name)
         doc.title = "sdnlab · Stochastic Deep Networks"

@@ -1,6 +1,6 @@
 """The Theory lab's five experiments. Each gives the layers of both stages, and its readings."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -34,7 +34,7 @@ class Result:
     outputs: Sequence[Layer] = ()
     readings: str = ""
     finding: str = "Nothing to measure yet."
-    marks: dict[str, tuple[Sequence[float], Sequence[float]]] = field(default_factory=dict)
+    marks: Mapping[str, tuple[Sequence[float], Sequence[float]]] = field(default_factory=dict)
     """Series of the topic's chart that follow the pointer."""
 
 
@@ -232,7 +232,8 @@ def _universality(state: TheoryState, cloud: Measure) -> Result:
             universality.fitted(order)[1],
         )
         errors.append([f"Tuples of {order}", f"{error:.4f}", f"{usual:.4f}"])
-    finding = f"W₁ to the grid is {figure(apart, 2)}; Lemma 1 allows {figure(universality.lemma_bound(state.nodes), 2)}."
+    bound = universality.lemma_bound(state.nodes)
+    finding = f"W₁ to the grid is {figure(apart, 2)}; Lemma 1 allows {figure(bound, 2)}."
     if state.rebuilt:
         finding = f"{state.rebuilt} draws of noise rebuild the cloud to W₁ = {figure(apart, 2)}."
     across = np.array([[[t, -0.5], [t, 0.5]] for t in np.linspace(-0.5, 0.5, state.nodes)])

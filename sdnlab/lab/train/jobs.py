@@ -16,9 +16,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Literal
 
-from sdnlab.errors import InputError
+from sdnlab.errors import InputError, collected
 from sdnlab.lab.common.models import Kept
 from sdnlab.lab.common.turns import give_way
+from sdnlab.lab.parts.readings import sentence
 from sdnlab.lab.train.pictures import Picture, examples_of, picture
 from sdnlab.training import Plan
 from sdnlab.training.plan import Data
@@ -59,6 +60,16 @@ class Job:
         self._trainer: Trainer | None = None
         self._losses: list[float] = []
         self._next_look = 0.0
+        self._warned: tuple[list[str], list[str]] = [], []
+
+    @property
+    def doubts(self) -> list[str]:
+        """What the library has warned of, such as wild values in the data."""
+        return [*dict.fromkeys(self._warned[0] + self._warned[1])][:3]
+
+    def hear(self, messages: list[str]) -> None:
+        """This turn's warnings will arrive in that list."""
+        self._warned = self.doubts, messages
 
     @property
     def ended(self) -> bool:
@@ -201,9 +212,11 @@ def _work() -> None:
 
 def _take_turn(job: Job) -> None:
     try:
-        job.work(lambda: len(_queue) > 1)
+        with collected() as doubts:
+            job.hear(doubts)
+            job.work(lambda: len(_queue) > 1)
     except InputError as error:
-        job.end("failed", f"{str(error)[0].upper()}{str(error)[1:]}.")
+        job.end("failed", sentence(str(error)))
     except Exception:
         log.exception("a training job failed")
         job.end("failed", "Training failed; the server’s log says why.")

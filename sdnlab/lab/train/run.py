@@ -62,7 +62,7 @@ class Run:
         return self.job is not None and not self.job.ended
 
     def adopt(self, model: Kept) -> None:
-        self._published = self.job and self.job.latest
+        self._published = self.job.latest if self.job else None
         self._latest, self._picture, self.adopted = model, Picture(), True
 
     def begin(self, job: jobs.Job, *, paused: bool) -> None:

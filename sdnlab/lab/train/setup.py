@@ -1,10 +1,9 @@
 """From the Train lab's state to an outline of the run, to a job, and to a model's answer."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from markupsafe import Markup
 from torch import Tensor
 
 from sdnlab.data.folders import SURFACE_POINTS
@@ -20,8 +19,7 @@ from sdnlab.lab.parts.thumbnails import Card
 from sdnlab.lab.train import jobs, pictures
 from sdnlab.lab.train.data import built_in, data_of, flags, summary
 from sdnlab.lab.train.state import DATA, TrainState, drawn_classes
-from sdnlab.models import Classifier, Model
-from sdnlab.models.encoder import Encoder
+from sdnlab.models import Autoencoder, Classifier, Model
 from sdnlab.perturb import subsample
 from sdnlab.training.plan import MODELS, Data
 
@@ -35,13 +33,13 @@ class Outline:
     summary: str = ""
     """Of the data, or of what is still missing."""
     cards: tuple[Card, ...] = ()
-    diagram: Markup = Markup()
+    diagram: str = ""
     size: str = ""
 
 
 @dataclass(frozen=True)
 class Attempt:
-    verdict: Verdict = Verdict()
+    verdict: Verdict = field(default_factory=Verdict)
     rebuilt: Tensor | None = None
     words: str = ""
 
@@ -73,7 +71,7 @@ def new_job(state: TrainState) -> jobs.Job:
 def attempt(state: TrainState, latest: models.Kept | None) -> Attempt | None:
     """The model's answer to the file that is being tried, or to the drawing on the pad."""
     model, drawn = latest and latest.model, strokes.decode(state.drawing)
-    if not (isinstance(model, Encoder) and (drawn or state.tried)):
+    if not (isinstance(model, Classifier | Autoencoder) and (drawn or state.tried)):
         return None
     if state.tried and model.dimension != (given := state.tried.value.dimension):
         return Attempt(words=f"It reads {model.dimension}-D clouds, not {given}-D")
@@ -89,7 +87,7 @@ def attempt(state: TrainState, latest: models.Kept | None) -> Attempt | None:
 def read_tried(upload: Upload, model: Model | None, options: dict[str, Any]) -> Opened:
     reading = upload.read_for(getattr(model, "columns", ()), **options)
     cloud = subsample(reading.surface(SURFACE_POINTS), _MOST_TRIED, np.random.default_rng(0))
-    return replace(described(reading, cloud.size), value=cloud)
+    return replace(described(reading, cloud.size), value=cloud.named(()))
 
 
 def _drawn_cards(examples: str) -> tuple[Card, ...]:

@@ -32,7 +32,8 @@ export class Surface {
     return this.colours.get(name)
   }
 
-  /** The colour of row `i`: a shade between two whole numbers mixes their colours. */
+  /** The colour of row `i`: a shade between two whole numbers mixes their colours.
+   * @param {Fields} layer */
   shader({colour, shades}) {
     const stops = [colour].flat().map((name) => this.colour(name))
     const known = []
@@ -47,7 +48,8 @@ export class Surface {
   }
 }
 
-/** Rows as the camera sees them: right, up, and nearness from −1 to 1; and their order, far to near. */
+/** Rows as the camera sees them: right, up, and nearness from −1 to 1; and their order, far to near.
+ * @param {Surface} surface */
 function projected({camera: [yaw, pitch], view}, points) {
   const seen = new Float32Array(points.length)
   for (let k = 0; k < points.length; k += 3) {
@@ -59,7 +61,8 @@ function projected({camera: [yaw, pitch], view}, points) {
   return {seen, order: Array.from({length: points.length / 3}, (_, i) => i).sort((i, j) => seen[3 * i + 2] - seen[3 * j + 2])}
 }
 
-/** A square picture of a cloud's density, and the place and length of its side. */
+/** A square picture of a cloud's density, and the place and length of its side.
+ * @param {Fields} layer */
 function densityImage({points, weights, blur, contrast}, ink) {
   const stride = points.shape[1]
   const box = [Infinity, Infinity, -Infinity, -Infinity]

@@ -1,0 +1,102 @@
+"""What the Classify lab does when its parameters change, and with what a visitor gives it."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from sdnlab.lab.classify.answer import ERASER, Answer, answer, read
+from sdnlab.lab.classify.state import MODELS, ClassifyState
+from sdnlab.lab.common import examples, strokes
+from sdnlab.lab.common.dashboard import Dashboard
+from sdnlab.lab.common.notices import Action
+from sdnlab.lab.common.upload import Opened, Upload
+from sdnlab.lab.parts.gestures import Drag
+from sdnlab.models import Classifier
+
+_SOURCES = ("example", "drawing", "shape", "item", "file", "model")
+
+
+class ClassifyActions(Dashboard, ClassifyState):
+    _undoable = (*_SOURCES, "erased", "up")
+    _kind = Classifier
+
+    @property
+    def prediction(self) -> dict[str, float]:
+        """Each class's probability, as last shown."""
+        return dict(zip(self._answer.verdict.classes, self._answer.verdict.chances, strict=False))
+
+    @property
+    def _answer(self) -> Answer:
+        return self._answering.value or Answer()
+
+    def _prepare(self) -> None:
+        on = [name for name in self.fields() if name not in ("tool", "yaw", "pitch", "theme")]
+        self._answering = self._compute(answer, on, quick=True)
+        self._before = ""
+
+    def _implied(self, changed: Any, values: Mapping[str, Any]) -> dict[str, Any]:
+        if not changed & set(_SOURCES):
+            return {}
+        more = {"file": None} if "model" in changed else {"file": None, "erased": "", "tool": "pen"}
+        more |= {"drawing": None} if "example" in changed else {}
+        more |= {"item": None} if "shape" in changed else {}
+        return more | ({"up": "z"} if changed & {"shape", "item"} else {})
+
+    def _mended(self, changed: Any) -> dict[str, Any]:
+        more = super()._mended(changed)
+        state = self._frozen()
+        state.param.update(more)
+        if state.is_own:
+            more["model"] = MODELS[dimension := state.classifier().dimension]
+            more |= {"file": None} if self.file and self.file.value.dimension != dimension else {}
+        local = examples.local_shapes() if self.item is not None else None
+        if self.item is not None and self.item >= (len(local[0]) if local else 0):
+            self._notices.say("item", "Ignored item in the link: this server has no such shape.")
+            more["item"] = None
+        return more
+
+    def _adopted(self, network: object) -> object:
+        return super()._adopted(network) if isinstance(network, Classifier) else network
+
+    # Files
+
+    def _axes(self) -> Sequence[str]:
+        return "xyz" if self.solid else "xy"
+
+    def _read(self, state: Any, upload: Upload, slot: str, options: dict[str, Any]) -> Opened:
+        return read(state, upload, options)
+
+    def _accept(self, slot: str, file: Opened) -> None:
+        if isinstance(file.value, str):
+            self.edit(drawing=file.value)
+        else:
+            self.edit(file=file, up=self.up if self.file else "z")
+
+    def _remedy(self, file: Opened) -> Action | None:
+        if self.is_own or not (suits := MODELS.get(file.value)):
+            return None
+
+        def switch() -> None:
+            self.edit(model=suits)
+            self._files.again(**file.options)
+
+        return f"Open it with {suits}", switch
+
+    # The pointer
+
+    def _drag(self, drag: Drag) -> None:
+        erases_points = self.tool == "erase" and not self.is_drawn
+        if drag.began:
+            self._remember()
+            self._before = self.erased if erases_points else self.drawing if self.is_drawn else ""
+        if erases_points:
+            self._assign(erased=strokes.with_stroke(self._before, drag.path))
+        elif self.tool == "erase":
+            left = strokes.cut(strokes.decode(self._before), drag.path, ERASER)
+            self._assign(drawing=strokes.encode(left))
+        else:
+            self._assign(drawing=strokes.with_stroke(self._before, drag.path), erased="", file=None)
+
+    def _turned(self, event: Any) -> None:
+        yaw, pitch = (round(math.degrees(angle)) for angle in event.new)
+        self.param.update(yaw=(yaw + 180) % 360 - 180, pitch=max(-90, min(90, pitch)))
