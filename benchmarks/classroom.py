@@ -4,15 +4,12 @@ import argparse
 import asyncio
 import time
 from collections import defaultdict
-from typing import Any
 
 import numpy as np
 import psutil
 
 from benchmarks.visitor import Visitor
-from sdnlab.lab import strokes
-from sdnlab.lab.flock import GLANCED_BIRDS
-from sdnlab.lab.rehearsal import GLANCE
+from sdnlab.lab.parts.player import RATE
 from tests.browser import READY, serving
 from tests.drawings import DRAWINGS
 
@@ -27,14 +24,7 @@ LINKS = [
         for t in ("inside", "inside", "measures", "universality", "robustness")
     ),
 ]
-DRAWING_ACTIONS = {
-    "classify": "answer",
-    "manifold": "decode",
-    "theory": "experiment",
-    "train": "attempt",
-}
-
-RATE, AHEAD = 30, 45  # as in apps/static/player.js
+REPORT_SECONDS = 0.25  # as in player.js
 STROKE_SECONDS, REST_SECONDS = 1.5, 1.0
 
 
@@ -45,72 +35,65 @@ class Record:
         self.stalled = self.played = 0.0
 
 
-async def draw(
-    visitor: Visitor, lab: str, record: Record, rng: np.random.Generator, **more: Any
-) -> None:
-    """A stroke and a rest. The page keeps one request in flight, and sends the newest state."""
+async def draw(visitor: Visitor, lab: str, record: Record, rng: np.random.Generator) -> None:
+    """A stroke and a rest. The page keeps one message in flight, with the moves since the last."""
+    stage = next(key for key in visitor.find("Stage") if visitor.shown[key]["drags"])
     corners = DRAWINGS[rng.choice(list(DRAWINGS))][0] - 0.5
     along = np.linspace(0, len(corners) - 1, 90)
     path = np.stack([np.interp(along, range(len(corners)), c) for c in corners.T], 1)
-    path, began = path + rng.normal(0, 0.004, path.shape), time.monotonic()
-    while (share := (time.monotonic() - began) / STROKE_SECONDS) < 1:
-        drawn = path[: 2 + int(share * len(path))]
-        if lab == "manifold":
-            visitor.state |= dict(zip("xy", (4 * drawn[-1]).tolist(), strict=True))
-        else:
-            visitor.state["drawing"] = strokes.encode([drawn])
+    size = 2 * min(visitor.shown[stage]["view"][2:])
+    places = (size * (path + rng.normal(0, 0.004, path.shape))).tolist()
+    kinds = ["down", *["move"] * (len(places) - 2), "up"]
+    gestures = [[kind, *place, 17, size / 400] for kind, place in zip(kinds, places, strict=True)]
+    sent, began = 0, time.monotonic()
+    while sent < len(gestures):
         asked = time.monotonic()
-        await visitor.ask(DRAWING_ACTIONS[lab], **more)
+        due = max(sent + 1, int((asked - began) / STROKE_SECONDS * len(gestures)))
+        await visitor.ask(stage, "gestures", gestures=gestures[sent:due])
         record.answers[lab].append(time.monotonic() - asked)
+        sent = due
         await asyncio.sleep(asked + 1 / 60 - time.monotonic())  # the pointer's next event
-    if lab == "theory":
-        await visitor.ask("curve")
     await asyncio.sleep(REST_SECONDS * rng.uniform(0.5, 1.5))
+    await visitor.press("Clear")
 
 
-async def play(visitor: Visitor, lab: str, record: Record) -> None:
-    """A preset from start to end, with the distances that the page measures on the way."""
-    batch, pressed = visitor.start["scene"], time.monotonic()
-    frames, due, measuring = list(batch["frames"]), None, None  # when the last frame will be shown
+async def play(visitor: Visitor, record: Record) -> None:
+    """A preset from start to end. The server keeps its frames, so only the first play waits."""
+    (player,) = visitor.find("Player")
+    shown, position, pressed = visitor.shown[player], 0.0, time.monotonic()
 
-    def request(frame: dict) -> dict:
-        return {"step": frame["step"], "points": frame["points"], "tags": batch["tags"]}
+    async def report(playing: bool) -> None:
+        values = {"speed": 1, "recording": False, "ran_out": not playing, "playing": playing}
+        await visitor.ask(player, "report", order=shown["order"], position=int(position), **values)
 
-    while not batch.get("end"):
-        more = {"time": frames[-1]["time"], "painted": ""} if lab == "flow" else {}
-        batch = await visitor.ask("frames", **request(frames[-1]), **more)
-        now, seconds = time.monotonic(), len(batch["frames"]) / RATE
-        if due is None:
-            record.starts.append(now - pressed)
-        else:
-            record.stalled += max(0, now - due)
-        record.played += seconds
-        due, frames = max(due or now, now) + seconds, frames + batch["frames"]
-        shown = frames[max(0, len(frames) - 1 - round((due - now) * RATE)) // GLANCE * GLANCE]
-        if measuring is None or measuring.done():
-            how = (
-                {"action": "score", "most": GLANCED_BIRDS}
-                if lab == "flock"
-                else {"action": "distances"}
-            )
-            measuring = asyncio.ensure_future(visitor.ask(**how, **request(shown)))
-        await asyncio.sleep(due - now - AHEAD / RATE)
-    await asyncio.sleep((due or 0) - time.monotonic() + REST_SECONDS)
+    def last() -> int:
+        return shown["first"] + len(shown["frames"]) - 1
+
+    await report(True)
+    while last() < 1:
+        await asyncio.sleep(0.01)
+    record.starts.append((before := time.monotonic()) - pressed)
+    while position < last() or not any(frame.get("end") is not None for frame in shown["frames"]):
+        await asyncio.gather(report(True), asyncio.sleep(REPORT_SECONDS))
+        gone, before = time.monotonic() - before, time.monotonic()
+        moved = min(gone * RATE, last() - position)
+        ended = any(frame.get("end") is not None for frame in shown["frames"])
+        record.played += moved / RATE
+        record.stalled += 0 if ended else gone - moved / RATE
+        position += moved
+    await report(False)
+    await asyncio.sleep(REST_SECONDS)
 
 
 async def train(visitor: Visitor, record: Record, rng: np.random.Generator) -> None:
-    """Start, look on as the page does, and try the model once there is one."""
-    key, rows, trying = await visitor.ask("start"), 0, None
+    """Start, and try the model until it is done."""
+    visitor.texts.clear()
+    await visitor.press("Start")
     try:
-        while (status := await visitor.ask("watch", key=key, rows=rows))["phase"] != "done":
-            rows += len(status["rows"])
-            if rows and (trying is None or trying.done()):
-                trying = asyncio.ensure_future(draw(visitor, "train", record, rng, key=key))
-            await asyncio.sleep(0.35)
+        while not any("Done" in text for text in visitor.texts.values()):
+            await draw(visitor, "train", record, rng)
     finally:
-        if trying:
-            trying.cancel()
-        await visitor.ask("watch", key=key, order="stop")
+        await visitor.press("Stop")
 
 
 async def work(visitor: Visitor, record: Record, seed: int) -> None:
@@ -118,7 +101,7 @@ async def work(visitor: Visitor, record: Record, seed: int) -> None:
     await asyncio.sleep(rng.uniform(0, 2))
     while True:
         if lab in ("flock", "flow"):
-            await play(visitor, lab, record)
+            await play(visitor, record)
         else:
             await (
                 train(visitor, record, rng) if lab == "train" else draw(visitor, lab, record, rng)

@@ -1,58 +1,112 @@
-"""From a pointer move in Chromium to the frame that shows the bars, and the cloud, for it."""
+"""In Chromium: from a pointer move to the frame with its answer, and from opening to the first one.
 
+With --against, an earlier checkout's pages take turns with this one's.
+"""
+
+import argparse
 import statistics
+from collections import defaultdict
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from tests.browser import READY, chromium, on_canvas, serving
+from tests.browser import READY, ROOT, chromium, on_canvas, serving
 
-# The clock starts at the event's own time stamp, and stops in the frame after the bars change.
-WATCH = """() => {
-  window.measure = () => new Promise((resolve) => {
-    addEventListener("pointermove", ({timeStamp}) => {
-      const observer = new MutationObserver(() => {
-        observer.disconnect()
-        requestAnimationFrame(() => resolve(performance.now() - timeStamp))
-      })
-      observer.observe(document.getElementById("bars"), {subtree: true, attributeFilter: ["style"]})
-      setTimeout(() => resolve(null), 1000)  // the bars may be equal to six digits
-    }, {once: true, capture: true})
-  })
-}"""
+# A move's clock starts at the event's own time stamp, and stops in the first frame with other bars.
+WATCH = """
+function* within(root) {
+  yield root
+  for (const {shadowRoot} of root.querySelectorAll("div")) if (shadowRoot) yield* within(shadowRoot)
+}
+const BARS = "#bars, .verdict"
+let holder
+const read = () => {
+  holder ??= within(document).find((root) => root.querySelector(BARS))
+  return holder?.querySelector(BARS)?.innerHTML ?? ""
+}
+const waiting = setInterval(() => {
+  if (!/\\d%</.test(read())) return (holder = null)
+  clearInterval(waiting)
+  requestAnimationFrame(() => (window.shown = performance.now()))
+}, 20)
+window.measure = () => new Promise((resolve) => {
+  const before = read()
+  addEventListener("pointermove", ({timeStamp}) => {
+    const look = () => {
+      const now = performance.now()
+      if (read() !== before) resolve({took: now - timeStamp, at: now})
+      else if (now - timeStamp > 2000) resolve(null)  // the bars may be equal to five digits
+      else requestAnimationFrame(look)
+    }
+    requestAnimationFrame(look)
+  }, {once: true, capture: true})
+})
+"""
 
 RUNS = {
-    "Classify": ("lab=classify", "#input"),
-    "Classify, coloured by effect": ("lab=classify&effect=1", "#input"),
-    "Manifold, 600 points": ("lab=manifold", "#plane"),
-    "Manifold, 5,000 points": ("lab=manifold&points=5000", "#plane"),
+    "Classify": ("lab=classify", "Drawing canvas"),
+    "Classify, coloured by effect": ("lab=classify&effect=1", "Drawing canvas"),
+    "Manifold, 600 points": ("lab=manifold", "The plane of codes"),
+    "Manifold, 5,000 points": ("lab=manifold&points=5000", "The plane of codes"),
 }
+_ANGLE = np.linspace(0, 2 * np.pi, 60)
+EIGHT = np.stack([0.5 - 0.2 * np.sin(2 * _ANGLE), 0.5 + 0.35 * np.cos(_ANGLE)], 1)
+
+
+def stroke(browser: Any, link: str, stage: str, points: np.ndarray) -> tuple[float, list[Any]]:
+    """With an empty cache: when the page first showed an answer, and each move's times."""
+    page = browser.new_page(viewport={"width": 1366, "height": 768})
+    page.add_init_script(WATCH)
+    page.goto(link, wait_until="commit")
+    page.wait_for_function("document.querySelector('[data-connected]')")
+    canvas = page.locator(f"canvas[aria-label^='{stage}']").first
+    first, *rest = [on_canvas(canvas, point) for point in points]
+    page.mouse.move(*first)
+    page.mouse.down()
+    moves = []
+    for point in rest:
+        page.evaluate("() => { window.pending = measure() }")
+        page.mouse.move(*point)
+        moves.append(page.evaluate("pending"))
+    shown = page.evaluate("window.shown")
+    page.close()
+    return shown, [move for move in moves if move]
+
+
+def report(label: str, times: dict[Path, list[float]]) -> None:
+    medians = [statistics.median(seen) for seen in times.values()]
+    figures = [
+        f"median {median:.0f} ms, 95th percentile {np.percentile(seen, 95):.0f}, of {len(seen)}"
+        for median, seen in zip(medians, times.values(), strict=True)
+    ]
+    ratio = f"; ratio {medians[0] / medians[1]:.2f}" if len(medians) > 1 else ""
+    print(f"{label}: {'; against '.join(figures)}{ratio}", flush=True)
 
 
 def main() -> None:
-    angle = np.linspace(0, 2 * np.pi, 120)
-    eight = np.stack([0.5 - 0.2 * np.sin(2 * angle), 0.5 + 0.35 * np.cos(angle)], 1)
-    with serving(until=READY) as address, chromium() as browser:
-        for label, (query, stage) in RUNS.items():
-            page = browser.new_page(viewport={"width": 1366, "height": 768})
-            page.goto(f"{address}/apps?{query}")
-            page.wait_for_selector("body[data-connected]")
-            page.evaluate(WATCH)
-            canvas = page.locator(stage)
-            first, *rest = (on_canvas(canvas, point) for point in eight)
-            page.mouse.move(*first)
-            page.mouse.down()
-            page.wait_for_timeout(300)
-            times = []
-            for point in rest:
-                page.evaluate("() => { window.pending = measure() }")
-                page.mouse.move(*point)
-                times.append(page.evaluate("pending"))
-            seen = [value for value in times if value is not None]
-            print(
-                f"{label}: median {statistics.median(seen):.0f} ms, 95th percentile "
-                f"{np.percentile(seen, 95):.0f} ms, over {len(seen)} of {len(times)} moves"
-            )
-            page.close()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--against", type=Path, metavar="CHECKOUT")
+    checkouts = [ROOT, *filter(None, [parser.parse_args().against])]
+    times: dict[str, dict[Path, list[float]]] = defaultdict(lambda: defaultdict(list))
+    with ExitStack() as stack:
+        servers = {
+            path: stack.enter_context(serving(cwd=path, until=READY, PYTHONPATH=str(path)))
+            for path in checkouts
+        }
+        browser = stack.enter_context(chromium())
+        for label, (query, stage) in [*RUNS.items()] * 2:
+            for path, address in servers.items():
+                _, moves = stroke(browser, f"{address}/apps?{query}", stage, EIGHT)
+                times[label][path] += [move["took"] for move in moves]
+        query, stage = RUNS["Classify"]
+        for path, address in [*servers.items()] * 7:
+            shown, moves = stroke(browser, f"{address}/apps?{query}", stage, EIGHT[:20:10])
+            times["From opening to the example's answer"][path].append(shown)
+            times["From opening to a stroke's answer"][path].append(moves[0]["at"])
+    for label, seen in times.items():
+        report(label, seen)
 
 
 if __name__ == "__main__":

@@ -1,10 +1,11 @@
 """The Train lab in Chromium: the time from Start until validation accuracy shows 95%."""
 
+import re
 import time
 
-from tests.browser import READY, chromium, press, serving
+from tests.browser import READY, chromium, eventually, press, ready, serving
 
-REACHED = "parseFloat(document.getElementById('score-now').textContent) >= 95"
+REACHED = re.compile(r"(9[5-9]|100)(\.\d)?%")
 
 
 def main() -> None:
@@ -13,13 +14,14 @@ def main() -> None:
             for seed in range(3):
                 page = browser.new_page(viewport={"width": 1366, "height": 768})
                 page.goto(f"{address}/apps?lab=train&data={data}&seed={seed}")
-                page.wait_for_selector("#score-chart canvas")
+                ready(page).wait_for_selector(".chart canvas")
+                score = page.locator(".chart .heading", has_text="Validation").locator(".muted")
                 began = time.monotonic()
                 press(page, "Start")
-                page.wait_for_function(REACHED, timeout=120_000)
+                eventually(lambda score=score: REACHED.match(score.inner_text()), 120)
                 took = time.monotonic() - began
-                page.wait_for_selector("#phase:has-text('Done')", timeout=120_000)
-                end = page.inner_text("#score-now")
+                page.wait_for_selector(".phase:has-text('Done')", timeout=120_000)
+                end = score.inner_text()
                 print(f"{data}, seed {seed}: {took:.1f} s, and {end} at the end", flush=True)
                 page.close()
 

@@ -9,7 +9,19 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from tests.browser import ROOT, canvas, chromium, draw, on_canvas, press, reach_frame, serving
+from tests.browser import (
+    ROOT,
+    canvas,
+    choose,
+    chromium,
+    draw,
+    on_canvas,
+    press,
+    reach_frame,
+    ready,
+    serving,
+    slide,
+)
 from tests.drawings import DRAWINGS
 
 IMAGES = ROOT / "docs/images"
@@ -18,9 +30,13 @@ _TILE = 820 / 490
 Box = dict[str, float]
 
 
-def around(page: Any, first: str, last: str | None = None, top: float | None = None) -> Box:
+def stage(page: Any, number: int = 0) -> Any:
+    return page.locator(".stage:visible").nth(number)
+
+
+def around(first: Any, last: Any = None, top: float | None = None) -> Box:
     """A tile as wide as the elements, about their middle or from `top` above them."""
-    left, right = (page.locator(selector).bounding_box() for selector in (first, last or first))
+    left, right = first.bounding_box(), (last or first).bounding_box()
     margin = -4 if top is None else 12
     width = right["x"] + right["width"] - left["x"] + 2 * margin
     y = left["y"] + (left["height"] - width / _TILE) / 2 if top is None else left["y"] - top
@@ -37,53 +53,54 @@ def classify(page: Any) -> Box:
     """Sets the scene, and gives the part of the screen that makes the tile."""
     draw(canvas(page), DRAWINGS["3"])
     page.get_by_label("Colour by effect").check()
-    return around(page, "#cloud", "#bars", top=54)
+    return around(stage(page, 1), page.locator(".bars"), top=54)
 
 
 def flock(page: Any) -> Box:
     page.get_by_label("Trails").check()
     pause_at(page, 45)
-    return around(page, "#sky")
+    return around(stage(page))
 
 
 def flow(page: Any) -> Box:
     page.get_by_label("Trails").check()
     pause_at(page, 50)
-    return around(page, "#left")
+    return around(stage(page))
 
 
 def manifold(page: Any) -> Box:
     for end, place in (("A", (0.85, 0.5)), ("B", (0.3, 0.25)), (None, (0.65, 0.75))):
-        page.mouse.click(*on_canvas(page.locator("#plane"), place))
+        page.mouse.click(*on_canvas(stage(page), place))
         if end:
             press(page, f"Pin {end}")
     reach_frame(page, 40)
     page.get_by_label("Time").fill("35")
-    box = around(page, "#plane")
+    box = around(stage(page))
     draw(canvas(page), DRAWINGS["3"])
-    page.mouse.click(*on_canvas(page.locator("#plane"), (0.65, 0.75)))
+    page.mouse.click(*on_canvas(stage(page), (0.65, 0.75)))
     return box
 
 
 def train(page: Any) -> Box:
-    page.get_by_label("Data", exact=True).select_option("mnist-sample")
+    page.goto(f"{page.url}&data=mnist-sample")
+    ready(page)
     press(page, "Start")
-    page.wait_for_selector("#phase:has-text('Done')", timeout=120_000)
+    page.wait_for_selector(".phase:has-text('Done')", timeout=120_000)
     draw(canvas(page), DRAWINGS["4"])
-    return around(page, "#samples", top=6)
+    return around(page.locator(".strip").first, top=6)
 
 
 def theory(page: Any) -> Box:
-    page.get_by_role("radio", name="Distance").check()
-    page.get_by_role("radio", name="Sinkhorn").check()
-    page.get_by_label("Blur", exact=True).fill("-0.7")
-    return around(page, "#input", "#output", top=58)
+    choose(page, "Distance")
+    choose(page, "Sinkhorn")
+    slide(page, "Blur", -0.7)
+    return around(stage(page), stage(page, 1), top=58)
 
 
 def film(page: Any, address: str) -> Iterator[bytes]:
     """Screenshots of three labs in use, for the README."""
     page.goto(f"{address}/apps?lab=classify&drawing=&theme=light")
-    page.wait_for_selector("body[data-connected]")
+    ready(page)
     first, *rest = (on_canvas(canvas(page), point) for point in np.vstack(DRAWINGS["3"]))
     page.mouse.move(*first)
     page.mouse.down()
@@ -92,16 +109,16 @@ def film(page: Any, address: str) -> Iterator[bytes]:
         yield _settled(page)
     page.mouse.up()
     page.goto(f"{address}/apps?lab=flow&theme=light")
-    page.wait_for_selector("#energy-chart canvas")
+    ready(page).wait_for_selector(".chart canvas")
     pause_at(page, 130)
     for frame in range(0, 130, 4):
         page.get_by_label("Time").fill(str(frame))
         yield _settled(page)
     page.goto(f"{address}/apps?lab=manifold&theme=light")
-    page.wait_for_selector("body[data-connected]")
+    ready(page)
     for angle in np.linspace(0, 2 * np.pi, 48):
         place = 0.5 + 0.3 * np.array([np.cos(angle), np.sin(angle)])
-        page.mouse.move(*on_canvas(page.locator("#plane"), place))
+        page.mouse.move(*on_canvas(stage(page), place))
         yield _settled(page)
 
 
@@ -128,7 +145,7 @@ def main() -> None:
             if (name := lab.__name__) not in wanted:
                 continue
             page.goto(f"{address}/apps?lab={name}&theme=light")
-            page.wait_for_selector("body[data-connected]")
+            ready(page)
             clip = lab(page)
             page.evaluate("document.activeElement.blur()")
             page.wait_for_timeout(1500)

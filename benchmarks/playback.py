@@ -4,12 +4,11 @@ import statistics
 from itertools import pairwise
 from typing import Any
 
-from tests.browser import READY, chromium, serving
+from tests.browser import READY, chromium, ready, serving, slider
 
 # A frame counts when the playhead shows a new one. Pause has taken hold at the first paint after
 # the click, counted from the event's own time stamp, provided that the playhead then stands still.
-WATCH = """() => {
-  const scrub = document.getElementById("scrub")
+WATCH = """(scrub) => {
   let shown = scrub.value
   Object.assign(window, {painted: [], clicks: []})
   new MutationObserver(() => {
@@ -30,11 +29,11 @@ RUNS = {  # a link, how many times the browser is slowed, and the milliseconds o
 
 def play(page: Any, slowdown: int, duration: int) -> tuple[float, float, float, float]:
     """Frames a second; and in milliseconds the first frame's delay, the longest gap and Pause's."""
-    page.wait_for_selector(".chart canvas")
+    ready(page).wait_for_selector(".chart canvas")
     page.wait_for_timeout(1000)
     page.context.new_cdp_session(page).send("Emulation.setCPUThrottlingRate", {"rate": slowdown})
-    page.evaluate(WATCH)
-    box = page.locator("#play").bounding_box()
+    slider(page, "Time").evaluate(WATCH)
+    box = page.get_by_role("button", name="Play").bounding_box()
     for wait in (duration, 700):
         page.mouse.click(box["x"] + 20, box["y"] + 10)
         page.wait_for_timeout(wait)

@@ -7,6 +7,7 @@ import asyncio
 import itertools
 import json
 import re
+from collections.abc import Iterator
 from html import unescape
 from typing import Any
 from urllib.parse import urljoin
@@ -16,64 +17,71 @@ from tornado.websocket import websocket_connect
 
 
 class Visitor:
+    """`shown` holds all that each component was last told, by the id of its model."""
+
     def __init__(self, address: str, query: str):
         self.address, self.query = address, query
         self.bytes = 0
+        self.shown: dict[str, dict[str, Any]] = {}
+        self.texts: dict[str, str] = {}
+        self._models: dict[str, dict[str, Any]] = {}
         self._numbers = itertools.count(1)
-        self._waiting: dict[int, asyncio.Future] = {}
+        self._waiting: dict[str, asyncio.Future] = {}
         self._http = AsyncHTTPClient(force_instance=True, max_clients=6)  # as a browser
 
     async def join(self) -> None:
-        """With an empty cache, until the line has answered once."""
-        page = await self._get(f"{self.address}/apps?{self.query}")
+        """With an empty cache, until every component has been answered."""
+        page = (await self._get(f"apps?{self.query}")).decode()
         links = re.findall(r'<(?:script|link)[^>]* (?:src|href)="(?!data:)([^"]+)"', page)
-        await self._load([urljoin(f"{self.address}/", unescape(link)) for link in links], set())
-        self.start = json.loads(re.findall(r'<script id="start"[^>]*>(.*?)</script>', page)[0])
-        self.state = self.start["state"]
+        await asyncio.gather(*(self._get(unescape(link)) for link in set(links)))
         (item,) = json.loads(re.findall(r"render_items = (.*);", page)[0])
-        self._model = {"id": item["root_ids"][0]}
         url = f"{self.address.replace('http', 'ws', 1)}/apps/ws?{self.query}"
         self._socket = await websocket_connect(url, subprotocols=["bokeh", item["token"]])
         assert self._socket.protocol
         self._socket.protocol.set_nodelay(True)  # as a browser
         await self._receive()
         await self._send("PULL-DOC-REQ", {})
-        await self._receive()
+        while "doc" not in (reply := await self._receive()):
+            pass
+        self._meet(reply)
+        sheets = {m["url"] for m in self._models.values() if m["kind"] == "ImportedStyleSheet"}
+        await asyncio.gather(*(self._get(url) for url in sheets if url.startswith("static/")))
         await self._event("document_ready", [])
         self._listener = asyncio.create_task(self._listen())
-        await self.ask("ping")
+        parts = [part for kind in ("Browser", "Stage", "Player") for part in self.find(kind)]
+        await asyncio.gather(*(self.ask(part, "hello") for part in parts))
+        await self.ask(self.find("Browser")[0], "ready", remembered=None)
 
     def leave(self) -> None:
         self._listener.cancel()
         self._socket.close()
         self._http.close()
 
-    async def ask(self, action: str, **values: Any) -> Any:
-        number = next(self._numbers)
-        self._waiting[number] = reply = asyncio.get_running_loop().create_future()
-        message = json.dumps([number, action, {"state": self.state, **values}])
-        await self._event("data_event", [["model", self._model], ["data", message]])
-        if "error" in (answer := await reply):
-            raise RuntimeError(f"{self.query}: {action}: {answer['error']}")
-        return answer["result"]
+    def find(self, kind: str) -> list[str]:
+        return [key for key, model in self._models.items() if model["kind"] == kind]
 
-    async def _get(self, url: str) -> str:
+    async def ask(self, part: str, kind: str, **values: Any) -> None:
+        number = str(next(self._numbers))
+        self._waiting[number] = reply = asyncio.get_running_loop().create_future()
+        message = json.dumps({"id": number, "kind": kind, "values": values})
+        await self._event("data_event", [["model", {"id": part}], ["data", message]])
+        await reply
+
+    async def press(self, label: str) -> None:
+        (button,) = (key for key, model in self._models.items() if model.get("label") == label)
+        await self._event("button_click", [["model", {"id": button}]])
+
+    async def _get(self, link: str) -> bytes:
+        url = urljoin(f"{self.address}/", link)
         body = (await self._http.fetch(url, request_timeout=120, connect_timeout=120)).body
         self.bytes += len(body)
-        return body.decode()
+        return body
 
-    async def _load(self, urls: list[str], seen: set[str]) -> None:
-        """The files, and the modules that they import."""
-
-        async def load(url: str) -> None:
-            text = await self._get(url)
-            if "/apps/static/" in url:
-                imports = re.findall(r'^import .*"(\./.+)"', text, re.M)
-                await self._load([urljoin(url, name) for name in imports], seen)
-
-        fresh = set(urls) - seen
-        seen |= fresh
-        await asyncio.gather(*map(load, fresh))
+    def _meet(self, content: Any) -> None:
+        for model in _objects(content):
+            attributes = model.get("attributes", {})
+            kind = attributes.get("class_name", model["name"]).replace(" ", "")
+            self._models[model["id"]] = attributes | {"kind": kind}
 
     async def _event(self, name: str, entries: list) -> None:
         event = {"type": "event", "name": name, "values": {"type": "map", "entries": entries}}
@@ -87,15 +95,34 @@ class Visitor:
         )
 
     async def _receive(self) -> dict:
-        *_, content = [await self._socket.read_message() for _ in range(3)]
-        if content is None:
+        header, _, content = [await self._socket.read_message() for _ in range(3)]
+        if header is None or content is None:
             raise ConnectionError("the server closed the line")
+        for _buffer in range(2 * json.loads(header).get("num_buffers", 0)):
+            await self._socket.read_message()
         return json.loads(content)
 
     async def _listen(self) -> None:
         while True:
             for event in (await self._receive()).get("events", ()):
                 if event["kind"] == "MessageSent":
-                    answer = json.loads(dict(event["msg_data"]["values"]["entries"])["data"])
-                    if not (reply := self._waiting.pop(answer["id"])).cancelled():
-                        reply.set_result(answer)
+                    self._hear(dict(event["msg_data"]["values"]["entries"]))
+                elif event.get("attr") == "text":
+                    self.texts[event["model"]["id"]] = str(event["new"])
+
+    def _hear(self, entries: dict[str, Any]) -> None:
+        message = json.loads(entries["data"])
+        if "done" not in message:
+            self.shown.setdefault(entries["model"]["id"], {}).update(message)
+        elif not (reply := self._waiting.pop(message["done"])).cancelled():
+            reply.set_result(None)
+
+
+def _objects(content: Any) -> Iterator[dict[str, Any]]:
+    """The Bokeh models that a message defines."""
+    if isinstance(content, dict):
+        if content.get("type") == "object" and "id" in content:
+            yield content
+        content = list(content.values())
+    for each in content if isinstance(content, list) else ():
+        yield from _objects(each)
