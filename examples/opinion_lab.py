@@ -56,9 +56,10 @@ class OpinionLab(pn.viewable.Viewer):
     def _restyle(self) -> None:
         self.stage.layers = [Trails("opinions")] * self.trails + [Points("opinions", "warm")]
 
-    def __panel__(self) -> pn.Row:
+    def __panel__(self) -> pn.FlexBox:
         controls = pn.Param(self, parameters=["people", "reach", "trails"], name="Opinions")
-        return pn.Row(controls, pn.Column(self.stage, self.player), sizing_mode="stretch_width")
+        scene = pn.Column(self.stage, self.player, styles={"flex": "1 1 320px"})
+        return pn.FlexBox(controls, scene)
 
 
 if pn.state.served:

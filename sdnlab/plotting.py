@@ -11,9 +11,12 @@ from numpy.typing import ArrayLike, NDArray
 from sdnlab.errors import InputError
 from sdnlab.measure import Measure
 from sdnlab.perturb import subsample
+from sdnlab.transport import wasserstein
 
 MAX_POINTS, MAX_CLOUDS, MAX_FRAMES, MAX_LINES = 20_000, 12, 2000, 5000
 """Beyond these a picture is thinned or cut, and its title says so."""
+
+Axes = tuple[int | str, int | str]
 
 _TRAILS = 200
 _BLUE, _ORANGE, _GREY = "#2460d8", "#c85a00", "#8a8f9e"
@@ -22,21 +25,22 @@ _BLUE, _ORANGE, _GREY = "#2460d8", "#c85a00", "#8a8f9e"
 def plot(
     cloud: Measure | Iterable[Measure],
     target: Measure | None = None,
-    plan: torch.Tensor | ArrayLike | None = None,
+    plan: torch.Tensor | ArrayLike | bool | None = None,
     *,
-    axes: tuple[int, int] = (0, 1),
+    axes: Axes = (0, 1),
 ) -> Any:
     """A cloud as points whose area is their weight, or a batch as a grid of them.
 
     Args:
         cloud: a measure, or the states of a trajectory in order.
         target: a second cloud to draw beside a single one.
-        plan: a coupling `[n, m]` between the two, drawn as lines.
-        axes: the two coordinates to show.
+        plan: a coupling `[n, m]` between the two, drawn as lines; True finds the optimal one.
+        axes: the two coordinates to show, by place or by the name of their column.
     """
     import holoviews as hv
 
     hv.renderer("bokeh")
+    plan = None if plan is False else plan
     if plan is not None and target is None:
         raise InputError("a plan needs both of its clouds: plot(cloud, target, plan)")
     if target is not None:
@@ -68,24 +72,27 @@ def _single(cloud: object) -> Measure:
     return cloud
 
 
-def _places(cloud: Measure, axes: tuple[int, int]) -> NDArray:
+def _places(cloud: Measure, axes: Axes) -> NDArray:
     """`[n, 2]`. A cloud on a line is drawn at height zero."""
     points = cloud.points.detach().cpu().numpy()
     points = np.pad(points, [(0, 0), (0, int(cloud.dimension == 1))])
-    if len(axes) != 2 or not all(0 <= axis < points.shape[1] for axis in axes):
-        raise InputError(f"axes must be two of 0 to {points.shape[1] - 1}, not {axes}")
-    return points[:, list(axes)]
+    known: dict[int | str, int] = {k: k for k in range(points.shape[1])}
+    known |= {name: k for k, name in enumerate(cloud.columns)}
+    if len(axes) != 2 or not all(axis in known for axis in axes):
+        named = f", or of {', '.join(cloud.columns)}" * bool(cloud.columns)
+        raise InputError(f"axes must be two of 0 to {points.shape[1] - 1}{named}, not {axes}")
+    return points[:, [known[axis] for axis in axes]]
 
 
-def _points(cloud: Measure, axes: tuple[int, int], colour: str = _BLUE, label: str = "") -> Any:
+def _points(cloud: Measure, axes: Axes, colour: str = _BLUE, label: str = "") -> Any:
     import holoviews as hv
 
     live = cloud.weights > 0
-    whole = Measure(cloud.points[live].detach().cpu(), cloud.weights[live].detach().cpu())
+    whole = Measure(_places(cloud, axes)[live.cpu().numpy()], cloud.weights[live].detach().cpu())
     shown = subsample(whole, MAX_POINTS, np.random.default_rng(0))
     weights = shown.weights.numpy()
     largest = float(np.clip(110 / shown.size**0.5, 1.5, 12))
-    return hv.Points((*_places(shown, axes).T, weights), _names(axes), "weight", label=label).opts(
+    return hv.Points((*shown.points.numpy().T, weights), _names(axes), "weight", label=label).opts(
         size=largest * (hv.dim("weight") / float(weights.max())) ** 0.5,
         color=colour,
         line_color=None,
@@ -95,16 +102,20 @@ def _points(cloud: Measure, axes: tuple[int, int], colour: str = _BLUE, label: s
     )
 
 
-def _names(axes: tuple[int, int]) -> list[str]:
-    return ["xyz"[axis] if max(axes) < 3 else f"x{axis + 1}" for axis in axes]
+def _names(axes: Axes) -> list[str]:
+    few = all(isinstance(axis, str) or axis < 3 for axis in axes)
+    return [k if isinstance(k, str) else "xyz"[k] if few else f"x{k + 1}" for k in axes]
 
 
-def _pair(a: Measure, b: Measure, plan: Any, axes: tuple[int, int]) -> Any:
+def _pair(a: Measure, b: Measure, plan: Any, axes: Axes) -> Any:
     import holoviews as hv
 
     clouds = _points(a, axes, _BLUE, "source") * _points(b, axes, _ORANGE, "target")
     if plan is None:
         return clouds
+    plan = wasserstein(a, b, plan=True) if plan is True else plan
+    if isinstance(plan, tuple) and len(plan) == 2 and np.ndim(plan[1]) == 2:
+        plan = plan[1]  # a distance and its plan
     mass = torch.as_tensor(plan).detach().cpu().numpy()
     if mass.shape != (a.size, b.size):
         raise InputError(f"the plan must have shape {[a.size, b.size]}, not {list(mass.shape)}")
@@ -118,7 +129,7 @@ def _pair(a: Measure, b: Measure, plan: Any, axes: tuple[int, int]) -> Any:
     return (lines.opts(color=_GREY, alpha=0.1 + 0.6 * strength) * clouds).opts(title=title)
 
 
-def _trajectory(states: Iterable[Measure], axes: tuple[int, int]) -> Any:
+def _trajectory(states: Iterable[Measure], axes: Axes) -> Any:
     import holoviews as hv
 
     if not isinstance(states, Iterable) or isinstance(states, np.ndarray | torch.Tensor | str):
@@ -137,4 +148,5 @@ def _trajectory(states: Iterable[Measure], axes: tuple[int, int]) -> Any:
 
 
 def _framed(picture: Any, side: int) -> Any:
-    return picture.opts(frame_width=side, frame_height=side, data_aspect=1, padding=0.08)
+    sizes = {"frame_width": side, "frame_height": side, "data_aspect": 1, "padding": 0.08}
+    return picture.opts(**sizes, shared_axes=False, legend_position="top")

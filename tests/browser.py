@@ -1,5 +1,6 @@
 """A real server and a real Chromium, for tests and benchmarks."""
 
+import asyncio
 import os
 import re
 import shutil
@@ -8,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
@@ -23,6 +25,12 @@ _LEFT_MID_MESSAGE = (
 )
 ROOT = Path(__file__).parent.parent
 PANEL_SERVE = [sys.executable, "-m", "panel", "serve", "apps/", "--address", "127.0.0.1"]
+
+
+def run_apart(coroutine):
+    """In a thread, since Playwright's event loop may be running in this one."""
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(asyncio.run, coroutine).result()
 
 
 def fetch(url):

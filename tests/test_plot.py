@@ -52,6 +52,16 @@ def test_what_cannot_be_drawn_is_named(arguments, cause):
         sdnlab.plot(*arguments)
 
 
+def test_axes_go_by_name_and_a_plan_is_found_on_request(tmp_path):
+    (tmp_path / "cloud.csv").write_text("u,v\n0,5\n1,7\n")
+    cloud = sdnlab.read(tmp_path / "cloud.csv")
+    assert sdnlab.plot(cloud, axes=("v", "u")).array(["v", "u"]).tolist() == [[5, 0], [7, 1]]
+    target = Measure([[1.0, 8], [0, 4]])
+    for plan in (True, sdnlab.wasserstein(cloud, target, plan=True)):
+        moves = sdnlab.plot(cloud, target, plan).Segments.I.array()
+        assert sorted(moves.tolist()) == [[0, 5, 0, 4, 0.5], [1, 7, 1, 8, 0.5]]
+
+
 def test_importing_sdnlab_loads_no_dashboard_library():
     code = "import sdnlab, sys; print({'panel', 'holoviews', 'bokeh', 'param'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -42,8 +42,16 @@ def test_any_module_reads_a_file_in_its_own_units_and_stays_in_its_mode(dimensio
 def test_a_module_for_batches_tells_wide_from_tall():
     lab = ClassifyLab(network=Spreads(), classes=["wide", "tall"], drawing=[[[-0.4, 0], [0.4, 0]]])
     assert lab.prediction["wide"] > 0.7
+    heard = []
+    lab.param.watch(lambda event: heard.append(event.new), "prediction")
     lab.rotate = 90
-    assert lab.prediction["tall"] > 0.7
+    assert heard == [lab.prediction] and lab.prediction["tall"] > 0.7
+
+
+def test_tuning_lists_every_number_of_the_energy():
+    lab = FlowLab(energy=dynamics.Gaussian(0.5), points=20)
+    lab.tuning = {"strength": 2}
+    assert lab.tuning == {"width": 0.5, "strength": 2}
 
 
 @pytest.mark.parametrize(
@@ -51,6 +59,11 @@ def test_a_module_for_batches_tells_wide_from_tall():
     [
         (lambda: ClassifyLab(network=Spreads(), classes=["a", "b", "c"]), "2 logits, but 3"),
         (lambda: ClassifyLab(network=nn.Interaction(2, 4)), "a logit for each"),
+        (lambda: ClassifyLab(Spreads().state_dict()), "not a OrderedDict"),
+        (lambda: ClassifyLab(model=Spreads()), "network="),
+        (lambda: ClassifyLab().open([[0, 1]]), "a path or a Measure"),
+        (lambda: FlowLab(dynamics.Gaussian(1)), "energy="),
+        (lambda: FlowLab(target=sdnlab.Measure([[0.0, 1.0]])), r"\.open"),
         (lambda: ClassifyLab(network="digits"), "not a str"),
         (lambda: ClassifyLab(sdnlab.load("vae")), "not a Autoencoder"),
         (lambda: ManifoldLab(sdnlab.load("digits")), "shows a VAE"),

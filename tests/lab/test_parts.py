@@ -10,8 +10,9 @@ from panel.io import document
 from panel.io.server import WSHandler
 
 from sdnlab import InputError
-from sdnlab.lab import Frame, Lines, Player, Points
+from sdnlab.lab import Frame, Lines, Player, Points, Stage
 from sdnlab.lab.parts import patches
+from tests.browser import run_apart
 
 
 def counter(by):
@@ -49,6 +50,28 @@ def test_a_layer_of_the_wrong_shape_is_refused_where_it_is_made(make):
         make()
 
 
+@pytest.mark.parametrize(
+    ("make", "cause"),
+    [
+        (lambda: Points([[0, 0]], "oragne"), "no CSS colour"),
+        (lambda: Player(None, np.ones((3, 2))), "takes a Frame"),
+        (lambda: Stage([Points("cloud")]), "needs a player"),
+        (lambda: Stage(view=(-3, 3, -3, 3)), "positive half sizes"),
+    ],
+)
+def test_what_would_leave_a_stage_blank_is_refused(make, cause):
+    with pytest.raises(InputError, match=cause):
+        make()
+
+
+def test_a_stage_fits_its_first_frame_and_names_a_field_that_it_lacks():
+    player = Player(None, Frame(cloud=np.array([[19, 20], [21, 24]])))
+    stage = Stage([Points("cloud"), Points("clod")], player, height=150)
+    assert stage._shown()["view"] == pytest.approx((20, 22, 1.12, 2.24))
+    assert "no field 'clod', only time, end, cloud" in stage._shown()["hint"]
+    assert stage.sizing_mode == "stretch_width"
+
+
 def test_a_new_socket_sends_without_delay(monkeypatch):
     calls = []
     monkeypatch.setattr(WSHandler, "open", lambda socket: calls.append("opened"))
@@ -78,5 +101,5 @@ def test_a_message_queued_during_a_write_is_sent(monkeypatch):
         await asyncio.sleep(0.05)
 
     monkeypatch.setattr(document, "dispatch_django", write)
-    asyncio.run(run())
+    run_apart(run())
     assert sent == ["answer", "receipt"]

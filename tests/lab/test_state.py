@@ -1,6 +1,5 @@
 """What the labs make of links, parameters and files, without a browser."""
 
-import asyncio
 import base64
 from dataclasses import replace
 
@@ -17,6 +16,7 @@ from sdnlab.lab import ClassifyLab, FlockLab, FlowLab, TrainLab
 from sdnlab.lab.common import strokes, upload
 from sdnlab.lab.flow.state import TERMS
 from sdnlab.lab.site.page import LABS
+from tests.browser import run_apart
 from tests.drawings import DRAWINGS, as_csv
 
 ODD = ["", "nan", "inf", "-1", "1e999", "0.5", "1", "AAAA", "AAAA.", "shapes", "9" * 5000]
@@ -118,7 +118,7 @@ def test_the_eraser_cuts_a_stroke_between_its_samples():
 
 def send(lab, content, size=None, offset=0, name="a.csv"):
     piece = base64.b64encode(content).decode()
-    asyncio.run(lab._files.receive("key", "open", name, size or len(content), offset, piece))
+    run_apart(lab._files.receive("key", "open", name, size or len(content), offset, piece))
 
 
 def test_the_server_enforces_the_size_limit_whatever_the_page_declares(monkeypatch):

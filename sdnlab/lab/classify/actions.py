@@ -5,10 +5,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sdnlab.lab.classify.answer import ERASER, Answer, answer, read
+from sdnlab.lab.classify.foreign import checked
 from sdnlab.lab.classify.state import MODELS, ClassifyState
 from sdnlab.lab.common import examples, strokes
 from sdnlab.lab.common.dashboard import Dashboard
 from sdnlab.lab.common.notices import Action
+from sdnlab.lab.common.state import Outcome
 from sdnlab.lab.common.upload import Opened, Upload
 from sdnlab.lab.parts.gestures import Drag
 from sdnlab.models import Classifier
@@ -20,10 +22,7 @@ class ClassifyActions(Dashboard, ClassifyState):
     _undoable = (*_SOURCES, "erased", "up")
     _kind = Classifier
 
-    @property
-    def prediction(self) -> dict[str, float]:
-        """Each class's probability, as last shown."""
-        return dict(zip(self._answer.verdict.classes, self._answer.verdict.chances, strict=False))
+    prediction = Outcome({}, doc="Each class's probability, as last shown")
 
     @property
     def _answer(self) -> Answer:
@@ -33,6 +32,11 @@ class ClassifyActions(Dashboard, ClassifyState):
         on = [name for name in self.fields() if name not in ("tool", "yaw", "pitch", "theme")]
         self._answering = self._compute(answer, on, quick=True)
         self._before = ""
+        self._redraws.append(self._publish)
+
+    def _publish(self) -> None:
+        verdict = self._answer.verdict
+        self.prediction = dict(zip(verdict.classes, verdict.chances, strict=False))
 
     def _implied(self, changed: Any, values: Mapping[str, Any]) -> dict[str, Any]:
         if not changed & set(_SOURCES):
@@ -56,7 +60,7 @@ class ClassifyActions(Dashboard, ClassifyState):
         return more
 
     def _adopted(self, network: object) -> object:
-        return super()._adopted(network) if isinstance(network, Classifier) else network
+        return super()._adopted(network) if isinstance(network, Classifier) else checked(network)
 
     # Files
 

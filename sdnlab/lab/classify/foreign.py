@@ -21,11 +21,19 @@ def as_classifier(network: Any, classes: tuple[str, ...], extent: float) -> Any:
         return network
     if isinstance(network, Classifier):
         raise InputError(f"this classifier has its own classes: {', '.join(network.classes)}")
+    return Foreign(network, classes, extent)
+
+
+def checked(network: object) -> object:
     if isinstance(network, Model) or not callable(network):
         raise InputError(
             f"the network must be a module from a Measure to logits, not a {type(network).__name__}"
         )
-    return Foreign(network, classes, extent)
+    return network
+
+
+class _NoLogits(InputError):
+    """The network ran, but what it gave is no answer."""
 
 
 class Foreign:
@@ -83,7 +91,10 @@ class Foreign:
             or logits.numel() < 2
         ):
             shape = list(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__
-            raise InputError(f"it must give a logit for each of two or more classes, not {shape}")
+            raise _NoLogits(
+                f"the network must give a logit for each of two or more classes, not {shape}"
+                + "; end it with nn.Integrate" * isinstance(logits, Measure)
+            )
         return logits.flatten().float().cpu()
 
     @torch.no_grad()
@@ -97,6 +108,8 @@ class Foreign:
                     return dimension, batched, len(self._call(cloud, batched))
                 except Exception as error:
                     faults.append(error)
+        if wrong := next((fault for fault in faults if isinstance(fault, _NoLogits)), None):
+            raise wrong
         raise InputError(
             f"the network reads neither a 2-D nor a 3-D cloud: {faults[0]}"
         ) from faults[0]

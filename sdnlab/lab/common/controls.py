@@ -155,7 +155,9 @@ class Controls:
         (low, high), kind = field.bounds, round if isinstance(field, param.Integer) else float
         style = styled("signed" * (low < 0), "slider") | {"label": field.label}
         if step := field.step:
-            form = _FORMATS.get(unit) or CustomJSTickFormatter(code=f"return tick + '{unit}'")
+            form = _FORMATS.get(unit) or CustomJSTickFormatter(
+                code=f"return +tick.toFixed(2) + '{unit}'"
+            )
             slider = pn.widgets.FloatSlider(start=low, end=high, step=step, format=form, **style)
             self.bind(
                 slider, get, put, meant=lambda value: kind(min(max(round(value, 9), low), high))

@@ -224,8 +224,10 @@ class Dashboard(Lab):
             "css_classes": ["stage", *classes.split()],
             "margin": 0,
             "sizing_mode": None,
+            "view": (0, 0, 1, 1),
+            "lenient": True,
         }
-        stage = Stage(player=player, **style, **fixed)
+        stage = Stage(player=player, **style | fixed)
         stage.settled = self._settled
         return self._ui.follow(stage, **{k: v for k, v in rules.items() if k not in fixed})
 

@@ -44,6 +44,8 @@ class Lab(State, pn.viewable.Viewer):
         params |= {} if network is None else {"network": network}
         if unknown := params.keys() - {"name", *self.fields()}:
             raise TypeError(f"{type(self).__name__} has no parameter {min(unknown)!r}")
+        if callable(params.get("model")):
+            raise InputError("model names a shipped one; give your own as network=...")
         params = self.bundle(params) | params
         super().__init__(**params)
         self._notices, self._ui, self._files = Notices(), Controls(self), Files(self)
@@ -66,6 +68,8 @@ class Lab(State, pn.viewable.Viewer):
         """Show a file or a cloud, as if it had been dropped. `options` are those of `read`."""
         if isinstance(source, Measure):
             name, content = "cloud.csv", encode(source, ".csv")
+        elif not isinstance(source, str | Path):
+            raise InputError(f"open takes a path or a Measure, not {type(source).__name__}")
         else:
             name, content = Path(source).name, Path(source).read_bytes()
         upload = Upload("", name, len(content))

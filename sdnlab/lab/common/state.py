@@ -19,6 +19,10 @@ class Given(param.Parameter):
     """Holds an object that only Python can give, such as a network."""
 
 
+class Outcome(param.Parameter):
+    """Holds what the lab has computed, for Python to watch. It is no part of the state."""
+
+
 class State(param.Parameterized):
     """Each parameter's name is its name in the link, and so a public promise."""
 
@@ -41,7 +45,8 @@ class State(param.Parameterized):
 
     @classmethod
     def fields(cls) -> dict[str, param.Parameter]:
-        return {name: field for name, field in cls.param.objects().items() if name != "name"}
+        every = cls.param.objects().items()
+        return {k: field for k, field in every if k != "name" and not isinstance(field, Outcome)}
 
     @classmethod
     def defaults(cls, *names: str) -> dict[str, Any]:

@@ -14,7 +14,9 @@ import numpy as np
 import param
 from numpy.typing import NDArray
 
+from sdnlab.errors import InputError
 from sdnlab.ink import Stroke, distance_to
+from sdnlab.measure import Measure
 
 MAX_SAMPLES = 3000
 """Keeps a link to 15 kB, which browsers and Tornado take."""
@@ -35,6 +37,8 @@ class Strokes(param.String):
         super().__set__(owner, encode([np.array(p, float) for p in value]) if is_paths else value)
 
     def _validate(self, value: Any) -> None:
+        if isinstance(value, Measure):
+            raise InputError(f"{self.name} takes strokes; give a Measure to the lab's .open")
         super()._validate(value)
         if value and not are_strokes(value):
             raise ValueError(f"{self.name} must be strokes, as a list of paths or as in a link")

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from sdnlab.dynamics import Energy
 from sdnlab.errors import InputError
 from sdnlab.lab.common import models, strokes
 from sdnlab.lab.common.computed import Computed
@@ -85,8 +86,16 @@ class FlowActions(MovingLab, FlowState):
     def _mended(self, changed: Any) -> dict[str, Any]:
         more = super()._mended(changed)
         self.sides()  # raises if one's own energy or its tuning is amiss
-        is_given = "network" in more or ("trained" in changed and self.trained and not more)
+        numbers = {} if self.energy is None else tunable(self.energy).numbers
+        tuning = {name: number.default for name, number in numbers.items()} | (self.tuning or {})
+        more |= {"tuning": tuning} if tuning != self.tuning else {}
+        is_given = "network" in more or ("trained" in changed and more.get("trained", self.trained))
         return more | ({"mode": "learnt"} if is_given else {})
+
+    def _adopted(self, network: object) -> Any:
+        if isinstance(network, Energy):
+            raise InputError("an energy goes in by name, as FlowLab(energy=...)")
+        return super()._adopted(network)
 
     # The run
 

@@ -11,16 +11,19 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
+from bokeh.colors import named
 from numpy.typing import NDArray
 
 from sdnlab.errors import InputError
 from sdnlab.lab.parts import wire
+from sdnlab.lab.parts.style import PALETTE
 from sdnlab.measure import Measure
 
 Rows = Any
 """An array, a tensor, nested lists, a `Measure`, or the name of a frame's field."""
 
 _ARRAYS = ("points", "paths", "vectors", "weights", "shades", "shift")
+_COLOURS = {*PALETTE, *named.__all__, "transparent"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +34,15 @@ class Layer:
 
     def __post_init__(self) -> None:
         self.text  # noqa: B018 (so that a fault shows on the line that made it)
+        given = getattr(self, "colour", ())
+        for name in [given] if isinstance(given, str) else given:
+            if not isinstance(name, str) or (name.isalpha() and name.lower() not in _COLOURS):
+                raise InputError(f"{name!r} is no CSS colour, and none of {', '.join(PALETTE)}")
+
+    @property
+    def names(self) -> dict[str, str]:
+        """The frame's fields that it draws, by the argument that names each."""
+        return {k: rows for k in _ARRAYS if isinstance(rows := getattr(self, k, None), str)}
 
     @cached_property
     def text(self) -> str:
@@ -39,14 +51,15 @@ class Layer:
         if isinstance(cloud := values.get("points"), Measure) and values.get("weights", 0) is None:
             values["weights"] = cloud.weights
         given = {name: values[name] for name in _ARRAYS if values.get(name) is not None}
-        names = {name: rows for name, rows in given.items() if isinstance(rows, str)}
-        values |= {name: self._array(name, given[name]) for name in given.keys() - names}
-        return wire.encode({**values, "kind": type(self).__name__, "names": names})
+        values |= {name: self._array(name, given[name]) for name in given.keys() - self.names}
+        return wire.encode({**values, "kind": type(self).__name__, "names": self.names})
 
     def _array(self, name: str, rows: Rows) -> Any:
         if name == "paths" and isinstance(rows, Sequence):
             return [self._array("points", path) for path in rows if len(wire.numbers(path))]
         array = wire.numbers(rows).astype(np.float32)
+        if name == "paths" and array.ndim == 2 and array.size:
+            raise InputError(f"Lines takes a list of paths, not one of shape {list(array.shape)}")
         axes = {"points": 2, "vectors": 2, "paths": 3}.get(name)
         if axes and array.size and (array.ndim != axes or array.shape[-1] not in self.columns):
             raise InputError(

@@ -37,8 +37,11 @@ class Frame:
     def replace(self, **fields: Any) -> Self:
         return type(self)(**vars(self) | fields)
 
+    def lack(self, name: str) -> str:
+        return f"the frame has no field {name!r}, only {', '.join(vars(self))}"
+
     def __getattr__(self, name: str) -> Any:
-        raise AttributeError(f"the frame has no field {name!r}")
+        raise AttributeError(self.lack(name))
 
 
 class Player(Component):
@@ -75,9 +78,12 @@ class Player(Component):
         first: Frame | None = None,
         **params: Any,
     ):
+        params = {"margin": (5, 10)} | params
         if not {"sizing_mode", "width"} & params.keys():
             params["sizing_mode"] = "stretch_width"
-        super().__init__(frames=[first] if first else [], key=secrets.token_hex(6), **params)
+        super().__init__(
+            frames=_checked([] if first is None else [first]), key=secrets.token_hex(6), **params
+        )
         self._advance = advance
         self._order = 0  # counts Python's orders, so that a report which crossed one is ignored
         self._making = self._stale = self._reporting = False
@@ -85,6 +91,7 @@ class Player(Component):
         self._recalled: list[Frame] = []
         self._recalled_size = 0
         self.param.watch(self._ordered, ["position", "playing", "speed"], precedence=0)
+        self.param.watch(lambda event: self._tell(fault=event.new), "fault")
 
     @property
     def index(self) -> int:
@@ -107,7 +114,7 @@ class Player(Component):
     def load(self, *frames: Frame) -> None:
         """Start anew from these, or from nothing."""
         self._stale = False
-        self._send_frames(0, frames)
+        self._send_frames(0, _checked(frames))
         self._command(position=0)
         with param.parameterized.batch_call_watchers(self):
             self.param.update(
@@ -213,6 +220,7 @@ class Player(Component):
     def _on_hello(self) -> None:
         self._heard = True
         self._send_frames(0, self.frames)
+        self._tell(**{"fault": self.fault} if self.fault else {})
         self._command(
             position=self.position, speed=self.speed, **{"playing": True} if self.playing else {}
         )
@@ -244,6 +252,13 @@ class Player(Component):
         if frames:
             self.load(*frames)
             self.position = min(position, len(frames) - 1)
+
+
+def _checked(frames: Sequence[object]) -> list[Any]:
+    for frame in frames:
+        if not isinstance(frame, Frame):
+            raise InputError(f"a player takes a Frame(name=...), not {type(frame).__name__}")
+    return list(frames)
 
 
 def _is_like(frame: Frame, model: Frame) -> bool:

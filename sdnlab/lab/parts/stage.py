@@ -8,6 +8,8 @@ from typing import Any, ClassVar
 import numpy as np
 import param
 
+from sdnlab.errors import InputError
+from sdnlab.lab.parts import survey
 from sdnlab.lab.parts.component import Component, script
 from sdnlab.lab.parts.gestures import Drag
 from sdnlab.lab.parts.layers import Layer, Lines, Points
@@ -24,8 +26,9 @@ class Stage(Component):
         item_type=Layer, doc="From the bottom up", allow_refs=True, precedence=_SENT
     )
     view = param.NumericTuple(
-        (0, 0, 1, 1),
-        doc="A centre, and half the width and height that always show",
+        None,
+        length=4,
+        doc="A centre, and half the width and height that always show; None fits the layers",
         precedence=_SENT,
     )
     follows = param.String(
@@ -53,6 +56,9 @@ class Stage(Component):
         doc="Gets an arrow's steps right and up; Enter is (0, 0)", precedence=_SENT
     )
 
+    lenient = param.Boolean(
+        doc="Skips in silence a layer whose field the frames lack", precedence=_SENT
+    )
     key, film = param.String(), param.String()
 
     _esm, _importmap = script("stage")
@@ -72,6 +78,7 @@ class Stage(Component):
             "on_hover",
             "on_zoom",
             "on_key",
+            "lenient",
         )
     )
     _stylesheets: ClassVar = [
@@ -80,8 +87,11 @@ class Stage(Component):
     ]
 
     def __init__(self, layers: Sequence[Layer] = (), player: Player | None = None, **params: Any):
-        if not {"sizing_mode", "width", "height"} & params.keys():
-            params |= {"sizing_mode": "stretch_width", "height": 420}
+        params = {"margin": (5, 10)} | params
+        if "sizing_mode" not in params:
+            params["sizing_mode"] = "fixed" if "width" in params else "stretch_width"
+        if params["sizing_mode"] in ("fixed", "stretch_width"):
+            params.setdefault("height", 420)
         layers = list(layers) if isinstance(layers, Sequence) else layers
         key = secrets.token_hex(6)
         super().__init__(layers=layers, key=key, film=player.key if player else key, **params)
@@ -89,12 +99,33 @@ class Stage(Component):
         """Waited for before the next gestures are asked for."""
         self._drag: Drag | None = None
         self._sent: list[str] = []
-        self.param.watch(self._show, [*self._rename, "label"])
+        self._player, self._first = player, player.frames[0] if player and player.frames else None
+        self._check()
+        self.param.watch(self._check, ["layers", "view"], precedence=0)
+        self.param.watch(self._show, [*self._rename, "label"], precedence=1)
+        if player and not self.lenient:
+            player.param.watch(self._frames_changed, "frames")
+
+    def _check(self, *_: object) -> None:
+        if self.view and min(self.view[2:]) <= 0:
+            raise InputError(
+                f"a view is a centre and two positive half sizes (x, y, w, h), not {self.view}"
+            )
+        if self._player is None and any(layer.names for layer in self.layers):
+            raise InputError("a layer names a frame’s field, so its stage needs a player")
+
+    def _frames_changed(self, event: Any) -> None:
+        if (first := event.new[0] if event.new else None) is not self._first:
+            self._first = first
+            self._show()
 
     def _shown(self) -> dict[str, object]:
-        plain = ("view", "follows", "hint", "caption", "turns", "camera", "grips")
+        plain = ("follows", "caption", "turns", "camera", "grips")
+        first = None if self.lenient else self._first
         return {
             **{name: getattr(self, name) for name in plain},
+            "view": self.view or survey.view_of(self.layers, self._first),
+            "hint": (first and survey.missing_field(self.layers, first)) or self.hint,
             "layers": [layer.text for layer in self.layers],
             "name": self.label,
             "pen": self.pen and json.loads(self.pen.text),

@@ -136,7 +136,7 @@ class Job:
 def _verdict(report: dict[str, Any] | None) -> str:
     if report is None:
         return ""
-    return f"Mean and covariance alone give {report['baseline_accuracy']:.0%}."
+    return f"The baseline gets {report['baseline_accuracy']:.0%}."
 
 
 _jobs: dict[str, Job] = {}

@@ -67,7 +67,9 @@ export const render = component(({model, document: owner, root, signal, ask, lis
   }
 
   function showTheme() {
-    const around = page.dataset.theme ?? (document.body.dataset.jpThemeLight === "false" ? "dark" : "light")
+    // A host page with light text is a dark one.
+    const [red, green] = getComputedStyle(lab.parentElement ?? lab.getRootNode().host).color.match(/[\d.]+/g).map(Number)
+    const around = page.dataset.theme ?? (red + green > 300 ? "dark" : "light")
     const theme = shown.theme && shown.theme !== "auto" ? shown.theme : around
     if (model.whole_page) page.dataset.theme = theme
     if (lab.dataset.theme === theme) return

@@ -21,6 +21,7 @@ export const render = component(({model, document: owner, root, signal, ask, lis
   const scrub = element("input", {type: "range", ariaLabel: "Time", min: "0", oninput: () => seek(scrub.valueAsNumber)})
   const clock = element("span", {className: "clock"})
   const speed = element("select", {ariaLabel: "Speed", title: "Speed (− and +)", onchange: () => report()}, ...speeds.map((value) => new Option(`${value}×`, value)))
+  const fault = element("p", {className: "fault", role: "alert"})
   const bar = element(
     "div",
     {className: "controls", role: "group", ariaLabel: "Player"},
@@ -98,6 +99,11 @@ export const render = component(({model, document: owner, root, signal, ask, lis
   }
 
   listen((message, text) => {
+    if ("fault" in message) {
+      // The six labs say it among their notices.
+      fault.textContent = message.fault
+      return message.fault && !labAround(root.host) ? bar.append(fault) : fault.remove()
+    }
     if (message.frames) {
       const {first, frames, kept} = message
       history = [...(first || kept ? history : []), text]
