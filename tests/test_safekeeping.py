@@ -236,3 +236,20 @@ def test_ctrl_c_stops_an_exact_solve(monkeypatch):
         sdnlab.wasserstein(Measure(torch.randn(600, 2)), Measure(torch.randn(600, 2)))
     assert not ended.is_set()
     left.set()
+
+
+def test_an_attribution_replaces_only_an_attribution(command):
+    for name in ("a.csv", "b.csv"):
+        sdnlab.write(name, Measure(torch.randn(9, 2)))
+    before = files(".")
+    _, (record,) = command("classify", "--attribution", "a.csv", "b.csv")
+    assert "not an earlier attribution" in record["error"]
+    assert files(".") == before
+    for _ in range(2):
+        assert command("classify", "--attribution", "c.csv", "b.csv")[0] == 0
+
+
+def test_no_output_lands_on_the_run_of_its_model(command):
+    shutil.copytree(FIXTURES / "run-format-1", "run")
+    _, (record,) = command("flow", "a.csv", "--model", "run", "--out", "run/metrics.csv")
+    assert "is an input" in record["error"]

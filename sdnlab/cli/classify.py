@@ -2,6 +2,7 @@
 
 import argparse
 import re
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -52,6 +53,8 @@ def run(args: argparse.Namespace) -> int:
         refuse(args, ["towards"], "a plain answer: add --attribution")
     places = _places(args.attribution, args.files) if args.attribution else {}
     check_apart("--attribution", places.values(), [*args.files, args.model])
+    for place in places.values():
+        _check_replaceable(place)
     samples = "|".join([SAMPLES, *map(re.escape, filter(None, [model.sample, model.group]))])
 
     def opened(path: str, args: argparse.Namespace) -> Reading:
@@ -103,6 +106,19 @@ def _places(target: Path, files: list[str]) -> dict[str, Path]:
         raise InputError("--attribution would overwrite a file: give a folder, and distinct names")
     next(iter(outputs)).parent.mkdir(parents=True, exist_ok=True)
     return places
+
+
+def _check_replaceable(place: Path) -> None:
+    """In `--attribution *.csv`, the shell makes the first file of data the output."""
+    with suppress(OSError):  # writing will say what is wrong
+        if place.is_file():
+            with place.open("rb") as file:
+                header = file.readline(100)
+            if header and not re.fullmatch(rb"row,(line,)?attribution\s*", header):
+                raise InputError(
+                    f"--attribution would overwrite {place}, which is not an earlier attribution: "
+                    "choose another"
+                )
 
 
 def _render(record: Record) -> str:

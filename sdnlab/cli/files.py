@@ -16,6 +16,7 @@ from sdnlab.io.options import Options
 from sdnlab.io.packing import suffixes
 from sdnlab.io.writing import WRITABLE_SUFFIXES
 from sdnlab.measure import Measure, by_name
+from sdnlab.training.run import FILES
 
 Record = dict[str, Any]
 
@@ -81,8 +82,9 @@ def check_out(path: str, *inputs: str | Path | None) -> None:
 def check_apart(
     flag: str, outputs: Iterable[str | Path], inputs: Iterable[str | Path | None]
 ) -> None:
-    """Refuse to write on an input, under whatever name or link."""
-    sources = {_identity(path) for path in inputs if path} - {None}
+    """Refuse to write on an input, under whatever name or link. A run stands for its files too."""
+    paths = (Path(path, name) for path in inputs if path for name in ("", *FILES))
+    sources = set(map(_identity, paths)) - {None}
     for path in outputs:
         if _identity(path) in sources:
             raise InputError(f"{flag} would overwrite {path}, which is an input: choose another")
