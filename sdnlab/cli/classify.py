@@ -11,6 +11,7 @@ from torch import Tensor
 from sdnlab.cli.files import (
     Record,
     add_read_options,
+    as_trained,
     check_apart,
     for_each_file,
     model_cloud,
@@ -45,6 +46,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     model = load_as(Classifier, args.model)
+    args = as_trained(args, model)
     if args.arcsinh and model.scaling.arcsinh:
         raise InputError("the model takes raw values, and applies its own arcsinh: drop --arcsinh")
     if model.dimension != 3:

@@ -8,6 +8,7 @@ from typing import Any
 
 from sdnlab.cli import reports
 from sdnlab.cli.data import DATA_FLAGS, add_data_options, dataset, refuse_unused, snapshots
+from sdnlab.cli.files import as_trained
 from sdnlab.cli.options import add_device, refuse, whole
 from sdnlab.cli.printing import as_json
 from sdnlab.data.clouds import Dataset
@@ -58,7 +59,9 @@ def _open(model: Encoder, args: argparse.Namespace) -> tuple[Dataset, str]:
             "a model takes raw values, and applies the arcsinh that it was trained with"
         )
     group = args.group or (model.group if args.split in ("train", "validation") else None)
-    data = dataset(args.data, _with(args, group=group), model.columns, brush=brush)
+    data = dataset(
+        args.data, as_trained(_with(args, group=group), model), model.columns, brush=brush
+    )
     refuse_unused(args, [args.data], [data])
     if data.kind != "pen":
         refuse(args, ["brush"], "data other than pen digits")

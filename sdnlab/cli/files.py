@@ -50,6 +50,13 @@ def read_options(args: argparse.Namespace) -> Options:
     return Options(**{name: getattr(args, name) for name in READ_FLAGS})
 
 
+def as_trained(args: argparse.Namespace, model: object) -> argparse.Namespace:
+    """The flags, with compensation if the model's own files had it and no flag says otherwise."""
+    if args.compensate is None and getattr(model, "compensated", False):
+        return argparse.Namespace(**(vars(args) | {"compensate": True}))
+    return args
+
+
 def refuse_unread(args: argparse.Namespace, paths: Iterable[str | None]) -> None:
     """The reader's flags that none of these files has a use for. A folder may hold anything."""
     readers = {READERS.get(suffixes(Path(path).name)[0]) for path in paths if path}

@@ -6,7 +6,7 @@ from dataclasses import fields, replace
 from pathlib import Path
 
 from sdnlab.cli.data import DATA_FLAGS, add_data_options, dataset, refuse_unused, snapshots, tell
-from sdnlab.cli.files import check_apart
+from sdnlab.cli.files import as_trained, check_apart
 from sdnlab.cli.options import add_device, positive, refuse, whole
 from sdnlab.cli.printing import as_json
 from sdnlab.cli.reports import classifier_text
@@ -57,9 +57,10 @@ def run(args: argparse.Namespace) -> int:
     origin = locate(args.start) if args.start and not args.resume else None
     inputs = [*(args.data or ()), args.labels, origin]
     check_apart("--out", [args.out, *(args.out / name for name in FILES)], inputs)
-    task = plan.make(_data(args), start)
+    task = plan.make(_data(args, start), start)
     if isinstance(task.model, Encoder):
         task.model.sample = args.sample
+        task.model.compensated = bool(as_trained(args, start).compensate)
     if args.batch and args.batch > task.batch:
         warn(f"--batch was lowered to {task.batch:,}, the number of clouds that train")
     if any(step >= task.schedule.steps for step, _ in plan.rate_from):
@@ -79,7 +80,7 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _data(args: argparse.Namespace) -> Data:
+def _data(args: argparse.Namespace, start: object) -> Data:
     paths = args.data or [None]
     if args.hold_out is not None and args.task != "flow":
         raise InputError("only a flow has snapshots to hold out")
@@ -96,7 +97,7 @@ def _data(args: argparse.Namespace) -> Data:
         return found if args.hold_out is None else found.without(args.hold_out)
     if not args.data and "shapes" in (args.recipe or ""):
         raise InputError("this recipe is for ModelNet: give its folder with --data")
-    sets = [dataset(path, args, augment=True) for path in paths]
+    sets = [dataset(path, as_trained(args, start), augment=True) for path in paths]
     refuse_unused(args, paths, sets)
     for each in sets:
         tell(f"read {each.summary()}{_by(each.columns)}")

@@ -34,6 +34,8 @@ class Encoder(Model):
     """The column that told its data's clouds apart, if that had to be named."""
     seen: tuple[str, ...] = ()
     """Fingerprints of clouds that trained it, so that `evaluate` can tell when it meets them."""
+    compensated: bool = False
+    """Whether its files were read with `compensate`, as later ones must then be."""
 
     def __init__(self, dimension: int, architecture: Architecture, scaling: Scaling, outputs: int):
         super().__init__()
@@ -87,6 +89,7 @@ class Encoder(Model):
             "group": self.group,
             "sample": self.sample,
             "seen": self.seen,
+            "compensated": self.compensated,
         }
 
     def _named(self, config: dict[str, Any]) -> Self:
@@ -94,6 +97,7 @@ class Encoder(Model):
         self.group = config.get("group") and str(config["group"])
         self.sample = config.get("sample") and str(config["sample"])
         self.seen = tuple(map(str, config.get("seen", ())))
+        self.compensated = bool(config.get("compensated"))
         check_sizes(self.dimension, self.scaling, self.columns)
         return self
 

@@ -69,5 +69,6 @@ def describe(recipe: Any, model: Model, *data: np.ndarray) -> dict[str, Any]:
     for array in data:
         digest.update(np.ascontiguousarray(array).data)
     schedule = settings.pop("schedule")
-    layers = {key: value for key, value in model.config().items() if key not in ("sample", "seen")}
+    notes = ("sample", "seen", "compensated")
+    layers = {key: value for key, value in model.config().items() if key not in notes}
     return {**schedule, **settings, "data": digest.hexdigest(), "layers": layers}

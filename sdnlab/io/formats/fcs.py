@@ -51,7 +51,7 @@ def read(data: bytes, options: Options, limits: Limits) -> Table:
     spillover = _spillover(keywords)
     if spillover and options.compensate:
         _compensate(values, detectors, spillover)
-    elif spillover and not _is_identity(spillover):
+    elif spillover and options.compensate is None and not _is_identity(spillover):
         warning = "the file's spillover matrix was not applied; the compensate option applies it"
         warnings.append(Advice(warning, "compensate"))
 
