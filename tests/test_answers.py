@@ -97,7 +97,7 @@ def test_a_mark_for_no_data_gives_a_warning_and_no_nan(model, mark, run):
     table("a.csv", x=[mark, *normal(99)], y=normal(100, seed=1))
     status, (record,), err = run(f"classify a.csv --model {model}")
     assert (status, sum(record["probabilities"].values())) == (0, pytest.approx(1))
-    assert err.startswith("a.csv: warning: ")
+    assert err.splitlines()[-1].startswith("a.csv: warning: ")
     assert "far" in err
 
 

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 import sdnlab
+from sdnlab.cli import main
+from sdnlab.models.checkpoint import read_tensors, write_tensors
 from tests.io.samples import fcs
 
 TRAIN = "train classifier --data cells --out run --steps 2 --depth 1 --width 8 --points 8"
@@ -37,3 +39,16 @@ def test_a_model_trained_on_compensated_files_gets_them_compensated(line, comman
 
 def test_declining_compensation_ends_the_warning():
     assert not sdnlab.io.inspect("cells/a/0.fcs", compensate=False).warnings
+
+
+@pytest.mark.parametrize(
+    "line", ["classify cells/a/0.fcs --model run", "evaluate run --data cells"]
+)
+def test_an_unfinished_run_is_called_so(line, command, capsys):
+    command(*TRAIN.split())
+    main(line.split())
+    assert "--resume" not in capsys.readouterr().err
+    tensors, header = read_tensors(state := Path("run/state.safetensors"))
+    write_tensors(state, tensors, {**header, "log": header["log"][:1]})
+    main(line.split())
+    assert "only at step 1 of 2" in capsys.readouterr().err

@@ -26,6 +26,7 @@ from sdnlab.io.reading import with_columns
 from sdnlab.io.writing import replace_file, table_csv
 from sdnlab.models import Classifier, load_as
 from sdnlab.perturb import stand_up
+from sdnlab.training.run import warn_if_unfinished
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -46,6 +47,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     model = load_as(Classifier, args.model)
+    warn_if_unfinished(args.model)
     args = as_trained(args, model)
     if args.arcsinh and model.scaling.arcsinh:
         raise InputError("the model takes raw values, and applies its own arcsinh: drop --arcsinh")

@@ -20,6 +20,7 @@ from sdnlab.training.baseline import baseline_accuracy
 from sdnlab.training.fitting import was_trained_on
 from sdnlab.training.flock import evaluate_flock
 from sdnlab.training.flow import evaluate_flow
+from sdnlab.training.run import warn_if_unfinished
 from sdnlab.training.scores import evaluate
 from sdnlab.training.team import choose_device
 from sdnlab.training.vae_scores import evaluate_vae
@@ -44,6 +45,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     model = load(args.model).to(choose_device(args.device))
+    warn_if_unfinished(args.model)
     measure, render = _KINDS[type(model)]
     scores = measure(model, args)
     print(as_json({"model": args.model, **scores}) if args.json else render(scores))

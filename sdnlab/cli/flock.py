@@ -12,6 +12,7 @@ from sdnlab.errors import InputError
 from sdnlab.io import Reading
 from sdnlab.io.writing import write
 from sdnlab.models import FlockPredictor, load_as
+from sdnlab.training.run import warn_if_unfinished
 
 _DYNAMICS = ("kernel", "coupling", "reach", "exponent", "dt")
 _MANY = 8000
@@ -41,6 +42,8 @@ def run(args: argparse.Namespace) -> int:
         raise InputError("the network knows only the figures' dynamics: drop --predict to simulate")
     if model:
         refuse(args, ["patience"], "a prediction")
+    if args.model:
+        warn_if_unfinished(args.model)
     check_out(args.out, args.file, args.model)
 
     def describe(path: str, reading: Reading) -> Record:

@@ -40,6 +40,7 @@ from sdnlab.models import LearntFlow, load_as
 from sdnlab.perturb import parted, subsample
 from sdnlab.strays import without_strays
 from sdnlab.sums import middle
+from sdnlab.training.run import warn_if_unfinished
 from sdnlab.transport import wasserstein
 
 _TARGETS = ("sinkhorn", "energy-distance")
@@ -80,6 +81,8 @@ def run(args: argparse.Namespace) -> int:
         refuse(args, ["duration"], "--energy")
         refuse(args, ["blur"] * ("sinkhorn" not in args.energy), "an energy other than sinkhorn")
     model = load_as(LearntFlow, args.model) if args.model else None
+    if args.model:
+        warn_if_unfinished(args.model)
     if model and model.scaling.arcsinh:
         refuse(args, ["arcsinh"], "a model that takes raw values, and applies its own arcsinh")
 

@@ -16,7 +16,7 @@ from torch import Tensor
 from sdnlab.errors import InputError, warn
 from sdnlab.io.writing import DRAFT, replace_file
 from sdnlab.models import Scaling, save
-from sdnlab.models.checkpoint import read_tensors, write_tensors
+from sdnlab.models.checkpoint import locate, read_tensors, write_tensors
 from sdnlab.models.encoder import with_tuples
 from sdnlab.training.trainer import Trainer
 
@@ -178,6 +178,19 @@ class Run:
     def _write_json(self, name: str, content: dict[str, Any]) -> None:
         text = json.dumps({"format": FORMAT, **content}, indent=1) + "\n"
         replace_file(self.working / name, text.encode())
+
+
+def warn_if_unfinished(model: str) -> None:
+    """A stopped run's model loads like any other, and its scores could pass for the final ones."""
+    with suppress(LookupError, TypeError, ValueError):  # not a run's, or its state is gone
+        if (path := locate(model)).name == MODEL:
+            _, header = read_tensors(path.with_name(STATE))
+            step, steps = int(header["log"][-1]["step"]), header["identity"]["steps"]
+            if step < steps:
+                warn(
+                    f"the run in {path.parent} is only at step {step:,} of {steps:,}: "
+                    "train with --resume to finish it"
+                )
 
 
 def metrics_csv(log: Log) -> str:
