@@ -52,3 +52,9 @@ def test_an_unfinished_run_is_called_so(line, command, capsys):
     write_tensors(state, tensors, {**header, "log": header["log"][:1]})
     main(line.split())
     assert "only at step 1 of 2" in capsys.readouterr().err
+
+
+def test_markers_have_no_up(command):
+    command(*TRAIN.split())
+    _, (record,) = command("classify", "cells/a/0.fcs", "--model", "run", "--up", "y")
+    assert "not axes in space" in record["error"]

@@ -22,7 +22,9 @@ from sdnlab.cli.pooled import SAMPLES, add_pool, check_single
 from sdnlab.data.folders import SURFACE_POINTS
 from sdnlab.errors import InputError
 from sdnlab.io import Reading
+from sdnlab.io.columns import are_axes
 from sdnlab.io.reading import with_columns
+from sdnlab.io.table import listing
 from sdnlab.io.writing import replace_file, table_csv
 from sdnlab.models import Classifier, load_as
 from sdnlab.perturb import stand_up
@@ -53,6 +55,8 @@ def run(args: argparse.Namespace) -> int:
         raise InputError("the model takes raw values, and applies its own arcsinh: drop --arcsinh")
     if model.dimension != 3:
         refuse(args, ["up"], f"a model of {model.dimension}-D clouds")
+    if model.columns and not are_axes(model.columns):
+        refuse(args, ["up"], f"a model of {listing(model.columns)}, which are not axes in space")
     if not args.attribution:
         refuse(args, ["towards"], "a plain answer: add --attribution")
     places = _places(args.attribution, args.files) if args.attribution else {}

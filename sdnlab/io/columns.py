@@ -156,6 +156,11 @@ def _axes(table: Table) -> list[Column]:
     return positions + velocities if len(velocities) > 1 else positions
 
 
+def are_axes(names: Sequence[str]) -> bool:
+    """Whether the first two name directions in space: x, pos_y, Easting."""
+    return all({*XYZ, *_MAP_AXES}.intersection(_words(name)) for name in names[:2])
+
+
 def _words(name: str) -> list[str]:
     return [word.lower() for word in _WORD.findall(_UNIT.sub("", name))]
 
