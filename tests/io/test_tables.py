@@ -277,3 +277,11 @@ def test_an_odd_name_keeps_its_letters_however_short_the_table_or_late_the_name(
         assert texts.utf8(content.encode(encoding)).decode() == content
         content = "0.5,1.5,plain\n" * rows + f"0.5,1.5,{name}\n"
         assert texts.utf8(content.encode(encoding)).decode() == content
+
+
+def test_several_rows_of_summary_are_left_out():
+    body = "name,Mean,b\np,1,2\nq,3,4\n"
+    reading = opened(body + "\nMean,2,3\nSD,1,1\nMin,1,2\nMax,3,4\n")
+    assert reading.cloud.points.tolist() == [[1, 2], [3, 4]]
+    assert "last 4 rows" in reading.warnings[0]
+    assert opened(body + "Max,5,6\n").cloud.size == 3

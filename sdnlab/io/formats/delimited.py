@@ -18,8 +18,11 @@ from sdnlab.io.table import Table, check_complete
 
 _DELIMITERS = "\t;|, "  # in order of preference; a space stands for any run of white space
 _HEAD_LINES, _HEAD_BYTES = 100, 2**16
-_TOTAL = re.compile(
-    rb'(?:^|[,;|\t"])((?:grand )?totals?|sum|mean|average):?(?:$|[,;|\t"]| +[-\d])', re.I
+_TOTAL = re.compile(rb"(?:grand )?totals?|sum|mean|average", re.I)
+_SUMMARY = re.compile(
+    rb'(?:^|[,;|\t"])(%b|median|sd|sem|std|st(?:d\.? ?)?dev|min|max|count):?(?:$|[,;|\t"]| +[-\d])'
+    % _TOTAL.pattern,
+    re.I,
 )
 
 
@@ -64,14 +67,24 @@ def _header_of_words(lines: dict[int, str], options: Words) -> tuple[str, Layout
 
 
 def _without_total(data: Content, body: list[Row]) -> tuple[Content, list[str]]:
-    """A spreadsheet's last row may sum up the others, and is then no point."""
-    tail = data[-_HEAD_BYTES:]
-    above, _, last = tail.rstrip(BLANK).rpartition(b"\n")
-    found = _TOTAL.search(last)
-    if not found or found[1] in above or len(body) < 2:  # a label that other rows have too
+    """A spreadsheet's last rows may sum up the others, and are then no points."""
+    above = tail = data[-_HEAD_BYTES:]
+    heading = body[0].line - 1 if len(tail) == len(data) else 0  # a column may be called Mean
+    labels: list[bytes] = []
+    while len(labels) + 1 < len(body):
+        rest, _, last = above.rstrip(BLANK).rpartition(b"\n")
+        found = _SUMMARY.search(last)
+        if not found or found[1] in rest.split(b"\n", heading)[-1]:  # other rows have it too
+            break
+        above = rest
+        labels.insert(0, found[1])
+    if not any(map(_TOTAL.fullmatch, labels)):  # alone, Max or SD may be a name
         return data, []
-    end = len(data) - len(tail) + len(above)
-    return data[:end], [f"left out the last row, which is labelled {found[1].decode()!r}"]
+    rows = "row, which is" if len(labels) == 1 else f"{len(labels)} rows, which are"
+    names = ", ".join(repr(label.decode()) for label in labels)
+    return data[: len(data) - len(tail) + len(above)], [
+        f"left out the last {rows} labelled {names}"
+    ]
 
 
 def _counted(table: Table, declared: int) -> Table:
