@@ -40,6 +40,7 @@ _MARKER = re.compile(
 # Beside a describing word, these leave no doubt about it: cell_id, time_h, normal_x.
 _PLAIN_WORDS = re.compile(rf"{_DESCRIBING_WORDS.pattern}|{_THINGS}|\d+|.|ms|sec|min|hours?|days?")
 _CENTRES = {"centroid", "center", "centre", "location"}
+_SIZES = {"height", "length", "width", "diameter", "girth", "size", "volume", "age", "bmi"}
 _MAP_AXES = {
     **dict.fromkeys(("lon", "longitude", "easting"), "x"),
     **dict.fromkeys(("lat", "latitude", "northing"), "y"),
@@ -159,6 +160,11 @@ def _axes(table: Table) -> list[Column]:
 def are_axes(names: Sequence[str]) -> bool:
     """Whether the first two name directions in space: x, pos_y, Easting."""
     return all({*XYZ, *_MAP_AXES}.intersection(_words(name)) for name in names[:2])
+
+
+def are_sizes(names: Sequence[str]) -> bool:
+    """Whether any measures a body, whose weight is then likely to be a measurement too."""
+    return any(_SIZES.intersection(_words(name)) for name in names)
 
 
 def _words(name: str) -> list[str]:

@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from sdnlab.errors import InputError
+from sdnlab.errors import Advice, InputError
 from sdnlab.ink import Stroke, ink, split_strokes
 from sdnlab.io import mesh
-from sdnlab.io.columns import STROKE, WEIGHT, choose, find, key, marker_of, pick
+from sdnlab.io.columns import STROKE, WEIGHT, are_sizes, choose, find, key, marker_of, pick
 from sdnlab.io.options import Options
 from sdnlab.io.table import XYZ, Column, Polygons, Table, listing, quote
 from sdnlab.measure import Measure
@@ -87,6 +87,9 @@ def interpret(table: Table, options: Options) -> Reading:
     warnings += losses
     if not table.faces and (table.spatial or not table.named or tuple(map(key, names)) == XYZ):
         warnings += _at_origin(points)
+    if weight and named and options.columns is None and _could_be_measured(weights, names):
+        doubt = f"took {quote(weight.name)} for the points' masses; if it is a coordinate, "
+        warnings.append(Advice(doubt + "name it with the rest in the columns option", "columns"))
     if options.compensate and not table.compensated:
         warnings.append(NOT_COMPENSATED)
     if options.arcsinh:
@@ -185,6 +188,11 @@ def _measure(points: NDArray[np.float64], weights: NDArray | None) -> Measure:
     # The points are known to be finite, and checking again would add a fifth to a CSV's time.
     equal = np.full(len(points), 1 / len(points))
     return Measure._trusted(torch.from_numpy(points), torch.from_numpy(equal))
+
+
+def _could_be_measured(weights: NDArray | None, names: list[str]) -> bool:
+    """As a body's weight is, beside its height. Not if they add up to 1."""
+    return weights is not None and are_sizes(names) and abs(weights.sum() - 1) > 0.01
 
 
 def _unless_chosen(column: Column | None, chosen: list[Column]) -> Column | None:

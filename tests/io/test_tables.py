@@ -285,3 +285,11 @@ def test_several_rows_of_summary_are_left_out():
     assert reading.cloud.points.tolist() == [[1, 2], [3, 4]]
     assert "last 4 rows" in reading.warnings[0]
     assert opened(body + "Max,5,6\n").cloud.size == 3
+
+
+def test_a_weight_that_could_be_a_measurement_is_announced():
+    people = "height,weight\n180,80\n160,50\n"
+    assert "'weight' for the points' masses" in opened(people).warnings[0]
+    assert not opened(people, columns=["height", "weight"]).warnings
+    assert not opened("height,weight\n180,0.75\n160,0.25\n").warnings
+    assert not opened("x,y,weight\n1,2,80\n3,4,50\n").warnings
