@@ -67,6 +67,7 @@ def find_layout(
     declared = int(title.cells[0]) if title and _is_count(title) else None
     if header is None and title:
         _refuse_one_column_of_decimals(title, body)
+        _refuse_split_decimals(title, body, delimiter)
     comments = [row for row in comments if row.line < body[0].line]
     if header is not False and (names := _commented_header(comments, width, delimiter)):
         return Layout(distinct_names(names.cells[:width]), True, body[0].line, declared)
@@ -77,11 +78,16 @@ def find_layout(
 
 def _under(header: Row, rows: list[Row], width: int, numeric: list[int]) -> Layout:
     body = [row for row in rows if row.line > header.line]
+    warnings = []
     if body and all(map(_UNIT.fullmatch, body[0].at(numeric))):
+        body = body[1:]
+    elif body and _repeats_a_word(body[0], numeric):
+        word = quote(body[0].at(numeric)[0])
+        warnings.append(f"took line {body[0].line}, which repeats {word}, for a row of units")
         body = body[1:]
     if not body:
         raise InputError(_NO_NUMBERS)
-    cells, warnings = header.cells[: header.width], []
+    cells = header.cells[: header.width]
     if len(cells) == width - 1 and _has_row_names(body):
         cells = ["", *cells]  # as R's write.table leaves it
         if is_number(body[0].cells[0]) and body[-1].cells[0] != str(len(body)):
@@ -141,10 +147,17 @@ def _header(above: list[Row], data: list[Row], width: int, numeric: list[int]) -
         return _names_axes(row) or (row.width >= width and 2 * words >= len(cells))
 
     def merit(row: Row) -> tuple[bool, bool, int]:
-        return _names_axes(row), not all(map(_UNIT.fullmatch, row.at(numeric))), row.line
+        units = all(map(_UNIT.fullmatch, row.at(numeric))) or _repeats_a_word(row, numeric)
+        return _names_axes(row), not units, row.line
 
     numbered = (row for row in above + data[:1] if _numbers_columns(row, index=True))
     return max(filter(spans, above), key=merit, default=next(numbered, None))
+
+
+def _repeats_a_word(row: Row, numeric: list[int]) -> bool:
+    """As a unit does, such as MFI under each marker."""
+    word, *rest = row.at(numeric) or [""]
+    return set(rest) == {word} and not is_number(word) and not is_missing(word)
 
 
 def _names_axes(row: Row) -> bool:
@@ -203,6 +216,22 @@ def _refuse_one_column_of_decimals(title: Row, body: list[Row]) -> None:
                 f"{quote(title.cells[0])} could name one column with decimal commas, or be a title "
                 "above two; set the decimal option to ',' or turn the header option off",
                 "decimal",
+                "header",
+            )
+        )
+
+
+def _refuse_split_decimals(title: Row, body: list[Row], delimiter: str) -> None:
+    names = title.cells[: title.width]
+    pairs = re.compile(",".join([r"-?\d+,\d+"] * len(names)))
+    if delimiter != "," or len(names) < 2 or any(map(is_number, names)):
+        return
+    if all(pairs.fullmatch(",".join(row.cells)) for row in body):
+        raise InputError(
+            Advice(
+                f"line {title.line} has {len(names)} names above {2 * len(names)} cells; decimal "
+                "commas need another separator, or quotes. If it is a title, turn the header "
+                "option off",
                 "header",
             )
         )

@@ -293,3 +293,16 @@ def test_a_weight_that_could_be_a_measurement_is_announced():
     assert not opened(people, columns=["height", "weight"]).warnings
     assert not opened("height,weight\n180,0.75\n160,0.25\n").warnings
     assert not opened("x,y,weight\n1,2,80\n3,4,50\n").warnings
+
+
+def test_an_unknown_unit_does_not_take_the_place_of_the_names():
+    reading = opened("CD3,CD4\nMFI,MFI\n1,2\n3,4\n")
+    assert reading.columns == ("CD3", "CD4")
+    assert reading.cloud.size == 2
+    assert "row of units" in reading.warnings[0]
+
+
+def test_decimal_commas_between_commas_do_not_double_the_dimension():
+    with pytest.raises(InputError, match="2 names above 4 cells"):
+        opened(data := "a,b\n1,5,2,5\n3,5,-4,25\n")
+    assert opened(data, header=False).cloud.dimension == 4
