@@ -78,6 +78,18 @@ def decimal_mark(cells: Iterable[str], usual: str | None) -> str:
     return usual
 
 
+def doubt_of_points(cells: Iterable[str]) -> list[str]:
+    """A warning if every point could mark thousands, as in a German table of counts."""
+    pointed = [cell for cell in cells if "." in cell and is_number(cell)]
+    if not pointed or any(number(cell, ",") is None for cell in pointed):
+        return []
+    warning = (
+        f"took the point in {quote(pointed[0])} to mark decimals; "
+        "if it marks thousands, set the decimal option to ','"
+    )
+    return [Advice(warning, "decimal")]
+
+
 @dataclass
 class ColumnBuilder:
     """Gathers one column's cells, a block of rows at a time."""

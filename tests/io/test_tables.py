@@ -306,3 +306,11 @@ def test_decimal_commas_between_commas_do_not_double_the_dimension():
     with pytest.raises(InputError, match="2 names above 4 cells"):
         opened(data := "a,b\n1,5,2,5\n3,5,-4,25\n")
     assert opened(data, header=False).cloud.dimension == 4
+
+
+def test_points_that_could_mark_thousands_are_announced():
+    counts = "a;b\n1.234;12\n999;13\n"
+    assert "if it marks thousands" in opened(counts).warnings[0]
+    assert points(counts, decimal=",")[0][0] == 1234
+    assert not opened(counts, decimal=".").warnings
+    assert not opened(counts + "0.5;1\n").warnings

@@ -9,7 +9,7 @@ import numpy as np
 
 from sdnlab.errors import InputError
 from sdnlab.io import text
-from sdnlab.io.cells import decimal_mark, is_number
+from sdnlab.io.cells import decimal_mark, doubt_of_points, is_number
 from sdnlab.io.layout import Layout, Row, distinct_names, find_layout
 from sdnlab.io.limits import Limits
 from sdnlab.io.options import Options, Words
@@ -52,6 +52,8 @@ def read(data: Content, options: Options, limits: Limits, delimiter: str | None 
     limits.check_shape(layout.declared or 0, 1)
 
     data, warnings = _without_total(data, body)
+    if delimiter == ";" and decimal == "." and not options.decimal:
+        warnings += doubt_of_points([cell for row in body for cell in row.cells])
     layout = replace(layout, warnings=(*layout.warnings, *warnings))
     verbatim = [k for k, name in enumerate(layout.names) if options.is_verbatim(name)]
     table = read_rows(data, layout, delimiter, decimal, most, verbatim)
