@@ -134,7 +134,9 @@ def choose(table: Table) -> tuple[list[Column], list[str]]:
         faults = (column.fault for column in table.columns if column.fault)
         raise InputError(next(faults, "the file holds no numbers"))
     chosen, warnings = (numeric, []) if table.named else _by_content(numeric, table.spatial)
-    texts = (c for c in table.columns if c.is_text and c.name not in describing)
+    texts = [c for c in table.columns if c.is_text and c.name not in describing]
+    if table.named and (empty := [c.name for c in texts if not c.fault]):
+        warnings.append(f"left out {listing(empty)}, for holding no values")
     if mixed := [column.name for column in texts if np.isfinite(column.values).any()]:
         warnings.append(f"left out {listing(mixed)}, for holding more words than numbers")
     if unsure := [c.name for c in table.columns if not c.is_text and describing.get(c.name)]:

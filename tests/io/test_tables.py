@@ -314,3 +314,8 @@ def test_points_that_could_mark_thousands_are_announced():
     assert points(counts, decimal=",")[0][0] == 1234
     assert not opened(counts, decimal=".").warnings
     assert not opened(counts + "0.5;1\n").warnings
+
+
+def test_an_empty_column_is_announced():
+    assert opened("a,b,c\n1,2,\n3,4,\n").warnings == ("left out 'c', for holding no values",)
+    assert not opened("a,b,\n1,2,\n3,4,\n").warnings
