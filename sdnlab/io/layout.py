@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import NamedTuple
 
 from sdnlab.errors import Advice, InputError
@@ -73,7 +74,19 @@ def find_layout(
         return Layout(distinct_names(names.cells[:width]), True, body[0].line, declared)
     separated = min(len(row.cells) for row in body)  # a last column may be mostly blank
     width = max(width, min(separated, max(row.width for row in body)))
-    return Layout([str(i) for i in range(width)], False, body[0].line, declared)
+    doubts = _doubt_of_first_point(body) if header is None else ()
+    return Layout([str(i) for i in range(width)], False, body[0].line, declared, doubts)
+
+
+def _doubt_of_first_point(body: list[Row]) -> tuple[str, ...]:
+    """Columns may be named by rising whole numbers, such as wavelengths or doses."""
+    first = body[0].cells[: body[0].width]
+    if len(first) < 3 or len(body) < 4 or not all(re.fullmatch(r"\d{1,9}", c) for c in first):
+        return ()
+    if any(int(a) >= int(b) for a, b in pairwise(first)) or not _fractions(body[1:]):
+        return ()
+    warning = f"took line {body[0].line} for a point; if it holds names, turn the header option on"
+    return (Advice(warning, "header"),)
 
 
 def _under(header: Row, rows: list[Row], width: int, numeric: list[int]) -> Layout:

@@ -319,3 +319,10 @@ def test_points_that_could_mark_thousands_are_announced():
 def test_an_empty_column_is_announced():
     assert opened("a,b,c\n1,2,\n3,4,\n").warnings == ("left out 'c', for holding no values",)
     assert not opened("a,b,\n1,2,\n3,4,\n").warnings
+
+
+def test_a_first_point_that_looks_like_wavelengths_is_announced():
+    spectra = "450,520,610\n" + "0.1,0.2,0.3\n" * 3
+    assert "if it holds names" in opened(spectra).warnings[0]
+    assert opened(spectra, header=True).cloud.size == 3
+    assert not opened(spectra, header=False).warnings
