@@ -2,6 +2,7 @@
 
 import argparse
 import re
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from torch import Tensor
 from sdnlab.cli.files import (
     Record,
     add_read_options,
+    as_trained,
     check_apart,
     for_each_file,
     model_cloud,
@@ -20,10 +22,13 @@ from sdnlab.cli.pooled import SAMPLES, add_pool, check_single
 from sdnlab.data.folders import SURFACE_POINTS
 from sdnlab.errors import InputError
 from sdnlab.io import Reading
+from sdnlab.io.columns import are_axes
 from sdnlab.io.reading import with_columns
+from sdnlab.io.table import listing
 from sdnlab.io.writing import replace_file, table_csv
 from sdnlab.models import Classifier, load_as
 from sdnlab.perturb import stand_up
+from sdnlab.training.run import warn_if_unfinished
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -44,14 +49,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     model = load_as(Classifier, args.model)
+    warn_if_unfinished(args.model)
+    args = as_trained(args, model)
     if args.arcsinh and model.scaling.arcsinh:
         raise InputError("the model takes raw values, and applies its own arcsinh: drop --arcsinh")
     if model.dimension != 3:
         refuse(args, ["up"], f"a model of {model.dimension}-D clouds")
+    if model.columns and not are_axes(model.columns):
+        refuse(args, ["up"], f"a model of {listing(model.columns)}, which are not axes in space")
     if not args.attribution:
         refuse(args, ["towards"], "a plain answer: add --attribution")
     places = _places(args.attribution, args.files) if args.attribution else {}
     check_apart("--attribution", places.values(), [*args.files, args.model])
+    for place in places.values():
+        _check_replaceable(place)
     samples = "|".join([SAMPLES, *map(re.escape, filter(None, [model.sample, model.group]))])
 
     def opened(path: str, args: argparse.Namespace) -> Reading:
@@ -103,6 +114,19 @@ def _places(target: Path, files: list[str]) -> dict[str, Path]:
         raise InputError("--attribution would overwrite a file: give a folder, and distinct names")
     next(iter(outputs)).parent.mkdir(parents=True, exist_ok=True)
     return places
+
+
+def _check_replaceable(place: Path) -> None:
+    """In `--attribution *.csv`, the shell makes the first file of data the output."""
+    with suppress(OSError):  # writing will say what is wrong
+        if place.is_file():
+            with place.open("rb") as file:
+                header = file.readline(100)
+            if header and not re.fullmatch(rb"row,(line,)?attribution\s*", header):
+                raise InputError(
+                    f"--attribution would overwrite {place}, which is not an earlier attribution: "
+                    "choose another"
+                )
 
 
 def _render(record: Record) -> str:

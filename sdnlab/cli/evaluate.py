@@ -8,6 +8,7 @@ from typing import Any
 
 from sdnlab.cli import reports
 from sdnlab.cli.data import DATA_FLAGS, add_data_options, dataset, refuse_unused, snapshots
+from sdnlab.cli.files import as_trained
 from sdnlab.cli.options import add_device, refuse, whole
 from sdnlab.cli.printing import as_json
 from sdnlab.data.clouds import Dataset
@@ -19,6 +20,7 @@ from sdnlab.training.baseline import baseline_accuracy
 from sdnlab.training.fitting import was_trained_on
 from sdnlab.training.flock import evaluate_flock
 from sdnlab.training.flow import evaluate_flow
+from sdnlab.training.run import warn_if_unfinished
 from sdnlab.training.scores import evaluate
 from sdnlab.training.team import choose_device
 from sdnlab.training.vae_scores import evaluate_vae
@@ -43,6 +45,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     model = load(args.model).to(choose_device(args.device))
+    warn_if_unfinished(args.model)
     measure, render = _KINDS[type(model)]
     scores = measure(model, args)
     print(as_json({"model": args.model, **scores}) if args.json else render(scores))
@@ -58,7 +61,9 @@ def _open(model: Encoder, args: argparse.Namespace) -> tuple[Dataset, str]:
             "a model takes raw values, and applies the arcsinh that it was trained with"
         )
     group = args.group or (model.group if args.split in ("train", "validation") else None)
-    data = dataset(args.data, _with(args, group=group), model.columns, brush=brush)
+    data = dataset(
+        args.data, as_trained(_with(args, group=group), model), model.columns, brush=brush
+    )
     refuse_unused(args, [args.data], [data])
     if data.kind != "pen":
         refuse(args, ["brush"], "data other than pen digits")

@@ -16,6 +16,7 @@ from sdnlab.io.options import Options
 from sdnlab.io.packing import suffixes
 from sdnlab.io.writing import WRITABLE_SUFFIXES
 from sdnlab.measure import Measure, by_name
+from sdnlab.training.run import FILES
 
 Record = dict[str, Any]
 
@@ -47,6 +48,13 @@ def add_read_options(parser: argparse.ArgumentParser) -> None:
 
 def read_options(args: argparse.Namespace) -> Options:
     return Options(**{name: getattr(args, name) for name in READ_FLAGS})
+
+
+def as_trained(args: argparse.Namespace, model: object) -> argparse.Namespace:
+    """The flags, with compensation if the model's own files had it and no flag says otherwise."""
+    if args.compensate is None and getattr(model, "compensated", False):
+        return argparse.Namespace(**(vars(args) | {"compensate": True}))
+    return args
 
 
 def refuse_unread(args: argparse.Namespace, paths: Iterable[str | None]) -> None:
@@ -81,8 +89,9 @@ def check_out(path: str, *inputs: str | Path | None) -> None:
 def check_apart(
     flag: str, outputs: Iterable[str | Path], inputs: Iterable[str | Path | None]
 ) -> None:
-    """Refuse to write on an input, under whatever name or link."""
-    sources = {_identity(path) for path in inputs if path} - {None}
+    """Refuse to write on an input, under whatever name or link. A run stands for its files too."""
+    paths = (Path(path, name) for path in inputs if path for name in ("", *FILES))
+    sources = set(map(_identity, paths)) - {None}
     for path in outputs:
         if _identity(path) in sources:
             raise InputError(f"{flag} would overwrite {path}, which is an input: choose another")

@@ -40,6 +40,7 @@ _MARKER = re.compile(
 # Beside a describing word, these leave no doubt about it: cell_id, time_h, normal_x.
 _PLAIN_WORDS = re.compile(rf"{_DESCRIBING_WORDS.pattern}|{_THINGS}|\d+|.|ms|sec|min|hours?|days?")
 _CENTRES = {"centroid", "center", "centre", "location"}
+_SIZES = {"height", "length", "width", "diameter", "girth", "size", "volume", "age", "bmi"}
 _MAP_AXES = {
     **dict.fromkeys(("lon", "longitude", "easting"), "x"),
     **dict.fromkeys(("lat", "latitude", "northing"), "y"),
@@ -133,7 +134,9 @@ def choose(table: Table) -> tuple[list[Column], list[str]]:
         faults = (column.fault for column in table.columns if column.fault)
         raise InputError(next(faults, "the file holds no numbers"))
     chosen, warnings = (numeric, []) if table.named else _by_content(numeric, table.spatial)
-    texts = (c for c in table.columns if c.is_text and c.name not in describing)
+    texts = [c for c in table.columns if c.is_text and c.name not in describing]
+    if table.named and (empty := [c.name for c in texts if not c.fault]):
+        warnings.append(f"left out {listing(empty)}, for holding no values")
     if mixed := [column.name for column in texts if np.isfinite(column.values).any()]:
         warnings.append(f"left out {listing(mixed)}, for holding more words than numbers")
     if unsure := [c.name for c in table.columns if not c.is_text and describing.get(c.name)]:
@@ -154,6 +157,16 @@ def _axes(table: Table) -> list[Column]:
         del positions[2]  # an empty z
     velocities = [column for axis in axes if (column := find(table, "v" + axis))]
     return positions + velocities if len(velocities) > 1 else positions
+
+
+def are_axes(names: Sequence[str]) -> bool:
+    """Whether the first two name directions in space: x, pos_y, Easting."""
+    return all({*XYZ, *_MAP_AXES}.intersection(_words(name)) for name in names[:2])
+
+
+def are_sizes(names: Sequence[str]) -> bool:
+    """Whether any measures a body, whose weight is then likely to be a measurement too."""
+    return any(_SIZES.intersection(_words(name)) for name in names)
 
 
 def _words(name: str) -> list[str]:

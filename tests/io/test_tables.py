@@ -277,3 +277,52 @@ def test_an_odd_name_keeps_its_letters_however_short_the_table_or_late_the_name(
         assert texts.utf8(content.encode(encoding)).decode() == content
         content = "0.5,1.5,plain\n" * rows + f"0.5,1.5,{name}\n"
         assert texts.utf8(content.encode(encoding)).decode() == content
+
+
+def test_several_rows_of_summary_are_left_out():
+    body = "name,Mean,b\np,1,2\nq,3,4\n"
+    reading = opened(body + "\nMean,2,3\nSD,1,1\nMin,1,2\nMax,3,4\n")
+    assert reading.cloud.points.tolist() == [[1, 2], [3, 4]]
+    assert "last 4 rows" in reading.warnings[0]
+    assert opened(body + "Max,5,6\n").cloud.size == 3
+
+
+def test_a_weight_that_could_be_a_measurement_is_announced():
+    people = "height,weight\n180,80\n160,50\n"
+    assert "'weight' for the points' masses" in opened(people).warnings[0]
+    assert not opened(people, columns=["height", "weight"]).warnings
+    assert not opened("height,weight\n180,0.75\n160,0.25\n").warnings
+    assert not opened("x,y,weight\n1,2,80\n3,4,50\n").warnings
+
+
+def test_an_unknown_unit_does_not_take_the_place_of_the_names():
+    reading = opened("CD3,CD4\nMFI,MFI\n1,2\n3,4\n")
+    assert reading.columns == ("CD3", "CD4")
+    assert reading.cloud.size == 2
+    assert "row of units" in reading.warnings[0]
+
+
+def test_decimal_commas_between_commas_do_not_double_the_dimension():
+    with pytest.raises(InputError, match="2 names above 4 cells"):
+        opened(data := "a,b\n1,5,2,5\n3,5,-4,25\n")
+    assert opened(data, header=False).cloud.dimension == 4
+
+
+def test_points_that_could_mark_thousands_are_announced():
+    counts = "a;b\n1.234;12\n999;13\n"
+    assert "if it marks thousands" in opened(counts).warnings[0]
+    assert points(counts, decimal=",")[0][0] == 1234
+    assert not opened(counts, decimal=".").warnings
+    assert not opened(counts + "0.5;1\n").warnings
+
+
+def test_an_empty_column_is_announced():
+    assert opened("a,b,c\n1,2,\n3,4,\n").warnings == ("left out 'c', for holding no values",)
+    assert not opened("a,b,\n1,2,\n3,4,\n").warnings
+
+
+def test_a_first_point_that_looks_like_wavelengths_is_announced():
+    spectra = "450,520,610\n" + "0.1,0.2,0.3\n" * 3
+    assert "if it holds names" in opened(spectra).warnings[0]
+    assert opened(spectra, header=True).cloud.size == 3
+    assert not opened(spectra, header=False).warnings
