@@ -67,6 +67,8 @@ def stroke(browser: Any, link: str, stage: str, points: np.ndarray) -> tuple[flo
     page.mouse.down()
     moves = []
     for point in rest:
+        if len(rest) > 1:
+            page.wait_for_timeout(150)  # or a late answer to the last move would count for this one
         page.evaluate("() => { window.pending = measure() }")
         page.mouse.move(*point)
         moves.append(page.evaluate("pending"))

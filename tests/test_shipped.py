@@ -15,7 +15,7 @@ from sdnlab.data.mnist import bundled_digits
 from sdnlab.data.scribbles import scribbles
 from sdnlab.data.shapes import SHAPES, build_shape
 from sdnlab.ink import BRUSH_RANGE, ink
-from sdnlab.lab.gallery import UNSURE
+from sdnlab.lab.parts.readings import UNSURE
 from sdnlab.models.coarsen import coarsen
 from sdnlab.training.scores import all_logits, evaluate
 from tests.drawings import DRAWINGS
