@@ -20,6 +20,7 @@ from sdnlab.lab.common.notices import Action, Notices
 from sdnlab.lab.common.state import File, ModelState, State
 from sdnlab.lab.common.upload import Opened, Upload
 from sdnlab.lab.parts.background import has_loop, in_thread
+from sdnlab.lab.parts.pace import Paced
 from sdnlab.measure import Measure
 from sdnlab.models import Model
 
@@ -53,6 +54,7 @@ class Lab(State, pn.viewable.Viewer):
         self._past: list[dict[str, Any]] = []
         self._redraws: list[Callable[[], None]] = [self._ui.redraw, self._files.redraw]
         self._shown = False  # a browser has it
+        self._update_soon = Paced(self._update)
         self._assigning = self._updating = self._dirty = False
         self.param.update(self._mended(params.keys()))
         self._prepare()
@@ -112,6 +114,11 @@ class Lab(State, pn.viewable.Viewer):
     def _has_own_model(self) -> bool:
         return isinstance(self, ModelState) and self.is_own
 
+    @property
+    def _runs_by_itself(self) -> bool:
+        """Its readings change with no hand on it, so they can wait for other visitors' strokes."""
+        return False
+
     def _adopted(self, network: object) -> Any:
         return models.private_copy(network, self._kind)
 
@@ -161,7 +168,10 @@ class Lab(State, pn.viewable.Viewer):
             with pn.io.hold():
                 if then and not value.fault:
                     then(value.value)  # type: ignore[arg-type]
-                self._update(answered=value.quick)
+                if self._runs_by_itself and not value.quick:
+                    self._update_soon()
+                else:
+                    self._update(answered=value.quick)
 
         made = Computed(work, key, lambda: (self._frozen(), *(more() or ())), done, quick=quick)
         self._computed.append(made)

@@ -18,8 +18,18 @@ class MovingLab(Dashboard):
         self._ui.follow(player, speed=lambda: self.speed)
         player.param.watch(lambda event: setattr(self, "speed", event.new), "speed")
         player.param.watch(lambda event: self._notices.say("player", event.new), "fault")
-        player.param.watch(self._update, ["position", "playing", "frames", "recording"])
+        player.param.watch(self._played, ["position", "playing", "frames", "recording"])
         return player
+
+    @property
+    def _runs_by_itself(self) -> bool:
+        return self._shown and self.player.playing
+
+    def _played(self, *events: Any) -> None:
+        if self._runs_by_itself and all(event.name in ("position", "frames") for event in events):
+            self._update_soon()
+        else:
+            self._update()
 
     def _is_steered(self) -> bool:
         """The player holds frames that the present settings would not make."""

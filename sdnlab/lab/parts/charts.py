@@ -1,7 +1,5 @@
 """HoloViews charts that are built once their lab is on the page, and then only updated."""
 
-import asyncio
-import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -10,13 +8,10 @@ import holoviews as hv
 import numpy as np
 import panel as pn
 
-from sdnlab.lab.parts.background import has_loop, spawn
+from sdnlab.lab.parts.pace import Paced
 from sdnlab.lab.parts.style import PALETTE
 
-_SHARE = 0.25  # of the event loop's time, which all visitors' charts may take together
 _EVERY = 0.3  # seconds between two updates of one chart, at least
-
-_free_at = 0.0
 
 hv.renderer("bokeh")
 
@@ -41,30 +36,18 @@ class Chart:
     def __init__(self, place: pn.Column, *series: Series, log_x: bool = False, log_y: bool = False):
         self._place, self._series, self._logs = place, series, (log_x, log_y)
         self._pipe: hv.streams.Pipe | None = None
-        self._wanted: Callable[[], tuple[Curves, bool]] | None = None
-        self._drawn, self._due, self._busy = "", 0.0, False
+        self._wanted: Callable[[], tuple[Curves, bool]] = lambda: (Curves(), False)
+        self._drawn, self._soon = "", Paced(self._catch_up, _EVERY)
 
     def show(self, curves: Callable[[], Curves], dark: bool) -> None:
         """Soon. If it is called again meanwhile, only the last call counts."""
         self._wanted = lambda: (curves(), dark)
-        if not self._busy:
-            self._busy = True
-            spawn(self._catch_up())
+        self._soon()
 
-    async def _catch_up(self) -> None:
-        global _free_at
-        try:
-            while self._wanted:
-                while has_loop() and (wait := max(_free_at, self._due) - time.monotonic()) > 0:
-                    await asyncio.sleep(wait)
-                data, self._wanted, began = self._wanted(), None, time.monotonic()
-                if (text := repr(data)) != self._drawn:
-                    self._drawn = text
-                    self._draw(data)
-                    now = time.monotonic()
-                    _free_at, self._due = began + (now - began) / _SHARE, now + _EVERY
-        finally:
-            self._busy = False
+    def _catch_up(self) -> None:
+        if (text := repr(data := self._wanted())) != self._drawn:
+            self._drawn = text
+            self._draw(data)
 
     def _draw(self, data: tuple[Curves, bool]) -> None:
         if self._pipe is not None:

@@ -46,7 +46,7 @@ class TrainActions(Dashboard, TrainState):
         spawn(self._start(paused), shown=self._shown)
 
     def _prepare(self) -> None:
-        self._run = Run(self._update, lambda: self._browser.on_page)
+        self._run = Run(self._update_soon, lambda: self._browser.on_page)
         self._classes = DrawnClasses(self, self._ui, self._notices)
         self._before, self._starting = "", False
         self._adopt()
