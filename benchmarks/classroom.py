@@ -24,7 +24,7 @@ LINKS = [
         for t in ("inside", "inside", "measures", "universality", "robustness")
     ),
 ]
-REPORT_SECONDS = 0.25  # as in player.js
+REPORT_SECONDS = (0.25, 1.5)  # as in player.js
 STROKE_SECONDS, REST_SECONDS = 1.5, 1.0
 
 
@@ -74,7 +74,9 @@ async def play(visitor: Visitor, record: Record) -> None:
         await asyncio.sleep(0.01)
     record.starts.append((before := time.monotonic()) - pressed)
     while position < last() or not any(frame.get("end") is not None for frame in shown["frames"]):
-        await asyncio.gather(report(True), asyncio.sleep(REPORT_SECONDS))
+        await report(True)
+        lag = time.monotonic() - before
+        await asyncio.sleep(np.clip(10 * lag, *REPORT_SECONDS) - lag)
         gone, before = time.monotonic() - before, time.monotonic()
         moved = min(gone * RATE, last() - position)
         ended = any(frame.get("end") is not None for frame in shown["frames"])

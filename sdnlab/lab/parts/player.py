@@ -21,7 +21,8 @@ MAX_FRAMES = 3000
 MEASURED_EVERY = 15
 """In play, labs measure one frame in this many, so that visitors share the answers."""
 
-_AHEAD = 45  # frames made ahead of the playhead, at speed 1
+_AHEAD = 45  # frames made ahead of the playhead, at speed 1; more, when reports come seldom
+_LONGEST_GAP = 1.5  # seconds between two reports
 _KEPT = 5  # frames that still play after a change, while new ones are on their way
 _SENT_TOGETHER = 20
 _MOST_RECALLED = 200 << 20  # characters
@@ -87,7 +88,7 @@ class Player(Component):
         self._advance = advance
         self._order = 0  # counts Python's orders, so that a report which crossed one is ignored
         self._making = self._stale = self._reporting = False
-        self._reported = 0.0
+        self._reported = self._gap = 0.0
         self._recalled: list[Frame] = []
         self._recalled_size = 0
         self.param.watch(self._ordered, ["position", "playing", "speed"], precedence=0)
@@ -151,7 +152,7 @@ class Player(Component):
         self._tell(order=self._order, **message)
 
     def _cut(self) -> None:
-        gone = min(0.5, time.monotonic() - self._reported) * RATE * self.speed
+        gone = min(max(0.5, self._gap), time.monotonic() - self._reported) * RATE * self.speed
         count = self.index + 1 + (round(gone) + _KEPT if self.playing else 0)
         self._stale, frames = False, self.frames[:count]
         if frames and self._advance:
@@ -161,7 +162,7 @@ class Player(Component):
 
     @property
     def _wants_more(self) -> bool:
-        ahead = _AHEAD * max(1, self.speed) if self.playing else 0
+        ahead = (_AHEAD + RATE * self._gap) * max(1, self.speed) if self.playing else 0
         is_open = self._advance is not None and self.frames and self.frames[-1].end is None
         return bool(is_open) and len(self.frames) <= self.position + ahead
 
@@ -230,7 +231,8 @@ class Player(Component):
         if order == self._order and ran_out and self.playing and was_steered:
             self._command(playing=True)  # the end that it met is no longer one
         elif order == self._order:
-            self._reported = time.monotonic()
+            since, self._reported = time.monotonic() - self._reported, time.monotonic()
+            self._gap = min(since, _LONGEST_GAP) if self.playing and since > 0.5 else 0.0
             self._set_reported(
                 position=min(position, MAX_FRAMES),
                 **{name: values[name] for name in ("playing", "speed", "recording")},

@@ -10,6 +10,7 @@ from typing import Any
 
 import panel as pn
 import torch
+from panel.io import document
 from panel.io.server import DocHandler, RootHandler
 from tornado.web import RequestHandler
 
@@ -21,6 +22,8 @@ from sdnlab.lab.site import warmup
 def prepare_server() -> None:
     torch.set_num_threads(1)  # on busy cores, two threads can be a hundred times slower than one
     pn.config.browser_info = False
+    # Panel collects garbage this many seconds after a page closes, which halts a class for one.
+    document.GC_DEBOUNCE = 60
     _wrap(RootHandler, _keep_the_query)
     _wrap(DocHandler, _drop_the_slash)
     kernels.warm_up()  # first, so that not even the preloading waits for the compiler

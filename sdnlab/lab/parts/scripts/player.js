@@ -7,7 +7,7 @@ import {onKeys} from "sdnlab/keys"
 import {record} from "sdnlab/saving"
 
 const TYPICAL = 180 // frames that the scrubber spans while the length of the run is unknown
-const REPORT = 250 // milliseconds between two words to Python during play
+const REPORT = [250, 1500] // milliseconds between two words to Python during play: more, if it is slow to answer
 
 export const render = component(({model, document: owner, root, signal, ask, listen}) => {
   const {rate, speeds} = model.esm_constants
@@ -36,9 +36,11 @@ export const render = component(({model, document: owner, root, signal, ask, lis
   const ends = () => typeof film.frames.at(-1)?.end === "string"
   const finished = () => ends() && film.index === last()
 
+  let lag = 0
   const report = newestOnly(async () => {
     reported = performance.now()
     await ask("report", {order, playing, position: Math.floor(film.position), speed: Number(speed.value), recording: Boolean(recorder), ran_out: ranOut})
+    lag = performance.now() - reported
     if (!playing) await pause(40)
   })
 
@@ -86,7 +88,7 @@ export const render = component(({model, document: owner, root, signal, ask, lis
       if (finished()) return seek(last(), true)
       timer = requestAnimationFrame(tick)
       if (film.index !== index || Number(speed.value) < 1) show() // between frames, only slow motion is worth a paint
-      if (now - reported > REPORT / Math.max(1, Number(speed.value))) report()
+      if (now - reported > Math.max(REPORT[0], Math.min(REPORT[1], 10 * lag)) / Math.max(1, Number(speed.value))) report()
     }
     timer = requestAnimationFrame(tick)
     show()
