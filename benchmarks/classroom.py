@@ -168,15 +168,15 @@ async def beside_training(address: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=60, help="that the thirty work")
-    parser.add_argument("--only", choices=["thirty", "training"])
+    parser.add_argument("--only", choices=["thirty", "memory", "training"])
     parser.add_argument("--cold", action="store_true", help="join before the presets are ready")
     args = parser.parse_args()
     began = time.monotonic()
     with serving(until="" if args.cold else READY) as address:
         print(f"the server had {time.monotonic() - began:.0f} s to get ready")
         if args.only != "training":
-            asyncio.run(classroom(address, args.seconds, memory=not args.only))
-        if args.only != "thirty":
+            asyncio.run(classroom(address, args.seconds, memory=args.only != "thirty"))
+        if args.only in (None, "training"):
             asyncio.run(beside_training(address))
 
 

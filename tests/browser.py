@@ -19,9 +19,10 @@ from playwright.sync_api import sync_playwright
 from run import BROWSERS
 
 READY = "The presets are ready"
-# What Tornado logs when a page closes while Panel writes to it.
+# What Tornado and Bokeh log when a page closes while Panel writes to it.
 _LEFT_MID_MESSAGE = (
     r"Task exception was never retrieved\n(?:(?!\d{4}-).*\n)*?\S*WebSocketClosedError"
+    r"|Traceback.*\n(?:  .*\n)*?.*notify_connection_lost.*\n(?:  .*\n)*AssertionError"
 )
 ROOT = Path(__file__).parent.parent
 PANEL_SERVE = [sys.executable, "-m", "panel", "serve", "apps/", "--address", "127.0.0.1"]

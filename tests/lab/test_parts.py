@@ -1,9 +1,12 @@
 """The stage's layers, the player, and the mends to Panel."""
 
 import asyncio
+import gc
+import weakref
 from types import SimpleNamespace
 
 import numpy as np
+import panel as pn
 import pytest
 from bokeh.document import Document
 from panel.io import document
@@ -12,6 +15,7 @@ from panel.io.server import WSHandler
 from sdnlab import InputError
 from sdnlab.lab import Frame, Lines, Player, Points, Stage
 from sdnlab.lab.parts import patches
+from sdnlab.lab.parts.charts import Chart, Curves, Series
 from tests.browser import run_apart
 
 
@@ -70,6 +74,18 @@ def test_a_stage_fits_its_first_frame_and_names_a_field_that_it_lacks():
     assert stage._shown()["view"] == pytest.approx((20, 22, 1.12, 2.24))
     assert "no field 'clod', only time, end, cloud" in stage._shown()["hint"]
     assert stage.sizing_mode == "stretch_width"
+
+
+def test_a_chart_whose_page_has_gone_is_freed():
+    place = pn.Column()
+    chart = Chart(place, Series("loss"))
+    chart._draw((Curves({"loss": ([0, 1], [2, 1])}), False))
+    place._cleanup(root := place.get_root(Document()))
+    del pn.state._views[root.ref["id"]]
+    left = weakref.ref(chart)
+    del chart, place, root
+    gc.collect()
+    assert left() is None
 
 
 def test_a_new_socket_sends_without_delay(monkeypatch):

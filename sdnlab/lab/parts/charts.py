@@ -1,5 +1,6 @@
 """HoloViews charts that are built once their lab is on the page, and then only updated."""
 
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -71,8 +72,10 @@ class Chart:
                 (hv.Scatter if series.mark == "dots" else hv.Curve)((x, y)).opts(default_tools=[])
             )
 
+        chart = weakref.proxy(self)  # HoloViews keeps options globally, and would keep the lab
+
         def finish(plot: Any, _: object) -> None:
-            self._style(plot.state, curves, dark)
+            chart._style(plot.state, curves, dark)
 
         return hv.Overlay(elements).opts(
             responsive=True,
