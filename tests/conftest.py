@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,9 @@ from tests.browser import ROOT, pip
 settings.register_profile("sdnlab", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("sdnlab")
 torch.set_num_threads(1)
+
+# A shell starts a background job with Ctrl+C ignored, and some tests press it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
