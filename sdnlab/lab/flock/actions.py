@@ -41,7 +41,8 @@ class FlockActions(MovingLab, FlockState):
 
     def _begin(self, found: Scene | None) -> None:
         """Birds in flight fly on if only their number or the network has changed."""
-        if not (found and found.key == self._loaded and self.player.position):
+        in_flight = self.player.position or self.player.playing
+        if not (found and found.key == self._loaded and in_flight):
             self.player.load(*[found.first] if found else [])
         self._loaded = found.key if found else None
 

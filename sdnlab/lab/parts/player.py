@@ -152,7 +152,7 @@ class Player(Component):
         self._tell(order=self._order, **message)
 
     def _cut(self) -> None:
-        gone = min(max(0.5, self._gap), time.monotonic() - self._reported) * RATE * self.speed
+        gone = min(_LONGEST_GAP, time.monotonic() - self._reported) * RATE * self.speed
         count = self.index + 1 + (round(gone) + _KEPT if self.playing else 0)
         self._stale, frames = False, self.frames[:count]
         if frames and self._advance:
