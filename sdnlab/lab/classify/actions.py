@@ -28,6 +28,10 @@ class ClassifyActions(Dashboard, ClassifyState):
     def _answer(self) -> Answer:
         return self._answering.value or Answer()
 
+    @property
+    def _sketch(self) -> str | None:
+        return None if self.solid else (self.drawing or "") * self.is_drawn
+
     def _prepare(self) -> None:
         on = [name for name in self.fields() if name not in ("tool", "yaw", "pitch", "theme")]
         self._answering = self._compute(answer, on, quick=True)

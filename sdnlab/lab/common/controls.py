@@ -218,9 +218,10 @@ class Controls:
         cards: Callable[[], Sequence[thumbnails.Card]],
         press: Callable[[Any], object],
         classes: str,
+        *more_sheets: str,
     ) -> Any:
         """Small pictures with captions. A press gives the card's value."""
-        style = styled(f"gallery {classes}", "choice")
+        style = styled(f"gallery {classes}", "choice", *more_sheets)
         sheets = [*style["stylesheets"]]
         boxes = self.follow(
             pn.widgets.CheckBoxGroup(**style),

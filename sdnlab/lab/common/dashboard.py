@@ -4,7 +4,7 @@ import asyncio
 import json
 from collections import Counter
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, Protocol
 from urllib.parse import urlencode
 from weakref import WeakKeyDictionary
 
@@ -14,8 +14,8 @@ from markupsafe import Markup
 from sdnlab.lab.common import models
 from sdnlab.lab.common.controls import Condition
 from sdnlab.lab.common.lab import Lab
-from sdnlab.lab.common.lesson import LessonForm, lesson_bar
-from sdnlab.lab.common.state import NO_FILE, File, Given
+from sdnlab.lab.common.lesson import Following, LessonForm, lesson_bar
+from sdnlab.lab.common.state import NO_FILE, File
 from sdnlab.lab.parts.background import explained, in_thread, spawn
 from sdnlab.lab.parts.browser import Browser, Dialog
 from sdnlab.lab.parts.charts import Chart, Curves, Series
@@ -29,11 +29,24 @@ _RESTORED_UNDOS = 20
 _labs_on: WeakKeyDictionary[object, Counter] = WeakKeyDictionary()
 
 
+class Guest(Protocol):
+    """What joins a lab that has the whole page: the way into rooms."""
+
+    tool: Any
+    bar: Any
+
+    def link(self) -> dict[str, str]: ...
+    def recall(self, kept: Mapping[str, str], page: str) -> None: ...
+    def failed_to_keep(self) -> None: ...
+    def lesson_tools(self) -> list[Any]: ...
+
+
 class Dashboard(Lab):
     def __init__(self, network: object = None, **params: Any):
         self._dark = False
         self._root: Any = None
-        self._following: tuple[str, str] | None = None
+        self._following: Following = lambda _: None
+        self._guest: Guest | None = None
         self._form: LessonForm | None = None
         self._dialogs: dict[str, Dialog] = {}
         self._dialog_box = column("dialogs")
@@ -62,6 +75,7 @@ class Dashboard(Lab):
         if self._root is None:
             frame = [self._browser, self._notices.box, self._dialog_box]
             frame += [self._toolbar()] if self._browser.whole_page else []
+            frame += [self._guest.bar] if self._guest else []
             self._root = column(
                 "lab", *frame, lesson_bar(self, self._ui, self._following), *self._body
             )
@@ -71,12 +85,16 @@ class Dashboard(Lab):
             self._root.sizing_mode = "stretch_width"
         return self._root
 
-    def _fill_page(self, notices: list[str], following: tuple[str, str] | None) -> None:
-        """Be the page's only lab, with its address bar. `following` is the next lesson."""
+    def _fill_page(self, notices: list[str], following: Following) -> None:
+        """Be the page's only lab, with its address bar."""
         self._browser.whole_page, self._following = True, following
         for notice in notices:
             self._notices.say(notice, notice)
         self._update()
+
+    def _host(self, guest: Guest) -> None:
+        self._guest = guest
+        self._browser.answer(kept=guest.recall, unkept=guest.failed_to_keep)
 
     def _recall(self, remembered: Any) -> None:
         """What `_remembered` last gave in this tab."""
@@ -104,8 +122,9 @@ class Dashboard(Lab):
         files = {slot: [file.key, file.options] for slot, file in self._files_in_use().items()}
         dark_page = self.theme == "auto" and pn.config.theme == "dark"
         remembered = self._remembered()
+        room = "&" + urlencode(link) if self._guest and (link := self._guest.link()) else ""
         return {
-            "link": self._query(),
+            "link": self._query() + room,
             "snapshot": {"link": self.to_link(self.values(), whole=True), "files": files},
             "past": [self.to_link(values, whole=True) for values in self._past[-_RESTORED_UNDOS:]],
             "files": [key for key, _ in files.values()],
@@ -123,7 +142,6 @@ class Dashboard(Lab):
 
     async def _restore(self, snapshot: Mapping[str, Any], past: list[dict[str, str]]) -> None:
         fields = self.fields()
-        plain = [name for name, field in fields.items() if not isinstance(field, Given | File)]
 
         def values(link: Mapping[str, str], names: Any) -> dict[str, Any]:
             found = self.defaults(*fields) | self.from_link(link, whole=True)[0]
@@ -131,7 +149,7 @@ class Dashboard(Lab):
 
         self._notices.settle(NO_FILE)
         state = self._frozen()
-        state.param.update(wanted := values(snapshot["link"], plain))
+        state.param.update(wanted := values(snapshot["link"], self.plain()))
         slots = {k: v for k, v in snapshot["files"].items() if isinstance(fields.get(k), File)}
         try:
             wanted |= await self._files.reopened(state, slots)
@@ -157,7 +175,8 @@ class Dashboard(Lab):
 
     def _toolbar(self) -> Any:
         make = button("Make a lesson", self._make_lesson, "lesson", "quiet tool")
-        return row("toolbar", make, self._copy_button("link", "Copy link", "quiet tool"))
+        tools = [self._guest.tool] if self._guest else []
+        return row("toolbar", *tools, make, self._copy_button("link", "Copy link", "quiet tool"))
 
     def _copy_button(self, name: str, label: str, classes: str) -> Any:
         def press() -> None:
@@ -182,7 +201,8 @@ class Dashboard(Lab):
         def views() -> list[Any]:
             self._form = LessonForm(self, self._ui, self._browser.update)
             self._form.offer(column("", *self._body))
-            return [*self._form.views, self._copy_button("lesson", "Copy link", "primary")]
+            more = self._guest.lesson_tools() if self._guest else []
+            return [*self._form.views, self._copy_button("lesson", "Copy link", "primary"), *more]
 
         if self._form:
             self._form.offer(column("", *self._body))

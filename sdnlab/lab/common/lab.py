@@ -119,6 +119,18 @@ class Lab(State, pn.viewable.Viewer):
         """Its readings change with no hand on it, so they can wait for other visitors' strokes."""
         return False
 
+    @property
+    def _sketch(self) -> str | None:
+        """The strokes that the visitor could send to a wall; None where nobody can draw them."""
+        return None
+
+    def _show_scene(self, values: Mapping[str, Any]) -> None:
+        """Someone else's. Undo takes back all that it changes."""
+        if changes := {k: value for k, value in values.items() if getattr(self, k) != value}:
+            self._remember(*changes)
+            self._assign(**changes)
+        self._update()
+
     def _adopted(self, network: object) -> Any:
         return models.private_copy(network, self._kind)
 
@@ -236,9 +248,10 @@ class Lab(State, pn.viewable.Viewer):
         slots = (name for name, field in self.fields().items() if isinstance(field, File))
         return {name: file for name in slots if (file := getattr(self, name))}
 
-    def _remember(self) -> None:
+    def _remember(self, *more: str) -> None:
         """Call it just before each change that Undo should take back."""
-        self._past = [*self._past[-_MOST_UNDONE:], self.values(self._undoable + self._undone_too)]
+        names = self._undoable + self._undone_too + more
+        self._past = [*self._past[-_MOST_UNDONE:], self.values(names)]
 
     def _undo(self) -> None:
         if self._past:

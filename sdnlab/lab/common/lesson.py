@@ -10,14 +10,19 @@ from sdnlab.lab.common.controls import Controls
 from sdnlab.lab.common.state import State
 from sdnlab.lab.parts.widgets import button, row, styled, text
 
+Following = Callable[[str], tuple[str, str] | None]
+"""From a lesson's question to the name and title of the next built-in one."""
 
-def lesson_bar(state: State, ui: Controls, following: tuple[str, str] | None) -> Any:
-    """`following` is the next built-in lesson's name and title."""
+
+def lesson_bar(state: State, ui: Controls, following: Following) -> Any:
+    def onward() -> str:
+        found = following(state.question)
+        return Markup('<a href="?lesson={}">Next: {}</a>').format(*found) if found else ""
+
     everything = button("Show all controls", lambda: setattr(state, "show", None), classes="quiet")
     parts = [ui.text(lambda: state.question), ui.when(lambda: state.show is not None, everything)]
-    if following:
-        parts.append(text(Markup('<a href="?lesson={}">Next: {}</a>').format(*following)))
-    bar = ui.hinted(row("lesson", *parts), role="complementary", name="Lesson")
+    bar = row("lesson", *parts, ui.when(onward, ui.text(onward)))
+    ui.hinted(bar, role="complementary", name="Lesson")
     return ui.later(lambda: state.question or state.show is not None, bar)
 
 

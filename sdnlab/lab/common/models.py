@@ -41,9 +41,9 @@ _lock = threading.Lock()
 shipped = cache(load)
 
 
-def put(entry: Kept) -> str:
+def put(entry: Kept, key: str = "") -> str:
     """The model's key. The one least lately used makes room for it."""
-    key = secrets.token_urlsafe(16)
+    key = key or secrets.token_urlsafe(16)
     with _lock:
         _models[key] = entry
     return key

@@ -1,6 +1,6 @@
 """What the labs with a player share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from sdnlab.lab.common.dashboard import Dashboard
@@ -30,6 +30,12 @@ class MovingLab(Dashboard):
             self._update_soon()
         else:
             self._update()
+
+    def _show_scene(self, values: Mapping[str, Any]) -> None:
+        self.player.playing = False
+        super()._show_scene(values)
+        self.player.playing = False  # a flow that was at rest sets off when its energy changes
+        self._restart()
 
     def _is_steered(self) -> bool:
         """The player holds frames that the present settings would not make."""

@@ -49,6 +49,11 @@ class State(param.Parameterized):
         return {k: field for k, field in every if k != "name" and not isinstance(field, Outcome)}
 
     @classmethod
+    def plain(cls) -> list[str]:
+        """The names of those that text can hold."""
+        return [k for k, field in cls.fields().items() if not isinstance(field, Given | File)]
+
+    @classmethod
     def defaults(cls, *names: str) -> dict[str, Any]:
         return {name: cls.param[name].default for name in names}
 

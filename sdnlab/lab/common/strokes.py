@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from sdnlab.errors import InputError
 from sdnlab.ink import Stroke, distance_to
+from sdnlab.io.writing import table_csv
 from sdnlab.measure import Measure
 
 MAX_SAMPLES = 3000
@@ -64,6 +65,25 @@ def encode(strokes: Sequence[Stroke], most: int = MAX_SAMPLES) -> str:
     cells = (np.rint((stroke.clip(-1, 1) + 1) * 2047.5).astype(int) for stroke in strokes)
     digits = (np.stack(np.divmod(row, 64), -1) for row in cells)
     return ".".join(_ALPHABET[row].tobytes().decode() for row in digits)
+
+
+def fitted(text: str) -> list[Stroke]:
+    """Centred, with a longer side of 1."""
+    every = np.concatenate(paths := decode(text))
+    low, high = every.min(0), every.max(0)
+    return [(path - (low + high) / 2) / max(*(high - low), 0.05) for path in paths]
+
+
+def as_csv(drawings: Sequence[str], **columns: Sequence[str]) -> bytes:
+    """A long table of pen samples, which `sdnlab train` reads. A column has a value for each."""
+    rows = [
+        (sample, *about, number, *place)
+        for sample, (drawing, *about) in enumerate(zip(drawings, *columns.values(), strict=True))
+        for number, stroke in enumerate(decode(drawing))
+        for place in stroke.round(5)
+    ]
+    names = "sample", *columns, "stroke", "x", "y"
+    return table_csv(dict(zip(names, map(np.array, zip(*rows, strict=True)), strict=True)))
 
 
 def with_stroke(text: str | None, path: NDArray) -> str:

@@ -31,7 +31,11 @@ class Browser(Component):
         self, shown: Callable[[], dict[str, object]], handlers: dict[str, Callable], **params: Any
     ):
         super().__init__(css_classes=["browser"], sizing_mode=None, **params)
-        vars(self).update({f"_on_{kind}": f for kind, f in handlers.items()}, _shown=shown)
+        vars(self).update(_shown=shown)
+        self.answer(**handlers)
+
+    def answer(self, **handlers: Callable) -> None:
+        vars(self).update({f"_on_{kind}": handler for kind, handler in handlers.items()})
 
     def update(self) -> None:
         self._show()
@@ -42,6 +46,10 @@ class Browser(Component):
 
     def go(self, link: str, *, beside: bool = False) -> None:
         self._tell(go={"link": link, "beside": beside})
+
+    def keep(self, name: str, text: str | None, *, lasting: bool = True) -> None:
+        """For the handler `kept` of later pages: in this browser, or else only in this tab."""
+        self._tell(keep={"name": name, "text": text, "lasting": lasting})
 
     async def download(self, name: str, content: bytes) -> None:
         """In pieces. Panel's download button would keep the whole file for as long as the page."""

@@ -1,4 +1,4 @@
-"""A 90-minute path through the labs. Each lesson is only a link, with a short name for it."""
+"""A path through the labs. Each lesson is only a link, with a short name for it."""
 
 from collections.abc import Mapping
 from itertools import pairwise
@@ -77,6 +77,13 @@ LESSONS = {
         "lab=train&data=drawn&show=block.depth.width",
         "Invent two symbols, draw five of each, and press Start. Then try to fool it. Which new "
         "examples mend its mistakes?",
+    ),
+    "together": Lesson(
+        "Teach one together",
+        15,
+        "lab=wall",
+        "Open a room, ask the class for two or three things, and train on the wall. Send the model "
+        "back: whose drawings fool it, and do they still once they are on the wall?",
     ),
 }
 

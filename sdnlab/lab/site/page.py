@@ -19,6 +19,9 @@ from sdnlab.lab.flock.lab import FlockLab
 from sdnlab.lab.flow.lab import FlowLab
 from sdnlab.lab.manifold.lab import ManifoldLab
 from sdnlab.lab.parts.style import icon_url, portable, themed
+from sdnlab.lab.room import rooms
+from sdnlab.lab.room.door import Door
+from sdnlab.lab.room.lab import WallLab
 from sdnlab.lab.site.lessons import LESSONS, expanded, following
 from sdnlab.lab.theory.lab import TheoryLab
 from sdnlab.lab.train.lab import TrainLab
@@ -27,6 +30,7 @@ LABS: dict[str, type[Dashboard]] = {
     lab.title.lower(): lab
     for lab in (ClassifyLab, FlockLab, FlowLab, ManifoldLab, TrainLab, TheoryLab)
 }
+_PAGES = LABS | {"wall": WallLab}
 
 # Panel asks for these though no lab uses them: 0.7 MB for each student.
 _UNUSED = re.compile(r"<script[^>]*(datatabulator|bokeh-gl)[^>]*></script>")
@@ -36,16 +40,19 @@ def open_page(doc: Document) -> None:
     turns.hurry()
     arguments = pn.state.session_args
     link = expanded({key: values[-1].decode(errors="replace") for key, values in arguments.items()})
+    if (code := link.get("room", "")) and "lab" not in link:
+        room = rooms.find(rooms.tidied(code))
+        link |= {"lab": room.scene.lab, **room.scene.link} if room else {"lab": "classify"}
     name = link.get("lab", "")
-    values, notices = LABS.get(name, State).from_link(link)
+    values, notices = _PAGES.get(name, State).from_link(link)
     if (lesson := link.get("lesson")) is not None and lesson not in LESSONS:
         notices.append(f"There is no lesson called “{shorten(lesson)}”.")
     page: dict[str, Any] = {"name": name, "theme": values.get("theme", "auto")}
     # Set here, or a socket that reaches another process than its page did gets a CDN's styles.
     doc.template_variables["dist_url"] = "static/extensions/panel/"
-    if name in LABS:
-        lab = LABS[name](**values)
-        lab._fill_page(notices, following(lab.question))
+    if name in _PAGES:
+        Door(lab := _PAGES[name](**values), code)
+        lab._fill_page(notices, following)
         doc.title, doc.template = f"{lab.title} · sdnlab", _templates().get_template("lab.html")
         lab.__panel__().server_doc(doc, title=doc.title, location=False)
     else:

@@ -3,11 +3,9 @@
 import json
 from typing import Any, ClassVar
 
-import numpy as np
 import param
 
 from sdnlab.errors import InputError
-from sdnlab.io.writing import table_csv
 from sdnlab.lab.common import strokes
 from sdnlab.lab.common.state import File, ModelState
 from sdnlab.training import Plan
@@ -53,14 +51,8 @@ def drawings_csv(text: str) -> bytes:
     drawings = [(name.strip(), each) for name, all_ in drawn_classes(text) for each in all_]
     if not drawings or not all(name for name, _ in drawings):
         raise InputError("Give each class a name, and draw a few examples of it on the pad.")
-    rows = [
-        (sample, name, number, *place)
-        for sample, (name, drawing) in enumerate(drawings)
-        for number, stroke in enumerate(strokes.decode(drawing))
-        for place in stroke.round(5)
-    ]
-    columns = map(np.array, zip(*rows, strict=True))
-    return table_csv(dict(zip(("sample", "label", "stroke", "x", "y"), columns, strict=True)))
+    names, texts = zip(*drawings, strict=True)
+    return strokes.as_csv(texts, label=names)
 
 
 class TrainState(ModelState):

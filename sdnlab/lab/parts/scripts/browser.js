@@ -3,7 +3,7 @@
 import {component, element, labAround, pause, sharedBy} from "sdnlab/component"
 import {send, takeFiles} from "sdnlab/files"
 import {onKeys} from "sdnlab/keys"
-import {kept, reconnect, savers, stored} from "sdnlab/reconnect"
+import {allKept, keep, kept, reconnect, savers, stored} from "sdnlab/reconnect"
 import {savePicture, savePiece} from "sdnlab/saving"
 
 const PATIENCE = 15_000 // for a connection to show life after a sleep
@@ -78,7 +78,7 @@ export const render = component(({model, document: owner, root, signal, ask, lis
     ask("dark", {dark: theme === "dark"})
   }
 
-  listen(async ({copy: text, picture, save, go, ...changes}) => {
+  listen(async ({copy: text, picture, save, go, keep: entry, ...changes}) => {
     Object.assign(shown, changes)
     if (changes.link && !linkTimer) {
       writeLink()
@@ -89,6 +89,8 @@ export const render = component(({model, document: owner, root, signal, ask, lis
     if (changes.remembered) stored(memory, changes.remembered)
     if (save) savePiece(save)
     if (picture) savePicture(picture.name, picture.stages.map((key) => sharedBy(owner, `canvas ${key}`, () => ({})).canvas))
+    if (entry && !keep(entry)) ask("unkept")
+    if (go) writeLink() // so that Back finds the newest work
     if (go && !(go.beside && open(go.link))) location.assign(go.link)
     if (text) ask("copied", {text: whole(text), done: (await copied) === text || (await copy(whole(text)))})
   })
@@ -148,6 +150,7 @@ export const render = component(({model, document: owner, root, signal, ask, lis
       files: [...files].filter(([id]) => shown.files.includes(id)),
       parts: keepers().map((keeper) => keeper.save()),
     }))
+    if (model.whole_page) await ask("kept", {kept: allKept(), page: location.origin + location.pathname})
     lab.dataset.connected = page.dataset.connected = ""
   }
   begin()

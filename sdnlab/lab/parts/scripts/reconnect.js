@@ -20,6 +20,29 @@ export function stored(key, text = undefined) {
   }
 }
 
+const KEPT = "sdnlab kept "
+
+/** Python's text, for later pages. False if the browser has no place for it. */
+export function keep({name, text, lasting}) {
+  try {
+    const storage = lasting ? localStorage : sessionStorage
+    if (text === null) storage.removeItem(KEPT + name)
+    else storage.setItem(KEPT + name, text)
+    return true
+  } catch {
+    return false
+  }
+}
+
+export function allKept() {
+  try {
+    const entries = [...Object.entries(localStorage), ...Object.entries(sessionStorage)]
+    return Object.fromEntries(entries.flatMap(([key, text]) => (key.startsWith(KEPT) ? [[key.slice(KEPT.length), text]] : [])))
+  } catch {
+    return {}
+  }
+}
+
 /** One request to the database, which can hold files and films. @returns {Promise<any>} */
 const inDatabase = (act) =>
   new Promise((resolve, reject) => {

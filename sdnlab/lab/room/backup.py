@@ -1,0 +1,80 @@
+"""A room as text, which the lecturer's browser keeps and hands back after a restart."""
+
+import base64
+import json
+import secrets
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from sdnlab.errors import InputError
+from sdnlab.lab.room import rooms
+from sdnlab.lab.room.room import Room
+from sdnlab.lab.room.scene import Scene
+
+FORMAT = 1
+
+
+class Backup(NamedTuple):
+    code: str
+    key: str
+    drawings: int
+    text: str
+
+
+def written(room: Room) -> str:
+    scene, wall = room.scene, room.wall
+    content = {
+        "format": FORMAT,
+        "code": room.code,
+        "key": room.key,
+        "scene": {"lab": scene.lab, "link": scene.link, "number": scene.number},
+        "asked": room.asked,
+        "classes": wall.classes,
+        "sent": wall.sent,
+        "removed": [*map({drawing: k for k, drawing in enumerate(wall.sent)}.get, wall.removed)],
+        "model": base64.b64encode(room.model).decode(),
+    }
+    return json.dumps(content, separators=(",", ":"))
+
+
+def outline(text: str) -> Backup | None:
+    """None for what is no backup, or is a later release's."""
+    try:
+        content = json.loads(text)
+        drawings = len(content["sent"]) - len(content["removed"])
+        found = Backup(str(content["code"]), str(content["key"]), drawings, text)
+    except (ValueError, LookupError, TypeError):
+        return None
+    return found if content.get("format") == FORMAT else None
+
+
+def reopened(backup: Backup) -> Room:
+    """The server's room if it still has it, and else one made from the backup."""
+    if (room := rooms.find(backup.code)) is None and rooms.code_of(backup.key) == backup.code:
+        try:
+            room = _read(json.loads(backup.text))
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            raise InputError(f"This browser’s copy of room {backup.code} is damaged.") from error
+        rooms.add(room)
+    if room is None or not secrets.compare_digest(room.key.encode(), backup.key.encode()):
+        raise InputError(f"Room {backup.code} is not this browser’s.")
+    room.closed = False
+    return room
+
+
+def _read(content: Mapping[str, Any]) -> Room:
+    """It passes the checks that it did when it was first sent."""
+    scene = content["scene"]
+    link = {str(name): str(value) for name, value in scene["link"].items()}
+    room = Room(
+        content["code"], content["key"], Scene(str(scene["lab"]), link, {}, int(scene["number"]))
+    )
+    room.wall.open_classes(content["classes"])
+    room.asked = room.wall.open_classes(content["asked"])
+    for student, label, strokes in content["sent"]:
+        room.wall.add(str(student)[:32], label, strokes)
+    for place in content["removed"]:
+        room.wall.remove(room.wall.sent[place])
+    if content["model"]:
+        room.keep(base64.b64decode(content["model"]))
+    return room

@@ -1,0 +1,26 @@
+"""What the projector shows, for a class to join."""
+
+import os
+from functools import lru_cache
+from urllib.parse import urlsplit
+
+import segno
+from markupsafe import Markup
+
+_OWN = ("localhost", "127.0.0.1", "::1")
+_ALONE = "Phones cannot reach this address. For a class, start with: sdnlab serve --classroom"
+_FORM = Markup(
+    '<div class="invitation"><img src="{}" alt="QR code of the room’s address">'
+    '<p class="code" aria-label="Room code">{}</p>'
+    '<p class="muted">Scan it, or type the code at<br><b>{}</b></p><p class="warning">{}</p></div>'
+)
+
+
+@lru_cache(64)
+def invitation(code: str, page: str) -> Markup:
+    """`page` is the lecturer's address. Her own computer's gives way to the classroom's."""
+    if urlsplit(page).hostname in _OWN:
+        page = os.environ.get("SDNLAB_CLASSROOM", page)
+    picture = segno.make(f"{page}?room={code}", micro=False).svg_data_uri(light="white", border=3)
+    short = page.removeprefix("http://").removesuffix("/apps")
+    return _FORM.format(picture, code, short, _ALONE * (urlsplit(page).hostname in _OWN))

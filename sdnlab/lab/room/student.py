@@ -1,0 +1,205 @@
+"""A student's page in a room: it shows the lecturer's scenes, and sends the drawings asked for."""
+
+import asyncio
+import hashlib
+import json
+import secrets
+from collections import Counter
+from contextlib import suppress
+from typing import Any
+from urllib.parse import urlencode
+
+from markupsafe import Markup
+
+from sdnlab.errors import InputError
+from sdnlab.lab.common.dashboard import Dashboard
+from sdnlab.lab.common.upload import Opened
+from sdnlab.lab.parts.background import spawn
+from sdnlab.lab.room import rooms
+from sdnlab.lab.room.role import Role
+from sdnlab.lab.room.room import Member, Room
+
+FORMAT = 1
+"""Of what the browser keeps: the student's secret, and the drawings sent to the last room."""
+
+_LOOK_SECONDS = 0.5  # for a room that is not there
+
+
+class Student(Role):
+    def __init__(self, lab: Dashboard):
+        super().__init__(lab)
+        self._secret, self._trouble, self._label = "", "", ""
+        self._seen = -1
+        """The number of the last scene that this tab has shown."""
+        self._left = ""
+        """The link of the work that a scene took this tab from."""
+        self._trying = self._undoes = False
+        self._scene: dict[str, Any] | None = None
+        """The scene's values, if it is of this lab."""
+        self._lent: list[Opened] = []
+        """The lecturer's files, of the scene that was shown last."""
+        self._sent: list[list[str]] = []
+
+    @property
+    def _is_in(self) -> bool:
+        return self._member in self.room.members
+
+    def join(self, code: str, tab: dict[str, Any], device: dict[str, Any]) -> None:
+        """`tab` and `device` are what the browser has kept."""
+        self.leave()
+        tab = tab if tab.get("code") == code else {}
+        self.code, self._trouble = code, ""
+        self._seen, self._left = int(tab.get("seen", -1)), str(tab.get("left", ""))
+        self._trying = bool(tab.get("trying"))
+        self._secret = self._secret or str(device.get("secret") or secrets.token_urlsafe(16))
+        self._sent = device.get("sent", []) if device.get("code") == code else []
+        self._task = spawn(self._wait_for_room())
+
+    async def _wait_for_room(self) -> None:
+        student = hashlib.sha256(f"{self._secret} {self.code}".encode()).hexdigest()[:12]
+        while True:
+            try:
+                room = self._open_room()
+                self._task = None
+                self._arrive(room, student)
+                return
+            except InputError as error:
+                self._task = asyncio.current_task()
+                if self._trouble != str(error):
+                    self._trouble = str(error)
+                    self._remember()
+                    self.lab._update()
+            await asyncio.sleep(_LOOK_SECONDS)
+
+    def _open_room(self) -> Room:
+        if (room := rooms.find(self.code)) and not room.closed:
+            return room
+        if room:
+            raise InputError(f"The lecturer has closed room {self.code}.")
+        if self._seen >= 0:
+            raise InputError(f"Waiting for the lecturer to bring room {self.code} back…")
+        raise InputError(f"There is no room {self.code}. Check the code.")
+
+    def _arrive(self, room: Room, student: str) -> None:
+        for label, strokes in self._sent:  # the lecturer's backup may be a moment older
+            with suppress(InputError):
+                room.wall.add(student, label, strokes)
+        if self._trying and room.model and self.lab.title == "Classify":
+            self.lab._notices.settle("trained")
+            self.lab._assign(trained=room.model_key)
+        self._enter(room, Member(student))
+        self._count_sent()
+
+    def _hear(self) -> None:
+        room, lab = self.room, self.lab
+        if room.closed:
+            self._let_go()
+            self._task = spawn(self._wait_for_room())
+            return
+        self._scene = room.scene.values_for(lab)
+        self._choose_label()
+        if self._seen < 0 and not room.scene.number:
+            self._seen = 0  # nothing was sent yet, so there is nothing to give way to
+        if self._seen != room.scene.number and (self._scene or not self._has_own_file()):
+            self._return()
+        else:
+            self._remember()
+            lab._update()
+
+    def _return(self) -> None:
+        """To the scene. Another lab's is on another page, and a file would not come along."""
+        lab, scene = self.lab, self.room.scene
+        if self._scene is None:
+            self._left, self._seen = lab._query() * bool(lab._past), -1
+            self._remember()
+            link = {"lab": scene.lab, **scene.link, "room": self.code}
+            return self.browser.go("?" + urlencode(link), beside=self._has_own_file())
+        if self._seen >= 0:
+            self._left = ""
+        self._undoes, self._seen = bool(lab._past) and not self._at_scene(), scene.number
+        self._lent = [*scene.files.values()]
+        lab._show_scene(self._scene)
+        return self._remember()
+
+    def _has_own_file(self) -> bool:
+        return any(file not in self._lent for file in self.lab._files_in_use().values())
+
+    def _at_scene(self) -> bool:
+        return self._scene is not None and self.lab.values(self._scene) == self._scene
+
+    def _to_own_work(self) -> None:
+        if self._undoes:
+            self.lab._undo()
+        else:
+            self.browser.go(self._left)
+
+    def _remember(self) -> None:
+        if self._is_in:
+            self._trying = bool(self.room.model) and self._has_model()
+        tab = {"code": self.code, "seen": self._seen, "left": self._left, "trying": self._trying}
+        self.browser.keep("tab", json.dumps(tab), lasting=False)
+
+    def _has_model(self) -> bool:
+        return getattr(self.lab, "trained", None) == self.room.model_key != ""
+
+    # Drawings
+
+    def _choose_label(self) -> None:
+        """What this student has sent least of. Students start at different places."""
+        asked, sent = self.room.asked, Counter(label for label, _ in self._sent)
+        start = int(self._member.student, 16) % (len(asked) or 1)
+        self._label = min(asked[start:] + asked[:start], key=lambda name: sent[name], default="")
+
+    def _send(self) -> None:
+        self.room.receive(self._member.student, self._label, self.lab._sketch or "")
+        self._count_sent()
+        self.lab.edit(drawing="")
+
+    def _count_sent(self) -> None:
+        own = self.room.wall.sent_by(self._member.student)
+        self._sent = [[drawing.label, drawing.strokes] for drawing in own]
+        self._choose_label()
+        device = {"format": FORMAT, "secret": self._secret, "code": self.code, "sent": self._sent}
+        self.browser.keep("student", json.dumps(device))
+
+    # The bar
+
+    def _can_send(self) -> bool:
+        return self._is_in and bool(self._label) and self.lab._sketch is not None
+
+    def _words(self) -> str:
+        if not self._is_in:
+            return self._trouble or f"Room {self.code}"
+        if self._label:
+            verb = "Fool it with" if self._has_model() else "Draw"
+            sent = f"{len(self._sent)} sent" * bool(self._sent)
+            form = Markup('{}: <b>{}</b> <span class="muted note">{}</span>')
+            return form.format(verb, self._label, sent)
+        if self._seen != self.room.scene.number:
+            return f"The lecturer sent a scene in {self.room.scene.lab.title()}"
+        return "Try the class’s model" if self._has_model() else f"Room {self.code}"
+
+    def _views(self) -> list[Any]:
+        ui = self.ui
+        send = self.button("Send", self._send, "send", "primary")
+        ui.hinted(send, "Puts this drawing on the lecturer’s wall")
+        back = ui.hinted(self.button("Return", self._return, "back"), "To the lecturer’s scene")
+        own = ui.hinted(
+            self.button("My work", self._to_own_work, "undo"), "As it was before this scene"
+        )
+
+        def has_strayed() -> bool:
+            is_drawing = self._can_send() and self._scene is not None
+            is_set = self.room.scene.number and self._is_in and not self._at_scene()
+            has_lost_model = (
+                bool(self._scene and self._scene.get("trained")) and not self._has_model()
+            )
+            return bool(is_set) and (has_lost_model or not is_drawing)
+
+        return [
+            ui.text(self._words, "live"),
+            ui.when(lambda: (self._undoes or self._left) and self._at_scene(), own),
+            ui.when(has_strayed, back),
+            ui.when(self._can_send, send),
+            self.button("Leave the room", self.leave, "close", "quiet bare"),
+        ]
