@@ -31,14 +31,18 @@ STROKE_SECONDS, REST_SECONDS = 1.5, 1.0
 class Record:
     def __init__(self) -> None:
         self.answers: dict[str, list[float]] = defaultdict(list)
+        self.lifts: list[float] = []
+        """From the end of each stroke to its answer."""
         self.starts: list[float] = []
         self.stalled = self.played = 0.0
 
 
-async def draw(visitor: Visitor, lab: str, record: Record, rng: np.random.Generator) -> None:
-    """A stroke and a rest. The page keeps one message in flight, with the moves since the last."""
+async def stroke(
+    visitor: Visitor, lab: str, record: Record, rng: np.random.Generator, digit: str = ""
+) -> None:
+    """As stage.js sends it: one message in flight, with the moves since the last; then the lift."""
     stage = next(key for key in visitor.find("Stage") if visitor.shown[key]["drags"])
-    corners = DRAWINGS[rng.choice(list(DRAWINGS))][0] - 0.5
+    corners = DRAWINGS[digit or rng.choice(list(DRAWINGS))][0] - 0.5
     along = np.linspace(0, len(corners) - 1, 90)
     path = np.stack([np.interp(along, range(len(corners)), c) for c in corners.T], 1)
     size = 2 * min(visitor.shown[stage]["view"][2:])
@@ -46,14 +50,32 @@ async def draw(visitor: Visitor, lab: str, record: Record, rng: np.random.Genera
     kinds = ["down", *["move"] * (len(places) - 2), "up"]
     gestures = [[kind, *place, 17, size / 400] for kind, place in zip(kinds, places, strict=True)]
     sent, began = 0, time.monotonic()
-    while sent < len(gestures):
-        asked = time.monotonic()
-        due = max(sent + 1, int((asked - began) / STROKE_SECONDS * len(gestures)))
-        await visitor.ask(stage, "gestures", gestures=gestures[sent:due])
-        record.answers[lab].append(time.monotonic() - asked)
-        sent = due
-        await asyncio.sleep(asked + 1 / 60 - time.monotonic())  # the pointer's next event
+
+    async def report(due: int) -> float:
+        nonlocal sent
+        asked, first, sent = time.monotonic(), sent, due
+        visitor.rest = await visitor.ask(stage, "gestures", gestures=gestures[first:due])
+        record.answers[lab].append(took := time.monotonic() - asked)
+        return took
+
+    async def move() -> None:
+        await asyncio.sleep(visitor.rest if visitor.shown[stage]["pen"] else 0)
+        while (due := 1 + int((time.monotonic() - began) / STROKE_SECONDS * 89)) < len(gestures):
+            took = await report(max(sent + 1, due)) if sent < len(gestures) - 1 else 0
+            await asyncio.sleep(max(visitor.rest, 1 / 60 - took))  # or the pointer's next event
+
+    moving = asyncio.create_task(move())
+    try:
+        await asyncio.sleep(STROKE_SECONDS)
+        await report(len(gestures))
+        record.lifts.append(time.monotonic() - began - STROKE_SECONDS)
+    finally:
+        moving.cancel()
     await asyncio.sleep(REST_SECONDS * rng.uniform(0.5, 1.5))
+
+
+async def draw(visitor: Visitor, lab: str, record: Record, rng: np.random.Generator) -> None:
+    await stroke(visitor, lab, record, rng)
     await visitor.press("Clear")
 
 
@@ -139,6 +161,7 @@ async def classroom(address: str, seconds: float, memory: bool) -> None:
     joined, size, record = await visit(address, LINKS, seconds, 0)
     print(f"all {len(LINKS)} had a working page after {joined:.1f} s; one took {size / 1e6:.1f} MB")
     print("drawing:", milliseconds([t for times in record.answers.values() for t in times]))
+    print("  from a stroke's end:", milliseconds(record.lifts))
     for lab, times in record.answers.items():
         print(f"  {lab}: {milliseconds(times)}")
     print(f"presets: stalled {record.stalled:.1f} s in {record.played:.0f} s of play;", end=" ")

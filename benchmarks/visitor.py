@@ -4,6 +4,7 @@ Thirty Chromiums on the server's own two cores would measure Chromium.
 """
 
 import asyncio
+import base64
 import itertools
 import json
 import re
@@ -15,12 +16,17 @@ from urllib.parse import urljoin
 from tornado.httpclient import AsyncHTTPClient
 from tornado.websocket import websocket_connect
 
+_PIECE = 1 << 20
+
 
 class Visitor:
     """`shown` holds all that each component was last told, by the id of its model."""
 
-    def __init__(self, address: str, query: str):
-        self.address, self.query = address, query
+    def __init__(self, address: str, query: str, kept: dict[str, str] | None = None):
+        """`kept` is its browser's storage, from an earlier page."""
+        self.address, self.query, self.kept = address, query, kept or {}
+        self.rest = 0.0
+        """The seconds that the server last asked its pointer to rest."""
         self.bytes = 0
         self.shown: dict[str, dict[str, Any]] = {}
         self.texts: dict[str, str] = {}
@@ -29,11 +35,11 @@ class Visitor:
         self._waiting: dict[str, asyncio.Future] = {}
         self._http = AsyncHTTPClient(force_instance=True, max_clients=6)  # as a browser
 
-    async def join(self) -> None:
-        """With an empty cache, until every component has been answered."""
+    async def join(self, cached: bool = False) -> None:
+        """With an empty cache, unless `cached`, until every component has been answered."""
         page = (await self._get(f"apps?{self.query}")).decode()
         links = re.findall(r'<(?:script|link)[^>]* (?:src|href)="(?!data:)([^"]+)"', page)
-        await asyncio.gather(*(self._get(unescape(link)) for link in set(links)))
+        await asyncio.gather(*(self._get(unescape(link)) for link in set(links) if not cached))
         (item,) = json.loads(re.findall(r"render_items = (.*);", page)[0])
         url = f"{self.address.replace('http', 'ws', 1)}/apps/ws?{self.query}"
         self._socket = await websocket_connect(url, subprotocols=["bokeh", item["token"]])
@@ -45,12 +51,14 @@ class Visitor:
             pass
         self._meet(reply)
         sheets = {m["url"] for m in self._models.values() if m["kind"] == "ImportedStyleSheet"}
-        await asyncio.gather(*(self._get(url) for url in sheets if url.startswith("static/")))
+        wanted = [url for url in sheets if url.startswith("static/") and not cached]
+        await asyncio.gather(*map(self._get, wanted))
         await self._event("document_ready", [])
         self._listener = asyncio.create_task(self._listen())
         parts = [part for kind in ("Browser", "Stage", "Player") for part in self.find(kind)]
         await asyncio.gather(*(self.ask(part, "hello") for part in parts))
         await self.ask(self.find("Browser")[0], "ready", remembered=None)
+        await self.ask(self.find("Browser")[0], "kept", kept=self.kept, page=self.address)
 
     def leave(self) -> None:
         self._listener.cancel()
@@ -60,16 +68,32 @@ class Visitor:
     def find(self, kind: str) -> list[str]:
         return [key for key, model in self._models.items() if model["kind"] == kind]
 
-    async def ask(self, part: str, kind: str, **values: Any) -> None:
+    async def ask(self, part: str, kind: str, **values: Any) -> Any:
         number = str(next(self._numbers))
         self._waiting[number] = reply = asyncio.get_running_loop().create_future()
         message = json.dumps({"id": number, "kind": kind, "values": values})
         await self._event("data_event", [["model", {"id": part}], ["data", message]])
-        await reply
+        return await reply
 
     async def press(self, label: str) -> None:
-        (button,) = (key for key, model in self._models.items() if model.get("label") == label)
-        await self._event("button_click", [["model", {"id": button}]])
+        await self._event("button_click", [["model", {"id": self._one("label", label)}]])
+
+    async def fill(self, title: str, value: object) -> None:
+        """Set a field or a slider."""
+        change = {"model": {"id": self._one("title", title)}, "attr": "value", "new": value}
+        await self._send("PATCH-DOC", {"events": [{"kind": "ModelChanged", **change}]})
+
+    async def drop(self, name: str, content: bytes) -> None:
+        about = {"id": name, "purpose": "open", "name": name, "size": len(content)}
+        for offset in range(0, len(content), _PIECE):
+            piece = base64.b64encode(content[offset : offset + _PIECE]).decode()
+            await self.ask(self.find("Browser")[0], "piece", **about, offset=offset, piece=piece)
+
+    def reads(self, words: str) -> bool:
+        return any(words in text for text in self.texts.values())
+
+    def _one(self, attribute: str, value: str) -> str:
+        return next(key for key, model in self._models.items() if model.get(attribute) == value)
 
     async def _get(self, link: str) -> bytes:
         url = urljoin(f"{self.address}/", link)
@@ -82,6 +106,7 @@ class Visitor:
             attributes = model.get("attributes", {})
             kind = attributes.get("class_name", model["name"]).replace(" ", "")
             self._models[model["id"]] = attributes | {"kind": kind}
+            self.texts[model["id"]] = str(attributes.get("text", ""))
 
     async def _event(self, name: str, entries: list) -> None:
         event = {"type": "event", "name": name, "values": {"type": "map", "entries": entries}}
@@ -109,13 +134,17 @@ class Visitor:
                     self._hear(dict(event["msg_data"]["values"]["entries"]))
                 elif event.get("attr") == "text":
                     self.texts[event["model"]["id"]] = str(event["new"])
+                else:
+                    self._meet(event)
 
     def _hear(self, entries: dict[str, Any]) -> None:
         message = json.loads(entries["data"])
+        if entry := message.pop("keep", None):
+            self.kept[entry["name"]] = entry["text"] or "{}"
         if "done" not in message:
             self.shown.setdefault(entries["model"]["id"], {}).update(message)
         elif not (reply := self._waiting.pop(message["done"])).cancelled():
-            reply.set_result(None)
+            reply.set_result(message.get("reply"))
 
 
 def _objects(content: Any) -> Iterator[dict[str, Any]]:

@@ -39,7 +39,10 @@ def _modules(name: str) -> dict[str, str]:
 
 
 class Component(JSComponent):
-    """The script's `ask(KIND, values)` calls `_on_KIND`, and its `listen` hears `_tell`."""
+    """The script's `ask(KIND, values)` calls `_on_KIND`, and its `listen` hears `_tell`.
+
+    If the handler returns a float, so does `ask`.
+    """
 
     __abstract = True
 
@@ -76,15 +79,15 @@ class Component(JSComponent):
     async def _handle_msg(self, data: Any) -> None:  # type: ignore[override]
         if self._waiting >= MAX_WAITING or not isinstance(data, str) or len(data) > MAX_MESSAGE:
             return
-        self._waiting, number = self._waiting + 1, None
+        self._waiting, number, outcome = self._waiting + 1, None, None
         try:
             message = json.loads(data)
             number = str(message["id"])
             outcome = getattr(self, f"_on_{message['kind']}")(**message["values"])
             if inspect.isawaitable(outcome):
-                await outcome
+                outcome = await outcome
         except Exception:
             log.exception("%s failed to answer its page", type(self).__name__)
         finally:
             self._waiting -= 1
-            self._tell(done=number)
+            self._tell(done=number, reply=outcome if isinstance(outcome, float) else None)

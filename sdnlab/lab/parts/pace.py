@@ -1,20 +1,40 @@
-"""Page updates that nobody's hand is waiting for. In a full class they come less often."""
+"""What can wait, so that a full class still gets its answers: it comes less often there."""
 
 import asyncio
+import statistics
 import time
+from collections import deque
 from collections.abc import Callable
 from weakref import WeakKeyDictionary
+
+from cachetools import TTLCache
 
 from sdnlab.lab.parts.background import has_loop, spawn
 
 _SHARE = 0.2  # of the event loop's time, which all visitors' paced work may take together
+_LONGEST_REST = 2.0
 
 _queues: WeakKeyDictionary[object, asyncio.Lock] = WeakKeyDictionary()
 _free_at = 0.0
+_pointers: TTLCache[str, None] = TTLCache(1000, ttl=3)
+_answer_times: deque[float] = deque(maxlen=31)
+
+
+def rest_after(pointer: str, took: float) -> float:
+    """The seconds until that pointer should report again, unless it is lifted.
+
+    Each other one that has moved lately gets two turns meanwhile, so a lone one never rests.
+    """
+    _pointers[pointer] = None
+    _answer_times.append(took)
+    return min(2 * (len(_pointers) - 1) * statistics.median(_answer_times), _LONGEST_REST)
 
 
 class Paced:
-    """Calling it has `work` run soon, in its turn. Calls made meanwhile count as one."""
+    """A page update that nobody's hand is waiting for.
+
+    Calling it has `work` run soon, in its turn. Calls made meanwhile count as one.
+    """
 
     def __init__(self, work: Callable[[], object], every: float = 0.0):
         self._work, self._every = work, every

@@ -2,14 +2,16 @@
 
 import json
 import secrets
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
+import panel as pn
 import param
 
 from sdnlab.errors import InputError
-from sdnlab.lab.parts import survey
+from sdnlab.lab.parts import pace, survey
 from sdnlab.lab.parts.component import Component, script
 from sdnlab.lab.parts.gestures import Drag
 from sdnlab.lab.parts.layers import Layer, Lines, Points
@@ -98,6 +100,7 @@ class Stage(Component):
         self.settled: Callable[[], Awaitable[None]] | None = None
         """Waited for before the next gestures are asked for."""
         self._drag: Drag | None = None
+        self._visitor = str(id(pn.state.curdoc))
         self._sent: list[str] = []
         self._player, self._first = player, player.frames[0] if player and player.frames else None
         self._check()
@@ -149,8 +152,16 @@ class Stage(Component):
         self._sent = []
         super()._on_hello()
 
-    async def _on_gestures(self, gestures: list[list[Any]]) -> None:
-        """Of a run of moves, hovers or turns, only the last is acted on."""
+    async def _on_gestures(self, gestures: list[list[Any]]) -> float:
+        """Gives the seconds that the pointer should rest."""
+        began = time.monotonic()
+        self._act_on(gestures)
+        if self.settled:
+            await self.settled()
+        return pace.rest_after(self._visitor, time.monotonic() - began)
+
+    def _act_on(self, gestures: list[list[Any]]) -> None:
+        """Of a run of moves, hovers or turns, only the last counts."""
         kinds = [gesture[0] for gesture in gestures]
         values = np.array([gesture[1:] for gesture in gestures], float).reshape(-1, 4)
         if not np.isfinite(values).all():
@@ -173,8 +184,6 @@ class Stage(Component):
             elif kind == "turn":
                 self.camera = (x, y)
             first = k + 1
-        if self.settled:
-            await self.settled()
 
     def _dragged(self, drag: Drag) -> None:
         self._drag = None if drag.ended else drag

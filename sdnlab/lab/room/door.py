@@ -92,7 +92,7 @@ class Door:
             return ui.when(label, ui.follow(made, label=label))
 
         field = pn.widgets.TextInput(
-            label="Or join one", placeholder="Its code", max_length=12, **styled("grow", "input")
+            label="Or join", placeholder="A room’s code", max_length=12, **styled("grow", "input")
         )
         join = partial(lecturer.attempt, lambda: self._join(field.value_input or field.value or ""))
         field.param.watch(lambda _: join(), "enter_pressed")

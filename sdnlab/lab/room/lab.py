@@ -141,7 +141,9 @@ class WallLab(WallActions):
             return label() in self._room.asked or bool(cards())
 
         ui = self._ui
-        title = ui.text(lambda: _CLASS.format(CLASS_COLOURS[k], label(), len(cards())))
+        title = ui.text(
+            lambda: _CLASS.format(CLASS_COLOURS[k], label(), count(len(cards()), "drawing"))
+        )
         gallery = ui.cards(f"Class {k + 1}", cards, self._remove, "wrapped sketches", "room")
         return ui.later(is_wanted, column("tight", title, gallery))
 
@@ -169,9 +171,7 @@ class WallLab(WallActions):
 
         train = button("Train on the wall", lambda: spawn(self._train()), "play", "primary")
         send = door.lecturer.button("Send the model", self._hand_out, "send", "accent")
-        ui.follow(
-            send, label=lambda: "It is on their phones" if self._is_out() else "Send the model"
-        )
+        ui.follow(send, label=lambda: "On their phones" if self._is_out() else "Send the model")
         save = self._download("Model", "model.safetensors", lambda: partial(bytes, self._model()))
         table = ui.text(
             lambda: Markup('<div class="scroll">{}</div>').format(self._run.picture.table),

@@ -10,7 +10,7 @@ export const component = (build) => ({model, view}) => {
   model.on("msg:custom", (text) => {
     const message = parse(text)
     if (!message.done) return receive(message, text)
-    waiting.get(message.done)?.()
+    waiting.get(message.done)?.(message.reply)
     waiting.delete(message.done)
   })
   /** @type {Ask} */

@@ -1,11 +1,12 @@
 // The Stage: it paints the layers that Python sends, and sends back what the pointer does.
 
-import {component, element, newestOnly, setText, sharedBy} from "sdnlab/component"
+import {component, element, setText, sharedBy} from "sdnlab/component"
 import {filmOf} from "sdnlab/film"
 import {PAINTERS, Surface} from "sdnlab/paint"
 import {takePointer} from "sdnlab/pointer"
 
 const HEAVY = 5500 // points of a layer that is kept as a picture until the view changes
+const MOST_ASKED = 4 // messages under way
 
 export const render = component(({model, document: owner, signal, ask, listen}) => {
   const canvas = element("canvas", {role: "img", ariaLabel: model.label})
@@ -17,6 +18,8 @@ export const render = component(({model, document: owner, signal, ask, listen}) 
   /** Gestures that Python has not answered yet. Their ink is painted here meanwhile. */
   const unanswered = []
   let inked = null // where the answered ink ends, if its stroke goes on
+  let [asked, messages] = [0, 0] // how many of those are under way, and in how many messages
+  let [rest, restFrom, timer] = [0, 0, null]
   let request = null
   let zoom = null
 
@@ -85,18 +88,28 @@ export const render = component(({model, document: owner, signal, ask, listen}) 
     })
   }
 
-  const send = newestOnly(async () => {
-    const gestures = unanswered.slice(0, 2000)
-    if (!gestures.length) return
-    await ask("gestures", {gestures})
+  /** One message is under way at a time, and in a full class Python asks for a rest between two. A lift waits for neither. */
+  async function send(lifted = false) {
+    const gestures = unanswered.slice(asked, asked + 2000)
+    const wait = restFrom + rest - performance.now()
+    clearTimeout(timer)
+    if (!gestures.length || (asked && !lifted)) return
+    if (wait > 4 && !lifted) return void (timer = setTimeout(send, wait))
+    asked += gestures.length
+    messages++
+    rest = 1000 * (await ask("gestures", {gestures}))
+    restFrom = performance.now()
+    asked -= gestures.length
+    messages--
     for (const [kind, x, y] of unanswered.splice(0, gestures.length)) inked = kind === "down" || kind === "move" ? [x, y] : null
     if (shown.pen) repaint()
-    send()
-  })
+    send(unanswered.slice(asked).some(([kind]) => kind === "up"))
+  }
   function emit(kind, x, y, more = 0) {
+    if (kind === "down" && shown.pen) restFrom = performance.now() // its ink shows meanwhile
     unanswered.push([kind, x, y, more, 1 / surface.scale])
     if (shown.pen || kind === "turn") repaint()
-    queueMicrotask(send)
+    queueMicrotask(() => send(kind === "up" && messages < MOST_ASKED))
   }
   const pointer = takePointer(surface, shown, emit, repaint)
 

@@ -4,7 +4,7 @@ type Place = [number, number]
 /** A frame's fields, or a layer's, by the names of the Python class. */
 type Fields = Record<string, any>
 /** Asks Python to run `_on_KIND`, and settles when it has. */
-type Ask = (kind: string, values?: Fields) => Promise<void>
+type Ask = (kind: string, values?: Fields) => Promise<any>
 /** What a component holds that must outlive a lost connection. Lower ranks come back first. */
 type Keeper = {rank: number; save(): any; restore(saved: any): Promise<unknown>}
 type Part = HTMLElement & {keeper?: Keeper}
