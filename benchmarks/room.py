@@ -50,8 +50,12 @@ async def send_scene(
     lecturer = await moved(lecturer, query)
     began = time.monotonic()
     await lecturer.press("Send this scene")
-    students[:] = await asyncio.gather(*(follow(student, sign) for student in students))
-    print(f"{name} reached all {len(students)} in {time.monotonic() - began:.1f} s", flush=True)
+    following = asyncio.gather(*(follow(student, sign) for student in students))
+    await until(lambda: all(sign in link_of(s) or s.reads("sent a scene") for s in students))
+    told = time.monotonic() - began
+    students[:] = await following
+    took = time.monotonic() - began
+    print(f"{name}: all were told in {told:.1f} s, and had it in {took:.1f} s", flush=True)
     assert all(sign in link_of(student) for student in students)
     return lecturer
 
@@ -132,7 +136,9 @@ HEAVY: dict[str, Callable[[str], Coroutine[Any, Any, None]]] = {
 }
 
 
-async def room(address: str, size: int, seconds: float, heavy: list[str], pid: int) -> None:
+async def room(
+    address: str, size: int, seconds: float, heavy: list[str], pid: int, with_scenes: bool = True
+) -> None:
     server, peak = psutil.Process(pid), 0
 
     async def watch_memory() -> None:
@@ -156,7 +162,7 @@ async def room(address: str, size: int, seconds: float, heavy: list[str], pid: i
         ("lab=flock&preset=paper-2", "paper-2", "another scene in Flock"),
         ("lab=classify&example=8", "example=8", "a scene back in Classify"),
     ]
-    for query, sign, name in scenes[: None if heavy else 0]:
+    for query, sign, name in scenes if with_scenes else ():
         lecturer = await send_scene(lecturer, students, query, sign, name)
 
     lecturer = await moved(lecturer, "lab=wall")

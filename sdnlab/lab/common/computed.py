@@ -54,12 +54,8 @@ class Computed(Generic[T]):
             self.task = spawn(self._run(self._arguments()), shown=shown)
 
     async def _run(self, arguments: tuple) -> None:
-        await in_thread(self._in_turn if self.quick else self._make, arguments)
+        await (turns.quickly if self.quick else in_thread)(self._make, arguments)
         self._finish()
-
-    def _in_turn(self, arguments: tuple) -> None:
-        with turns.quick():
-            self._make(arguments)
 
     def _make(self, arguments: tuple[Any, ...]) -> None:
         try:

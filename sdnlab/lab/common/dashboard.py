@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 from urllib.parse import urlencode
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakMethod
 
 import panel as pn
 from markupsafe import Markup
@@ -18,6 +18,7 @@ from sdnlab.lab.common.lesson import Following, LessonForm, lesson_bar
 from sdnlab.lab.common.state import NO_FILE, File
 from sdnlab.lab.parts.background import explained, in_thread, spawn
 from sdnlab.lab.parts.browser import Browser, Dialog
+from sdnlab.lab.parts.budget import allowance
 from sdnlab.lab.parts.charts import Chart, Curves, Series
 from sdnlab.lab.parts.player import Player
 from sdnlab.lab.parts.stage import Stage
@@ -26,6 +27,7 @@ from sdnlab.lab.parts.widgets import button, column, header, row, text
 from sdnlab.models import Model
 
 _RESTORED_UNDOS = 20
+_THINNED = "This needs more than your share of the server, so it runs slowly while others draw."
 _labs_on: WeakKeyDictionary[object, Counter] = WeakKeyDictionary()
 
 
@@ -70,6 +72,9 @@ class Dashboard(Lab):
         )
         super().__init__(network, **params)
         self._redraws.append(self._browser.update)
+        if self._browser.served:
+            say = WeakMethod(self._say_thinned)  # or the allowance would keep its own page alive
+            allowance().on_waiting = lambda waiting: (tell := say()) and tell(waiting)
 
     def __panel__(self) -> Any:
         if self._root is None:
@@ -166,6 +171,9 @@ class Dashboard(Lab):
         """Until every computed value is up to date."""
         while tasks := [value.task for value in self._computed if value.busy and value.task]:
             await tasks[0]
+
+    def _say_thinned(self, waiting: bool) -> None:
+        self._notices.say("share", _THINNED * waiting)
 
     def _set_dark(self, dark: bool) -> None:
         self._dark = bool(dark)

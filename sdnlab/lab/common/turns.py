@@ -4,23 +4,37 @@ Threads that run many small torch calls mostly wait for each other's turn at the
 run at once, and a quick answer never queues behind a slow one.
 """
 
+import asyncio
 import os
 import threading
 import time
-from contextlib import AbstractContextManager
+from collections.abc import Callable
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from sdnlab.lab.parts import budget
+from sdnlab.lab.parts.background import has_loop, in_thread
 
 _LANES = max(1, min(3, (os.cpu_count() or 1) // 2))
 _ACTIVE_SECONDS = 0.2  # after quick work, more is likely
+_QUICK_SECONDS = 0.06  # after which work has proved slow, and the next begins beside it
+_LONGEST_REST = 10.0
 
 slow = threading.Semaphore(_LANES)
-_quick = threading.Semaphore(_LANES)
+_quick: WeakKeyDictionary[object, asyncio.Semaphore] = WeakKeyDictionary()
 _last_quick = 0.0
 
 
-def quick() -> AbstractContextManager:
-    """Around work that follows a pointer, and takes a few milliseconds."""
+async def quickly(work: Callable[..., None], *arguments: Any) -> None:
+    """In a thread, for work that follows a pointer and should take a few milliseconds."""
+    if not has_loop():
+        return work(*arguments)
     hurry()
-    return _quick
+    await budget.allowance().wait()
+    async with _quick.setdefault(asyncio.get_running_loop(), asyncio.Semaphore(_LANES)):
+        running = asyncio.ensure_future(in_thread(work, *arguments))
+        await asyncio.wait([running], timeout=_QUICK_SECONDS)
+    return await running
 
 
 def hurry() -> None:
@@ -30,6 +44,10 @@ def hurry() -> None:
 
 
 def give_way(worked: float) -> None:
-    """For background work, after so many seconds of it: rest for longer, if anyone is waiting."""
-    if time.monotonic() - _last_quick < _ACTIVE_SECONDS:
-        time.sleep(min(1.5 * worked, 0.5))
+    """For background work, after so many seconds of the processor: rest if anyone is waiting.
+
+    Beside a whole class it gets one visitor's share.
+    """
+    until = time.monotonic() + min(worked * max(1.5, 1 / budget.share() - 1), _LONGEST_REST)
+    while (left := until - (now := time.monotonic())) > 0 and now - _last_quick < _ACTIVE_SECONDS:
+        time.sleep(min(left, 0.25))

@@ -11,6 +11,7 @@ from sdnlab.io import Reading, inspect
 from sdnlab.io.limits import BROWSER_LIMITS
 from sdnlab.io.reading import with_columns
 from sdnlab.lab.common.state import shorten
+from sdnlab.lab.parts import budget
 from sdnlab.lab.parts.readings import count
 
 READERS = threading.Semaphore(2)  # reading takes many times the file's size in memory
@@ -29,6 +30,8 @@ class Upload:
             raise InputError("the browser cannot read it; it may be a folder")
         data = piece if isinstance(piece, bytes) else base64.b64decode(piece)
         BROWSER_LIMITS.check_file(max(self.size, self.received + len(data)))
+        if not self._pieces:
+            budget.hold(self, self.size)
         if offset != self.received:
             raise InputError("a piece of the file was lost on the way; drop it again")
         self._pieces.append(data)

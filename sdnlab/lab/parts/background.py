@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
@@ -10,6 +11,7 @@ from typing import Any, TypeVar
 import panel as pn
 
 from sdnlab.errors import InputError
+from sdnlab.lab.parts.budget import allowance
 
 T = TypeVar("T")
 
@@ -46,9 +48,24 @@ def spawn(work: Coroutine[Any, Any, None], *, shown: bool = True) -> asyncio.Tas
 
 
 async def in_thread(function: Callable[..., T], *arguments: Any) -> T:
+    """Once the page's allowance lets it."""
     if not has_loop():
         return function(*arguments)
-    return await asyncio.get_running_loop().run_in_executor(_threads, function, *arguments)
+    used = 0.0
+
+    def timed() -> T:
+        nonlocal used
+        began = time.thread_time()
+        try:
+            return function(*arguments)
+        finally:
+            used = time.thread_time() - began
+
+    await (own := allowance()).wait()
+    try:
+        return await asyncio.get_running_loop().run_in_executor(_threads, timed)
+    finally:
+        own.charge(used)
 
 
 def explained(error: Exception) -> str:

@@ -14,13 +14,15 @@ from typing import Any
 
 from panel.custom import JSComponent
 
-from sdnlab.lab.parts import patches, wire
+from sdnlab.lab.parts import budget, patches, wire
 
 MAX_MESSAGE = 4 << 20
 """Characters. A file comes in pieces of less."""
 
 MAX_WAITING = 16
 """Messages that one component may have unanswered."""
+
+_LONG, _SECONDS_EACH = 100_000, 2e-8  # characters of a message that is charged for, and their cost
 
 log = logging.getLogger(__name__)
 
@@ -86,6 +88,9 @@ class Component(JSComponent):
             outcome = getattr(self, f"_on_{message['kind']}")(**message["values"])
             if inspect.isawaitable(outcome):
                 outcome = await outcome
+            if len(data) > _LONG:
+                (own := budget.allowance()).charge(len(data) * _SECONDS_EACH)
+                await own.wait()
         except Exception:
             log.exception("%s failed to answer its page", type(self).__name__)
         finally:

@@ -1,40 +1,41 @@
-"""What can wait, so that a full class still gets its answers: it comes less often there."""
+"""What nobody's hand is waiting for: page updates, and a class's move to another lab."""
 
 import asyncio
 import statistics
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from weakref import WeakKeyDictionary
-
-from cachetools import TTLCache
 
 from sdnlab.lab.parts.background import has_loop, spawn
 
 _SHARE = 0.2  # of the event loop's time, which all visitors' paced work may take together
-_LONGEST_REST = 2.0
+_SERVED = 1.5  # the time that a page takes in all, over that of building it
 
 _queues: WeakKeyDictionary[object, asyncio.Lock] = WeakKeyDictionary()
 _free_at = 0.0
-_pointers: TTLCache[str, None] = TTLCache(1000, ttl=3)
-_answer_times: deque[float] = deque(maxlen=31)
+_page_seconds: deque[float] = deque([0.1], maxlen=9)
+_next_page_at = 0.0
 
 
-def rest_after(pointer: str, took: float) -> float:
-    """The seconds until that pointer should report again, unless it is lifted.
+@contextmanager
+def building_a_page() -> Iterator[None]:
+    began = time.thread_time()
+    yield
+    _page_seconds.append(time.thread_time() - began)
 
-    Each other one that has moved lately gets two turns meanwhile, so a lone one never rests.
-    """
-    _pointers[pointer] = None
-    _answer_times.append(took)
-    return min(2 * (len(_pointers) - 1) * statistics.median(_answer_times), _LONGEST_REST)
+
+async def turn_to_move() -> None:
+    """If a whole class asked for a page at once, all would wait as long as the last."""
+    global _next_page_at
+    start = max(_next_page_at, now := time.monotonic())
+    _next_page_at = start + _SERVED * statistics.median(_page_seconds)
+    await asyncio.sleep(start - now)
 
 
 class Paced:
-    """A page update that nobody's hand is waiting for.
-
-    Calling it has `work` run soon, in its turn. Calls made meanwhile count as one.
-    """
+    """Calling it has `work` run soon, in its turn. Calls made meanwhile count as one."""
 
     def __init__(self, work: Callable[[], object], every: float = 0.0):
         self._work, self._every = work, every

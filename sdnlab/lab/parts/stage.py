@@ -7,11 +7,10 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
-import panel as pn
 import param
 
 from sdnlab.errors import InputError
-from sdnlab.lab.parts import pace, survey
+from sdnlab.lab.parts import budget, survey
 from sdnlab.lab.parts.component import Component, script
 from sdnlab.lab.parts.gestures import Drag
 from sdnlab.lab.parts.layers import Layer, Lines, Points
@@ -100,7 +99,7 @@ class Stage(Component):
         self.settled: Callable[[], Awaitable[None]] | None = None
         """Waited for before the next gestures are asked for."""
         self._drag: Drag | None = None
-        self._visitor = str(id(pn.state.curdoc))
+        self._allowance = budget.allowance()
         self._sent: list[str] = []
         self._player, self._first = player, player.frames[0] if player and player.frames else None
         self._check()
@@ -158,7 +157,7 @@ class Stage(Component):
         self._act_on(gestures)
         if self.settled:
             await self.settled()
-        return pace.rest_after(self._visitor, time.monotonic() - began)
+        return self._allowance.rest_after(time.monotonic() - began)
 
     def _act_on(self, gestures: list[list[Any]]) -> None:
         """Of a run of moves, hovers or turns, only the last counts."""

@@ -1,7 +1,7 @@
 """Panel's layouts, panes and widgets, in the labs' style."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import panel as pn
 from markupsafe import Markup, escape
@@ -27,11 +27,19 @@ def row(classes: str, *children: Any) -> pn.Row:
     return pn.Row(*children, **styled(classes, "layout"))
 
 
+class _Text(pn.pane.HTML):
+    """Panel's own works all its properties and style sheets out again for each new text."""
+
+    priority = False
+    _rerender_params: ClassVar = ["object"]
+
+    def _update(self, ref: str, model: Any) -> None:
+        model.text = self._transform_object(self.object)["object"]
+
+
 def text(content: str = "", classes: str = "") -> pn.pane.HTML:
     """Only `Markup` is HTML. Any other string, such as a file's name, stays text."""
-    return pn.pane.HTML(
-        str(escape(content)), disable_math=True, **styled(f"text {classes}", "text")
-    )
+    return _Text(str(escape(content)), disable_math=True, **styled(f"text {classes}", "text"))
 
 
 def heading(content: str) -> Markup:

@@ -15,6 +15,7 @@ from sdnlab.errors import InputError
 from sdnlab.lab.common.dashboard import Dashboard
 from sdnlab.lab.common.upload import Opened
 from sdnlab.lab.parts.background import spawn
+from sdnlab.lab.parts.pace import turn_to_move
 from sdnlab.lab.room import rooms
 from sdnlab.lab.room.role import Role
 from sdnlab.lab.room.room import Member, Room
@@ -33,7 +34,7 @@ class Student(Role):
         """The number of the last scene that this tab has shown."""
         self._left = ""
         """The link of the work that a scene took this tab from."""
-        self._trying = self._undoes = False
+        self._trying = self._undoes = self._moving = False
         self._scene: dict[str, Any] | None = None
         """The scene's values, if it is of this lab."""
         self._lent: list[Opened] = []
@@ -95,16 +96,27 @@ class Student(Role):
         if room.closed:
             self._let_go()
             self._task = spawn(self._wait_for_room())
-            return
+            return None
         self._scene = room.scene.values_for(lab)
         self._choose_label()
         if self._seen < 0 and not room.scene.number:
             self._seen = 0  # nothing was sent yet, so there is nothing to give way to
-        if self._seen != room.scene.number and (self._scene or not self._has_own_file()):
+        if self._scene and self._has_news():
+            return self._return()
+        if self._has_news() and not self._moving:
+            self._moving = True
+            spawn(self._move_in_turn())
+        self._remember()
+        return lab._update()
+
+    def _has_news(self) -> bool:
+        return self._is_in and self._seen != self.room.scene.number
+
+    async def _move_in_turn(self) -> None:
+        await turn_to_move()
+        self._moving = False
+        if self._has_news() and not self._has_own_file():
             self._return()
-        else:
-            self._remember()
-            lab._update()
 
     def _return(self) -> None:
         """To the scene. Another lab's is on another page, and a file would not come along."""
@@ -175,7 +187,7 @@ class Student(Role):
             sent = f"{len(self._sent)} sent" * bool(self._sent)
             form = Markup('{}: <b>{}</b> <span class="muted note">{}</span>')
             return form.format(verb, self._label, sent)
-        if self._seen != self.room.scene.number:
+        if self._has_news():
             return f"The lecturer sent a scene in {self.room.scene.lab.title()}"
         return "Try the class’s model" if self._has_model() else f"Room {self.code}"
 

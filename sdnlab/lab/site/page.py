@@ -18,6 +18,7 @@ from sdnlab.lab.common.state import State, shorten
 from sdnlab.lab.flock.lab import FlockLab
 from sdnlab.lab.flow.lab import FlowLab
 from sdnlab.lab.manifold.lab import ManifoldLab
+from sdnlab.lab.parts.pace import building_a_page
 from sdnlab.lab.parts.style import icon_url, portable, themed
 from sdnlab.lab.room import rooms
 from sdnlab.lab.room.door import Door
@@ -51,10 +52,11 @@ def open_page(doc: Document) -> None:
     # Set here, or a socket that reaches another process than its page did gets a CDN's styles.
     doc.template_variables["dist_url"] = "static/extensions/panel/"
     if name in _PAGES:
-        Door(lab := _PAGES[name](**values), code)
-        lab._fill_page(notices, following)
-        doc.title, doc.template = f"{lab.title} · sdnlab", _templates().get_template("lab.html")
-        lab.__panel__().server_doc(doc, title=doc.title, location=False)
+        with building_a_page():
+            Door(lab := _PAGES[name](**values), code)
+            lab._fill_page(notices, following)
+            doc.title, doc.template = f"{lab.title} · sdnlab", _templates().get_template("lab.html")
+            lab.__panel__().server_doc(doc, title=doc.title, location=False)
     else:
         notices += [f"There is no lab called “{shorten(name)}”. These are the labs."] * bool(name)
         doc.title = "sdnlab · Stochastic Deep Networks"

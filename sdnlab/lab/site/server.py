@@ -4,22 +4,44 @@ They reach into its request handlers, so pyproject.toml bounds its version and t
 """
 
 import gc
+import logging
+import os
+import sys
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, ClassVar
 
 import panel as pn
 import torch
 from panel.io import document
 from panel.io.server import DocHandler, RootHandler
+from panel.theme.native import Native
 from tornado.web import RequestHandler
 
 from sdnlab import kernels
 from sdnlab.lab.site import warmup
 
+log = logging.getLogger(__name__)
+
+
+class _Design(Native):
+    """Panel's own looks for its theme's files on disk at each change of each widget."""
+
+    _known: ClassVar[dict[tuple, Any]] = {}
+
+    @classmethod
+    def _get_modifiers(cls, viewable: Any, theme: Any = None, isolated: bool = True) -> Any:
+        served = bool(pn.state.curdoc and pn.state.curdoc.session_context)
+        if (key := (type(viewable), type(theme), isolated, served)) not in cls._known:
+            cls._known[key] = super()._get_modifiers(viewable, theme, isolated)
+        own, childrens = cls._known[key]
+        return dict(own), childrens
+
 
 @cache
 def prepare_server() -> None:
+    sys.setswitchinterval(0.001)  # each write to a socket waits this long for a busy thread
+    pn.config.design = _Design
     torch.set_num_threads(1)  # on busy cores, two threads can be a hundred times slower than one
     pn.config.browser_info = False
     # Panel collects garbage this many seconds after a page closes, which halts a class for one.
@@ -28,7 +50,10 @@ def prepare_server() -> None:
     _wrap(DocHandler, _drop_the_slash)
     kernels.warm_up()  # first, so that not even the preloading waits for the compiler
     warmup.open_each_lab()
-    warmup.play_presets_in_background()
+    presets = warmup.play_presets_in_background()
+    if os.environ.get("SDNLAB_CLASSROOM"):
+        log.warning("The labs open in about half a minute, when the presets are ready")
+        presets.join()  # or they would stall for a class that joins at once
     gc.freeze()  # spares each later collection a walk over torch's objects
 
 

@@ -37,7 +37,7 @@ def open_each_lab() -> None:
         pool.submit(open_all).result()
 
 
-def play_presets_in_background() -> None:
+def play_presets_in_background() -> threading.Thread:
     def play() -> None:
         began = resumed = time.monotonic()
         kernels.backend.loops()  # waits for them: the torch path would round another way
@@ -49,4 +49,5 @@ def play_presets_in_background() -> None:
                     return
         log.warning("The presets are ready, after %.0f s", time.monotonic() - began)
 
-    threading.Thread(target=play, name="sdnlab presets").start()
+    (thread := threading.Thread(target=play, name="sdnlab presets")).start()
+    return thread

@@ -17,6 +17,7 @@ from sdnlab.io.options import Options
 from sdnlab.io.table import listing
 from sdnlab.lab.common.state import shorten
 from sdnlab.lab.common.upload import READERS, Opened, Upload
+from sdnlab.lab.parts import budget
 from sdnlab.lab.train.state import TrainState, drawings_csv
 from sdnlab.training.plan import Data
 
@@ -58,6 +59,8 @@ def read(upload: Upload, task: str, choices: dict[str, Any]) -> Opened:
         limit = f"the lab takes up to {_MOST_COLUMNS} columns and {_MOST_CLASSES} classes"
         cure = "choose fewer with the columns option, or use sdnlab train"
         raise InputError(Advice(f"{limit}; {cure}", "columns"))
+    parts = (found.train, found.validation) if isinstance(found, Dataset) else found.clouds
+    budget.hold(found, sum(part.points.nbytes + part.weights.nbytes for part in parts))
     more = [f"and {len(warnings) - _WARNINGS:,} more"] * (len(warnings) > _WARNINGS)
     offers = [option for text in warnings for option in options_of(text)]
     return Opened(

@@ -114,14 +114,14 @@ class Job:
         if (rate := self.rate) and rate != (changes[-1][1] if changes else self.plan.learning_rate):
             self.plan = replace(self.plan, rate_from=(*changes, (trainer.step, rate)))
             task.schedule = replace(task.schedule, changes=self.plan.rate_from)
-        began = time.monotonic()
+        began, used = time.monotonic(), time.thread_time()
         self._losses.append(trainer.advance())
         took = time.monotonic() - began
         self.step, self.pace = trainer.step, 0.9 * self.pace + 0.1 * took if self.step > 1 else took
-        give_way(took)
+        give_way(time.thread_time() - used)
 
     def _publish(self, trainer: Trainer) -> None:
-        began, task = time.monotonic(), trainer.task
+        began, used, task = time.monotonic(), time.thread_time(), trainer.task
         row = {"step": trainer.step, "loss": statistics.fmean(self._losses), **task.validate()}
         if not all(map(math.isfinite, row.values())):
             raise InputError(f"training diverged at step {self.step}: lower the learning rate")
@@ -131,6 +131,7 @@ class Job:
         self.rows, self._losses = [*self.rows, row], []
         now = time.monotonic()
         self._next_look = now + max(_LOOK_SECONDS, (now - began) / _LOOK_SHARE)
+        give_way(time.thread_time() - used)
 
 
 def _verdict(report: dict[str, Any] | None) -> str:
