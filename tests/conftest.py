@@ -10,6 +10,7 @@ from hypothesis import settings
 from sdnlab import kernels
 from sdnlab.cli import main
 from tests.browser import ROOT, pip
+from tests.stand_in import RULES, stand_in
 
 settings.register_profile("sdnlab", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("sdnlab")
@@ -46,6 +47,13 @@ def path(request):
     """Runs a test on each path of the kernels."""
     with kernels.use(request.param):
         yield request.param
+
+
+@pytest.fixture(params=RULES)
+def card(request):
+    """Runs a test with the stand-in device, under each card's rules."""
+    with stand_in(request.param) as card:
+        yield card
 
 
 @pytest.fixture

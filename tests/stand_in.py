@@ -17,6 +17,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 import torch
@@ -51,6 +52,10 @@ class Card:
     """Each place at which the host needed a value or a shape from the card."""
     uploads: list[str] = field(default_factory=list)
     """Each place at which the host sent a tensor."""
+    stalls: list[str] = field(default_factory=list)
+    """Those uploads that came behind queued work, for which a real copy would wait."""
+    busy: bool = False
+    generators: dict = field(default_factory=dict)
     faults: list[Fault] = field(default_factory=list)
 
     @property
@@ -59,12 +64,19 @@ class Card:
 
     def reset(self):
         """Start the counts again."""
-        for count in (self.used, self.waits, self.uploads):
+        for count in (self.used, self.waits, self.uploads, self.stalls):
             count.clear()
+        self.busy = False
+
+    def upload(self):
+        self.uploads.append(_place())
+        self.stalls += self.uploads[-1:] * self.busy
+        self.busy = False
 
     def refuse(self, reason):
         self.faults.append(Fault(f"{reason}, at {_place()}"))
-        raise self.faults[-1]
+        if torch._C._current_graph_task_id() == -1:  # in a backward pass, torch would abort
+            raise self.faults[-1]
 
 
 _cards = []
@@ -82,7 +94,7 @@ def stand_in(rules):
     for kinds in joined if rules == "cuda" else ():
         kinds.append(OnCard)
     try:
-        with torch.autograd.set_multithreading_enabled(False):
+        with torch.autograd.set_multithreading_enabled(False), patch("torch.Generator", _Generator):
             yield card
     finally:
         _cards.pop()
@@ -133,6 +145,22 @@ class OnCard(torch.Tensor):
         return f"OnCard({self.values_held!r})"
 
 
+class _Generator(torch.Generator):
+    """It gives the CPU's numbers on either device."""
+
+    def __new__(cls, device="cpu"):
+        return super().__new__(cls)
+
+    def __init__(self, device="cpu"):
+        self._device = torch.device(device)
+        if self._device.type == NAME:  # operations get another Python object for it
+            _cards[-1].generators[self._cdata] = self
+
+    @property
+    def device(self):
+        return self._device
+
+
 def _run(operation, args, kwargs):
     name, card = operation.overloadpacket.__name__, _cards[-1]
     if name == "_has_compatible_shallow_copy_type":  # `Module.to` must make new parameters
@@ -181,7 +209,7 @@ def _check(card, operation, args, kwargs, given):
         changed = operation._schema.is_mutable and any(tensor is args[0] for tensor in strays)
         if changed or any(tensor.ndim or name in {"cat", "stack"} for tensor in strays):
             card.refuse(f"{operation} mixes tensors on the card with tensors on the CPU")
-    if kwargs.get("generator") is not None:
+    if (draws := kwargs.get("generator")) is not None and draws._cdata not in card.generators:
         card.refuse(f"{operation} draws on the card from a generator of the CPU")
     if card.rules == "cuda" and name in _PRODUCTS and not given[-1].is_floating_point():
         card.refuse(f"CUDA has no {name} of integers")
@@ -209,15 +237,17 @@ def _count(card, operation, args, kwargs, stays):
         masks = [i for i in indices if isinstance(i, OnCard) and i.dtype == torch.bool]
         fills = name != "index" and args[2].numel() == 1 and len(indices) == 1  # a `masked_fill_`
         waits = bool(masks) and not fills
-        card.uploads += [_place() for index in indices if not isinstance(index, OnCard)]
+        if not all(isinstance(index, OnCard) for index in indices):
+            card.upload()
     elif name == "repeat_interleave":
         waits = kwargs.get("output_size") is None
-    elif name == "copy_":
-        waits = not stays
-        card.uploads += [] if isinstance(args[1], OnCard) else [_place()]
+    elif name == "copy_" and not isinstance(args[1], OnCard):
+        card.upload()
+        return
     else:
         looks = _LOOKS.intersection(operation.tags) or name in _CHECKS or "unique" in name
         waits = looks or not stays
+    card.busy = not waits
     if waits:
         card.waits.append(_place())
 

@@ -51,6 +51,14 @@ def test_a_fault_cannot_be_swallowed():
         torch.ones(2, device=card.device).double()
 
 
+def test_a_fault_of_the_backward_pass_is_found():
+    x = torch.ones(2, dtype=torch.float64, requires_grad=True)
+    with pytest.raises(Fault, match="float64"), stand_in("mps") as card:
+        y = x.to(card.device, torch.float32)
+        assert not card.faults
+        y.sum().backward()
+
+
 @pytest.mark.parametrize(
     ("work", "operations", "waits"),
     [
@@ -76,6 +84,22 @@ def test_operations_and_waits_are_counted(work, operations, waits, mode):
             found = work(x)
         assert (card.operations, len(card.waits)) == (operations, waits)
         assert_close(found.cpu() if torch.is_tensor(found) else found, work(values))
+
+
+def test_an_upload_stalls_only_behind_queued_work():
+    with stand_in("cuda") as card:
+        x, y = (torch.ones(2).to(card.device) for _ in range(2))
+        assert not card.stalls
+        (x + y).new_tensor([1.0])
+        assert (len(card.uploads), len(card.stalls)) == (3, 1)
+
+
+def test_the_cards_generator_draws_the_cpus_numbers():
+    def drawn(device):
+        return torch.randn(3, device=device, generator=torch.Generator(device).manual_seed(1))
+
+    with stand_in("mps") as card:
+        assert_close(drawn(card.device).cpu(), drawn("cpu"))
 
 
 def learnt(network, device):
