@@ -1,13 +1,22 @@
-"""Stochastic Deep Networks: neural networks whose inputs and outputs are probability measures."""
+"""Stochastic Deep Networks: neural networks whose inputs and outputs are probability measures.
 
-from sdnlab import dynamics, nn
+Each name is imported when it is first used, so that `sdnlab --help` need not wait for torch.
+"""
+
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
 from sdnlab.errors import InputError, InputWarning
-from sdnlab.io.opening import read
-from sdnlab.io.writing import write
-from sdnlab.measure import Measure
-from sdnlab.models import load
-from sdnlab.plotting import plot
-from sdnlab.transport import sinkhorn, wasserstein
+
+if TYPE_CHECKING:
+    from sdnlab import dynamics, nn
+    from sdnlab.io.opening import read
+    from sdnlab.io.writing import write
+    from sdnlab.measure import Measure
+    from sdnlab.models import load
+    from sdnlab.plotting import plot
+    from sdnlab.transport import sinkhorn, wasserstein
 
 __all__ = [
     "InputError",
@@ -22,3 +31,27 @@ __all__ = [
     "wasserstein",
     "write",
 ]
+
+_HOMES = {
+    "Measure": "measure",
+    "load": "models",
+    "plot": "plotting",
+    "read": "io.opening",
+    "sinkhorn": "transport",
+    "wasserstein": "transport",
+    "write": "io.writing",
+}
+
+if not TYPE_CHECKING:  # to which any misspelt name would then seem to exist
+
+    def __getattr__(name: str) -> object:
+        if name in _HOMES:
+            globals()[name] = getattr(import_module(f"sdnlab.{_HOMES[name]}"), name)
+            return globals()[name]
+        if name.isidentifier() and not name.startswith("_") and find_spec(f"sdnlab.{name}"):
+            return import_module(f"sdnlab.{name}")
+        raise AttributeError(f"module 'sdnlab' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -11,6 +11,7 @@ from torch import Tensor
 from torch._subclasses import FakeTensor
 from torch.nn.utils.rnn import pad_sequence
 
+from sdnlab.devices import sent
 from sdnlab.errors import InputError, warn
 from sdnlab.sums import average
 
@@ -43,9 +44,9 @@ class Measure:
         if isinstance(points, np.ma.MaskedArray):
             w = w * torch.as_tensor(~np.ma.getmaskarray(points).any(-1), device=w.device)
         if has_values(x):
-            x = _checked(x, w.to(x.device).expand(x.shape[:-1]))
+            x = _checked(x, w.expand(x.shape[:-1]))
         w = w / w.detach().amax(-1, keepdim=True)  # so that neither the sum nor the cast overflows
-        w = w.to(x).expand(x.shape[:-1])
+        w = sent(w, x).expand(x.shape[:-1])
         self._points, self._weights = x, w / w.sum(-1, keepdim=True)
 
     @staticmethod
@@ -83,7 +84,7 @@ class Measure:
         mass = _as_floats(density, "density")
         if axes is None:
             axes = [torch.arange(length) for length in mass.shape]
-        ticks = [_as_floats(axis, "axes").to(mass) for axis in axes]
+        ticks = [sent(_as_floats(axis, "axes"), mass) for axis in axes]
         if not ticks or [tick.shape for tick in ticks] != [(length,) for length in mass.shape]:
             raise InputError(
                 f"a density of shape {list(mass.shape)} needs one axis of each of those lengths"
@@ -137,16 +138,19 @@ class Measure:
                 f"not {list(points.shape)}"
             )
         if points.dtype not in (torch.float32, torch.float64):  # which could not hold the weights
-            points = points.to(self.weights.dtype)
-        return Measure._trusted(points, self.weights.to(points))
+            points = points.to(torch.float32 if points.is_mps else self.weights.dtype)
+        return Measure._trusted(points, sent(self.weights, points))
 
     def moved(self, points: Tensor) -> Measure:
         """The same atoms at other places in the same coordinates, which keep their names."""
         return self.with_points(points).named(self.columns)
 
     def to(self, target: Tensor | torch.dtype | torch.device | str) -> Measure:
-        """The measure with another dtype or on another device, or with both of a tensor's."""
-        return Measure._trusted(self.points.to(target), self.weights.to(target), self.columns)
+        """The measure with another dtype or on another device, or with both of a tensor's.
+
+        On MPS, which has no float64, it becomes float32.
+        """
+        return Measure._trusted(sent(self.points, target), sent(self.weights, target), self.columns)
 
     def __getitem__(self, index: int | slice | Tensor) -> Measure:
         """One cloud of a batch, or several."""
@@ -258,15 +262,17 @@ def _as_floats(values: Tensor | ArrayLike, name: str) -> Tensor:
 
 def _checked(points: Tensor, weights: Tensor) -> Tensor:
     """The points, with wild padding moved on to a real atom, since 0 × ∞ is NaN."""
+    tame = (points.abs() < 1e15).all(-1)
+    massive = ((weights >= 0) & (weights < torch.inf)).all() & (weights > 0).any(-1).all()
+    if tame.all() & massive.to(tame.device):  # a card waits once for them all
+        return points
     if not weights.isfinite().all():
         raise InputError("weights must be finite, but some are NaN or infinite")
     if (weights < 0).any():
         raise InputError(f"weights must not be negative, but one is {weights.min().item():g}")
     if not (weights > 0).any(-1).all():
         raise InputError("the weights of a cloud are all zero, so it has no mass")
-    wild = ~(points.abs() < 1e15).all(-1)
-    if not wild.any():
-        return points
+    weights = sent(weights, points.device)
     if count := int((~points.isfinite().all(-1) & (weights > 0)).sum()):
         raise InputError(f"points must be finite, but {count} of them hold NaN or infinity")
-    return _filled(points, weights, wild & (weights == 0))
+    return _filled(points, weights, ~tame & (weights == 0))

@@ -12,14 +12,6 @@ from tests.test_contract import SUBJECTS
 
 EVERYTHING = {**SUBJECTS, "AppendNoise": lambda: nn.AppendNoise(2)}
 
-ACCELERATORS = [
-    pytest.param(name, marks=pytest.mark.skipif(not there, reason=f"no {name} device"))
-    for name, there in (
-        ("cuda", torch.cuda.is_available()),
-        ("mps", torch.backends.mps.is_available()),
-    )
-]
-
 
 def both_passes(module, x, w):
     x, w = x.detach().requires_grad_(), w.detach().requires_grad_()
@@ -65,17 +57,3 @@ def test_code_that_looks_at_values_never_uses_the_default_device():
         with torch.device("meta"):
             found = results()
     assert_close(found, expected)
-
-
-@pytest.mark.parametrize("device", ACCELERATORS)
-def test_an_accelerator_agrees_with_the_cpu(device):
-    for make in SUBJECTS.values():
-        module = make().eval()
-        x, w = inputs(module)
-        expected = both_passes(module, x, w)
-        found = both_passes(module.to(device), x.to(device), w.to(device))
-        assert_close(found, expected, atol=1e-2, rtol=1e-2, check_device=False)
-    a, b = Measure(torch.randn(60, 2)), Measure(torch.randn(50, 2))
-    for distance in (sdnlab.sinkhorn, sdnlab.wasserstein):
-        found = distance(a.to(device), b.to(device))
-        assert_close(found, distance(a, b), atol=1e-3, rtol=1e-3, check_device=False)

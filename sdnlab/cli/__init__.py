@@ -1,27 +1,38 @@
-"""The `sdnlab` command. A subcommand is a module with a docstring, `configure` and `run`."""
+"""The `sdnlab` command. A subcommand is a module with `configure` and `run`.
+
+Only the one that is asked for is imported, so that `sdnlab --help` need not wait for torch.
+"""
 
 import argparse
 import atexit
 import io
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
+from importlib import import_module
 from importlib.metadata import version
 
-from sdnlab.cli import classify, distance, evaluate, flock, flow, info, serve, train
-from sdnlab.cli.printing import as_json, warnings_about
+from sdnlab.cli.printing import as_json, is_leader, warnings_about
 from sdnlab.errors import InputError, enough_memory
-from sdnlab.training.team import is_leader
-from sdnlab.transport import is_solving
 
-COMMANDS = (serve, info, classify, distance, flock, flow, train, evaluate)
+COMMANDS = {
+    "serve": "Open the labs: on this computer alone, or with --classroom to its network.",
+    "info": "Show what is read from each file: its points, columns, bounds and mean.",
+    "classify": "Classify the cloud in each file.",
+    "distance": "Measure the Wasserstein distance between the clouds in two files.",
+    "flock": "Find where the birds x,y,vx,vy in a file end up, and write their positions x,y.",
+    "flow": "Move the cloud in a file down an energy or along a learnt flow, and write its end.",
+    "train": "Train a model, and write RUN/model.safetensors.",
+    "evaluate": "Score a model: on labelled clouds, on snapshots, or on simulated flocks.",
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # Windows redirects in a code page without Greek
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
-    args = _parser().parse_args(argv)
+    words = sys.argv[1:] if argv is None else argv
+    args = _parser(words[:1]).parse_args(words)
     try:
         with warnings_about("sdnlab"), enough_memory():
             return args.run(args)
@@ -43,23 +54,27 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _leave_the_solver() -> None:
     """An orderly exit would share the processor with it for seconds."""
+    from sdnlab.transport import is_solving
+
     if is_solving():
         sys.stdout.flush()
         os._exit(130)
 
 
-def _parser() -> argparse.ArgumentParser:
+def _parser(wanted: Container[str] = COMMANDS) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "sdnlab", description="Neural networks on probability measures.", allow_abbrev=False
     )
     parser.add_argument("--version", action="version", version=f"sdnlab {version('sdnlab')}")
     parser.set_defaults(json=False)
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
-    for module in COMMANDS:
-        name, summary = module.__name__.rpartition(".")[2], module.__doc__
+    for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        if name not in wanted:
+            continue
+        module = import_module(f"sdnlab.cli.{name}")
         module.configure(command)
         command.set_defaults(run=module.run)
-        if module is not serve:
+        if name != "serve":
             command.add_argument("--json", action="store_true", help="print one object a line")
     return parser

@@ -1,4 +1,4 @@
-"""Classify the cloud in each file."""
+"""`sdnlab classify`."""
 
 import argparse
 import re
@@ -17,15 +17,17 @@ from sdnlab.cli.files import (
     model_cloud,
     open_file,
 )
-from sdnlab.cli.options import refuse
+from sdnlab.cli.options import add_device, check_device, refuse
 from sdnlab.cli.pooled import SAMPLES, add_pool, check_single
 from sdnlab.data.folders import SURFACE_POINTS
+from sdnlab.devices import device_for
 from sdnlab.errors import InputError
 from sdnlab.io import Reading
 from sdnlab.io.columns import are_axes
 from sdnlab.io.reading import with_columns
 from sdnlab.io.table import listing
 from sdnlab.io.writing import replace_file, table_csv
+from sdnlab.measure import finite
 from sdnlab.models import Classifier, load_as
 from sdnlab.perturb import stand_up
 from sdnlab.training.run import warn_if_unfinished
@@ -43,11 +45,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="write each point's effect on the answer, by its row: to a CSV file, or into a folder",
     )
     add("--towards", metavar="CLASS", help="attribute to this class (default: the answer)")
+    add_device(parser)
     add_pool(parser)
     add_read_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
+    check_device(args)
     model = load_as(Classifier, args.model)
     warn_if_unfinished(args.model)
     args = as_trained(args, model)
@@ -75,7 +79,8 @@ def run(args: argparse.Namespace) -> int:
     def describe(path: str, reading: Reading) -> Record:
         cloud = model_cloud(reading, reading.surface(SURFACE_POINTS), model.columns)
         cloud = stand_up(cloud, args.up or "z")
-        chances = model.predict(cloud)
+        model.to(device_for(args.device, points=cloud.size))  # the cloud is scaled here, in float64
+        chances = finite(model.predict(cloud).cpu())
         record = {
             "label": _label(model.classes, chances),
             "probabilities": dict(zip(model.classes, chances.tolist(), strict=True)),

@@ -10,6 +10,7 @@ from typing import Any
 
 from sdnlab.cli.files import READ_FLAGS, add_read_options, read_options, refuse_unread
 from sdnlab.cli.options import refuse
+from sdnlab.cli.printing import is_leader
 from sdnlab.data import open_dataset
 from sdnlab.data.clouds import Dataset
 from sdnlab.data.folders import Reader
@@ -17,7 +18,6 @@ from sdnlab.data.labelled import Labelling
 from sdnlab.data.snapshots import SIMULATED, Snapshots, open_snapshots
 from sdnlab.errors import InputError
 from sdnlab.io.options import Options
-from sdnlab.training.team import is_leader
 
 _LABELLING = ("labels", "label", "sample", "group")
 _READING = tuple(name for name in READ_FLAGS if name != "arcsinh")  # that one is a model's

@@ -1,18 +1,21 @@
-"""Measure the Wasserstein distance between the clouds in two files."""
+"""`sdnlab distance`."""
 
 import argparse
 from dataclasses import replace
 
 import numpy as np
+import torch
 
 from sdnlab.cli.files import add_read_options, open_file, refuse_unread
-from sdnlab.cli.options import whole
+from sdnlab.cli.options import add_device, check_device, whole
 from sdnlab.cli.pooled import check_single
 from sdnlab.cli.printing import as_json, report_error, report_warnings, warnings_about
-from sdnlab.errors import InputError
+from sdnlab.devices import CPU, device_for
+from sdnlab.errors import InputError, warn
 from sdnlab.io import Reading
 from sdnlab.io.limits import COMMAND_LIMITS
 from sdnlab.io.reading import align
+from sdnlab.measure import Measure, centred, finite
 from sdnlab.perturb import subsample
 from sdnlab.transport import sinkhorn, wasserstein
 
@@ -31,10 +34,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="compare N random points of each larger cloud, or of each mesh's surface",
     )
+    add_device(parser)
     add_read_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
+    check_device(args)
     refuse_unread(args, [args.a, args.b])
     readings = []
     for path in (args.a, args.b):
@@ -49,9 +54,24 @@ def run(args: argparse.Namespace) -> int:
     if len(readings) < 2:
         return 1
     a, b = (cloud.named(()) for cloud in align(*readings))
-    distance = wasserstein(a, b, args.p) if args.blur is None else sinkhorn(a, b, args.blur).sqrt()
+    if args.blur is not None:
+        distance = _blurred(a, b, args.blur, device_for(args.device, pairs=a.size * b.size))
+    else:
+        if device_for(args.device) != CPU:
+            warn("the exact solver works on the CPU alone; the estimate of --blur takes a GPU")
+        distance = wasserstein(a, b, args.p)
     print(as_json({"distance": distance.item()}) if args.json else f"{distance.item():.8g}")
     return 0
+
+
+def _blurred(a: Measure, b: Measure, blur: float, device: torch.device) -> torch.Tensor:
+    """On a card, in float32 and each about its mean, which loses nothing to an offset."""
+    if device == CPU:
+        return sinkhorn(a, b, blur).sqrt()
+    near = (centred(cloud).to(torch.float32) for cloud in (a, b))
+    x, y = (cloud.moved(finite(cloud.points)).to(device) for cloud in near)
+    shift = (a.mean() - b.mean()).square().sum()
+    return finite(sinkhorn(x, y, blur).cpu() + shift).sqrt()
 
 
 def _sampled(reading: Reading, n: int) -> Reading:

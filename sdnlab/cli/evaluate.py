@@ -1,4 +1,4 @@
-"""Score a model: on labelled clouds, on snapshots, or on simulated flocks."""
+"""`sdnlab evaluate`."""
 
 import argparse
 from collections.abc import Callable
@@ -12,6 +12,7 @@ from sdnlab.cli.files import as_trained
 from sdnlab.cli.options import add_device, refuse, whole
 from sdnlab.cli.printing import as_json
 from sdnlab.data.clouds import Dataset
+from sdnlab.devices import choose_device
 from sdnlab.errors import InputError, warn
 from sdnlab.ink import BRUSH
 from sdnlab.models import Autoencoder, Classifier, FlockPredictor, LearntFlow, load
@@ -22,7 +23,6 @@ from sdnlab.training.flock import evaluate_flock
 from sdnlab.training.flow import evaluate_flow
 from sdnlab.training.run import warn_if_unfinished
 from sdnlab.training.scores import evaluate
-from sdnlab.training.team import choose_device
 from sdnlab.training.vae_scores import evaluate_vae
 
 Scores = dict[str, Any]
@@ -92,7 +92,8 @@ def _classifier(model: Classifier, args: argparse.Namespace) -> Scores:
 def _vae(model: Autoencoder, args: argparse.Namespace) -> Scores:
     refuse(args, ["points"], "a VAE")
     data, split = _open(model, args)
-    judge = load("digits") if data.kind in ("mnist", "mnist-sample", "pen") else None
+    digits = data.kind in ("mnist", "mnist-sample", "pen")
+    judge = load("digits").to(model.output.weight.device) if digits else None
     return {"split": split, **evaluate_vae(model, data.split(split), data.classes, judge)}
 
 

@@ -1,4 +1,4 @@
-"""Let the cloud in a file flow down an energy, or along a learnt flow, and write its last state."""
+"""`sdnlab flow`."""
 
 import argparse
 from dataclasses import replace
@@ -18,9 +18,10 @@ from sdnlab.cli.files import (
     model_cloud,
     open_file,
 )
-from sdnlab.cli.options import positive, refuse, whole
+from sdnlab.cli.options import add_device, check_device, positive, refuse, whole
 from sdnlab.cli.pooled import check_single
 from sdnlab.cli.printing import report_warnings, warnings_about
+from sdnlab.devices import device_for
 from sdnlab.dynamics import (
     Descent,
     Energy,
@@ -68,10 +69,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--duration", type=positive, help="of a learnt flow (default: its whole course)")
     add("--sample", type=whole(1), metavar="N", help="take N random points of each larger cloud")
     add("--seed", type=whole(0), default=0)
+    add_device(parser)
     add_read_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
+    check_device(args)
     check_out(args.out, args.file, args.target, args.model)
     if bool(set(args.energy or ()) & set(_TARGETS)) != bool(args.target):
         raise InputError(f"--target goes with --energy {' or '.join(_TARGETS)}, and they need it")
@@ -111,6 +114,7 @@ def _learnt(
 ) -> tuple[Measure, Record]:
     duration = args.duration or model.course.times[-1] - model.course.times[0]
     cloud = model_cloud(reading, reading.cloud, model.course.columns)
+    model.to(device_for(args.device, points=cloud.size, pairs=cloud.size**2 * bool(model.reaches)))
     return model.predict(cloud, duration, seed=args.seed), {"time": duration}
 
 
@@ -122,16 +126,18 @@ def _descend(reading: Reading, args: argparse.Namespace) -> tuple[Measure, Recor
     )
     centre = middle((target or cloud).points, (target or cloud).weights)
     origin = centre * (not set(args.energy) & set(LANDSCAPES))
+    partners = max(cloud.size, (target or cloud).size) * (not set(args.energy) <= set(LANDSCAPES))
+    device = device_for(args.device, points=cloud.size, pairs=cloud.size * partners)
 
     def near(cloud: Measure) -> Measure:
-        return cloud.with_points(cloud.points - origin).to(torch.float32)
+        return cloud.with_points(cloud.points - origin).to(torch.float32).to(device)
 
     parts = [_energy(name, target and near(target), args.blur) for name in args.energy]
     energy = reduce(add, parts, Entropy(args.temperature or 0))
     step = args.step or (0.05 if args.temperature else 0.4)
     if target and args.energy == ["energy-distance"]:  # its speed is about 1, in any units
         step = args.step or step * max(_distance(near(c)) for c in (cloud, target)) or step
-    block = Descent(energy, step, torch.Generator().manual_seed(args.seed))
+    block = Descent(energy, step, torch.Generator(device).manual_seed(args.seed))
     state, steps, time = near(cloud), 0, 0.0
     first = energy(state).item()
     most, fall = 1000 if args.steps is None else args.steps, 0.0
@@ -145,7 +151,7 @@ def _descend(reading: Reading, args: argparse.Namespace) -> tuple[Measure, Recor
         warn(f"the flow is still moving after {most:,} steps: raise --steps")
     elif most and not args.temperature and len(parts) == 1 and isinstance(parts[0], Sinkhorn):
         _check_arrival(state, parts[0], record["energy"])
-    return cloud.with_points(state.points + origin), record
+    return cloud.with_points(state.points.cpu() + origin), record
 
 
 def _distance(cloud: Measure) -> float:

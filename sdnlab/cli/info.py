@@ -1,4 +1,4 @@
-"""Show what is read from each file: its points, columns, bounds and mean."""
+"""`sdnlab info`."""
 
 import argparse
 from itertools import zip_longest

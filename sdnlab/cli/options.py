@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
+from sdnlab.devices import choose_device, is_auto
 from sdnlab.errors import InputError
 
 
@@ -36,5 +37,11 @@ def add_device(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--device",
         default="auto",
-        help="cuda, mps, cpu, or auto for the first that is there",
+        help="cuda, cuda:N, mps or cpu (default: auto, which takes a GPU where that is faster)",
     )
+
+
+def check_device(args: argparse.Namespace) -> None:
+    """Before any file is read. "auto" needs no check, and may never start a card."""
+    if not is_auto(args.device):
+        choose_device(args.device)

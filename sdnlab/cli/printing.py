@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import sys
 import warnings
 from collections.abc import Iterable, Iterator
@@ -9,7 +10,11 @@ from contextlib import contextmanager
 from typing import Any
 
 from sdnlab.errors import InputError, InputWarning
-from sdnlab.training.team import is_leader
+
+
+def is_leader() -> bool:
+    """Of the processes that `torchrun` starts, only the first speaks."""
+    return os.environ.get("RANK", "0") == "0"
 
 
 def as_json(record: dict[str, Any]) -> str:

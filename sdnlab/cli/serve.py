@@ -1,13 +1,15 @@
-"""Open the labs: on this computer alone, or with --classroom to its network."""
+"""`sdnlab serve`."""
 
 import argparse
 import os
+import re
 import socket
 import sys
 from ipaddress import IPv4Address
 
 from sdnlab.bundled import APPS
-from sdnlab.cli.options import whole
+from sdnlab.cli.options import add_device, whole
+from sdnlab.devices import choose_device
 from sdnlab.errors import InputError
 
 _VIRTUAL = ("docker", "br-", "veth", "virbr", "vbox", "vmnet", "vethernet", "tun", "utun")
@@ -18,32 +20,56 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--port", type=whole(1, 65535), default=5006)
     add("--classroom", action="store_true", help="let everyone on the network in, with no login")
     add("--host", metavar="NAME", help="with --classroom, the name or address that students use")
+    add(
+        "--allow-origin",
+        action="append",
+        type=_origin,
+        default=[],
+        metavar="ADDRESS",
+        help="also answer to this name, such as a proxy's https://labs.example.edu (repeatable)",
+    )
     add("--data", metavar="PATH", help="a copy of ModelNet, or other 3-D shapes, to browse")
     add("--show", action="store_true", help="open a browser")
+    add_device(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     from panel.command import main as panel  # the other commands run without Panel
 
     from sdnlab.lab.common.examples import local_shapes
+    from sdnlab.lab.site.origins import answer_only_to
 
     if args.host and not args.classroom:
         raise InputError("--host goes with --classroom")
+    os.environ["SDNLAB_DEVICE"] = str(choose_device(args.device))
     if args.data:
         os.environ["SDNLAB_DATA"] = args.data
         local_shapes()  # now, so that a fault in the data is reported before anything starts
-    hosts = ["localhost", "127.0.0.1"]
+    hosts, address = ["localhost", "127.0.0.1"], "0.0.0.0" if args.classroom else "127.0.0.1"
     if args.classroom:
         public = [args.host] * bool(args.host) + network_addresses()
         _announce([f"http://{host}:{args.port}/apps" for host in public])
         name = socket.gethostname().lower()
-        hosts += [*public, name, f"{name.removesuffix('.local')}.local"]
-    address = "0.0.0.0" if args.classroom else "127.0.0.1"
+        hosts += [*public, address, name, f"{name.removesuffix('.local')}.local"]
+    hosts += [origin for origin in args.allow_origin if ":" not in origin]
+    origins = [f"{host.lower()}:{args.port}" for host in hosts] + args.allow_origin
+    answer_only_to(origins)
     sys.argv = ["panel", "serve", str(APPS), f"--address={address}", f"--port={args.port}"]
-    sys.argv += [f"--allow-websocket-origin={host}:{args.port}" for host in hosts]
+    sys.argv += [f"--allow-websocket-origin={origin}" for origin in origins]
     sys.argv += ["--show"] * args.show
     panel()
     return 0
+
+
+def _origin(text: str) -> str:
+    """As a browser would name it, less the scheme: with no port where that is the usual one."""
+    shape = r"(?:https?://)?([a-z0-9_.-]+)(?::(\d{1,5}))?(?:/.*)?"
+    if not (found := re.fullmatch(shape, text.strip().lower())) or int(found[2] or 0) > 65535:
+        raise argparse.ArgumentTypeError(
+            "needs one name or IPv4 address, such as labs.example.edu or https://labs.example.edu:8443"
+        )
+    usual = {"http": ["80"], "https": ["443"]}.get(text.lower().partition("://")[0], ["80", "443"])
+    return found[1] if found[2] in (None, *usual) else f"{found[1]}:{int(found[2])}"
 
 
 def network_addresses() -> list[str]:

@@ -1,4 +1,4 @@
-"""Train a model, and write RUN/model.safetensors."""
+"""`sdnlab train`."""
 
 import argparse
 import json
@@ -7,8 +7,8 @@ from pathlib import Path
 
 from sdnlab.cli.data import DATA_FLAGS, add_data_options, dataset, refuse_unused, snapshots, tell
 from sdnlab.cli.files import as_trained, check_apart
-from sdnlab.cli.options import add_device, positive, refuse, whole
-from sdnlab.cli.printing import as_json
+from sdnlab.cli.options import add_device, check_device, positive, refuse, whole
+from sdnlab.cli.printing import as_json, is_leader
 from sdnlab.cli.reports import classifier_text
 from sdnlab.errors import InputError, warn
 from sdnlab.io.table import listing
@@ -18,7 +18,6 @@ from sdnlab.models.encoder import Encoder
 from sdnlab.training import Plan, train
 from sdnlab.training.plan import BLOCKS, MODELS, Data
 from sdnlab.training.run import FILES, MODEL, REPORT
-from sdnlab.training.team import is_leader
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -51,6 +50,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    check_device(args)
     plan = Plan(**{field.name: getattr(args, field.name) for field in fields(Plan)})
     plan = replace(plan, rate_from=tuple(args.rate_from or ()))
     start = load_as(MODELS[args.task], args.start) if args.start else None

@@ -3,11 +3,11 @@
 import os
 from pathlib import Path
 
-from platformdirs import user_cache_path
-
 
 def cache_folder(name: str) -> Path:
     """A subfolder of `$SDNLAB_CACHE`, or else of `sdnlab` in the user's cache folder."""
+    from platformdirs import user_cache_path
+
     folder = Path(os.environ.get("SDNLAB_CACHE") or user_cache_path("sdnlab", False)) / name
     folder.mkdir(parents=True, exist_ok=True)
     return folder

@@ -9,7 +9,6 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.spatial import cKDTree
 
 from sdnlab.errors import InputError
 from sdnlab.io.columns import key
@@ -126,6 +125,8 @@ class Clouds:
     @cached_property
     def _tour(self) -> tuple[NDArray, NDArray]:
         """Rows in the order of each cloud's k-d tree; the mass so far, k to k + 1 in cloud k."""
+        from scipy.spatial import cKDTree
+
         tour, mass = np.empty(len(self.points), np.int64), np.empty(len(self.points))
         for k, (start, stop) in enumerate(zip(self.offsets, self.offsets[1:], strict=False)):
             tour[start:stop] = start + cKDTree(self.points[start:stop], leafsize=1).indices

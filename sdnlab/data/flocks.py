@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from tqdm import tqdm
 
 from sdnlab.data.cache import cache_folder
 from sdnlab.dynamics import CuckerSmale, NoFlockError
@@ -85,6 +84,8 @@ class Flights(NamedTuple):
 
 def flights(scenes: int, n: int, seed: int, **precision: float) -> Flights:
     """Random scenes, simulated once and cached. `precision` goes to `CuckerSmale.limit`."""
+    from tqdm import tqdm
+
     name = "-".join(map(str, (_CACHE_FORMAT, scenes, n, seed, *precision.values())))
     cached = cache_folder("flocks") / f"{name}.npy"
     try:

@@ -9,8 +9,6 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path, PurePosixPath
 
-from tqdm import tqdm
-
 from sdnlab.errors import Advice, InputError, options_of
 from sdnlab.io import Limits, Reading, inspect
 from sdnlab.io.formats import READERS
@@ -125,6 +123,7 @@ def read_all(
     entries: Sequence[Entry], points: Callable[[Reading], Measure], reader: Reader
 ) -> tuple[dict[Entry, Measure], tuple[str, ...]]:
     """The clouds of the files that can be read, and their columns' names if they have any."""
+    from tqdm import tqdm
 
     def tell(entry: Entry, kind: str, message: str) -> None:
         reader.warn(Advice(f"{entry.path}: {kind}: {message}", *options_of(message)))

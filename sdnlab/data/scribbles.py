@@ -2,7 +2,6 @@
 
 import numpy as np
 import torch
-from scipy.interpolate import make_interp_spline
 
 from sdnlab.data.clouds import NO_CLASS, Clouds
 from sdnlab.ink import Stroke, ink
@@ -40,5 +39,7 @@ def _scribble(kind: int, rng: np.random.Generator) -> Measure:
 
 
 def _curve(rng: np.random.Generator, knots: int | np.integer) -> Stroke:
+    from scipy.interpolate import make_interp_spline
+
     spline = make_interp_spline(np.arange(knots), rng.random((knots, 2)), k=min(3, knots - 1))
     return spline(np.linspace(0, knots - 1, 6 * knots))

@@ -9,6 +9,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from sdnlab.devices import sent
 from sdnlab.errors import InputError
 from sdnlab.kernels import Term, radial_field
 from sdnlab.measure import Measure, centred, finite, without_padding
@@ -41,7 +42,7 @@ class Energy(ABC):
 
     def velocity(self, cloud: Measure, at: Tensor | None = None) -> Tensor:
         """Where a single cloud's flow sends mass at `at` `[m, d]`, by default at its atoms."""
-        places = None if at is None else torch.as_tensor(at).to(cloud.points)
+        places = None if at is None else sent(torch.as_tensor(at), cloud.points)
         return -finite(self.field(without_padding(cloud), places)[1])
 
     def __add__(self, other: Energy) -> Energy:

@@ -4,7 +4,6 @@ import io
 import re
 from collections.abc import Sequence
 
-import chardet
 import numpy as np
 from numpy.typing import NDArray
 
@@ -18,6 +17,8 @@ _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")
 
 def decode(data: bytes, code_page: str = "cp1252") -> str:
     """Unicode, or else that older code page."""
+    import chardet
+
     found = chardet.detect(
         data, max_bytes=len(data) + 1, include_encodings=(*_ENCODINGS, code_page)
     )

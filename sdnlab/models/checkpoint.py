@@ -6,9 +6,6 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load as deserialise
-from safetensors.torch import save as serialise
 from torch import Tensor
 
 from sdnlab.bundled import ASSETS
@@ -38,15 +35,16 @@ M = TypeVar("M", bound=Model)
 @enough_memory()
 def load(model: str | Path) -> Any:
     """A shipped model by name, or one from a file or a run's folder: in eval mode, on the CPU."""
-    return _build(*read_tensors(locate(model)))
+    return build(*read_tensors(locate(model)))
 
 
 def from_bytes(content: bytes, name: str) -> Model:
     """`load`, for a file that is in memory."""
-    return _build(*_unpack(content, name))
+    return build(*_unpack(content, name))
 
 
-def _build(tensors: dict[str, Tensor], header: dict[str, Any]) -> Model:
+def build(tensors: dict[str, Tensor], header: dict[str, Any]) -> Model:
+    """A model from what its file holds."""
     if (kind := str(header.get("kind"))) not in KINDS:
         raise InputError(f"the file holds a {kind!r}, not a model that this sdnlab can open")
     try:
@@ -114,6 +112,8 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
 
 
 def _pack(tensors: Mapping[str, Tensor], header: dict[str, Any]) -> bytes:
+    from safetensors.torch import save as serialise
+
     return serialise(
         {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()},
         {"sdnlab": json.dumps({"format": FORMAT, **header})},
@@ -121,6 +121,9 @@ def _pack(tensors: Mapping[str, Tensor], header: dict[str, Any]) -> bytes:
 
 
 def _unpack(content: bytes, name: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    from safetensors import SafetensorError
+    from safetensors.torch import load as deserialise
+
     try:
         tensors = {key: tensor.clone() for key, tensor in deserialise(content).items()}
     except (KeyError, SafetensorError) as error:

@@ -7,6 +7,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
+from sdnlab.devices import sent
 from sdnlab.errors import enough_memory
 from sdnlab.kernels.memory import recomputed
 from sdnlab.measure import Measure, finite
@@ -61,7 +62,7 @@ class Encoder(Model):
         pool = recomputed(lambda x, w: self._pool(Measure._trusted(scale(x), w)))
         found = [(*pool(p.cloud.points, p.cloud.weights), p.mass) for p in parts(cloud, atoms)]
         pooled, shaped, masses = map(torch.stack, zip(*found, strict=True))
-        return self._finish(self.trunk.merge(pooled, masses.to(pooled)), shaped.any(0))
+        return self._finish(self.trunk.merge(pooled, sent(masses, pooled)), shaped.any(0))
 
     def _pool(self, scaled: Measure) -> tuple[Tensor, Tensor]:
         """The trunk's integral, and whether any atom is off the origin."""

@@ -6,6 +6,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
+from sdnlab.devices import sent
 from sdnlab.dynamics.flock import velocities_last
 from sdnlab.errors import enough_memory
 from sdnlab.measure import Measure, centred, finite, has_values
@@ -86,8 +87,8 @@ class FlockPredictor(Model):
         if exceeds(cloud, atoms := most_atoms(1)) and not cloud.batched:
             rows, cloud, _ = next(parts(cloud, atoms))
             limits = limits[rows]
-        beyond = extents(velocities_last(cloud), limits).to(self.learnt) > self.learnt
-        beyond = beyond.view(-1, 3).any(0)
+        sizes = sent(extents(velocities_last(cloud), limits), self.learnt)
+        beyond = (sizes > self.learnt).view(-1, 3).any(0).tolist()
         return next((reason for reason, over in zip(reasons, beyond, strict=True) if over), None)
 
     def _displacement(self, x: Tensor, w: Tensor) -> Tensor:
@@ -99,7 +100,7 @@ class FlockPredictor(Model):
         features = self.trunk(birds)
         scene = self.scene(self.summary(features)).unsqueeze(1)
         hidden = self.bird(torch.cat([birds.points, features.points], -1)) + scene[..., 1:]
-        shift = (self.output(nn.functional.silu(hidden)) * scene[..., :1].exp()).to(x)
+        shift = sent(self.output(nn.functional.silu(hidden)) * scene[..., :1].exp(), x)
         return _LENGTH * speed * (shift - w.unsqueeze(1) @ shift)
 
     def config(self) -> dict[str, Any]:

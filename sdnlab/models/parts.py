@@ -10,6 +10,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from sdnlab.devices import sent
 from sdnlab.measure import Measure, has_values
 from sdnlab.sums import release_pages
 
@@ -55,5 +56,5 @@ def in_parts(move: Callable[[Measure], Tensor], cloud: Measure, atoms: int, widt
         return torch.stack([in_parts(move, cloud[k], atoms, width) for k in range(len(cloud))])
     result = cloud.points.new_zeros(cloud.size, width)
     for part in parts(cloud, atoms):
-        result[part.rows] = move(part.cloud).to(result)
+        result[part.rows] = sent(move(part.cloud), result)
     return result

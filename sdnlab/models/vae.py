@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 from torch.quasirandom import SobolEngine
 
+from sdnlab.devices import sent
 from sdnlab.errors import InputError, enough_memory
 from sdnlab.measure import Measure, finite, has_values
 from sdnlab.models.encoder import Encoder, with_tuples
@@ -56,7 +57,7 @@ class Decoder(nn.Module):
         """Codes `[B, k]`, and draws from the unit cube `[n, 1 + d]` or `[B, n, 1 + d]`."""
         uniform = uniform.to(codes).expand(len(codes), -1, -1)
         patch = (uniform[..., :1] * self.patches).long().clamp_max(self.patches - 1)
-        gaussian = torch.special.ndtri(0.01 + 0.98 * uniform[..., 1:])  # no stray tails
+        gaussian = 2**0.5 * (1.96 * uniform[..., 1:] - 0.98).erfinv()  # no tails beyond 1%
         table = self.table(self.dense(3 * codes)).view(len(codes), self.patches, -1)
         centre, matrix, features = table.take_along_dim(patch, 1).split(self.sizes, -1)
         shaped = (matrix.unflatten(-1, (self.sizes[0], -1)) * gaussian.unsqueeze(-2)).sum(-1)
@@ -108,7 +109,7 @@ class Autoencoder(Encoder):
     def decode_scaled(self, z: Tensor | ArrayLike, n: int, *, seed: int = 0) -> Measure:
         """`decode`, in the coordinates that the scaling gives, whatever the data's units."""
         at_least(1, n=n)
-        codes = torch.as_tensor(z).to(self.output.weight)
+        codes = sent(torch.as_tensor(z), self.output.weight)
         if codes.ndim not in (1, 2) or codes.shape[-1] != self.latent or not codes.numel():
             raise InputError(
                 f"a code must have shape [{self.latent}] or [B, {self.latent}], "

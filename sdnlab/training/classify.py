@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from sdnlab.data.augment import Augmentation
 from sdnlab.data.clouds import NO_CLASS, Clouds, Dataset
 from sdnlab.data.scribbles import scribbles
+from sdnlab.devices import sent
 from sdnlab.errors import InputError
 from sdnlab.measure import Measure
 from sdnlab.models import Architecture, Classifier, Scaling
@@ -100,13 +101,15 @@ class ClassifyTask(Task):
         n = stage(recipe.points, step, self.schedule.steps)
         leading = rng.random() < recipe.leading
         batch = self.clouds.first(chosen, n) if leading else self.clouds.sample(chosen, n, rng)
-        logits = self.model(self._shifted(recipe.augmentation(batch, rng), chosen, rng)[share])
+        batch = self._shifted(recipe.augmentation(batch, rng), chosen, rng)[share]
         labels = torch.from_numpy(self.clouds.labels[chosen[share]]).unsqueeze(1)
         count = len(self.model.classes)
         target = torch.where(labels == NO_CLASS, 1 / count, labels == torch.arange(count))
-        weights = None if self.class_weights is None else self.class_weights.to(logits)
+        like = self.model.temperature  # sent first, since a copy waits for all that is queued
+        weights = None if self.class_weights is None else sent(self.class_weights, like)
+        target = sent(target, like)
         return nn.functional.cross_entropy(
-            logits, target.to(logits), weights, reduction="none", label_smoothing=recipe.smoothing
+            self.model(batch), target, weights, reduction="none", label_smoothing=recipe.smoothing
         )
 
     def validate(self) -> dict[str, float]:

@@ -7,8 +7,6 @@ stays scrambled. A VAE is guided to this arrangement early in its run, and then 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy.special import ndtri
-from scipy.stats import ortho_group
 
 from sdnlab.data.clouds import Clouds
 from sdnlab.measure import Measure
@@ -76,6 +74,9 @@ def _without_slant(centred: Measure) -> Measure:
 
 def _gaussian(places: NDArray, rng: np.random.Generator) -> NDArray:
     """Nudge the points, along one set of random axes after another, to Gaussian quantiles."""
+    from scipy.special import ndtri
+    from scipy.stats import ortho_group
+
     count, latent = places.shape
     quantiles = ndtri((np.arange(count) + 0.5) / count)
     places = (places - places.mean(0)) / (places.std() + 1e-12)

@@ -10,8 +10,6 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from tqdm import tqdm
-
 from sdnlab.errors import InputError, enough_memory, warn
 from sdnlab.models import Scaling
 from sdnlab.training.run import Log, Run
@@ -69,6 +67,8 @@ def _keep(scaling: Scaling, task: Task) -> None:
 
 
 def _steps(trainer: Trainer, run: Run, log: Log) -> None:
+    from tqdm import tqdm
+
     team, schedule = trainer.team, trainer.task.schedule
     began, saved = time.monotonic() - (log[-1]["seconds"] if log else 0), time.monotonic()
     every, losses = max(1, schedule.steps // schedule.validations), list[float]()

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from scipy.optimize import brentq
 from torch import Tensor
 from torch.nn.functional import cross_entropy, one_hot
 
@@ -90,6 +89,8 @@ def best_temperature(logits: Tensor, labels: Tensor) -> float:
     It lies between ¼ and 4, and is a continuous function of the logits: a choice from a grid
     would jump a whole step on round-off.
     """
+    from scipy.optimize import brentq
+
     logits, softness = logits.double(), 1 / (len(labels) + 1)
     targets = (1 - softness) * one_hot(labels, logits.shape[-1]) + softness / logits.shape[-1]
 

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import torch
-from torch import distributed
+from torch import Tensor, distributed
 
+from sdnlab.devices import CPU, choose_device
 from sdnlab.errors import InputError
 
 T = TypeVar("T")
@@ -39,13 +40,13 @@ class Team:
         """Each value, summed over the processes."""
         if self.size == 1:
             return list(values)
-        sums = torch.tensor(values, dtype=torch.float32, device=self.device)
-        distributed.all_reduce(sums)
-        return sums.tolist()
+        return self.gathered(torch.tensor(values, dtype=torch.float32, device=self.device))
 
-
-def is_leader() -> bool:
-    return os.environ.get("RANK", "0") == "0"
+    def gathered(self, values: Tensor) -> list[float]:
+        """`total`, of values that are on the device already. The host waits once for them all."""
+        if self.size > 1:
+            distributed.all_reduce(values)
+        return values.tolist()
 
 
 @contextmanager
@@ -58,7 +59,7 @@ def assemble(device: str | None) -> Iterator[Team]:
     if chosen.type == "cuda":
         torch.cuda.set_device(chosen := choose_device(f"cuda:{os.environ['LOCAL_RANK']}"))
     else:
-        chosen = torch.device("cpu")  # no backend shares an Apple GPU
+        chosen = CPU  # no backend shares an Apple GPU
     if ours := not distributed.is_initialized():
         distributed.init_process_group("nccl" if chosen.type == "cuda" else "gloo")
     try:
@@ -66,14 +67,3 @@ def assemble(device: str | None) -> Iterator[Team]:
     finally:
         if ours:
             distributed.destroy_process_group()
-
-
-def choose_device(name: str | None = None) -> torch.device:
-    """The named device; for "auto" or None, CUDA, MPS or the CPU, whichever is there first."""
-    if name is None or name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-        return torch.device("mps" if torch.backends.mps.is_available() else name)
-    try:
-        return torch.empty(0, device=name).device
-    except (AssertionError, ImportError, RuntimeError):
-        raise InputError(f"torch has no device {name!r} on this computer") from None

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from sdnlab import kernels
 from sdnlab.errors import InputError, enough_memory
+from sdnlab.kernels.backend import Path
 from sdnlab.models import Classifier
 from sdnlab.training.optimizer import optimizers_for
 from sdnlab.training.precision import mixed_precision
@@ -18,6 +19,9 @@ from sdnlab.training.team import Team
 
 class Trainer:
     """A task's model, its optimisers and the count of steps made. It touches no file."""
+
+    path: Path = "compiled"
+    """Of the kernels on a CPU: the same from the first step, so that a resumed run rounds alike."""
 
     def __init__(self, task: Task, team: Team):
         if task.batch < team.size:
@@ -48,14 +52,13 @@ class Trainer:
         rng = np.random.default_rng([schedule.seed, self.step])
         torch.manual_seed(int(rng.integers(1 << 62)) + self.team.rank)  # for dropout
         self.model.train().zero_grad()
-        # Compiled from the first step, so that a resumed run rounds alike.
-        with kernels.use("compiled"), mixed_precision(self.model) if self.mixed else nullcontext():
+        with kernels.use(self.path), mixed_precision(self.model) if self.mixed else nullcontext():
             loss = self._objective(self.step, rng)
             loss.backward()
         self.model.eval()
-        mean = self.team.total(loss.item())[0] / self.team.size
         steepness = nn.utils.clip_grad_norm_(self.model.parameters(), 1.0)
-        if not (np.isfinite(mean) and steepness.isfinite()):
+        totals = self.team.gathered(torch.stack([loss.detach(), steepness]))
+        if not np.isfinite(totals).all():
             raise InputError(
                 f"training diverged at step {self.step + 1}, where the loss or its gradient is NaN "
                 "or infinite: lower the learning rate"
@@ -67,9 +70,9 @@ class Trainer:
                 optimizer.step()
         self.step += 1
         if self.done:
-            with kernels.use("compiled"):
+            with kernels.use(self.path):
                 self.task.finish()
-        return mean
+        return totals[0] / self.team.size
 
     def state(self) -> dict[str, Tensor]:
         tensors = {f"model/{name}": tensor for name, tensor in self.model.state_dict().items()}
@@ -106,7 +109,11 @@ class _Objective(nn.Module):
 
     def forward(self, step: int, rng: np.random.Generator) -> Tensor:
         share = slice(self.team.rank, None, self.team.size)
-        return self.task.losses(step, rng, share).sum() * self.team.size / self.task.batch
+        loss = self.task.losses(step, rng, share).sum() * self.team.size / self.task.batch
+        if self.team.size == 1:
+            return loss
+        # The others wait for a gradient of each parameter, even of one that this loss never met.
+        return loss + 0 * torch.cat([p.flatten()[:1] for p in self.model.parameters()]).sum()
 
 
 @contextmanager

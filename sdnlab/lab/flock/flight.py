@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from sdnlab.data.flocks import birds_in
 from sdnlab.data.painting import paint, resized
+from sdnlab.devices import CPU, device_for
 from sdnlab.dynamics import CuckerSmale, rollout
 from sdnlab.dynamics.flock import observe
 from sdnlab.errors import InputError
@@ -168,11 +169,12 @@ def _fly(key: Alike[Flight], n: int | None, dynamics: tuple) -> list[Flight]:
         rows, parents = resized(rows, n)
         weights, groups = weights[parents] / weights[parents].sum(), groups[parents]
     block = CuckerSmale(**dict(zip(DYNAMICS, dynamics, strict=True)))
-    birds, pairs = Measure(rows, weights), 0
+    flying, pairs = Measure(rows, weights).to(device_for(pairs=len(rows) ** 2)), 0
     frames: list[Flight] = []
     while len(frames) < _BATCH_FRAMES and pairs < _BATCH_PAIRS:
         stride = min(16, 1 + max(0, int(step)) // 60)  # a flock slows down, so the film speeds up
-        birds, step = rollout(block, birds, stride), step + stride
+        flying, step = rollout(block, flying, stride), step + stride
+        birds = flying.to(CPU)
         pairs += stride * birds.size**2
         frames.append(_frame(step, birds, weights, groups, dynamics))
         fate = block.fate(birds, tolerance=3e-3) if step >= MIN_STEPS else "undecided"

@@ -8,6 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from sdnlab.devices import CPU, device_for
 from sdnlab.dynamics import Descent
 from sdnlab.errors import InputError, collected
 from sdnlab.lab.common import strokes
@@ -74,12 +75,15 @@ class Course(NamedTuple):
 
 class _Side:
     def __init__(self, terms: Terms, cloud: Measure, target: Measure | None, seed: int):
-        self.energy, self.cloud, self.time = terms.energy(target), cloud, 0.0
+        # One's own energy may hold tensors of the CPU.
+        paired = not terms.own and (terms.pair, terms.match) != ("none", "none")
+        cloud = cloud.to(device := device_for(pairs=paired * cloud.size**2))
+        self.energy, self.cloud, self.time = terms.energy(target and target.to(device)), cloud, 0.0
         self.target = target if terms.match != "none" else None
         self.cost = _SINKHORN_COST if self.target and terms.match == "sinkhorn" else 1
         self.longest = 0.04 if self.energy.temperature or self.cost > 1 else 0.25
         self.cost += _OWN_COST * bool(terms.own)
-        self.block = Descent(self.energy, self.longest, torch.Generator().manual_seed(seed))
+        self.block = Descent(self.energy, self.longest, torch.Generator(device).manual_seed(seed))
         self.moments = self.block.run(cloud)
         value, gradient = self.energy.field(cloud)
         self.value, self.speed = (
@@ -116,7 +120,7 @@ class _Side:
         rows = [_spread(cloud.size) for cloud in (self.cloud, self.target)]
         a, b = (
             Measure(cloud.points[some], cloud.weights[some])
-            for cloud, some in zip((self.cloud, self.target), rows, strict=True)
+            for cloud, some in zip((self.cloud.to(CPU), self.target), rows, strict=True)
         )
         i, j, _ = couple(a, b)
         return rows[0][i], b.points[j]
@@ -267,10 +271,10 @@ def _flows(frame: Moment, course: Course) -> list[_Side]:
 def _frame(like: Moment, flows: list[_Side], course: Course, plans: list) -> Moment:
     fields: dict[str, Any] = {}
     for side, flow, plan in zip(SIDES, flows, plans, strict=False):
-        points = flow.cloud.points
+        points = flow.cloud.points.cpu()
         fields[side] = points.numpy()
         fields[f"{side}_field"] = (
-            arrows(PROBES, flow.energy.velocity(flow.cloud, PROBES)) if course.field else None
+            arrows(PROBES, flow.energy.velocity(flow.cloud, PROBES).cpu()) if course.field else None
         )
         fields[f"{side}_plan"] = plan and torch.stack([points[plan[0]], plan[1]], 1).numpy()
     return like.replace(energies=[flow.level for flow in flows], made_by=course.mark, **fields)

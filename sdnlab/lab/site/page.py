@@ -11,6 +11,7 @@ from bokeh.document import Document
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from sdnlab.bundled import APPS
+from sdnlab.devices import choose_device, device_name
 from sdnlab.lab.classify.lab import ClassifyLab
 from sdnlab.lab.common import turns
 from sdnlab.lab.common.dashboard import Dashboard
@@ -80,6 +81,7 @@ def _templates() -> Environment:
     templates.filters["lean"] = lambda scripts: _UNUSED.sub("", scripts)
     css = templates.get_template("page.css").render()
     templates.globals.update(
+        device=device_name(choose_device()),
         logo=(APPS / "static/logo.svg").read_text("utf-8"),
         css=themed(":root", ":root[data-theme=dark]")
         + portable(css)

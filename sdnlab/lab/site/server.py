@@ -15,7 +15,7 @@ from panel.io.server import DocHandler, RootHandler
 from tornado.web import RequestHandler
 
 from sdnlab import kernels
-from sdnlab.lab.site import warmup
+from sdnlab.lab.site import origins, warmup
 
 
 @cache
@@ -24,6 +24,7 @@ def prepare_server() -> None:
     pn.config.browser_info = False
     # Panel collects garbage this many seconds after a page closes, which halts a class for one.
     document.GC_DEBOUNCE = 60
+    origins.guard_requests()
     _wrap(RootHandler, _keep_the_query)
     _wrap(DocHandler, _drop_the_slash)
     kernels.warm_up()  # first, so that not even the preloading waits for the compiler

@@ -1,0 +1,101 @@
+"""Which device does the work, and how a tensor gets there."""
+
+import os
+from functools import cache
+
+import torch
+from torch import Tensor
+
+from sdnlab.errors import InputError, warn
+
+CPU = torch.device("cpu")
+
+WORTH_PAIRS = 1 << 20
+"""Pairs of atoms in one step, from which it takes a CPU longer than launching it takes a card."""
+
+WORTH_POINTS = 1 << 18
+"""Points through a model, from which they take a CPU longer than starting takes a card."""
+
+# Apple's launches cost more. This also keeps the labs' many threads off MPS, which takes only one.
+_MPS_DEARER = 4
+
+
+def choose_device(name: str | None = None) -> torch.device:
+    """The named device. "auto" or None is `$SDNLAB_DEVICE`, or the first of CUDA, MPS and CPU."""
+    if is_auto(name):
+        name = os.environ.get("SDNLAB_DEVICE") or None
+    return _first() if is_auto(name) else _tried(str(name))
+
+
+def device_for(name: str | None = None, *, pairs: int = 0, points: int = 0) -> torch.device:
+    """`choose_device`, except that "auto" keeps small work on the CPU, and starts no card."""
+    if not is_auto(name):
+        return choose_device(name)
+    if (worth := max(pairs / WORTH_PAIRS, points / WORTH_POINTS)) < 1:
+        return CPU
+    device = choose_device()
+    return CPU if worth < _MPS_DEARER and _is_mps(device) else device
+
+
+def is_auto(name: str | None) -> bool:
+    return name is None or name == "auto"
+
+
+def device_name(device: torch.device) -> str:
+    """For people, such as "NVIDIA GeForce RTX 4060"."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    return "Apple GPU" if device.type == "mps" else device.type.upper()
+
+
+def sent(tensor: Tensor, target: Tensor | torch.dtype | torch.device | str) -> Tensor:
+    """`tensor.to(target)` by MPS's rules, which allow no float64, not even in a copy to the CPU.
+
+    So what goes there is narrowed, and no copy, forward or backward, also changes the dtype.
+    """
+    if isinstance(target, torch.dtype):
+        return tensor.to(target)
+    if isinstance(target, Tensor):
+        device, dtype = target.device, target.dtype
+    else:
+        device, dtype = torch.device(target), tensor.dtype
+        if dtype == torch.float64 and _is_mps(device):
+            dtype = torch.float32
+    if dtype.itemsize < tensor.dtype.itemsize:
+        return tensor.to(dtype).to(device)
+    return tensor.to(device).to(dtype)
+
+
+def _is_mps(device: torch.device) -> bool:
+    return torch.empty(0, device=device).is_mps
+
+
+@cache
+def _first() -> torch.device:
+    if not (torch.cuda.is_available() or torch.backends.mps.is_available()):
+        return CPU
+    try:
+        return _tried("cuda" if torch.cuda.is_available() else "mps")
+    except InputError as error:
+        warn(f"{error}; the CPU does the work")
+        return CPU
+
+
+def _tried(name: str) -> torch.device:
+    """A card that is too old for torch's build is there, and fails only at its first kernel."""
+    try:
+        device = torch.device(name)
+        if name == "cuda" and (rank := os.environ.get("LOCAL_RANK")):  # not all on the first card
+            device = torch.device(name, int(rank) % max(1, torch.cuda.device_count()))
+        probe = torch.empty(1, device=device)
+    except (AssertionError, ImportError, RuntimeError):
+        raise InputError(
+            f"torch has no device {name!r} on this computer: choose auto or cpu, "
+            "or see the manual's page on devices"
+        ) from None
+    try:
+        probe.fill_(1).item()
+    except RuntimeError as error:
+        reason = str(error).partition("\n")[0]
+        raise InputError(f"torch {torch.__version__} cannot compute on {name}: {reason}") from None
+    return CPU if probe.is_cpu else device
