@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -76,3 +79,19 @@ def test_a_distance_too_large_names_the_flag_that_solves_it(tmp_path, command):
     assert command("distance", *files, "--sample", 300)[1] == [
         {"distance": pytest.approx(50, abs=0.3)}
     ]
+
+
+@pytest.mark.parametrize("flag", ["--help", "--version"])
+def test_help_waits_for_no_library(flag):
+    line = [sys.executable, "-X", "importtime", "-m", "sdnlab", flag]
+    done = subprocess.run(line, capture_output=True, text=True, check=True)
+    imported = {row.rpartition("| ")[2].strip() for row in done.stderr.splitlines()}
+    assert ("sdnlab.cli" in imported, imported & {"torch", "numpy", "panel"}) == (True, set())
+    assert "sdnlab" in done.stdout
+
+
+def test_a_plain_import_reaches_every_name_and_subpackage():
+    names = [*sdnlab.__all__, "io.inspect", "models.Classifier", "measure.Measure", "kernels.use"]
+    code = f"import sdnlab; {', '.join(f'sdnlab.{name}' for name in names)}; sdnlab.missing"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert done.stderr.endswith("module 'sdnlab' has no attribute 'missing'\n")

@@ -146,13 +146,17 @@ sys.exit(main(sys.argv[1:]))
 """
 
 
+def torchrun(folder, *words, worker=WORKER):
+    (folder / "worker.py").write_text(worker)
+    line = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    line += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    line += ["worker.py", *words]
+    return subprocess.check_output(line, cwd=folder, env=ONE_THREAD, text=True, timeout=300)
+
+
 def test_two_processes_keep_equal_weights_and_match_one(tmp_path, command):
-    (tmp_path / "worker.py").write_text(WORKER)
     flags = [*TOY, "--steps", "6", "--out"]  # a batch of 7, which they share unevenly
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
-    torchrun += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    line = [*torchrun, "worker.py", *flags, "two", "--json"]
-    printed = subprocess.check_output(line, cwd=tmp_path, env=ONE_THREAD, text=True, timeout=300)
+    printed = torchrun(tmp_path, *flags, "two", "--json")
     assert [json.loads(row)["step"] for row in printed.splitlines()] == [6]
     first, second = (weights(tmp_path / f"rank{k}.safetensors") for k in (0, 1))
     assert_close(first, second, atol=0, rtol=0)
@@ -160,6 +164,32 @@ def test_two_processes_keep_equal_weights_and_match_one(tmp_path, command):
     assert_close(weights(tmp_path / "two"), weights(tmp_path / "one"), atol=2e-4, rtol=0)
     untrained = task(width=16).model.state_dict()
     assert (untrained["output.weight"] - first["output.weight"]).abs().max() > 5e-3
+
+
+CROWDED = """
+import os
+from pathlib import Path
+from torch import distributed
+from sdnlab.cli import main
+from sdnlab.data.flocks import flights
+
+def together(draft, target, usual=Path.replace):
+    distributed.barrier()  # both have written their draft
+    return usual(draft, target)
+
+distributed.init_process_group("gloo")
+os.environ["SDNLAB_CACHE"], usual, Path.replace = "cache", Path.replace, together
+flights(1, 8, 0)
+Path.replace = usual
+flags = "--data snapshots --block pointwise --steps 3 --batch 2 --points 16 --device cpu --out run"
+assert main(["train", "flow", *flags.split()]) == 0
+"""
+
+
+def test_two_processes_fill_one_cache_and_train_a_flow_with_unused_weights(tmp_path):
+    torchrun(tmp_path, worker=CROWDED)
+    assert [np.load(file).shape for file in (tmp_path / "cache/flocks").iterdir()] == [(1, 8, 6)]
+    assert pd.read_csv(tmp_path / "run/metrics.csv")["step"].max() == 3
 
 
 @pytest.mark.parametrize("name", ["classifier", "vae", "flock", "flow"])

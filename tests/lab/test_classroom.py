@@ -13,6 +13,7 @@ import pytest
 from playwright.sync_api import expect
 
 from sdnlab.cli import main
+from sdnlab.lab.site import origins
 from sdnlab.lab.site.lessons import LESSONS, expanded
 from sdnlab.lab.site.page import LABS
 from tests.browser import press, slide, slider
@@ -75,6 +76,7 @@ def serve(monkeypatch):
         psutil, "net_if_stats", lambda: dict.fromkeys(links, SimpleNamespace(isup=True))
     )
     monkeypatch.setattr(panel.command, "main", lambda: None)
+    monkeypatch.setattr(origins, "_names", set())
     monkeypatch.setattr(sys, "argv", [])
     monkeypatch.setattr(os, "environ", dict(os.environ))
     return lambda *flags: (main(["serve", *flags]), sys.argv)[1]
@@ -87,3 +89,17 @@ def test_only_a_classroom_is_open_to_the_network(serve, capsys):
     assert {"--address=0.0.0.0", "--allow-websocket-origin=192.168.4.7:5006"} <= set(asked)
     said = capsys.readouterr().out
     assert re.search(r"open to everyone.*http://192\.168\.4\.7:5006/apps.*█", said, re.S)
+
+
+def test_only_a_classroom_answers_to_the_networks_names(serve):
+    serve()
+    assert origins._names == {"localhost", "127.0.0.1"}
+    serve("--classroom", "--host", "Lectern.example")
+    assert {"192.168.4.7", "lectern.example", socket.gethostname().lower()} <= origins._names
+
+
+@pytest.mark.parametrize("origin", ["*", "*.example", "a b", "labs.example:99999", ""])
+def test_an_origin_is_one_name(serve, origin, capsys):
+    with pytest.raises(SystemExit):
+        serve("--allow-origin", origin)
+    assert "needs one name" in capsys.readouterr().err

@@ -15,12 +15,18 @@ from panel.io.server import DocHandler, RootHandler
 from tornado.web import RequestHandler
 
 from sdnlab import kernels
+from sdnlab.devices import choose_device
+from sdnlab.errors import InputError
 from sdnlab.lab.site import origins, warmup
 
 
 @cache
 def prepare_server() -> None:
     torch.set_num_threads(1)  # on busy cores, two threads can be a hundred times slower than one
+    try:
+        choose_device()
+    except InputError as error:  # Panel would log it, and then serve an error for every page
+        raise SystemExit(f"SDNLAB_DEVICE: {error}") from None
     pn.config.browser_info = False
     # Panel collects garbage this many seconds after a page closes, which halts a class for one.
     document.GC_DEBOUNCE = 60

@@ -16,6 +16,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Literal
 
+from sdnlab.devices import choose_device
 from sdnlab.errors import InputError, collected
 from sdnlab.lab.common.models import Kept
 from sdnlab.lab.common.turns import give_way
@@ -23,7 +24,7 @@ from sdnlab.lab.parts.readings import sentence
 from sdnlab.lab.train.pictures import Picture, examples_of, picture
 from sdnlab.training import Plan
 from sdnlab.training.plan import Data
-from sdnlab.training.team import Team, choose_device
+from sdnlab.training.team import Team
 from sdnlab.training.trainer import Trainer
 
 MAX_JOBS = 64

@@ -1,0 +1,159 @@
+"""Which device the commands and the labs take, and that they give the CPU's answers on it."""
+
+from unittest.mock import Mock
+
+import numpy as np
+import pytest
+import torch
+
+import sdnlab
+from sdnlab import InputError, InputWarning, devices
+from sdnlab.data import open_dataset
+from sdnlab.data.flocks import PAPER_VELOCITIES, paper_scene
+from sdnlab.devices import CPU, choose_device, device_for
+from sdnlab.lab.flock import flight
+from sdnlab.lab.flock.state import FlockState
+from sdnlab.lab.flow import film, scenes
+from sdnlab.lab.flow.state import MAX_POINTS, FlowState
+from sdnlab.lab.train.jobs import Job
+from sdnlab.training import Plan
+
+FAR = 1e7  # where float32 has no digits left after the point
+
+
+@pytest.fixture(autouse=True)
+def unchosen(monkeypatch):
+    monkeypatch.delenv("SDNLAB_DEVICE", raising=False)
+    devices._first.cache_clear()
+    yield
+    devices._first.cache_clear()
+
+
+def test_auto_keeps_small_work_on_the_cpu_and_a_name_is_obeyed(card, monkeypatch):
+    monkeypatch.setenv("SDNLAB_DEVICE", str(card.device))
+    assert device_for("auto", pairs=500**2, points=10_000) == CPU
+    assert not card.operations
+    assert device_for(pairs=5000**2) == device_for(points=10**7) == choose_device() == card.device
+    assert (device_for(str(card.device)), device_for("cpu", pairs=10**9)) == (card.device, CPU)
+
+
+def test_a_card_too_old_for_torch_is_passed_over_with_a_warning(card, monkeypatch):
+    empty = torch.empty
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch, "empty", lambda size, device: empty(size, device=card.device))
+    monkeypatch.setattr(torch.Tensor, "fill_", Mock(side_effect=RuntimeError("no kernel image")))
+    with pytest.warns(InputWarning, match="no kernel image; the CPU does the work"):
+        assert choose_device() == CPU
+    with pytest.raises(InputError, match="cannot compute on cuda: no kernel image"):
+        choose_device("cuda")
+
+
+@pytest.mark.parametrize("device", ["cuda:99", "abacus", "meta", ""])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "classify absent.csv",
+        "distance absent.csv absent.csv",
+        "flock absent.csv --out out.csv",
+        "flow absent.csv --energy ring --out out.csv",
+        "evaluate digits --data absent",
+        "train flock --out run",
+    ],
+)
+def test_a_device_that_is_not_there_is_the_first_error(command, line, device):
+    status, (record,) = command(*line.split(), "--device", device)
+    assert (status, "torch" in record["error"], device in record["error"]) == (1, True, True)
+
+
+@pytest.fixture
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rng = np.random.default_rng(0)
+    birds = paper_scene(PAPER_VELOCITIES[0], 12, rng).points.numpy()
+    np.save("birds.npy", birds + np.array([FAR, 0, 0, 0]))
+    np.save("near.npy", rng.normal(size=(20, 2)))
+    for k in range(4):
+        (tmp_path / f"digits/{k % 2}").mkdir(parents=True, exist_ok=True)
+        np.save(f"digits/{k % 2}/{k}.npy", rng.normal(size=(20, 2)))
+    for name, shift in (("a", 0), ("b", 1)):
+        np.save(f"{name}.npy", rng.normal(size=(20, 2)) + FAR + shift)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "classify near.npy --attribution out.csv",
+        "distance a.npy b.npy --blur 0.5",
+        "flock birds.npy --coupling 0.7 --reach 20 --out out.csv",
+        "flock birds.npy --predict --out out.csv",
+        "flow a.npy --energy sinkhorn --blur 0.5 --target b.npy --steps 2 --out out.csv",
+        "flow near.npy --energy ring --energy bowl --temperature 0.1 --steps 2 --out out.csv",
+        "flow near.npy --model flow --duration 0.2 --out out.csv",
+        "evaluate digits --data digits --split all",
+        "evaluate vae --data digits --split all",
+    ],
+)
+def test_a_command_gives_the_cpus_answer_on_a_card(card, command, files, line):
+    def answer(device):
+        status, (record,) = command(*line.split(), "--device", device)
+        assert status == 0, record
+        numbers = [value for value in record.values() if isinstance(value, float)]
+        numbers += record.get("probabilities", {}).values()
+        return [*numbers, *sdnlab.read("out.csv").points.flatten()] if "out" in line else numbers
+
+    expected = answer("auto")
+    assert not card.operations
+    np.testing.assert_allclose(answer(card.device), expected, atol=0.01, rtol=0)
+    assert card.operations > 20
+
+
+def test_the_exact_distance_says_that_it_stays_on_the_cpu(card, files, capsys):
+    assert sdnlab.cli.main(["distance", "a.npy", "b.npy", "--device", str(card.device)]) == 0
+    assert "on the CPU alone" in capsys.readouterr().err
+
+
+@pytest.fixture
+def lab_card(card, monkeypatch):
+    """The server's, and worth the smallest scene."""
+    monkeypatch.setenv("SDNLAB_DEVICE", str(card.device))
+    monkeypatch.setattr(devices, "WORTH_PAIRS", 1)
+    return card
+
+
+def on_both(card, monkeypatch, work):
+    found = work()
+    assert card.operations > 20
+    monkeypatch.setenv("SDNLAB_DEVICE", "cpu")
+    card.reset()
+    np.testing.assert_allclose(found, work(), atol=5e-3)
+    assert not card.operations
+
+
+def test_the_flock_lab_flies_on_the_card(lab_card, monkeypatch):
+    first = flight.scene(state := FlockState(birds=50)).first
+    dynamics = tuple(getattr(state, name) for name in flight.DYNAMICS)
+    uncached = flight._fly.__wrapped__
+    on_both(lab_card, monkeypatch, lambda: uncached(flight._alike(first), None, dynamics)[-1].birds)
+
+
+@pytest.mark.parametrize("preset", sorted(FlowState.bundles.keys() - {"double-well"}))  # no pairs
+def test_the_flow_lab_flows_on_the_card(lab_card, monkeypatch, preset):
+    monkeypatch.setattr(film, "_BATCH_FRAMES", 1)
+    state = FlowState(**FlowState.bundles[preset] | {"points": 50, "field": True, "plan": True})
+    first = film.first_frame(scenes.source(state), state.compare)
+    course = film.Course.of(state, scenes.target(state))
+    on_both(lab_card, monkeypatch, lambda: film._batch(first, course)[-1].left)
+
+
+def test_the_train_lab_trains_on_the_card_and_shows_a_copy_on_the_cpu(lab_card):
+    job = Job(Plan("classifier", steps=9, batch=2, points=16), [open_dataset("toy")], None, "", [])
+    job.phase, job.until = "training", 1
+    job.work(lambda: False)
+    assert (job.step, lab_card.operations > 100) == (1, True)
+    assert job.latest.model.temperature.is_cpu
+
+
+@pytest.mark.parametrize("card", ["mps"], indirect=True)
+def test_no_lab_but_training_shares_apples_gpu_among_threads(card, monkeypatch):
+    monkeypatch.setenv("SDNLAB_DEVICE", str(card.device))
+    assert device_for(pairs=max(flight.MAX_BIRDS, MAX_POINTS + film.MAX_PAINTED) ** 2) == CPU
