@@ -1,6 +1,7 @@
 import json
 import os
 import signal
+import warnings
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,9 @@ from tests.browser import ROOT, pip
 settings.register_profile("sdnlab", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("sdnlab")
 torch.set_num_threads(1)
+
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"  # read when Triton is imported, which torch may do
 
 # A shell starts a background job with Ctrl+C ignored, and some tests press it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -46,6 +50,18 @@ def path(request):
     """Runs a test on each path of the kernels."""
     with kernels.use(request.param):
         yield request.param
+
+
+@pytest.fixture
+def triton_device():
+    """Where Triton's kernels run in this test: on a card, or on the CPU in its interpreter.
+
+    A kernel that falls back to its torch path fails the test.
+    """
+    pytest.importorskip("triton")
+    with kernels.use("triton"), warnings.catch_warnings():
+        warnings.filterwarnings("error", "the Triton kernel")
+        yield "cuda" if torch.cuda.is_available() else "cpu"
 
 
 @pytest.fixture

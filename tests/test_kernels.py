@@ -204,6 +204,6 @@ thread = backend.warm_up()
 sdnlab.nn.Interaction(3, 64)(sdnlab.Measure(torch.rand(4096, 3)))
 compiling.set()
 thread.join()
-assert not {"numba", "panel", "bokeh"} & set(sys.modules)
+assert not {"numba", "triton", "panel", "bokeh"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True, timeout=120)

@@ -1,4 +1,4 @@
-"""Chooses between a kernel's torch path and its compiled loops, and holds what the two share."""
+"""Chooses a kernel's torch path, compiled loops or Triton code, and holds what they share."""
 
 import os
 import threading
@@ -18,7 +18,7 @@ from torch import Tensor
 from sdnlab.kernels.memory import recomputed
 from sdnlab.measure import has_values
 
-Path = Literal["auto", "torch", "compiled"]
+Path = Literal["auto", "torch", "compiled", "triton"]
 
 WORTH_COMPILING = 1 << 16
 """Values from which a call takes the compiled loops. One digit stays well below. The size alone
@@ -36,7 +36,11 @@ _warm = threading.Event()
 
 @contextmanager
 def use(path: Path) -> Iterator[None]:
-    """Force one path in this thread. "compiled" still applies to float32 on the CPU only."""
+    """Force one path in this thread, for float32.
+
+    "compiled" is the loops on the CPU and Triton on CUDA. "triton" is Triton on any device, which
+    on the CPU needs its interpreter.
+    """
     token = _path.set(path)
     try:
         yield
@@ -64,13 +68,25 @@ def loops() -> ModuleType:
 
 def compiled(values: int, *tensors: Tensor) -> bool:
     """Whether a call on `tensors` that touches about this many values takes the loops."""
-    if torch.compiler.is_compiling() or torch._C._are_functorch_transforms_active():
-        return False
-    if not all(t.is_cpu and t.dtype == torch.float32 and has_values(t) for t in tensors):
+    if not (_readable(tensors) and all(t.is_cpu for t in tensors)):
         return False
     if _path.get() != "auto":
         return _path.get() == "compiled"
     return _warm.is_set() if _warming.is_set() else values >= WORTH_COMPILING
+
+
+def triton(*tensors: Tensor) -> bool:
+    """Whether a call on `tensors` is one for Triton. `gpu.Kernel` has the last word."""
+    if not _readable(tensors) or _path.get() == "torch":
+        return False
+    return _path.get() == "triton" or all(t.is_cuda for t in tensors)
+
+
+def _readable(tensors: Sequence[Tensor]) -> bool:
+    """Whether code outside torch can work on their memory."""
+    if torch.compiler.is_compiling() or torch._C._are_functorch_transforms_active():
+        return False
+    return all(t.dtype == torch.float32 and has_values(t) for t in tensors)
 
 
 def bursts(count: int, pairs: int) -> Iterator[slice]:

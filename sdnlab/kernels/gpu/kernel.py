@@ -1,0 +1,108 @@
+"""A Triton kernel beside its torch path. It runs once it has shown that the two agree."""
+
+import threading
+import traceback
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+from torch.utils.checkpoint import _StopRecomputationError
+
+from sdnlab.errors import warn
+from sdnlab.kernels import backend
+
+T = TypeVar("T")
+
+TOLERANCE = 1e-3
+"""By how much the two may differ on the sample, as a share of a result's largest value."""
+
+# The torch path would need more memory still; and the second is how a checkpoint stops early.
+_NO_FAULT = torch.OutOfMemoryError, _StopRecomputationError
+
+
+@dataclass
+class Kernel:
+    """Call it as you would `plain`. Its tensors' device and type decide which of the two runs."""
+
+    name: str
+    """What it computes, for the warning: "the local block"."""
+    fast: Callable[..., Any]
+    """Imports the Triton code and launches it. It gives a tensor or a tuple of them."""
+    plain: Callable[..., Any]
+    """The torch path, with the same arguments and results."""
+    sample: Callable[[torch.Generator], Sequence[Any]]
+    """Small arguments on the CPU, for the check. Gradients are compared for those that ask."""
+
+    _sound: dict[torch.device, bool] = field(default_factory=dict, init=False, repr=False)
+    _lock: threading.Lock = field(default_factory=threading.Lock, init=False, repr=False)
+
+    def __call__(self, *arguments: Any) -> Any:
+        tensors = [a for a in arguments if isinstance(a, Tensor)]
+        if not self.serves(*tensors):
+            return self.plain(*arguments)
+        return self.attempt(tensors[0].device, self.fast, self.plain, *arguments)
+
+    def serves(self, *tensors: Tensor) -> bool:
+        """Whether a call on these takes the kernel. The first on each device runs the check."""
+        if not backend.triton(*tensors):
+            return False
+        device = tensors[0].device
+        with self._lock:
+            if device not in self._sound:
+                self.attempt(device, self._check, lambda _: None, device)
+        return self._sound[device]
+
+    def attempt(
+        self, device: torch.device, fast: Callable[..., T], plain: Callable[..., T], *arguments: Any
+    ) -> T:
+        """`fast(*arguments)`, or, from its first failure on, `plain`. For a backward pass too.
+
+        Triton compiles again for other sizes, so a kernel can fail after it has passed its check.
+        """
+        if self._sound.get(device, True):
+            try:
+                with _current(device):
+                    return fast(*arguments)
+            except _NO_FAULT:
+                raise
+            except Exception as error:
+                self._sound[device] = False
+                cause = traceback.format_exception_only(error)[-1].strip().splitlines()[-1]
+                warn(
+                    f"the Triton kernel for {self.name} cannot be used on {device} ({cause}). "
+                    "sdnlab takes its torch path, which is slower"
+                )
+        return plain(*arguments)
+
+    def _check(self, device: torch.device) -> None:
+        # In a new thread, which is outside the caller's no_grad, autocast or checkpoint.
+        with ThreadPoolExecutor(1, "sdnlab check") as pool:
+            found, expected = (
+                pool.submit(self._outcome, way, device).result() for way in (self.fast, self.plain)
+            )
+        for a, b in zip(found, expected, strict=True):
+            room = TOLERANCE * b.nan_to_num(0, 0, 0).abs().max().item()
+            if a.shape != b.shape or not torch.allclose(a, b, rtol=0, atol=room):
+                raise ArithmeticError("its results differ from the torch path's")
+        self._sound.setdefault(device, True)
+
+    def _outcome(self, way: Callable[..., Any], device: torch.device) -> list[Tensor]:
+        """The results on the sample, and their gradients."""
+        generator = torch.Generator().manual_seed(0)
+        arguments = [a.to(device) if isinstance(a, Tensor) else a for a in self.sample(generator)]
+        # The caller may be autograd's own thread for the device, which is now waiting for this one.
+        with _current(device), torch.autograd.set_multithreading_enabled(False):
+            results = way(*arguments)
+            results = [results] if isinstance(results, Tensor) else list(results)
+            if wanted := [a for a in arguments if isinstance(a, Tensor) and a.requires_grad]:
+                slopes = [torch.randn(r.shape, generator=generator).to(r) for r in results]
+                results += torch.autograd.grad(results, wanted, slopes)
+        return [result.detach().cpu() for result in results]
+
+
+def _current(device: torch.device) -> torch.cuda.device:
+    """Triton launches on the current card, wherever its tensors are."""
+    return torch.cuda.device(device if device.type == "cuda" and torch.cuda.is_available() else -1)
