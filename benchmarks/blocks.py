@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from benchmarks import rivals
+from benchmarks import against, rivals
 from benchmarks.timing import race
 from sdnlab import Measure, kernels, nn
 
@@ -145,9 +145,15 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--device", default="cpu", help="for the times; memory is the CPU's")
+    parser.add_argument("--against", type=Path, metavar="CHECKOUT", help="race that one instead")
     args = parser.parse_args()
     os.environ["OMP_NUM_THREADS"] = str(args.threads)  # for KeOps and the memory processes
     torch.set_num_threads(args.threads)
+    if args.against:
+        if not (args.against / "sdnlab/nn").is_dir():  # the installed sdnlab would race itself
+            parser.error(f"{args.against} is not a checkout of sdnlab")
+        against.compare(args.against)
+        return
     for name in args.only:
         parts[name](args.device)
 

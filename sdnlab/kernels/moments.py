@@ -4,19 +4,33 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from sdnlab.kernels import backend
+from sdnlab.kernels import backend, memory
+from sdnlab.kernels.dense import is_stock
 
-
-def relu_moment(z: Tensor, weights: Tensor, power: int) -> Tensor:
-    """`z` `[B, n, C]` and `weights` `[B, n]` give `[B, C]`."""
-    if power <= 4 and not weights.requires_grad and backend.compiled(z.numel() // 8, z, weights):
-        return _Fused.apply(z.contiguous(), weights.contiguous(), power)
-    return _plain(z, weights=weights, power=power)
+_STRETCH = 1 << 17  # values of z that stay in the cache from their product to their sum
 
 
-def _plain(z: Tensor, *, weights: Tensor, power: int) -> Tensor:
+def relu_moment(x: Tensor, weights: Tensor, power: int, linear: nn.Linear | None = None) -> Tensor:
+    """`x` `[B, n, d]` and `weights` `[B, n]` give `[B, C]`, for z = `linear(x)`, or else z = x."""
+    channels = linear.out_features if linear else x.shape[-1]
+    values = weights.numel() * channels
+    if power > 4 or weights.requires_grad or not backend.compiled(values // 8, x, weights):
+        return _plain(linear(x) if linear else x, weights=weights, power=power)
+    weights, width = weights.contiguous(), backend.loops().WIDTH
+    fits = not (channels % (2 * width) or x.shape[-1] % width)
+    if linear and fits and is_stock(linear, nn.Linear):
+        given = [tensor.contiguous() for tensor in (x, linear.weight, linear.bias)]
+        keep = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in given)
+        return _Layered.apply(*given, weights, power, keep)
+    z = linear(x).to(x.dtype) if linear else x
+    z = nn.functional.pad(z, (0, -channels % width)) if channels % width else z
+    return _Fused.apply(z.contiguous(), weights, power)[:, :channels]
+
+
+def _plain(x: Tensor, *layer: Tensor, weights: Tensor, power: int) -> Tensor:
+    z = nn.functional.linear(x, *layer) if layer else x
     return (weights.unsqueeze(-1) * z.relu() ** power).sum(1)  # pairwise, unlike a matrix product
 
 
@@ -27,9 +41,11 @@ class _Fused(torch.autograd.Function):
     def forward(ctx: Any, z: Tensor, weights: Tensor, power: int) -> Tensor:
         ctx.save_for_backward(z, weights)
         ctx.power = power
-        out = z.new_zeros(len(z), z.shape[-1])
-        backend.loops().sum_powers(*backend.arrays(z, weights, out), power)
-        return out
+        batch, n, channels = z.shape
+        out = z.new_zeros(batch, channels, dtype=torch.float64)
+        given = backend.arrays(z.flatten(0, 1), z.new_zeros(channels), weights.view(-1))
+        backend.loops().sum_powers(*given, 0, n, power, out.numpy())
+        return out.float()
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
@@ -37,7 +53,52 @@ class _Fused(torch.autograd.Function):
         if torch.is_grad_enabled():
             plain = partial(_plain, weights=weights, power=ctx.power)
             return *backend.graph_gradients(plain, (z,), grad), None, None
-        grad_z = torch.empty_like(z)
+        grad_z = memory.empty(*z.shape)
         arrays = backend.arrays(z, weights, grad.contiguous(), grad_z)
         backend.loops().power_slopes(*arrays, ctx.power)
         return grad_z, None, None
+
+
+class _Layered(torch.autograd.Function):
+    """With the layer that makes z. Its gradient is never stored, nor z itself without one."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, x: Tensor, matrix: Tensor, bias: Tensor, weights: Tensor, power: int, keep: bool
+    ) -> Tensor:
+        (batch, n), channels, kept = weights.shape, len(bias), []
+        out = x.new_zeros(batch, channels, dtype=torch.float64)
+        *given, total = backend.arrays(bias, weights.view(-1), out)
+        step = max(64, _STRETCH // channels) * torch.get_num_threads()
+        for k, rows in enumerate(x.flatten(0, 1).split(step)):
+            z = torch.mm(rows, matrix.T, out=memory.empty(len(rows), channels))
+            backend.loops().sum_powers(z.numpy(), *given, k * step, n, power, total)
+            kept += [z] if keep else []
+        ctx.save_for_backward(x, matrix, bias, weights, *kept)
+        ctx.power = power
+        return out.float()
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        x, matrix, bias, weights, *kept = ctx.saved_tensors
+        if torch.is_grad_enabled():
+            plain = partial(_plain, weights=weights, power=ctx.power)
+            return *backend.graph_gradients(plain, (x, matrix, bias), grad), None, None, None
+        grad_x, sums = memory.empty(*x.shape), {}
+        given = backend.arrays(bias, weights.view(-1))
+        layer = backend.arrays(grad.contiguous(), x.flatten(0, 1), matrix, grad_x.flatten(0, 1))
+        step, n, channels = len(kept[0]), weights.shape[1], len(bias)
+        rows = max(64, _STRETCH // channels)
+
+        def work(atoms: range) -> None:
+            sums[atoms.start] = torch.zeros_like(matrix), bias.new_zeros(channels).double()
+            results, first = backend.arrays(*sums[atoms.start]), atoms.start
+            while first < atoms.stop:
+                k, row = divmod(first, step)
+                z = kept[k].numpy()[row : row + min(rows, atoms.stop - first)]
+                backend.loops().layer_slopes(z, *given, first, n, ctx.power, *layer, *results)
+                first += len(z)
+
+        backend.in_threads(work, weights.numel(), channels)
+        matrices, biases = map(torch.stack, zip(*map(sums.get, sorted(sums)), strict=True))
+        return grad_x, matrices.sum(0), biases.sum(0).float(), None, None, None

@@ -1,13 +1,14 @@
 """Pairs of atoms within a radius, found on a grid of cells, with each neighbour's share."""
 
-from itertools import product
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from sdnlab.errors import InputError
-from sdnlab.kernels import backend
+from sdnlab.kernels import backend, memory
 from sdnlab.measure import has_values
 
 MASS_FLOOR = 1e-9
@@ -17,6 +18,7 @@ MAX_CANDIDATES = 1 << 30
 """Pairs in adjacent cells beyond which the search is refused: they would take over 4 GB."""
 
 _FEW = 16  # up to this many atoms, listing every pair is quicker than a search
+_ONE_RANGE = 1024  # up to this many, the loops pass over far atoms sooner than skip them
 _KEY_BITS = 42  # for a cell's place; the cloud's number in the batch goes above
 
 
@@ -38,13 +40,14 @@ def find_neighbours(points: Tensor, weights: Tensor, radius: float) -> Neighbour
         atom, neighbour = (side.flatten() for side in torch.broadcast_tensors(index, index.mT))
         return Neighbours(atom, neighbour, _shares(p, w, atom, neighbour))
 
-    keys, steps = _cell_keys(p.detach(), batch)
-    keys, order = keys.sort(stable=True)
+    keys, steps = cell_keys(p.detach().unflatten(0, (batch, n)))
+    clouds = torch.arange(batch, device=p.device).unsqueeze(1)
+    keys, order = keys.add(clouds, alpha=1 << _KEY_BITS).flatten().sort(stable=True)
     # Padding is no one's neighbour, unless the gradient of its weight is wanted.
     differentiate = torch.is_grad_enabled() and (p.requires_grad or w.requires_grad)
     skip_padding = not (differentiate and w.requires_grad)
     if backend.compiled(batch * n * 64, p, w):
-        atom, neighbour, share = _search_compiled(p, w, keys, order, steps, skip_padding)
+        atom, neighbour, share = _search_compiled(p, w, keys, order, steps, skip_padding, n)
         if not differentiate:
             return Neighbours(atom, neighbour, share)
     else:
@@ -59,20 +62,21 @@ def _shares(p: Tensor, w: Tensor, atom: Tensor, neighbour: Tensor) -> Tensor:
     return mass / total.index_select(0, atom)
 
 
-def _cell_keys(p: Tensor, batch: int) -> tuple[Tensor, Tensor]:
-    """Each atom's cell as one integer, and the steps from it to each adjacent row of 3 cells.
+def cell_keys(p: Tensor) -> tuple[Tensor, Tensor]:
+    """Each atom's cell as one integer, and the rising steps to each adjacent row of 3 cells.
 
     Cells have side 1 in the first three coordinates. Far outliers share the outermost ones.
     """
-    axes = min(p.shape[1], 3)
+    axes = min(p.shape[-1], 3)
     bits = _KEY_BITS // axes
     half = 1 << min(bits - 2, 22)
-    cells = p[:, :axes].clamp(-half, half).floor().long() + 2 * half
-    units = [1 << (bits * axis) for axis in range(axes)]
-    cloud = torch.arange(batch, device=p.device).repeat_interleave(len(p) // batch)
-    keys = (cloud << _KEY_BITS) + (cells * cells.new_tensor(units)).sum(-1)
-    steps = [sum(row) for row in product(*((-unit, 0, unit) for unit in units[1:]))]
-    return keys, keys.new_tensor(steps)
+    cells = p[..., :axes].clamp(-half, half).floor().long() + 2 * half
+    keys, steps = cells[..., 0], cells.new_zeros(1)
+    for axis in range(1, axes):  # made on the device: a copy to it would wait for its queue
+        unit = 1 << (bits * axis)
+        keys = keys.add(cells[..., axis], alpha=unit)
+        steps = torch.cat([steps - unit, steps, steps + unit])
+    return keys, steps
 
 
 def _search(
@@ -98,22 +102,27 @@ def _search(
 
 
 def _search_compiled(
-    p: Tensor, w: Tensor, keys: Tensor, order: Tensor, steps: Tensor, skip_padding: bool
+    p: Tensor, w: Tensor, keys: Tensor, order: Tensor, steps: Tensor, skip_padding: bool, n: int
 ) -> Neighbours:
     loops = backend.loops()
-    first, last = loops.cell_ranges(keys.numpy(), steps.numpy())
+    ends = np.add.outer(steps.numpy(), [-1, 1])
+    if n <= _ONE_RANGE:
+        ends = np.array([[ends.min(), ends.max()]])
+    first, last = loops.cell_ranges(keys.numpy(), ends)
     candidates = _refuse_too_many(int(last.sum() - first.sum()))
+    # Pages that stay unwritten cost no memory.
+    lists = [memory.empty(candidates + 1, dtype=kind) for kind in (np.int32, np.int32, np.float32)]
     found = loops.filter_pairs(
-        p.detach()[order].T.contiguous().numpy(),
+        pad(p.detach().index_select(0, order).T, (0, 64)).contiguous().numpy(),
         w.detach()[order].numpy(),
         order.numpy(),
         first,
         last,
-        candidates,
         skip_padding,
         MASS_FLOOR,
+        *backend.arrays(*lists),
     )
-    return Neighbours(*map(torch.from_numpy, found))
+    return Neighbours(*(each[:found] for each in lists))
 
 
 def _refuse_too_many(candidates: int) -> int:

@@ -4,6 +4,7 @@ Only the v_j above −u_i count, so y_i = u_i W(−u_i) + S(−u_i), where W(t) 
 w_j v_j over v_j > t. One sort gives both as running sums.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -13,21 +14,29 @@ from torch.nn.functional import pad
 
 from sdnlab.kernels import backend, memory
 
-_BLOCK = 1 << 15  # keys packed, sorted and swept together, while they are in the cache
+_BURST = 1 << 18  # atoms
+_MOST = 1 << 27  # atoms in a cloud whose places fit the loops' 32 bits
 
 
-def sorted_mean(uv: Tensor, weights: Tensor) -> Tensor:
-    """`uv` `[2, C, B, n]` and `weights` `[B, n]` give `[B, n, C]`.
+def sorted_mean(uv: Tensor, weights: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`uv` `[2, C, B, n]` and `weights` `[B, n]` give `[B, n, C]`. `bias` `[C]` is added to u.
 
-    Channels come first in `uv` so that each sort runs along contiguous memory.
+    The loops want the channels last in memory, and the torch path first. Any other order is copied.
     """
-    if backend.compiled(uv.numel() // 2, uv, weights):
-        keep = torch.is_grad_enabled() and (uv.requires_grad or weights.requires_grad)
-        return _Swept.apply(uv.contiguous(), weights.contiguous(), keep)
-    return _plain(uv, weights)
+    uv, channels = uv.permute(2, 3, 0, 1), uv.shape[1]
+    bias = uv.new_zeros(channels) if bias is None else bias
+    if weights.shape[1] > _MOST or not backend.compiled(uv.numel() // 2, uv, weights, bias):
+        return _plain(uv, weights, bias)
+    if spare := -channels % backend.loops().COLUMNS:
+        uv, bias = pad(uv, (0, spare)), pad(bias, (0, spare))
+    keep = torch.is_grad_enabled() and any(t.requires_grad for t in (uv, weights, bias))
+    y = _Swept.apply(uv.contiguous(), weights.contiguous(), bias.contiguous(), keep)
+    return y[..., :channels].contiguous() if spare else y
 
 
-def _plain(uv: Tensor, weights: Tensor) -> Tensor:
+def _plain(uv: Tensor, weights: Tensor, bias: Tensor) -> Tensor:
+    """`uv` is `[B, n, 2, C]`."""
+
     def kernel(u: Tensor, v: Tensor) -> Tensor:
         falling, order = v.sort(descending=True)
         above = torch.searchsorted(-falling.detach(), u.detach().contiguous())  # v_j > −u_i
@@ -39,8 +48,9 @@ def _plain(uv: Tensor, weights: Tensor) -> Tensor:
         moment = pad((w * (falling - shift)).cumsum(-1), (1, 0)).gather(-1, above)
         return (u + shift) * mass + moment
 
-    u, v = uv.to(weights.dtype)  # under autocast, the sums must not be in half precision
-    y = backend.by_channels(kernel, u, v, dim=0, cost=weights.numel())
+    # Under autocast, the sums must not be in half precision.
+    u, v = uv.permute(2, 3, 0, 1).to(weights.dtype).contiguous()
+    y = backend.by_channels(kernel, u + bias[:, None, None], v, dim=0, cost=weights.numel())
     return y.permute(1, 2, 0).contiguous()
 
 
@@ -48,53 +58,51 @@ class _Swept(torch.autograd.Function):
     """One merged sort of v and −u, then one sweep down it forward and one up it backward."""
 
     @staticmethod
-    def forward(ctx: Any, uv: Tensor, weights: Tensor, keep: bool) -> Tensor:
+    def forward(ctx: Any, uv: Tensor, weights: Tensor, bias: Tensor, keep: bool) -> Tensor:
         loops = backend.loops()
-        n = uv.shape[-1]
-        (u, v), w = uv.detach().view(2, -1, n).numpy(), weights.detach().numpy()
-        out = memory.empty(*uv.shape[1:])
-        y = out.view(-1, n).numpy()
-        kept = memory.empty(len(u) if keep else 0, 2 * n, dtype=np.int64)
-        step = max(1, _BLOCK // (2 * n))
+        (batch, n, _, channels), lanes = uv.shape, loops.COLUMNS
+        tasks = batch * channels // lanes
+        y = memory.empty(batch, n, channels)
+        kept = memory.empty(tasks if keep else 0, 2 * n, lanes, dtype=np.int32)
+        given = backend.arrays(uv, bias, weights)
 
-        def work(rows: range) -> None:
-            scratch, slot = np.empty((step, 2 * n), np.int64), np.empty(2 * n, np.float32)
-            for first in rows[::step]:
-                part = slice(first, min(first + step, rows.stop))
-                keys = kept.numpy()[part] if keep else scratch[: part.stop - first]
-                loops.pack_keys(u[part], v[part], keys)
-                keys.sort()  # NumPy's is vectorised, and about ten times as fast as torch's
-                loops.sweep_down(keys, w, first, slot, y[part])
+        def work(part: range) -> None:
+            keys = memory.empty(max(16, 2 << (n - 1).bit_length()), lanes, dtype=np.float64)
+            orders = kept if keep else memory.empty(1, 2 * n, lanes, dtype=np.int32)
+            written = backend.arrays(keys, memory.empty(2 * n, lanes), orders, y)
+            for burst in _bursts(part, n):
+                loops.sweep_down(*given, *burst, *written)
 
-        backend.in_threads(work, len(u), n)
-        ctx.save_for_backward(uv, weights, kept)
-        return _transposed(out.flatten(1)).view(*weights.shape, -1)
+        backend.in_threads(work, tasks, n * lanes)
+        ctx.save_for_backward(uv, weights, bias, kept)
+        return y
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        uv, weights, kept = ctx.saved_tensors
+        uv, weights, bias, kept = ctx.saved_tensors
         if torch.is_grad_enabled():
-            return *backend.graph_gradients(_plain, (uv, weights), grad), None
+            return *backend.graph_gradients(_plain, (uv, weights, bias), grad), None
         loops = backend.loops()
-        n = uv.shape[-1]
-        keys, w = kept.numpy(), weights.detach().numpy()
-        g = _transposed(grad.contiguous().flatten(0, 1)).view(-1, n).numpy()
-        grad_uv = memory.empty(*uv.shape)
-        grad_u, grad_v = grad_uv.view(2, -1, n).numpy()
-        by_channel = uv.new_empty(uv.shape[1] if ctx.needs_input_grad[1] else 0, *weights.shape)
-        grad_w = by_channel.view(-1, n).numpy()
+        tasks, rows, lanes = kept.shape
+        grad_uv, grad_bias = memory.empty(*uv.shape), uv.new_empty(len(uv), len(bias))
+        grad_w = memory.empty(*grad.shape) if ctx.needs_input_grad[1] else None
+        orders, w, g, *results = backend.arrays(
+            kept, weights, grad.contiguous(), grad_uv, grad_bias
+        )
 
-        def work(rows: range) -> None:
-            part = slice(rows.start, rows.stop)
-            loops.sweep_up(
-                keys[part], w, rows.start, g[part], grad_u[part], grad_v[part], grad_w[part]
-            )
+        def work(part: range) -> None:
+            slot = memory.empty(rows, lanes).numpy()
+            for burst in _bursts(part, rows // 2):
+                loops.sweep_up(orders, w, *burst, slot, g, *results)
+                if grad_w is not None:
+                    values = backend.arrays(uv, bias)
+                    loops.sweep_weights(orders, *values, *burst, slot, g, grad_w.numpy())
 
-        backend.in_threads(work, len(keys), n)
-        return grad_uv, by_channel.sum(0), None
+        backend.in_threads(work, tasks, rows // 2 * lanes)
+        return grad_uv, None if grad_w is None else grad_w.sum(-1), grad_bias.sum(0), None
 
 
-def _transposed(matrix: Tensor) -> Tensor:
-    out = memory.empty(*matrix.T.shape)
-    backend.loops().transpose(*backend.arrays(matrix, out))
-    return out
+def _bursts(tasks: range, n: int) -> Iterator[tuple[int, int]]:
+    """Ctrl-C cannot stop a loop, so each is short."""
+    step = max(1, _BURST // n)
+    return ((first, min(first + step, tasks.stop)) for first in tasks[::step])

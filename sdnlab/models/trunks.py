@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from sdnlab.errors import InputError
-from sdnlab.kernels import Neighbours, relu_moment
+from sdnlab.kernels import Near, relu_moment, residual_norm
 from sdnlab.measure import Measure
 from sdnlab.nn import Integrate, Interaction, LocalInteraction, PushForward, Tensorize
 from sdnlab.nn.inputs import at_least, batched
@@ -70,18 +70,15 @@ class Residual(nn.Module):
         """The features h after each block."""
         p = cloud.points
         h = p[..., :0]
-        found: dict[float, Neighbours] = {}  # blocks of one radius share a search
+        found: dict[float, Near] = {}  # blocks of one radius share a search
         for block, readout, norm in zip(self.blocks, self.readouts, self.norms, strict=True):
-            joined = cloud.with_points(torch.cat([p, h], -1))
             if isinstance(block, _Offsets):
                 if block.radius not in found:
                     found[block.radius] = block._neighbours(cloud)
-                y = readout(block._average(joined, found[block.radius]).points)
+                y = block._average(found[block.radius], p, h).to(p.dtype)
             else:
-                y = readout(block(joined).points)
-            if grown := y.shape[-1] - h.shape[-1]:
-                h = nn.functional.pad(h, (0, grown))
-            yield (h := norm(y + h))
+                y = block(cloud.with_points(torch.cat([p, h], -1))).points
+            yield (h := residual_norm(y, h, readout, norm))
 
 
 class Blocks(Residual):
@@ -116,7 +113,9 @@ class _Offsets(LocalInteraction):
 
     def __init__(self, d_in: int, d_out: int, radius: float, space: int):
         super().__init__(d_in, d_out, radius, space)
-        self.offset = nn.Parameter(torch.randn(d_out, space) / space**0.5)
+        self.offset = nn.Parameter(torch.empty(d_out, space))
+        if not self.offset.is_meta:  # arithmetic on a meta tensor loads torch's compiler
+            self.offset.data.normal_().div_(space**0.5)
 
     def halves(self) -> tuple[Tensor, Tensor]:
         a1, a2 = super().halves()
@@ -135,7 +134,7 @@ class _Moments(nn.Module):
 
     def forward(self, cloud: Measure) -> Tensor:
         x, w = batched(cloud)
-        moments = relu_moment(self.linear(x), w, self.power)
+        moments = relu_moment(x, w, self.power, self.linear)
         return moments if cloud.batched else moments.squeeze(0)
 
 

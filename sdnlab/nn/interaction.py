@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from sdnlab.errors import InputError
-from sdnlab.kernels import Neighbours, find_neighbours, local_mean, sorted_mean
+from sdnlab.kernels import Near, find_near, local_mean, product, sorted_mean
 from sdnlab.measure import Measure
 from sdnlab.nn.inputs import at_least, batched, cast, check
 from sdnlab.sums import middle
@@ -84,23 +84,22 @@ class LocalInteraction(_LinearRelu):
         self.radius, self.space = radius, space
 
     def forward(self, cloud: Measure) -> Measure:
-        check(self, cloud, self.d_in)
-        return self._average(cloud, self._neighbours(cloud))
+        received = self._receive(cloud)
+        return received.with_points(self._average(self._neighbours(cloud), received.points))
 
-    def _neighbours(self, cloud: Measure) -> Neighbours:
+    def _neighbours(self, cloud: Measure) -> Near:
         x, w = batched(cloud)
         p = x[..., : self.space]
         p = p - middle(p, w)  # before the cast, as above
         like = self.linear.weight
         like = like.new_empty(0, dtype=torch.promote_types(like.dtype, torch.float32))
-        return find_neighbours(p.to(like), w.to(like), self.radius)
+        return find_near(p.to(like), w.to(like), self.radius)
 
-    def _average(self, cloud: Measure, near: Neighbours) -> Measure:
-        cloud = self._receive(cloud)
-        bias = nn.functional.pad(self.linear.bias, (0, self.d_out))
-        uv = nn.functional.linear(cloud.points, torch.cat(self.halves()), bias)
-        y = local_mean(uv.view(-1, 2, self.d_out), near)
-        return cloud.with_points(y.view(*cloud.weights.shape, self.d_out))
+    def _average(self, near: Near, *columns: Tensor) -> Tensor:
+        """Of the points that have these columns side by side."""
+        uv = product(torch.cat(self.halves()), *columns)
+        y = local_mean(uv.view(-1, 2, self.d_out), near, self.linear.bias)
+        return y.view(*uv.shape[:-1], self.d_out)
 
     def extra_repr(self) -> str:
         return f"{super().extra_repr()}, radius={self.radius}, space={self.space}"
@@ -108,8 +107,5 @@ class LocalInteraction(_LinearRelu):
 
 def relu_pair_mean(x: Tensor, w: Tensor, a1: Tensor, a2: Tensor, bias: Tensor | None) -> Tensor:
     """Σ_j w_j relu(A₁x_i + A₂x_j + b): `x` `[B, n, d]` and `w` `[B, n]` give `[B, n, C]`."""
-    channels = len(a1)
-    bias = a1.new_zeros(channels) if bias is None else bias
-    column = nn.functional.pad(bias, (0, channels)).unsqueeze(1)
-    uv = torch.addmm(column, torch.cat([a1, a2]), x.flatten(0, 1).T)
-    return sorted_mean(uv.view(2, channels, *w.shape), w)
+    uv = product(torch.cat([a1, a2]), x).unflatten(-1, (2, -1))
+    return sorted_mean(uv.permute(2, 3, 0, 1), w, bias)

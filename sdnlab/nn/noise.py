@@ -32,7 +32,7 @@ class AppendNoise(nn.Module):
                 raise InputError(f"a code must have shape [d] or [B, d], not {list(source.shape)}")
             n = self.n if n is None else n
             at_least(1, n=n)
-            source = Measure(source.unsqueeze(-2).expand(*source.shape[:-1], n, -1))
+            source = _copies(source, n)
         check(self, source)
         x = source.points
         noise = torch.randn(
@@ -42,3 +42,11 @@ class AppendNoise(nn.Module):
 
     def extra_repr(self) -> str:
         return f"{self.dim}, n={self.n}"
+
+
+def _copies(code: Tensor, n: int) -> Measure:
+    """To check a code's values on a GPU would make it wait."""
+    points = code.unsqueeze(-2).expand(*code.shape[:-1], n, -1)
+    if code.is_cpu or not code.numel() or code.dtype not in (torch.float32, torch.float64):
+        return Measure(points)
+    return Measure._trusted(points, points.new_full(points.shape[:-1], 1 / n))

@@ -5,26 +5,31 @@ threads enter it. Indices are unsigned where they can be, which spares numba's w
 """
 
 from sdnlab.kernels.loops.birds import align_birds
-from sdnlab.kernels.loops.lanes import WIDTH
+from sdnlab.kernels.loops.firing import layer_slopes
+from sdnlab.kernels.loops.lanes import COLUMNS, WIDTH
+from sdnlab.kernels.loops.norms import norm_slopes, normalise
 from sdnlab.kernels.loops.pairs import dot_pairs, gather_pairs, scatter_pairs
 from sdnlab.kernels.loops.powers import power_slopes, sum_powers
 from sdnlab.kernels.loops.profiles import sum_profiles
 from sdnlab.kernels.loops.search import cell_ranges, filter_pairs
-from sdnlab.kernels.loops.sweeps import pack_keys, sweep_down, sweep_up, transpose
+from sdnlab.kernels.loops.sweeps import sweep_down, sweep_up, sweep_weights
 
 __all__ = [
+    "COLUMNS",
     "WIDTH",
     "align_birds",
     "cell_ranges",
     "dot_pairs",
     "filter_pairs",
     "gather_pairs",
-    "pack_keys",
+    "layer_slopes",
+    "norm_slopes",
+    "normalise",
     "power_slopes",
     "scatter_pairs",
     "sum_powers",
     "sum_profiles",
     "sweep_down",
     "sweep_up",
-    "transpose",
+    "sweep_weights",
 ]

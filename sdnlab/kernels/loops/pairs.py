@@ -1,7 +1,7 @@
 """The local kernel.
 
 `uv` is `[N, 2, C]`, with C a multiple of WIDTH. An atom's own terms stay in registers while its
-neighbours go by.
+neighbours go by. Results are cleared just before a pair reaches them, and so stay in the cache.
 """
 
 import numpy as np
@@ -10,56 +10,104 @@ from numba import uint32 as unsigned
 from numpy.typing import NDArray
 
 from sdnlab.kernels.loops.jit import loop
-from sdnlab.kernels.loops.lanes import WIDTH, fill, gate, load, store
+from sdnlab.kernels.loops.lanes import WIDTH, fill, if_above, load, prefetch, relu, store, widen
+
+_WIDE = 2 * WIDTH  # enough sums at once to hide the time that each addition takes
 
 
 @njit(inline="always")
-def _run_end(atom: NDArray, start: int) -> int:
-    """Where the pairs of the atom at `start` end."""
-    end = start + 1
-    while end < len(atom) and atom[unsigned(end)] == atom[unsigned(start)]:
+def _run(atom: NDArray, near: NDArray, start: int) -> tuple[int, int]:
+    """Where the pairs of the atom at `start` end, and the last row that they reach."""
+    i = last = atom[unsigned(start)]
+    end = start
+    while end < len(atom) and atom[unsigned(end)] == i:
+        last = max(last, near[unsigned(end)])
         end += 1
-    return end
+    return end, last
 
 
-@loop("i4[::1], i4[::1], f4[:, :, ::1], f4[::1], f4[:, ::1]")
-def gather_pairs(atom: NDArray, near: NDArray, uv: NDArray, share: NDArray, y: NDArray) -> None:
-    channels, start = y.shape[1], 0
-    while start < len(atom):
-        i, end = atom[start], _run_end(atom, start)
-        for c in range(0, channels, WIDTH):
-            u, total = load(uv, 2 * i * channels + c), fill(0)
-            for e in range(unsigned(start), unsigned(end)):
-                z = u + load(uv, (2 * near[e] + 1) * channels + c)
-                total = total + fill(share[e]) * gate(z, z)
-            store(y, i * channels + c, total)
-        start = end
+@njit(inline="always")
+def _clear(array: NDArray, first: int, last: int) -> None:
+    for at in range(first, last, WIDTH):
+        store(array, at, fill(0))
 
 
-@loop("i4[::1], i4[::1], f4[:, :, ::1], f4[::1], f4[:, ::1], f4[:, :, ::1]")
-def scatter_pairs(
-    atom: NDArray, near: NDArray, uv: NDArray, share: NDArray, grad: NDArray, grad_uv: NDArray
+@loop("i4[::1], i4[::1], f4[:, :, ::1], f4[::1], f4[::1], f4[:, ::1]")
+def gather_pairs(
+    atom: NDArray, near: NDArray, uv: NDArray, bias: NDArray, share: NDArray, y: NDArray
 ) -> None:
-    channels, start = grad.shape[1], 0
+    channels, start, ready = y.shape[1], 0, 0
+
+    def gather(i: int, start: int, end: int, c: int, width: int) -> None:
+        u, total = load(uv, 2 * i * channels + c, width) + load(bias, c, width), fill(0, width)
+        for e in range(unsigned(start), unsigned(end)):
+            z = u + load(uv, (2 * near[e] + 1) * channels + c, width)
+            total = total + fill(share[e], width) * relu(z)
+        store(y, i * channels + c, total)
+
     while start < len(atom):
-        i, end = atom[start], _run_end(atom, start)
-        for c in range(0, channels, WIDTH):
-            u, g, total = load(uv, 2 * i * channels + c), load(grad, i * channels + c), fill(0)
-            for e in range(unsigned(start), unsigned(end)):
-                v = (2 * near[e] + 1) * channels + c
-                flow = gate(u + load(uv, v), fill(share[e]) * g)
-                total = total + flow
-                store(grad_uv, v, load(grad_uv, v) + flow)
-            store(grad_uv, 2 * i * channels + c, total)
+        end, last = _run(atom, near, start)
+        for at in range(2 * ready * channels, 2 * (last + 1) * channels, 16):
+            prefetch(uv, at)
+        _clear(y, ready * channels, (last + 1) * channels)
+        ready = max(ready, last + 1)
+        for c in range(0, channels - WIDTH, _WIDE):
+            gather(atom[start], start, end, c, _WIDE)
+        if channels % _WIDE:
+            gather(atom[start], start, end, channels - WIDTH, WIDTH)
         start = end
+    _clear(y, ready * channels, y.size)
 
 
-@loop("i4[::1], i4[::1], f4[:, :, ::1], f4[:, ::1], f4[::1]")
-def dot_pairs(atom: NDArray, near: NDArray, uv: NDArray, grad: NDArray, out: NDArray) -> None:
+@loop("i4[::1], i4[::1], f4[:, :, ::1], f4[::1], f4[::1], f4[:, ::1], f4[:, :, ::1], f8[::1]")
+def scatter_pairs(
+    atom: NDArray,
+    near: NDArray,
+    uv: NDArray,
+    bias: NDArray,
+    share: NDArray,
+    grad: NDArray,
+    grad_uv: NDArray,
+    grad_bias: NDArray,
+) -> None:
+    """`grad_bias` is added to."""
+    channels, start, ready = grad.shape[1], 0, 0
+
+    def scatter(i: int, start: int, end: int, c: int, width: int) -> None:
+        g, mass = load(grad, i * channels + c, width), fill(0, width)
+        limit = mass - load(bias, c, width) - load(uv, 2 * i * channels + c, width)
+        for e in range(unsigned(start), unsigned(end)):
+            at, a = (2 * near[e] + 1) * channels + c, fill(share[e], width)
+            v, grad_v = load(uv, at, width), load(grad_uv, at, width)
+            mass = if_above(v, limit, mass + a, mass)
+            store(grad_uv, at, if_above(v, limit, grad_v + a * g, grad_v))
+        store(grad_uv, 2 * i * channels + c, mass * g)
+        store(grad_bias, c, load(grad_bias, c, width) + widen(mass * g))
+
+    while start < len(atom):
+        end, last = _run(atom, near, start)
+        for at in range(ready * channels, (last + 1) * channels, 16):
+            prefetch(uv, 2 * at)
+            prefetch(uv, 2 * at + 16)
+            prefetch(grad, at)
+        _clear(grad_uv, 2 * ready * channels, 2 * (last + 1) * channels)
+        ready = max(ready, last + 1)
+        for c in range(0, channels - WIDTH, _WIDE):
+            scatter(atom[start], start, end, c, _WIDE)
+        if channels % _WIDE:
+            scatter(atom[start], start, end, channels - WIDTH, WIDTH)
+        start = end
+    _clear(grad_uv, 2 * ready * channels, grad_uv.size)
+
+
+@loop("i4[::1], i4[::1], f4[:, :, ::1], f4[::1], f4[:, ::1], f4[::1]")
+def dot_pairs(
+    atom: NDArray, near: NDArray, uv: NDArray, bias: NDArray, grad: NDArray, out: NDArray
+) -> None:
     zero = np.float32(0)
     for e in range(len(atom)):
         i, j, total = unsigned(atom[e]), unsigned(near[e]), zero
         for c in range(grad.shape[1]):
-            z = uv[i, 0, c] + uv[j, 1, c]
+            z = uv[i, 0, c] + bias[c] + uv[j, 1, c]
             total += grad[i, c] * (zero if z < zero else z)
         out[e] = total

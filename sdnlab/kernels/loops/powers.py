@@ -1,4 +1,4 @@
-"""The moments of a ReLU, for powers from 1 to 4."""
+"""The moments of a ReLU, for powers from 1 to 4. Widths are multiples of WIDTH."""
 
 from typing import Any
 
@@ -7,27 +7,53 @@ from numba import njit
 from numpy.typing import NDArray
 
 from sdnlab.kernels.loops.jit import loop
+from sdnlab.kernels.loops.lanes import (
+    WIDTH,
+    fill,
+    if_above,
+    load,
+    store,
+    widen,
+)
+
+FEW = 32
+"""Atoms that are summed in float32, on their way into a float64 sum over millions."""
 
 
 @njit(inline="always")
-def _lower_power(z: Any, power: int) -> Any:
-    """z^(power − 1), but zero where z ≤ 0."""
-    one = np.float32(1)
-    product = (z if power > 1 else one) * (z if power > 2 else one) * (z if power > 3 else one)
-    return np.float32(0) if z <= 0 else product
+def flush(part: NDArray, total: NDArray, offset: int) -> None:
+    for c in range(0, len(part), WIDTH):
+        store(total, offset + c, load(total, offset + c) + widen(load(part, c)))
+        store(part, c, fill(0))
 
 
-@loop("f4[:, :, ::1], f4[:, ::1], f4[:, ::1], i8")
-def sum_powers(z: NDArray, weights: NDArray, out: NDArray, power: int) -> None:
-    batch, n, channels = z.shape
-    for b in range(batch):
-        total = np.zeros(channels)  # in float64, for a sum over millions of atoms
-        for j in range(n):
-            w = weights[b, j]
-            for c in range(channels):
-                total[c] += w * z[b, j, c] * _lower_power(z[b, j, c], power)
-        for c in range(channels):
-            out[b, c] = total[c]
+@njit(inline="always")
+def times_power(factor: Any, z: Any, power: int, zero: Any) -> Any:
+    """factor · z^power, but zero where z ≤ 0."""
+    if power & 1:
+        factor = factor * z
+    if power & 2:
+        factor = factor * (z * z)
+    if power & 4:
+        factor = factor * ((z * z) * (z * z))
+    return if_above(z, zero, factor, zero)
+
+
+@loop("f4[:, ::1], f4[::1], f4[::1], i8, i8, i8, f8[:, ::1]")
+def sum_powers(
+    z: NDArray, bias: NDArray, weights: NDArray, first: int, n: int, power: int, out: NDArray
+) -> None:
+    """`z` is the atoms from `first` on, of clouds of n. They are added to their rows of `out`."""
+    rows, channels = z.shape
+    part = np.zeros(channels, np.float32)
+    for r in range(rows):
+        b, j = divmod(first + r, n)
+        w = fill(weights[first + r])
+        for c in range(0, channels, WIDTH):
+            value = load(z, r * channels + c) + load(bias, c)
+            store(part, c, load(part, c) + times_power(w, value, power, fill(0)))
+        if j % FEW == FEW - 1 or j == n - 1 or r == rows - 1:
+            flush(part, out, b * channels)
 
 
 @loop("f4[:, :, ::1], f4[:, ::1], f4[:, ::1], f4[:, :, ::1], i8")
@@ -35,6 +61,7 @@ def power_slopes(z: NDArray, weights: NDArray, grad: NDArray, out: NDArray, powe
     batch, n, channels = z.shape
     for b in range(batch):
         for j in range(n):
-            factor = np.float32(power) * weights[b, j]
-            for c in range(channels):
-                out[b, j, c] = factor * grad[b, c] * _lower_power(z[b, j, c], power)
+            row, factor = (b * n + j) * channels, fill(np.float32(power) * weights[b, j])
+            for c in range(0, channels, WIDTH):
+                slope = factor * load(grad, b * channels + c)
+                store(out, row + c, times_power(slope, load(z, row + c), power - 1, fill(0)))

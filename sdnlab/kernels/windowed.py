@@ -1,0 +1,145 @@
+"""The local kernel for a GPU, where the host would have to wait for the length of a list of pairs.
+
+So no list is made. Triton finds each window as it goes, and the torch path tries every pair.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from sdnlab.kernels import backend
+from sdnlab.kernels.gpu import Kernel
+from sdnlab.kernels.listed import listed_mean
+from sdnlab.kernels.memory import recomputed
+from sdnlab.kernels.neighbours import MASS_FLOOR, cell_keys, find_neighbours
+from sdnlab.measure import has_values
+
+EVERY_PAIR = 1024
+"""Atoms in a cloud up to which every pair is tried. Beyond, a grid is worth its cost."""
+
+_TILE, _WIDTH = 16, 32  # atoms and channels of one Triton program
+_PIECE = 4 * backend.CHUNK  # values
+
+
+class Windows(NamedTuple):
+    """What decides the neighbours: places `[B, n, d]` in units of the radius, and weights."""
+
+    places: Tensor
+    weights: Tensor
+
+
+def windowed_mean(uv: Tensor, near: Windows, bias: Tensor) -> Tensor:
+    """`uv` `[N, 2, C]` gives `[N, C]`. The sums are never in half precision."""
+    p, w = near
+    return KERNEL(uv.unflatten(0, w.shape).to(w.dtype), bias.to(w.dtype), p, w).flatten(0, 1)
+
+
+def _plain(uv: Tensor, bias: Tensor, p: Tensor, w: Tensor) -> Tensor:
+    batch, n, _, channels = uv.shape
+    if n > EVERY_PAIR and has_values(p):
+        return listed_mean(uv.flatten(0, 1), find_neighbours(p, w, 1), bias).view(batch, n, -1)
+    u, v = uv.unbind(2)
+    rows = max(1, _PIECE // (n * max(channels, p.shape[-1])))
+    if rows >= batch * n or not has_values(p):
+        return _piece(u + bias, p, v, p, w)
+    piece, found = recomputed(_piece), []
+    clouds = (tensor.split(max(1, rows // n)) for tensor in (u + bias, v, p, w))
+    for own, *others in zip(*clouds, strict=True):
+        stretches = zip(own.split(rows, 1), others[1].split(rows, 1), strict=True)
+        found.append(torch.cat([piece(*stretch, *others) for stretch in stretches], 1))
+    return torch.cat(found)
+
+
+def _piece(u: Tensor, at: Tensor, v: Tensor, p: Tensor, w: Tensor) -> Tensor:
+    window = (1 - (at.unsqueeze(2) - p.unsqueeze(1)).square().sum(-1)).relu()
+    mass = w.unsqueeze(1) * window
+    share = mass / mass.sum(-1, keepdim=True).clamp_min(MASS_FLOOR)
+    # Not a matrix product, which autocast or TF32 would round.
+    return (share.unsqueeze(-1) * (u.unsqueeze(2) + v.unsqueeze(1)).relu_()).sum(2)
+
+
+def _candidates(p: Tensor) -> tuple[Tensor, Tensor]:
+    """An order of each cloud's atoms, and for each tile the spans that hold its neighbours."""
+    batch, n, _ = p.shape
+    if n <= EVERY_PAIR:
+        order = torch.arange(n, device=p.device).repeat(batch, 1)
+        return order, torch.arange(0, n + 1, n, device=p.device).repeat(batch, -(-n // _TILE), 1, 1)
+    keys, steps = cell_keys(p)
+    keys, order = keys.sort(stable=True)
+    heads = torch.arange(0, n, _TILE, device=p.device)
+    lowest, highest = (keys[:, k, None] for k in (heads, (heads + _TILE - 1).clamp_max(n - 1)))
+    first, last = (
+        torch.searchsorted(keys, ends.flatten(1)).view_as(ends)
+        for ends in (lowest + steps - 1, highest + steps + 2)
+    )
+    first = first.maximum(pad(last[..., :-1], (1, 0)))  # spans may overlap
+    return order, torch.stack([first, last], -1)
+
+
+def _launch(name: str, given: Sequence[Tensor], *others: Tensor, **options: int) -> None:
+    from sdnlab.kernels.gpu import windows
+
+    uv, bias, p, w, order, spans = given
+    (batch, n, d), channels = p.shape, len(bias)
+    getattr(windows, name)[batch * spans.shape[1], -(-channels // _WIDTH)](
+        *(p, w, uv, bias, order, spans, *others, n, spans.shape[2], MASS_FLOOR),
+        **{"D": d, "C": channels, "TILE": _TILE, "WIDTH": _WIDTH, **options},
+        enable_fp_fusion=True,
+    )
+
+
+class _Tiled(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, uv: Tensor, bias: Tensor, p: Tensor, w: Tensor) -> Tensor:
+        given = uv, bias, p, w, *_candidates(p)
+        y, masses = uv.new_empty(*w.shape, len(bias)), torch.empty_like(w)
+        _launch("average", given, y, masses)
+        ctx.save_for_backward(*given, y, masses)
+        return y
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        saved = ctx.saved_tensors
+        if torch.is_grad_enabled():
+            return backend.graph_gradients(_plain, saved[:4], grad)
+        fast = partial(_slopes, places=any(ctx.needs_input_grad[2:]))
+        return KERNEL.attempt(grad.device, fast, _plain_slopes, saved, grad)
+
+
+def _slopes(saved: Sequence[Tensor], grad: Tensor, places: bool) -> tuple[Tensor | None, ...]:
+    *given, y, masses = saved
+    (batch, n, d), groups = given[2].shape, -(-y.shape[-1] // _WIDTH)
+    grad_uv, parts = torch.empty_like(given[0]), y.new_empty(batch, n, groups, d + 1)
+    results = y, masses, grad.contiguous(), grad_uv, parts
+    _launch("slopes", given, *results, PLACES=1 << d.bit_length() if places else 0, num_warps=8)
+    grad_bias = grad_uv[:, :, 0].sum((0, 1))
+    if not places:
+        return grad_uv, grad_bias, None, None
+    total = parts.sum(2)
+    return grad_uv, grad_bias, total[..., :d], total[..., d]
+
+
+def _plain_slopes(saved: Sequence[Tensor], grad: Tensor) -> tuple[Tensor | None, ...]:
+    inputs = [tensor.detach().requires_grad_() for tensor in saved[:4]]
+    with torch.enable_grad():
+        return torch.autograd.grad(_plain(*inputs), inputs, grad)
+
+
+def _fast(*tensors: Tensor) -> Tensor:
+    return _Tiled.apply(*(tensor.contiguous() for tensor in tensors))
+
+
+def _sample(generator: torch.Generator) -> list[Tensor]:
+    """Two clouds, with tiles of atoms and of channels that are not full."""
+    uv, bias, p, w = (
+        torch.rand(shape, generator=generator, dtype=torch.float32, device="cpu")
+        for shape in ((2, 21, 2, 35), (35,), (2, 21, 3), (2, 21))
+    )
+    return [tensor.requires_grad_() for tensor in (uv - 0.7, bias - 0.2, 1.5 * p, w + 0.1)]
+
+
+KERNEL = Kernel("the local block", _fast, _plain, _sample)
