@@ -104,7 +104,7 @@ def random_problem(n=150):
 def test_pieces_and_threads_change_nothing(path, threads, monkeypatch):
     monkeypatch.setattr(backend, "CHUNK", 2000)
     monkeypatch.setattr(backend, "WORTH_COMPILING", 100)
-    monkeypatch.setattr("sdnlab.kernels.sorted._BLOCK", 2000)
+    monkeypatch.setattr("sdnlab.kernels.sorted._BURST", 400)
     monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
     for block in blocks():
         problem = random_problem()
@@ -204,6 +204,6 @@ thread = backend.warm_up()
 sdnlab.nn.Interaction(3, 64)(sdnlab.Measure(torch.rand(4096, 3)))
 compiling.set()
 thread.join()
-assert not {"numba", "panel", "bokeh"} & set(sys.modules)
+assert not {"numba", "triton", "panel", "bokeh"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True, timeout=120)
