@@ -1,7 +1,8 @@
-"""Entropic transport between two clouds, solved to convergence and from a warm start.
+"""The Sinkhorn solver: entropic transport between the clouds of two batches, on plain tensors.
 
-A flow solves nearly the same problem at every step. So the Gibbs kernel is kept as a matrix, with
-the potentials absorbed into it, and an iteration is two products with a vector.
+Lengths are in blurs. With the rows of the plan scaled to their weights, the dual is a concave
+function of the potential g alone, whose gradient is the mass that each column lacks. Sinkhorn's
+update climbs it slowly, so here it only preconditions L-BFGS, at a blur that is halved in stages.
 """
 
 import math
@@ -10,85 +11,130 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from sdnlab.kernels.radial import squared_distances
+from sdnlab.kernels import backend, gibbs, tiles
+from sdnlab.kernels.gibbs import STRIDE, Gibbs, Pull
 
-_ROUND = 12  # iterations between two looks at the error
-_PATIENCE = 60  # rounds at the last blur
-_DRIFT = 12.0  # the log of a scaling that is absorbed before it can overflow
-
-
-class Pull(NamedTuple):
-    potential: Tensor
-    """f at each query, for the cost |x − y|² / 2."""
-    partner: Tensor
-    """The mean of the places to which the plan sends the query."""
+_MEMORY = 8  # steps that L-BFGS remembers
+_LOOK = 6  # sweeps between two looks at the error, each of which makes a card wait
+_SINGLE = 2e-5  # the least error that a kernel in float32 reaches with ease
+_FEW_AXES = 16  # beyond which a matrix product beats the loops' differences
 
 
-def pull(at: Tensor, y: Tensor, b: Tensor, g: Tensor, blur: float) -> Pull:
-    """What the potential `g` on the cloud (y, b) implies at any places."""
-    kernel, f = _gibbs(at, y, b, g, blur**2)
-    return Pull(f, kernel @ y)
+class Budget(NamedTuple):
+    """The most sweeps at each coarser blur, and at the last."""
+
+    coarse: int = 100
+    last: int = 1000
+    looks: bool = True
+    """Without, a card spends them all and never waits. The answer is the same."""
 
 
-def plan(x: Tensor, a: Tensor, y: Tensor, b: Tensor, g: Tensor, blur: float) -> Tensor:
-    """The mass that each atom of x sends to each of y."""
-    return a.unsqueeze(1) * _gibbs(x, y, b, g, blur**2)[0]
+class Potential(NamedTuple):
+    g: Tensor
+    error: Tensor
+    """`[B]`: the share of the mass that the plan delivers wrongly."""
+    sweeps: int
+
+
+def kernel(x: Tensor, a: Tensor, y: Tensor, b: Tensor, tolerance: float) -> Gibbs:
+    """The quickest kind that can meet the tolerance."""
+    if gibbs.SUMS.serves(x, a, y, b):
+        return gibbs.Streams(x, a, y, b)
+    return (tiles.Tiles if _compiled(x, y, tolerance) else gibbs.Products)(x, a, y, b)
 
 
 def solve(
-    x: Tensor, a: Tensor, y: Tensor, b: Tensor, blur: float, start: Tensor | None, tolerance: float
-) -> tuple[Tensor, bool]:
-    """The potential on y, and whether the error in the mass that reaches y is near `tolerance`.
+    pairs: Gibbs, g: Tensor | None, halvings: int, tolerance: float, budget: Budget
+) -> Potential:
+    """The potential on y, from `g` or from nothing, starting at a blur of 2^halvings."""
+    g, earlier, spent = torch.zeros_like(pairs.b) if g is None else g / 4**halvings, None, 0
+    for stage in range(halvings, 0, -1):
+        pairs.reset(2**stage, g)
+        # Only while the blur spans a gap can a little mass cross it. So coarse stages are stricter.
+        strict = max(tolerance / 2**stage, min(tolerance, _SINGLE))
+        change, _, sweeps = _climb(pairs, strict, budget.coarse, budget.looks)
+        found, spent = 4 * (g + change), spent + sweeps
+        # A potential is nearly linear in ε, which gives a good guess at the next.
+        g, earlier = found if earlier is None else 1.25 * found - earlier, found
+    pairs.reset(1, g)
+    change, error, sweeps = _climb(pairs, tolerance, budget.last, budget.looks)
+    return Potential(g + change, error, spent + sweeps)
 
-    All of b > 0.
+
+def solve_self(x: Tensor, a: Tensor, tolerance: float) -> Tensor:
+    """A cloud's potential against itself. Each damped step leaves a third of the error at most."""
+    pairs, g = kernel(x, a, x, a, tolerance), torch.zeros_like(a)
+    pairs.reset(1, g)
+    for step in range(1 + math.ceil(-math.log(max(tolerance, 1e-12), 3))):
+        excess = (g + pairs.log_sums(g)).clamp_(-1.5 * STRIDE, 1.5 * STRIDE)
+        g = g.sub(excess, alpha=2 / 3 if step > 1 else 1 / 2)
+    return g
+
+
+def pull(at: Tensor, y: Tensor, b: Tensor, g: Tensor, tolerance: float) -> Pull:
+    """What the potential `g` on the cloud (y, b) implies at any places."""
+    q = g + gibbs.log_weights(b)
+    if _compiled(at, y, tolerance):
+        return tiles.pull(at, y, q)
+    sums, means = gibbs.SUMS_AND_MEANS(at, y, q)
+    return Pull(-sums, means)
+
+
+def _compiled(x: Tensor, y: Tensor, tolerance: float) -> bool:
+    """The loops' exponents are in float64, so they take either type."""
+    if tolerance < _SINGLE or x.shape[2] > _FEW_AXES or not x.is_cpu:
+        return False
+    return backend.compiled(x.shape[1] * y.shape[:2].numel(), x[:0].float())
+
+
+def _climb(pairs: Gibbs, tolerance: float, most: int, looks: bool) -> tuple[Tensor, Tensor, int]:
+    """The change in the potential, its error, and the sweeps made.
+
+    A problem stops once it is within the tolerance, whatever the rest of its batch does.
     """
-    if start is not None:
-        g, error = _iterate(x, a, y, b, start, blur**2, tolerance, _PATIENCE // 4)
-        if error < 5 * tolerance:
-            return g, True
-    reach = 2 * max(x.norm(dim=1).max().item(), y.norm(dim=1).max().item(), blur)
-    g = torch.zeros_like(b)
-    for level in range(math.ceil(math.log2(reach / blur)) - 1, 0, -1):
-        g, _ = _iterate(x, a, y, b, g, (blur * 2**level) ** 2, 3 * tolerance, _PATIENCE // 4)
-    g, error = _iterate(x, a, y, b, g, blur**2, tolerance, _PATIENCE)
-    return g, error < 5 * tolerance
-
-
-def solve_self(x: Tensor, a: Tensor, blur: float) -> Tensor:
-    """The potential of a cloud against itself, which needs only a few averaged steps."""
-    kernel = (squared_distances(x, x) * (-0.5 / blur**2)).clamp_min_(-60).exp_()
-    u = torch.ones_like(a)
-    for _ in range(14):
-        u = (u / (kernel @ (a * u))).sqrt()
-    return blur**2 * u.log()
-
-
-def _iterate(
-    x: Tensor, a: Tensor, y: Tensor, b: Tensor, g: Tensor, eps: float, tolerance: float, rounds: int
-) -> tuple[Tensor, float]:
-    """Sinkhorn's updates, over-relaxed once they are close, which takes several times fewer."""
-    kernel, _ = _gibbs(x, y, b, g, eps)
-    u, v, error = a, torch.ones_like(b), math.inf
-    for _ in range(rounds):
-        error = (v * ((a / (kernel @ v)) @ kernel) - b).abs().sum().item()
-        if error < tolerance:
+    b = pairs.b
+    change, moving, steps = torch.zeros_like(b), None, _Steps(b)
+    least = b + 1e-12  # so that no padding divides by zero
+    for sweep in range(1, most + 1):
+        received = pairs.received(change, moving)
+        lack = b - received
+        error = torch.linalg.vector_norm(lack, 1, 1, keepdim=True)
+        moving = error > tolerance
+        if sweep == most or ((b.is_cpu or (looks and sweep % _LOOK == 0)) and not moving.any()):
             break
-        for _ in range(_ROUND):
-            u = u * _relaxed(a / (u * (kernel @ v)).clamp_min(1e-30))
-            v = v * _relaxed(b / (v * (u @ kernel)))
-        if v.log().abs().max() > _DRIFT:
-            g = g + eps * v.log()
-            (kernel, _), u, v = _gibbs(x, y, b, g, eps), a, torch.ones_like(b)
-    return g + eps * v.log(), error
+        change = change + steps.next(lack, least + received, moving)
+    return change, error.squeeze(1), sweep
 
 
-def _relaxed(ratio: Tensor) -> Tensor:
-    return ratio.clamp_(0.1, 10) * ratio.clamp(0.7, 1.4).pow_(0.85)
+class _Steps:
+    """L-BFGS without a line search, whose two loops are each a product with a small matrix.
 
+    Row k of `_y` is the fall in the gradient at a remembered step s, over √(s · y). Row k of `_w`
+    is that step, scaled alike, less its parts along the later ones.
+    """
 
-def _gibbs(x: Tensor, y: Tensor, b: Tensor, g: Tensor, eps: float) -> tuple[Tensor, Tensor]:
-    """The plan's rows, each scaled to sum to 1, and the potential f that does so."""
-    z = torch.add(b.log() + g / eps, squared_distances(x, y), alpha=-0.5 / eps)
-    top = z.amax(1, keepdim=True)
-    total = z.sub_(top).clamp_min_(-45).exp_().sum(1, keepdim=True)  # above denormal products
-    return z.div_(total), -eps * (top + total.log()).squeeze(1)
+    def __init__(self, like: Tensor):
+        self._w, self._y = like.new_zeros(2, len(like), _MEMORY, like.shape[1])
+        self._last: tuple[Tensor, Tensor] | None = None
+        self._count = 0
+
+    def next(self, gradient: Tensor, mass: Tensor, moving: Tensor) -> Tensor:
+        """`2 gradient / mass` is Sinkhorn's own step, to second order, and is bounded."""
+        gradient, mass = gradient.unsqueeze(1), mass.unsqueeze(1)
+        if self._last is None:
+            step = 2 * gradient / mass
+        else:
+            y = self._remember(self._last[0], self._last[1] - gradient)
+            stiffness = ((y / mass) @ y.mT).clamp_min_(0.025)
+            along = gradient @ self._w.mT
+            step = torch.baddbmm(gradient, along, self._y, alpha=-1).div_(mass).div_(stiffness)
+            step.baddbmm_(along.baddbmm_(step, self._y.mT, alpha=-1), self._w)
+        self._last = step.clamp_(-STRIDE, STRIDE).mul_(moving.unsqueeze(2)), gradient
+        return step.squeeze(1)
+
+    def _remember(self, s: Tensor, y: Tensor) -> Tensor:
+        scale = (s @ y.mT).rsqrt_().nan_to_num_(0, 0, 0)  # no curvature, nothing learnt
+        row, s, y = slice(k := self._count % _MEMORY, k + 1), s * scale, y * scale
+        self._w.baddbmm_(self._w @ y.mT, s, alpha=-1)
+        self._w[:, row], self._y[:, row], self._count = s, y, self._count + 1
+        return y

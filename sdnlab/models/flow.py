@@ -1,7 +1,7 @@
 """A gradient flow whose potential, interaction and noise are learnt from snapshots (§2.3)."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from itertools import pairwise
 from typing import Any, Self
@@ -16,6 +16,7 @@ from sdnlab.kernels import Term
 from sdnlab.measure import Measure, finite, without_padding
 from sdnlab.models.base import Model
 from sdnlab.models.encoder import check_sizes, with_tuples
+from sdnlab.models.flow_slope import BatchSlope
 from sdnlab.models.parts import in_parts, most_atoms
 from sdnlab.models.scaling import Scaling
 from sdnlab.nn.inputs import cast, check
@@ -45,6 +46,12 @@ class Course:
         closest = min(later - earlier for earlier, later in pairwise(self.times))
         span = self.times[-1] - self.times[0]
         return max(min(closest / 4, span / 16), min(span / 48, self.unit))
+
+    def steps(self, duration: float) -> int:
+        """How many Euler steps make up that time."""
+        if not 0 <= duration <= (most := _MAX_STEPS * self.step):
+            raise InputError(f"the duration must be from 0 to {most:g}, not {duration}")
+        return math.ceil(duration / self.step - 1e-6)
 
 
 class LearntFlow(Model):
@@ -88,11 +95,7 @@ class LearntFlow(Model):
         self, cloud: Measure, duration: float, generator: torch.Generator | None = None
     ) -> Measure:
         """`predict`, with gradients."""
-        if not 0 <= duration <= _MAX_STEPS * self.course.step:
-            most = _MAX_STEPS * self.course.step
-            raise InputError(f"the duration must be from 0 to {most:g}, not {duration}")
-        steps = math.ceil(duration / self.course.step - 1e-6)
-        scaled = self._scaled(cloud)
+        steps, scaled = self.course.steps(duration), self._scaled(cloud)
         for _ in range(steps):
             scaled = self.step(scaled, duration / steps, generator)
         return self.scaling.undo(scaled).to(cloud.points).named(self._names(cloud))
@@ -102,6 +105,27 @@ class LearntFlow(Model):
         x, dt = scaled.points, duration / self.course.unit
         noise = torch.randn(x.shape, generator=generator, dtype=x.dtype, device=x.device)
         return scaled.with_points(x + dt * self._drift(scaled) + self.noise * dt**0.5 * noise)
+
+    def carry(self, scaled: Measure, durations: Sequence[float], kicks: Tensor) -> Measure:
+        """`advance` for training: a scaled batch, each cloud for its own time, in few operations.
+
+        The longest time comes first. `kicks` `[steps, B, n, d]` are standard normal.
+        """
+        steps = [self.course.steps(duration) for duration in durations]
+        lengths = [time / self.course.unit / k for time, k in zip(durations, steps, strict=True)]
+        x, w = scaled.points, scaled.weights
+        dt = torch.stack([x.new_full((1, 1), length) for length in lengths])  # with no upload
+        back, strengths = -dt, 3 * self.strengths  # as in `energy`
+        slope, ends = BatchSlope(self.hidden, self.output, strengths, self.reaches), []
+        for step, kick in enumerate((self.noise * dt.sqrt() * kicks).unbind()):
+            if (going := sum(count > step for count in steps)) < len(x):
+                x, done = x.split([going, len(x) - going])
+                ends.append(done)
+            rows = slice(None) if going == len(steps) else slice(going)
+            fits = slope.fits(x)
+            uphill = slope(x, w[rows]) if fits else -self._drift(Measure._trusted(x, w[rows]))
+            x = torch.addcmul(x + kick[rows], uphill, back[rows])
+        return scaled.with_points(torch.cat([x, *reversed(ends)]))
 
     def velocity(self, cloud: Measure) -> Tensor:
         """Each atom's drift, in the data's units."""

@@ -54,7 +54,7 @@ class FlockTask(Task):
         limits = (self.flights.limits[chosen] * mirror[:2]).to(self.model.learnt)
         predicted = self.model(birds)
         if self.recipe.loss == "sinkhorn":
-            squared = sinkhorn_loss(predicted, Measure(limits), blur=0.1)
+            squared = sinkhorn_loss(predicted, predicted.with_points(limits), blur=0.1, radius=6)
         else:
             squared = (predicted.points - limits).square().sum(-1).mean(-1)
         return (squared + 1e-6).sqrt() / (extents(birds, limits)[:, 2] + 0.3)

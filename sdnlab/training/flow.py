@@ -11,7 +11,7 @@ from torch import Tensor
 
 from sdnlab.data.clouds import Clouds
 from sdnlab.data.snapshots import Snapshots, true_energy
-from sdnlab.dynamics import Sinkhorn
+from sdnlab.devices import sent
 from sdnlab.errors import InputError, warn
 from sdnlab.measure import Measure
 from sdnlab.models import LearntFlow, Scaling
@@ -19,7 +19,7 @@ from sdnlab.models.flow import EXAMPLES, Course
 from sdnlab.perturb import subsample
 from sdnlab.strays import strays
 from sdnlab.training.task import Schedule, Task, describe
-from sdnlab.transport import interpolate, wasserstein
+from sdnlab.transport import interpolate, sinkhorn_loss, wasserstein
 
 _HELD, _MOST_HELD = 0.12, 400  # of each snapshot, for validation
 _SCORED = 600  # individuals in each cloud of a reported distance
@@ -79,17 +79,29 @@ class FlowTask(Task):
         """The Sinkhorn divergence from each snapshot to the one before it, carried forward."""
         turns = step * self.batch + np.arange(self.batch)
         gaps, seeds = turns % (len(self.times) - 1), rng.integers(1 << 62, size=self.batch)
-        return torch.stack(list(map(self._loss, gaps[share], seeds[share])))
+        durations = np.diff(self.times)[gaps[share]]
+        order, model = np.argsort(-durations, kind="stable"), self.model
+        drawn = list(map(self._drawn, gaps[share][order], seeds[share][order]))
+        befores, afters, kicks = zip(*drawn, strict=True)
+        # All is sent before any work is queued, behind which a copy would wait.
+        before, after = (Measure.stack(side).to(model.examples) for side in (befores, afters))
+        noise = torch.zeros(len(kicks[0]), *before.points.shape, device="cpu")
+        for k, kick in enumerate(kicks):
+            noise[: len(kick), k, : kick.shape[1]] = kick
+        moved = model.carry(before, durations[order].tolist(), sent(noise, model.examples))
+        losses = sinkhorn_loss(moved, after, self.recipe.blur)
+        losses = losses.where(moved.points.abs().amax((1, 2)) < 1e6, torch.nan)  # it has diverged
+        return torch.stack([losses[k] for k in np.argsort(order).tolist()])
 
-    def _loss(self, gap: int, seed: int) -> Tensor:
-        model, rng = self.model, np.random.default_rng(seed)
-        pair = self.clouds.sample(np.array([gap, gap + 1]), self.recipe.points, rng)
-        generator = torch.Generator(model.examples.device).manual_seed(int(seed))
-        moved = model.advance(pair[0], self.times[gap + 1] - self.times[gap], generator)
-        moved, target = (model.scaling(cloud).to(model.examples) for cloud in (moved, pair[1]))
-        if not moved.points.abs().max() < 1e6:
-            return model.noise * torch.nan  # the loop reports divergence
-        return Sinkhorn(target, self.recipe.blur, tolerance=5e-3)(moved).float()
+    def _drawn(self, gap: int, seed: int) -> tuple[Measure, Measure, Tensor]:
+        """On the CPU: scaled samples from both ends of a gap, and the noise of its Euler steps."""
+        rng, generator = np.random.default_rng(seed), torch.Generator().manual_seed(int(seed))
+        pair = self.model.scaling(
+            self.clouds.sample(np.array([gap, gap + 1]), self.recipe.points, rng)
+        )
+        steps = self.model.course.steps(self.times[gap + 1] - self.times[gap])
+        kicks = torch.randn(steps, *pair.points.shape[1:], generator=generator, device="cpu")
+        return pair[0], pair[1], kicks
 
     def validate(self) -> dict[str, float]:
         pairs = zip(pairwise(self.times), pairwise(self.validation), strict=True)

@@ -5,6 +5,7 @@ threads enter it. Indices are unsigned where they can be, which spares numba's w
 """
 
 from sdnlab.kernels.loops.birds import align_birds
+from sdnlab.kernels.loops.gibbs import soft_minima, sweep_tiles
 from sdnlab.kernels.loops.lanes import WIDTH
 from sdnlab.kernels.loops.pairs import dot_pairs, gather_pairs, scatter_pairs
 from sdnlab.kernels.loops.powers import power_slopes, sum_powers
@@ -22,9 +23,11 @@ __all__ = [
     "pack_keys",
     "power_slopes",
     "scatter_pairs",
+    "soft_minima",
     "sum_powers",
     "sum_profiles",
     "sweep_down",
+    "sweep_tiles",
     "sweep_up",
     "transpose",
 ]

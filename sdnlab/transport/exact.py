@@ -1,4 +1,4 @@
-"""Distances between measures. The only module that imports POT and geomloss."""
+"""The exact Wasserstein distance and its plan, by POT on the CPU."""
 
 import math
 import threading
@@ -12,14 +12,13 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from sdnlab.errors import InputError, enough_memory, warn
-from sdnlab.kernels.memory import recomputed
-from sdnlab.measure import Measure, aligned, centred, finite
+from sdnlab.errors import InputError, enough_memory
+from sdnlab.measure import Measure, aligned
+from sdnlab.transport.pairing import finite_length, paired
 
 MAX_PAIRS = 50_000_000
 """For the exact solver: two clouds of about 7,000 points, 3 GB and some tens of seconds."""
 
-_BLOCK = 1 << 18  # pairs in one piece of a Sinkhorn iteration on the CPU, to stay in the cache
 _QUICK = 250_000  # pairs that the exact solver is done with in a moment
 _SOLVER = "sdnlab solver"
 
@@ -41,7 +40,7 @@ def wasserstein(
     """
     if not 1 <= p < math.inf:
         raise InputError(f"p must be a finite number of at least 1, not {p}")
-    xs, ys = _paired(a, b)
+    xs, ys = paired(a, b)
     solved = [_exact(xs[k], ys[k], p) for k in range(len(xs.points))]
     batch = slice(None) if a.batched or b.batched else 0
     distance = torch.stack([distance for distance, _ in solved])[batch]
@@ -54,66 +53,9 @@ def wasserstein(
     return distance, couplings[batch]
 
 
-@enough_memory()
-def sinkhorn(a: Measure, b: Measure, blur: float = 0.05, *, scaling: float = 0.99) -> Tensor:
-    """The Sinkhorn divergence in units of W2²: a scalar, or `[B]` if either measure is a batch.
-
-    It is never negative, has first derivatives in points and weights, and needs O(n + m) memory.
-    Unless it is being differentiated, as a loss is, it warns if it has not converged.
-
-    Args:
-        blur: the length, in the data's units, below which detail is ignored.
-        scaling: each iteration shrinks the blur by this factor, down to `blur`. At 0.99 the
-            result is mostly within 3% of its limit; 0.9 is ten times as fast, and reads lower.
-    """
-    return _divergence(a, b, blur, scaling, checked=True)
-
-
-def sinkhorn_loss(a: Measure, b: Measure, blur: float) -> Tensor:
-    """A quick `sinkhorn` that is known to read low, which does a training loss no harm."""
-    return _divergence(a, b, blur, 0.8, checked=False)
-
-
-def _divergence(a: Measure, b: Measure, blur: float, scaling: float, checked: bool) -> Tensor:
-    if not 0 < blur < math.inf:
-        raise InputError(f"blur must be positive and finite, not {blur}")
-    if not 0 < scaling < 1:
-        raise InputError(f"scaling must be between 0 and 1, not {scaling}")
-    xs, ys = _paired(a, b)
-    dtype = xs.points.dtype
-    radii = (centred(c).points.norm(dim=-1) * (c.weights > 0) for c in (xs, ys))
-    reach = _finite(2 * max(radius.max().item() for radius in radii))
-    if blur < 1e-12 * reach:
-        raise InputError(f"blur is in the data's units, and {blur:g} is nothing beside {reach:.3g}")
-    if reach > 1000 * blur and not xs.points.is_mps:  # costs are resolved to a share of reach²
-        xs, ys = xs.to(torch.float64), ys.to(torch.float64)
-
-    # With a squared cost the means separate out exactly, so no offset can cost precision.
-    origin = xs.mean().detach().unsqueeze(1)
-    xs, ys = (c.with_points(c.points - origin) for c in (xs, ys))
-    shift, xs, ys = (xs.mean() - ys.mean()).square().sum(-1), centred(xs), centred(ys)
-    own_f, own_g = (_entropic(c, c, reach, blur, 0.7)[0] for c in (xs, ys))  # quick to converge
-
-    def annealed(factor: float) -> Tensor:
-        f, g = _entropic(xs, ys, reach, blur, factor)
-        half = (xs.weights * (f - own_f)).sum(-1) + (ys.weights * (g - own_g)).sum(-1)
-        return shift + 2 * half.clamp_min(0)  # geomloss's cost is |x − y|² / 2
-
-    value = annealed(scaling)
-    if checked and not value.requires_grad:
-        doubt = (value - annealed(scaling**4)).abs() + torch.finfo(value.dtype).eps * reach**2
-        if (doubt > 0.06 * value + 0.2 * blur**2).any():
-            warn(
-                "the Sinkhorn divergence has not converged, and may read far too low: "
-                "use a scaling nearer to 1, a larger blur, or the exact distance"
-            )
-    value = finite(value.to(dtype))
-    return value if a.batched or b.batched else value[0]
-
-
 def couple(a: Measure, b: Measure) -> tuple[Tensor, Tensor, Tensor]:
     """The optimal plan of W2 between single clouds, as moves: rows of `a`, rows of `b`, masses."""
-    xs, ys = _paired(a, b)
+    xs, ys = paired(a, b)
     return _exact(xs[0], ys[0], 2)[1]
 
 
@@ -134,40 +76,6 @@ def matched_cost(x: Tensor, y: Tensor) -> Tensor:
     return (x - matched).square().sum(-1).mean(-1)
 
 
-def _paired(a: Measure, b: Measure) -> tuple[Measure, Measure]:
-    """Two batches of one length, dtype and device. A single cloud meets each of a batch."""
-    for cloud in (a, b):
-        if not isinstance(cloud, Measure):
-            raise TypeError(f"expected a Measure, not a {type(cloud).__name__}")
-    if a.dimension != b.dimension:
-        raise InputError(f"the clouds differ in dimension: {a.dimension} and {b.dimension}")
-    lengths = {len(cloud.points) for cloud in (a, b) if cloud.batched}
-    if len(lengths) > 1:
-        raise InputError(f"the batches differ in length: {len(a.points)} and {len(b.points)}")
-    count = max(lengths, default=1)
-    like = a.points.new_empty(0, dtype=torch.promote_types(a.points.dtype, b.points.dtype))
-
-    def spread(cloud: Measure) -> Measure:
-        points, weights = (_OnceOnly.apply(t.to(like)) for t in (cloud.points, cloud.weights))
-        return Measure(points.expand(count, -1, -1), weights)
-
-    return spread(a), spread(aligned(b, a.columns))
-
-
-class _OnceOnly(torch.autograd.Function):
-    """Both distances hold their solution fixed, which is right for first derivatives alone."""
-
-    @staticmethod
-    def forward(ctx: Any, tensor: Tensor) -> Tensor:
-        return tensor.clone()
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> Tensor:
-        if torch.is_grad_enabled():
-            raise RuntimeError("wasserstein and sinkhorn have no second derivatives")
-        return grad
-
-
 def _exact(a: Measure, b: Measure, p: float) -> tuple[Tensor, tuple[Tensor, Tensor, Tensor]]:
     """The distance, and the plan as rows, columns and masses."""
     wants_duals = a.weights.requires_grad or b.weights.requires_grad
@@ -182,9 +90,9 @@ def _exact(a: Measure, b: Measure, p: float) -> tuple[Tensor, tuple[Tensor, Tens
     source, target = (torch.as_tensor(k, device=a.points.device) for k in (rows[i], columns[j]))
     mass = a.points.new_tensor(masses)
     moves = a.points[source] - b.points[target]
-    span = _finite(moves.abs().max().item()) or 1.0  # so that no square overflows or vanishes
+    span = finite_length(moves.abs().max().item()) or 1.0  # so that no square overflows or vanishes
     lengths = span * torch.linalg.vector_norm(moves / span, dim=-1)
-    unit = _finite(lengths.max().item())  # nor any other power
+    unit = finite_length(lengths.max().item())  # nor any other power
     if unit == 0:  # the distance has a corner here, and its root would give a NaN slope
         return lengths.sum(), (source, target, mass)
     cost = (mass * (lengths / unit) ** p).sum()
@@ -226,7 +134,7 @@ def _solve(x: NDArray, v: NDArray, y: NDArray, w: NDArray, p: float) -> tuple[An
 
     np.empty(7 * len(x) * len(y))  # raises where POT, short of memory, would abort the process
     lengths = np.concatenate([cdist(rows, y) for rows in np.array_split(x, 1 + len(x) // 256)])
-    unit, best = _finite(lengths.max()) or 1.0, math.inf
+    unit, best = finite_length(lengths.max()) or 1.0, math.inf
     found: tuple[Any, ...] = ()
     # The solver resolves costs down to a fixed share of the largest. So where the optimum turns
     # out far smaller than that, the long moves are capped and the problem is solved again.
@@ -258,12 +166,6 @@ def _without_specks(
     return i[real], j[real], masses[real]
 
 
-def _finite(length: float) -> float:
-    if not math.isfinite(length):
-        raise InputError("the coordinates are too large: their squares overflow")
-    return length
-
-
 def _solve_line(x: NDArray, v: NDArray, y: NDArray, w: NDArray) -> tuple[NDArray, ...]:
     """In one dimension the sorted order is optimal for every p, at any size."""
     import ot
@@ -279,36 +181,3 @@ def _refuse_large(n: int, m: int) -> None:
             f"{MAX_PAIRS:,} pairs. Compare random subsamples (--sample N), or use the Sinkhorn "
             "divergence (sdnlab.sinkhorn, or --blur)"
         )
-
-
-def _entropic(
-    a: Measure, b: Measure, reach: float, blur: float, factor: float
-) -> tuple[Tensor, Tensor]:
-    """Both potentials, by geomloss's annealing loop with a soft minimum that needs no KeOps."""
-    from geomloss._legacy.sinkhorn_divergence import sinkhorn_loop
-
-    # Counted up from the last blur, so that the rest of the batch only adds early steps.
-    steps = math.ceil(math.log(max(reach / blur, 1)) / -math.log(factor))
-    blurs = [blur / factor**k for k in range(steps, 0, -1)] + [blur] * 10
-    logs = (cloud.weights.detach().log() for cloud in (a, b))
-    costs = (a.points, b.points.detach()), (b.points, a.points.detach())
-    with torch.set_grad_enabled(torch.is_grad_enabled()):  # the loop leaves it switched on
-        *_, g, f = sinkhorn_loop(
-            _softmin, *logs, None, None, *costs, [s * s for s in blurs], None, debias=False
-        )
-    return f, g
-
-
-def _softmin(eps: float, clouds: tuple[Tensor, Tensor], h: Tensor) -> Tensor:
-    """−ε log Σ_j exp(h_j − |x_i − y_j|² / 2ε), a few rows at a time."""
-    x, y = clouds
-    bias = (h - y.square().sum(-1) / (2 * eps)).unsqueeze(1)
-
-    def rows(x: Tensor) -> Tensor:
-        z = torch.baddbmm(bias, x, y.mT, alpha=1 / eps)
-        top = z.detach().amax(-1, keepdim=True)
-        total = z.sub_(top).clamp_min_(-60).exp_().sum(-1)  # exp is slow where it underflows
-        return x.square().sum(-1) / 2 - eps * (top.squeeze(-1) + total.log())
-
-    pieces = x.split(max(1, (_BLOCK if x.is_cpu else _BLOCK << 7) // h.numel()), 1)
-    return torch.cat(list(map(recomputed(rows) if len(pieces) > 1 else rows, pieces)), 1)

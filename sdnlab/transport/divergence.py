@@ -1,0 +1,89 @@
+"""The Sinkhorn divergence, as a distance and as a training loss."""
+
+import math
+from typing import Literal, overload
+
+from torch import Tensor
+
+from sdnlab.errors import InputError, enough_memory
+from sdnlab.kernels.entropic import Budget
+from sdnlab.measure import Measure, finite
+from sdnlab.transport.coupling import Coupling, Solution
+from sdnlab.transport.pairing import paired
+
+_LOSS_TOLERANCE, _LOSS_BUDGET = 5e-3, Budget(coarse=3, last=12, looks=False)
+
+
+@overload
+def sinkhorn(
+    a: Measure,
+    b: Measure,
+    blur: float = ...,
+    *,
+    tolerance: float = ...,
+    start: Solution | None = ...,
+    scaling: float | None = ...,
+    solution: Literal[False] = ...,
+) -> Tensor: ...
+@overload
+def sinkhorn(
+    a: Measure,
+    b: Measure,
+    blur: float = ...,
+    *,
+    tolerance: float = ...,
+    start: Solution | None = ...,
+    scaling: float | None = ...,
+    solution: Literal[True],
+) -> tuple[Tensor, Solution]: ...
+@enough_memory()
+def sinkhorn(
+    a: Measure,
+    b: Measure,
+    blur: float = 0.05,
+    *,
+    tolerance: float = 1e-3,
+    start: Solution | None = None,
+    scaling: float | None = None,
+    solution: bool = False,
+) -> Tensor | tuple[Tensor, Solution]:
+    """The Sinkhorn divergence in units of W2²: a scalar, or `[B]` if either measure is a batch.
+
+    It is never negative, has first derivatives in points and weights, and needs O(n + m) memory.
+
+    Args:
+        blur: the length, in the data's units, below which detail is ignored.
+        tolerance: the share of the mass that the plan may deliver wrongly.
+        start: an earlier solution, for similar clouds with as many atoms in `b`.
+        scaling: start from geomloss's annealing, which shrinks the blur by this factor at each
+            iteration. The result meets the same tolerance.
+        solution: also give the `Solution`, which says whether it converged, in place of a warning.
+    """
+    for name, number in (("blur", blur), ("tolerance", tolerance)):
+        if not 0 < number < math.inf:
+            raise InputError(f"{name} must be positive and finite, not {number}")
+    if scaling is not None and not 0 < scaling < 1:
+        raise InputError(f"scaling must be between 0 and 1, not {scaling}")
+    xs, ys = paired(a, b)
+    coupling = Coupling(xs, ys, blur, tolerance)
+    if blur < 5e-13 * coupling.radius:
+        raise InputError(
+            f"blur is in the data's units, and {blur:g} is nothing beside {coupling.radius:.3g}"
+        )
+    found = coupling.solve(start, scaling)
+    value = finite(coupling.divergence().to(xs.points.dtype))
+    value = value if a.batched or b.batched else value[0]
+    if solution:
+        return value, found
+    found.checked()
+    return value
+
+
+def sinkhorn_loss(a: Measure, b: Measure, blur: float, radius: float = 1.0) -> Tensor:
+    """`sinkhorn` between two like batches of about this radius, for which a card never waits.
+
+    So it checks nothing, and stops after a few sweeps even if it is short of its tolerance.
+    """
+    coupling = Coupling(a, b, blur, _LOSS_TOLERANCE, 1.5 * radius)
+    coupling.approach(_LOSS_BUDGET)
+    return coupling.divergence().to(a.points.dtype)

@@ -1,0 +1,52 @@
+"""How both distances receive their two measures."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from sdnlab.devices import sent
+from sdnlab.errors import InputError
+from sdnlab.measure import Measure, aligned
+
+
+def paired(a: Measure, b: Measure) -> tuple[Measure, Measure]:
+    """Two batches of one length, dtype and device. A single cloud meets each of a batch."""
+    for cloud in (a, b):
+        if not isinstance(cloud, Measure):
+            raise TypeError(f"expected a Measure, not a {type(cloud).__name__}")
+    if a.dimension != b.dimension:
+        raise InputError(f"the clouds differ in dimension: {a.dimension} and {b.dimension}")
+    lengths = {len(cloud.points) for cloud in (a, b) if cloud.batched}
+    if len(lengths) > 1:
+        raise InputError(f"the batches differ in length: {len(a.points)} and {len(b.points)}")
+    count = max(lengths, default=1)
+    dtype = torch.promote_types(a.points.dtype, b.points.dtype)
+    like = a.points.new_empty(0, dtype=torch.float32 if a.points.is_mps else dtype)
+
+    def spread(cloud: Measure) -> Measure:
+        points, weights = (_OnceOnly.apply(sent(t, like)) for t in (cloud.points, cloud.weights))
+        return Measure(points.expand(count, -1, -1), weights)
+
+    return spread(a), spread(aligned(b, a.columns))
+
+
+class _OnceOnly(torch.autograd.Function):
+    """Both distances hold their solution fixed, which is right for first derivatives alone."""
+
+    @staticmethod
+    def forward(ctx: Any, tensor: Tensor) -> Tensor:
+        return tensor.clone()
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Tensor:
+        if torch.is_grad_enabled():
+            raise RuntimeError("wasserstein and sinkhorn have no second derivatives")
+        return grad
+
+
+def finite_length(length: float) -> float:
+    if not math.isfinite(length):
+        raise InputError("the coordinates are too large: their squares overflow")
+    return length
