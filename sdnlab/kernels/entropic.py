@@ -15,6 +15,7 @@ from sdnlab.kernels import backend, gibbs, tiles
 from sdnlab.kernels.gibbs import STRIDE, Gibbs, Pull
 
 _MEMORY = 8  # steps that L-BFGS remembers
+_SOFTEST = 0.025  # of the stiffness, so that the first guess is at most 20 of Sinkhorn's steps
 _LOOK = 6  # sweeps between two looks at the error, each of which makes a card wait
 _SINGLE = 2e-5  # the least error that a kernel in float32 reaches with ease
 _FEW_AXES = 16  # beyond which a matrix product beats the loops' differences
@@ -92,6 +93,8 @@ def _climb(pairs: Gibbs, tolerance: float, most: int, looks: bool) -> tuple[Tens
 
     A problem stops once it is within the tolerance, whatever the rest of its batch does.
     """
+    if isinstance(pairs, tiles.Tiles) and pairs.share == 1:
+        return pairs.climb(tolerance, most, (_MEMORY, STRIDE, _SOFTEST))
     b = pairs.b
     change, moving, steps = torch.zeros_like(b), None, _Steps(b)
     least = b + 1e-12  # so that no padding divides by zero
@@ -125,7 +128,7 @@ class _Steps:
             step = 2 * gradient / mass
         else:
             y = self._remember(self._last[0], self._last[1] - gradient)
-            stiffness = ((y / mass) @ y.mT).clamp_min_(0.025)
+            stiffness = ((y / mass) @ y.mT).clamp_min_(_SOFTEST)
             along = gradient @ self._w.mT
             step = torch.baddbmm(gradient, along, self._y, alpha=-1).div_(mass).div_(stiffness)
             step.baddbmm_(along.baddbmm_(step, self._y.mT, alpha=-1), self._w)

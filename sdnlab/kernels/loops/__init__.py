@@ -4,6 +4,7 @@ They are serial and release the GIL, because numba's own threading aborts the pr
 threads enter it. Indices are unsigned where they can be, which spares numba's wrap-around test.
 """
 
+from sdnlab.kernels.loops.ascent import climb_tiles
 from sdnlab.kernels.loops.birds import align_birds
 from sdnlab.kernels.loops.gibbs import soft_minima, sweep_tiles
 from sdnlab.kernels.loops.lanes import WIDTH
@@ -17,6 +18,7 @@ __all__ = [
     "WIDTH",
     "align_birds",
     "cell_ranges",
+    "climb_tiles",
     "dot_pairs",
     "filter_pairs",
     "gather_pairs",

@@ -14,6 +14,11 @@ from sdnlab.kernels.loops.exponentials import exp2
 from sdnlab.kernels.loops.jit import loop
 from sdnlab.kernels.loops.lanes import WIDTH, fill, load, store
 
+KERNEL = (
+    "Tuple((f8[:, :, ::1], f4[:, ::1], f8[:, :, ::1], f8[:, ::1], f8[:, ::1], f8[:, ::1], f8, "
+    "f8[:, ::1], i8[::1], i8[:, ::1], f8[:, ::1], i4[:, ::1], f4[:, ::1], f8[:, ::1], f8[:, ::1]))"
+)
+
 
 @njit(inline="always")
 def _exponents(x: Any, i: Any, y: Any, lift: Any, cost: Any, bits: Any) -> Any:
@@ -56,28 +61,8 @@ def soft_minima(
             means[i, axis] = moment / total
 
 
-@loop(
-    "i8[::1], f8[:, :, ::1], f4[:, ::1], f8[:, :, ::1], f8[:, ::1], f8[:, ::1], f8[:, ::1], f8, "
-    "f8[:, ::1], i8[::1], i8[:, ::1], f8[:, ::1], i4[:, ::1], f4[:, ::1], f8[:, ::1], f8[:, ::1]"
-)
-def sweep_tiles(
-    parts: NDArray,
-    x: NDArray,
-    a: NDArray,
-    y: NDArray,
-    base: NDArray,
-    depth: NDArray,
-    change: NDArray,
-    drift: float,
-    absorbed: NDArray,
-    kept: NDArray,
-    ends: NDArray,
-    offsets: NDArray,
-    columns: NDArray,
-    tiles: NDArray,
-    totals: NDArray,
-    received: NDArray,
-) -> None:
+@loop(f"i8[::1], {KERNEL}")
+def sweep_tiles(parts: NDArray, kernel: tuple[Any, ...]) -> None:
     """For the lift `base − change`: each row's sum, up to its offset, and the mass that each
     column gets when row i is scaled to sum to a_i. A part is some rows of one problem.
 
@@ -85,6 +70,8 @@ def sweep_tiles(
     The others are stored for the first `kept` rows, as far as there is room, and serve until
     `change` has moved from `absorbed` by `drift`. The remaining rows are made again at each call.
     """
+    x, a, y, base, depth, change, drift = kernel[:7]
+    absorbed, kept, ends, offsets, columns, tiles, totals, received = kernel[7:]
     m, rows, share = y.shape[2], x.shape[1], len(x) // len(y)
     cost, lift = np.empty(m), np.empty(m)
     bits = cost.view(np.int64)
