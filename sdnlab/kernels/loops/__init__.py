@@ -4,8 +4,10 @@ They are serial and release the GIL, because numba's own threading aborts the pr
 threads enter it. Indices are unsigned where they can be, which spares numba's wrap-around test.
 """
 
+from sdnlab.kernels.loops.ascent import climb_tiles
 from sdnlab.kernels.loops.birds import align_birds
 from sdnlab.kernels.loops.firing import layer_slopes
+from sdnlab.kernels.loops.gibbs import soft_minima, sweep_tiles
 from sdnlab.kernels.loops.lanes import COLUMNS, WIDTH
 from sdnlab.kernels.loops.norms import norm_slopes, normalise
 from sdnlab.kernels.loops.pairs import dot_pairs, gather_pairs, scatter_pairs
@@ -19,6 +21,7 @@ __all__ = [
     "WIDTH",
     "align_birds",
     "cell_ranges",
+    "climb_tiles",
     "dot_pairs",
     "filter_pairs",
     "gather_pairs",
@@ -27,9 +30,11 @@ __all__ = [
     "normalise",
     "power_slopes",
     "scatter_pairs",
+    "soft_minima",
     "sum_powers",
     "sum_profiles",
     "sweep_down",
+    "sweep_tiles",
     "sweep_up",
     "sweep_weights",
 ]
