@@ -23,4 +23,6 @@ def _once(call: Callable[[], object]) -> float:
     call()
     if torch.cuda.is_initialized():
         torch.cuda.synchronize()
+    elif torch.backends.mps.is_available():
+        torch.mps.synchronize()
     return time.perf_counter() - start

@@ -1,0 +1,5 @@
+import sys
+
+from benchmarks.card.report import main
+
+sys.exit(main())

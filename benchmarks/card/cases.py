@@ -1,0 +1,149 @@
+"""The pieces of work that are checked and timed. Each is made alike on any device."""
+
+import json
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache, partial
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sdnlab import Measure, dynamics, kernels, nn, sinkhorn, wasserstein
+from sdnlab.bundled import ASSETS
+from sdnlab.data.clouds import Clouds, Dataset
+from sdnlab.data.snapshots import Snapshots
+from sdnlab.kernels.backend import Path
+from sdnlab.models import Classifier, LearntFlow
+from sdnlab.models.checkpoint import build, shipped
+from sdnlab.training import Plan
+from sdnlab.training.classify import ClassifyTask
+from sdnlab.training.recipes import RECIPES
+from sdnlab.training.task import Task
+from sdnlab.training.team import Team
+from sdnlab.training.trainer import Trainer
+
+Case = Callable[[torch.device, Path], list[Tensor]]
+
+
+def quickest(device: torch.device) -> Path:
+    return "torch" if device.type == "cpu" and not find_spec("numba") else "compiled"
+
+
+def load(name: str) -> Any:
+    """`sdnlab.load`, without the safetensors library. The shipped files hold only float32."""
+    content = bytearray((ASSETS / f"{name}.safetensors").read_bytes())
+    start = 8 + int.from_bytes(content[:8], "little")
+    table, tensors = json.loads(content[8:start]), {}
+    header = json.loads(table.pop("__metadata__")["sdnlab"])
+    for key, entry in table.items():
+        first, last = (start + offset for offset in entry["data_offsets"])
+        values = np.frombuffer(content[first:last], {"F32": "<f4"}[entry["dtype"]])
+        tensors[key] = torch.from_numpy(values).view(entry["shape"])
+    return build(tensors, header)
+
+
+def cloud(device: torch.device, *shape: int, draw: Callable = torch.randn) -> Measure:
+    points, weights = draw(shape), torch.rand(shape[:-1]) + 0.5
+    return Measure(*(tensor.to(device).requires_grad_() for tensor in (points, weights)))
+
+
+def task(name: str, batch: int, points: int) -> Task:
+    """A shipped model's recipe, on random clouds."""
+    torch.manual_seed(0)
+    dimension, size = (
+        3 if name == "shapes" else 2,
+        {"batch": batch, "points": points, "steps": 9999},
+    )
+    made = [Measure(torch.randn(points, dimension)) for _ in range(max(batch, 3))]
+    clouds = Clouds.pack(made, np.arange(len(made)) % 2)
+    data = Dataset("own", ("a", "b"), clouds, clouds)
+    if name == "flow":
+        return Plan("flow", **size).make(Snapshots((0, 1, 2), tuple(made[:3])))  # type: ignore[arg-type]
+    if name == "vae":
+        return Plan("vae", "digits-sinkhorn", latent=4, **size).make(data)  # type: ignore[arg-type]
+    recipe = RECIPES["classifier"][name]
+    # Each cloud's first points, since a draw needs SciPy; no dropout, which differs by device.
+    layers = replace(recipe.architecture, dropout=0.0)
+    changes = {"batch": batch, "points": (points,), "leading": 1, "scribbles": 0}
+    return ClassifyTask(replace(recipe, architecture=layers, **changes), [data])
+
+
+def trainer(name: str, batch: int, points: int, device: torch.device, path: Path) -> Trainer:
+    with kernels.use("torch"):
+        made = Trainer(task(name, batch, points), Team(device))
+    made.path = path
+    return made
+
+
+def _both_passes(function: Callable, *clouds: Measure) -> list[Tensor]:
+    result = function(*clouds)
+    values = result.points if isinstance(result, Measure) else result
+    inputs = [tensor for c in clouds for tensor in (c.points, c.weights)]
+    inputs += function.parameters() if isinstance(function, torch.nn.Module) else ()
+    upstream = torch.randn(values.shape).to(values.device)
+    slopes = torch.autograd.grad(values, inputs, upstream, allow_unused=True)
+    return [values, *(slope for slope in slopes if slope is not None)]
+
+
+def _block(make: Callable, shape: tuple[int, ...], device: torch.device, _: Path) -> list[Tensor]:
+    return _both_passes(make().to(device), cloud(device, *shape))
+
+
+def _distance(way: Callable, shape: tuple[int, ...], device: torch.device, _: Path) -> list[Tensor]:
+    return _both_passes(way, cloud(device, *shape), cloud(device, *shape))
+
+
+def _energy(make: Callable, n: int, device: torch.device, _: Path) -> list[Tensor]:
+    target, start = (Measure(torch.randn(n, 2).to(device)) for _ in range(2))
+    return [(energy := make(target))(start), energy.velocity(start)]
+
+
+def _flock(n: int, device: torch.device, _: Path) -> list[Tensor]:
+    birds = Measure(torch.randn(n, 4).to(device))
+    return [dynamics.rollout(dynamics.CuckerSmale(), birds, 5).points - birds.points]
+
+
+def _model(name: str, n: int, device: torch.device, _: Path) -> list[Tensor]:
+    model = load(name).to(device)
+    given = cloud(device, n, model.dimension, draw=torch.rand)
+    if isinstance(model, LearntFlow):
+        return [model.velocity(given)]  # its steps add noise, which differs by device
+    if name == "vae":
+        return [model.encode(given), model.decode([0.9, 1.4], n).points]
+    return _both_passes(model, given)[: 2 if isinstance(model, Classifier) else 1]
+
+
+def _step(name: str, points: int, device: torch.device, path: Path) -> list[Tensor]:
+    made = trainer(name, 2, points, device, path)
+    made.mixed = False  # bfloat16 would hide a fault in its rounding; the timed step has it
+    loss = torch.tensor(made.advance())
+    slopes = [p.grad.flatten() for p in made.model.parameters() if p.grad is not None]
+    return [loss, torch.cat(slopes)]
+
+
+@cache
+def checks(n: int) -> dict[str, Case]:
+    """On clouds of about n points. The wide local block is past where its search changes."""
+    blocks: dict[str, tuple[Callable, tuple[int, ...]]] = {
+        "Interaction": (lambda: nn.Interaction(32, 64), (3, n, 32)),
+        "LocalInteraction": (lambda: nn.LocalInteraction(32, 40, 0.7, 3), (3, n, 32)),
+        "LocalInteraction, by cells": (lambda: nn.LocalInteraction(2, 8, 0.1), (1030 + n, 2)),
+        "Elementary": (lambda: nn.Elementary(lambda x, y: (x - 2 * y).sin()), (n, 3)),
+    }
+    energies: dict[str, Callable] = {
+        "PowerLaw + Morse": lambda _: dynamics.PowerLaw(2, 0) + dynamics.Morse(),
+        "EnergyDistance": dynamics.EnergyDistance,
+    }
+    tight = partial(sinkhorn, blur=0.3, tolerance=1e-4)
+    return {
+        **{name: partial(_block, *made) for name, made in blocks.items()},
+        "sinkhorn": partial(_distance, tight, (2, n, 3)),
+        "wasserstein": partial(_distance, wasserstein, (n, 2)),
+        **{name: partial(_energy, make, n) for name, make in energies.items()},
+        "CuckerSmale": partial(_flock, n),
+        **{f"Model {name}": partial(_model, name, n) for name in shipped()},
+        **{f"Training {name}": partial(_step, name, n) for name in ("shapes", "vae", "flow")},
+    }
