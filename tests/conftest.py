@@ -1,6 +1,7 @@
 import json
 import os
 import signal
+import warnings
 from pathlib import Path
 
 import pytest
@@ -10,10 +11,14 @@ from hypothesis import settings
 from sdnlab import kernels
 from sdnlab.cli import main
 from tests.browser import ROOT, pip
+from tests.stand_in import RULES, stand_in
 
 settings.register_profile("sdnlab", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("sdnlab")
 torch.set_num_threads(1)
+
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"  # read when Triton is imported, which torch may do
 
 # A shell starts a background job with Ctrl+C ignored, and some tests press it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -46,6 +51,25 @@ def path(request):
     """Runs a test on each path of the kernels."""
     with kernels.use(request.param):
         yield request.param
+
+
+@pytest.fixture(params=RULES)
+def card(request):
+    """Runs a test with the stand-in device, under each card's rules."""
+    with stand_in(request.param) as card:
+        yield card
+
+
+@pytest.fixture
+def triton_device():
+    """Where Triton's kernels run in this test: on a card, or on the CPU in its interpreter.
+
+    A kernel that falls back to its torch path fails the test.
+    """
+    pytest.importorskip("triton")
+    with kernels.use("triton"), warnings.catch_warnings():
+        warnings.filterwarnings("error", "the Triton kernel")
+        yield "cuda" if torch.cuda.is_available() else "cpu"
 
 
 @pytest.fixture

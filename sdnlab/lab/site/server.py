@@ -19,7 +19,9 @@ from panel.theme.native import Native
 from tornado.web import RequestHandler
 
 from sdnlab import kernels
-from sdnlab.lab.site import warmup
+from sdnlab.devices import choose_device
+from sdnlab.errors import InputError
+from sdnlab.lab.site import origins, warmup
 
 log = logging.getLogger(__name__)
 
@@ -43,9 +45,14 @@ def prepare_server() -> None:
     sys.setswitchinterval(0.001)  # each write to a socket waits this long for a busy thread
     pn.config.design = _Design
     torch.set_num_threads(1)  # on busy cores, two threads can be a hundred times slower than one
+    try:
+        choose_device()
+    except InputError as error:  # Panel would log it, and then serve an error for every page
+        raise SystemExit(f"SDNLAB_DEVICE: {error}") from None
     pn.config.browser_info = False
     # Panel collects garbage this many seconds after a page closes, which halts a class for one.
     document.GC_DEBOUNCE = 60
+    origins.guard_requests()
     _wrap(RootHandler, _keep_the_query)
     _wrap(DocHandler, _drop_the_slash)
     kernels.warm_up()  # first, so that not even the preloading waits for the compiler
