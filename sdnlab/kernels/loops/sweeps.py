@@ -23,6 +23,7 @@ from sdnlab.kernels.loops.lanes import (
 )
 from sdnlab.kernels.loops.network import before, places_of, sort_columns, to_keys, values_of
 
+_SOON = 24  # atoms by which a walk down a few channels asks ahead: the processor will not
 _CACHED = 1 << 14  # atoms beyond which a sweep's random accesses miss the cache
 _AHEAD = 12  # so it asks for them this many rows early
 
@@ -60,8 +61,8 @@ def sweep_down(
         order, shift, spoilt = orders[task % len(orders)], zero - load(bias, c, COLUMNS), zero
         for j in range(n):
             at = 2 * (b * n + j) * channels + c
-            prefetch(uv, at + 16 * channels)
-            prefetch(uv, at + 17 * channels)
+            prefetch(uv, at + 2 * _SOON * channels)
+            prefetch(uv, at + (2 * _SOON + 1) * channels)
             t, v = shift - load(uv, at, COLUMNS), load(uv, at + channels, COLUMNS)
             spoilt = spoilt + (zero * t + zero * v)  # NaN, if any value is not finite
             store(keys, j * COLUMNS, to_keys(v, j))
@@ -80,6 +81,7 @@ def sweep_down(
             mass, previous = mass + widen(pick(slot, order, k * COLUMNS)), key
             put(slot, order, k * COLUMNS, narrow(height))
         for i in range(n):
+            prefetch(y, (b * n + i + _SOON) * channels + c)
             store(y, (b * n + i) * channels + c, load(slot, (n + i) * COLUMNS, COLUMNS) + spoilt)
 
 
@@ -105,7 +107,7 @@ def sweep_up(
         order, above, below, total = orders[task], zero, zero, zero
         for j in range(n):
             at, w = (b * n + j) * channels + c, fill(weights[b, j], COLUMNS)
-            prefetch(grad, at + 8 * channels)
+            prefetch(grad, at + _SOON * channels)
             store(slot, j * COLUMNS, w)
             store(slot, (n + j) * COLUMNS, load(grad, at, COLUMNS))
             above = above + widen(w)
@@ -118,6 +120,8 @@ def sweep_up(
             put(slot, order, k * COLUMNS, narrow(own * before(places, n, below, above)))
         for j in range(n):
             at, grad_u = 2 * (b * n + j) * channels + c, load(slot, (n + j) * COLUMNS, COLUMNS)
+            prefetch(grad_uv, at + 2 * _SOON * channels)
+            prefetch(grad_uv, at + (2 * _SOON + 1) * channels)
             store(grad_uv, at, grad_u)
             store(grad_uv, at + channels, load(slot, j * COLUMNS, COLUMNS))
             total = total + widen(grad_u)
