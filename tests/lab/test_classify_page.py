@@ -38,8 +38,11 @@ def cloud(page):
 def test_it_opens_on_an_example_with_the_librarys_answer(visit):
     page = visit("/apps?lab=classify&example=8")
     expected = sdnlab.load("digits").predict(bundled_digits()[8])
-    bars = page.locator(".bars .track div").evaluate_all("bars => bars.map(bar => bar.style.width)")
-    assert [float(bar[:-1]) / 100 for bar in bars] == pytest.approx(expected.tolist(), abs=1e-3)
+    share = (
+        "bar => bar.getBoundingClientRect().width / bar.parentNode.getBoundingClientRect().width"
+    )
+    bars = page.locator(".bars .track div").evaluate_all(f"bars => bars.map({share})")
+    assert bars == pytest.approx(expected.tolist(), abs=1e-3)
     choose(page, "Example 2")
     reads(page, "2")
 

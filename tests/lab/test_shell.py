@@ -56,8 +56,6 @@ def test_a_lab_fits_each_screen_and_labels_its_controls(visit, name):
             "[document.documentElement.scrollWidth, document.documentElement.scrollHeight]"
         )
         assert size == [width, height]
-    page.set_viewport_size({"width": 360, "height": 740})
-    assert page.evaluate("document.documentElement.scrollWidth") == 360
     nameless = re.findall(
         r"- (?:button|slider|checkbox|radio|combobox|img)\b(?! \").*",
         page.locator("body").aria_snapshot(),

@@ -21,7 +21,7 @@ from sdnlab.lab.parts.background import in_thread, spawn
 from sdnlab.lab.parts.layers import Layer, Lines, Points, circle
 from sdnlab.lab.parts.readings import count, warnings
 from sdnlab.lab.parts.style import icon_url
-from sdnlab.lab.parts.widgets import button, card, column, header, heading, row, styled, text
+from sdnlab.lab.parts.widgets import bench, button, card, column, header, heading, row, styled, text
 from sdnlab.measure import Measure
 from sdnlab.models import Classifier
 
@@ -53,7 +53,7 @@ class ClassifyLab(ClassifyActions):
             "camera": lambda: (math.radians(self.yaw), math.radians(self.pitch)),
         }
         cards = self._input_card(shared), self._cloud_card(shared), self._answer_card()
-        return [self._lede(_ABOUT, model), row("bench classify", *cards)]
+        return [self._lede(_ABOUT, model), bench("classify", *cards)]
 
     def _input_card(self, shared: dict[str, Any]) -> Any:
         ui, turning = self._ui, "The shape; drag or use the arrow keys to turn it"
@@ -72,7 +72,8 @@ class ClassifyLab(ClassifyActions):
         title = ui.text(
             lambda: heading(
                 "Choose a shape" if self.solid else "Draw" + " a digit" * (not self.is_own)
-            )
+            ),
+            "wide-only",
         )
         under = column(
             "stack under",
@@ -80,7 +81,7 @@ class ClassifyLab(ClassifyActions):
             ui.later(lambda: not self.solid, column("flat", *self._digit_tools())),
             ui.later(lambda: self.solid, column("flat", *self._shape_tools())),
         )
-        return card("", header(title, self._file_button()), stage, under)
+        return card("first", header(title, self._file_button()), stage, under)
 
     def _hint(self) -> str:
         if self.solid:
@@ -176,7 +177,7 @@ class ClassifyLab(ClassifyActions):
         )
         sliders = (ui.slider(name, "°" if name == "rotate" else "%") for name in CHANGES)
         under = column("under", *sliders, ui.control("seed", "New noise and Reset", seed))
-        return card("", header("What the network gets", ui.switch("effect")), stage, under)
+        return card("cloud", header("What the network gets", ui.switch("effect")), stage, under)
 
     def _cloud_layers(self) -> list[Layer]:
         cloud, effect = self._answer.cloud, self._answer.effect
@@ -194,13 +195,19 @@ class ClassifyLab(ClassifyActions):
     def _answer_card(self) -> Any:
         def verdict() -> str:
             noun = "class it knows" if self.is_own else "shape it knows" if self.solid else "digit"
-            doubts = [] if self.is_drawn and not self.is_own else self._answering.doubts
-            return self._answer.verdict.markup(noun, "Nothing to read yet") + warnings(doubts)
+            return self._answer.verdict.markup(noun, "Nothing to read yet")
+
+        def doubts() -> list[str]:
+            return [] if self.is_drawn and not self.is_own else self._answering.doubts
 
         ui, see = self._ui, button("See its mistakes", lambda: spawn(self._see_mistakes()), "grid")
         ui.control("mistakes", "Its mistakes", see, lambda: not (self.solid or self.is_own))
         return card(
-            "result", text(heading("Its answer"), "title"), ui.text(verdict, "live grow"), see
+            "result loose",
+            text(heading("Its answer"), "title wide-only"),
+            ui.text(verdict, "live grow pinned"),
+            ui.when(doubts, ui.text(lambda: warnings(doubts()), "live")),
+            see,
         )
 
     async def _see_mistakes(self) -> None:

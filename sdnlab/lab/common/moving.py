@@ -14,6 +14,7 @@ class MovingLab(Dashboard):
     speed: Any
 
     def _new_player(self, advance: Callable[[Any], Any] | None, **params: Any) -> Player:
+        params.setdefault("css_classes", ["player"])
         player = Player(advance, margin=0, sizing_mode=None, speed=self.speed, **params)
         self._ui.follow(player, speed=lambda: self.speed)
         player.param.watch(lambda event: setattr(self, "speed", event.new), "speed")

@@ -24,7 +24,7 @@ from sdnlab.lab.parts.layers import (
     segments,
 )
 from sdnlab.lab.parts.readings import Bar, bars, figure
-from sdnlab.lab.parts.widgets import button, card, column, header, heading, row
+from sdnlab.lab.parts.widgets import bench, button, card, column, header, heading, row
 
 _ABOUT = Markup(
     "Each bird steers towards the velocities of the others, the near ones most: "
@@ -53,7 +53,7 @@ class FlockLab(FlockActions):
     def _layout(self) -> list[Any]:
         ui, player = self._ui, self.player
         sky = self._stage(
-            "swatch",
+            "swatch pinned",
             player,
             layers=self._layers,
             view=self._least_view,
@@ -69,12 +69,12 @@ class FlockLab(FlockActions):
         )
         switches = row("switches", ui.switch("ghost"), ui.switch("trails"))
         centre = card(
-            "centre",
+            "centre moving loose",
             header(*self._run_status("Flying", lambda: "No birds yet"), switches),
             sky,
             player,
         )
-        return [self._lede(_ABOUT), row("bench", self._setup(sky), centre, self._readings())]
+        return [self._lede(_ABOUT), bench("", self._setup(sky), centre, self._readings())]
 
     def _setup(self, sky: Any) -> Any:
         ui = self._ui

@@ -18,7 +18,7 @@ from sdnlab.lab.parts.charts import Curves, Series
 from sdnlab.lab.parts.layers import Arrows, Layer, Lines, Points, Trails
 from sdnlab.lab.parts.readings import figure, warnings
 from sdnlab.lab.parts.style import RAMP
-from sdnlab.lab.parts.widgets import card, column, header, row, text
+from sdnlab.lab.parts.widgets import bench, card, column, header, row, text
 
 _HUES = (*RAMP, "green")
 
@@ -57,10 +57,10 @@ class FlowLab(FlowActions):
             "Flowing", lambda: "Draw a source" if self._watching else "Loading…"
         )
         top = header(*status, row("switches", *switches))
-        centre = card("centre", top, row("stages", stages[0], second), player)
+        centre = card("centre moving loose", top, row("stages pinned", stages[0], second), player)
         mode = ui.choice("mode", {"watch": "Watch a flow", "learnt": "A learnt flow"}, "on-page")
         setup = card("", ui.section(self._scene_controls()), self._energy_controls())
-        return [self._lede(words.ABOUT, mode), row("bench", setup, centre, self._readings(stages))]
+        return [self._lede(words.ABOUT, mode), bench("", setup, centre, self._readings(stages))]
 
     def _scene_controls(self) -> Any:
         ui = self._ui

@@ -11,7 +11,7 @@ from sdnlab.lab.manifold.actions import ManifoldActions
 from sdnlab.lab.manifold.state import EXTENT, PINS
 from sdnlab.lab.parts.layers import Labels, Layer, Lines, Points, circle
 from sdnlab.lab.parts.readings import Verdict, count, figure
-from sdnlab.lab.parts.widgets import button, card, column, header, row, text
+from sdnlab.lab.parts.widgets import bench, button, card, column, header, heading, pile, row, text
 
 _ABOUT = (
     "A VAE keeps two numbers of each digit. Its decoder joins them to noise, and so gives a "
@@ -70,12 +70,13 @@ class ManifoldLab(ManifoldActions):
         tools = row(
             "row",
             ui.control("sample", "Sample the prior", sample),
-            text("Move to look, click to keep", "muted note"),
+            text("Move to look, click to keep", "muted note wide-only"),
             *zooms,
         )
-        left = card("", header("The plane of codes", ui.choice("plane", labels)), plane, tools)
-        cards = left, self._measure_card(plane), column("column", *self._own_cards())
-        return [self._lede(_ABOUT), row("bench manifold", *cards)]
+        title = text(heading("The plane of codes"), "wide-only")
+        left = card("first", header(title, ui.choice("plane", labels)), plane, tools)
+        cards = left, self._measure_card(plane), pile(*self._own_cards())
+        return [self._lede(_ABOUT), bench("manifold", *cards)]
 
     def _zoom_on_code(self, factor: float) -> None:
         self._zoom((self.x, self.y), factor)
@@ -99,7 +100,7 @@ class ManifoldLab(ManifoldActions):
     def _measure_card(self, plane: Any) -> Any:
         ui, player = self._ui, self.player
         stage = self._stage(
-            "",
+            "pinned half",
             player,
             label="The decoded cloud",
             view=_FRAME,
@@ -132,7 +133,7 @@ class ManifoldLab(ManifoldActions):
         path = column("stack", row("path", column("stack", *pins, hint), *films), player)
         table = ui.hinted(self._download("CSV", "decoded.csv", self._table), "The decoded cloud")
         return card(
-            "",
+            "measure loose",
             header("Its measure", self._saving("manifold", [plane, stage], table)),
             stage,
             ui.slider("points"),
@@ -193,7 +194,10 @@ class ManifoldLab(ManifoldActions):
             pad,
             row("row", ui.switch("plan"), *tools),
         )
-        return [card("beside", ui.text(verdict, "live brief")), card("beside grow", *own)]
+        return [
+            card("beside pinned half", ui.text(verdict, "live brief")),
+            card("beside grow own", *own),
+        ]
 
 
 def _ink(paths: list[Any]) -> Lines:

@@ -51,14 +51,16 @@ class Bar:
     share: float
     reading: str
     top: bool = False
+    rank: int = 0
+    """Among a verdict's classes, of which a phone has room for three."""
 
 
 def bars(rows: Sequence[Bar], label: str) -> Markup:
     item = Markup(
-        '<li class="{}"><span>{}</span><div class="track"><div style="width:{:.3%}"></div></div>'
-        "<span>{}</span></li>"
+        '<li class="{0}" style="--share:{1.share:.3%};--rank:{1.rank}"><span>{1.name}</span>'
+        '<div class="track"><div></div></div><span>{1.reading}</span></li>'
     )
-    items = (item.format("top" * bar.top, bar.name, bar.share, bar.reading) for bar in rows)
+    items = (item.format("top" * bar.top + "unlikely" * (bar.rank > 2), bar) for bar in rows)
     return Markup('<ol class="bars" aria-label="{}">{}</ol>').format(label, Markup().join(items))
 
 
@@ -99,11 +101,14 @@ class Verdict:
                 chances[k],
                 percent(chances[k]) if self.chances else "",
                 bool(self.chances) and k == ranked[0],
+                ranked.index(k),
             )
             for k in (range(len(chances)) if len(chances) <= 10 else ranked[:5])
         ]
         listed = bars(rows, "Confidences") if with_bars else ""
-        return Markup('<div class="verdict">{}{}</div>').format(answer, listed)
+        lettered = len(rows) > 3 and all(len(bar.name) <= 2 for bar in rows)
+        whole = Markup('<div class="verdict {}">{}{}</div>')
+        return whole.format("lettered" * lettered, answer, listed)
 
 
 def table(*rows: Sequence[str], head: Sequence[str] = ()) -> Markup:

@@ -43,7 +43,16 @@ def header(title: Any, *tools: Any) -> pn.Row:
 
 
 def card(classes: str, *children: Any) -> pn.Column:
-    return column(f"card {classes}", *children)
+    return pn.Column(*children, **styled(f"card {classes}", "layout", "phone"))
+
+
+def pile(*cards: Any) -> pn.Column:
+    """Cards that share a column of the bench."""
+    return pn.Column(*cards, **styled("column loose", "layout", "phone"))
+
+
+def bench(classes: str, *cards: Any) -> pn.Row:
+    return pn.Row(*cards, **styled(f"bench {classes}", "layout", "phone"))
 
 
 def button_style(icon: str, classes: str) -> dict[str, Any]:

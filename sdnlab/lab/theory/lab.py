@@ -10,7 +10,7 @@ from sdnlab.lab.parts.charts import Curves, Series
 from sdnlab.lab.parts.layers import Layer, Lines
 from sdnlab.lab.parts.readings import status
 from sdnlab.lab.parts.style import colour
-from sdnlab.lab.parts.widgets import button, card, column, header, heading, row, text
+from sdnlab.lab.parts.widgets import bench, button, card, column, header, heading, row, text
 from sdnlab.lab.theory.actions import TheoryActions
 from sdnlab.lab.theory.claims import claim
 from sdnlab.lab.theory.experiments import Result
@@ -76,23 +76,28 @@ class TheoryLab(TheoryActions):
             *self._undo_and_clear(lambda: self.edit(**dict.fromkeys(names(), ""))),
         )
         left = card(
-            "",
-            header("In", ui.control("draw", "Undo, Clear and Example", tools)),
+            "first",
+            header(
+                text(heading("In"), "wide-only"),
+                ui.control("draw", "Undo, Clear and Example", tools),
+            ),
             stage,
             self._knobs(),
         )
         middle = card(
-            "",
-            ui.text(lambda: heading(_TOPICS[self.topic][1]), "title"),
+            "loose",
+            ui.text(lambda: heading(_TOPICS[self.topic][1]), "title wide-only"),
             self._stage(
+                "pinned half",
                 label=lambda: _TOPICS[self.topic][1],
                 view=view,
                 layers=lambda: list(self._shown_result.outputs),
             ),
-            ui.text(lambda: status(self._shown_result.finding), "live heading knobs"),
+            ui.text(lambda: status(self._shown_result.finding), "live heading knobs pinned half"),
         )
-        topic = ui.choice("topic", {name: words[0] for name, words in _TOPICS.items()}, "on-page")
-        return [self._lede("", topic), row("bench theory", left, middle, self._readings())]
+        labels = {name: words[0] for name, words in _TOPICS.items()}
+        topic = ui.choice("topic", labels, "on-page topics")
+        return [self._lede("", topic), bench("theory", left, middle, self._readings())]
 
     def _knobs(self) -> Any:
         ui = self._ui

@@ -10,7 +10,7 @@ from sdnlab.lab.common import strokes
 from sdnlab.lab.parts.charts import Series
 from sdnlab.lab.parts.layers import Layer, Lines, Points
 from sdnlab.lab.parts.readings import figure, sentence
-from sdnlab.lab.parts.widgets import button, card, column, header, heading, row
+from sdnlab.lab.parts.widgets import bench, button, card, column, header, heading, pile, row
 from sdnlab.lab.train.actions import TrainActions
 from sdnlab.lab.train.run import SCORES
 from sdnlab.lab.train.setup import Attempt, Outline
@@ -59,8 +59,12 @@ class TrainLab(TrainActions):
 
     def _layout(self) -> list[Any]:
         reads = self._ui.later(lambda: self.task in ("classifier", "vae"), self._trial_card())
-        cards = self._setup_card(), self._run_card(), column("column", self._result_card(), reads)
-        return [self._lede(_ABOUT), row("bench train", *cards)]
+        cards = self._setup_card(), self._run_card(), pile(self._result_card(), reads)
+        whole = self._ui.follow(
+            bench("", *cards),
+            css_classes=lambda: ["bench", "train"] + ["drawing"] * (self.data == "drawn"),
+        )
+        return [self._lede(_ABOUT), whole]
 
     def _setup_card(self) -> Any:
         ui = self._ui
@@ -75,7 +79,7 @@ class TrainLab(TrainActions):
             return ["fresh", "shipped"] + ["own"] * bool(self.trained or self.network is not None)
 
         problem = column(
-            "fields",
+            "fields problem",
             header(
                 "Problem", self._file_button(suffixes=(".zip", ".csv", ".tsv", ".txt", ".xlsx"))
             ),
@@ -89,15 +93,17 @@ class TrainLab(TrainActions):
             self._files.card,
         )
         network = column(
-            "fields ruled",
+            "fields ruled settings",
             ui.menu("start", {"shipped": "The shipped model", "own": "My model"}, offered=starts),
             ui.menu("block", {"all-pairs": "All pairs"}, lambda: fresh() and self.task != "flock"),
             ui.slider("radius", when=lambda: fresh() and encodes() and self.block == "local"),
             ui.slider("depth", when=fresh),
             ui.slider("width", when=fresh),
         )
-        schedule = column("fields ruled", *map(ui.slider, ("rate", "batch", "points", "steps")))
-        return card("", *map(ui.section, (problem, network, schedule)))
+        schedule = column(
+            "fields ruled settings", *map(ui.slider, ("rate", "batch", "points", "steps"))
+        )
+        return card("loose", *map(ui.section, (problem, network, schedule)))
 
     def _run_card(self) -> Any:
         ui, run = self._ui, self._run
@@ -136,8 +142,8 @@ class TrainLab(TrainActions):
             ui.follow(stop, disabled=lambda: not run.is_open),
         )
         return card(
-            "centre",
-            ui.text(lambda: title.format(heading("Data"), outline().summary)),
+            "centre training loose",
+            ui.text(lambda: title.format(heading("Data"), outline().summary), "data"),
             ui.follow(samples, disabled=lambda: self.data != "drawn"),
             ui.text(network, "network"),
             row("row run", *buttons, ui.text(self._progress)),
@@ -234,7 +240,7 @@ class TrainLab(TrainActions):
             ),
         )
         return card(
-            "grow",
+            "grow outcome",
             ui.text(lambda: heading(_PICTURES[self._run_task])),
             ui.when(lambda: not run.picture.table, stage),
             ui.when(lambda: run.picture.table, table),
@@ -264,8 +270,9 @@ class TrainLab(TrainActions):
             on_drag=self._draw,
         )
         tries = ui.follow(self._files.button("Try a file", "try"), off=lambda: not self._run.latest)
-        tries.css_classes = ["compact"]
-        undo, clear = self._undo_and_clear(lambda: self.edit(drawing=""), "compact")
+        tries.css_classes = ["compact", "terse"]
+        undo, clear = self._undo_and_clear(lambda: self.edit(drawing=""), "compact terse")
+        clear.css_classes = [*clear.css_classes, "terse"]
         tools = column(
             "tight",
             ui.text(verdict, "live small grow"),
@@ -280,4 +287,6 @@ class TrainLab(TrainActions):
             "flat",
             *self._classes.views(ui.hinted(save, "As drawings.csv, which the command reads")),
         )
-        return card("grow", row("pad", pad, tools), ui.later(lambda: self.data == "drawn", classes))
+        return card(
+            "grow trial", row("pad", pad, tools), ui.later(lambda: self.data == "drawn", classes)
+        )
