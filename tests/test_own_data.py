@@ -162,6 +162,15 @@ def test_names_that_look_like_numbers_stay_names(tmp_path):
     assert (data.classes, len(data.split("all"))) == (("01", "02"), 4)
 
 
+def test_na_is_a_class_among_words_and_no_label_among_numbers(tmp_path):
+    data, warnings = long_table(tmp_path, list("pqrs"), ["EU", "EU", "NA", "NA"])
+    assert data.classes == ("EU", "NA")
+    assert "took 'NA' for a class" in warnings[0]
+    data, warnings = long_table(tmp_path, list("pqrst"), ["1", "1", "2", "2", "NA"])
+    assert data.classes == ("1", "2")
+    assert "skipped" in warnings[0]
+
+
 def test_a_samples_own_number_is_no_coordinate_and_one_slip_costs_one_sample(tmp_path):
     age, marker = np.repeat(np.arange(6), 5), [*range(7), "oops", *range(22)]
     data, warnings = long_table(tmp_path, list("pqrstu"), list("yyynnn"), age=age, c=marker)

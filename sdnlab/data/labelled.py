@@ -111,7 +111,7 @@ def from_long_table(
     group = named(table.columns, labelling.group, (), "group") if labelling.group else None
     describing = [column for column in (sample, label, group) if column]
     names, blank = sample.texts(), np.full(len(sample.values), "")
-    labels = _respelt(label.texts(), reader) if label else np.full(len(names), UNLABELLED)
+    labels = _labels(label, reader) if label else np.full(len(names), UNLABELLED)
     groups = _respelt(group.texts(), reader) if group else blank
     codes = [np.unique(texts, return_inverse=True)[1] for texts in (names, labels, groups)]
     keys = np.ravel_multi_index(codes, [code.max(initial=0) + 1 for code in codes])
@@ -167,7 +167,7 @@ def _from_table(
     try:
         columns = _words(table, labelling, reader.limits)
         files = named(columns, labelling.sample, _FILE + _SAMPLE, "sample").texts().tolist()
-        labels = _respelt(named(columns, labelling.label, _LABEL, "label").texts(), reader)
+        labels = _labels(named(columns, labelling.label, _LABEL, "label"), reader)
         groups = np.full(len(files), "")
         if labelling.group:
             groups = _respelt(named(columns, labelling.group, (), "group").texts(), reader)
@@ -221,6 +221,12 @@ def _from_folders(entries: Sequence[Entry], reader: Reader) -> dict[Entry, tuple
     folders = [as_name(entry.path.parts[depth]) or entry.path.parts[depth] for entry in inside]
     labels = _respelt(np.array(folders), reader).tolist()
     return {entry: (label, "") for entry, label in zip(inside, labels, strict=True)}
+
+
+def _labels(column: Column, reader: Reader) -> NDArray[np.str_]:
+    if ((labels := column.labels()) != column.texts()).any():
+        reader.warn("took 'NA' for a class; if it means no label, leave those cells empty")
+    return _respelt(labels, reader)
 
 
 def _respelt(names: NDArray[np.str_], reader: Reader) -> NDArray[np.str_]:

@@ -62,12 +62,17 @@ def read_rows(
     width = len(layout.names)
     # pandas checks the width of every row but the first, so the first is one of our own.
     ruler = delimiter.join(["NA"] * width).encode() + b"\n"
+    # A column of names keeps NA as it was written, since it may be one.
+    unnamed = [mark for mark in _MISSING if mark != "NA"]
+    missing = {k: unnamed if k in verbatim else _MISSING for k in range(width)}
 
     def parse(span: slice) -> tuple["pd.DataFrame", NDArray[np.bool_]]:
         block = ruler + memoryview(data)[span]
         if any(mark in block for mark in b"#/%`"):
             block = REMARK.sub(b"", COMMENT.sub(b"", block))
-        frame = _frame(block, delimiter, decimal, verbatim, lambda: data[: span.start].count(b"\n"))
+        frame = _frame(
+            block, delimiter, decimal, verbatim, missing, lambda: data[: span.start].count(b"\n")
+        )
         return frame.iloc[1:], _blank_rows(block, frame)[1:]
 
     matrix = np.empty((most, width))
@@ -118,7 +123,12 @@ def _in_threads(work: Callable[[slice], T], spans: Iterable[slice]) -> Iterator[
 
 
 def _frame(
-    block: bytes, delimiter: str, decimal: str, verbatim: list[int], lines_before: Callable[[], int]
+    block: bytes,
+    delimiter: str,
+    decimal: str,
+    verbatim: list[int],
+    missing: dict,
+    lines_before: Callable[[], int],
 ) -> "pd.DataFrame":
     import pandas as pd
 
@@ -134,7 +144,7 @@ def _frame(
             dtype=str if decimal == delimiter else dict.fromkeys(verbatim, str),
             header=None,
             keep_default_na=False,
-            na_values=_MISSING,
+            na_values=missing if verbatim else _MISSING,
             skip_blank_lines=False,
             skipinitialspace=b" " in rows,
             low_memory=False,

@@ -14,7 +14,8 @@ FORMULA = ("=", "+", "-", "@")
 
 XYZ = ("x", "y", "z")
 
-_NO_NAME = {"NA", "N/A", "NaN", "nan", "NULL", "#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?"}
+NO_NAME = {"NA", "N/A", "NaN", "nan", "NULL", "#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?"}
+"""Marks for a missing name. An apostrophe before one makes it a name."""
 
 Polygons = list[NDArray[np.int64]]
 """A mesh's faces as vertex numbers: one `[faces, corners]` array for each number of corners."""
@@ -46,6 +47,12 @@ class Column:
         codes, distinct = cells.factorize()
         names = [f"{c:.15g}" if isinstance(c, float) else str(c) for c in distinct.tolist()]
         return np.array([*map(as_name, names), ""])[codes]
+
+    def labels(self) -> NDArray[np.str_]:
+        """As `texts`, but among other words NA is a name too."""
+        if self.words is None or not self.fault:
+            return self.texts()
+        return np.where(self.words == "NA", "NA", self.texts())
 
     def take(self, rows: NDArray) -> "Column":
         words = None if self.words is None else self.words[rows]
@@ -141,9 +148,9 @@ def choose_numbered(count: int, wanted: str | None, noun: str) -> tuple[int, lis
 def as_name(cell: str) -> str:
     """A cell that names something, however it was typed or guarded. Empty if it is missing."""
     name = unicodedata.normalize("NFC", " ".join(cell.split()))
-    if name in _NO_NAME:
+    if name in NO_NAME:
         return ""
-    return name[1:] if name[:1] == "'" and name[1:2] in FORMULA else name
+    return name[1:] if name[:1] == "'" and (name[1:2] in FORMULA or name[1:] in NO_NAME) else name
 
 
 def quote(value: object) -> str:

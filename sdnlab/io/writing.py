@@ -81,6 +81,12 @@ def table_csv(columns: Mapping[str, NDArray]) -> bytes:
     return text.getvalue().encode(errors="replace")
 
 
+def text_cell(name: object) -> str:
+    """As it stands in a line of a CSV file."""
+    text = _as_text(str(name))
+    return '"' + text.replace('"', '""') + '"' if re.search(r'[",]', text) else text
+
+
 def _names(columns: Sequence[str] | None, dimension: int) -> list[str]:
     if columns is not None and not len(columns) == len(set(columns)) == dimension:
         raise InputError(f"the cloud needs {dimension} different column names")
@@ -106,7 +112,7 @@ def _csv(names: list[str], values: NDArray) -> bytes:
 def _as_text(name: str) -> str:
     """A leading apostrophe tells a spreadsheet that a cell is no formula."""
     name = " ".join(name.split())
-    return "'" + name if name.startswith(FORMULA) else name
+    return "'" + name if name.startswith(FORMULA) and not re.fullmatch(r"-\d+", name) else name
 
 
 def _npy(names: list[str], values: NDArray) -> bytes:
