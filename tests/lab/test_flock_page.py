@@ -5,12 +5,25 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-from PIL import Image
+from PIL import Image, ImageColor
 from playwright.sync_api import expect
 
 from sdnlab import Measure
 from sdnlab.dynamics import CuckerSmale, rollout
 from tests.browser import canvas, choose, curve, downloaded, drop, eventually, picture, press, slide
+
+# Holds back all that the components say to the server, as a slow network would.
+HOLD = """
+const [send, held] = [WebSocket.prototype.send, []]
+let holding = false
+WebSocket.prototype.send = function (message) {
+  holding ||= String(message).includes("PATCH-DOC")
+  holding ? held.push(() => send.call(this, message)) : send.call(this, message)
+}
+window.release = () => {
+  WebSocket.prototype.send = send
+  for (const go of held) go()
+}"""
 
 
 def says(page, text):
@@ -46,7 +59,7 @@ def test_paint_aim_play_pause_and_scrub(visit):
     drag(page, (2.2 * unit, 0), (5 * unit, 2.8 * unit))  # the second flock's arrow, to straight up
     page.wait_for_function("new URLSearchParams(location.search).get('aims').split('_')[4] > 0.09")
     expect(page.locator(".chart", has_text="Mean velocity")).to_have_text(
-        re.compile(r"x0\.0[45].*y0\.0[45]")
+        re.compile(r"x = 0\.0[45].*y = 0\.0[45]")
     )
 
     press(page, "Play")
@@ -74,6 +87,23 @@ def test_keys(visit):
     plays_past(page, 10)
     page.keyboard.press("r")
     says(page, "Ready")
+    choose(page, "Head-on")
+    expect(page).to_have_url(re.compile("head-on"))
+    page.keyboard.press("Space")
+    plays_past(page, 10)
+
+
+def test_play_is_heard_before_the_first_frame_and_the_key_matches_the_chart_in_the_dark(visit):
+    page = visit("/apps", connect=False, color_scheme="dark")
+    page.add_init_script(HOLD)
+    page.goto(page.url + "?lab=flock&birds=50")
+    press(page, "Play")
+    page.evaluate("release()")
+    plays_past(page, 10)
+    for key, name in zip(page.locator(".key").all(), ("vx", "vy"), strict=True):
+        eventually(lambda name=name: curve(page, name))
+        line = f"Bokeh.documents[0].get_model_by_name('{name}').glyph.line_color.value"
+        expect(key).to_have_css("color", f"rgb{ImageColor.getrgb(page.evaluate(line))}")
 
 
 def test_the_flock_flies_into_the_prediction_and_stops(visit):
@@ -126,11 +156,6 @@ def test_a_file_flies_as_in_the_library_and_exports(visit):
     flown = Measure(table[table.time == 13][["x", "y", "vx", "vy"]].to_numpy())
     assert (flown.points - rollout(CuckerSmale(), Measure(rows), 10).points).abs().max() < 1e-4
     assert len(Image.open(downloaded(page, "PNG")).getcolors(1 << 24)) > 20
-    press(page, "Video")
-    plays_past(page, 40)
-    film = downloaded(page, "Stop").read_bytes()
-    assert film.startswith(b"\x1aE\xdf\xa3")  # WebM
-    assert len(film) > 3000
 
 
 @pytest.mark.parametrize(

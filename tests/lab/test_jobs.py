@@ -1,7 +1,11 @@
 """The Train lab's queue, without a browser."""
 
+import json
+
+import panel as pn
 import pytest
 
+import sdnlab
 from sdnlab.lab import TrainLab
 from sdnlab.lab.common import models
 from sdnlab.lab.train import jobs
@@ -33,11 +37,66 @@ def test_jobs_queue_visibly_and_take_turns(monkeypatch):
     assert early.phase in ("waiting", "training")
 
 
-def test_an_abandoned_job_stops(monkeypatch):
+def returned_to(lab, **link):
+    """As the tab finds the lab after a reload."""
+    again = TrainLab(**link)
+    again._recall(json.loads(json.dumps(lab._remembered())))
+    again._update()
+    return again
+
+
+def stepped(lab):
+    lab._order("step")
+    eventually(lambda: lab._run.job.phase == "paused", 120)
+    lab._update()
+    return lab.result
+
+
+def test_an_unwatched_run_is_paused_and_goes_on_at_its_own_rate(monkeypatch):
     lab, job = started()
-    monkeypatch.setattr(jobs, "ABANDONED_SECONDS", 0.2)
+    lab.rate = 0.02
+    with monkeypatch.context() as patch:
+        patch.setattr(jobs, "ABANDONED_SECONDS", 0.2)
+        eventually(lambda: job.phase == "paused", 120)
+    lab, step = returned_to(lab), job.step
+    assert lab._run.headline().endswith("steps. No page was watching it.")
+    lab._order("go")
+    eventually(lambda: job.step > step, 120)
+    assert (lab.rate, job.rate, job.note) == (0.02, 0.02, "")
+
+
+def test_unwatched_runs_make_room_and_their_visitors_are_told(monkeypatch):
+    monkeypatch.setattr(jobs, "_jobs", {})
+    monkeypatch.setattr(jobs, "MAX_JOBS", 1)
+    first, job = started(steps=50)
+    assert "too many runs" in started(steps=50)[0]._notices.texts["start"]
+    job.seen -= 100
+    assert started(steps=50)[1] is not None
+    assert "no longer has your last run or its model" in returned_to(first)._notices.texts["start"]
+
+
+def test_a_new_run_or_a_dropped_model_leaves_a_way_back_to_each_model():
+    lab = TrainLab(depth=1, width=8, batch=4)
+    first = stepped(lab)
+    lab._order("stop")
+    second = stepped(lab)
+    lab._show_model(dropped := sdnlab.load("digits"))
+    lab = returned_to(lab, trained=lab.trained)
+    assert lab.result is dropped
+    menu = next(w for w in pn.panel(lab).select(pn.widgets.Select) if w.label == "Model on show")
+    assert (menu.visible, menu.labels) == (True, ["My model", "Run 1: 1 step", "Run 2"])
+    for k, model in ((1, first), (0, dropped), (2, second)):
+        menu.value = menu.values[k]
+        assert lab.result is model
+    stepped(lab)
+    assert lab._run.job.step == 2
+
+
+def test_the_last_steps_change_of_loss_is_explained():
+    lab, job = started(steps=50)
+    jobs.proceed(job)
     eventually(lambda: job.ended, 120)
-    assert "No page was watching it." in lab._run.headline()
+    assert "calibrated at the last step" in lab._footnote()
 
 
 def test_a_visitor_has_one_job_and_no_key_opens_anothers():

@@ -16,9 +16,10 @@ SPARE = 48  # of the first screen, for a bar above the lab
 AWKWARD = """(controls, [thumb, width]) => controls.flatMap((control) => {
   const target = control.querySelector(".noUi-touch-area") ?? control.closest("label") ?? control
   const box = target.getBoundingClientRect()
-  const beyond = box.left < -0.5 || (box.right > width + 0.5 && !control.getRootNode().host?.matches(".strip"))
-  const name = control.ariaLabel ?? target.textContent
-  return box.width && (Math.min(box.width, box.height) < thumb - 0.5 || beyond) ? [[name, box.toJSON()]] : []
+  const scrolls = control.getRootNode().host?.matches(".strip")
+  const beyond = box.left < -0.5 || (box.right > width + 0.5 && !scrolls)
+  const small = Math.min(box.width, box.height) < thumb - 0.5
+  return box.width && (small || beyond) ? [[control.ariaLabel ?? target.textContent, box]] : []
 })"""
 UNCOVERED = """(part) => {
   const {left, right, top, bottom} = part.getBoundingClientRect()

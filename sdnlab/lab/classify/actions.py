@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from sdnlab.lab.classify.answer import ERASER, Answer, answer, read
 from sdnlab.lab.classify.foreign import checked
@@ -20,6 +20,7 @@ _SOURCES = ("example", "drawing", "shape", "item", "file", "model")
 
 class ClassifyActions(Dashboard, ClassifyState):
     _undoable = (*_SOURCES, "erased", "up")
+    _covered: ClassVar = {"file": ("drawing",)}
     _kind = Classifier
 
     prediction = Outcome({}, doc="Each class's probability, as last shown")
@@ -74,7 +75,7 @@ class ClassifyActions(Dashboard, ClassifyState):
         if isinstance(file.value, str):
             self.edit(drawing=file.value)
         else:
-            self.edit(file=file, up=self.up if self.file else "z")
+            self._edit_file(slot, file, up=self.up if self.file else "z")
 
     def _remedy(self, file: Opened) -> Action | None:
         if self.is_own or not (suits := MODELS.get(file.value)):

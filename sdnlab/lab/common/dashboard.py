@@ -107,7 +107,7 @@ class Dashboard(Lab):
         return {
             "link": self._query(),
             "snapshot": {"link": self.to_link(self.values(), whole=True), "files": files},
-            "past": [self.to_link(values, whole=True) for values in self._past[-_RESTORED_UNDOS:]],
+            "past": [self.to_link(v, whole=True) for v in self._restorable_past(_RESTORED_UNDOS)],
             "files": [key for key, _ in files.values()],
             "theme": "dark" if dark_page else self.theme,
             "hints": self._ui.hints(),
@@ -138,7 +138,9 @@ class Dashboard(Lab):
         except Exception as error:
             self._notices.say("file", f"Your file: {explained(error)}")
         self._past = [
-            values(link, self._undoable + self._undone_too) for link in past[-_RESTORED_UNDOS:]
+            values(link, self._undoable + self._undone_too)
+            | {slot: wanted.get(slot) for slot in slots if slot in link}
+            for link in past[-_RESTORED_UNDOS:]
         ]
         self._assign(**wanted)
         self._update()

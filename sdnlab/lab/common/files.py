@@ -41,9 +41,14 @@ class Files:
         self._restored: dict[str, Upload] = {}
         self._pending: Opened | None = None  # the last file, if no parameter holds it
         self._carded: Opened | None = None
-        self.busy = False
+        self._reading = False
         self.card = column("file-card")
         self.card.visible = False
+
+    @property
+    def busy(self) -> bool:
+        """A file is on its way, or being read."""
+        return self._reading or self._arriving is not None
 
     def button(
         self, label: str = "Open a file", purpose: str = "open", suffixes: Sequence[str] = SUFFIXES
@@ -59,6 +64,7 @@ class Files:
         if offset == 0:
             self._arriving = Upload(id, name, size)
             self._host._notices.settle("file")
+            self._host._update()
         if (upload := self._arriving) is None or upload.key != id:
             return
         try:
@@ -67,6 +73,7 @@ class Files:
             self._arriving = None
             self._progress(purpose, "")
             self._host._notices.say("file", f"{upload.name}: {error}")
+            self._host._update()
             return
         self._progress(purpose, f"Sending {upload.received / (size or 1):.0%}")
         if upload.received < size:
@@ -125,16 +132,17 @@ class Files:
             self._host._notices.say("file", f"{upload.name}: {explained(error)}")
         finally:
             self._progress(purpose, "")
+            self._host._update()
 
     async def _open(self, upload: Upload, slot: str, options: dict[str, Any]) -> None:
-        host, self.busy = self._host, True
+        host, self._reading = self._host, True
         host._update()
         try:
             file = await in_thread(self._opened, host._frozen(), upload, slot, options)
         except Exception as error:
             named: dict[str, Any] = {"name": upload.name, "key": upload.key, "options": options}
             file = Opened(problem=explained(error), offers=getattr(error, "options", ()), **named)
-        self._last, self.busy = (upload, slot), False
+        self._last, self._reading = (upload, slot), False
         if not file.problem:
             host._notices.settle("file")
             host._accept(slot, file)

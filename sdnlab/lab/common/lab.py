@@ -38,6 +38,8 @@ class Lab(State, pn.viewable.Viewer):
     """The parameters that hold a visitor's work."""
     _undone_too: ClassVar[tuple[str, ...]] = ()
     """Settings that Undo puts back with the work, though it takes back no change of theirs."""
+    _covered: ClassVar[dict[str, tuple[str, ...]]] = {}
+    """The drawing that each file puts away, so that a link never shows one that was hidden."""
     _kind: ClassVar[type[Model] | None] = None
     """Of the model that it shows; None for any."""
 
@@ -132,7 +134,7 @@ class Lab(State, pn.viewable.Viewer):
         raise InputError("this lab takes no file")
 
     def _accept(self, slot: str, file: Opened) -> None:
-        self.edit(**{slot: file})
+        self._edit_file(slot, file)
 
     def _remedy(self, file: Opened) -> Action | None:
         return None
@@ -235,6 +237,19 @@ class Lab(State, pn.viewable.Viewer):
     def _files_in_use(self) -> dict[str, Opened]:
         slots = (name for name, field in self.fields().items() if isinstance(field, File))
         return {name: file for name in slots if (file := getattr(self, name))}
+
+    def _edit_file(self, slot: str, file: Opened, **more: Any) -> None:
+        self.edit(**self.defaults(*self._covered.get(slot, ())), **{slot: file}, **more)
+
+    def _restorable_past(self, most: int) -> list[dict[str, Any]]:
+        """The last steps of Undo, back to one with a file that the page no longer keeps."""
+        used, steps = self._files_in_use(), list[dict[str, Any]]()
+        for values in self._past[: -most - 1 : -1]:
+            files = {name: value for name, value in values.items() if isinstance(value, Opened)}
+            if any(name not in used or file.key != used[name].key for name, file in files.items()):
+                break
+            steps.insert(0, values)
+        return steps
 
     def _remember(self) -> None:
         """Call it just before each change that Undo should take back."""

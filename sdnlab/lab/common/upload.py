@@ -1,19 +1,32 @@
 """A visitor's file: received in pieces under the server's limit, and read from memory."""
 
 import base64
+import re
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from sdnlab.errors import InputError
 from sdnlab.io import Reading, inspect
 from sdnlab.io.limits import BROWSER_LIMITS
-from sdnlab.io.reading import with_columns
+from sdnlab.io.opening import open_table
+from sdnlab.io.options import Naming
+from sdnlab.io.reading import interpret, with_columns
 from sdnlab.lab.common.state import shorten
 from sdnlab.lab.parts.readings import count
+from sdnlab.measure import Measure
+from sdnlab.perturb import subsample
 
 READERS = threading.Semaphore(2)  # reading takes many times the file's size in memory
+
+_NAMING = {
+    "id": r"id|((bird|point|cell|track|particle|object|animal)[ _.]?(id|name))|name|bird|barcode",
+    "group": r"(group|flock)([ _.]?(id|name))?|species|label|class|cluster",
+}
 
 
 class Upload:
@@ -45,6 +58,22 @@ class Upload:
         with READERS:
             return inspect(self.content(), name=self.name, limits=BROWSER_LIMITS, **options)
 
+    def read_with_names(self, **options: Any) -> tuple[Reading, dict[str, NDArray]]:
+        """As `read`, with each row's `id` (or else its number, from 0) and any `group`."""
+        part = {"part": str(options["part"])} if options.get("part") is not None else {}
+        naming = Naming(**options | part, names=list(_NAMING.values()))
+        with READERS, np.errstate(all="ignore"):
+            table = open_table(self.content(), self.name, BROWSER_LIMITS, naming)
+            reading = interpret(table, naming)
+            names: dict[str, Any] = {"id": np.flatnonzero(reading.complete)}
+            for role, pattern in _NAMING.items():
+                for column in table.columns:
+                    is_spare = column.name not in reading.columns
+                    if is_spare and re.fullmatch(pattern, column.name.strip(), re.I):
+                        names[role] = column.take(reading.complete).labels()
+                        break
+        return reading, names
+
     def read_for(self, names: Sequence[str], **options: Any) -> Reading:
         """As `read`, with the columns that a model was trained on unless others are chosen."""
         reading = self.read(**options)
@@ -69,6 +98,15 @@ class Opened:
     name: str = ""
     key: str = ""
     options: Mapping[str, Any] = field(default_factory=dict)
+
+
+def thinned(cloud: Measure, n: int, rng: np.random.Generator) -> tuple[Measure, NDArray]:
+    """At most `n` atoms with mass, in a random order so that the first are a fair sample; and the
+    row that each came from."""
+    numbers = subsample(Measure(np.arange(float(cloud.size))[:, None], cloud.weights), n, rng)
+    order = rng.permutation(np.flatnonzero(numbers.weights))
+    rows = numbers.points.numpy()[order, 0].astype(int)
+    return Measure(cloud.points[rows], numbers.weights[order]), rows
 
 
 def described(reading: Reading, shown: int, *, sampled: bool = True) -> Opened:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from sdnlab.models import FlockPredictor
 
 class FlockActions(MovingLab, FlockState):
     _undoable = SCENE
+    _covered: ClassVar = {"file": ("flocks",)}
     _kind = FlockPredictor
 
     def _prepare(self) -> None:
@@ -47,8 +48,11 @@ class FlockActions(MovingLab, FlockState):
         self._loaded = found.key if found else None
 
     def _is_steered(self) -> bool:
-        now = [*self.dynamics(), self.file.value[0].size if self.file else self.birds]
+        now = [*self.dynamics(), self.file.value.birds.size if self.file else self.birds]
         return any(frame.dynamics != now for frame in self.player.frames[1:])
+
+    def _was_steered(self, frames: Sequence[Any]) -> bool:
+        return any(frame.dynamics != frames[1].dynamics for frame in frames[2:])
 
     def _restart(self) -> None:
         self._loaded = None
@@ -69,7 +73,7 @@ class FlockActions(MovingLab, FlockState):
         if not (found := self._scene.value):
             raise InputError("There are no birds to save.")
         frames = self.player.frames[: self.player.index + 1]
-        return partial(flight.as_csv, frames, found.origin, self.file and self.file.value[1])
+        return partial(flight.as_csv, frames, found.origin, self.file and self.file.value)
 
     # The pointer
 

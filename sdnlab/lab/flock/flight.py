@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -13,15 +13,15 @@ from sdnlab.data.painting import paint, resized
 from sdnlab.dynamics import CuckerSmale, rollout
 from sdnlab.dynamics.flock import observe
 from sdnlab.errors import InputError
+from sdnlab.io.writing import text_cell
 from sdnlab.lab.common import models
 from sdnlab.lab.common.cache import Alike, shared
-from sdnlab.lab.common.upload import Opened, Upload, described
+from sdnlab.lab.common.upload import Opened, Upload, described, thinned
 from sdnlab.lab.flock.scenes import PRESETS
 from sdnlab.lab.flock.state import DYNAMICS, MAX_BIRDS, PAPER, SCENE, FlockState
 from sdnlab.lab.parts.player import MEASURED_EVERY, Frame
 from sdnlab.measure import Measure
 from sdnlab.models import FlockPredictor
-from sdnlab.perturb import subsample
 from sdnlab.transport import wasserstein
 
 MAX_STEPS = 8000
@@ -45,8 +45,8 @@ class Flight(Frame):
     """Rows (x, y, vx, vy)."""
     weights: NDArray
     groups: NDArray
-    drift: NDArray
-    """How far the mean velocity has carried them."""
+    centre: NDArray
+    """Their mean position, which carries the prediction along."""
     view: NDArray
     dynamics: list
     """Those that led here from the frame before."""
@@ -54,6 +54,15 @@ class Flight(Frame):
     vx: float
     vy: float
     diameter: float
+
+
+class FileBirds(NamedTuple):
+    birds: Measure
+    rows: NDArray
+    """Each bird's place among the file's."""
+    ids: NDArray
+    groups: NDArray
+    """As the file names them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,14 +75,20 @@ class Scene:
     origin: NDArray
     """The place that a file's positions count from."""
 
+    @property
+    def limit(self) -> NDArray:
+        """The prediction, about the birds' centre."""
+        return self.predicted.points.numpy() - self.first.centre
+
 
 def scene(state: FlockState) -> Scene | None:
     """None if there are no birds."""
     origin = torch.zeros(4, dtype=torch.float64)
     if state.file:
-        cloud = state.file.value[0]
+        cloud = state.file.value.birds
+        groups = np.unique(state.file.value.groups, return_inverse=True)[1]
         origin = cloud.mean() * torch.tensor([1, 1, 0, 0])
-        birds, groups = cloud.with_points(cloud.points - origin), np.zeros(cloud.size, int)
+        birds = cloud.with_points(cloud.points - origin)
     elif flocks := state.painted():
         rows, groups = paint(flocks, state.birds, state.seed)
         birds = Measure(rows)
@@ -81,9 +96,8 @@ def scene(state: FlockState) -> Scene | None:
         return None
     birds, model = birds.to(torch.float32), models.shown_by(state, FlockPredictor, "flock")
     predicted = model.predict(birds)
-    doubt = (
-        "it learnt from up to four flocks" if groups.max() >= 4 else model.doubt(birds, predicted)
-    )
+    many = groups.max() >= 4 and not state.file
+    doubt = "it learnt from up to four flocks" if many else model.doubt(birds, predicted)
     first = _frame(0, birds, birds.weights.numpy(), groups, ())
     return Scene(tuple(state.values(SCENE).values()), first, predicted, doubt, origin.numpy())
 
@@ -97,36 +111,41 @@ def frames_after(state: FlockState, last: Flight) -> list[Flight]:
 
 def score(found: Scene, frame: Flight, most: int) -> tuple[float, float]:
     """W2 from the frame to the prediction and to the start, on `most` birds at most."""
-    ends = found.predicted.points, found.first.birds, found.first.weights
+    ends = found.limit, found.first.birds[:, :2] - found.first.centre, found.first.weights
     return _score(Alike(ends, *ends), _alike(frame), most)
 
 
 def read(upload: Upload, options: dict[str, Any]) -> Opened:
-    """Its value is the birds in a random order, so that the first are a fair sample; and that."""
-    reading, rng = upload.read(**options), np.random.default_rng(0)
+    """Its value is a `FileBirds`."""
+    reading, names = upload.read_with_names(**options)
     file = described(reading, min(reading.cloud.size, MAX_BIRDS), sampled=False)
     try:
-        birds = subsample(birds_in(reading), MAX_BIRDS, rng)
+        birds, rows = thinned(birds_in(reading), MAX_BIRDS, np.random.default_rng(0))
     except InputError as error:
         return replace(file, problem=str(error))
     if birds.dimension != 4:
         return replace(file, problem="these birds fly in 3-D, and the lab shows x, y, vx, vy")
     if birds.points.abs().max() > 1e12:
         return replace(file, problem="its values are too large to fly, beyond 10¹²")
-    order = rng.permutation(np.flatnonzero(birds.weights))
-    return replace(file, value=(Measure(birds.points[order], birds.weights[order]), order))
+    groups = names["group"][rows] if "group" in names else np.zeros(len(rows), int)
+    return replace(file, value=FileBirds(birds, rows, names["id"][rows], groups))
 
 
-def as_csv(frames: Sequence[Flight], origin: NDArray, ids: NDArray | None) -> bytes:
-    """A line for each bird in each frame. `ids` are a file's birds' places in it."""
-    lines = ["time,id,group,x,y,vx,vy,weight\n"]
+def as_csv(frames: Sequence[Flight], origin: NDArray, file: FileBirds | None) -> bytes:
+    """A line for each bird in each frame. A file's birds keep its order, ids, groups and units."""
+    lines, digits = ["time,id,group,x,y,vx,vy,weight\n"], 15 if origin.any() else 7
+    named = (
+        [[*map(text_cell, pair)] for pair in zip(file.ids, file.groups, strict=True)]
+        if file
+        else []
+    )
     for frame in frames:
         n = len(frame.birds)
-        own = np.arange(n) if ids is None else ids
-        table = np.column_stack([own, frame.groups, frame.birds + origin, frame.weights])
-        digits = 15 if origin.any() else 7
-        form = f"{round(frame.time, 3):g},%d,%d,%.{digits}g,%.{digits}g,%.7g,%.7g,%.7g\n"
-        lines.append(form * n % tuple(table[own.argsort()].ravel().tolist()))
+        table = np.empty((n, 7), object)
+        table[:, :2] = named or np.column_stack([np.arange(n), frame.groups])
+        table[:, 2:] = np.column_stack([frame.birds + origin, frame.weights])
+        form = f"{round(frame.time, 3):g},%s,%s,%.{digits}g,%.{digits}g,%.7g,%.7g,%.7g\n"
+        lines.append(form * n % tuple((table[file.rows.argsort()] if file else table).ravel()))
     return "".join(lines).encode()
 
 
@@ -152,7 +171,7 @@ def _alike(frame: Flight) -> Alike[Flight]:
 @shared(64)
 def _score(ends: Alike[tuple], key: Alike[Flight], most: int) -> tuple[float, float]:
     (predicted, start, weights), frame = ends.value, key.value
-    now = Measure(frame.birds[:most, :2] - frame.drift, frame.weights[:most])
+    now = Measure(frame.birds[:most, :2] - frame.centre, frame.weights[:most])
     to_prediction, to_start = (
         wasserstein(now, Measure(points[:most, :2], weights[:most])).item()
         for points in (predicted, start)
@@ -186,5 +205,6 @@ def _frame(step: int, birds: Measure, weights: NDArray, groups: NDArray, dynamic
     seen, rows, time = observe(birds), birds.points.numpy(), step * PAPER.dt
     drift = np.array([time * seen["vx"], time * seen["vy"]], np.float32)
     view = np.append(drift, 1.1 * np.abs(rows[:, :2] - drift).max(0))
-    arrays = {"birds": rows, "weights": weights, "groups": groups, "drift": drift, "view": view}
+    centre = np.average(rows[:, :2], 0, weights).astype(np.float32)
+    arrays = {"birds": rows, "weights": weights, "groups": groups, "centre": centre, "view": view}
     return Flight(time, None, step=step, dynamics=[*dynamics, len(rows)], **arrays, **seen)

@@ -112,7 +112,15 @@ class FlockLab(FlockActions):
     def _layers(self) -> list[Layer]:
         found, layers = self._scene.value, list[Layer]([Ground()])
         if found and self.ghost:
-            layers.append(Density(found.predicted, blur=_blur(found), shift="drift", alpha=0.62))
+            layers.append(
+                Density(
+                    found.limit,
+                    weights=found.first.weights,
+                    blur=_blur(found),
+                    shift="centre",
+                    alpha=0.62,
+                )
+            )
         layers += [Trails("birds", _COLOURS, shades="groups")] * self.trails
         layers.append(Darts("birds", _COLOURS, shades="groups"))
         if (flocks := self.painted()) and not (self.player.position or self.player.playing):
@@ -163,7 +171,7 @@ class FlockLab(FlockActions):
 
             return self._chart(caption, curves, *series)
 
-        both = Markup('x<span class="dash"></span>{} &nbsp; y<span class="dash warm"></span>{}')
+        both = Markup('<u class="key">x</u> = {} &nbsp; <u class="key warm">y</u> = {}')
         return card(
             "",
             self._ui.text(self._scores, "guess"),

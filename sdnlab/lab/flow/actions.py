@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -30,6 +30,7 @@ _ALONE = {"preset": "ring", "points": 400, "pair": "none"}  # a scene for one's 
 class FlowActions(MovingLab, FlowState):
     _undoable = ("preset", "source", "file", *_TARGET)
     _undone_too = ("points", "compare", *TERMS, *RIGHT_TERMS)
+    _covered: ClassVar = {slot: (name,) for name, slot in _FILES.items()}
     _kind = LearntFlow
 
     def __init__(self, network: object = None, **params: Any):
@@ -65,6 +66,12 @@ class FlowActions(MovingLab, FlowState):
         )
         self.param.watch(lambda *_: self._steer(), [*_ENERGY, *_TARGET])
         self.param.watch(self._layers_changed, ["field", "plan"])
+        self._has_right = False  # of a comparison that was switched off in this scene
+        self.param.watch(self._note_right, ["compare", "preset"])
+
+    def _note_right(self, *events: Any) -> None:
+        if not self.compare:
+            self._has_right = all(event.name == "compare" for event in events)
 
     def _implied(self, changed: Any, values: Mapping[str, Any]) -> dict[str, Any]:
         if "preset" in changed:
@@ -74,9 +81,8 @@ class FlowActions(MovingLab, FlowState):
         more |= {"tuning": None} if "energy" in changed else {}
         if values.get("compare"):
             more["side"] = "right"
-            if self.values(RIGHT_TERMS) == self.defaults(
-                *RIGHT_TERMS
-            ):  # the same, but for the distance
+            is_unset = self.values(RIGHT_TERMS) == self.defaults(*RIGHT_TERMS)
+            if is_unset and not self._has_right:  # the same, but for the distance
                 more |= dict(zip(RIGHT_TERMS, self.values(TERMS).values(), strict=True))
                 more["match_b"] = {"sinkhorn": "energy", "energy": "sinkhorn"}.get(
                     self.match, "none"
@@ -130,6 +136,10 @@ class FlowActions(MovingLab, FlowState):
             made_by - {"", self._course().mark} or self.sprayed
         )
 
+    def _was_steered(self, frames: Sequence[Any]) -> bool:
+        marks = {getattr(frame, "made_by", "") for frame in frames} - {""}
+        return len(marks) > 1 or len(frames[-1].left) != len(frames[0].left)
+
     def _unmeasured(self) -> tuple | None:
         """The frame at a pause, if it lacks a layer, or is the last and has another's energy."""
         player = self.player
@@ -167,7 +177,7 @@ class FlowActions(MovingLab, FlowState):
         return files.read(upload, state.points, options)
 
     def _accept(self, slot: str, file: Opened) -> None:
-        self.edit(**{slot: file}, mode="watch", **self._matching() if slot != "file" else {})
+        self._edit_file(slot, file, mode="watch", **self._matching() if slot != "file" else {})
 
     def _matching(self) -> dict[str, str]:
         return {"match": "sinkhorn"} if self.match == "none" else {}
@@ -176,7 +186,7 @@ class FlowActions(MovingLab, FlowState):
         if not self.player.frames:
             raise InputError("There is no cloud to save.")
         if self._watching or not self._learnt.value:
-            return partial(files.as_csv, self.player.frame)
+            return partial(files.as_csv, self.player.frame, self._frozen())
         return partial(files.learnt_csv, self._learnt.value, self.player.index)
 
     def _drag(self, drag: Drag) -> None:

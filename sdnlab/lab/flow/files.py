@@ -6,34 +6,53 @@ from typing import Any
 import numpy as np
 
 from sdnlab.io.writing import encode, table_csv
-from sdnlab.lab.common.framing import with_mass
-from sdnlab.lab.common.upload import Opened, Upload, described
+from sdnlab.lab.common.upload import Opened, Upload, described, thinned
+from sdnlab.lab.flow import scenes
 from sdnlab.lab.flow.film import Moment
 from sdnlab.lab.flow.learnt import Film
+from sdnlab.lab.flow.state import FlowState
 from sdnlab.measure import Measure
-from sdnlab.perturb import subsample
 
 _KEPT = 20_000  # points of a file
 _IMAGES = (".png", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".bmp")
 
 
 def read(upload: Upload, points: int, options: dict[str, Any]) -> Opened:
-    """Its value is the cloud, and whether its atoms stand for the squares around them."""
-    reading = upload.read(**options)
+    """Its value is a `scenes.FileCloud`."""
+    reading, names = upload.read_with_names(**options)
     file = described(reading, min(reading.cloud.size, points), sampled=False)
     if (dimension := reading.cloud.dimension) != 2:
         return replace(file, problem=f"its points have dimension {dimension}, and the lab shows 2")
-    cloud = with_mass(subsample(reading.cloud, _KEPT, np.random.default_rng(0)))
-    return replace(
-        file, value=(cloud, upload.name.lower().endswith(_IMAGES) or bool(reading.strokes))
+    cloud, rows = thinned(reading.cloud, _KEPT, np.random.default_rng(0))
+    is_picture = upload.name.lower().endswith(_IMAGES) or bool(reading.strokes)
+    ids = None if is_picture else names["id"][rows]
+    return replace(file, value=scenes.FileCloud(cloud, rows, ids))
+
+
+def as_csv(frame: Moment, state: FlowState) -> bytes:
+    """In the units of the source's file, or else of the target's; with two files, in both."""
+    sides = {"": frame.left} | ({} if frame.right is None else {"right_": frame.right})
+    aim = state.target_file if scenes.target(state) else None
+    files = [(file, side) for file, side in ((state.file, -1), (aim, 1)) if file]
+    columns = {}
+    for end, (file, side) in zip(("", "_in_target"), files or [(None, 0)], strict=False):
+        for start, points in sides.items():
+            home = scenes.home(state.preset, side)
+            x, y = (scenes.unplaced(points, file.value.cloud, home) if file else points).T
+            columns |= {f"{start}x{end}": x, f"{start}y{end}": y}
+    columns["weight"] = frame.weights / frame.weights.sum()
+    if not state.file or (found := state.file.value).ids is None:
+        return table_csv(columns)
+    # In the file's order, and then the points that were painted in, which have no id.
+    _, chosen = scenes.chosen(found.cloud, state.points, state.seed)
+    painted = np.arange(len(chosen), len(frame.left))
+    columns["id"] = (
+        np.append(found.ids[chosen].astype(str), [""] * len(painted))
+        if len(painted)
+        else found.ids[chosen]
     )
-
-
-def as_csv(frame: Moment) -> bytes:
-    columns = {"x": frame.left[:, 0], "y": frame.left[:, 1]}
-    if frame.right is not None:
-        columns |= {"right_x": frame.right[:, 0], "right_y": frame.right[:, 1]}
-    return table_csv({**columns, "weight": frame.weights / frame.weights.sum()})
+    order = np.append(found.rows[chosen].argsort(), painted)
+    return table_csv({name: values[order] for name, values in columns.items()})
 
 
 def learnt_csv(film: Film, index: int) -> bytes:

@@ -1,6 +1,7 @@
 """The clouds that the Flow lab starts from and aims at: presets, drawings and files."""
 
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,8 +10,8 @@ from scipy.spatial import cKDTree
 from sdnlab.data.clouds import Clouds
 from sdnlab.data.painting import Flock, paint
 from sdnlab.lab.common import examples, strokes
-from sdnlab.lab.common.framing import fitted
-from sdnlab.lab.common.upload import Opened
+from sdnlab.lab.common.framing import fitted, framing
+from sdnlab.lab.common.upload import Opened, thinned
 from sdnlab.lab.flow.state import FlowState
 from sdnlab.measure import Measure
 from sdnlab.perturb import parted
@@ -24,6 +25,15 @@ REACH = 2.3
 _TALL = ("distances", "blurs")  # presets that are seen two abreast, and so run downwards
 _SPREAD = 0.05  # of points about a stroke
 _SOURCE_DIGIT, _TARGET_DIGIT = 1, 61  # a 2 and an 8
+_SIZE = 3.1  # of a file or a digit on the stage, beside its fitted size
+
+
+class FileCloud(NamedTuple):
+    cloud: Measure
+    rows: NDArray
+    """Each atom's place among the file's."""
+    ids: NDArray | None
+    """None for a picture, whose atoms stand for the squares around them."""
 
 
 def half(preset: str) -> tuple[float, float]:
@@ -52,8 +62,11 @@ def target(state: FlowState) -> Measure | None:
 
 @lru_cache(maxsize=16)
 def _file(file: Opened, centre: tuple[float, float], n: int, seed: int) -> Measure:
-    cloud, pixels = file.value
-    return placed(cloud, centre, n, seed, pixels=pixels)
+    cloud, _, ids = file.value
+    if ids is None:
+        return _filled(cloud, centre, n, seed)
+    some, _ = chosen(fitted(cloud), n, seed)
+    return parted(_cloud(_SIZE * some.points.numpy() + centre, some.weights.numpy()))
 
 
 @lru_cache(maxsize=64)
@@ -77,25 +90,31 @@ def _target(preset: str, drawn: str | None, n: int, seed: int) -> Measure | None
     return _digit(_TARGET_DIGIT, home(preset, 1), n, seed + 1)
 
 
-def placed(
-    cloud: Measure, centre: tuple[float, float], n: int, seed: int, *, pixels: bool
-) -> Measure:
-    """At most `n` points, fitted to half of the stage.
+def chosen(cloud: Measure, n: int, seed: int) -> tuple[Measure, NDArray]:
+    """The atoms of a file that flow, and their rows."""
+    return thinned(cloud, n, np.random.default_rng(seed))
 
-    With `pixels`, atoms stand for the squares around them, and exactly `n` points fill those.
-    """
+
+def unplaced(points: NDArray, cloud: Measure, centre: tuple[float, float]) -> NDArray:
+    """From the stage to the units of a cloud that was fitted about that centre."""
+    middle, unit = framing(cloud)
+    return (points - np.array(centre)) * (unit / _SIZE) + middle.numpy()
+
+
+def _filled(cloud: Measure, centre: tuple[float, float], n: int, seed: int) -> Measure:
+    """`n` points that fill a picture's squares, fitted to half of the stage."""
     rng, shown = np.random.default_rng(seed), fitted(cloud)
     clouds, first = Clouds.pack([shown], [0]), np.zeros(1, int)
-    some = (clouds.draw if pixels else clouds.sample)(first, n, rng)[0]
+    some = clouds.draw(first, n, rng)[0]
     points, order = some.points.numpy(), rng.permutation(np.flatnonzero(some.weights))
-    if pixels and cloud.size > 1:
+    if cloud.size > 1:
         pitch = cKDTree(shown.points).query(points[:50], [2])[0].min()
         points = points + rng.uniform(-pitch / 2, pitch / 2, points.shape)
-    return parted(_cloud(3.1 * points[order] + centre, some.weights.numpy()[order]))
+    return parted(_cloud(_SIZE * points[order] + centre, some.weights.numpy()[order]))
 
 
 def _digit(index: int, centre: tuple[float, float], n: int, seed: int) -> Measure:
-    return placed(examples.digits()[index], centre, n, seed, pixels=True)
+    return _filled(examples.digits()[index], centre, n, seed)
 
 
 def _drawn(text: str, n: int, seed: int) -> Measure | None:

@@ -1,17 +1,18 @@
 """What the Manifold lab does when its parameters change, and with what a visitor gives it."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from sdnlab.io.writing import table_csv
+from sdnlab.io.writing import encode
 from sdnlab.lab.common import models, strokes
 from sdnlab.lab.common.moving import MovingLab
 from sdnlab.lab.common.upload import Opened, Upload
 from sdnlab.lab.manifold import codes
 from sdnlab.lab.manifold.state import EXTENT, FARTHEST, PINS, ManifoldState
 from sdnlab.lab.parts.gestures import Drag
+from sdnlab.measure import Measure
 from sdnlab.models import Autoencoder
 
 _MODEL = ("trained", "network")
@@ -21,6 +22,7 @@ Place = tuple[float, float]
 class ManifoldActions(MovingLab, ManifoldState):
     _undoable = ("drawing", "file")
     _undone_too = ("follow",)
+    _covered: ClassVar = {"file": ("drawing",)}
     _kind = Autoencoder
 
     def _prepare(self) -> None:
@@ -108,9 +110,8 @@ class ManifoldActions(MovingLab, ManifoldState):
         state, code = self._frozen(), self._code()
 
         def write() -> bytes:
-            return table_csv(
-                dict(zip("xy", codes.decode(state, code).points.numpy().T, strict=True))
-            )
+            model, shown = state.vae(), Measure(codes.decode(state, code).points)
+            return encode(model.scaling.undo(shown), ".csv", model.columns or None)
 
         return write
 

@@ -88,7 +88,7 @@ class Verdict:
         chances = list(self.chances) or [0.0] * len(self.classes)
         ranked = sorted(range(len(chances)), key=lambda k: -chances[k])
         unsure = bool(noun and self.chances) and max(chances) < UNSURE
-        words = f"at best: this looks like no {noun}" if unsure else when_empty
+        words = f"at best{of}: this looks like no {noun}" if unsure else when_empty
         if self.chances and not unsure:
             words = f"{percent(max(chances))} confident{of}"
         label = self.label.replace("_", " ")

@@ -13,7 +13,7 @@ from sdnlab.lab.parts.gestures import Drag
 from sdnlab.lab.train import data, jobs, setup
 from sdnlab.lab.train.classes import DrawnClasses
 from sdnlab.lab.train.run import Run
-from sdnlab.lab.train.state import DATA, TrainState
+from sdnlab.lab.train.state import DATA, TrainState, drawn_classes
 from sdnlab.models import Model
 from sdnlab.training.plan import MODELS
 
@@ -31,10 +31,14 @@ _OUTLINED = (
     "batch",
     "points",
 )
+_LOST = (
+    "The server no longer has your last run or its model: it restarted, or half an hour passed. "
+    "Press Start to train again."
+)
 
 
 class TrainActions(Dashboard, TrainState):
-    _undoable = ("examples", "drawing")
+    _undoable = ("examples", "drawing", "file", "tried")
 
     @property
     def result(self) -> Model | None:
@@ -85,6 +89,8 @@ class TrainActions(Dashboard, TrainState):
             more |= {**({} if task == self.task else self._suiting(task)), "start": "own"}
         if more.get("data", self.data) not in (offered := DATA[more.get("task", self.task)]):
             more["data"] = offered[0]
+        if "file" in changed and not self.file and self.data == "file":  # by Undo
+            more["data"] = offered[0]
         if self.start == "own" and not trained and self.network is None:
             more["start"] = "fresh"
         return more
@@ -116,12 +122,15 @@ class TrainActions(Dashboard, TrainState):
 
     def _recall(self, remembered: Any) -> None:
         if not self._run.recall(**remembered["run"]):
-            lost = "The server has lost your last run: it restarted, or half an hour passed."
-            self._notices.say("start", lost)
+            self._notices.say("start", _LOST)
         if (job := self._run.job) and not job.ended:
             self.rate = job.rate
         if self.examples == self.param.examples.default:
             self.examples = remembered["examples"]
+        elif remembered["examples"] not in (self.examples, self.param.examples.default):
+            drawn_classes(remembered["examples"])  # or it raises
+            self._past.append(self.values(self._undoable) | {"examples": remembered["examples"]})
+            self._notices.say("examples", "These are the link’s examples. Undo brings back yours.")
 
     def _copies(self) -> dict[str, str]:
         return super()._copies() | ({"command": self._run.job.command} if self._run.job else {})
@@ -141,6 +150,7 @@ class TrainActions(Dashboard, TrainState):
             return self.edit(tried=file, drawing="")
         task = self._suiting("classifier") if self.task == "flock" else {}
         settings = {} if self.data == "file" else task | data.suggested(file.value)
+        self._remember()
         return self._assign(**settings | {"file": file, "data": "file"})
 
     def _files_in_use(self) -> dict[str, Opened]:
@@ -163,7 +173,8 @@ class TrainActions(Dashboard, TrainState):
     def _order(self, order: str) -> None:
         run, job = self._run, self._run.job
         if not (job and run.is_open):
-            return None if order == "stop" or self._starting else self.train(paused=order == "step")
+            waits = order == "stop" or self._starting or self._files.busy
+            return None if waits else self.train(paused=order == "step")
         if order == "stop":
             job.end("stopped")
         elif order == "step":
@@ -172,6 +183,17 @@ class TrainActions(Dashboard, TrainState):
             (jobs.pause if run.is_live else jobs.proceed)(job)
         run.follow(job)
         return self._update()
+
+    def _choose_model(self, key: str) -> None:
+        """A run's, or with no key the one that was given."""
+        if key:
+            self._run.go_back(key)
+        else:
+            self._adopt()
+        if (job := self._run.job) and not job.ended:
+            jobs.pause(job)
+            self.rate = job.rate
+        self._update()
 
     def _latest(self) -> models.Kept:
         if latest := self._run.latest:

@@ -30,7 +30,7 @@ MAX_JOBS = 64
 TURN_SECONDS = 8.0
 """A job that has trained this long goes to the back of the queue, if there is one."""
 ABANDONED_SECONDS = 90.0
-"""A job that no page has shown for this long stops."""
+"""A job that no page has shown for this long is paused."""
 KEPT_SECONDS = 1800.0
 """And after this long it is forgotten."""
 
@@ -74,6 +74,10 @@ class Job:
     @property
     def ended(self) -> bool:
         return self.phase in ("done", "stopped", "failed")
+
+    @property
+    def abandoned(self) -> bool:
+        return time.monotonic() - self.seen > ABANDONED_SECONDS
 
     @property
     def command(self) -> str:
@@ -150,9 +154,9 @@ def submit(job: Job) -> None:
     with _changed:
         _expire()
         if len(_jobs) >= MAX_JOBS:
-            if not (ended := [other for other in _jobs.values() if other.ended]):
+            if not (spare := [other for other in _jobs.values() if other.ended or other.abandoned]):
                 raise InputError("The server has too many runs. Try again when some have ended.")
-            del _jobs[min(ended, key=lambda other: other.seen).key]
+            _forget(min(spare, key=lambda other: (not other.ended, other.seen)))
         _jobs[job.key] = job
         if _worker is None:
             _worker = threading.Thread(target=_work, name="sdnlab training", daemon=True)
@@ -171,7 +175,7 @@ def proceed(job: Job, until: float = math.inf) -> None:
     with _changed:
         job.until = until
         if not job.ended and job not in _queue:
-            job.phase = "waiting"
+            job.phase, job.note = "waiting", ""
             _queue.append(job)
             _changed.notify()
 
@@ -225,8 +229,13 @@ def _take_turn(job: Job) -> None:
 def _expire() -> None:
     with _changed:
         for job in list(_jobs.values()):
-            unseen = time.monotonic() - job.seen
-            if unseen > (KEPT_SECONDS if job.phase == "paused" else ABANDONED_SECONDS):
-                job.end("stopped", "No page was watching it.")
-            if unseen > KEPT_SECONDS:
-                del _jobs[job.key]
+            if time.monotonic() - job.seen > KEPT_SECONDS:
+                _forget(job)
+            elif job.abandoned and job.phase in ("waiting", "training"):
+                job.note = "No page was watching it."
+                pause(job)
+
+
+def _forget(job: Job) -> None:
+    job.end("stopped", "No page was watching it.")
+    del _jobs[job.key]

@@ -4,13 +4,14 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import panel as pn
 from markupsafe import Markup
 
 from sdnlab.lab.common import strokes
 from sdnlab.lab.parts.charts import Series
 from sdnlab.lab.parts.layers import Layer, Lines, Points
 from sdnlab.lab.parts.readings import figure, sentence
-from sdnlab.lab.parts.widgets import bench, button, card, column, header, heading, pile, row
+from sdnlab.lab.parts.widgets import bench, button, card, column, header, heading, pile, row, styled
 from sdnlab.lab.train.actions import TrainActions
 from sdnlab.lab.train.run import SCORES
 from sdnlab.lab.train.setup import Attempt, Outline
@@ -241,11 +242,26 @@ class TrainLab(TrainActions):
         )
         return card(
             "grow outcome",
-            ui.text(lambda: heading(_PICTURES[self._run_task])),
+            header(ui.text(lambda: heading(_PICTURES[self._run_task])), self._model_menu()),
             ui.when(lambda: not run.picture.table, stage),
             ui.when(lambda: run.picture.table, table),
             ui.control("export", "Opening and saving the model", exports),
         )
+
+    def _model_menu(self) -> Any:
+        ui, run = self._ui, self._run
+
+        def options() -> dict[str, str]:
+            return ({"My model": ""} if self.is_own else {}) | run.choices()
+
+        menu = pn.widgets.Select(label="Model on show", **styled("unlabelled", "input"))
+        ui.follow(menu, options=options)
+        ui.bind(
+            menu,
+            lambda: run.job.key if run.job and not (run.latest and run.adopted) else "",
+            self._choose_model,
+        )
+        return ui.when(lambda: len(options()) > 1, menu)
 
     def _trial_card(self) -> Any:
         ui = self._ui
@@ -276,7 +292,7 @@ class TrainLab(TrainActions):
         tools = column(
             "tight",
             ui.text(verdict, "live small grow"),
-            ui.when(lambda: self.data == "drawn", undo),
+            undo,
             clear,
             ui.when(lambda: self.data != "drawn", tries),
         )

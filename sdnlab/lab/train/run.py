@@ -5,7 +5,7 @@ A job is found by a key that only its visitor's tab holds, and that is never par
 
 import asyncio
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from sdnlab.lab.common.models import Kept
@@ -34,6 +34,8 @@ class Run:
         self._changed, self._watched = changed, watched
         self.job: jobs.Job | None = None
         self.earlier: list[tuple[str, Rows]] = []
+        self.runs: list[jobs.Job] = []
+        """The last few jobs, so that a new one destroys no model."""
         self.adopted = False
         """A model that was given stands in for the job's, until that has a newer one."""
         self._latest: Kept | None = None
@@ -69,11 +71,31 @@ class Run:
         """With `paused`, it stops after one step."""
         job.until = 1 if paused else math.inf
         jobs.submit(job)
-        if self.latest and (old := self.job):
+        if self.latest and self.runs:
+            old = self.runs[-1]
             self.earlier = [*self.earlier, (old.plan.task, old.rows)][-_EARLIER:]
-        if self.job:
-            self.job.end("stopped")
+        for old in self.runs:
+            old.end("stopped")
+        self.runs = [*[old for old in self.runs if old.latest][-_EARLIER:], job]
         self._published = None
+        self.follow(job)
+
+    def choices(self) -> dict[str, str]:
+        """The key of each run with a model, by its name in a menu."""
+        return {
+            f"Run {k}: {job.step:,} step{'s' * (job.step != 1)}"
+            if job.ended
+            else f"Run {k}": job.key
+            for k, job in enumerate(self.runs, 1)
+            if job.latest or job is self.job
+        }
+
+    def go_back(self, key: str) -> None:
+        """Show that run, with its model. The one on show is paused meanwhile."""
+        job = next(job for job in self.runs if job.key == key)
+        if self.job and job is not self.job:
+            jobs.pause(self.job)
+        self._published, self.adopted = None, False
         self.follow(job)
 
     def follow(self, job: jobs.Job) -> None:
@@ -107,7 +129,7 @@ class Run:
             if ahead
             else "Starting…",
             "training": f"Training: {done}" if job.step else "Preparing the data…",
-            "paused": f"Paused at {done}",
+            "paused": f"Paused at {done}" + f". {job.note}" * bool(job.note),
             "done": f"Done. {job.note}",
             "stopped": f"Stopped at {done}. {job.note}",
             "failed": job.note,
@@ -140,14 +162,17 @@ class Run:
         )
 
     def remembered(self) -> dict[str, Any]:
-        return {"job": self.job and self.job.key, "earlier": self.earlier, "adopted": self.adopted}
+        keys = {"job": self.job and self.job.key, "runs": [job.key for job in self.runs]}
+        return {**keys, "earlier": self.earlier, "adopted": self.adopted}
 
-    def recall(self, job: str | None, earlier: list, adopted: bool) -> bool:
+    def recall(self, job: str | None, earlier: list, adopted: bool, runs: Sequence = ()) -> bool:
         """False if there was a job, and the server no longer has it."""
         self.earlier = [
             (str(task), [{str(k): float(v) for k, v in row.items()} for row in rows])
             for task, rows in earlier[-_EARLIER:]
         ]
+        keys = dict.fromkeys(map(str, [*runs[-_EARLIER - 1 :], job]))
+        self.runs = [run for key in keys if (run := jobs.find(key))]
         if found := jobs.find(str(job)):
             self.follow(found)
             if adopted and self._latest:

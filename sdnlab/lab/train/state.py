@@ -7,6 +7,7 @@ import numpy as np
 import param
 
 from sdnlab.errors import InputError
+from sdnlab.io.table import NO_NAME
 from sdnlab.io.writing import table_csv
 from sdnlab.lab.common import strokes
 from sdnlab.lab.common.state import File, ModelState
@@ -54,7 +55,7 @@ def drawings_csv(text: str) -> bytes:
     if not drawings or not all(name for name, _ in drawings):
         raise InputError("Give each class a name, and draw a few examples of it on the pad.")
     rows = [
-        (sample, name, number, *place)
+        (sample, "'" * (name in NO_NAME) + name, number, *place)
         for sample, (name, drawing) in enumerate(drawings)
         for number, stroke in enumerate(strokes.decode(drawing))
         for place in stroke.round(5)

@@ -47,7 +47,7 @@ async function copy(text) {
 }
 
 export const render = component(({model, document: owner, root, signal, ask, listen}) => {
-  const notice = element("div", {className: "offline", hidden: true}, "The server cannot be reached. Your work is kept here, and the lab keeps trying.")
+  const notice = element("div", {className: "offline", hidden: true}, "The server cannot be reached. Your drawings and files are kept here, and the lab keeps trying.")
   const page = document.documentElement
   const memory = `sdnlab ${location.pathname} ${model.slot}`
   /** @type {Fields} */

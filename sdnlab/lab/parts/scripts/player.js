@@ -33,6 +33,7 @@ export const render = component(({model, document: owner, root, signal, ask, lis
   )
 
   const last = () => film.frames.length - 1
+  const isEmpty = () => history.length > 0 && !film.frames.length // before Python's first word, Play waits for it
   const ends = () => typeof film.frames.at(-1)?.end === "string"
   const finished = () => ends() && film.index === last()
 
@@ -46,8 +47,9 @@ export const render = component(({model, document: owner, root, signal, ask, lis
 
   function show() {
     if (ends() || !film.frames.length) film.position = Math.min(film.position, Math.max(0, last()))
+    if (isEmpty()) stop()
     setText(play, playing ? "Pause" : "Play")
-    Object.assign(play, {className: `primary icon-${playing ? "pause" : "play"}`, disabled: !film.frames.length})
+    Object.assign(play, {className: `primary icon-${playing ? "pause" : "play"}`, disabled: isEmpty()})
     const most = Math.max(last(), ends() ? 0 : TYPICAL)
     Object.assign(scrub, {max: most, value: Math.floor(film.position), disabled: !film.frames.length})
     scrub.style.setProperty("--share", `${(100 * film.position) / (most || 1)}%`)
@@ -97,7 +99,7 @@ export const render = component(({model, document: owner, root, signal, ask, lis
 
   function toggle() {
     if (playing) seek(Math.round(film.position))
-    else if (film.frames.length) start()
+    else if (!isEmpty()) start()
   }
 
   listen((message, text) => {

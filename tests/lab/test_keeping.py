@@ -1,0 +1,166 @@
+"""No action destroys a visitor's work without a way back. Without a browser."""
+
+import base64
+import json
+
+import numpy as np
+import panel as pn
+import pytest
+
+from sdnlab import Measure
+from sdnlab.lab import ClassifyLab, FlockLab, FlowLab, ManifoldLab, TrainLab
+from sdnlab.lab.common import strokes
+from sdnlab.lab.parts.gestures import Drag
+from sdnlab.lab.train.data import data_of
+from tests.browser import run_apart
+from tests.drawings import DRAWINGS
+
+SEVEN = strokes.encode([stroke - 0.5 for stroke in DRAWINGS["7"]])
+
+
+def cloud(dimension, seed=0):
+    return Measure(np.random.default_rng(seed).normal(size=(20, dimension)) / 10)
+
+
+def shown(lab, label):
+    found = pn.panel(lab).select(pn.widgets.Widget)
+    return next((widget for widget in found if widget.label == label and widget.visible), None)
+
+
+def press(lab, label):
+    shown(lab, label).clicks += 1
+
+
+def tap(on_drag):
+    on_drag(Drag(np.array([[0.1, 0.1]]), True, False, 0.01, 0.1))
+
+
+@pytest.mark.parametrize(
+    ("kind", "drawing", "dimension", "drag"),
+    [
+        (ClassifyLab, "drawing", 2, "_drag"),
+        (ManifoldLab, "drawing", 2, "_draw"),
+        (FlockLab, "flocks", 4, "_drag"),
+        (FlowLab, "source", 2, "_drag"),
+    ],
+)
+def test_undo_goes_back_through_a_tap_and_two_files_to_a_drawing(kind, drawing, dimension, drag):
+    lab, files = kind(**{drawing: SEVEN}), []
+    for seed in range(2):
+        lab.open(cloud(dimension, seed))
+        files.append(lab.file)
+    assert drawing not in lab.to_link(lab.values())  # a link shows nothing that the file hid
+    lab._make_lesson()
+    assert "not your file" in lab._notices.texts["link"]
+    tap(getattr(lab, drag))
+    assert lab.file is None
+    for file in (*files[::-1], None):
+        lab._undo()
+        assert lab.file is file
+    assert getattr(lab, drawing) == SEVEN
+
+
+def test_after_a_lost_connection_undo_goes_back_only_as_far_as_the_page_has_the_file():
+    lab = ClassifyLab()
+    for key in "ab":
+        content = b"x,y\n0,0\n1,2\n"
+        piece = base64.b64encode(content).decode()
+        run_apart(lab._files.receive(key, "open", "a.csv", len(content), 0, piece))
+    lab.edit(erased=SEVEN)
+    assert lab._for_browser()["past"] == [{"file": "1"}]
+
+
+def test_a_lessons_form_is_as_it_was_left():
+    lab = ClassifyLab()
+    lab._make_lesson()
+    question, _, boxes = lab._form.views
+    question.value_input, boxes.value = "Why?", ["thin"]
+    lab._close_dialogs()
+    lab._make_lesson()
+    assert lab._form.views[0] is question
+    assert (lab._form.values()["question"], boxes.value) == ("Why?", ["thin"])
+
+
+def rewind_and_steer(lab, name):
+    lab.player.position = 3
+    lab.edit(**{name: 0.05})
+
+
+@pytest.mark.parametrize(
+    "replace",
+    [
+        lambda lab, _: press(lab, "Start afresh"),
+        lambda lab, _: lab.edit(preset=lab.param.preset.objects[2]),
+        rewind_and_steer,
+    ],
+)
+@pytest.mark.parametrize(
+    ("make", "name", "field"),
+    [
+        (lambda: FlockLab(birds=20), "coupling", "birds"),
+        (lambda: FlowLab(preset="ring", points=20), "noise", "left"),
+    ],
+)
+def test_a_steered_run_that_was_replaced_can_be_brought_back(make, name, field, replace):
+    lab = make()
+    lab.player.position = 10
+    lab.edit(**{name: 0.1})
+    lab.player.position = 20
+    state, run = lab.values(), [getattr(frame, field) for frame in lab.player.frames[:21]]
+    assert not shown(lab, "Last run")
+    replace(lab, name)
+    assert len(lab.player.frames) < 21
+    press(lab, "Last run")
+    assert (lab.values(), lab.player.index) == (state, 20)
+    assert np.array_equal([getattr(frame, field) for frame in lab.player.frames[:21]], run)
+
+
+def test_a_run_that_the_settings_would_make_again_is_not_kept():
+    lab = FlockLab(birds=20)
+    lab.player.position = 10
+    lab.edit(preset="head-on")
+    assert not shown(lab, "Last run")
+
+
+def test_a_right_side_that_was_set_to_the_defaults_outlasts_the_switch():
+    lab = FlowLab(points=20)
+    lab.edit(compare=True)
+    lab.edit(match_b="sinkhorn", blur=0.3)
+    for on in (False, True):
+        lab.edit(compare=on)
+    assert (lab.match_b, lab.blur_b) == ("sinkhorn", 0.02)
+    lab.edit(preset="ring")
+    lab.edit(compare=True)
+    assert lab.pair_b == "power"
+
+
+def examples(*names):
+    return json.dumps([[name, [SEVEN, SEVEN]] for name in names])
+
+
+def test_a_link_with_other_examples_leaves_a_way_back_to_ones_own():
+    own, other = TrainLab(examples=examples("a", "b")), TrainLab(examples=examples("c", "d"))
+    other._recall(own._remembered())
+    assert "Undo" in other._notices.texts["examples"]
+    other._undo()
+    assert other.examples == own.examples
+
+
+@pytest.mark.parametrize("names", [("NA", "1"), ("NULL", "nan"), ("=1", "twenty letters in it")])
+def test_a_drawn_class_keeps_any_name(names):
+    assert set(data_of(TrainLab(data="drawn", examples=examples(*names)))[0].classes) == {*names}
+
+
+def test_start_waits_for_a_data_set_and_undo_brings_back_the_one_before():
+    lab, rows = TrainLab(), [f"{k // 5},{k // 10},{k},{k * k}" for k in range(20)]
+    content = "\n".join(["sample,label,x,y", *rows]).encode()
+    for name in ("first.csv", "second.csv"):
+        for start, end in ((0, 30), (30, None)):
+            assert shown(lab, "Start").disabled == bool(start)
+            piece = base64.b64encode(content[start:end]).decode()
+            run_apart(lab._files.receive(name, "open", name, len(content), start, piece))
+    assert (lab.file.name, shown(lab, "Start").disabled) == ("second.csv", False)
+    lab._undo()
+    assert lab.file.name == "first.csv"
+    lab._undo()
+    assert (lab.file, lab.data) == (None, "toy")
