@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from sdnlab.errors import InputError
 from sdnlab.ink import Stroke, distance_to
+from sdnlab.io.table import NO_NAME
 from sdnlab.io.writing import table_csv
 from sdnlab.measure import Measure
 
@@ -77,7 +78,7 @@ def fitted(text: str) -> list[Stroke]:
 def as_csv(drawings: Sequence[str], **columns: Sequence[str]) -> bytes:
     """A long table of pen samples, which `sdnlab train` reads. A column has a value for each."""
     rows = [
-        (sample, *about, number, *place)
+        (sample, *("'" * (name in NO_NAME) + name for name in about), number, *place)
         for sample, (drawing, *about) in enumerate(zip(drawings, *columns.values(), strict=True))
         for number, stroke in enumerate(decode(drawing))
         for place in stroke.round(5)
