@@ -13,7 +13,7 @@ from html import unescape
 from typing import Any
 from urllib.parse import urljoin
 
-from tornado.httpclient import AsyncHTTPClient
+from tornado.httpclient import AsyncHTTPClient, HTTPRequest
 from tornado.websocket import websocket_connect
 
 _PIECE = 1 << 20
@@ -42,7 +42,8 @@ class Visitor:
         await asyncio.gather(*(self._get(unescape(link)) for link in set(links) if not cached))
         (item,) = json.loads(re.findall(r"render_items = (.*);", page)[0])
         url = f"{self.address.replace('http', 'ws', 1)}/apps/ws?{self.query}"
-        self._socket = await websocket_connect(url, subprotocols=["bokeh", item["token"]])
+        patient = HTTPRequest(url, connect_timeout=120, request_timeout=120)
+        self._socket = await websocket_connect(patient, subprotocols=["bokeh", item["token"]])
         assert self._socket.protocol
         self._socket.protocol.set_nodelay(True)  # as a browser
         await self._receive()

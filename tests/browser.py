@@ -19,6 +19,8 @@ from playwright.sync_api import sync_playwright
 from run import BROWSERS
 
 READY = "The presets are ready"
+CLASSROOM = "class.test"
+"""To the tests' Chromium, a name for loopback that is no secure origin."""
 # What Tornado and Bokeh log when a page closes while Panel writes to it.
 _LEFT_MID_MESSAGE = (
     r"Task exception was never retrieved\n(?:(?!\d{4}-).*\n)*?\S*WebSocketClosedError"
@@ -98,9 +100,9 @@ def chromium():
         if not Path(executable).exists():
             yield None
             return
-        with playwright.chromium.launch(
-            executable_path=executable, args=["--disable-quic"]
-        ) as browser:
+        mapped = f"--host-resolver-rules=MAP {CLASSROOM} 127.0.0.1"
+        flags = ["--disable-quic", "--no-proxy-server", mapped]
+        with playwright.chromium.launch(executable_path=executable, args=flags) as browser:
             yield browser
 
 

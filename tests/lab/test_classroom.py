@@ -19,7 +19,7 @@ from sdnlab.lab.site.page import LABS
 from tests.browser import press, slide, slider
 
 
-@pytest.mark.parametrize("name", LESSONS)
+@pytest.mark.parametrize("name", [name for name in LESSONS if name != "together"])
 def test_a_lesson_opens_with_its_question_and_only_its_controls(name, visit):
     link, page = expanded({"lesson": name}), visit(f"/apps?lesson={name}")
     expect(page.get_by_role("complementary")).to_contain_text(link["question"])

@@ -1,0 +1,146 @@
+"""A lecturer and her students in a room, over plain HTTP, as on a classroom's network."""
+
+import re
+import sys
+from urllib.parse import urlsplit
+
+import numpy as np
+import pandas as pd
+from playwright.sync_api import expect
+
+from tests.browser import (
+    CLASSROOM,
+    canvas,
+    choose,
+    downloaded,
+    draw,
+    picture,
+    press,
+    ready,
+    serving,
+    slide,
+    slider,
+)
+from tests.drawings import DRAWINGS
+
+SERVE = [sys.executable, "-m", "sdnlab", "serve", "--allow-origin", CLASSROOM]
+PHONE = {"viewport": {"width": 360, "height": 640}}
+THINGS = {
+    "tick": [np.array([[0.25, 0.5], [0.45, 0.25], [0.8, 0.8]])],
+    "<i>ring": [DRAWINGS["0"][0][::2]],
+}
+
+
+def bar(page):
+    return page.get_by_role("region", name="Room")
+
+
+def opened(page):
+    press(page, "Open a room")
+    return page.get_by_label("Room code").inner_text()
+
+
+def send_what_is_asked(student, rng, count):
+    asked = bar(student).locator("b").inner_text()
+    draw(canvas(student), [path + rng.normal(0, 0.01, path.shape) for path in THINGS[asked]])
+
+    def sent():
+        bar(student).get_by_role("button", name="Send").click()
+        expect(bar(student)).to_contain_text(f"{count} sent", timeout=5000)
+
+    try:
+        sent()
+    except AssertionError:  # too soon after the last
+        sent()
+
+
+def test_a_class_trains_a_model_and_has_it_all_back_after_a_restart(visit):
+    rng = np.random.default_rng(0)
+    with serving(SERVE) as address:
+        home = address.replace("localhost", CLASSROOM) + "/apps"
+        lecturer = visit(f"{home}?lesson=together")
+        assert lecturer.evaluate("[isSecureContext, !!navigator.clipboard]") == [False, False]
+        expect(lecturer.get_by_role("complementary")).to_contain_text("Open a room")
+        code = opened(lecturer)
+        typist = visit(home, connect=False, **PHONE)
+        typist.get_by_label(re.compile("code", re.I)).fill(f" {code.lower()}")
+        press(typist, "Join")
+        students = [ready(typist), *(visit(f"{home}?room={code}", **PHONE) for _ in range(2))]
+        expect(lecturer.get_by_text("3 students in the room")).to_be_visible()
+
+        lecturer.get_by_label("What should they draw?").fill("Draw a tick, a <i>ring")
+        press(lecturer, "Ask")
+        for count in (1, 2):
+            for student in students:
+                expect(bar(student)).to_contain_text("Draw:")
+                send_what_is_asked(student, rng, count)
+        draw(canvas(typist), DRAWINGS["1"])  # and never sent
+        on_the_wall = lecturer.get_by_role("button", name=re.compile("^Remove"))
+        expect(on_the_wall).to_have_count(6)
+        press(lecturer, "Remove <i>ring 1")
+        expect(on_the_wall).to_have_count(5)
+        ready(lecturer.reload() and lecturer)
+        expect(on_the_wall).to_have_count(5)
+        press(lecturer, "Put back")
+        expect(on_the_wall).to_have_count(6)
+
+        table = pd.read_csv(downloaded(lecturer, re.compile("^Download$")))
+        assert table.groupby(["label", "student"])["sample"].nunique().tolist() == [1] * 6
+        assert set(table.label) == set(THINGS)
+
+        press(lecturer, "Train on the wall")
+        score = lecturer.get_by_role("status").filter(has_text="never saw")
+        expect(score).to_contain_text("100% right, on the drawings of 1 student", timeout=120_000)
+        expect(lecturer.get_by_role("button", name="Train on the wall")).to_be_enabled(
+            timeout=120_000
+        )
+        press(lecturer, "Send the model")
+        for student, name in zip(students, [*THINGS, "tick"], strict=True):
+            expect(bar(student)).to_contain_text("Fool it with")
+            draw(canvas(student), THINGS[name])
+            expect(student.get_by_role("status")).to_have_text(re.compile(f"^{name}"))
+
+        choose(lecturer, "On the VAE’s plane")
+        plane = lecturer.get_by_label("The drawings on the VAE’s plane")
+        assert len(picture(plane)) > 1000
+        choose(lecturer, "Drawings")
+        students.pop().close()
+    with serving(SERVE, port=urlsplit(address).port):
+        expect(ready(lecturer).get_by_text("2 students in the room")).to_be_visible(timeout=60_000)
+        expect(on_the_wall).to_have_count(6)
+        expect(typist.get_by_role("status")).to_have_text(re.compile("^tick"))
+        ready(typist.reload() and typist)
+        expect(bar(typist)).to_contain_text("2 sent")
+
+
+def test_a_student_gets_scenes_explores_and_returns_but_cannot_steer(visit):
+    lecturer = visit("/apps?lab=classify&example=1&rotate=30")
+    lecturer.get_by_role("button", name="Room", exact=True).click()
+    code = opened(lecturer)
+    lecturer.get_by_role("button", name="Close", exact=True).click()
+    student = visit(f"/apps?room={code}")
+    draw(canvas(student), DRAWINGS["7"])
+    expect(student.get_by_role("status")).to_have_text(re.compile("^7"))
+
+    press(lecturer, "Send this scene")
+    expect(slider(student, "Rotate")).to_have_attribute("aria-valuenow", "30.0")
+    press(student, "My work")
+    expect(student.get_by_role("status")).to_have_text(re.compile("^7"))
+    slide(student, "Rotate", -5)
+    press(student, "Return")
+    expect(slider(student, "Rotate")).to_have_attribute("aria-valuenow", "30.0")
+
+    lecturer.get_by_role("link", name="Flock").click()
+    press(ready(lecturer), "Make a lesson")
+    lecturer.get_by_label("The question").fill("Will they flock?")
+    press(lecturer, "Send it to the room")
+    expect(student.get_by_role("complementary")).to_contain_text("Will they flock?")
+    expect(student).to_have_title(re.compile("Flock"))
+
+    ready(student.goto(student.url.partition("?")[0] + f"?lab=wall&room={code}") and student)
+    expect(student.get_by_text("The wall is on the lecturer’s page.")).to_be_visible()
+    expect(student.get_by_role("button", name=re.compile("Ask|Train|Send this"))).to_have_count(0)
+
+    lecturer.get_by_role("button", name="Room", exact=True).click()
+    press(lecturer, "Close the room")
+    expect(bar(student)).to_contain_text(f"The lecturer has closed room {code}")

@@ -1,0 +1,197 @@
+"""Rooms without a page: the wall, its limits, its data set, and the lecturer's backup."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import sdnlab
+from sdnlab import InputError
+from sdnlab.lab import FlockLab
+from sdnlab.lab.common import models, strokes
+from sdnlab.lab.room import backup, plane, room, rooms, training, wall
+from sdnlab.lab.room.room import Member, Room
+from sdnlab.lab.room.scene import Scene
+from tests.drawings import DRAWINGS
+
+FIXTURES = Path(__file__).parent.parent / "fixtures"
+
+
+@pytest.fixture(autouse=True)
+def _a_new_server(monkeypatch):
+    monkeypatch.setattr(rooms, "_rooms", {})
+    monkeypatch.setattr(room, "SECONDS_BETWEEN", 0)
+
+
+def drawn(digit="7", seed=0):
+    rng = np.random.default_rng(seed)
+    return strokes.encode([p - 0.5 + rng.normal(0, 0.01, p.shape) for p in DRAWINGS[digit]])
+
+
+def filled(names=("0", "7"), students=6):
+    (made := rooms.new(Scene())).ask(list(names))
+    for k in range(2 * students):
+        for name, digit in zip(names, "07", strict=True):
+            made.receive(f"s{k // 2}", name, drawn(digit, k))
+    return made
+
+
+@pytest.mark.parametrize(
+    ("request_", "names"),
+    [("Draw a cat", ["cat"]), ("draw a 4,an  apple , ant,", ["4", "apple", "ant"]), ("a", ["a"])],
+)
+def test_a_request_names_its_classes(request_, names):
+    assert wall.names_in(request_) == names
+
+
+def test_a_class_keeps_its_first_spelling():
+    (made := Room()).ask(["Cat"])
+    made.ask(["cat", "dog"])
+    assert made.asked == ("Cat", "dog")
+
+
+@pytest.mark.parametrize(
+    ("label", "drawing", "cause"),
+    [
+        ("7", "", "Draw something"),
+        ("7", "not strokes!", "Draw something"),
+        ("cat", drawn(), "no longer asks"),
+        ("7", ".".join(["AAAA"] * 31), "30 strokes"),
+    ],
+)
+def test_a_refused_drawing_says_why(label, drawing, cause):
+    (made := Room()).ask(["7"])
+    with pytest.raises(InputError, match=cause):
+        made.receive("s", label, drawing)
+    assert made.wall.sent == []
+
+
+def test_a_student_and_a_wall_have_limits(monkeypatch):
+    monkeypatch.setattr(wall, "MAX_DRAWINGS", wall.MAX_EACH + 1)
+    (made := Room()).ask(["7"])
+    for k in [0, *range(wall.MAX_EACH)]:  # the first goes twice, and counts once
+        made.receive("a", "7", drawn(seed=k))
+    with pytest.raises(InputError, match="all that one may"):
+        made.receive("a", "7", drawn(seed=99))
+    made.receive("b", "7", drawn())
+    with pytest.raises(InputError, match="wall is full"):
+        made.receive("c", "7", drawn())
+
+
+@pytest.mark.parametrize(
+    ("names", "cause"), [(["x" * 21], "20 letters"), (list("abcdefghijk"), "10 classes")]
+)
+def test_classes_have_limits(names, cause):
+    with pytest.raises(InputError, match=cause):
+        Room().ask(names)
+
+
+def test_one_students_haste_holds_up_no_other(monkeypatch):
+    (made := Room()).ask(["7"])
+    monkeypatch.setattr(room, "SECONDS_BETWEEN", 60)
+    made.receive("a", "7", drawn())
+    with pytest.raises(InputError, match="Not so fast"):
+        made.receive("a", "7", drawn(seed=1))
+    made.receive("b", "7", drawn())
+    assert [each.student for each in made.wall.drawings] == ["a", "b"]
+
+
+def test_a_full_room_still_admits_its_own():
+    made = Room()
+    for k in range(room.MAX_STUDENTS):
+        made.admit(Member(f"s{k}"))
+    with pytest.raises(InputError, match="is full"):
+        made.admit(Member("another"))
+    made.admit(Member("s0"))
+    made.admit(Member())
+    assert len(made.students) == room.MAX_STUDENTS
+
+
+def test_only_a_room_out_of_use_makes_way(monkeypatch):
+    monkeypatch.setattr(rooms, "MAX_ROOMS", 2)
+    first, second = rooms.new(Scene()), rooms.new(Scene())
+    with pytest.raises(InputError, match="2 rooms in use"):
+        rooms.new(Scene())
+    second.close()
+    rooms.new(Scene())
+    assert (rooms.find(first.code), rooms.find(second.code)) == (first, None)
+
+
+def test_the_model_is_validated_on_students_it_never_saw():
+    drawings = filled().wall.drawings
+    data = wall.as_dataset(drawings)
+    seen, unseen = (
+        {drawings[int(name)].student for name in part.names}
+        for part in (data.train, data.validation)
+    )
+    assert (seen & unseen, len(seen | unseen)) == (set(), 6)
+    assert training.new_job(drawings)[1] == len(unseen) > 0
+
+
+def test_a_class_that_one_student_drew_cannot_be_validated():
+    made = filled()
+    made.ask(["4"])
+    made.receive("s0", "4", drawn("4"))
+    with pytest.raises(InputError, match=r"Only one student has drawn .*4"):
+        wall.as_dataset(made.wall.drawings)
+
+
+@pytest.mark.parametrize("flags", [[], ["--group", "student"]])
+@pytest.mark.parametrize("names", [("0", "7"), ("=1+1", "NA")])
+def test_the_command_trains_on_a_downloaded_wall(names, flags, command, tmp_path):
+    (path := tmp_path / "wall.csv").write_bytes(wall.as_csv(filled(names).wall.drawings))
+    assert b",=" not in path.read_bytes()
+    out = tmp_path / "run"
+    assert command("train", "classifier", "--data", path, *flags, "--steps", 2, "--out", out)[0] == 0
+    model = sdnlab.load(out)
+    assert (tuple(model.classes), model.dimension) == (names, 2)
+
+
+def test_like_drawings_lie_together_on_the_plane():
+    made = filled()
+    codes = np.array([plane._code(each.strokes) for each in made.wall.drawings])
+    zeros, sevens = codes[::2], codes[1::2]
+    assert np.linalg.norm(zeros.mean(0) - sevens.mean(0)) > 3 * max(*zeros.std(0), *sevens.std(0))
+
+
+def test_a_scene_carries_settings_but_not_the_theme():
+    scene = Scene.of(FlockLab(birds=20, coupling=0.4, theme="dark"))
+    values = scene.values_for(FlockLab(birds=10, reach=2))
+    assert (values["birds"], values["coupling"], values["reach"]) == (20, 0.4, 0.7)
+    assert "theme" not in values
+
+
+def test_a_backup_brings_back_the_whole_room():
+    made = filled()
+    made.wall.remove(made.wall.sent[3])
+    made.hand_out((FIXTURES / "classifier-format-2.safetensors").read_bytes())
+    text = backup.written(made)
+    rooms._rooms.clear()
+    again = backup.reopened(backup.outline(text))
+    assert again is not made
+    assert (again.wall.drawings, backup.written(again)) == (made.wall.drawings, text)
+
+
+def test_a_backup_of_format_1_opens():
+    again = backup.reopened(backup.outline((FIXTURES / "room-format-1.json").read_text("utf-8")))
+    assert (again.asked, len(again.wall.sent), len(again.wall.drawings)) == (("0", "7"), 8, 7)
+    assert models.get(again.scene.link["trained"], None).model.dimension == 2
+
+
+@pytest.mark.parametrize("restarted", [False, True])
+def test_the_code_without_the_key_leads_no_room(restarted):
+    content = json.loads(backup.written(filled())) | {"key": "a guess"}
+    if restarted:
+        rooms._rooms.clear()
+    with pytest.raises(InputError, match="not this browser"):
+        backup.reopened(backup.outline(json.dumps(content)))
+
+
+@pytest.mark.parametrize("damage", [{"sent": [["s"]]}, {"scene": 3}, {"model": "AAAA"}])
+def test_a_damaged_backup_is_refused_and_takes_no_place(damage):
+    content = json.loads(backup.written(filled())) | damage
+    rooms._rooms.clear()
+    with pytest.raises(InputError, match="damaged"):
+        backup.reopened(backup.outline(json.dumps(content)))
+    assert rooms.find(content["code"]) is None
