@@ -11,11 +11,13 @@ import pytest
 from bokeh.document import Document
 from panel.io import document
 from panel.io.server import WSHandler
+from panel.theme.native import Native
 
 from sdnlab import InputError
 from sdnlab.lab import Frame, Lines, Player, Points, Stage
-from sdnlab.lab.parts import patches
+from sdnlab.lab.parts import patches, widgets
 from sdnlab.lab.parts.charts import Chart, Curves, Series
+from sdnlab.lab.site.server import _Design
 from tests.browser import run_apart
 
 
@@ -86,6 +88,19 @@ def test_a_chart_whose_page_has_gone_is_freed():
     del chart, place, root
     gc.collect()
     assert left() is None
+
+
+def test_a_new_text_reaches_the_page_as_panels_own_pane_would_send_it():
+    panes = widgets.text("old"), pn.pane.HTML("old")
+    models = [pane.get_root(Document()) for pane in panes]
+    for pane in panes:
+        pane.object = "<b>a &amp; b</b>"
+    assert models[0].text == models[1].text != "old"
+
+
+def test_the_remembered_design_is_panels_own():
+    for view in 2 * [pn.widgets.Button(), pn.Column()]:
+        assert _Design._get_modifiers(view) == Native._get_modifiers(view)
 
 
 def test_a_new_socket_sends_without_delay(monkeypatch):

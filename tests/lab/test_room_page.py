@@ -37,7 +37,8 @@ def bar(page):
 
 def opened(page):
     press(page, "Open a room")
-    return page.get_by_label("Room code").inner_text()
+    expect(code := page.get_by_label("Room code")).to_be_visible()
+    return code.text_content()
 
 
 def send_what_is_asked(student, rng, count):
