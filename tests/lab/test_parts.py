@@ -100,7 +100,8 @@ def test_a_new_text_reaches_the_page_as_panels_own_pane_would_send_it():
 
 def test_the_remembered_design_is_panels_own():
     for view in 2 * [pn.widgets.Button(), pn.Column()]:
-        assert _Design._get_modifiers(view) == Native._get_modifiers(view)
+        theme = Native().theme
+        assert _Design._get_modifiers(view, theme) == Native._get_modifiers(view, theme)
 
 
 def test_a_new_socket_sends_without_delay(monkeypatch):

@@ -76,9 +76,9 @@ def test_a_class_trains_a_model_and_has_it_all_back_after_a_restart(visit):
                 expect(bar(student)).to_contain_text("Draw:")
                 send_what_is_asked(student, rng, count)
         draw(canvas(typist), DRAWINGS["1"])  # and never sent
-        on_the_wall = lecturer.get_by_role("button", name=re.compile("^Remove"))
+        on_the_wall = lecturer.get_by_role("checkbox", name=re.compile("^Remove"))
         expect(on_the_wall).to_have_count(6)
-        press(lecturer, "Remove <i>ring 1")
+        lecturer.get_by_role("checkbox", name="Remove <i>ring 1").click()
         expect(on_the_wall).to_have_count(5)
         ready(lecturer.reload() and lecturer)
         expect(on_the_wall).to_have_count(5)
