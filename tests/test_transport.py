@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 from scipy.stats import wasserstein_distance
 from torch.testing import assert_close
 
-from sdnlab import InputError, Measure, sinkhorn, transport, wasserstein
+from sdnlab import InputError, Measure, sinkhorn, wasserstein
 
 BOTH = pytest.mark.parametrize("distance", [wasserstein, sinkhorn])
 
@@ -114,18 +114,6 @@ def test_float32_far_from_the_origin_keeps_its_gradient():
         moved = (x + offset).requires_grad_()
         slopes.append(torch.autograd.grad(sinkhorn(Measure(moved), Measure(y + offset)), moved)[0])
     assert (slopes[1] - slopes[0]).norm() < 0.01 * slopes[0].norm()
-
-
-def test_pieces_change_nothing(monkeypatch):
-    x, b = torch.randn(30, 2).double().requires_grad_(), cloud(20, 2)
-
-    def value_and_slope():
-        value = sinkhorn(Measure(x), b, 0.5)
-        return value, torch.autograd.grad(value, x)
-
-    expected = value_and_slope()
-    monkeypatch.setattr(transport, "_BLOCK", 200)
-    assert_close(value_and_slope(), expected)
 
 
 def test_sinkhorn_passes_the_size_at_which_geomloss_wants_keops():

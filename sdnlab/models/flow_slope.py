@@ -6,7 +6,7 @@ A card spends a training step on launching operations. This takes a third of tho
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import linear, pad
+from torch.nn.functional import linear
 
 from sdnlab.kernels.backend import CHUNK
 

@@ -21,6 +21,7 @@ from sdnlab.transport.pairing import finite_length
 F = TypeVar("F", bound=Callable[..., Any])
 
 _WIDE = 500  # blurs in a radius, beyond which float32 loses the kernel's exponents
+_NARROW = 0.2  # blurs in a radius, below which the value is in the exponents' last digits
 _TIGHT = 1e-4  # the least tolerance for float32
 _WARM = Budget(last=60)  # beyond which it is quicker to start again
 _ANNEALED = 3  # halvings of the blur that geomloss makes, if it is asked
@@ -85,7 +86,9 @@ class Coupling:
         if radius is None:
             radii = [(c.points.detach().norm(dim=2) * (c.weights > 0)).max() for c in self._centred]
             radius = finite_length(torch.maximum(*radii).item())
-            dtype, demanding = a.points.dtype, radius > _WIDE * blur or tolerance < _TIGHT
+            if 0 < radius < _NARROW * blur and not a.points.is_mps:
+                self.tolerance = min(tolerance, _TIGHT**2)
+            dtype, demanding = a.points.dtype, radius > _WIDE * blur or self.tolerance < _TIGHT
             if demanding and dtype != torch.float64 and not a.points.is_mps:
                 self._centre(_doubled(a), _doubled(b))
                 dtype = torch.float64
@@ -159,12 +162,13 @@ class Coupling:
         """
         (xs, ys), (x, y), (there, own) = self._centred, (self._x, self._y), self._first
         second = self.second_term() if second is None else sent(second, self._g.device)
-        half = _mean(there.potential - (own.potential + self._own_x) / 2, x) + _mean(self._g, y)
-        value = 2 * self.blur**2 * (half - second).clamp_min(0)
+        # One more exact update, which charges for an atom too light for the tolerance to notice.
+        back = self._pull(self._places(ys), x, there.potential)
+        half = _mean(there.potential - (own.potential + self._own_x) / 2, x)
+        value = 2 * self.blur**2 * (half + _mean(back.potential, y) - second).clamp_min(0)
         if _wants_gradient(xs):
             value = value + self._change(xs, there, own)
         if _wants_gradient(ys):
-            back = self._pull(self._places(ys), x, there.potential)
             value = value + self._change(ys, back, self._second[1])
         return value + self._shift.square().sum(1)
 
