@@ -1,7 +1,7 @@
 """`sinkhorn` against geomloss, POT and ott-jax, between samples of N(0, I₂) at a blur of 0.05.
 
 An error is the worst in the batch, as a share of the limit: the solver's answer in float64 at a
-tolerance of 10⁻⁶. ott-jax runs if it is installed.
+tolerance of 10⁻⁶. Times are the processor's, on one thread. ott-jax runs if it is installed.
 """
 
 import argparse
@@ -22,7 +22,6 @@ from numpy.typing import ArrayLike, NDArray
 from threadpoolctl import threadpool_limits
 from torch import Tensor
 
-from benchmarks.timing import race
 from sdnlab import Measure, sinkhorn
 
 BLUR, GOAL = 0.05, 0.01
@@ -80,10 +79,13 @@ def exact(x: Tensor, y: Tensor) -> NDArray:
 
 
 def timed(call: Call) -> tuple[NDArray, float]:
-    """The answer, and the milliseconds. A call of over a second is made only once."""
-    start = time.perf_counter()
-    answer, seconds = np.asarray(call()), time.perf_counter() - start
-    return answer, 1e3 * seconds if seconds > 1 else race({"call": call}, 0.6)["call"]
+    """The answer, and the median milliseconds of as many calls as take a second."""
+    seconds: list[float] = []
+    while sum(seconds) < 1:
+        start = time.process_time()
+        answer = np.asarray(call())
+        seconds.append(time.process_time() - start)
+    return answer, 1e3 * float(np.median(seconds))
 
 
 def rows(x: Tensor, y: Tensor, limit: NDArray) -> Iterator[tuple[str, NDArray, float]]:
@@ -120,8 +122,8 @@ def alone(n: int) -> tuple[float, float, float]:
 
     torch.set_num_threads(1)
     ours(*clouds(1, 300))
-    before, start = Process().memory_info().rss, time.perf_counter()
-    value, seconds = ours(*clouds(1, n)).item(), time.perf_counter() - start
+    before, start = Process().memory_info().rss, time.process_time()
+    value, seconds = ours(*clouds(1, n)).item(), time.process_time() - start
     return value, seconds, (peak() - before) / 1e6
 
 

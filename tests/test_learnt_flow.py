@@ -60,6 +60,26 @@ def test_real_cells_held_out(shared, tmp_path):
     assert held["floor"] < held["flow"] < 0.6 * held["previous"]
 
 
+@pytest.mark.parametrize("room", [0, 10**6])
+def test_training_carries_a_batch_as_the_energy_moves_each_cloud(monkeypatch, room):
+    monkeypatch.setattr("sdnlab.models.flow_slope.CHUNK", room)
+    model = sdnlab.load("flow").double().requires_grad_()
+    batch, times = Measure(torch.randn(2, 20, 2).double(), torch.rand(2, 20)), [0.3, 0.15]
+    kicks, ends = torch.randn(model.course.steps(0.3), 2, 20, 2).double(), []
+    for k, time in enumerate(times):
+        cloud, steps = batch[k], model.course.steps(time)
+        dt = time / steps / model.course.unit
+        for kick in kicks[:steps, k]:
+            move = dt * model.energy().velocity(cloud) + model.noise * dt**0.5 * kick
+            cloud = cloud.with_points(cloud.points + move)
+        ends.append(cloud.points)
+    found, expected = (
+        (x, torch.autograd.grad(x.sin().sum(), model.parameters()))
+        for x in (model.carry(batch, times, kicks).points, torch.stack(ends))
+    )
+    torch.testing.assert_close(found, expected)
+
+
 def test_a_prediction_repeats_with_its_seed():
     model, cloud = sdnlab.load("flow"), simulated().clouds[0]
     same, again, other = (model.predict(cloud, 0.5, seed=seed).points for seed in (1, 1, 2))

@@ -167,20 +167,16 @@ def test_what_overflows_is_an_error():
             call(cloud)
 
 
-def test_sinkhorn_says_when_it_has_not_converged():
+def test_a_sinkhorn_flow_says_when_it_has_not_converged():
     """The few atoms that must cross from one clump to the other are slow to be found."""
     a, b = (
         Measure(0.2 * torch.randn(100, 2) + 5 * (torch.arange(100) < k)[:, None]) for k in (50, 48)
     )
     exact = sdnlab.wasserstein(a, b).item() ** 2
     with pytest.warns(InputWarning, match="not converged"):
-        assert sdnlab.sinkhorn(a, b) < 0.9 * exact
-    with pytest.warns(InputWarning, match="not converged"):
         dynamics.Sinkhorn(b, 1e-4, tolerance=1e-12)(Measure(a.points[:77]))
     with warnings.catch_warnings(action="error", category=InputWarning):
-        sdnlab.sinkhorn(a, a)
-        sdnlab.sinkhorn(Measure(torch.randn(100, 2)), Measure(torch.randn(80, 2)))
-        assert dynamics.Sinkhorn(b)(a).item() == pytest.approx(exact, rel=0.05)
+        assert dynamics.Sinkhorn(b)(a).item() == pytest.approx(exact, rel=0.01)
 
 
 def test_a_blur_that_had_to_grow_is_reported():

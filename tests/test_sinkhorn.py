@@ -1,0 +1,278 @@
+"""The one Sinkhorn solver, against POT and closed forms, on each of its paths."""
+
+import math
+import warnings
+from functools import partial
+
+import geomloss
+import numpy as np
+import ot
+import pytest
+import torch
+from scipy.spatial.distance import cdist
+from torch.testing import assert_close
+
+from sdnlab import InputError, InputWarning, Measure, kernels, sinkhorn, wasserstein
+from sdnlab.kernels import backend, gibbs, tiles
+from sdnlab.transport import sinkhorn_loss
+
+pytestmark = pytest.mark.filterwarnings("error::sdnlab.InputWarning")
+
+
+def cloud(n, d=2):
+    return Measure(torch.randn(n, d), torch.rand(n) + 0.1)
+
+
+def clumps(n, far):
+    return Measure(0.2 * torch.randn(n, 2) + 5 * (torch.arange(n) < far)[:, None])
+
+
+def with_gradients(function, a, b):
+    """The value, and its gradients in both clouds' points and weights."""
+    leaves = [t.detach().requires_grad_() for c in (a, b) for t in (c.points, c.weights)]
+    value = function(*map(Measure, leaves[::2], leaves[1::2]))
+    return value.detach(), *torch.autograd.grad(value.sum(), leaves)
+
+
+def by_pot(a, b, blur):
+    """As `with_gradients`, from POT's plans and potentials."""
+    reg = 2 * blur**2
+
+    def solved(x, v, y, w):
+        options = {"stopThr": 1e-9, "numItermax": 3000, "log": True, "warn": False}
+        plan, log = ot.sinkhorn(v, w, cdist(x, y, "sqeuclidean"), reg, **options)
+        return plan, reg * np.log(log["u"] / v), reg * np.log(log["v"] / w)
+
+    x, v, y, w = (t.double().numpy() for c in (a, b) for t in (c.points, c.weights))
+    v, w = v / v.sum(), w / w.sum()
+    (plan, f, g), (own_x, *p), (own_y, *q) = (
+        solved(*one, *other) for one, other in [((x, v), (y, w)), [(x, v)] * 2, [(y, w)] * 2]
+    )
+    f, g = f - sum(p) / 2, g - sum(q) / 2
+    slope_x, slope_y = 2 * (own_x @ x - plan @ y), 2 * (own_y @ y - plan.T @ x)
+    return map(torch.as_tensor, (v @ f + w @ g, slope_x, f - v @ f, slope_y, g - w @ g))
+
+
+def assert_near(found, expected, share):
+    for ours, theirs in zip(found, expected, strict=True):
+        assert (ours.cpu() - theirs).norm() <= share * theirs.norm()
+
+
+def solved(a, b, *blur, **options):
+    return sinkhorn(a, b, *blur, solution=True, **options)
+
+
+@pytest.mark.parametrize(
+    ("n", "m", "d", "blur"), [(30, 45, 1, 0.3), (70, 150, 2, 0.3), (9, 7, 20, 1)]
+)
+def test_the_value_and_every_gradient_are_pots(path, n, m, d, blur):
+    a, b = cloud(n, d), cloud(m, d)
+    found = with_gradients(partial(sinkhorn, blur=blur, tolerance=1e-4), a, b)
+    assert_near(found, by_pot(a, b, blur), 3e-3)
+
+
+@pytest.mark.parametrize("blur", [0.2, 1, 4])
+def test_two_gaussians_meet_the_closed_form(path, blur):
+    """Janati et al. (2020), on a grid whose weights span ten orders of magnitude."""
+
+    def cost(s, t):
+        root = math.sqrt(4 * s**2 * t**2 + blur**4)
+        return s**2 + t**2 - root + blur**2 * (1 + math.log((root + blur**2) / (2 * blur**2)))
+
+    z = torch.linspace(-7, 7, 281)
+    a, b = (Measure(x[:, None], (-z.square() / 2).exp()) for x in (0.5 * z, 1.5 * z + 0.3))
+    expected = 0.3**2 + cost(0.5, 1.5) - (cost(0.5, 0.5) + cost(1.5, 1.5)) / 2
+    assert sinkhorn(a, b, blur).item() == pytest.approx(expected, rel=1e-3)
+
+
+def test_a_shifted_copy_costs_the_shifts_square(path):
+    a, shift = cloud(80), torch.tensor([3.0, -4])
+    value, slope, *_ = with_gradients(sinkhorn, a.with_points(a.points + shift), a)
+    assert value.item() == pytest.approx(25)
+    assert_near([slope], [2 * a.weights[:, None] * shift], 1e-3)
+
+
+def test_the_defaults_are_within_one_percent_of_the_limit(path):
+    a, b = map(Measure, torch.randn(2, 6, 100, 2))
+    limit = sinkhorn(a.to(torch.float64), b, tolerance=1e-5)
+    assert_close(sinkhorn(a, b).double(), limit, atol=0, rtol=1e-3)
+
+
+def test_the_report_is_the_true_error_of_the_potential(path):
+    a, b, blur, spent = cloud(60), cloud(140), 0.1, 0
+    x, y = ((c.points - c.mean()).double() for c in (a, b))
+    for tolerance in (1e-2, 1e-3, 1e-4, 1e-7):
+        found = solved(a, b, blur, tolerance=tolerance)[1]
+        exponents = (found.potential - torch.cdist(x, y) ** 2 / 2) / blur**2 + b.weights.log()
+        error = (a.weights.double() @ exponents.softmax(1) - b.weights).abs().sum().item()
+        assert found.converged and found.error <= tolerance and found.iterations > spent
+        assert error == pytest.approx(found.error, abs=3e-5)
+        spent = found.iterations
+
+
+def test_a_tolerance_out_of_reach_is_reported_once():
+    a, b = cloud(8), cloud(9)
+    value, found = solved(a, b, 0.5, tolerance=1e-30)
+    assert not found.converged
+    assert value.item() == pytest.approx(next(by_pot(a, b, 0.5)).item(), rel=1e-4)
+    with pytest.warns(InputWarning, match="not converged") as said:
+        sinkhorn(a, b, 0.5, tolerance=1e-30)
+    assert len(said) == 1
+
+
+def test_an_earlier_solution_saves_sweeps_and_a_wrong_one_does_no_harm(path):
+    a, b = cloud(100), cloud(90)
+    first = solved(a, b)[1]
+    assert solved(a, b, start=first)[1].iterations <= 2
+    moved = a.with_points(a.points + 7 + 0.002 * torch.randn(100, 2))
+    (expected, cold), (value, warm) = solved(moved, b), solved(moved, b, start=first)
+    assert warm.converged and warm.iterations < cold.iterations / 2
+    assert_close(value, expected)
+
+    wrong = solved(Measure(9 * torch.randn(5, 2)), cloud(90), 1)[1]
+    both = Measure.stack([a, a])
+    assert_close(sinkhorn(both, b, start=wrong), sinkhorn(both, b), atol=0, rtol=1e-3)
+
+
+@pytest.mark.parametrize("n", [40, 200])
+def test_scaling_starts_from_geomloss_and_ends_at_the_same_value(monkeypatch, n):
+    a, b, asked = cloud(n), cloud(n + 5), []
+    expected, real = sinkhorn(a, b), geomloss.SamplesLoss
+    monkeypatch.setattr(
+        geomloss, "SamplesLoss", lambda **k: asked.append(k["scaling"]) or real(**k)
+    )
+    with torch.no_grad():
+        for scaling in (0.5, 0.95):
+            assert_close(sinkhorn(a, b, scaling=scaling), expected, atol=0, rtol=1e-3)
+        assert not torch.is_grad_enabled()
+    assert asked == [0.5, 0.95]
+
+
+def test_geomloss_agrees_where_it_converges():
+    a, b = cloud(30), cloud(40)
+    loss = geomloss.SamplesLoss(blur=0.5, scaling=0.99)
+    expected = 2 * loss(a.weights, a.points, b.weights, b.points)
+    assert_close(sinkhorn(a, b, 0.5), expected, atol=0, rtol=0.01)
+
+
+def stray(place, weight=1.0):
+    points, weights = torch.randn(60, 2), torch.ones(60)
+    points[0], weights[0] = place, weight
+    return Measure(points, weights)
+
+
+HARD = {
+    "zero weights": lambda: [Measure(torch.randn(90, 2), torch.rand(90) < 0.2) for _ in "ab"],
+    "uneven weights": lambda: [
+        Measure(torch.randn(60, 2), torch.randn(60).mul(5).exp()) for _ in "ab"
+    ],
+    "duplicates": lambda: [Measure(torch.randint(k, (150, 2)).float()) for k in (3, 4)],
+    "one point": lambda: [cloud(1), cloud(50)],
+    "one point, many times": lambda: [cloud(50), Measure(torch.ones(20, 2))],
+    "a stray": lambda: [stray(1e4), cloud(50)],
+    "a shared stray": lambda: [stray(1e4), stray(1e4)],
+    "a light stray": lambda: [stray(3e3, 1e-5), cloud(50)],
+    "a light stray in the second": lambda: [cloud(50), stray(3e3, 1e-5)],
+    "a little mass across a gap": lambda: [clumps(100, 50), clumps(100, 48)],
+    "wide": lambda: [Measure(1000 * torch.randn(n, 2)) for n in (40, 50)],
+    "784 dimensions": lambda: [cloud(30, 784), cloud(40, 784)],
+}
+
+
+@pytest.mark.parametrize("name", HARD)
+def test_hard_clouds_at_a_fine_blur_give_the_exact_distance(path, name):
+    a, b = HARD[name]()
+    value, *slopes = with_gradients(partial(sinkhorn, blur=0.03), a, b)
+    assert value.item() == pytest.approx(wasserstein(a, b).item() ** 2, rel=0.01)
+    assert all(slope.isfinite().all() for slope in slopes)
+
+
+@pytest.mark.parametrize(
+    ("unit", "dtype"), [(1e-15, "f4"), (1e15, "f4"), (1e-100, "f8"), (1e100, "f8")]
+)
+def test_units_change_nothing(path, unit, dtype):
+    x, y = torch.randn(2, 40, 2).numpy().astype(dtype)
+    value = sinkhorn(Measure(unit * x), Measure(unit * y), 0.1 * unit)
+    assert value.numpy().dtype == dtype
+    expected = sinkhorn(Measure(x), Measure(y), 0.1).item()
+    assert value.item() / unit**2 == pytest.approx(expected, rel=1e-3)
+
+
+@pytest.mark.parametrize("blur", [30, 1000])
+def test_a_very_wide_blur_leaves_the_means_and_covariances(path, blur):
+    a, b = cloud(50), cloud(60)
+    p, q = (torch.cov(c.points.T, correction=0, aweights=c.weights) for c in (a, b))
+    expected = (a.mean() - b.mean()).square().sum() + (p - q).square().sum() / (2 * blur**2)
+    assert_close(sinkhorn(a, b, blur), expected, atol=0, rtol=1e-3)
+
+
+def test_each_pair_of_a_padded_batch_is_solved_as_if_alone(path):
+    pairs = [(cloud(50), cloud(7)), (cloud(1), cloud(140)), (clumps(30, 9), clumps(30, 10))]
+    batches = (Measure.stack(side) for side in zip(*pairs, strict=True))
+    values, slopes, *_ = with_gradients(sinkhorn, *batches)
+    for (a, b), value, slope in zip(pairs, values, slopes, strict=True):
+        assert_near([value, slope[: a.size]], with_gradients(sinkhorn, a, b)[:2], 0.01)
+        assert not slope[a.size :].any()
+
+
+@pytest.mark.parametrize("room", [16, 1024])
+def test_a_kernel_too_large_to_keep_changes_nothing(path, monkeypatch, room):
+    a, b = cloud(70), cloud(150)
+    for module, name, value in [
+        (backend, "CHUNK", 4000),
+        (gibbs, "_PAIRS", 4000),
+        (tiles, "_PART", 4000),
+        (tiles, "_ROOM", room),
+    ]:
+        monkeypatch.setattr(module, name, value)
+    found = with_gradients(partial(sinkhorn, blur=0.3, tolerance=1e-4), a, b)
+    assert_near(found, by_pot(a, b, 0.3), 3e-3)
+
+
+def test_the_loops_room_grows_with_the_points_and_not_the_pairs():
+    def held(n):
+        x, w = torch.randn(1, n, 2), torch.full((1, n), 1 / n)
+        return sum(getattr(part, "nbytes", 0) for part in vars(tiles.Tiles(x, w, x, w)).values())
+
+    assert held(40_000) < 5 * held(10_000) < 10_000**2 * 4
+
+
+def test_threads_change_no_bit():
+    a, b = map(Measure, torch.randn(2, 4, 200, 2))
+    with kernels.use("compiled"):
+        expected = sinkhorn(a, b)
+        torch.set_num_threads(2)
+        try:
+            assert torch.equal(sinkhorn(a, b), expected)
+        finally:
+            torch.set_num_threads(1)
+
+
+def test_autocast_changes_nothing():
+    a, b = cloud(30), cloud(40)
+    with torch.autocast("cpu"):
+        found = sinkhorn(a, b)
+    assert_close(found, sinkhorn(a, b), atol=0, rtol=1e-3)
+
+
+@pytest.mark.parametrize(("blur", "radius"), [(0.1, 1), (0.05, 1), (0.1, 6)])
+def test_the_training_loss_is_near_the_divergence(path, blur, radius):
+    x, y = 0.7 * radius * torch.randn(2, 4, 64, 2)
+    a, b = Measure(x * torch.tensor([1.3, 0.6])), Measure(y)
+    found = with_gradients(partial(sinkhorn_loss, blur=blur, radius=radius), a, b)
+    expected = with_gradients(partial(sinkhorn, blur=blur), a, b)
+    assert_close(found[0], expected[0], atol=0, rtol=0.03)
+    assert_near(found[1:2], expected[1:2], 0.15)
+
+
+def test_misuse_names_its_cause():
+    a, b = cloud(5), cloud(6)
+    for options in ({"tolerance": 0}, {"tolerance": math.nan}, {"scaling": 1}, {"blur": math.inf}):
+        with pytest.raises(InputError, match=next(iter(options))):
+            sinkhorn(a, b, **options)
+    with pytest.raises(InputError, match="1 × 5 atoms, not 1 × 6"):
+        sinkhorn(a, b, start=solved(b, a)[1])
+    with pytest.raises(TypeError, match="earlier solution"):
+        sinkhorn(a, b, start=solved(a, b))
+    with warnings.catch_warnings(action="ignore"), pytest.raises(InputError, match="data's units"):
+        sinkhorn(a, b, 1e-20)
