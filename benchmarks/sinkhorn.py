@@ -1,7 +1,7 @@
 """`sinkhorn` against geomloss, POT and ott-jax, between samples of N(0, I₂) at a blur of 0.05.
 
 An error is the worst in the batch, as a share of the limit: the solver's answer in float64 at a
-tolerance of 10⁻⁶. Times are the processor's, on one thread. ott-jax runs if it is installed.
+tolerance of 10⁻⁵. Times are the processor's, on one thread. ott-jax runs if it is installed.
 """
 
 import argparse
@@ -109,7 +109,7 @@ def rows(x: Tensor, y: Tensor, limit: NDArray) -> Iterator[tuple[str, NDArray, f
 def small() -> None:
     for count, n in ((64, 100), (1, 1000)):
         x, y = clouds(count, n)
-        limit, first = ours(x.double(), y.double(), tolerance=1e-6).numpy(), 0.0
+        limit, first = ours(x.double(), y.double(), tolerance=1e-5).numpy(), 0.0
         print(f"\n{f'{count} × {n:,}':28}{'ms':>9}{'error':>10}{'/ sdnlab':>10}")
         for name, answer, ms in rows(x, y, limit):
             first, error = first or ms, abs(answer / limit - 1).max()

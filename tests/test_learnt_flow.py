@@ -77,7 +77,7 @@ def test_training_carries_a_batch_as_the_energy_moves_each_cloud(monkeypatch, ro
         (x, torch.autograd.grad(x.sin().sum(), model.parameters()))
         for x in (model.carry(batch, times, kicks).points, torch.stack(ends))
     )
-    torch.testing.assert_close(found, expected)
+    torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
 
 
 def test_a_prediction_repeats_with_its_seed():

@@ -174,7 +174,7 @@ def test_a_sinkhorn_flow_says_when_it_has_not_converged():
     )
     exact = sdnlab.wasserstein(a, b).item() ** 2
     with pytest.warns(InputWarning, match="not converged"):
-        dynamics.Sinkhorn(b, 1e-4, tolerance=1e-12)(Measure(a.points[:77]))
+        dynamics.Sinkhorn(b, 0.5, tolerance=1e-30)(Measure(a.points[:77]))
     with warnings.catch_warnings(action="error", category=InputWarning):
         assert dynamics.Sinkhorn(b)(a).item() == pytest.approx(exact, rel=0.01)
 

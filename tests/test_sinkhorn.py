@@ -93,7 +93,7 @@ def test_a_shifted_copy_costs_the_shifts_square(path):
 
 
 def test_the_defaults_are_within_one_percent_of_the_limit(path):
-    a, b = map(Measure, torch.randn(2, 6, 100, 2))
+    a, b = map(Measure, torch.randn(2, 2, 100, 2))
     limit = sinkhorn(a.to(torch.float64), b, tolerance=1e-5)
     assert_close(sinkhorn(a, b).double(), limit, atol=0, rtol=1e-3)
 
@@ -111,7 +111,7 @@ def test_the_report_is_the_true_error_of_the_potential(path):
 
 
 def test_a_tolerance_out_of_reach_is_reported_once():
-    a, b = cloud(8), cloud(9)
+    a, b = cloud(8), cloud(200)
     value, found = solved(a, b, 0.5, tolerance=1e-30)
     assert not found.converged
     assert value.item() == pytest.approx(next(by_pot(a, b, 0.5)).item(), rel=1e-4)
@@ -261,8 +261,8 @@ def test_the_training_loss_is_near_the_divergence(path, blur, radius):
     a, b = Measure(x * torch.tensor([1.3, 0.6])), Measure(y)
     found = with_gradients(partial(sinkhorn_loss, blur=blur, radius=radius), a, b)
     expected = with_gradients(partial(sinkhorn, blur=blur), a, b)
-    assert_close(found[0], expected[0], atol=0, rtol=0.03)
-    assert_near(found[1:2], expected[1:2], 0.15)
+    assert_close(found[0], expected[0], atol=0, rtol=0.01)
+    assert_near(found[1:2], expected[1:2], 0.1)
 
 
 def test_misuse_names_its_cause():

@@ -22,6 +22,7 @@ from sdnlab.training.task import Schedule, Task, describe
 from sdnlab.transport import interpolate, sinkhorn_loss, wasserstein
 
 _HELD, _MOST_HELD = 0.12, 400  # of each snapshot, for validation
+_SWEEPS = 3  # of Sinkhorn at each blur, which keeps a step on a card short
 _SCORED = 600  # individuals in each cloud of a reported distance
 
 
@@ -89,7 +90,7 @@ class FlowTask(Task):
         for k, kick in enumerate(kicks):
             noise[: len(kick), k, : kick.shape[1]] = kick
         moved = model.carry(before, durations[order].tolist(), sent(noise, model.examples))
-        losses = sinkhorn_loss(moved, after, self.recipe.blur)
+        losses = sinkhorn_loss(moved, after, self.recipe.blur, sweeps=_SWEEPS)
         losses = losses.where(moved.points.abs().amax((1, 2)) < 1e6, torch.nan)  # it has diverged
         return torch.stack([losses[k] for k in np.argsort(order).tolist()])
 

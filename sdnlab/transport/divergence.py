@@ -11,7 +11,7 @@ from sdnlab.measure import Measure, finite
 from sdnlab.transport.coupling import Coupling, Solution
 from sdnlab.transport.pairing import paired
 
-_LOSS_TOLERANCE, _LOSS_BUDGET = 5e-3, Budget(coarse=3, last=12, looks=False)
+_LOSS_TOLERANCE = 5e-3
 
 
 @overload
@@ -79,11 +79,14 @@ def sinkhorn(
     return value
 
 
-def sinkhorn_loss(a: Measure, b: Measure, blur: float, radius: float = 1.0) -> Tensor:
+def sinkhorn_loss(
+    a: Measure, b: Measure, blur: float, radius: float = 1.0, sweeps: int = 6
+) -> Tensor:
     """`sinkhorn` between two like batches of about this radius, for which a card never waits.
 
-    So it checks nothing, and stops after a few sweeps even if it is short of its tolerance.
+    So it checks nothing, and stops even if it is short of its tolerance: after `sweeps` at each
+    coarser blur, and four times as many at the last.
     """
     coupling = Coupling(a, b, blur, _LOSS_TOLERANCE, 1.5 * radius)
-    coupling.approach(_LOSS_BUDGET)
+    coupling.approach(Budget(sweeps, 4 * sweeps, looks=False))
     return coupling.divergence().to(a.points.dtype)

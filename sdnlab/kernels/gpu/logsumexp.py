@@ -89,7 +89,8 @@ def _log_sum_exp(
             moment = moment * fade[:, None] + tl.dot(terms, places, input_precision="ieee")
         first += COLUMNS
 
-    tl.store(logs + i, top + tl.log(total), real_i & (tl.program_id(1) == 0))
+    if tl.program_id(1) == 0:
+        tl.store(logs + i, top + tl.log(total), real_i)
     if MEANS:
         wanted = real_i[:, None] & (axes < D)[None, :]
         tl.store(means + i[:, None] * D + axes[None, :], moment / total[:, None], wanted)
