@@ -25,7 +25,7 @@ from torch import Tensor
 from sdnlab import Measure, sinkhorn
 
 BLUR, GOAL = 0.05, 0.01
-THRESHOLDS = (0.1, 0.03, 0.01, 0.003, 0.001)
+THRESHOLDS = (0.3, 0.1, 0.03, 0.01, 0.003, 0.001)
 """Of the error in the marginals. Each solver gets the loosest at which it meets the goal."""
 
 Call = Callable[[], ArrayLike]
@@ -44,13 +44,19 @@ def by_geomloss(x: Tensor, y: Tensor) -> Tensor:
 
 
 def by_pot(x: Tensor, y: Tensor, tolerance: float) -> NDArray:
-    """Its quickest method, in float64, where it does not underflow. The value is the dual's."""
+    """Its stabilised solver, from one ε to the next, and the dual's value.
+
+    Its plain solver underflows at this blur, and its own ε-scaling takes six times as long.
+    """
 
     def cost(p: NDArray, q: NDArray) -> float:
-        w, reg = ot.unif(len(p)), 2 * BLUR**2
-        limits = {"stopThr": tolerance / len(p) ** 0.5, "numItermax": 10_000}  # it takes an L2 norm
-        _, log = ot.sinkhorn(w, w, ot.dist(p, q), reg, log=True, warn=False, **limits)
-        return reg * (w @ np.log(log["u"] / w) + w @ np.log(log["v"] / w))
+        w, costs, start = ot.unif(len(p)), ot.dist(p, q), None
+        limits = {"stopThr": tolerance / len(p) ** 0.5, "print_period": 5}  # it takes an L2 norm
+        for reg in 2 * BLUR**2 * 2.0 ** np.arange(8, -1, -1):
+            start = ot.bregman.sinkhorn_stabilized(
+                w, w, costs, reg, warmstart=start, log=True, warn=False, **limits
+            )[1]["warmstart"]
+        return w @ (start[0] + start[1] - 2 * reg * np.log(w))
 
     pairs = zip(x.double().numpy(), y.double().numpy(), strict=True)
     with warnings.catch_warnings(action="ignore"):
