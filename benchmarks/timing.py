@@ -2,12 +2,12 @@
 
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import torch
 
 
-def race(rivals: dict[str, Callable[[], object]], seconds: float = 2) -> dict[str, float]:
+def race(rivals: Mapping[str, Callable[[], object]], seconds: float = 2) -> dict[str, float]:
     """Each rival's median time in milliseconds, after a first call that is not counted."""
     cost = {name: _once(call) and _once(call) for name, call in rivals.items()}
     times: dict[str, list[float]] = {name: [] for name in rivals}

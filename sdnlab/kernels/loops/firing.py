@@ -24,10 +24,10 @@ def _turn_bits(rows: NDArray, columns: NDArray) -> None:
     span, mask = 32, 0xFFFFFFFF
     while span:
         for pair in range(32):
-            k = np.uintp(pair + (pair & -span))
-            swapped = ((columns[k] >> span) ^ columns[k + np.uintp(span)]) & mask
-            columns[k] ^= swapped << span
-            columns[k + np.uintp(span)] ^= swapped
+            low = np.uintp(pair + (pair & -span))
+            swapped = ((columns[low] >> span) ^ columns[low + np.uintp(span)]) & mask
+            columns[low] ^= swapped << span
+            columns[low + np.uintp(span)] ^= swapped
         span //= 2
         mask ^= mask << span
 

@@ -50,7 +50,7 @@ def splat(builder: Any, value: Any, width: int) -> Any:
 def _load(typing: Any, array: Any, offset: Any, width: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vector = context.get_value_type(signature.return_type)
-        place = address(context, builder, array, *args[:2], vector)
+        place = address(context, builder, array, args[0], args[1], vector)
         return builder.load(place, align=4, typ=vector)
 
     return Lanes(array.dtype, width.literal_value)(array, types.intp, width), build
@@ -79,7 +79,8 @@ def fill(value: Any, width: int = WIDTH) -> Any:
 @intrinsic
 def store(typing: Any, array: Any, offset: Any, value: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[2], address(context, builder, array, *args[:2], args[2].type), align=4)
+        place = address(context, builder, array, args[0], args[1], args[2].type)
+        builder.store(args[2], place, align=4)
 
     return (types.void(array, types.intp, value), build) if array.dtype == value.element else None
 
@@ -128,7 +129,7 @@ def prefetch(typing: Any, array: Any, offset: Any) -> Any:
         word, pointer = cgutils.int32_t, cgutils.voidptr_t
         kind = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        place = address(context, builder, array, *args, cgutils.int8_t)
+        place = address(context, builder, array, args[0], args[1], cgutils.int8_t)
         builder.call(function, [place, word(0), word(3), word(1)])
 
     return types.void(array, types.intp), build
