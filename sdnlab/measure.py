@@ -234,9 +234,12 @@ def has_values(tensor: Tensor) -> bool:
     return not (tensor.is_meta or isinstance(tensor, FakeTensor))
 
 
-def finite(answer: Tensor) -> Tensor:
-    """The answer, unless it holds NaN or infinity. To look at one on a GPU would make that wait."""
-    if answer.is_cpu and has_values(answer) and not answer.isfinite().all():
+def finite(answer: Tensor, *, wait: bool = False) -> Tensor:
+    """The answer, unless it holds NaN or infinity.
+
+    To look at one on a GPU makes the host `wait`, which an answer can afford and a step cannot.
+    """
+    if (wait or answer.is_cpu) and has_values(answer) and not answer.isfinite().all():
         raise InputError("the result overflows: the cloud's values are too large")
     return answer
 

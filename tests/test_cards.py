@@ -167,6 +167,34 @@ def test_large_clouds_are_merged_or_dealt_into_parts(card, name, where, monkeypa
     agree(card, work, 5e-3)
 
 
+@pytest.mark.parametrize(
+    ("name", "method"),
+    [
+        ("digits", "predict"),
+        ("digits", "influence"),
+        ("vae", "encode"),
+        ("flock", "predict"),
+        ("flow", "velocity"),
+    ],
+)
+def test_a_model_on_a_card_never_answers_nan(card, name, method):
+    model = sdnlab.load(name).to(card.device)
+    with torch.no_grad():
+        for parameter in model.parameters():
+            parameter.fill_(1e30)
+    with pytest.raises(InputError, match="overflows"):
+        getattr(model, method)(cloud(24, model.dimension).to(card.device))
+
+
+@pytest.mark.parametrize(("name", "said"), [("digits", "set the cloud's scale"), ("flow", "far")])
+def test_a_model_on_a_card_warns_of_a_stray_point(card, name, said):
+    model, points = sdnlab.load(name).to(card.device), torch.rand(24, 2)
+    points[0] = 1e5
+    answer = model.velocity if name == "flow" else model.predict
+    with pytest.warns(sdnlab.InputWarning, match=said):
+        answer(Measure(points).to(card.device))
+
+
 @pytest.mark.parametrize("other", WHERE)
 def test_distances(card, other):
     def work(device):

@@ -27,7 +27,6 @@ from sdnlab.io.columns import are_axes
 from sdnlab.io.reading import with_columns
 from sdnlab.io.table import listing
 from sdnlab.io.writing import replace_file, table_csv
-from sdnlab.measure import finite
 from sdnlab.models import Classifier, load_as
 from sdnlab.perturb import stand_up
 from sdnlab.training.run import warn_if_unfinished
@@ -80,7 +79,7 @@ def run(args: argparse.Namespace) -> int:
         cloud = model_cloud(reading, reading.surface(SURFACE_POINTS), model.columns)
         cloud = stand_up(cloud, args.up or "z")
         model.to(device_for(args.device, points=cloud.size))  # the cloud is scaled here, in float64
-        chances = finite(model.predict(cloud).cpu())
+        chances = model.predict(cloud).cpu()
         record = {
             "label": _label(model.classes, chances),
             "probabilities": dict(zip(model.classes, chances.tolist(), strict=True)),

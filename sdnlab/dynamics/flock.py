@@ -85,7 +85,7 @@ class CuckerSmale(nn.Module):
             state = state.with_points(torch.cat([p, v - state.mean()[d:]], -1))
             fate = self.fate(state, tolerance)
             if fate == "flocked":
-                return cloud.with_points(finite(p.to(positions.dtype)))
+                return cloud.with_points(finite(p.to(positions.dtype), wait=True))
             if fate == "parting":
                 raise NoFlockError(
                     "the birds do not flock: they part faster than the coupling can ever undo"

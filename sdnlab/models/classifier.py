@@ -53,7 +53,7 @@ class Classifier(Encoder):
             index = logits.argmax(-1, keepdim=True) if label is None else self.classes.index(label)
             chosen = torch.arange(len(self.classes), device=logits.device) == index
             odds = (logits * chosen).sum(-1) - logits.masked_fill(chosen, -torch.inf).logsumexp(-1)
-            return finite(torch.autograd.grad(odds.sum(), weights)[0])
+            return finite(torch.autograd.grad(odds.sum(), weights)[0], wait=True)
 
     def attribution(self, cloud: Measure, label: str | None = None) -> Tensor:
         """Each atom's `influence` on a single cloud's label, averaged over random subsamples.

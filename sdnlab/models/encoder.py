@@ -79,7 +79,7 @@ class Encoder(Model):
         """The model's result for a user: with a warning if it is in doubt, and never NaN."""
         cloud = self._receive(cloud, self.columns)
         self.scaling.warn_of(cloud)
-        return finite(self(cloud))
+        return finite(self(cloud), wait=True)
 
     def config(self) -> dict[str, Any]:
         return {

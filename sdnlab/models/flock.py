@@ -74,7 +74,8 @@ class FlockPredictor(Model):
         """The limit positions: `[n, 2]` or `[B, n, 2]`, in the order of the birds."""
         check(self, cloud, self.dimension)
         atoms = most_atoms(max(self.hidden, *self.widths))
-        return cloud.with_points(in_parts(lambda part: finite(self(part).points), cloud, atoms, 2))
+        ends = in_parts(lambda part: finite(self(part).points, wait=True), cloud, atoms, 2)
+        return cloud.with_points(ends)
 
     def doubt(self, cloud: Measure, predicted: Measure) -> str | None:
         """Why the scene, or one of a batch, is beyond those that the network learnt from."""

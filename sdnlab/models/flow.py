@@ -166,7 +166,7 @@ class LearntFlow(Model):
     def _in_parts(self, move: Callable[[Measure], Tensor], cloud: Measure) -> Tensor:
         def checked(part: Measure) -> Tensor:
             self.scaling.warn_of(part := self._receive(part, self.course.columns))
-            return finite(move(part))
+            return finite(move(part), wait=True)
 
         check(self, cloud)
         atoms = most_atoms(max(self.dimension, 2 * sum(self.widths)))

@@ -89,8 +89,8 @@ class Scaling:
         return gaps > x.new_tensor(self.bound or _UNSEEN) * x.new_tensor(self.scale)
 
     def warn_of(self, cloud: Measure) -> None:
-        """Say if the cloud is one that this serves badly. To look on a GPU would make it wait."""
-        if not (cloud.points.is_cpu and has_values(cloud.points)):
+        """Say if the cloud is one that this serves badly."""
+        if not has_values(cloud.points):
             return
         parts = pieces(cloud.points.detach(), cloud.weights.detach())
         if self.kind == "fixed":
@@ -99,8 +99,8 @@ class Scaling:
                 warn(f"some values lie far outside those that the model was trained on{fate}")
             return
         centre = cloud.mean().detach().unsqueeze(-2)
-        r = np.concatenate([(x - centre).abs_().amax(-1).numpy() for x, _ in parts], -1)
-        w = cloud.weights.detach().numpy()  # NumPy is the quicker on a small cloud
+        r = np.concatenate([(x - centre).abs_().amax(-1).cpu().numpy() for x, _ in parts], -1)
+        w = cloud.weights.detach().cpu().numpy()  # NumPy is the quicker on a small cloud
         mean = (w * r).sum(-1, keepdims=True)
         if (w > 0).sum(-1).min() <= 3 or not mean.all():
             warn("the cloud has too few different points to have a shape")

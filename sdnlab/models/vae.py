@@ -103,7 +103,7 @@ class Autoencoder(Encoder):
         any other, in the data's units.
         """
         cloud = self.scaling.undo(self.decode_scaled(z, n, seed=seed))
-        return cloud.with_points(finite(cloud.points)).named(self.columns)
+        return cloud.with_points(finite(cloud.points, wait=True)).named(self.columns)
 
     @torch.no_grad()
     def decode_scaled(self, z: Tensor | ArrayLike, n: int, *, seed: int = 0) -> Measure:
