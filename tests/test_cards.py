@@ -120,6 +120,8 @@ def test_blocks(card, name, where):
 
     def work(device):
         batch = cloud(20, batch=[2]).to(device if where == "card" else "cpu")
+        if name == "AppendNoise":  # noise depends on the dtype
+            batch = batch.to(torch.float32)
         return with_gradients(block.to(device), batch)
 
     agree(card, work)

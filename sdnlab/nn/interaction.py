@@ -9,6 +9,7 @@ import math
 import torch
 from torch import Tensor, nn
 
+from sdnlab.devices import sent
 from sdnlab.errors import InputError
 from sdnlab.kernels import Near, find_near, local_mean, product, sorted_mean
 from sdnlab.measure import Measure
@@ -93,7 +94,7 @@ class LocalInteraction(_LinearRelu):
         p = p - middle(p, w)  # before the cast, as above
         like = self.linear.weight
         like = like.new_empty(0, dtype=torch.promote_types(like.dtype, torch.float32))
-        return find_near(p.to(like), w.to(like), self.radius)
+        return find_near(sent(p, like), sent(w, like), self.radius)
 
     def _average(self, near: Near, *columns: Tensor) -> Tensor:
         """Of the points that have these columns side by side."""
