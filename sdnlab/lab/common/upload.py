@@ -63,8 +63,9 @@ class Upload:
 
     def read_with_names(self, **options: Any) -> tuple[Reading, dict[str, NDArray]]:
         """As `read`, with each row's `id` (or else its number, from 0) and any `group`."""
-        part = {"part": str(options["part"])} if options.get("part") is not None else {}
-        naming = Naming(**options | part, names=list(_NAMING.values()))
+        if options.get("part") is not None:
+            options["part"] = str(options["part"])
+        naming = Naming(**options, names=list(_NAMING.values()))
         with READERS, np.errstate(all="ignore"):
             table = open_table(self.content(), self.name, BROWSER_LIMITS, naming)
             reading = interpret(table, naming)

@@ -34,7 +34,7 @@ def as_csv(frame: Moment, state: FlowState) -> bytes:
     sides = {"": frame.left} | ({} if frame.right is None else {"right_": frame.right})
     aim = state.target_file if scenes.target(state) else None
     files = [(file, side) for file, side in ((state.file, -1), (aim, 1)) if file]
-    columns = {}
+    columns: dict[str, Any] = {}
     for end, (file, side) in zip(("", "_in_target"), files or [(None, 0)], strict=False):
         for start, points in sides.items():
             home = scenes.home(state.preset, side)
