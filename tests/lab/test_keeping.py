@@ -70,6 +70,16 @@ def test_after_a_lost_connection_undo_goes_back_only_as_far_as_the_page_has_the_
     assert lab._for_browser()["past"] == [{"file": "1"}]
 
 
+def test_a_kept_code_and_its_pins_come_back_from_the_page():
+    lab, again = ManifoldLab(), ManifoldLab()
+    lab._choose((1.25, -0.5))
+    lab._pin("from")
+    lab._choose((-2, 0.75))
+    held = json.loads(json.dumps(lab._for_browser()))
+    run_apart(again._restore(held["snapshot"], held["past"]))
+    assert (again.x, again.y, again.from_x, again.from_y) == (-2, 0.75, 1.25, -0.5)
+
+
 def test_a_lessons_form_is_as_it_was_left():
     lab = ClassifyLab()
     lab._make_lesson()

@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser import canvas, choose, eventually, on_canvas, playhead, slider
+from tests.browser import canvas, choose, eventually, on_canvas, playhead, press, ready, slider
 from tests.drawings import DRAWINGS
 
 WIDTH, HEIGHT = 360, 640
@@ -162,3 +162,32 @@ def test_a_lesson_its_form_and_a_notice_fit(phone):
     page.get_by_role("button", name="Make a lesson").tap()
     expect(page.get_by_label("The question")).to_be_visible()
     fits_a_thumb(page)
+
+
+def test_a_room_fits_the_lecturers_phone_and_a_students(phone):
+    lecturer = phone("lab=classify")
+    press(lecturer, "Room")
+    press(lecturer, "Open a room")
+    code = lecturer.locator(".code").inner_text()
+    fits_a_thumb(lecturer)
+    lecturer.keyboard.press("Escape")
+    on_first_screen(lecturer.get_by_role("region", name="Room"), lecturer.locator(".verdict"))
+    in_view_together(canvas(lecturer), lecturer.locator(".verdict"))
+    press(lecturer, "Wall")
+    lecturer.wait_for_url(re.compile("lab=wall"))
+    ready(lecturer).get_by_label("What should they draw?").fill("lighthouse at night")
+    lecturer.get_by_role("button", name="Ask", exact=True).tap()
+
+    student = phone(f"room={code}")
+    send = student.get_by_role("button", name="Send", exact=True)
+    expect(send).to_be_visible()
+    fits_a_thumb(student)
+    on_first_screen(send, student.locator(".verdict"), canvas(student))
+    place = canvas(student).bounding_box()
+    swipe(student, [on_canvas(canvas(student), point) for point in DRAWINGS["3"][0]])
+    expect(student.get_by_role("status")).to_have_text(re.compile("^3"))
+    send.tap()
+    expect(student.get_by_text("1 sent")).to_be_visible()
+    assert canvas(student).bounding_box() == place
+    expect(lecturer.get_by_role("checkbox", name="Remove lighthouse")).to_be_visible()
+    fits_a_thumb(lecturer)

@@ -45,8 +45,10 @@ def test_the_theorems_hold_on_a_drawn_cloud(visit):
     expect(page.get_by_role("status")).to_contain_text("Nothing to measure")
     draw(canvas(page), DRAWINGS["4"])
     expect(page.get_by_role("status")).to_contain_text("Every trial lies under the bound")
+    expect(page.get_by_text(re.compile("T is a network.*α your cloud.*β that"))).to_be_visible()
     page.get_by_role("radio", name="Universality").check()
     slide(page, "Grid", 15)
     expect(page.get_by_role("status")).to_have_text(
         re.compile(r"is 0\.0\d+; Lemma 1 allows 0\.1\.")
     )
+    expect(page.locator(".figures tr").first.locator("th")).to_contain_text(["Error", "Usually"])
