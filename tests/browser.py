@@ -26,6 +26,18 @@ _LEFT_MID_MESSAGE = (
 )
 ROOT = Path(__file__).parent.parent
 PANEL_SERVE = [sys.executable, "-m", "panel", "serve", "apps/", "--address", "127.0.0.1"]
+# Holds back all that the components say to the server, as a slow network would.
+HOLD = """
+const [send, held] = [WebSocket.prototype.send, []]
+let holding = false
+WebSocket.prototype.send = function (message) {
+  holding ||= String(message).includes("PATCH-DOC")
+  holding ? held.push(() => send.call(this, message)) : send.call(this, message)
+}
+window.release = () => {
+  WebSocket.prototype.send = send
+  for (const go of held) go()
+}"""
 
 
 def run_apart(coroutine):

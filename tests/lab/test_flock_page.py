@@ -10,20 +10,18 @@ from playwright.sync_api import expect
 
 from sdnlab import Measure
 from sdnlab.dynamics import CuckerSmale, rollout
-from tests.browser import canvas, choose, curve, downloaded, drop, eventually, picture, press, slide
-
-# Holds back all that the components say to the server, as a slow network would.
-HOLD = """
-const [send, held] = [WebSocket.prototype.send, []]
-let holding = false
-WebSocket.prototype.send = function (message) {
-  holding ||= String(message).includes("PATCH-DOC")
-  holding ? held.push(() => send.call(this, message)) : send.call(this, message)
-}
-window.release = () => {
-  WebSocket.prototype.send = send
-  for (const go of held) go()
-}"""
+from tests.browser import (
+    HOLD,
+    canvas,
+    choose,
+    curve,
+    downloaded,
+    drop,
+    eventually,
+    picture,
+    press,
+    slide,
+)
 
 
 def says(page, text):

@@ -13,7 +13,7 @@ from sdnlab.lab.parts.background import spawn
 from sdnlab.lab.parts.readings import count
 from sdnlab.lab.parts.style import CLASS_COLOURS, sheet
 from sdnlab.lab.parts.thumbnails import Card
-from sdnlab.lab.parts.widgets import button, card, column, header, row, styled, text
+from sdnlab.lab.parts.widgets import bench, button, card, column, header, row, styled, text
 from sdnlab.lab.room import plane, wall
 from sdnlab.lab.room.actions import WallActions
 from sdnlab.lab.room.door import Door
@@ -47,7 +47,7 @@ class WallLab(WallActions):
         self._box.objects = [
             ui.when(lambda: self._shown and not guest.link(), outside),
             ui.when(lambda: guest.student.code, elsewhere),
-            ui.later(lambda: guest.lecturer.code, row("bench", *cards)),
+            ui.later(lambda: guest.lecturer.code, bench("", *cards)),
         ]
 
     def _asking_card(self, door: Door) -> Any:

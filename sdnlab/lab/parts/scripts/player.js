@@ -84,10 +84,11 @@ export const render = component(({model, document: owner, root, signal, ask, lis
     let before = performance.now()
     const tick = (now) => {
       const {index} = film
-      const gone = Math.max(0, Math.min(0.1, (now - before) / 1000))
+      const gone = recorder?.held() ? 0 : Math.max(0, Math.min(0.1, (now - before) / 1000))
       before = now
       film.position = Math.max(film.position, Math.min(film.position + gone * rate * Number(speed.value), last()))
       if (finished()) return seek(last(), true)
+      recorder?.hold(film.position >= last()) // a video leaves out the waits for Python
       timer = requestAnimationFrame(tick)
       if (film.index !== index || Number(speed.value) < 1) show() // between frames, only slow motion is worth a paint
       if (now - reported > Math.max(REPORT[0], Math.min(REPORT[1], 10 * lag)) / Math.max(1, Number(speed.value))) report()

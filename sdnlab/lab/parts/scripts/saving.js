@@ -38,7 +38,7 @@ export function savePiece({name, piece, size}) {
 
 export const savePicture = (name, canvases) => joined(canvases).picture.toBlob((blob) => download(name, blob))
 
-/** Starts a film, to which `update` adds a frame and which `stop` saves. Null if the browser cannot. */
+/** Starts a film, to which `update` adds a frame, whose clock `hold` stops, and which `stop` saves. Null if the browser cannot. */
 export function record(stem, canvases) {
   const mimeType = ["video/webm;codecs=vp8", "video/mp4"].find((type) => window.MediaRecorder?.isTypeSupported(type))
   if (!mimeType) return null
@@ -46,12 +46,19 @@ export function record(stem, canvases) {
   const recorder = new MediaRecorder(picture.captureStream(30), {mimeType, videoBitsPerSecond: 6e6})
   recorder.ondataavailable = ({data}) => download(`${stem}.${mimeType.includes("mp4") ? "mp4" : "webm"}`, data)
   recorder.start()
+  const held = () => recorder.state === "paused"
+  function hold(wanted) {
+    if (wanted === held()) return
+    recorder[wanted ? "pause" : "resume"]()
+    update()
+  }
   function stop() {
+    hold(false)
     const holding = setInterval(update, 30) // or the encoder may drop the last frame
     setTimeout(() => {
       clearInterval(holding)
       recorder.stop()
     }, 300)
   }
-  return {update, stop}
+  return {update, held, hold, stop}
 }
