@@ -115,7 +115,7 @@ class Coupling:
     @_precise
     def solve(self, start: Solution | None = None, scaling: float | None = None) -> Solution:
         """To the tolerance: from `start` if that is near, and otherwise from a wide blur."""
-        pairs, sweeps = entropic.kernel(*self._x, *self._y, self.tolerance), 0
+        pairs, sweeps = self._kernel(), 0
 
         def attempt(g: Tensor | None, halvings: int, budget: Budget) -> Solution:
             found = entropic.solve(pairs, g, halvings, self.tolerance, budget)
@@ -127,14 +127,17 @@ class Coupling:
             if (solution := attempt(self._resumed(start), 0, _WARM)).converged:
                 return solution
             sweeps = solution.iterations
-        first = (None, self._halvings) if scaling is None else self._annealed(scaling)
-        return attempt(*first, Budget())
+        g, halvings = (None, self._halvings) if scaling is None else self._annealed(scaling)
+        return attempt(g, halvings, Budget())
 
     @_precise
     def approach(self, budget: Budget) -> None:
         """As far towards the tolerance as the budget goes, without a report for which to wait."""
-        pairs = entropic.kernel(*self._x, *self._y, self.tolerance)
-        self._g = entropic.solve(pairs, None, self._halvings, self.tolerance, budget).g
+        self._g = entropic.solve(self._kernel(), None, self._halvings, self.tolerance, budget).g
+
+    def _kernel(self) -> gibbs.Gibbs:
+        (x, a), (y, b) = self._x, self._y
+        return entropic.kernel(x, a, y, b, self.tolerance)
 
     def _resumed(self, start: Solution) -> Tensor:
         if not isinstance(start, Solution):

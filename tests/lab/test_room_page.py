@@ -1,11 +1,14 @@
 """A lecturer and her students in a room, over plain HTTP, as on a classroom's network."""
 
+import base64
+import io
 import re
 import sys
 from urllib.parse import urlsplit
 
 import numpy as np
 import pandas as pd
+from PIL import Image
 from playwright.sync_api import expect
 
 from tests.browser import (
@@ -14,6 +17,7 @@ from tests.browser import (
     choose,
     downloaded,
     draw,
+    eventually,
     picture,
     press,
     ready,
@@ -29,6 +33,13 @@ THINGS = {
     "tick": [np.array([[0.25, 0.5], [0.45, 0.25], [0.8, 0.8]])],
     "<i>ring": [DRAWINGS["0"][0][::2]],
 }
+
+
+def hues(canvas):
+    """The twelfths of the colour wheel in which it has strong colour."""
+    image = Image.open(io.BytesIO(base64.b64decode(picture(canvas).partition(",")[2])))
+    hue, saturation, _ = np.array(image.convert("RGB").convert("HSV")).T.astype(int)
+    return np.flatnonzero(np.bincount(hue[saturation > 150] * 12 // 256) > 20)
 
 
 def bar(page):
@@ -103,8 +114,9 @@ def test_a_class_trains_a_model_and_has_it_all_back_after_a_restart(visit):
 
         choose(lecturer, "On the VAE’s plane")
         plane = lecturer.get_by_label("The drawings on the VAE’s plane")
-        assert len(picture(plane)) > 1000
+        eventually(lambda: len(hues(plane)) >= len(THINGS))
         choose(lecturer, "Drawings")
+        expect(on_the_wall).to_have_count(6)
         students.pop().close()
     with serving(SERVE, port=urlsplit(address).port):
         expect(ready(lecturer).get_by_text("2 students in the room")).to_be_visible(timeout=60_000)

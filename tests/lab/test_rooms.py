@@ -143,7 +143,9 @@ def test_the_command_trains_on_a_downloaded_wall(names, flags, command, tmp_path
     (path := tmp_path / "wall.csv").write_bytes(wall.as_csv(filled(names).wall.drawings))
     assert b",=" not in path.read_bytes()
     out = tmp_path / "run"
-    assert command("train", "classifier", "--data", path, *flags, "--steps", 2, "--out", out)[0] == 0
+    assert (
+        command("train", "classifier", "--data", path, *flags, "--steps", 2, "--out", out)[0] == 0
+    )
     model = sdnlab.load(out)
     assert (tuple(model.classes), model.dimension) == (names, 2)
 
