@@ -62,8 +62,9 @@ def pip(*arguments):
 def serving(command=PANEL_SERVE, cwd=ROOT, until="", port=None, path="/apps", **environment):
     """Runs a server on a free port, and gives its address once its log holds `until`.
 
-    A traceback in the log is a failure.
+    A traceback in the log is a failure. Presets are computed ahead only if they are waited for.
     """
+    environment = {"SDNLAB_PRESETS": str(int(until == READY)), **environment}
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = port or probe.getsockname()[1]

@@ -13,7 +13,7 @@ expect.set_options(timeout=20_000)
 CUT_OFF = ("ERR_CONNECTION_REFUSED", "ERR_INTERNET_DISCONNECTED", "not connected so cannot send")
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def server(tmp_path_factory):
     """`panel serve apps/`, with a small data set of shapes to browse."""
     data = tmp_path_factory.mktemp("lab") / "shapes.npz"

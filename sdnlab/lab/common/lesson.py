@@ -42,7 +42,8 @@ class LessonForm:
         self._boxes = pn.widgets.CheckBoxGroup(**styled("list", "switch"))
         self._typed = state.question
 
-        def edited(event: Any) -> None:
+        def edited(*events: Any) -> None:
+            event = events[-1]
             if event.obj is self._question:
                 self._typed = event.new or ""
             else:

@@ -57,10 +57,11 @@ def prepare_server() -> None:
     _wrap(DocHandler, _drop_the_slash)
     kernels.warm_up()  # first, so that not even the preloading waits for the compiler
     warmup.open_each_lab()
-    presets = warmup.play_presets_in_background()
-    if os.environ.get("SDNLAB_CLASSROOM"):
-        log.warning("The labs open in about half a minute, when the presets are ready")
-        presets.join()  # or they would stall for a class that joins at once
+    if os.environ.get("SDNLAB_PRESETS") != "0":
+        presets = warmup.play_presets_in_background()
+        if os.environ.get("SDNLAB_CLASSROOM"):
+            log.warning("The labs open in about half a minute, when the presets are ready")
+            presets.join()  # or they would stall for a class that joins at once
     gc.freeze()  # spares each later collection a walk over torch's objects
 
 

@@ -54,11 +54,12 @@ export function record(stem, canvases) {
   }
   function stop() {
     hold(false)
-    const holding = setInterval(update, 30) // or the encoder may drop the last frame
-    setTimeout(() => {
+    let left = 20 // counted, not timed: a busy encoder drops frames, and must not drop the last
+    const holding = setInterval(() => {
+      if (left--) return update()
       clearInterval(holding)
       recorder.stop()
-    }, 300)
+    }, 30)
   }
   return {update, held, hold, stop}
 }
