@@ -67,6 +67,7 @@ def swipe(page, places):
     for k, (x, y) in enumerate(places):
         kind = "touchMove" if k else "touchStart"
         send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": [{"x": x, "y": y}]})
+    page.wait_for_timeout(150)  # at rest, or Chromium spends the next tap on ending a fling
     send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
 
 

@@ -150,7 +150,7 @@ def test_a_student_gets_scenes_explores_and_returns_but_cannot_steer(visit):
     expect(student.get_by_role("complementary")).to_contain_text("Will they flock?")
     expect(student).to_have_title(re.compile("Flock"))
 
-    ready(student.goto(student.url.partition("?")[0] + f"?lab=wall&room={code}") and student)
+    ready(ready(student).goto(student.url.partition("?")[0] + "?lab=wall") and student)
     expect(student.get_by_text("The wall is on the lecturer’s page.")).to_be_visible()
     expect(student.get_by_role("button", name=re.compile("Ask|Train|Send this"))).to_have_count(0)
 
