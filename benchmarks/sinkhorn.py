@@ -52,6 +52,7 @@ def by_pot(x: Tensor, y: Tensor, tolerance: float) -> NDArray:
     def cost(p: NDArray, q: NDArray) -> float:
         w, costs, start = ot.unif(len(p)), ot.dist(p, q), np.zeros((2, len(p)))
         limits = {"stopThr": tolerance / len(p) ** 0.5, "print_period": 5}  # it takes an L2 norm
+        limits["numItermax"] = round(3 / tolerance)  # on large clouds it can miss its threshold
         for reg in 2 * BLUR**2 * 2.0 ** np.arange(8, -1, -1):
             start = ot.bregman.sinkhorn_stabilized(
                 w, w, costs, reg, warmstart=start, log=True, warn=False, **limits
