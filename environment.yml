@@ -25,7 +25,7 @@ dependencies:
   - psutil>=5.9
   - pytorch>=2.6
   - safetensors>=0.5
-  - scikit-learn>=1.5
+  - scikit-learn>=1.6
   - scipy>=1.13
   - segno>=1.6
   - threadpoolctl>=3.1

@@ -11,10 +11,11 @@ from sdnlab.errors import InputError, InputWarning
 
 if TYPE_CHECKING:
     from sdnlab import dynamics, nn
+    from sdnlab.interop import collate, export
     from sdnlab.io.opening import read
     from sdnlab.io.writing import write
     from sdnlab.measure import Measure
-    from sdnlab.models import load
+    from sdnlab.models import load, save
     from sdnlab.plotting import plot
     from sdnlab.transport import sinkhorn, wasserstein
 
@@ -22,11 +23,14 @@ __all__ = [
     "InputError",
     "InputWarning",
     "Measure",
+    "collate",
     "dynamics",
+    "export",
     "load",
     "nn",
     "plot",
     "read",
+    "save",
     "sinkhorn",
     "wasserstein",
     "write",
@@ -34,7 +38,10 @@ __all__ = [
 
 _HOMES = {
     "Measure": "measure",
+    "collate": "interop",
+    "export": "interop",
     "load": "models",
+    "save": "models",
     "plot": "plotting",
     "read": "io.opening",
     "sinkhorn": "transport",

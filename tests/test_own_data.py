@@ -12,7 +12,7 @@ import sdnlab
 from sdnlab import InputError, Measure
 from sdnlab.data import open_dataset
 from sdnlab.data.folders import Reader
-from sdnlab.data.labelled import Labelling
+from sdnlab.data.labelling import Labelling
 from sdnlab.data.splits import hold_out
 from sdnlab.training import Plan
 from sdnlab.training.baseline import baseline_accuracy

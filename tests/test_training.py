@@ -9,8 +9,8 @@ from sdnlab import Measure
 from sdnlab.data.clouds import Clouds, Dataset
 from sdnlab.training import train
 from sdnlab.training.classify import ClassifyTask
+from sdnlab.training.kinds import TASKS
 from sdnlab.training.optimizer import orthogonalised
-from sdnlab.training.recipes import RECIPES
 from sdnlab.training.scores import best_temperature, confusion, score
 
 
@@ -45,7 +45,7 @@ def test_train_evaluate_and_classify_on_ones_own_clouds(folder, tmp_path, comman
     assert "no class 'blob'" in refusal["error"]
 
 
-@pytest.mark.parametrize("name", RECIPES["classifier"])
+@pytest.mark.parametrize("name", TASKS["classifier"].recipes)
 def test_every_recipe_lowers_its_loss(name, tmp_path):
     dimension = 3 if "shapes" in name else 2
     lines = [
@@ -53,7 +53,7 @@ def test_every_recipe_lowers_its_loss(name, tmp_path):
         for k in range(8)
     ]
     clouds = Clouds.pack(lines, np.arange(8) % 2)
-    recipe = RECIPES["classifier"][name]
+    recipe = TASKS["classifier"].recipes[name]
     schedule = replace(recipe.schedule, steps=25, validations=1)
     recipe = replace(recipe, schedule=schedule, scribbles=min(recipe.scribbles, 2))
     job = ClassifyTask(recipe, [Dataset("toy", ("down", "up"), clouds, clouds)])

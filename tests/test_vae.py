@@ -11,7 +11,7 @@ from sdnlab import InputError, Measure
 from sdnlab.data import open_dataset
 from sdnlab.data.mnist import bundled_digits
 from sdnlab.training import Plan, train
-from sdnlab.training.recipes import RECIPES
+from sdnlab.training.kinds import TASKS
 from sdnlab.training.vae import VaeTask
 
 
@@ -73,7 +73,7 @@ def test_labels_play_no_part():
 
 
 def test_the_papers_sinkhorn_loss_trains_too(tmp_path):
-    recipe = RECIPES["vae"]["small"]
+    recipe = TASKS["vae"].recipes["small"]
     schedule = replace(recipe.schedule, steps=15, validations=1, learning_rate=0.01)
     toy = open_dataset("toy")
     toy = replace(toy, validation=toy.validation.select(slice(8)))

@@ -20,7 +20,7 @@ from sdnlab.models import Classifier, LearntFlow
 from sdnlab.models.checkpoint import build, shipped
 from sdnlab.training import Plan
 from sdnlab.training.classify import ClassifyTask
-from sdnlab.training.recipes import RECIPES
+from sdnlab.training.recipes import CLASSIFIERS
 from sdnlab.training.task import Task
 from sdnlab.training.team import Team
 from sdnlab.training.trainer import Trainer
@@ -64,7 +64,7 @@ def task(name: str, batch: int, points: int) -> Task:
         return Plan("flow", **size).make(Snapshots((0, 1, 2), tuple(made[:3])))  # type: ignore[arg-type]
     if name == "vae":
         return Plan("vae", "digits-sinkhorn", latent=4, **size).make(data)  # type: ignore[arg-type]
-    recipe = RECIPES["classifier"][name]
+    recipe = CLASSIFIERS[name]
     # Each cloud's first points, since a draw needs SciPy; no dropout, which differs by device.
     layers = replace(recipe.architecture, dropout=0.0)
     changes = {"batch": batch, "points": (points,), "leading": 1, "scribbles": 0}

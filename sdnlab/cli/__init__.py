@@ -19,11 +19,12 @@ COMMANDS = {
     "serve": "Open the labs: on this computer alone, or with --classroom to its network.",
     "info": "Show what is read from each file: its points, columns, bounds and mean.",
     "classify": "Classify the cloud in each file.",
+    "predict": "Answer for each sample of a table or folder: a label, numbers or a cloud.",
     "distance": "Measure the Wasserstein distance between the clouds in two files.",
     "flock": "Find where the birds x,y,vx,vy in a file end up, and write their positions x,y.",
     "flow": "Move the cloud in a file down an energy or along a learnt flow, and write its end.",
     "train": "Train a model, and write RUN/model.safetensors.",
-    "evaluate": "Score a model: on labelled clouds, on snapshots, or on simulated flocks.",
+    "evaluate": "Score a model: on clouds with their answers, on snapshots, or on simulated flocks.",
 }
 
 

@@ -81,7 +81,7 @@ def run(args: argparse.Namespace) -> int:
         model.to(device_for(args.device, points=cloud.size))  # the cloud is scaled here, in float64
         chances = model.predict(cloud).cpu()
         record = {
-            "label": _label(model.classes, chances),
+            "label": label_of(model.classes, chances),
             "probabilities": dict(zip(model.classes, chances.tolist(), strict=True)),
         }
         if not places:
@@ -97,7 +97,7 @@ def run(args: argparse.Namespace) -> int:
     return for_each_file(args.files, args, describe, _render, opened)
 
 
-def _label(classes: list[str], chances: Tensor) -> str:
+def label_of(classes: list[str], chances: Tensor) -> str:
     """A single point has no shape, and leaves all classes equally likely."""
     if chances.min() < chances.max():
         return classes[int(chances.argmax())]

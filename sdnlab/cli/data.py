@@ -14,12 +14,13 @@ from sdnlab.cli.printing import is_leader
 from sdnlab.data import open_dataset
 from sdnlab.data.clouds import Dataset
 from sdnlab.data.folders import Reader
-from sdnlab.data.labelled import Labelling
+from sdnlab.data.labelling import Labelling
+from sdnlab.data.pairs import as_pairs
 from sdnlab.data.snapshots import SIMULATED, Snapshots, open_snapshots
 from sdnlab.errors import InputError
 from sdnlab.io.options import Options
 
-_LABELLING = ("labels", "label", "sample", "group")
+_LABELLING = ("labels", "label", "sample", "group", "target", "covariates", "before", "after")
 _READING = tuple(name for name in READ_FLAGS if name != "arcsinh")  # that one is a model's
 DATA_FLAGS = (*_LABELLING, "time", "farthest", *READ_FLAGS)
 
@@ -32,25 +33,42 @@ def add_data_options(parser: argparse.ArgumentParser) -> None:
     add("--label", metavar="COLUMN", help="the column of labels")
     add("--sample", metavar="COLUMN", help="the column that names each row's sample or file")
     add("--group", metavar="COLUMN", help="keep samples that share this, such as a donor, together")
+    add("--target", type=_names, metavar="A,B", help="a regressor's columns of numbers")
+    add("--covariates", type=_names, metavar="A,B", help="inputs that belong to a whole sample")
+    add("--before", metavar="LABEL", help="a predictor's input")
+    add("--after", metavar="LABEL", help="what a predictor is to give")
     add("--time", metavar="COLUMN", help="a flow's column of times")
     add("--farthest", action="store_true", default=None, help="farthest points of ModelNet meshes")
     add_read_options(parser)
 
 
 def dataset(
-    path: str | None, args: argparse.Namespace, columns: Sequence[str] = (), **more: Any
+    path: str | None,
+    args: argparse.Namespace,
+    columns: Sequence[str] = (),
+    *,
+    takes: str = "labels",
+    on_disk: bool = True,
+    **more: Any,
 ) -> Dataset:
     """In raw units, since a model applies its own arcsinh. By `columns`, if the files have them."""
+    refuse(args, ["target"] * (takes != "numbers"), "a model other than a regressor")
+    refuse(args, ["before", "after"] * (takes != "pairs"), "a model other than a predictor")
+    if path is None and takes in ("numbers", "pairs"):
+        raise InputError(f"give your clouds with --data, or try --data toy-{takes}")
+    labelling = Labelling(
+        args.label, args.sample, args.group, None, args.covariates or (), takes == "pairs"
+    )
+    if takes == "numbers":  # a label is what it is to learn
+        refuse(args, ["label"] * bool(args.target), "--target, which names the same")
+        labelling = replace(labelling, label=None, targets=args.target or _names(args.label or ""))
     refuse(args, ["time"], "a model of clouds; it is for a flow")
     options, warnings = replace(read_options(args), arcsinh=None), list[str]()
 
     def opened(options: Options) -> Dataset:
         warnings.clear()
-        labelling, reader = (
-            Labelling(args.label, args.sample, args.group),
-            Reader(options, warn=warnings.append),
-        )
-        return open_dataset(
+        reader = Reader(options, warn=warnings.append, on_disk=on_disk)
+        data = open_dataset(
             path,
             labels=args.labels,
             labelling=labelling,
@@ -58,6 +76,7 @@ def dataset(
             farthest=bool(args.farthest),
             **more,
         )
+        return as_pairs(data, args.before, args.after) if takes == "pairs" else data
 
     try:
         if columns and not options.columns:
@@ -95,6 +114,10 @@ def snapshots(
     if found.simulated:
         refuse(args, ["time", *READ_FLAGS], "the simulated snapshots")
     return found
+
+
+def _names(text: str) -> tuple[str, ...]:
+    return tuple(filter(None, map(str.strip, text.split(","))))
 
 
 def tell(text: str) -> None:

@@ -3,8 +3,9 @@
 import argparse
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from sdnlab.cli import reports
 from sdnlab.cli.data import DATA_FLAGS, add_data_options, dataset, refuse_unused, snapshots
@@ -15,14 +16,25 @@ from sdnlab.data.clouds import Dataset
 from sdnlab.devices import choose_device
 from sdnlab.errors import InputError, warn
 from sdnlab.ink import BRUSH
-from sdnlab.models import Autoencoder, Classifier, FlockPredictor, LearntFlow, load
-from sdnlab.models.encoder import Encoder
-from sdnlab.training.baseline import baseline_accuracy
+from sdnlab.models import (
+    Autoencoder,
+    Classifier,
+    FlockPredictor,
+    LearntFlow,
+    Predictor,
+    Regressor,
+    load,
+)
+from sdnlab.models.fitted import Fitted
+from sdnlab.training.baseline import baseline_accuracy, class_baselines
 from sdnlab.training.fitting import was_trained_on
 from sdnlab.training.flock import evaluate_flock
 from sdnlab.training.flow import evaluate_flow
+from sdnlab.training.predict import PairJudge
+from sdnlab.training.regress import RegressionJudge
 from sdnlab.training.run import warn_if_unfinished
-from sdnlab.training.scores import evaluate
+from sdnlab.training.scores import ClassJudge, evaluate
+from sdnlab.training.supervised import Judge
 from sdnlab.training.vae_scores import evaluate_vae
 
 Scores = dict[str, Any]
@@ -52,7 +64,7 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _open(model: Encoder, args: argparse.Namespace) -> tuple[Dataset, str]:
+def _open(model: Fitted, args: argparse.Namespace, takes: str = "labels") -> tuple[Dataset, str]:
     brush = BRUSH if args.brush is None else args.brush
     if not 0 <= brush <= 1:
         raise InputError(f"--brush must be between 0 and 1, not {args.brush}")
@@ -61,9 +73,16 @@ def _open(model: Encoder, args: argparse.Namespace) -> tuple[Dataset, str]:
             "a model takes raw values, and applies the arcsinh that it was trained with"
         )
     group = args.group or (model.group if args.split in ("train", "validation") else None)
-    data = dataset(
-        args.data, as_trained(_with(args, group=group), model), model.columns, brush=brush
-    )
+    as_before: dict[str, Any] = {"group": group, "covariates": model.covariates}
+    if takes == "numbers":
+        as_before["target"] = args.target or (None if args.label else model.targets)
+    elif takes == "pairs":
+        first, second = model.stages or (None, None)
+        as_before |= {"before": args.before or first, "after": args.after or second}
+        as_before["group"] = args.group or model.group
+    refuse(args, ["covariates"], "evaluate, which takes the model's")
+    flags = as_trained(_with(args, **as_before), model)
+    data = dataset(args.data, flags, model.columns, takes=takes, brush=brush)
     refuse_unused(args, [args.data], [data])
     if data.kind != "pen":
         refuse(args, ["brush"], "data other than pen digits")
@@ -86,7 +105,20 @@ def _classifier(model: Classifier, args: argparse.Namespace) -> Scores:
     if split in ("validation", "test") and len(data.classes) > 1:
         held = data.split(split)
         scores["baseline_accuracy"] = baseline_accuracy(data.train, held, model.scaling.arcsinh)
+        judge = ClassJudge()
+        found = class_baselines(data.train, held, model.scaling.arcsinh, len(data.classes))
+        scores["baselines"] = {name: judge.scores(given, held) for name, given in found.items()}
     return scores
+
+
+def _judged(judge: Judge, takes: str, model: Fitted, args: argparse.Namespace) -> Scores:
+    """Baselines are fitted to the data's training split, unless that is among what is scored."""
+    refuse(args, ["points"], "this model")
+    data, split = _open(model, args, takes)
+    if takes == "numbers" and len(data.targets) != len(wanted := cast(Regressor, model).targets):
+        raise InputError(f"the model gives {len(wanted)} numbers, and the data {len(data.targets)}")
+    clouds, train = data.split(split), data.train if split in ("validation", "test") else None
+    return {"split": split, **judge.report(model, judge.ask(model, train, clouds), clouds)}
 
 
 def _vae(model: Autoencoder, args: argparse.Namespace) -> Scores:
@@ -122,7 +154,9 @@ def _flow(model: LearntFlow, args: argparse.Namespace) -> Scores:
 
 
 _KINDS: dict[type, tuple[Callable[..., Scores], Callable[[Scores], str]]] = {
-    Classifier: (_classifier, reports.classifier_text),
+    Classifier: (_classifier, reports.report_text),
+    Regressor: (partial(_judged, RegressionJudge(), "numbers"), reports.report_text),
+    Predictor: (partial(_judged, PairJudge(), "pairs"), reports.report_text),
     Autoencoder: (_vae, reports.vae_text),
     FlockPredictor: (_flock, reports.flock_text),
     LearntFlow: (_flow, reports.flow_text),

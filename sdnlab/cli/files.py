@@ -26,7 +26,7 @@ _TABLES = (".csv", ".xyz", ".asc", ".xlsx", ".json")
 _USED_BY = {  # a suffix stands for all that have its reader
     "header": _TABLES,
     "decimal": _TABLES,
-    "part": (".xlsx", ".json", ".npz", ".fcs", ".ptx", ".e57", ".tif"),
+    "part": (".xlsx", ".json", ".npz", ".fcs", ".ptx", ".e57", ".tif", ".h5ad"),
     "foreground": (".png",),
 }
 
@@ -39,7 +39,7 @@ def add_read_options(parser: argparse.ArgumentParser) -> None:
     add(
         "--part",
         metavar="NAME",
-        help="which of a file's sheets, arrays, data sets, scans or pages",
+        help="which of a file's sheets, arrays, matrices, data sets, scans or pages",
     )
     add("--foreground", choices=["dark", "light"], help="which pixels of an image are its mass")
     add("--arcsinh", type=float, metavar="COFACTOR", help="take arcsinh(value / COFACTOR)")

@@ -1,15 +1,37 @@
 """Scores as text for a terminal."""
 
+from itertools import zip_longest
 from typing import Any
+
+from sdnlab.training.supervised import comparison, scope
 
 _MATRIX = 20  # classes; a larger confusion matrix is only in the JSON
 
 
-def classifier_text(scores: dict[str, Any]) -> str:
+def report_text(scores: dict[str, Any]) -> str:
+    """Of a classifier, a regressor or a predictor."""
+    parts = [_classes_text(scores)] if "classes" in scores else []
+    if "baselines" in scores or not parts:
+        parts.append(f"{scope(scores)}\n{_aligned(comparison(scores))}")
+    if len(targets := scores.get("targets", {})) > 1:
+        rows = {repr(name): comparison(each) for name, each in targets.items()}
+        head = max((table[0] for table in rows.values()), key=len)
+        parts.append("Those errors are the first target's, and R² is the mean over these:")
+        parts.append(_aligned([head, *([name, *table[1][1:]] for name, table in rows.items())]))
+    return "\n\n".join(parts)
+
+
+def _aligned(rows: list[list[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip_longest(*rows, fillvalue="")]
+    return "\n".join("   ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def _classes_text(scores: dict[str, Any]) -> str:
     names = [name if name.isprintable() else repr(name) for name in scores["classes"]]
     width = max(5, *map(len, names))
+    where = "out of fold" if "folds" in scores else f"{scores['split']} split"
     lines = [
-        f"{scores['split']} split: {scores['errors']:,} wrong of {scores['count']:,}",
+        f"{where}: {scores['errors']:,} wrong of {scores['count']:,}",
         f"accuracy             {scores['accuracy']:.2%}",
         f"mean over classes    {scores['class_accuracy']:.2%}",
         f"log loss             {scores['log_loss']:.4f}",

@@ -9,20 +9,24 @@ from sdnlab.cli.data import DATA_FLAGS, add_data_options, dataset, refuse_unused
 from sdnlab.cli.files import as_trained, check_apart
 from sdnlab.cli.options import add_device, check_device, positive, refuse, whole
 from sdnlab.cli.printing import as_json, is_leader
-from sdnlab.cli.reports import classifier_text
+from sdnlab.cli.reports import report_text
 from sdnlab.errors import InputError, warn
 from sdnlab.io.table import listing
 from sdnlab.models import load_as
 from sdnlab.models.checkpoint import locate
-from sdnlab.models.encoder import Encoder
+from sdnlab.models.fitted import Fitted
 from sdnlab.training import Plan, train
-from sdnlab.training.plan import BLOCKS, MODELS, Data
-from sdnlab.training.run import FILES, MODEL, REPORT
+from sdnlab.training.kinds import TASKS
+from sdnlab.training.plan import Data
+from sdnlab.training.regress import SIZES
+from sdnlab.training.run import FILES, MODEL, PAGE, REPORT, stored_settings
+from sdnlab.training.settings import BLOCKS
+from sdnlab.training.supervised import Supervised
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("task", choices=MODELS, metavar="TASK", help=", ".join(MODELS))
+    add("task", choices=TASKS, metavar="TASK", help=", ".join(TASKS))
     add("--data", action="append", metavar="PATH", help="may be repeated (default: MNIST)")
     add("--out", type=Path, required=True, metavar="RUN", help="the run's folder")
     again = parser.add_mutually_exclusive_group()
@@ -30,6 +34,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     again.add_argument("--overwrite", action="store_true", help="replace the run in RUN")
     add("--start", metavar="MODEL", help="begin from this model, with its layers and scaling")
     add("--hold-out", type=float, metavar="TIME", help="keep a flow's snapshot out of training")
+    add("--folds", type=whole(2, 1000), metavar="K", help="cross-validate, then fit on everything")
     add_device(parser)
 
     add = parser.add_argument_group("settings (default: the recipe's)").add_argument
@@ -45,6 +50,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--batch", type=whole(1), metavar="N", help="clouds in a step, over all processes")
     add("--points", type=whole(8), metavar="N", help="drawn from each cloud at each step")
     add("--steps", type=whole(1), metavar="N", help="the length of the run")
+    add("--size", choices=SIZES, help="what a regressor is told of a cloud's size")
+    add(
+        "--no-augment",
+        type=lambda text: tuple(text.split(",")),
+        nargs="?",
+        const=("all",),
+        default=(),
+        metavar="A,B",
+        help="switch off these augmentations, or all",
+    )
     add("--seed", type=whole(0), default=0)
     add_data_options(parser)
 
@@ -53,12 +68,12 @@ def run(args: argparse.Namespace) -> int:
     check_device(args)
     plan = Plan(**{field.name: getattr(args, field.name) for field in fields(Plan)})
     plan = replace(plan, rate_from=tuple(args.rate_from or ()))
-    start = load_as(MODELS[args.task], args.start) if args.start else None
+    start = load_as(TASKS[args.task].model, args.start) if args.start else None
     origin = locate(args.start) if args.start and not args.resume else None
     inputs = [*(args.data or ()), args.labels, origin]
     check_apart("--out", [args.out, *(args.out / name for name in FILES)], inputs)
-    task = plan.make(_data(args, start), start)
-    if isinstance(task.model, Encoder):
+    task = plan.make(_data(args, plan, start), start)
+    if isinstance(task.model, Fitted):
         task.model.sample = args.sample
         task.model.compensated = bool(as_trained(args, start).compensate)
     if args.batch and args.batch > task.batch:
@@ -70,26 +85,44 @@ def run(args: argparse.Namespace) -> int:
         return 0
     model, written = args.out / MODEL, args.out / REPORT
     report = json.loads(written.read_bytes()) if written.exists() else None
+    page = report and isinstance(task, Supervised) and _write_page(task, report, args.out)
     if args.json:
         print(as_json({"model": str(model), **last, **({"report": report} if report else {})}))
         return 0
     if report:
-        print(classifier_text(report), end="\n\n")
-    scores = (f"{key} {value:.4f}" for key, value in last.items() if "validation" in key)
-    print(f"wrote {model}: {', '.join(scores).replace('_', ' ')}")
+        print(report_text(report), end="\n\n")
+    scores = ", ".join(f"{key} {value:.4f}" for key, value in last.items() if "validation" in key)
+    print(
+        f"wrote {model}{f' and {PAGE}' * bool(page)}"
+        + f": {scores}".replace("_", " ") * bool(scores)
+    )
     return 0
 
 
-def _data(args: argparse.Namespace, start: object) -> Data:
-    paths = args.data or [None]
-    if args.hold_out is not None and args.task != "flow":
+def _write_page(task: Supervised, report: dict, run: Path) -> bool:
+    """For one's own samples, which have names, and wherever there are folds."""
+    if not (task.clouds.names or task.folds):
+        return False
+    from sdnlab.report import write_page  # it imports HoloViews
+
+    try:
+        write_page(task, report, run)
+    except InputError as error:
+        warn(f"{error}. The run is whole: add --resume to write its page")
+        return False
+    return True
+
+
+def _data(args: argparse.Namespace, plan: Plan, start: object) -> Data:
+    paths, takes = args.data or [None], TASKS[args.task].takes
+    if args.hold_out is not None and takes != "snapshots":
         raise InputError("only a flow has snapshots to hold out")
-    if args.task == "flock":
+    if takes == "nothing":
         if args.data:
             raise InputError("the flock task simulates its own scenes, and takes no --data")
         refuse(args, DATA_FLAGS, "the flock task, which simulates its own scenes")
         return None
-    if args.task == "flow":
+    if takes == "snapshots":
         if len(paths) > 1:
             raise InputError("a flow is learnt from one table")
         found = snapshots(paths[0], args)
@@ -97,10 +130,14 @@ def _data(args: argparse.Namespace, start: object) -> Data:
         return found if args.hold_out is None else found.without(args.hold_out)
     if not args.data and "shapes" in (args.recipe or ""):
         raise InputError("this recipe is for ModelNet: give its folder with --data")
-    sets = [dataset(path, as_trained(args, start), augment=True) for path in paths]
+    # A run from before there were folds had all its clouds in memory, and its digest is of those.
+    stored = stored_settings(args.out) if args.resume else None
+    how = {"takes": takes, "on_disk": takes != "clouds" and "folds" in (stored or ["folds"])}
+    args, inkings = as_trained(args, start), plan.augments("inkings")
+    sets = [dataset(path, args, augment=inkings, **how) for path in paths]  # type: ignore[arg-type]
     refuse_unused(args, paths, sets)
     for each in sets:
-        tell(f"read {each.summary()}{_by(each.columns)}")
+        tell(f"read {(each.pooled() if args.folds else each).summary()}{_by(each.columns)}")
     return sets
 
 

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from sdnlab.data.stored import Stored, fingerprint
 from sdnlab.errors import InputError
 from sdnlab.io.columns import key
-from sdnlab.io.table import listing
+from sdnlab.io.table import listing, quote
 from sdnlab.measure import Measure
 
 NO_CLASS = -1
@@ -29,6 +30,18 @@ class Clouds:
     labels: NDArray
     names: tuple[str, ...] = ()
     """Each cloud's file or sample, if it has one."""
+    groups: tuple[str, ...] = ()
+    """Clouds of one group, such as a donor, stay on one side of any split."""
+    targets: NDArray | None = None
+    """`[N, k]`: the numbers that a regressor is to give."""
+    masses: NDArray | None = None
+    """The sum of each cloud's weights before they were scaled to 1."""
+    after: Clouds | None = None
+    """What each became, for a predictor."""
+    stored: tuple[Stored, ...] = ()
+    """Where the clouds are on disk, if `points` holds only a sample of each."""
+    totals: NDArray | None = None
+    """Each cloud's atoms, if it is such a sample."""
 
     @staticmethod
     def pack(clouds: Sequence[Measure], labels: ArrayLike, names: Sequence[str] = ()) -> Clouds:
@@ -47,17 +60,38 @@ class Clouds:
 
     @staticmethod
     def join(parts: Sequence[Clouds]) -> Clouds:
+        parts = [part for part in parts if len(part)] or parts[:1]
+        if len(parts) == 1:
+            return parts[0]
+        if not all(part.stored for part in parts):
+            parts = [part.in_memory() for part in parts]
+
+        def joined(arrays: list[Any]) -> NDArray | None:
+            return None if any(each is None for each in arrays) else np.concatenate(arrays)
+
+        later = [part.after for part in parts if part.after is not None]
         return Clouds(
             np.concatenate([part.points for part in parts]),
             np.concatenate([part.weights for part in parts]),
             _offsets(np.concatenate([part.sizes for part in parts])),
             np.concatenate([part.labels for part in parts]),
             tuple(name for part in parts for name in part.names or [""] * len(part)),
+            sum((part.groups for part in parts), ()) * all(part.groups for part in parts),
+            joined([part.targets for part in parts]),
+            joined([part.masses for part in parts]),
+            Clouds.join(later) if later else None,
+            sum((part.stored for part in parts), ()),
+            joined([part.totals for part in parts]),
         )
 
     @cached_property
     def sizes(self) -> NDArray:
         return np.diff(self.offsets)
+
+    @property
+    def counts(self) -> NDArray:
+        """Each cloud's atoms, those on disk included."""
+        return self.sizes if self.totals is None else self.totals
 
     @property
     def dimension(self) -> int:
@@ -74,14 +108,45 @@ class Clouds:
         sizes = self.sizes[chosen]
         offsets = _offsets(sizes)
         rows = np.repeat(self.offsets[:-1][chosen] - offsets[:-1], sizes) + np.arange(offsets[-1])
-        names = tuple(np.array(self.names, object)[chosen]) if self.names else ()
-        return Clouds(self.points[rows], self.weights[rows], offsets, self.labels[chosen], names)
+        places = np.arange(len(self))[chosen]
+
+        def of(each: Any) -> Any:
+            if isinstance(each, tuple):
+                return each and tuple(each[k] for k in places)
+            return None if each is None else each[chosen]
+
+        about = self.labels, self.names, self.groups, self.targets, self.masses
+        after = None if self.after is None else self.after.select(chosen)
+        atoms = self.points[rows], self.weights[rows], offsets
+        return Clouds(*atoms, *map(of, about), after, of(self.stored), of(self.totals))
+
+    def reordered(self, order: list[int]) -> Clouds:
+        """With these of its columns."""
+        return replace(
+            self,
+            points=self.points[:, order],
+            after=None if self.after is None else self.after.reordered(order),
+            stored=tuple(cloud.reordered(order) for cloud in self.stored),
+        )
+
+    def whole(self, k: int) -> Measure:
+        return self.stored[k].whole() if self.stored else self[k]
+
+    def in_memory(self) -> Clouds:
+        if not self.stored:
+            return self
+        read = Clouds.pack([cloud.whole() for cloud in self.stored], self.labels)
+        atoms = {"points": read.points, "weights": read.weights, "offsets": read.offsets}
+        return replace(self, **atoms, stored=())  # type: ignore[arg-type]
+
+    def resident(self) -> Clouds:
+        """Only what is in memory, for a quick look."""
+        return replace(self, stored=()) if self.stored else self
 
     def fingerprints(self) -> set[str]:
-        """A short hash of each cloud's values, whatever the order of its rows and columns."""
-        clouds = np.split(self.points, self.offsets[1:-1])
-        ordered = (np.sort(points, None).astype("<f8") for points in clouds)
-        return {hashlib.blake2b(values.data, digest_size=6).hexdigest() for values in ordered}
+        if self.stored:
+            return {cloud.fingerprint for cloud in self.stored}
+        return set(map(fingerprint, np.split(self.points, self.offsets[1:-1])))
 
     def first(self, chosen: NDArray, n: int | None = None) -> Measure:
         """A batch of the chosen clouds' first `n` atoms, or of all of them."""
@@ -96,6 +161,9 @@ class Clouds:
         The draws are evenly spaced in mass along a tour of the cloud, from a random start. That
         is unbiased, like independent draws, but leaves no clumps or gaps.
         """
+        if self.stored:
+            clouds = [self.stored[k] for k in chosen]
+            return Measure.stack([each.part(n, int(rng.integers(each.size))) for each in clouds])
         sizes = self.sizes[chosen, None]
         n = min(n, sizes.max())
         column, start = np.arange(n), self.offsets[chosen, None]
@@ -110,6 +178,11 @@ class Clouds:
 
     def batches(self, n: int | None = None, atoms: int = 8192) -> Iterator[tuple[NDArray, Measure]]:
         """Every cloud once, with its index, in batches of similar size and about `atoms` in all."""
+        if self.stored:
+            for k, cloud in enumerate(self.stored):
+                whole = cloud.whole()
+                yield np.array([k]), Measure(whole.points[None, :n], whole.weights[None, :n])
+            return
         order = np.argsort(-self.sizes, kind="stable")
         while len(order):
             count = max(1, atoms // min(self.sizes[order[0]], n or atoms))
@@ -149,13 +222,28 @@ class Dataset:
     """The coordinates' names, if the files gave any."""
     group: str | None = None
     """The column by which clouds were kept together in the splits."""
+    targets: tuple[str, ...] = ()
+    """The names of the clouds' numbers, for a regressor."""
+    covariates: tuple[str, ...] = ()
+    """The columns that hold a value of the whole sample, and gave the last coordinates."""
 
     def summary(self) -> str:
         held, classes = len(self.validation), len(self.classes)
-        return (
-            f"{len(self.train) + held:,} clouds of {classes} class{'es' * (classes > 1)} "
-            f"in {self.train.dimension}-D; {held:,} held out"
-        )
+        what = f"clouds of {classes} class{'es' * (classes > 1)}"
+        if self.targets:
+            what = f"clouds, with {listing(self.targets)},"
+        elif self.train.after is not None:
+            what = "pairs, from {} to {},".format(*map(quote, self.classes))
+        count = len(self.train) + held
+        return f"{count:,} {what} in {self.train.dimension}-D" + f"; {held:,} held out" * bool(held)
+
+    def in_memory(self) -> Dataset:
+        return replace(self, train=self.train.in_memory(), validation=self.validation.in_memory())
+
+    def pooled(self) -> Dataset:
+        """With nothing held out, but for a test split."""
+        train = Clouds.join([self.train, self.validation])
+        return replace(self, train=train, validation=train.select(slice(0)))
 
     def like(self, names: Sequence[str]) -> Dataset:
         """In a model's order of columns, if they are the same ones."""
@@ -170,9 +258,7 @@ class Dataset:
         if missing := [name for name in names if key(name) not in known]:
             raise InputError(f"the data lacks the columns {listing(missing)}")
         order = [known.index(key(name)) for name in names]
-        train, validation = (
-            replace(part, points=part.points[:, order]) for part in (self.train, self.validation)
-        )
+        train, validation = self.train.reordered(order), self.validation.reordered(order)
         return replace(self, train=train, validation=validation, columns=tuple(names))
 
     def split(self, name: str) -> Clouds:

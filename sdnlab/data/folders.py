@@ -8,7 +8,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path, PurePosixPath
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from sdnlab.data import stored
+from sdnlab.data.stored import Stored
 from sdnlab.errors import Advice, InputError, options_of
 from sdnlab.io import Limits, Reading, inspect
 from sdnlab.io.formats import READERS
@@ -37,6 +42,12 @@ class Reader:
     options: Options = field(default_factory=Options)
     limits: Limits = COMMAND_LIMITS
     warn: Callable[[str], None] = log.warning
+    on_disk: bool = True
+    """Whether a large data set may be kept in a temporary file."""
+
+    def tell(self, warnings: Sequence[str]) -> None:
+        for warning in warnings:
+            self.warn(warning)
 
 
 @dataclass(frozen=True)
@@ -73,9 +84,7 @@ def on_disk(path: Path, name: str) -> Entry:
 def in_archive(source: Path | bytes, limits: Limits) -> list[Entry]:
     """Nothing is unpacked to disk."""
     try:
-        archive = zipfile.ZipFile(
-            io.BytesIO(source if isinstance(source, bytes) else source.read_bytes())
-        )
+        archive = zipfile.ZipFile(io.BytesIO(source) if isinstance(source, bytes) else source)
     except (zipfile.BadZipFile, NotImplementedError, ValueError):
         raise InputError("the file is damaged, or is not a ZIP archive") from None
     members = [member for member in archive.infolist() if not member.is_dir()]
@@ -119,27 +128,45 @@ def _is_shown(name: str) -> bool:
     return not name.startswith((".", "__", "~$"))
 
 
+class Found(NamedTuple):
+    cloud: Measure | Stored
+    mass: float
+
+
 def read_all(
     entries: Sequence[Entry], points: Callable[[Reading], Measure], reader: Reader
-) -> tuple[dict[Entry, Measure], tuple[str, ...]]:
-    """The clouds of the files that can be read, and their columns' names if they have any."""
+) -> tuple[dict[Entry, Found], tuple[str, ...]]:
+    """The clouds of the files that can be read, and their columns' names if they have any.
+
+    If they are many and the reader allows it, all are kept on disk.
+    """
     from tqdm import tqdm
 
     def tell(entry: Entry, kind: str, message: str) -> None:
         reader.warn(Advice(f"{entry.path}: {kind}: {message}", *options_of(message)))
 
     readings: dict[Entry, Reading] = {}
-    values = 0
+    clouds: dict[Entry, Any] = {}
+    values, store = 0, None
     for entry in tqdm(entries, desc="reading", unit="file", disable=None, leave=False):
         try:
             how = {"name": entry.path.name, "limits": reader.limits, **vars(reader.options)}
             reading = inspect(entry.source(), **how)
-            cloud = points(reading)
+            clouds[entry] = points(reading)
         except InputError as error:
             tell(entry, "skipped", error.args[0])
             continue
-        reader.limits.check_values(values := values + cloud.points.numel())
-        readings[entry] = replace(reading, cloud=cloud, faces=None, lines=None)
+        values += clouds[entry].points.numel()
+        if store:
+            clouds[entry] = store.add(clouds[entry])
+        elif reader.on_disk and values > stored.IN_MEMORY:
+            store = stored.Store()
+            clouds = {each: store.add(cloud) for each, cloud in clouds.items()}
+        else:
+            reader.limits.check_values(values)
+        places = Measure(np.arange(reading.cloud.dimension)[None])  # `align` will reorder them
+        bare = {"faces": None, "lines": None, "complete": reading.complete[:0].copy()}
+        readings[entry] = reading = replace(reading, cloud=places, **bare)  # type: ignore[arg-type]
         for warning in reading.warnings:
             tell(entry, "warning", warning)
     if not readings:
@@ -149,13 +176,18 @@ def read_all(
     model = next(reading for reading in readings.values() if reading.columns == columns)
     if len({r.markers for r in readings.values() if r.columns == columns}) > 1:
         columns = _by_markers(model, [*readings.values()])
-    clouds = {}
+    found = {}
     for entry, reading in readings.items():
         try:
-            clouds[entry] = align(model, reading, warn=partial(tell, entry, "warning"))[1]
+            places = align(model, reading, warn=partial(tell, entry, "warning"))[1]
         except InputError as error:
             tell(entry, "skipped", error.args[0])
-    return clouds, columns if model.named else ()
+            continue
+        cloud, order = clouds.pop(entry), places.points[0].long().tolist()
+        if order != sorted(order):
+            cloud = cloud.reordered(order) if store else cloud.with_points(cloud.points[:, order])
+        found[entry] = Found(cloud, reading.mass)
+    return found, columns if model.named else ()
 
 
 def _by_markers(model: Reading, readings: list[Reading]) -> tuple[str, ...]:

@@ -1,74 +1,121 @@
-"""A user's own labelled clouds: a folder for each class, files with a table, or one long table."""
+"""A user's own clouds in files, labelled by a folder for each class or by a table."""
 
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass, replace
-from pathlib import Path, PurePosixPath
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+import torch
 
-from sdnlab.data.clouds import Clouds, Dataset
+from sdnlab.data.clouds import Dataset
+from sdnlab.data.features import categorical, numbers_in, spelt_out, with_covariates
 from sdnlab.data.folders import SURFACE_POINTS, Entry, Reader, read_all
-from sdnlab.data.splits import hold_out
-from sdnlab.errors import Advice, InputError
+from sdnlab.data.labelling import FILE, SAMPLE, UNLABELLED, Labelling, labels_of, respelt
+from sdnlab.data.long_table import dataset_of, opened
+from sdnlab.data.samples import Sample
+from sdnlab.data.stored import Stored
+from sdnlab.errors import InputError
 from sdnlab.io import Limits
-from sdnlab.io.columns import named
-from sdnlab.io.groups import split_table
+from sdnlab.io.categories import unknown_words, with_indicators
+from sdnlab.io.cells import decimal_mark, is_number, number
+from sdnlab.io.columns import choose, key, named, pick
 from sdnlab.io.opening import open_table
-from sdnlab.io.options import Naming, Words
+from sdnlab.io.options import Words
 from sdnlab.io.packing import suffixes
-from sdnlab.io.table import Column, as_name, listing, quote
+from sdnlab.io.table import Column, Table, as_name, listing, quote
 from sdnlab.measure import Measure
 
-UNLABELLED = "unlabelled"
-"""The one class of data that has no labels, which is enough for a VAE."""
-
-_FILE = (r"file([ _.]?(name|path))?|path",)
-_SAMPLE = (r"sample([ _.]?(id|name))?", r"cloud([ _.]?id)?", *_FILE, r"id|name")
-_LISTED = (*_FILE, _SAMPLE[0])  # a bare "id" may well count the rows of a long table
-_LABEL = (r"labels?|class", r"category|condition|diagnosis|target|digit|status|group")
+_LISTED = (*FILE, SAMPLE[0])  # a bare "id" may well count the rows of a long table
 _TABLE_STEMS = ("label", "metadata", "manifest", "samples", "sample_", "annotation", "index")
 _SPLITS = {"train", "training", "test", "testing", "val", "valid", "validation"}
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
-_HELD = 0.2
 
 
-@dataclass(frozen=True)
-class Labelling:
-    """Which columns say what. None means: the column with a usual name."""
+class Tag(NamedTuple):
+    """What a table or a folder says of a file."""
 
-    label: str | None = None
-    sample: str | None = None
-    group: str | None = None
-    """Clouds that share its value, such as a donor, stay in one split."""
-
-
-class _Sample(NamedTuple):
-    cloud: Measure
-    name: str
-    label: str
+    label: str = UNLABELLED
     group: str = ""
+    targets: tuple[float, ...] = ()
+    covariates: tuple[float, ...] = ()
+
+
+class Listing(NamedTuple):
+    tags: dict[Entry, Tag]
+    group: str | None = None
+    targets: tuple[str, ...] = ()
+    covariates: tuple[str, ...] = ()
+    """Spelt out, with a name for each category."""
 
 
 def from_files(
     entries: Sequence[Entry], table: Entry | None, labelling: Labelling, reader: Reader
 ) -> Dataset:
     """Labelled by `table`; or else by a table among the files; or else by their folders."""
-    table = table or _label_table(entries, labelling, reader)
+    table = table or label_table(entries, labelling, reader)
     if table:
-        tags = _from_table(table, [e for e in entries if e != table], labelling, reader)
-    elif labelling != Labelling():
+        listed = from_table(table, [e for e in entries if e != table], labelling, reader)
+    elif labelling.targets is not None:
+        raise InputError("a regressor needs a table of files and numbers: give it with --labels")
+    elif replace(labelling, paired=False) != Labelling():
         raise InputError(
             "naming a label, sample or group column needs a table: give it with --labels"
         )
     else:
-        tags = _from_folders(entries, reader)
-    clouds, columns = read_all(list(tags), lambda found: found.surface(SURFACE_POINTS), reader)
-    samples = [_Sample(cloud, str(entry.path), *tags[entry]) for entry, cloud in clouds.items()]
-    return _dataset(samples, columns, labelling, reader)
+        listed = Listing(_from_folders(entries, reader))
+    reader = _with_categories(listed, labelling, reader)
+    clouds, columns = read_all(list(listed.tags), lambda r: r.surface(SURFACE_POINTS), reader)
+    samples = [
+        Sample(extended(cloud, tag.covariates), str(entry.path), *tag[:3], mass)
+        for entry, (cloud, mass) in clouds.items()
+        if (tag := listed.tags[entry])
+    ]
+    if listed.covariates and samples and not columns:
+        raise InputError("covariates need files whose columns have names")
+    about = {"group": listed.group, "targets": listed.targets}
+    return dataset_of(samples, labelling, reader, columns=columns + listed.covariates, **about)
+
+
+def extended(cloud: Measure | Stored, values: Sequence[float]) -> Measure | Stored:
+    """With the sample's values as further coordinates of every atom."""
+    if not values:
+        return cloud
+    if isinstance(cloud, Stored):
+        return cloud.extended(list(values))
+    more = cloud.points.new_tensor(values).expand(cloud.size, -1)
+    return cloud.with_points(torch.cat([cloud.points, more], 1))
+
+
+def _with_categories(listed: Listing, labelling: Labelling, reader: Reader) -> Reader:
+    """For the files' own columns. If the first has words to use, all are read for theirs."""
+
+    def words(entry: Entry) -> Table:
+        with suppress(InputError):  # `read_all` will say what is wrong
+            if suffixes(entry.path.name)[0] in _TABLE_SUFFIXES:
+                table = opened(entry.source(), entry.path.name, Labelling(targets=()), reader)
+                return table if entry == entries[0] else _texts(table)
+        return Table([])
+
+    entries, taken = list(listed.tags), {key(name) for name in listed.covariates}
+    names = [name for name in reader.options.columns or () if key(str(name)) not in taken]
+    names = [name for name in names if name not in labelling.covariates]
+    if entries and (names or labelling.targets is not None):
+        first = words(entries[0])
+        if not names and first.named and (more := categorical(first.columns, repeated=False)):
+            names = [*(column.name for column in choose(first)[0]), *more]
+        if names != spelt_out(names, [first]):
+            names = spelt_out(names, [first, *map(words, entries[1:])])
+    return replace(reader, options=replace(reader.options, columns=names or None))
+
+
+def _texts(table: Table) -> Table:
+    """Each of its words once."""
+    firsts = {c: np.unique(c.labels(), return_index=True)[1] for c in table.columns if c.fault}
+    return Table([column.take(rows) for column, rows in firsts.items() if column.is_text])
 
 
 def lists_files(entry: Entry, labelling: Labelling, reader: Reader) -> bool:
@@ -84,68 +131,23 @@ def lists_files(entry: Entry, labelling: Labelling, reader: Reader) -> bool:
     return 2 * len(set(files)) > len(files)
 
 
-def _names(labelling: Labelling) -> list[str]:
-    return [*(re.escape(column) for column in astuple(labelling) if column), *_SAMPLE, *_LABEL]
-
-
 def _words(table: Entry, labelling: Labelling, limits: Limits) -> Sequence[Column]:
-    options = Words(names=_names(labelling))
+    known = map(re.escape, [*(labelling.targets or ()), *labelling.covariates])
+    options = Words(names=[*labelling.names(), *known])
     return open_table(table.source(), table.path.name, limits, options).columns
 
 
-def from_long_table(
-    source: Path | bytes, name: str, labelling: Labelling, reader: Reader
-) -> Dataset:
-    """A row for each point. Sample names may start afresh in each group, or in each class."""
-    naming = Naming(**vars(reader.options), names=_names(labelling))
-    table = open_table(source, name, reader.limits, naming)
-    sample = named(table.columns, labelling.sample, _SAMPLE, "sample")
-    rest = [column for column in table.columns if column is not sample]
-    try:
-        label = named(rest, labelling.label, _LABEL, "label")
-    except InputError as error:
-        if labelling.label:
-            raise
-        reader.warn(error.args[0])
-        label = None
-    group = named(table.columns, labelling.group, (), "group") if labelling.group else None
-    describing = [column for column in (sample, label, group) if column]
-    names, blank = sample.texts(), np.full(len(sample.values), "")
-    labels = _labels(label, reader) if label else np.full(len(names), UNLABELLED)
-    groups = _respelt(group.texts(), reader) if group else blank
-    codes = [np.unique(texts, return_inverse=True)[1] for texts in (names, labels, groups)]
-    keys = np.ravel_multi_index(codes, [code.max(initial=0) + 1 for code in codes])
-    if 2 * len(np.unique(keys)) > len(keys):
-        raise InputError(
-            Advice(
-                f"by column {quote(sample.name)} most clouds would be single points; "
-                "name another with the sample option",
-                "sample",
-            )
-        )
-    clouds, warnings = split_table(table, keys, describing, reader.options)
-
-    samples, columns, seen = [], tuple[str, ...](), defaultdict(set)
-    for rows, reading in clouds:
-        first, where = rows[0], f"sample {quote(names[rows[0]])}"
-        if isinstance(reading, InputError):
-            warnings.append(f"{where}: skipped: {reading}")
-        elif not (names[first] and labels[first] and (groups[first] or not group)):
-            warnings.append(f"{where}: skipped {len(rows):,} rows with no sample, label or group")
-        else:
-            warnings += [f"{where}: warning: {warning}" for warning in reading.warnings]
-            about = (str(texts[first]) for texts in (names, labels, groups))
-            samples.append(_Sample(reading.cloud, *about))
-            columns = reading.columns
-            seen[names[first], groups[first]].add(labels[first])
-    if mixed := [str(name) for (name, _), found in seen.items() if len(found) > 1]:
-        warnings.append(f"{listing(mixed)} have several labels: took each label's rows as a sample")
-    for warning in warnings:
-        reader.warn(warning)
-    return _dataset(samples, columns if table.named else (), labelling, reader)
+def _with_numbers(column: Column, mark: str | None) -> Column:
+    """A column that was read as words, with the numbers among them."""
+    texts = column.texts()
+    mark = mark or decimal_mark(filter(is_number, texts.tolist()), usual=None)
+    values = np.array([number(cell, mark) for cell in texts.tolist()], float)
+    odd = texts[np.isnan(values) & (texts != "")]
+    fault = f"{quote(odd[0])} is not a number" if len(odd) else None
+    return replace(column, values=values, fault=fault, is_text=len(odd) > np.isfinite(values).sum())
 
 
-def _label_table(entries: Sequence[Entry], labelling: Labelling, reader: Reader) -> Entry | None:
+def label_table(entries: Sequence[Entry], labelling: Labelling, reader: Reader) -> Entry | None:
     top = min((len(entry.path.parts) for entry in entries), default=0)
     shallow = [entry for entry in entries if len(entry.path.parts) == top]
     likely = [
@@ -161,16 +163,31 @@ def _label_table(entries: Sequence[Entry], labelling: Labelling, reader: Reader)
     return found
 
 
-def _from_table(
-    table: Entry, entries: Sequence[Entry], labelling: Labelling, reader: Reader
-) -> dict[Entry, tuple[str, str]]:
+def from_table(
+    table: Entry,
+    entries: Sequence[Entry],
+    labelling: Labelling,
+    reader: Reader,
+    *,
+    answers: bool = True,
+) -> Listing:
+    """Without `answers`, the table need have neither labels nor targets."""
     try:
         columns = _words(table, labelling, reader.limits)
-        files = named(columns, labelling.sample, _FILE + _SAMPLE, "sample").texts().tolist()
-        labels = _labels(named(columns, labelling.label, _LABEL, "label"), reader)
-        groups = np.full(len(files), "")
-        if labelling.group:
-            groups = _respelt(named(columns, labelling.group, (), "group").texts(), reader)
+        listed = named(columns, labelling.sample, FILE + SAMPLE, "sample")
+        files, group = listed.texts().tolist(), labelling.group_in(columns)
+        groups = respelt(group.texts(), reader) if group else np.full(len(files), "")
+        labels, targets, values = np.full(len(files), UNLABELLED), [], Table([])
+        if labelling.covariates or labelling.targets is not None:
+            rest = [column for column in columns if column not in (listed, group)]
+            values = Table([_with_numbers(column, reader.options.decimal) for column in rest])
+        if answers and labelling.targets is None:
+            labels = labels_of(labelling.label_in(columns), reader)
+        elif answers:
+            targets = labelling.targets_in(values.columns, values.columns)
+        more = with_covariates(reader.options.columns or (), labelling.covariates, values)[1]
+        values = with_indicators(values, more)
+        covariates = pick(values, more)[0]
     except InputError as error:
         raise error.within(table.path) from None
     # A file may be named by any tail of its path, with or without its suffixes.
@@ -184,25 +201,35 @@ def _from_table(
         }:
             for k in range(len(path.parts)):
                 known[as_name("/".join(path.parts[k:])).casefold()].append(entry)
-    tags: dict[Entry, tuple[str, str]] = {}
-    for file, label, group in zip(files, labels.tolist(), groups.tolist(), strict=True):
+    tags: dict[Entry, Tag] = {}
+    for row, file in enumerate(files):
         parts = PurePosixPath(file.replace("\\", "/").casefold()).parts
         tails = ("/".join(parts[k:]) for k in range(len(parts)))
         found = next((known[tail] for tail in tails if tail in known), [])
-        if not (file or label):  # such as a row of units
+        if not file and labels[row] in ("", UNLABELLED):  # such as a row of units
             continue
-        if len(found) != 1:
-            reader.warn(f"{file}: skipped: {'several files fit' if found else 'no such file'}")
-        elif not label or (labelling.group and not group):
-            reader.warn(f"{file}: skipped: it has no {'group' if label else 'label'}")
-        elif tags.setdefault(found[0], (label, group)) != (label, group):
+        try:
+            if len(found) != 1:
+                raise InputError("several files fit" if found else "no such file")
+            if not labels[row] or (group and not groups[row]):
+                raise InputError(f"it has no {'group' if labels[row] else 'label'}")
+            numbers = numbers_in(targets, [row]), numbers_in(covariates, [row])
+        except InputError as error:
+            reader.warn(f"{file}: skipped: {error}")
+            continue
+        own = values.take(np.array([row]))
+        for warning in unknown_words(own, pick(own, more)[0]):
+            reader.warn(f"{file}: warning: {warning}")
+        tag = Tag(str(labels[row]), str(groups[row]), *numbers)
+        if tags.setdefault(found[0], tag) != tag:
             raise InputError(f"{table.path} lists {quote(file)} twice, and differently")
     if left := [str(entry.path) for entry in entries if entry not in tags]:
-        reader.warn(f"left out {listing(left)}, for want of a label in {table.path.name}")
-    return tags
+        wanted = "a label" if answers and not targets else "its numbers"
+        reader.warn(f"left out {listing(left)}, for want of {wanted} in {table.path.name}")
+    return Listing(tags, group and group.name, tuple(c.name for c in targets), tuple(more))
 
 
-def _from_folders(entries: Sequence[Entry], reader: Reader) -> dict[Entry, tuple[str, str]]:
+def _from_folders(entries: Sequence[Entry], reader: Reader) -> dict[Entry, Tag]:
     """The class is the first folder in which paths differ. Files above it belong to none."""
     depth = 0
     while found := {e.path.parts[depth] for e in entries if len(e.path.parts) > depth + 1}:
@@ -215,46 +242,9 @@ def _from_folders(entries: Sequence[Entry], reader: Reader) -> dict[Entry, tuple
         depth += 1
     inside = [entry for entry in entries if len(entry.path.parts) > depth + 1]
     if not inside:
-        return dict.fromkeys(entries, (UNLABELLED, ""))
+        return dict.fromkeys(entries, Tag())
     if loose := [str(entry.path) for entry in entries if len(entry.path.parts) <= depth + 1]:
         reader.warn(f"left out {listing(loose)}, for being in no class's folder")
     folders = [as_name(entry.path.parts[depth]) or entry.path.parts[depth] for entry in inside]
-    labels = _respelt(np.array(folders), reader).tolist()
-    return {entry: (label, "") for entry, label in zip(inside, labels, strict=True)}
-
-
-def _labels(column: Column, reader: Reader) -> NDArray[np.str_]:
-    if ((labels := column.labels()) != column.texts()).any():
-        reader.warn("took 'NA' for a class; if it means no label, leave those cells empty")
-    return _respelt(labels, reader)
-
-
-def _respelt(names: NDArray[np.str_], reader: Reader) -> NDArray[np.str_]:
-    """Names that differ only in case or spaces all take the commonest of their spellings."""
-    distinct, codes, counts = np.unique(names, return_inverse=True, return_counts=True)
-    alike = defaultdict(list)
-    for k in np.argsort(-counts, kind="stable"):
-        alike["".join(distinct[k].casefold().split())].append(k)
-    for spellings in alike.values():
-        if len(spellings) > 1:
-            merged = listing(distinct[spellings].tolist())
-            reader.warn(f"took {merged} for one name, as they differ only in case or spaces")
-            distinct[spellings] = distinct[spellings[0]]
-    return distinct[codes]
-
-
-def _dataset(
-    samples: Sequence[_Sample], columns: tuple[str, ...], labelling: Labelling, reader: Reader
-) -> Dataset:
-    if not samples:
-        raise InputError("it holds no cloud that can be read")
-    clouds, sources, names, groups = zip(*samples, strict=True)
-    classes, labels = np.unique(names, return_inverse=True)
-    if lone := classes[np.bincount(labels) == 1].tolist():
-        reader.warn(f"only one cloud is labelled {listing(lone)}")
-    packed = Clouds.pack(clouds, labels, sources)
-    held = hold_out(labels, _HELD, np.array(groups) if any(groups) else None)
-    train, validation = packed.select(~held), packed.select(held)
-    return Dataset(
-        "own", tuple(classes.tolist()), train, validation, columns=columns, group=labelling.group
-    )
+    labels = respelt(np.array(folders), reader).tolist()
+    return {entry: Tag(label) for entry, label in zip(inside, labels, strict=True)}

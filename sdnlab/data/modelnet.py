@@ -4,6 +4,7 @@ import hashlib
 import io
 from collections.abc import Mapping
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -56,14 +57,15 @@ def read_meshes(folder: Path, farthest: bool = False) -> Dataset:
     cached = cache_folder("modelnet") / f"{digest[:24]}.npz"
     if not cached.exists():
         entries = [on_disk(path, path.relative_to(folder).as_posix()) for path in files]
-        clouds, _ = read_all(entries, lambda reading: _surface(reading, farthest), Reader())
+        reader = Reader(on_disk=False)
+        clouds, _ = read_all(entries, lambda reading: _surface(reading, farthest), reader)
         kept = [entry.path for entry in clouds]
         if not kept:
             raise InputError(f"none of the meshes in {folder} can be read")
         names, labels = np.unique([path.parent.parent.name for path in kept], return_inverse=True)
         np.savez(
             content := io.BytesIO(),
-            points=np.stack([cloud.points.numpy() for cloud in clouds.values()]),
+            points=np.stack([cast(Measure, found.cloud).points for found in clouds.values()]),
             scale=1,
             labels=labels,
             class_names=names,

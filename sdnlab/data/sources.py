@@ -3,23 +3,32 @@
 import zipfile
 import zlib
 from functools import cache
+from os import PathLike
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 import numpy as np
 
 from sdnlab.data import labelled, mnist, modelnet, pen
 from sdnlab.data.clouds import Dataset
 from sdnlab.data.folders import Entry, Reader, in_archive, in_folder, on_disk
-from sdnlab.data.labelled import Labelling
-from sdnlab.data.toy import toy_clouds
+from sdnlab.data.frames import table_of
+from sdnlab.data.labelling import Labelling
+from sdnlab.data.long_table import LongTable, opened
+from sdnlab.data.toy import toy_clouds, toy_numbers, toy_pairs
 from sdnlab.errors import InputError
 from sdnlab.ink import BRUSH
 
-BUILT_IN = {"toy": cache(toy_clouds), "mnist-sample": cache(mnist.bundled_dataset)}
+BUILT_IN = {
+    "toy": cache(toy_clouds),
+    "mnist-sample": cache(mnist.bundled_dataset),
+    "toy-numbers": cache(toy_numbers),
+    "toy-pairs": cache(toy_pairs),
+}
 
 
 def open_dataset(
-    path: str | Path | None,
+    path: Any,
     *,
     labels: str | Path | None = None,
     labelling: Labelling | None = None,
@@ -31,13 +40,15 @@ def open_dataset(
     """Your own clouds, MNIST's folder, ModelNet's, a prepared `.npz` file, or a built-in set.
 
     Args:
-        path: None stands for MNIST, downloaded once.
+        path: or a DataFrame or an AnnData, as a long table. None stands for MNIST, downloaded once.
         labels: a table of the files in `path` and their labels.
         brush: the width at which pen digits are inked.
         farthest: choose the points of ModelNet's meshes by farthest-point sampling.
         augment: add other inkings of the pen digits that train.
     """
     labelling, reader = labelling or Labelling(), reader or Reader()
+    if path is not None and not isinstance(path, str | PathLike):
+        return LongTable(table_of(path, labelling, reader), labelling, reader).dataset()
     path = mnist.fetch_mnist() if path is None else Path(path)
     if not path.exists():
         if str(path) in BUILT_IN:
@@ -61,14 +72,16 @@ def dataset_in(content: bytes, name: str, labelling: Labelling, reader: Reader) 
         return labelled.from_files(in_archive(content, reader.limits), None, labelling, reader)
     if labelled.lists_files(Entry(PurePosixPath(name), lambda: content), labelling, reader):
         raise InputError("it lists files: put it in a ZIP archive with them")
-    return labelled.from_long_table(content, name, labelling, reader)
+    return LongTable(opened(content, name, labelling, reader), labelling, reader).dataset()
 
 
 def _own(path: Path, labels: Path | None, labelling: Labelling, reader: Reader) -> Dataset:
     is_archive = path.suffix.lower() == ".zip" and path.is_file()
     if path.is_file() and not is_archive:
         if not labelled.lists_files(on_disk(path, path.name), labelling, reader):
-            return labelled.from_long_table(path, path.name, labelling, reader)
+            return LongTable(
+                opened(path, path.name, labelling, reader), labelling, reader
+            ).dataset()
         path, labels = path.parent, path
     entries = in_archive(path, reader.limits) if is_archive else in_folder(path)
     table = None

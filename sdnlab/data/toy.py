@@ -1,4 +1,6 @@
-"""Four classes of planar clouds that no mean or covariance can tell apart."""
+"""Made-up planar clouds for each task, of which a mean and a covariance say little."""
+
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,11 +13,42 @@ CLASSES = ("blob", "cross", "ring", "spots")
 
 
 def toy_clouds(count: int = 800) -> Dataset:
-    """Each cloud is turned at random, and then given exactly zero mean and unit covariance."""
+    """Four classes. Each cloud is turned at random, and given zero mean and unit covariance."""
     rng, labels = np.random.default_rng(0), np.arange(count) % len(CLASSES)
     clouds = Clouds.pack([_cloud(CLASSES[label], rng) for label in labels], labels)
     held = hold_out(labels, 0.25)
     return Dataset("toy", CLASSES, clouds.select(~held), clouds.select(held), columns=("x", "y"))
+
+
+def toy_numbers(count: int = 600) -> Dataset:
+    """A ring around a blob, with the percentage of points that the ring has."""
+    rng, labels = np.random.default_rng(0), np.zeros(count, int)
+    shares, clouds = rng.uniform(0.1, 0.9, count), []
+    for share in shares:
+        z = 0.2 * rng.normal(size=(100, 2)) @ [1, 1j]
+        z[: round(100 * share)] *= 0.3
+        z[: round(100 * share)] += np.exp(2j * np.pi * rng.random(round(100 * share)))
+        clouds.append(_whitened(z))
+    packed = replace(Clouds.pack(clouds, labels), targets=(100 * shares).round()[:, None])
+    train, held = packed.select(slice(count // 4, None)), packed.select(slice(count // 4))
+    return Dataset("toy", ("rings",), train, held, columns=("x", "y"), targets=("percent in ring",))
+
+
+def toy_pairs(count: int = 40) -> Dataset:
+    """Two kinds of cell, in each donor's own proportion. A drug bends one kind into an arc."""
+    rng, labels = np.random.default_rng(0), np.zeros(count, int)
+
+    def cells(share: float, offset: complex, treated: bool) -> Measure:
+        z, answers = 0.3 * rng.normal(size=(200, 2)) @ [1, 1j], rng.random(200) < share
+        bent = (1.5 + 0.4 * z.real) * np.exp(2j * z.imag) if treated else z + 1
+        z = np.where(answers, bent, z - 1) + offset
+        return Measure(np.stack([z.real, z.imag], 1))
+
+    donors = [(rng.uniform(0.3, 0.7), complex(*rng.normal(0, 0.1, 2))) for _ in range(count)]
+    before, after = (Clouds.pack([cells(*d, t) for d in donors], labels) for t in (False, True))
+    pairs = replace(before, after=after)
+    train, held = pairs.select(slice(count // 5, None)), pairs.select(slice(count // 5))
+    return Dataset("toy", ("before", "after"), train, held, columns=("x", "y"))
 
 
 def _cloud(name: str, rng: np.random.Generator) -> Measure:
@@ -27,7 +60,11 @@ def _cloud(name: str, rng: np.random.Generator) -> Measure:
         "ring": np.exp(2j * np.pi * rng.random(n)),
         "spots": np.exp(2j * np.pi / 3 * np.arange(n)),
     }
-    z = (outlines[name] + rng.uniform(0.04, 0.2) * noise) * np.exp(2j * np.pi * rng.random())
+    z = outlines[name] + rng.uniform(0.04, 0.2) * noise
+    return _whitened(z * np.exp(2j * np.pi * rng.random()))
+
+
+def _whitened(z: NDArray) -> Measure:
     points = np.stack([z.real, z.imag], 1) - [z.real.mean(), z.imag.mean()]
-    spreads, axes = np.linalg.eigh(points.T @ points / n)
+    spreads, axes = np.linalg.eigh(points.T @ points / len(z))
     return Measure(points @ axes / np.sqrt(spreads) @ axes.T)

@@ -114,6 +114,8 @@ def pick(table: Table, wanted: Sequence[str | int]) -> tuple[list[Column], list[
 
 def choose(table: Table) -> tuple[list[Column], list[str]]:
     """The coordinates when none are asked for, with a warning for each judgement made."""
+    if measured := [column for column in table.columns if column.measures]:
+        return measured, []
     describing = _describing(table)
     numeric = [c for c in table.columns if not c.is_text and c.name not in describing]
     families = _families(numeric)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from sdnlab.errors import Advice, InputError
 from sdnlab.ink import Stroke, ink, split_strokes
 from sdnlab.io import mesh
+from sdnlab.io.categories import unknown_words, with_indicators
 from sdnlab.io.columns import STROKE, WEIGHT, are_sizes, choose, find, key, marker_of, pick
 from sdnlab.io.options import Options
 from sdnlab.io.table import XYZ, Column, Polygons, Table, listing, quote
@@ -44,6 +45,8 @@ class Reading:
     faces: Polygons | None = field(repr=False)
     markers: tuple[str, ...] = ()
     """For each coordinate, the marker that a cytometer measured there, or ""."""
+    mass: float = 1.0
+    """The sum of the file's weights, or else its number of points."""
 
     @property
     def is_mesh(self) -> bool:
@@ -69,7 +72,9 @@ def interpret(table: Table, options: Options) -> Reading:
         named = table.named
         warnings += judgements
     else:
+        table = with_indicators(table, options.columns)
         chosen, names, by_name = pick(table, options.columns)
+        warnings += unknown_words(table, chosen)
         named = table.named and by_name
     weight, stroke = (_unless_chosen(find(table, role), chosen) for role in (WEIGHT, STROKE))
     if table.faces or (options.columns is not None and len(chosen) != 2):
@@ -103,7 +108,9 @@ def interpret(table: Table, options: Options) -> Reading:
         cloud=cloud.named(names if named else ()),
         columns=tuple(names),
         named=named,
-        available=tuple(column.name for column in table.columns if not column.is_text),
+        available=tuple(
+            column.name for column in table.columns if not (column.is_text or column.source)
+        ),
         warnings=tuple(warnings),
         arcsinh=options.arcsinh,
         strokes=strokes,
@@ -111,6 +118,7 @@ def interpret(table: Table, options: Options) -> Reading:
         complete=complete,
         faces=mesh.among(table.faces, complete) if table.faces else None,
         markers=tuple(map(marker_of, chosen)),
+        mass=float(len(points) if weights is None else weights.sum()),
     )
 
 

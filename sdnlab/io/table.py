@@ -36,6 +36,10 @@ class Column:
     """What a cytometer's detector measured, which is a second name for its column."""
     describes: bool = False
     """Whether the file itself says that this is a time, a counter or a label."""
+    measures: bool = False
+    """Whether the file itself says that this is a coordinate, whatever its name."""
+    source: str = ""
+    """The column of words, one of whose categories this marks."""
 
     def texts(self) -> NDArray[np.str_]:
         """Each cell as a name. A missing one is empty."""

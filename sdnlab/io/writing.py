@@ -76,7 +76,7 @@ def table_csv(columns: Mapping[str, NDArray]) -> bytes:
         for values in columns.values()
     )
     rows = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
-    text.write(",".join(columns) + "\n")
+    text.write(",".join(map(text_cell, columns)) + "\n")
     rows.writerows(zip(*cells, strict=True))
     return text.getvalue().encode(errors="replace")
 

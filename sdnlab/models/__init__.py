@@ -5,6 +5,8 @@ from sdnlab.models.checkpoint import load, load_as, save
 from sdnlab.models.classifier import Classifier
 from sdnlab.models.flock import FlockPredictor
 from sdnlab.models.flow import LearntFlow
+from sdnlab.models.predictor import Predictor
+from sdnlab.models.regressor import Regressor
 from sdnlab.models.scaling import Scaling
 from sdnlab.models.trunks import Architecture
 from sdnlab.models.vae import Autoencoder, Decoding
@@ -17,6 +19,8 @@ __all__ = [
     "FlockPredictor",
     "LearntFlow",
     "Model",
+    "Predictor",
+    "Regressor",
     "Scaling",
     "load",
     "load_as",

@@ -15,13 +15,17 @@ from sdnlab.models.base import Model
 from sdnlab.models.classifier import Classifier
 from sdnlab.models.flock import FlockPredictor
 from sdnlab.models.flow import LearntFlow
+from sdnlab.models.predictor import Predictor
+from sdnlab.models.regressor import Regressor
 from sdnlab.models.vae import Autoencoder
 
 FORMAT = 2
-"""2 added a scaling's `bound`, and an encoder's `sample` and `seen`."""
+"""2 added a scaling's `bound`, the notes of `fitted.NOTES`, committees, regressors and predictors."""
 
 KINDS: dict[str, type[Model]] = {
     "classifier": Classifier,
+    "regressor": Regressor,
+    "predictor": Predictor,
     "flock predictor": FlockPredictor,
     "VAE": Autoencoder,
     "flow": LearntFlow,

@@ -1,19 +1,16 @@
 """From a measure to class probabilities (§4.1)."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from sdnlab.errors import InputError, enough_memory
-from sdnlab.measure import Measure, finite
+from sdnlab.errors import InputError
+from sdnlab.measure import Measure
 from sdnlab.models.encoder import Encoder
 from sdnlab.models.scaling import Scaling
 from sdnlab.models.trunks import Architecture
-
-_SUBSAMPLES = (64, 64, 64, 64, 128, 128, 128, 128, 256, 256, 512, 1024)
 
 
 class Classifier(Encoder):
@@ -37,23 +34,13 @@ class Classifier(Encoder):
         """Probabilities in the order of `.classes`: `[classes]` or `[B, classes]`."""
         return self._answer(cloud).softmax(-1)
 
-    @enough_memory()
     def influence(self, cloud: Measure, label: str | None = None) -> Tensor:
         """Each atom's effect on the log-odds of `label`, by default the most probable class.
 
         It is the slope of the log-odds along (1 − ε) · cloud + ε · δ(x_i) at ε = 0: positive
         where more mass would support the label. Its mean under the weights is zero.
         """
-        cloud = self._receive(cloud, self.columns)
-        if label is not None and label not in self.classes:
-            raise InputError(f"the model has no class {label!r}; it has {', '.join(self.classes)}")
-        with torch.inference_mode(False), torch.enable_grad():
-            weights = cloud.weights.detach().clone().requires_grad_()
-            logits = self(Measure(cloud.points.detach().clone(), weights))
-            index = logits.argmax(-1, keepdim=True) if label is None else self.classes.index(label)
-            chosen = torch.arange(len(self.classes), device=logits.device) == index
-            odds = (logits * chosen).sum(-1) - logits.masked_fill(chosen, -torch.inf).logsumexp(-1)
-            return finite(torch.autograd.grad(odds.sum(), weights)[0], wait=True)
+        return self._influence(self._receive(cloud, self.columns), self._odds(label))
 
     def attribution(self, cloud: Measure, label: str | None = None) -> Tensor:
         """Each atom's `influence` on a single cloud's label, averaged over random subsamples.
@@ -62,19 +49,21 @@ class Classifier(Encoder):
         much the answer rests on that kind. Small subsamples often lack it, and so show its worth.
         """
         cloud = self._receive(cloud, self.columns)
-        if cloud.batched:
-            raise InputError("attribution takes a single cloud, not a batch")
-        label = label or self.classes[int(self.predict(cloud).argmax())]
-        if self.architecture.radii:  # a local block needs each atom's neighbours to be there
-            return self.influence(cloud, label)
-        rng, mass = np.random.default_rng(0), cloud.weights.detach().cpu().double().numpy()
-        total = torch.zeros_like(cloud.weights)
-        for size in _SUBSAMPLES:
-            slopes = self.influence(
-                Measure(cloud.points, rng.multinomial(size, mass / mass.sum())), label
-            )
-            total += slopes - (cloud.weights * slopes).sum()
-        return total / len(_SUBSAMPLES)
+        if label is None and not cloud.batched:
+            label = self.classes[int(self.predict(cloud).argmax())]
+        return self._attribution(cloud, self._odds(label))
+
+    def _odds(self, label: str | None) -> Callable[[Measure], Tensor]:
+        if label is not None and label not in self.classes:
+            raise InputError(f"the model has no class {label!r}; it has {', '.join(self.classes)}")
+
+        def odds(cloud: Measure) -> Tensor:
+            logits = self(cloud)
+            index = logits.argmax(-1, keepdim=True) if label is None else self.classes.index(label)
+            chosen = torch.arange(len(self.classes), device=logits.device) == index
+            return (logits * chosen).sum(-1) - logits.masked_fill(chosen, -torch.inf).logsumexp(-1)
+
+        return odds
 
     def config(self) -> dict[str, Any]:
         return {"classes": self.classes, **super().config()}

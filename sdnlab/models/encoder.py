@@ -1,18 +1,21 @@
-"""From a raw measure to a vector: what a classifier and a VAE's encoder have in common."""
+"""From a raw measure to a vector: what a classifier, a regressor and a VAE's encoder have in common."""
 
+from collections.abc import Callable
 from dataclasses import asdict
 from itertools import pairwise
-from typing import Any, Self
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from sdnlab.devices import sent
-from sdnlab.errors import enough_memory
+from sdnlab.errors import InputError, enough_memory
 from sdnlab.kernels.memory import recomputed
 from sdnlab.measure import Measure, finite
-from sdnlab.models.base import Model
 from sdnlab.models.coarsen import coarsen
+from sdnlab.models.committee import Vote
+from sdnlab.models.fitted import Fitted
 from sdnlab.models.parts import exceeds, most_atoms, parts
 from sdnlab.models.scaling import Scaling
 from sdnlab.models.trunks import TRUNKS, Architecture
@@ -21,41 +24,48 @@ from sdnlab.nn.inputs import cast
 MAX_ATOMS = 4096
 """A model with local blocks merges close atoms of a larger cloud, since pairs grow as n²."""
 
+_SUBSAMPLES = (64, 64, 64, 64, 128, 128, 128, 128, 256, 256, 512, 1024)
 _FARTHEST = 1e6  # a scaled value beyond this counts as this, and nothing overflows
 
 
-class Encoder(Model):
+class Encoder(Fitted):
     """Scaling, a trunk that ends in an integration, and dense layers."""
 
-    columns: tuple[str, ...] = ()
-    """The names of the coordinates that it was trained on, if they had any."""
-    group: str | None = None
-    """The column by which its data was split, so that `evaluate` can make the same splits."""
-    sample: str | None = None
-    """The column that told its data's clouds apart, if that had to be named."""
-    seen: tuple[str, ...] = ()
-    """Fingerprints of clouds that trained it, so that `evaluate` can tell when it meets them."""
-    compensated: bool = False
-    """Whether its files were read with `compensate`, as later ones must then be."""
-
     def __init__(self, dimension: int, architecture: Architecture, scaling: Scaling, outputs: int):
-        super().__init__()
-        self.dimension, self.architecture, self.scaling = dimension, architecture, scaling
+        super().__init__(dimension, scaling)
+        self.architecture = architecture
         self.trunk = TRUNKS[architecture.trunk](dimension, architecture)
         self.head = nn.Sequential()
         sizes = (architecture.features, *architecture.head)
         for size in pairwise(sizes):
             self.head.extend([nn.Linear(*size), nn.ReLU(), nn.Dropout(architecture.dropout)])
-        self.output = nn.Linear(sizes[-1], outputs)
+        self.output = self.last_layer(outputs)
+
+    def last_layer(self, outputs: int) -> nn.Linear | Vote:
+        shape = self.architecture
+        layer = Vote if shape.trunk == "committee" else nn.Linear
+        return layer((shape.features, *shape.head)[-1], outputs)
+
+    def embed(self, cloud: Measure) -> Tensor:
+        """What the last layer sees: `[features]` or `[B, features]`."""
+        return self._encoded(cloud)[0]
 
     def _outputs(self, cloud: Measure) -> Tensor:
+        """Once place and size are scaled away, nothing is left of a single point to speak for."""
+        features, shaped = self._encoded(cloud)
+        outputs = self.output(features)
+        return outputs if self.scaling.kind == "fixed" else outputs * shaped
+
+    def _encoded(self, cloud: Measure) -> tuple[Tensor, Tensor]:
         cloud, shape = self._receive(cloud, self.columns), self.architecture
         widest = max(self.dimension, *shape.widths, shape.features)
         atoms = MAX_ATOMS if shape.radii else most_atoms(widest)
         if not exceeds(cloud, atoms):
             return self._finish(*self._pool(self.scaling(cloud)))
         if cloud.batched:
-            return torch.stack([self._outputs(cloud[k]) for k in range(len(cloud))])
+            each = [self._encoded(cloud[k]) for k in range(len(cloud))]
+            features, shaped = map(torch.stack, zip(*each, strict=True))
+            return features, shaped
         scale = self.scaling.mapping(cloud)
         if shape.radii:
             return self._finish(*self._pool(coarsen(cloud, atoms, scale)))
@@ -69,10 +79,29 @@ class Encoder(Model):
         scaled = cast(self, scaled.with_points(scaled.points.clamp(-_FARTHEST, _FARTHEST)))
         return self.trunk.pool(scaled), scaled.points.flatten(-2).any(-1, keepdim=True)
 
-    def _finish(self, pooled: Tensor, shaped: Tensor) -> Tensor:
-        """Once place and size are scaled away, nothing is left of a single point to speak for."""
-        outputs = self.output(self.head(self.trunk.finish(pooled)))
-        return outputs if self.scaling.kind == "fixed" else outputs * shaped
+    def _finish(self, pooled: Tensor, shaped: Tensor) -> tuple[Tensor, Tensor]:
+        return self.head(self.trunk.finish(pooled)), shaped
+
+    @enough_memory()
+    def _influence(self, cloud: Measure, value: Callable[[Measure], Tensor]) -> Tensor:
+        """The slope of `value` along (1 − ε) · cloud + ε · δ(x_i) at ε = 0."""
+        with torch.inference_mode(False), torch.enable_grad():
+            weights = cloud.weights.detach().clone().requires_grad_()
+            total = value(Measure(cloud.points.detach().clone(), weights)).sum()
+            return finite(torch.autograd.grad(total, weights)[0], wait=True)
+
+    def _attribution(self, cloud: Measure, value: Callable[[Measure], Tensor]) -> Tensor:
+        if cloud.batched:
+            raise InputError("attribution takes a single cloud, not a batch")
+        if self.architecture.radii:  # a local block needs each atom's neighbours to be there
+            return self._influence(cloud, value)
+        rng, mass = np.random.default_rng(0), cloud.weights.detach().cpu().double().numpy()
+        total = torch.zeros_like(cloud.weights)
+        for size in _SUBSAMPLES:
+            some = Measure(cloud.points, rng.multinomial(size, mass / mass.sum()))
+            slopes = self._influence(some, value)
+            total += slopes - (cloud.weights * slopes).sum()
+        return total / len(_SUBSAMPLES)
 
     @enough_memory()
     def _answer(self, cloud: Measure) -> Tensor:
@@ -86,21 +115,8 @@ class Encoder(Model):
             "dimension": self.dimension,
             "architecture": asdict(self.architecture),
             "scaling": asdict(self.scaling),
-            "columns": self.columns,
-            "group": self.group,
-            "sample": self.sample,
-            "seen": self.seen,
-            "compensated": self.compensated,
+            **self._notes(),
         }
-
-    def _named(self, config: dict[str, Any]) -> Self:
-        self.columns = tuple(map(str, config.get("columns", ())))
-        self.group = config.get("group") and str(config["group"])
-        self.sample = config.get("sample") and str(config["sample"])
-        self.seen = tuple(map(str, config.get("seen", ())))
-        self.compensated = bool(config.get("compensated"))
-        check_sizes(self.dimension, self.scaling, self.columns)
-        return self
 
     @staticmethod
     def _parts(config: dict[str, Any]) -> tuple[int, Architecture, Scaling]:
@@ -109,13 +125,6 @@ class Encoder(Model):
             Architecture(**with_tuples(config["architecture"])),
             Scaling(**with_tuples(config["scaling"])),
         )
-
-
-def check_sizes(dimension: int, scaling: Scaling, columns: tuple[str, ...]) -> None:
-    """Of a stored configuration."""
-    needed = (scaling.centre, scaling.scale) if scaling.kind == "fixed" else ()
-    if any(len(each) != dimension for each in (*needed, *filter(None, (scaling.bound, columns)))):
-        raise ValueError("the scaling or the columns do not fit the dimension")
 
 
 def with_tuples(fields: dict[str, Any]) -> dict[str, Any]:

@@ -15,7 +15,8 @@ from sdnlab.errors import InputError, enough_memory
 from sdnlab.kernels import Term
 from sdnlab.measure import Measure, finite, without_padding
 from sdnlab.models.base import Model
-from sdnlab.models.encoder import check_sizes, with_tuples
+from sdnlab.models.encoder import with_tuples
+from sdnlab.models.fitted import check_sizes
 from sdnlab.models.flow_slope import BatchSlope
 from sdnlab.models.parts import in_parts, most_atoms
 from sdnlab.models.scaling import Scaling

@@ -29,7 +29,7 @@ def most_atoms(channels: int) -> int:
 
 
 def exceeds(cloud: Measure, atoms: int) -> bool:
-    return cloud.size > atoms and has_values(cloud.points)
+    return has_values(cloud.points) and cloud.size > atoms
 
 
 def parts(cloud: Measure, most: int) -> Iterator[Part]:

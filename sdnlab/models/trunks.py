@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from sdnlab.errors import InputError
 from sdnlab.kernels import Near, relu_moment, residual_norm
 from sdnlab.measure import Measure
+from sdnlab.models.committee import MEMBERS, Committee
 from sdnlab.nn import Integrate, Interaction, LocalInteraction, PushForward, Tensorize
 from sdnlab.nn.inputs import at_least, batched
 
@@ -183,7 +184,15 @@ class _Maximum(nn.Module):
         return (cloud.points * (cloud.weights > 0).unsqueeze(-1)).max(-2).values
 
 
-TRUNKS: dict[str, Callable[[int, Architecture], Blocks | Layers]] = {
+def committee(dimension: int, shape: Architecture) -> Committee:
+    """Its members have one layer, and no dense ones follow."""
+    if (len(shape.widths), shape.features, shape.head) != (1, 2 * MEMBERS * shape.widths[0], ()):
+        raise InputError("a committee has a depth of 1, and its features are its members'")
+    return Committee(dimension, shape.widths[0], shape.dropout)
+
+
+TRUNKS: dict[str, Callable[[int, Architecture], Blocks | Committee | Layers]] = {
+    "committee": committee,
     "blocks": Blocks,
     "paper": paper,
     "deep-sets": deep_sets,

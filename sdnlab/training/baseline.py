@@ -1,4 +1,4 @@
-"""What a network has to beat: logistic regression on each cloud's mean and covariance."""
+"""What a network has to beat: classical models on each cloud's summary statistics."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -7,22 +7,109 @@ from sdnlab.data.clouds import NO_CLASS, Clouds
 from sdnlab.models import Scaling
 from sdnlab.training.fitting import fitted_scaling
 
-_MOST = 10_000  # training clouds
+_MOST, _MOST_COSTLY = 10_000, 6000  # training clouds: for a linear model, and for the others
+_TREES = 200
 _WIDE = 64  # above this dimension, only the covariance's diagonal
 
 
+def class_baselines(
+    train: Clouds, held: Clouds, arcsinh: float | None, classes: int
+) -> dict[str, NDArray]:
+    """Each model's logits for `held`. A class that it never met has a very low one."""
+    from sklearn.ensemble import RandomForestClassifier  # slow to import, so only when needed
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.svm import SVC
+
+    train = train.select(_some(train, _MOST_COSTLY))
+    if len(known := np.unique(train.labels)) < 2:
+        return {}
+    x, unseen = _standardised(_summaries(train, arcsinh), _summaries(held, arcsinh))
+    margins = SVC(C=10).fit(x, train.labels).decision_function(unseen)
+    linear = LogisticRegression(max_iter=2000).fit(x, train.labels)
+    forest = RandomForestClassifier(_TREES, random_state=0).fit(x, train.labels)
+    found = {
+        "SVM": margins if margins.ndim > 1 else np.column_stack([-margins, margins]),
+        "logistic regression": np.log(linear.predict_proba(unseen) + 1e-300),
+        "random forest": np.log(forest.predict_proba(unseen) + 1e-3),
+    }
+    logits = {name: np.full((len(held), classes), -1e3) for name in found}
+    for name, values in found.items():
+        logits[name][:, known] = values
+    return logits
+
+
+def regression_baselines(
+    train: Clouds,
+    held: Clouds,
+    arcsinh: float | None,
+    train_sizes: NDArray | None,
+    held_sizes: NDArray | None,
+) -> dict[str, NDArray]:
+    """Each model's numbers for `held`. Where a size is given, they get it and the columns' sums."""
+    from sklearn.ensemble import RandomForestRegressor
+    from sklearn.linear_model import RidgeCV
+    from sklearn.multioutput import MultiOutputRegressor
+    from sklearn.preprocessing import StandardScaler
+    from sklearn.svm import SVR
+
+    def features(clouds: Clouds, sizes: NDArray | None) -> NDArray:
+        found = _summaries(clouds, arcsinh)
+        if sizes is None:
+            return found
+        return np.column_stack([found, sizes, sizes[:, None] * found[:, : clouds.dimension]])
+
+    train = train.select(some := _some(train, _MOST_COSTLY))
+    own = features(train, None if train_sizes is None else train_sizes[some])
+    x, unseen = _standardised(own, features(held, held_sizes))
+    y = (units := StandardScaler()).fit_transform(train.targets)
+    forest = RandomForestRegressor(_TREES, max_features=0.33, random_state=0)
+    models = {
+        "SVM": MultiOutputRegressor(SVR(C=10, epsilon=0.02)),
+        "ridge regression": RidgeCV(np.logspace(-2, 5, 15), alpha_per_target=True),
+        "random forest": MultiOutputRegressor(forest),
+    }
+    return {
+        name: units.inverse_transform(model.fit(x, y).predict(unseen).reshape(len(held), -1))
+        for name, model in models.items()
+    }
+
+
 def baseline_accuracy(train: Clouds, held: Clouds, arcsinh: float | None) -> float:
-    """On `held`, from raw coordinates, or from their arcsinh if the network takes that."""
-    from sklearn.linear_model import LogisticRegression  # slow to import, so only when needed
+    """Of logistic regression on the mean and covariance, after the network's arcsinh."""
+    from sklearn.linear_model import LogisticRegression
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import StandardScaler
 
-    known = np.random.default_rng(0).permutation(np.flatnonzero(train.labels != NO_CLASS))
-    train = train.select(known[:_MOST])
+    train = train.select(_some(train, _MOST))
     scaling = fitted_scaling("fixed", train, arcsinh)
     fit = make_pipeline(StandardScaler(), LogisticRegression(max_iter=2000))
     fit.fit(_moments(train, scaling), train.labels)
     return float(fit.score(_moments(held, scaling), held.labels))
+
+
+def _some(clouds: Clouds, most: int) -> NDArray:
+    return np.random.default_rng(0).permutation(np.flatnonzero(clouds.labels != NO_CLASS))[:most]
+
+
+def _summaries(clouds: Clouds, arcsinh: float | None) -> NDArray:
+    """Each column's mean, deviation, minimum, median and maximum."""
+    rows = []
+    for cloud in map(clouds.whole, range(len(clouds))):
+        live = cloud.weights.numpy() > 0
+        x, w = cloud.points.numpy()[live].astype(float), cloud.weights.numpy()[live].astype(float)
+        x = np.arcsinh(x / arcsinh) if arcsinh else x
+        how = {"weights": w, "method": "inverted_cdf"} if np.ptp(w) else {}
+        mean, median = w @ x / w.sum(), np.quantile(x, 0.5, 0, **how)  # type: ignore[call-overload]
+        with np.errstate(over="ignore"):
+            rows.append([mean, np.sqrt(w @ (x - mean) ** 2), x.min(0), median, x.max(0)])
+    return np.reshape(rows, (len(clouds), -1)).clip(-1e100, 1e100)
+
+
+def _standardised(train: NDArray, held: NDArray) -> tuple[NDArray, NDArray]:
+    """A feature that varies by round-off alone is given no weight, and a wild one no more than 10."""
+    centre, spread = train.mean(0), train.std(0)
+    spread[spread <= 1e-12 * abs(train).max(0)] = np.inf
+    return ((train - centre) / spread).clip(-10, 10), ((held - centre) / spread).clip(-10, 10)
 
 
 def _moments(clouds: Clouds, scaling: Scaling) -> NDArray:

@@ -1,63 +1,37 @@
-"""The task of classifying clouds, and the recipe that sets it up."""
+"""The task of classifying clouds."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from sdnlab.data.augment import Augmentation
 from sdnlab.data.clouds import NO_CLASS, Clouds, Dataset
 from sdnlab.data.scribbles import scribbles
 from sdnlab.devices import sent
 from sdnlab.errors import InputError
 from sdnlab.measure import Measure
-from sdnlab.models import Architecture, Classifier, Scaling
+from sdnlab.models import Classifier, Scaling
 from sdnlab.training.baseline import baseline_accuracy
-from sdnlab.training.batches import epoch_batch, stage
+from sdnlab.training.encoding import EncodingTask, Recipe
 from sdnlab.training.fitting import acquaint, fitted_scaling
-from sdnlab.training.scores import all_logits, best_temperature, report, score
-from sdnlab.training.task import Schedule, Task, describe
+from sdnlab.training.scores import ClassJudge, all_logits, best_temperature, score
+from sdnlab.training.supervised import MODEL
 
 
-@dataclass(frozen=True)
-class Recipe:
-    """Everything that decides a classifier, but the data."""
-
-    architecture: Architecture
-    schedule: Schedule
-    scaling: Literal["cloud", "axes", "fixed"] = "cloud"
-    """With "fixed", centre and scale are fitted on the training split."""
-    arcsinh: float | None = None
-    """With "fixed", each value v first becomes arcsinh(v / arcsinh)."""
-    batch: int = 64
-    points: tuple[int, ...] = (256,)
-    """Atoms drawn from each cloud, in equal stretches of the run."""
-    leading: float = 0.0
-    """Share of batches that take each cloud's first atoms instead of a draw."""
-    augmentation: Augmentation = field(default_factory=Augmentation)
-    reshift: bool = False
-    """With "fixed", move each cloud as clouds of one class differ in their mean. A few dozen
-    samples could otherwise be told apart by their accidental shifts alone."""
-    smoothing: float = 0.0
-    """Label smoothing. The temperature fitted at the end undoes its effect on confidence."""
-    balanced: bool = False
-    """Weight each class's loss by the inverse of its frequency."""
-    xavier: bool = False
-    scribbles: int = 0
-    """Random drawings mixed in, with all classes equally likely as their target."""
-
-
-class ClassifyTask(Task):
+class ClassifyTask(EncodingTask):
     model: Classifier
+    judge = ClassJudge()
+    former: Recipe | None = None
+    """What the same plan came to before there were committees."""
     last_logits: Tensor
     """Of the validation clouds, at the last `validate`."""
 
     def __init__(self, recipe: Recipe, sources: Sequence[Dataset], start: Classifier | None = None):
         """With `start`, that model is trained further, with a new last layer for other classes."""
+        self._sources = sources
         first = sources[0].like(start.columns if start else ())
         sources = [source.with_columns(first.columns) for source in sources]
         if len({(source.classes, source.train.dimension) for source in sources}) > 1:
@@ -65,11 +39,13 @@ class ClassifyTask(Task):
         classes, dimension = sources[0].classes, sources[0].train.dimension
         if dimension != 2 and recipe.scribbles:
             raise InputError(f"this recipe is for 2-D clouds, but these have dimension {dimension}")
-        if len(classes) < 2 or not any(len(source.validation) for source in sources):
+        if len(classes) < 2 or sum(len(s.train) + len(s.validation) for s in sources) <= len(
+            classes
+        ):
             raise InputError("training needs at least two classes, and two clouds of one of them")
         if start is not None and start.dimension != dimension:
             raise InputError("the model to start from takes clouds of another dimension")
-        self.recipe, self.schedule = recipe, recipe.schedule
+        self.recipe, self.schedule, self.fresh = recipe, recipe.schedule, start is None
         extra = [scribbles(recipe.scribbles, self.schedule.seed)] if recipe.scribbles else []
         self.clouds = Clouds.join([source.train for source in sources] + extra)
         self.validation = Clouds.join([source.validation for source in sources])
@@ -85,53 +61,57 @@ class ClassifyTask(Task):
         self.model = _fresh(recipe, classes, self.clouds) if start is None else start
         if tuple(self.model.classes) != classes:
             self.model.classes = list(classes)
-            self.model.output = nn.Linear(self.model.output.in_features, len(classes))
+            self.model.output = self.model.last_layer(len(classes))
         acquaint(self.model, first, self.clouds, self.validation)
         self.model.temperature.fill_(1)
         self.rescale(self.model.scaling)
 
     def rescale(self, scaling: Scaling) -> None:
-        self.model.scaling = scaling
+        super().rescale(scaling)
         moves = self.recipe.reshift and scaling.kind == "fixed"
         self.shifts = self._shifts_within_classes() if moves else None
 
-    def losses(self, step: int, rng: np.random.Generator, share: slice) -> Tensor:
-        recipe = self.recipe
-        chosen = epoch_batch(len(self.clouds), self.batch, self.schedule.seed, step)
-        n = stage(recipe.points, step, self.schedule.steps)
-        leading = rng.random() < recipe.leading
-        batch = self.clouds.first(chosen, n) if leading else self.clouds.sample(chosen, n, rng)
-        batch = self._shifted(recipe.augmentation(batch, rng), chosen, rng)[share]
-        labels = torch.from_numpy(self.clouds.labels[chosen[share]]).unsqueeze(1)
-        count = len(self.model.classes)
-        target = torch.where(labels == NO_CLASS, 1 / count, labels == torch.arange(count))
-        like = self.model.temperature  # sent first, since a copy waits for all that is queued
-        weights = None if self.class_weights is None else sent(self.class_weights, like)
-        target = sent(target, like)
-        return nn.functional.cross_entropy(
-            self.model(batch), target, weights, reduction="none", label_smoothing=recipe.smoothing
-        )
+    def as_before(self, settings: dict[str, Any]) -> None:
+        if "folds" not in settings and not self.folds:  # it had every cloud in memory, too
+            sources = [source.in_memory() for source in self._sources]
+            start = None if self.fresh else self.model
+            ClassifyTask.__init__(self, self.former or self.recipe, sources, start)
 
     def validate(self) -> dict[str, float]:
-        self.last_logits = all_logits(self.model, self.validation)
+        if not len(self.validation):
+            return {}
+        self.last_logits = all_logits(self.model, self.validation.resident())
         scores = score(self.last_logits, torch.from_numpy(self.validation.labels))
         return {"validation_accuracy": scores["accuracy"], "validation_loss": scores["log_loss"]}
 
     def finish(self) -> None:
-        self.model.temperature *= best_temperature(*self._validation_logits())
+        """Confidence is fitted on clouds that did not train: by a committee's shares, or else by
+        the temperature."""
+        super().finish()
+        if self.bagging:
+            return
+        if self.folds:
+            clouds, answers, _ = self.folds.outcome()
+            logits = torch.from_numpy(answers[MODEL])
+        elif len(clouds := self.validation):
+            logits = all_logits(self.model, clouds.resident())
+        else:
+            return
+        self.model.temperature *= best_temperature(logits, torch.from_numpy(clouds.labels))
 
-    def report(self) -> dict[str, Any]:
-        """On the validation split."""
-        found = report(*self._validation_logits(), self.model.classes)
-        baseline = baseline_accuracy(self.clouds, self.validation, self.model.scaling.arcsinh)
-        return {"split": "validation", **found, "baseline_accuracy": baseline}
+    def report(self) -> dict[str, Any] | None:
+        if (found := super().report()) and not self.folds:
+            arcsinh = self.model.scaling.arcsinh
+            found["baseline_accuracy"] = baseline_accuracy(self.clouds, self.validation, arcsinh)
+        return found
 
-    def identity(self) -> dict[str, Any]:
-        clouds = self.clouds
-        return describe(self.recipe, self.model, clouds.points, clouds.weights, clouds.labels)
-
-    def _validation_logits(self) -> tuple[Tensor, Tensor]:
-        return all_logits(self.model, self.validation), torch.from_numpy(self.validation.labels)
+    def _loss(self, outputs: Tensor, chosen: NDArray) -> Tensor:
+        labels, count = torch.from_numpy(self.clouds.labels[chosen]).unsqueeze(1), outputs.shape[-1]
+        target = torch.where(labels == NO_CLASS, 1 / count, labels == torch.arange(count))
+        target = target * (1 - self.recipe.smoothing) + self.recipe.smoothing / count
+        target = target if self.class_weights is None else target * self.class_weights
+        logs = outputs.log_softmax(-1, torch.promote_types(outputs.dtype, torch.float32))
+        return -(sent(target, logs) * logs).sum(-1)
 
     def _shifts_within_classes(self) -> NDArray:
         """Each training cloud's scaled mean, less that of its class."""
@@ -141,8 +121,9 @@ class ClassifyTask(Task):
             means[clouds.labels == label] -= means[clouds.labels == label].mean(0)
         return means
 
-    def _shifted(self, batch: Measure, chosen: NDArray, rng: np.random.Generator) -> Measure:
+    def _distorted(self, batch: Measure, chosen: NDArray, rng: np.random.Generator) -> Measure:
         """Each cloud's own shift gives way to a Gaussian one with the covariance of them all."""
+        batch = super()._distorted(batch, chosen, rng)
         if self.shifts is None:
             return batch
         some = self.shifts[rng.integers(len(self.shifts), size=(len(chosen), 16))]

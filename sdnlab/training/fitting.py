@@ -10,7 +10,7 @@ from sdnlab.data.clouds import Clouds, Dataset
 from sdnlab.errors import InputError, warn
 from sdnlab.io.table import listing
 from sdnlab.models import Scaling
-from sdnlab.models.encoder import Encoder
+from sdnlab.models.fitted import Fitted
 from sdnlab.strays import reach
 
 _MARGIN = 3  # values are clipped at this many times the farthest one that is no stray,
@@ -48,9 +48,12 @@ def _tame(values: NDArray, live: NDArray) -> NDArray:
     return live & (distances <= reach(distances[live]))
 
 
-def acquaint(model: Encoder, data: Dataset, *splits: Clouds) -> None:
+def acquaint(model: Fitted, data: Dataset, *splits: Clouds) -> None:
     """Give the model the data's names and the first split's fingerprints, and warn of strays."""
-    model.columns, model.group = data.columns, data.group
+    if data.covariates and model.scaling.kind != "fixed":
+        raise InputError("scaling each cloud by itself would erase its covariates: take fixed")
+    model.columns, model.group, model.covariates = data.columns, data.group, data.covariates
+    model.stages = () if data.train.after is None else data.classes
     model.seen = tuple(sorted({*model.seen, *splits[0].fingerprints()})[:_REMEMBERED])
     if model.scaling.kind != "fixed":
         return
@@ -71,7 +74,7 @@ def acquaint(model: Encoder, data: Dataset, *splits: Clouds) -> None:
         )
 
 
-def was_trained_on(model: Encoder, data: Dataset, split: str) -> bool:
+def was_trained_on(model: Fitted, data: Dataset, split: str) -> bool:
     """Whether any cloud of that split is known to have trained the model."""
     if model.seen:
         return not data.split(split).fingerprints().isdisjoint(model.seen)

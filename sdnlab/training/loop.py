@@ -12,9 +12,10 @@ from typing import Any
 
 from sdnlab.errors import InputError, enough_memory, warn
 from sdnlab.models import Scaling
-from sdnlab.training.run import Log, Run
+from sdnlab.training.run import Log, Run, stored_settings
+from sdnlab.training.supervised import Folds, Supervised
 from sdnlab.training.task import Task
-from sdnlab.training.team import assemble
+from sdnlab.training.team import Team, assemble
 from sdnlab.training.trainer import Trainer
 
 SAVE_SECONDS = 20
@@ -35,6 +36,8 @@ def train(
     raise an `InputError` and leave the last good checkpoint. A run that `overwrite` is to replace
     stays until the new one is finished.
     """
+    if resume and isinstance(settings := stored_settings(Path(run)), dict):
+        task.as_before(settings)
     folder = Run(Path(run), task.identity())
     with assemble(device) as team, ExitStack() as held:
         trainer = Trainer(task, team)
@@ -48,14 +51,43 @@ def train(
                 _keep(stored.scaling, task)
         try:
             with enough_memory():
+                if isinstance(task, Supervised) and task.folds:
+                    _cross_validate(task.folds, folder, team)
                 if trainer.done:  # a file of the finished run may have been lost
                     team.run_on_first(lambda: folder.save(trainer, log))
                 _steps(trainer, folder, log)
-                team.run_on_first(lambda: folder.finish(task.report()))
+                team.run_on_first(lambda: folder.finish(task.report(), task.predictions()))
         except InputError as error:
             raise InputError(f"{error}{folder.kept()}") from None
     task.model.eval()
     return log[-1]
+
+
+@enough_memory()
+def fit(task: Task, team: Team, label: str | None = None) -> None:
+    """Train to the end with no folder, and with a progress bar if it has a `label`."""
+    from tqdm import trange
+
+    trainer, hidden = Trainer(task, team), True if team.rank or not label else None
+    for _ in trange(task.schedule.steps, desc=label, unit="step", disable=hidden, leave=False):
+        trainer.advance()
+
+
+def _cross_validate(folds: Folds, run: Run, team: Team) -> None:
+    folds.done = team.run_on_first(run.saved_folds)
+
+    def save() -> None:
+        if folds.done:
+            team.run_on_first(lambda: run.save_folds(folds.done))
+
+    try:
+        for task in folds.remaining():
+            save()
+            fit(task, team, f"fold {len(folds.done) + 1} of {folds.count}")
+    except KeyboardInterrupt:
+        done = f"{len(folds.done)} of {folds.count} folds are saved"
+        raise KeyboardInterrupt(f"{done}: add --resume to go on") from None
+    save()
 
 
 def _keep(scaling: Scaling, task: Task) -> None:

@@ -1,13 +1,14 @@
 """The recipes of the shipped models, of the paper's two classifiers, and of the baselines."""
 
 from dataclasses import replace
-from typing import Any
 
 from sdnlab.data.augment import Augmentation
 from sdnlab.models import Architecture, Decoding
-from sdnlab.training.classify import Recipe
+from sdnlab.models.committee import MEMBERS
+from sdnlab.training.encoding import Recipe
 from sdnlab.training.flock import FlockRecipe
 from sdnlab.training.flow import FlowRecipe
+from sdnlab.training.predict import PredictorRecipe
 from sdnlab.training.task import Schedule
 from sdnlab.training.vae import VaeRecipe
 
@@ -17,6 +18,15 @@ _GENERAL = Recipe(
     scaling="fixed",
     batch=32,
     reshift=True,
+    smoothing=0.05,
+)
+
+# For few clouds in many columns.
+_COMMITTEE = Recipe(
+    Architecture("committee", widths=(64,), features=128 * MEMBERS, head=(), dropout=0.3),
+    Schedule(steps=150, learning_rate=5e-3, validations=5),
+    scaling="fixed",
+    batch=32,
     smoothing=0.05,
 )
 
@@ -94,8 +104,9 @@ def _baseline(trunk: str, like: Recipe, steps: int, points: int) -> Recipe:
     )
 
 
-_CLASSIFIERS = {
+CLASSIFIERS = {
     "general": _GENERAL,
+    "committee": _COMMITTEE,
     "small": _SMALL,
     "digits": _DIGITS,
     "shapes": _SHAPES,
@@ -124,18 +135,36 @@ _DIGITS_VAE = VaeRecipe(
     upright=True,
 )
 
-RECIPES: dict[str, dict[str, Any]] = {
-    "classifier": _CLASSIFIERS,
-    "vae": {
-        "general": replace(_VAE, architecture=replace(_VAE.architecture, radii=())),
-        "small": replace(_VAE, scaling="cloud", tether=4e-3),
-        "digits": _DIGITS_VAE,
-        "digits-sinkhorn": replace(_DIGITS_VAE, loss="sinkhorn"),
-    },
-    "flock": {
-        "general": _FLOCK,
-        "small": replace(_FLOCK, schedule=replace(_FLOCK.schedule, steps=600), scenes=600),
-        "sinkhorn": replace(_FLOCK, loss="sinkhorn"),
-    },
-    "flow": {"general": FlowRecipe(Schedule(steps=400, validations=4))},
+REGRESSORS = {
+    "general": Recipe(
+        Architecture(widths=(64, 64), features=128, power=2, head=(128,)),
+        Schedule(steps=600),
+        scaling="fixed",
+        batch=32,
+    ),
+    "committee": replace(_COMMITTEE, smoothing=0.0),
 }
+
+_PREDICTOR = PredictorRecipe(Schedule(steps=600, validations=4))
+
+PREDICTORS = {
+    "general": _PREDICTOR,
+    "few": replace(
+        _PREDICTOR, schedule=replace(_PREDICTOR.schedule, steps=300), interact=False, points=256
+    ),
+}
+
+VAES = {
+    "general": replace(_VAE, architecture=replace(_VAE.architecture, radii=())),
+    "small": replace(_VAE, scaling="cloud", tether=4e-3),
+    "digits": _DIGITS_VAE,
+    "digits-sinkhorn": replace(_DIGITS_VAE, loss="sinkhorn"),
+}
+
+FLOCKS = {
+    "general": _FLOCK,
+    "small": replace(_FLOCK, schedule=replace(_FLOCK.schedule, steps=600), scenes=600),
+    "sinkhorn": replace(_FLOCK, loss="sinkhorn"),
+}
+
+FLOWS = {"general": FlowRecipe(Schedule(steps=400, validations=4))}

@@ -14,19 +14,22 @@ from filelock import FileLock, Timeout
 from torch import Tensor
 
 from sdnlab.errors import InputError, warn
-from sdnlab.io.writing import DRAFT, replace_file
+from sdnlab.io.writing import DRAFT, replace_file, table_csv
 from sdnlab.models import Scaling, save
 from sdnlab.models.checkpoint import locate, read_tensors, write_tensors
 from sdnlab.models.encoder import with_tuples
 from sdnlab.training.trainer import Trainer
 
 FORMAT = 1
-"""Of `config.json`, `metrics.csv` and `report.json`. Checkpoints carry their own."""
+"""Of the folder's JSON and CSV files. Checkpoints carry their own."""
 
-MODEL, METRICS, REPORT, CONFIG, STATE = FILES = (
+MODEL, METRICS, REPORT, PREDICTIONS, PAGE, FOLDS, CONFIG, STATE = FILES = (
     "model.safetensors",
     "metrics.csv",
     "report.json",
+    "predictions.csv",
+    "report.html",
+    "folds.json",
     "config.json",
     "state.safetensors",  # written last, so that it is never ahead of the others
 )
@@ -82,7 +85,8 @@ class Run:
                 self._describe(about)
                 return checkpoint
             if self._is_ours(place):  # it was killed before its first checkpoint
-                self._begin(about)
+                self.working = place
+                self._describe(about)
                 return None
         if refusals:
             raise refusals[0]
@@ -104,10 +108,25 @@ class Run:
         header = {"kind": "training state", "identity": self.identity, "log": log}
         write_tensors(self.working / STATE, trainer.state(), header)
 
-    def finish(self, report: dict[str, Any] | None) -> None:
+    def save_folds(self, done: list) -> None:
+        self._write_json(FOLDS, {"settings": self.identity, "answers": done})
+
+    def saved_folds(self) -> list:
+        """Those that this very run has finished. A lengthened run does them again."""
+        with suppress(KeyError, OSError, TypeError, ValueError):
+            saved = json.loads((self.working / FOLDS).read_bytes())
+            return saved["answers"] if saved["settings"] == self.identity else []
+        return []
+
+    def finish(self, report: dict[str, Any] | None, table: dict[str, Any] | None = None) -> None:
         """Write the report, and take the place of the run that this one replaces."""
         if report:
             self._write_json(REPORT, report)
+        if table:
+            try:
+                replace_file(self.working / PREDICTIONS, table_csv(table))
+            except InputError as error:
+                warn(f"{error}. Add --resume to write it")
         if self.working == self.folder:
             return
         for name in FILES:
@@ -118,7 +137,7 @@ class Run:
                     (self.folder / name).unlink(missing_ok=True)
             except OSError as error:
                 fault = f"{name} cannot be replaced: {error.strerror}. Add --resume to try again"
-                if name != METRICS:
+                if name not in (METRICS, PREDICTIONS):
                     raise InputError(fault) from None
                 warn(fault)
         with suppress(OSError):
@@ -178,6 +197,14 @@ class Run:
     def _write_json(self, name: str, content: dict[str, Any]) -> None:
         text = json.dumps({"format": FORMAT, **content}, indent=1) + "\n"
         replace_file(self.working / name, text.encode())
+
+
+def stored_settings(folder: Path) -> dict[str, Any] | None:
+    """Of the run that `resume` would go on with."""
+    for place in (folder / "replacement", folder):
+        with suppress(InputError, KeyError):
+            return read_tensors(place / STATE)[1]["identity"]
+    return None
 
 
 def warn_if_unfinished(model: str) -> None:

@@ -3,15 +3,55 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import cross_entropy, one_hot
 
 from sdnlab.data.clouds import Clouds
 from sdnlab.errors import InputError
 from sdnlab.models import Classifier
+from sdnlab.training.baseline import class_baselines
+from sdnlab.training.supervised import Answers, Judge
 
 _BINS = 15
+
+
+class ClassJudge(Judge):
+    """An answer is a logit for each class."""
+
+    def answers(self, model: Classifier, clouds: Clouds) -> NDArray:
+        return all_logits(model, clouds).numpy()
+
+    def baselines(self, model: Classifier, train: Clouds | None, clouds: Clouds) -> Answers:
+        if train is None:
+            return {}
+        return class_baselines(train, clouds, model.scaling.arcsinh, len(model.classes))
+
+    def scores(self, answers: NDArray, clouds: Clouds) -> dict[str, float]:
+        right = answers.argmax(1) == clouds.labels
+        return {"accuracy": float(right.mean()), **_auc(answers, clouds.labels)}
+
+    def details(self, model: Classifier, answers: NDArray, clouds: Clouds) -> dict[str, Any]:
+        return report(torch.from_numpy(answers), torch.from_numpy(clouds.labels), model.classes)
+
+    def columns(self, model: Classifier, answers: NDArray, clouds: Clouds) -> dict[str, NDArray]:
+        names, chances = np.array(model.classes), torch.from_numpy(answers).double().softmax(-1)
+        each = {f"P({name})": column for name, column in zip(names, chances.T.numpy(), strict=True)}
+        return {"label": names[clouds.labels], "predicted": names[answers.argmax(1)], **each}
+
+
+def _auc(logits: NDArray, labels: NDArray) -> dict[str, float]:
+    """The area under the ROC curve: of each class that is there against the rest, and the mean."""
+    from scipy.special import logsumexp
+    from sklearn.metrics import roc_auc_score
+
+    if len(present := np.unique(labels)) < 2:
+        return {}
+    odds = (logits[:, k] - logsumexp(np.delete(logits, k, 1), 1) for k in present)
+    areas = [roc_auc_score(labels == k, each) for k, each in zip(present, odds, strict=True)]
+    return {"auc": float(np.mean(areas))}
 
 
 def evaluate(
@@ -40,6 +80,7 @@ def report(logits: Tensor, labels: Tensor, classes: Sequence[str]) -> dict[str, 
         "count": len(labels),
         "errors": len(labels) - int(right.sum()),
         **score(logits, labels),
+        **_auc(logits.numpy(), labels.numpy()),
         "classes": {
             name: {key: values[k].item() for key, values in columns.items()}
             for k, name in enumerate(classes)

@@ -9,6 +9,7 @@ import numpy as np
 from torch import Tensor
 
 from sdnlab.models import Model, Scaling
+from sdnlab.models.fitted import NOTES
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,13 @@ class Task(ABC):
         """A fuller account of the finished model, if the task has one."""
         return None
 
+    def predictions(self) -> dict[str, np.ndarray] | None:
+        """The columns of a table with a row for each cloud behind the report."""
+        return None
+
+    def as_before(self, settings: dict[str, Any]) -> None:  # noqa: B027
+        """Take up the defaults of the release that began a run with these settings."""
+
 
 def describe(recipe: Any, model: Model, *data: np.ndarray) -> dict[str, Any]:
     """A task's identity: its recipe's fields, its model's layers, and a digest of its data."""
@@ -69,6 +77,5 @@ def describe(recipe: Any, model: Model, *data: np.ndarray) -> dict[str, Any]:
     for array in data:
         digest.update(np.ascontiguousarray(array).data)
     schedule = settings.pop("schedule")
-    notes = ("sample", "seen", "compensated")
-    layers = {key: value for key, value in model.config().items() if key not in notes}
+    layers = {key: value for key, value in model.config().items() if key not in NOTES}
     return {**schedule, **settings, "data": digest.hexdigest(), "layers": layers}

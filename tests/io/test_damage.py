@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from sdnlab import InputError
 from sdnlab.data.folders import Reader
-from sdnlab.data.labelled import Labelling
+from sdnlab.data.labelling import Labelling
 from sdnlab.data.sources import dataset_in
 from sdnlab.io import inspect
 from sdnlab.io.limits import BROWSER_LIMITS, COMMAND_LIMITS

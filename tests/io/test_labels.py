@@ -8,7 +8,7 @@ import pytest
 from sdnlab import InputError
 from sdnlab.data import open_dataset
 from sdnlab.data.folders import Reader
-from sdnlab.data.labelled import Labelling
+from sdnlab.data.labelling import Labelling
 from sdnlab.data.sources import dataset_in
 from tests.io.samples import lines, xlsx, zipped
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from sdnlab.data.clouds import Dataset
 from sdnlab.data.folders import Reader
-from sdnlab.data.labelled import Labelling
+from sdnlab.data.labelling import Labelling
 from sdnlab.data.sources import dataset_in
 from sdnlab.errors import InputError
 from sdnlab.io.table import listing

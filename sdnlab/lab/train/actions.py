@@ -15,7 +15,7 @@ from sdnlab.lab.train.classes import DrawnClasses
 from sdnlab.lab.train.run import Run
 from sdnlab.lab.train.state import DATA, TrainState, drawn_classes
 from sdnlab.models import Model
-from sdnlab.training.plan import MODELS
+from sdnlab.training.kinds import TASKS
 
 _OUTLINED = (
     "task",
@@ -85,7 +85,7 @@ class TrainActions(Dashboard, TrainState):
         trained = more.get("trained", self.trained)
         own = models.get(trained).model if trained and "trained" in changed else more.get("network")
         if own is not None and "start" not in changed:
-            task = next(name for name, kind in MODELS.items() if isinstance(own, kind))
+            task = next(name for name, kind in TASKS.items() if isinstance(own, kind.model))
             more |= {**({} if task == self.task else self._suiting(task)), "start": "own"}
         if more.get("data", self.data) not in (offered := DATA[more.get("task", self.task)]):
             more["data"] = offered[0]

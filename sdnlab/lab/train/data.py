@@ -8,7 +8,7 @@ import numpy as np
 
 from sdnlab.data.clouds import Dataset
 from sdnlab.data.folders import Reader
-from sdnlab.data.labelled import Labelling
+from sdnlab.data.labelling import Labelling
 from sdnlab.data.snapshots import Snapshots, open_snapshots, simulated
 from sdnlab.data.sources import BUILT_IN, dataset_in
 from sdnlab.errors import Advice, InputError, options_of

@@ -21,7 +21,8 @@ from sdnlab.lab.train.data import built_in, data_of, flags, summary
 from sdnlab.lab.train.state import DATA, TrainState, drawn_classes
 from sdnlab.models import Autoencoder, Classifier, Model
 from sdnlab.perturb import subsample
-from sdnlab.training.plan import MODELS, Data
+from sdnlab.training.kinds import TASKS
+from sdnlab.training.plan import Data
 
 _MOST_TRIED = 4096  # points of a file that is tried
 
@@ -100,7 +101,7 @@ def _drawn_cards(examples: str) -> tuple[Card, ...]:
 
 def _start(state: TrainState, data: Data) -> Model | None:
     if state.start == "own":
-        return state.network or models.get(state.trained, MODELS[state.task]).model
+        return state.network or models.get(state.trained, TASKS[state.task].model).model
     return models.shipped(name) if (name := _shipped(state, data)) else None
 
 

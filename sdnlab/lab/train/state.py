@@ -9,7 +9,8 @@ from sdnlab.errors import InputError
 from sdnlab.lab.common import strokes
 from sdnlab.lab.common.state import File, ModelState
 from sdnlab.training import Plan
-from sdnlab.training.plan import BLOCKS, MODELS
+from sdnlab.training.kinds import TASKS
+from sdnlab.training.settings import BLOCKS
 
 MAX_CLASSES, MAX_EXAMPLES, MAX_NAME = 6, 90, 20
 MAX_ATOMS = 16_384
@@ -71,7 +72,7 @@ class TrainState(ModelState):
         },
     }
 
-    task: param.Selector[str] = param.Selector(objects=list(MODELS), label="Task")
+    task: param.Selector[str] = param.Selector(objects=list(TASKS), label="Task")
     data: param.Selector[str] = param.Selector(
         objects=list({name: 0 for names in DATA.values() for name in names}), label="Data"
     )

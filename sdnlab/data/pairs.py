@@ -1,0 +1,91 @@
+"""Which cloud came before which: a donor's cells before a drug, and other cells of hers after."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import PurePosixPath
+
+import numpy as np
+
+from sdnlab.data.clouds import Dataset
+from sdnlab.data.samples import HELD
+from sdnlab.data.splits import hold_out
+from sdnlab.errors import Advice, InputError, warn
+from sdnlab.io.table import listing, quote
+
+_BEFORE = (
+    r"before|pre([ _.-]?treat\w*)?|ref(erence)?|control|ctrl|unstim\w*|untreated|baseline|basal"
+    r"|vehicle|dmso|start|initial|source|input|([dt]|day|week)?[ _.-]?0+ ?[a-z]*"
+)
+_AFTER = r"after|post([ _.-]?treat\w*)?|stim\w*|treated|end|final|target|output"
+
+
+def as_pairs(data: Dataset, before: str | None = None, after: str | None = None) -> Dataset:
+    """The clouds of the label `before`, each with its `after`.
+
+    Two belong together if they have the same group, and where that leaves a choice the same name.
+    """
+    if data.train.after is not None:
+        return data
+    first, second = _stages(data.classes, before, after)
+    clouds, members = data.split("all"), defaultdict(list)
+    groups = clouds.groups or ("",) * len(clouds)
+    for k in np.flatnonzero(np.isin(clouds.labels, [first, second])).tolist():
+        members[groups[k]].append(k)
+    pairs, single = [], []
+    for group, own in members.items():
+        alike = defaultdict(list)
+        for k in own:
+            alike[group if group and len(own) == 2 else _stem(clouds.names[k])].append(k)
+        for found in alike.values():
+            if sorted(clouds.labels[found]) == sorted([first, second]):
+                pairs.append(found if clouds.labels[found[0]] == first else found[::-1])
+            else:
+                single += [clouds.names[k] for k in found]
+    if not pairs:
+        raise InputError(
+            Advice(
+                f"none of {listing(single)} has its pair: give the two clouds one name, "
+                "or name the column that joins them, such as a donor, with the group option",
+                "group",
+            )
+        )
+    if single:
+        warn(f"left out {listing(single)}, for want of exactly one other half to the pair")
+    starts, ends = map(clouds.select, np.transpose(pairs))
+    starts = replace(starts, labels=np.zeros(len(pairs), np.int64), after=ends)
+    held = np.zeros(len(pairs), bool)
+    if len(set(starts.groups)) != 1:
+        held = hold_out(starts.labels, HELD, np.array(starts.groups) if starts.groups else None)
+    classes = data.classes[first], data.classes[second]
+    return replace(
+        data, classes=classes, train=starts.select(~held), validation=starts.select(held), test=None
+    )
+
+
+def _stem(name: str) -> str:
+    """A file's, in whichever folder; a sample's name stays."""
+    path = PurePosixPath(name)
+    return path.name if len(path.parts) > 1 and path.suffix else name
+
+
+def _stages(classes: Sequence[str], before: str | None, after: str | None) -> tuple[int, int]:
+    def matching(given: str | None, usual: str, among: list[int]) -> list[int]:
+        found = [
+            k for k in among if re.fullmatch(re.escape(given) if given else usual, classes[k], re.I)
+        ]
+        if given and not found:
+            raise InputError(f"no cloud is labelled {quote(given)}: there are {listing(classes)}")
+        return found
+
+    every = list(range(len(classes)))
+    ends = matching(after, _AFTER, every)
+    starts = matching(before, _BEFORE, [k for k in every if not (after and k in ends)])
+    ends = [k for k in ends if k not in starts]
+    if len(classes) == 2 and (starts or ends):
+        starts, ends = starts or [1 - ends[0]], ends or [1 - starts[0]]
+    if len(starts) != 1 or len(ends) != 1:
+        message = f"say which of {listing(classes)} comes first and which second"
+        raise InputError(Advice(f"{message}, with the before and after options", "before", "after"))
+    return starts[0], ends[0]

@@ -1,0 +1,51 @@
+"""A column of words as coordinates: "element=C" is 1 where `element` is C, and 0 elsewhere."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from sdnlab.errors import Advice, InputError
+from sdnlab.io.columns import key
+from sdnlab.io.table import Column, Table, listing, quote
+
+MOST = 100
+"""Categories in a column."""
+
+
+def indicators(name: str, words: Iterable[str]) -> list[str]:
+    """The names of the coordinates that stand for a column with these words."""
+    if len(found := sorted(set(words) - {""})) > MOST:
+        message = f"column {quote(name)} has {len(found):,} different words, over {MOST}"
+        raise InputError(Advice(message, "columns"))
+    return [f"{name}={word}" for word in found]
+
+
+def with_indicators(table: Table, wanted: Sequence[str | int]) -> Table:
+    """With those of the wanted columns that it lacks, but that one of its own can give."""
+    own, asked = {key(column.name): column for column in table.columns}, defaultdict(list)
+    for name in map(str, wanted):
+        source, sign, word = name.partition("=")
+        if sign and key(name) not in own and key(source) in own:
+            asked[key(source)].append((name, word))
+    added = []
+    for source, names in asked.items():
+        texts = own[source].labels()
+        added += [Column(n, (texts == word) * 1.0, source=own[source].name) for n, word in names]
+    return replace(table, columns=[*table.columns, *added], matrix=None) if added else table
+
+
+def unknown_words(table: Table, chosen: Sequence[Column]) -> list[str]:
+    """A warning for each column that has a word for which none of the chosen stands."""
+    warnings = []
+    for column in table.columns:
+        if not (family := [each.values for each in chosen if each.source == column.name != ""]):
+            continue
+        if (others := np.sum(family, 0) == 0).any():
+            words = listing(np.unique(column.take(others).labels()).tolist())
+            warnings.append(
+                f"column {quote(column.name)} has {words}, a category that is not known; "
+                "those rows count as being of none"
+            )
+    return warnings

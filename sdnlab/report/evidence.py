@@ -1,0 +1,90 @@
+"""A few samples, with the points that the model's answer rests on, or the cloud that it foresees."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sdnlab.data.clouds import Clouds
+from sdnlab.measure import Measure
+from sdnlab.models import Classifier, Predictor
+from sdnlab.projection import principal_plane
+from sdnlab.training.regress import sizes_for
+from sdnlab.training.supervised import MODEL, Outcome
+
+_SAMPLES, _ATOMS, _SHOWN, _LISTED, _COLUMNS = 4, 20_000, 1500, 8, 5
+
+
+@dataclass
+class Example:
+    title: str
+    axes: list[str]
+    layers: dict[str, NDArray]
+    """Rows of two coordinates, and then the attribution if there is one."""
+    top: list[list[str]] = field(default_factory=list)
+    """A table with a heading."""
+
+
+def of(model: Any, outcome: Outcome) -> list[Example]:
+    """Each class's surest sample, or the highest and the lowest answer, or the first pairs."""
+    clouds, answers = outcome.clouds, outcome.answers[MODEL]
+    if isinstance(model, Predictor):
+        return [_foreseen(model, clouds, k) for k in range(min(len(clouds), _SAMPLES // 2))]
+    if isinstance(model, Classifier):
+        margins = answers - answers.mean(1, keepdims=True)
+        present = np.unique(clouds.labels)[:_SAMPLES]
+        best = [np.where(clouds.labels == c, margins[:, c], -np.inf).argmax() for c in present]
+        return [_attributed(model, clouds, k, model.classes[clouds.labels[k]]) for k in best]
+    ends, sizes = (
+        dict.fromkeys([answers[:, 0].argmax(), answers[:, 0].argmin()]),
+        sizes_for(model, clouds),
+    )
+    told = [None] * len(clouds) if sizes is None else sizes
+    return [_attributed(model, clouds, k, model.targets[0], told[k]) for k in ends]
+
+
+def name_of(clouds: Clouds, k: int) -> str:
+    return clouds.names[k] if clouds.names else str(k)
+
+
+def _attributed(model: Any, clouds: Clouds, k: int, towards: str, *size: float | None) -> Example:
+    rows, cloud = _some(clouds.whole(k), _ATOMS)
+    effects, scaled = model.attribution(cloud, towards, *size).numpy(), model.scaling(cloud)
+    best, names = np.argsort(-effects)[:_LISTED], _names(model)
+    telling = np.sort(np.argsort(-abs(scaled.points[best].mean(0).numpy()))[:_COLUMNS])
+    top = [["point", "attribution", *(names[c] for c in telling)]]
+    for row in best:
+        values = effects[row], *cloud.points[row, telling].tolist()
+        top.append([str(rows[row]), *(f"{value:.4g}" for value in values)])
+    axes, (places,) = _in_plane(model, [cloud])
+    shown = np.union1d(np.arange(cloud.size)[:: -(-cloud.size // _SHOWN)], best)
+    dots = np.column_stack([places, effects])[shown[np.argsort(abs(effects[shown]))]]
+    return Example(f"Sample {name_of(clouds, k)}, towards {towards}", axes, {"": dots}, top)
+
+
+def _foreseen(model: Predictor, pairs: Clouds, k: int) -> Example:
+    assert pairs.after is not None
+    before, after = (_some(side[k], _SHOWN // 2)[1] for side in (pairs, pairs.after))
+    axes, places = _in_plane(model, [before, after, model(before)])
+    layers = dict(zip(("before", "after", "predicted"), places, strict=True))
+    return Example(f"Sample {name_of(pairs, k)}", axes, layers)
+
+
+def _some(cloud: Measure, most: int) -> tuple[NDArray, Measure]:
+    live = np.flatnonzero(cloud.weights.numpy())
+    rows = np.sort(np.random.default_rng(0).permutation(live)[:most])
+    return rows, Measure(cloud.points[rows], cloud.weights[rows])
+
+
+def _names(model: Any) -> list[str]:
+    return list(model.columns) or [f"column {k}" for k in range(model.dimension)]
+
+
+def _in_plane(model: Any, clouds: list[Measure]) -> tuple[list[str], list[NDArray]]:
+    """By the first two columns if they are a place, and otherwise by principal components."""
+    if model.dimension in (2, 3) or model.columns[:2] == ("x", "y"):
+        return _names(model)[:2], [cloud.points.detach().numpy()[:, :2] for cloud in clouds]
+    scaled = [model.scaling(cloud).points.detach().numpy() for cloud in clouds]
+    centre, axes = principal_plane(np.concatenate(scaled))
+    return ["PC 1", "PC 2"], [(points - centre) @ axes for points in scaled]

@@ -1,0 +1,53 @@
+"""The page: its tables are HTML, and its charts HoloViews, with Bokeh's scripts inside the file."""
+
+import csv
+from pathlib import Path
+from typing import Any
+
+import holoviews as hv
+from bokeh.embed import components
+from bokeh.embed.bundle import bundle_for_objs_and_resources
+from bokeh.resources import Resources
+from jinja2 import Environment, PackageLoader
+
+from sdnlab.io.writing import replace_file
+from sdnlab.models.checkpoint import kind_of
+from sdnlab.report import charts, evidence
+from sdnlab.training.run import METRICS, PAGE
+from sdnlab.training.supervised import Supervised, comparison, scope
+
+_MATRIX = 40  # classes
+
+
+def write_page(task: Supervised, report: dict[str, Any], run: Path) -> None:
+    """For a task that has ended, and has an outcome."""
+    outcome, model = task.outcome(), task.model.cpu().eval()
+    assert outcome is not None
+    rows = list(csv.DictReader((run / METRICS).read_text().splitlines()))
+    hv.renderer("bokeh")
+    found = evidence.of(model, outcome)
+    pictures = {
+        "answers": charts.answers(model, outcome),
+        "embedding": [charts.embedding(model, outcome.clouds)],
+        "atoms": [charts.atoms(example) for example in found],
+        "curves": charts.curves(rows),
+    }
+    figures = [hv.render(picture) for part in pictures.values() for picture in part]
+    script, places = components(figures)
+    divs = iter(places)
+    bundle = bundle_for_objs_and_resources(None, Resources("inline", components=["bokeh"]))
+    templates = Environment(loader=PackageLoader("sdnlab.report", "."), autoescape=True)
+    page = templates.get_template("page.html").render(
+        name=run.resolve().name,
+        kind=kind_of(type(model)),
+        report=report,
+        scope=scope(report),
+        scores=comparison(report),
+        matrix=report.get("confusion") if len(report.get("classes", ())) <= _MATRIX else None,
+        columns=getattr(model, "columns", ()),
+        examples=found,
+        charts={name: [next(divs) for _ in part] for name, part in pictures.items()},
+        libraries=[text for text in bundle.js_raw if "/* BEGIN panel" not in text[:40]],
+        script=script,
+    )
+    replace_file(run / PAGE, page.encode(errors="replace"))

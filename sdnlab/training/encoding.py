@@ -1,0 +1,95 @@
+"""What the tasks of a classifier and a regressor share: their recipe, and a step's batch."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from sdnlab.data.augment import Augmentation
+from sdnlab.data.clouds import Clouds
+from sdnlab.measure import Measure
+from sdnlab.models import Architecture, Scaling
+from sdnlab.models.encoder import Encoder
+from sdnlab.training.bagging import Bagging
+from sdnlab.training.batches import epoch_batch, stage
+from sdnlab.training.supervised import Supervised
+from sdnlab.training.task import Schedule, describe
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Everything that decides a classifier or a regressor, but the data."""
+
+    architecture: Architecture
+    schedule: Schedule
+    scaling: Literal["cloud", "axes", "fixed"] = "cloud"
+    """With "fixed", centre and scale are fitted on the training split."""
+    arcsinh: float | None = None
+    """With "fixed", each value v first becomes arcsinh(v / arcsinh)."""
+    batch: int = 64
+    points: tuple[int, ...] = (256,)
+    """Atoms drawn from each cloud, in equal stretches of the run."""
+    leading: float = 0.0
+    """Share of batches that take each cloud's first atoms instead of a draw."""
+    augmentation: Augmentation = field(default_factory=Augmentation)
+    reshift: bool = False
+    """With "fixed", move each cloud as clouds of one class differ in their mean. A few dozen
+    samples could otherwise be told apart by their accidental shifts alone."""
+    smoothing: float = 0.0
+    """Label smoothing. The temperature fitted at the end undoes its effect on confidence."""
+    balanced: bool = False
+    """Weight each class's loss by the inverse of its frequency."""
+    xavier: bool = False
+    scribbles: int = 0
+    """Random drawings mixed in, with all classes equally likely as their target."""
+
+
+class EncodingTask(Supervised):
+    model: Encoder
+    recipe: Recipe
+    fresh: bool
+    bagging: Bagging | None
+
+    def rescale(self, scaling: Scaling) -> None:
+        self.model.scaling, self.bagging = scaling, None
+        if self.model.architecture.trunk == "committee":
+            self.bagging = Bagging(self.model, self.clouds, self.schedule.seed, fresh=self.fresh)
+
+    def losses(self, step: int, rng: np.random.Generator, share: slice) -> Tensor:
+        recipe = self.recipe
+        chosen = epoch_batch(len(self.clouds), self.batch, self.schedule.seed, step)
+        n = stage(recipe.points, step, self.schedule.steps)
+        leading = rng.random() < recipe.leading
+        batch = self.clouds.first(chosen, n) if leading else self.clouds.sample(chosen, n, rng)
+        batch, chosen = self._distorted(batch, chosen, rng)[share], chosen[share]
+        if self.bagging:
+            return self.bagging.losses(batch, chosen, self._loss)
+        return self._loss(self.model._outputs(batch), chosen)
+
+    def finish(self) -> None:
+        if self.bagging:
+            self.bagging.weigh(self._loss)
+
+    def identity(self) -> dict[str, Any]:
+        clouds = self.clouds
+        truth = clouds.labels if clouds.targets is None else clouds.targets
+        found = describe(self.recipe, self.model, clouds.points, clouds.weights, truth)
+        return found | self._about_folds()
+
+    def _distorted(self, batch: Measure, chosen: NDArray, rng: np.random.Generator) -> Measure:
+        return self.recipe.augmentation(batch, rng)
+
+    @abstractmethod
+    def _loss(self, outputs: Tensor, chosen: NDArray) -> Tensor:
+        """As `bagging.Loss`."""
+
+
+@torch.no_grad()
+def embeddings(model: Any, clouds: Clouds) -> NDArray:
+    found = [(chosen, model.embed(batch).cpu()) for chosen, batch in clouds.batches()]
+    places, rows = zip(*found, strict=True)
+    return torch.cat(rows).numpy()[np.concatenate(places).argsort()]

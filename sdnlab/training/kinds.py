@@ -1,0 +1,226 @@
+"""The tasks, each listed once: its model, its data, its recipes, and how settings change those."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+
+from sdnlab.data.clouds import Dataset
+from sdnlab.data.snapshots import Snapshots
+from sdnlab.errors import InputError
+from sdnlab.models import (
+    Autoencoder,
+    Classifier,
+    FlockPredictor,
+    LearntFlow,
+    Model,
+    Predictor,
+    Regressor,
+    Scaling,
+)
+from sdnlab.models.flow import Course
+from sdnlab.models.regressor import Units
+from sdnlab.training import recipes
+from sdnlab.training.classify import ClassifyTask
+from sdnlab.training.flock import FlockTask
+from sdnlab.training.flow import FlowTask
+from sdnlab.training.predict import PredictTask
+from sdnlab.training.regress import RegressTask
+from sdnlab.training.settings import Settings, changed
+from sdnlab.training.task import Task
+from sdnlab.training.vae import VaeTask
+
+_SMALL = {"toy": "small", "mnist-sample": "small"}
+_FEW = 1000  # clouds, up to which a committee is the default
+_FEW_PAIRS = 16  # below which a predictor's atoms do not interact
+
+
+class Kind(ABC):
+    """`data` is a sequence of data sets, or snapshots, or None, as it `takes`."""
+
+    model: ClassVar[type[Model]]
+    takes: ClassVar[Literal["labels", "numbers", "pairs", "clouds", "snapshots", "nothing"]]
+    recipes: ClassVar[dict[str, Any]]
+    uses: ClassVar[tuple[str, ...]]
+    """Its settings, beyond those of every task."""
+
+    def usual(self, settings: Settings, data: Any, start: Any) -> str:
+        """The name of the recipe that suits the data."""
+        return "general"
+
+    def sized(self, name: str, data: Any) -> Any:
+        """That recipe, at a size that suits the data."""
+        return self.recipes[name]
+
+    @abstractmethod
+    def tuned(self, recipe: Any, settings: Settings) -> Any:
+        """With the layers and the points that were asked for."""
+
+    @abstractmethod
+    def task(self, recipe: Any, data: Any, start: Any, settings: Settings) -> Task: ...
+
+    @abstractmethod
+    def blank(self, recipe: Any, data: Any, start: Any) -> Model:
+        """The layers that `task` would build."""
+
+
+class _Encoding(Kind):
+    uses: ClassVar[tuple[str, ...]] = ("block", "radius", "scaling", "arcsinh", "no_augment")
+    by_data: ClassVar[dict[str, str]] = {}
+
+    def usual(self, settings: Settings, data: Sequence[Dataset], start: Any) -> str:
+        if "committee" not in self.recipes or data[0].kind in self.by_data:
+            return self.by_data.get(data[0].kind, "general")
+        if start is not None:
+            return "committee" if start.architecture.trunk == "committee" else "general"
+        shaped = settings.depth or settings.width or settings.block or settings.radius
+        few = sum(len(each.train) for each in data) <= _FEW
+        spatial = data[0].train.dimension <= 3 or data[0].columns[:3] == ("x", "y", "z")
+        plain = not (shaped or spatial) and settings.scaling in (None, "fixed")
+        return "committee" if few and plain else "general"
+
+    def sized(self, name: str, data: Sequence[Dataset]) -> Any:
+        """Large clouds get more points and a smaller batch, so that a rare part is seen in each."""
+        recipe = self.recipes[name]
+        if name not in ("general", "committee") or not hasattr(recipe, "reshift"):
+            return recipe
+        if np.median(data[0].train.counts) <= 2 * recipe.points[0]:
+            return recipe
+        return replace(recipe, points=(4 * recipe.points[0],), batch=recipe.batch // 2)
+
+    def tuned(self, recipe: Any, settings: Settings) -> Any:
+        return changed(
+            settings.unaugmented(recipe),
+            architecture=settings.architecture(recipe.architecture),
+            points=settings.points and (settings.points,),
+            scaling=settings.scaling,
+            arcsinh=settings.arcsinh,
+        )
+
+
+class _Classifier(_Encoding):
+    model, takes, recipes = Classifier, "labels", recipes.CLASSIFIERS
+    uses = (*_Encoding.uses, "folds")
+    by_data: ClassVar = {"mnist": "digits", "pen": "digits", "modelnet": "shapes", **_SMALL}
+
+    def task(self, recipe: Any, data: Sequence[Dataset], start: Any, settings: Settings) -> Task:
+        return ClassifyTask(recipe, data, start)
+
+    def blank(self, recipe: Any, data: Sequence[Dataset], start: Any) -> Model:
+        if start is not None:
+            return Classifier(data[0].classes, start.dimension, start.architecture, Scaling())
+        return Classifier(data[0].classes, data[0].train.dimension, recipe.architecture, Scaling())
+
+
+class _Regressor(_Encoding):
+    model, takes, recipes = Regressor, "numbers", recipes.REGRESSORS
+    uses = (*_Encoding.uses, "folds", "size")
+
+    def sized(self, name: str, data: Sequence[Dataset]) -> Any:
+        """Many clouds get a longer run: 60 passes over them, within bounds."""
+        recipe = super().sized(name, data)
+        if name != "general":
+            return recipe
+        steps = np.clip(60 * len(data[0].train) // recipe.batch, recipe.schedule.steps, 20_000)
+        return replace(recipe, schedule=replace(recipe.schedule, steps=int(steps)))
+
+    def task(self, recipe: Any, data: Sequence[Dataset], start: Any, settings: Settings) -> Task:
+        return RegressTask(recipe, _only(data, "a regressor"), start, settings.size)
+
+    def blank(self, recipe: Any, data: Sequence[Dataset], start: Any) -> Model:
+        shape = data[0].train.dimension, recipe.architecture, Scaling(), Units((), ())
+        return start or Regressor(data[0].targets, *shape)
+
+
+class _Predictor(Kind):
+    model, takes, recipes = Predictor, "pairs", recipes.PREDICTORS
+    uses = ("block", "arcsinh", "folds")
+
+    def usual(self, settings: Settings, data: Sequence[Dataset], start: Any) -> str:
+        return "few" if len(data[0].train) < _FEW_PAIRS else "general"
+
+    def tuned(self, recipe: Any, settings: Settings) -> Any:
+        if settings.block == "local":
+            raise InputError("a predictor's blocks are all-pairs or pointwise")
+        return changed(
+            recipe,
+            widths=settings.widths(recipe.widths),
+            interact=settings.block and settings.block == "all-pairs",
+            points=settings.points,
+            arcsinh=settings.arcsinh,
+        )
+
+    def task(self, recipe: Any, data: Sequence[Dataset], start: Any, settings: Settings) -> Task:
+        return PredictTask(recipe, _only(data, "a predictor"), start)
+
+    def blank(self, recipe: Any, data: Sequence[Dataset], start: Any) -> Model:
+        layers = data[0].train.dimension, recipe.widths, recipe.interact
+        return start or Predictor(*layers, Scaling("fixed"))
+
+
+class _Vae(_Encoding):
+    model, takes, recipes = Autoencoder, "clouds", recipes.VAES
+    uses = (*_Encoding.uses, "latent")
+    by_data: ClassVar = {"mnist": "digits", **_SMALL}
+
+    def tuned(self, recipe: Any, settings: Settings) -> Any:
+        decoding = changed(recipe.decoding, latent=settings.latent)
+        return replace(super().tuned(recipe, settings), decoding=decoding)
+
+    def task(self, recipe: Any, data: Sequence[Dataset], start: Any, settings: Settings) -> Task:
+        return VaeTask(recipe, _only(data, "a VAE"), start)
+
+    def blank(self, recipe: Any, data: Sequence[Dataset], start: Any) -> Model:
+        shape = data[0].train.dimension, recipe.architecture, Scaling()
+        return start or Autoencoder(*shape, recipe.decoding)
+
+
+class _Flock(Kind):
+    model, takes, recipes, uses = FlockPredictor, "nothing", recipes.FLOCKS, ()
+
+    def tuned(self, recipe: Any, settings: Settings) -> Any:
+        return changed(recipe, widths=settings.widths(recipe.widths), birds=settings.points)
+
+    def task(self, recipe: Any, data: None, start: Any, settings: Settings) -> Task:
+        return FlockTask(recipe, start)
+
+    def blank(self, recipe: Any, data: None, start: Any) -> Model:
+        return start or FlockPredictor(recipe.widths, recipe.hidden)
+
+
+class _Flow(Kind):
+    model, takes, recipes, uses = LearntFlow, "snapshots", recipes.FLOWS, ("block", "arcsinh")
+
+    def tuned(self, recipe: Any, settings: Settings) -> Any:
+        return changed(
+            recipe,
+            widths=settings.widths(recipe.widths),
+            reaches={"pointwise": (), "local": recipe.reaches[:2]}.get(settings.block or ""),
+            points=settings.points,
+            arcsinh=settings.arcsinh,
+        )
+
+    def task(self, recipe: Any, data: Snapshots, start: Any, settings: Settings) -> Task:
+        return FlowTask(recipe, data, start)
+
+    def blank(self, recipe: Any, data: Snapshots, start: Any) -> Model:
+        scaling = Scaling("fixed", (0.0,) * data.clouds[0].dimension)
+        return start or LearntFlow(scaling, Course(data.times), recipe.widths, recipe.reaches)
+
+
+TASKS: dict[str, Kind] = {
+    "classifier": _Classifier(),
+    "regressor": _Regressor(),
+    "predictor": _Predictor(),
+    "vae": _Vae(),
+    "flock": _Flock(),
+    "flow": _Flow(),
+}
+
+
+def _only(data: Sequence[Dataset], model: str) -> Dataset:
+    if len(data) > 1:
+        raise InputError(f"{model} trains on one data set")
+    return data[0]

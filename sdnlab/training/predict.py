@@ -1,0 +1,167 @@
+"""The task of foreseeing a cloud from an earlier one, when their points are not paired."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from sdnlab.data.clouds import Clouds, Dataset
+from sdnlab.devices import sent
+from sdnlab.errors import InputError
+from sdnlab.measure import Measure
+from sdnlab.models import Predictor, Scaling
+from sdnlab.training.batches import epoch_batch
+from sdnlab.training.fitting import acquaint, fitted_scaling
+from sdnlab.training.supervised import Answers, Judge, Supervised
+from sdnlab.training.task import Schedule, describe
+from sdnlab.transport import wasserstein
+
+SCORED = 1000
+"""Atoms of each cloud in a reported distance."""
+
+_WATCHED, _WATCHED_PAIRS = 256, 16  # atoms and pairs, while training goes on
+
+
+@dataclass(frozen=True)
+class PredictorRecipe:
+    schedule: Schedule
+    widths: tuple[int, ...] = (64, 64)
+    interact: bool = True
+    """Without it each atom moves by itself, and a few pairs cannot be learnt by heart."""
+    batch: int = 8
+    points: int = 128
+    arcsinh: float | None = None
+    """Each value v first becomes arcsinh(v / arcsinh). Distances are then reported after that."""
+    thrift: float = 0.01
+    """The weight of the atoms' mean squared move. Of the maps that fit, it favours the optimal
+    transport, and so keeps each atom as like itself as the data allow."""
+
+
+class PairJudge(Judge):
+    """An answer is how far the prediction is from the true cloud: W2, and the energy distance."""
+
+    NAMES = ("w2", "energy")
+
+    @torch.no_grad()
+    def answers(self, model: Predictor, clouds: Clouds, n: int = SCORED) -> NDArray:
+        starts, ends = _drawn(clouds, n)
+        moved = (_compressed(model.scaling, model(start).to("cpu")) for start in starts)
+        return np.array([*map(_distances, moved, (_compressed(model.scaling, e) for e in ends))])
+
+    def baselines(self, model: Predictor, train: Clouds | None, clouds: Clouds) -> Answers:
+        starts, ends = (
+            [_compressed(model.scaling, cloud) for cloud in side] for side in _drawn(clouds, SCORED)
+        )
+        guesses = {"nothing moves": starts}
+        if train is not None:
+            shift = mean_shift(model.scaling, train)
+            guesses["mean shift"] = [start.with_points(start.points + shift) for start in starts]
+        return {name: np.array([*map(_distances, made, ends)]) for name, made in guesses.items()}
+
+    def scores(self, answers: NDArray, clouds: Clouds) -> dict[str, float]:
+        return dict(zip(self.NAMES, answers.mean(0).tolist(), strict=True))
+
+    def details(self, model: Predictor, answers: NDArray, clouds: Clouds) -> dict[str, Any]:
+        return {}
+
+    def columns(self, model: Predictor, answers: NDArray, clouds: Clouds) -> dict[str, NDArray]:
+        return dict(zip(self.NAMES, answers.T, strict=True))
+
+
+class PredictTask(Supervised):
+    model: Predictor
+    judge: PairJudge = PairJudge()  # type: ignore[misc]
+
+    def __init__(self, recipe: PredictorRecipe, data: Dataset, start: Predictor | None = None):
+        """Each of the data's clouds has its `after`."""
+        data = data.like(start.columns if start else ())
+        self.recipe, self.schedule = recipe, recipe.schedule
+        self.clouds, self.validation, dimension = data.train, data.validation, data.train.dimension
+        assert self.clouds.after is not None
+        self.after, self.batch = self.clouds.after, min(recipe.batch, len(self.clouds))
+        if start is not None and start.dimension != dimension:
+            raise InputError("the model to start from takes clouds of another dimension")
+        torch.manual_seed(self.schedule.seed)
+        both = Clouds.join([self.clouds.resident(), self.after.resident()])
+        scaling = start.scaling if start else fitted_scaling("fixed", both, recipe.arcsinh)
+        self.model = start or Predictor(dimension, recipe.widths, recipe.interact, scaling)
+        if start is None:
+            shift = mean_shift(scaling, self.clouds) / torch.tensor(scaling.scale)
+            self.model.output.bias.data.copy_(shift)
+        acquaint(self.model, data, self.clouds, self.after, self.validation)
+        self.rescale(scaling)
+
+    def rescale(self, scaling: Scaling) -> None:
+        """The loss weighs columns as the scores do, but none so little that it is not learnt."""
+        self.model.scaling, scale = scaling, torch.tensor(scaling.scale, dtype=torch.float64)
+        self._gains = (scale / scale.square().mean().sqrt()).clamp_min(0.3) / len(scale) ** 0.5
+
+    def losses(self, step: int, rng: np.random.Generator, share: slice) -> Tensor:
+        """The energy distance, whose least expected value on draws is at the true cloud."""
+        chosen = epoch_batch(len(self.clouds), self.batch, self.schedule.seed, step)
+        like, scaling = self.model.output.bias, self.model.scaling
+        start, end = (
+            scaling(side.sample(chosen, self.recipe.points, rng)[share]).to(like)
+            for side in (self.clouds, self.after)
+        )
+        gains, moves = sent(self._gains, like), self.model.moves(start)
+        made = start.with_points((start.points + moves) * gains)
+        work = (start.weights * (moves * gains).square().sum(-1)).sum(-1)
+        return energy(made, end.with_points(end.points * gains)) + self.recipe.thrift * work
+
+    def validate(self) -> dict[str, float]:
+        if not len(held := self.validation.select(slice(_WATCHED_PAIRS))):
+            return {}
+        scores = self.judge.scores(self.judge.answers(self.model.eval(), held, _WATCHED), held)
+        return {f"validation_{name}": value for name, value in scores.items()}
+
+    def identity(self) -> dict[str, Any]:
+        arrays = (a for side in (self.clouds, self.after) for a in (side.points, side.weights))
+        return describe(self.recipe, self.model, *arrays) | self._about_folds()
+
+
+def energy(a: Measure, b: Measure) -> Tensor:
+    """2 E|X − Y| − E|X − X'| − E|Y − Y'|, over distinct atoms, which is unbiased on draws."""
+
+    def total(p: Measure, q: Measure) -> Tensor:
+        x, y = p.points, q.points
+        squares = x.square().sum(-1, True) + y.square().sum(-1).unsqueeze(-2) - 2 * x @ y.mT
+        lengths = squares.clamp_min(1e-8 if x.dtype == torch.float32 else 1e-30).sqrt()
+        if p is q:
+            lengths = lengths * (1 - torch.eye(p.size, device=x.device))
+        return (p.weights.unsqueeze(-1) * lengths * q.weights.unsqueeze(-2)).sum((-2, -1))
+
+    within = (total(p, p) / (1 - p.weights.square().sum(-1)).clamp_min(1e-6) for p in (a, b))
+    return 2 * total(a, b) - sum(within)
+
+
+def mean_shift(scaling: Scaling, pairs: Clouds) -> Tensor:
+    """After the arcsinh, with every pair counting equally."""
+    assert pairs.after is not None
+    means = [
+        torch.stack([_compressed(scaling, side[k]).mean() for k in range(len(side))]).mean(0)
+        for side in (pairs, pairs.after)
+    ]
+    return means[1] - means[0]
+
+
+def _drawn(pairs: Clouds, n: int) -> list[list[Measure]]:
+    """The same draws for the model and for each baseline."""
+    assert pairs.after is not None
+    return [
+        [side.sample(np.array([k]), n, np.random.default_rng(0))[0] for k in range(len(side))]
+        for side in (pairs, pairs.after)
+    ]
+
+
+def _compressed(scaling: Scaling, cloud: Measure) -> Measure:
+    return cloud.with_points(scaling.compressed(cloud.points.double()))
+
+
+def _distances(made: Measure, true: Measure) -> tuple[float, float]:
+    centre = true.mean()
+    made, true = (cloud.with_points(cloud.points - centre) for cloud in (made, true))
+    return wasserstein(made, true).item(), energy(made, true).item()

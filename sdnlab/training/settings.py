@@ -1,0 +1,90 @@
+"""The few settings that a person changes, and what they do to a recipe's parts."""
+
+import math
+from dataclasses import dataclass, fields, replace
+from typing import Any, Literal
+
+from sdnlab.data.augment import Augmentation
+from sdnlab.errors import InputError
+from sdnlab.models import Architecture
+from sdnlab.models.committee import MEMBERS
+from sdnlab.training.regress import SIZES
+
+BLOCKS = ("local", "all-pairs", "pointwise")
+AUGMENTATIONS = (*(field.name for field in fields(Augmentation)), "reshift", "scribbles", "inkings")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Each field is a flag of `sdnlab train`. None leaves a setting to the recipe."""
+
+    task: str
+    recipe: str | None = None
+    depth: int | None = None
+    width: int | None = None
+    block: str | None = None
+    radius: float | None = None
+    latent: int | None = None
+    scaling: Literal["cloud", "axes", "fixed"] | None = None
+    arcsinh: float | None = None
+    learning_rate: float | None = None
+    rate_from: tuple[tuple[int, float], ...] = ()
+    batch: int | None = None
+    points: int | None = None
+    steps: int | None = None
+    seed: int = 0
+    folds: int | None = None
+    size: str | None = None
+    no_augment: tuple[str, ...] = ()
+    """Names from `AUGMENTATIONS`, or "all"."""
+
+    def __post_init__(self) -> None:
+        if self.block not in (None, *BLOCKS):
+            raise InputError(f"the kinds of block are {', '.join(BLOCKS)}, not {self.block!r}")
+        if self.size not in (None, *SIZES):
+            raise InputError(f"the sizes are {', '.join(SIZES)}, not {self.size!r}")
+        if self.folds is not None and self.folds < 2:
+            raise InputError(f"there must be at least 2 folds, not {self.folds}")
+        if unknown := sorted({*self.no_augment} - {"all", *AUGMENTATIONS}):
+            known = ", ".join(AUGMENTATIONS)
+            raise InputError(f"the augmentations are {known} and all, not {unknown[0]!r}")
+        positive = "depth", "width", "radius", "latent", "learning_rate", "batch", "points", "steps"
+        for name in positive:
+            if (value := getattr(self, name)) is not None and not 0 < value < math.inf:
+                raise InputError(f"{name} must be positive, not {value}")
+
+    def augments(self, name: str) -> bool:
+        return {name, "all"}.isdisjoint(self.no_augment)
+
+    def unaugmented(self, recipe: Any) -> Any:
+        def off(settings: Any) -> Any:
+            names = [n for n in AUGMENTATIONS if hasattr(settings, n) and not self.augments(n)]
+            return replace(settings, **{name: type(getattr(settings, name))() for name in names})
+
+        return replace(off(recipe), augmentation=off(recipe.augmentation))
+
+    def widths(self, usual: tuple[int, ...]) -> tuple[int, ...]:
+        if not (self.depth or self.width):
+            return usual
+        return (self.width or usual[-1],) * (self.depth or len(usual))
+
+    def architecture(self, usual: Architecture) -> Architecture:
+        widths = self.widths(usual.widths)
+        if usual.trunk == "paper" and len(widths) > 1:
+            raise InputError("the paper's classifier has a depth of 1")
+        block = self.block or ("local" if self.radius else None)
+        if usual.trunk == "committee":
+            if block or len(widths) > 1:
+                raise InputError("a committee's members have a depth of 1, and no --block")
+            return replace(usual, widths=widths, features=2 * MEMBERS * widths[0])
+        if block is None:
+            return replace(usual, widths=widths, radii=usual.radii[: len(widths)])
+        if self.radius and block != "local":
+            raise InputError("only local blocks have a --radius")
+        radii = (self.radius or 0.5,) * len(widths) if block == "local" else ()
+        trunk = "deep-sets" if block == "pointwise" else "blocks"
+        return replace(usual, trunk=trunk, widths=widths, radii=radii)
+
+
+def changed(settings: Any, **changes: Any) -> Any:
+    return replace(settings, **{name: new for name, new in changes.items() if new is not None})

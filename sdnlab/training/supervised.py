@@ -1,0 +1,186 @@
+"""Tasks whose clouds each have a right answer, and their scores: on a split, or in folds."""
+
+import statistics
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sdnlab.data.clouds import Clouds, Dataset
+from sdnlab.data.folds import assign_folds
+from sdnlab.errors import InputError, collected, warn
+from sdnlab.io.table import listing
+from sdnlab.training.task import Task
+
+MODEL = "model"
+
+NAMES = {
+    "accuracy": "accuracy",
+    "auc": "AUC",
+    "mae": "mean absolute error",
+    "rmse": "root mean square error",
+    "r2": "R²",
+    "w2": "W2",
+    "energy": "energy distance",
+}
+"""The scores that a model and its baselines have in common."""
+
+Answers = dict[str, NDArray]
+"""A row for each cloud, from the `MODEL` and from each baseline."""
+
+
+class Judge(ABC):
+    """How one kind of model is scored."""
+
+    @abstractmethod
+    def answers(self, model: Any, clouds: Clouds) -> NDArray: ...
+
+    @abstractmethod
+    def baselines(self, model: Any, train: Clouds | None, clouds: Clouds) -> Answers:
+        """Fitted on `train`. Without it, those that need no fitting."""
+
+    @abstractmethod
+    def scores(self, answers: NDArray, clouds: Clouds) -> dict[str, float]:
+        """Those that baselines have too. One that these clouds do not define is left out."""
+
+    @abstractmethod
+    def details(self, model: Any, answers: NDArray, clouds: Clouds) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def columns(self, model: Any, answers: NDArray, clouds: Clouds) -> dict[str, NDArray]:
+        """For a table with a row for each cloud."""
+
+    def ask(self, model: Any, train: Clouds | None, clouds: Clouds) -> Answers:
+        if not len(clouds):
+            raise InputError("that split of the data is empty")
+        return {MODEL: self.answers(model.eval(), clouds), **self.baselines(model, train, clouds)}
+
+    def report(
+        self, model: Any, answers: Answers, clouds: Clouds, folds: NDArray | None = None
+    ) -> dict[str, Any]:
+        """Scores over all the clouds; and with `folds`, in each, with their mean and spread."""
+
+        def scored(given: NDArray) -> dict[str, Any]:
+            if folds is None:
+                return self.scores(given, clouds)
+            light = replace(clouds, after=None)
+            each = [self.scores(given[folds == k], light.select(folds == k)) for k in set(folds)]
+            lists = {name: [f[name] for f in each if name in f] for fold in each for name in fold}
+            return self.scores(given, clouds) | {
+                "mean": {name: statistics.fmean(v) for name, v in lists.items()},
+                "spread": {name: statistics.stdev(v) for name, v in lists.items() if len(v) > 1},
+                "folds": each,
+            }
+
+        found = {name: scored(given) for name, given in answers.items()}
+        own = {"count": len(clouds), **self.details(model, answers[MODEL], clouds)}
+        return own | found.pop(MODEL) | ({"baselines": found} if found else {})
+
+
+def comparison(report: dict[str, Any]) -> list[list[str]]:
+    """A report's scores beside its baselines', as the cells of a table with a heading."""
+
+    def cell(scores: dict[str, Any], name: str) -> str:
+        value, spread = scores.get("mean", scores).get(name), scores.get("spread", {}).get(name)
+        form = {"accuracy": "{:.1%}", "auc": "{:.3f}", "r2": "{:.3f}"}.get(name, "{:.4g}")
+        if value is None:  # no fold has two classes, or two numbers
+            return f"{form.format(scores[name])} (pooled)" if name in scores else ""
+        return " ± ".join(form.format(each) for each in (value, spread) if each is not None)
+
+    names = [name for name in NAMES if name in report]
+    rows = {"sdnlab": report, **report.get("baselines", {})}
+    cells = [[who, *(cell(scores, name) for name in names)] for who, scores in rows.items()]
+    return [["", *map(NAMES.__getitem__, names)], *cells]
+
+
+def scope(report: dict[str, Any]) -> str:
+    """What a report's scores are of."""
+    if "folds" in report:
+        folds = f"{len(report['folds'])} folds of {report['count']:,} samples"
+        return f"{folds}: the mean over the folds ± their standard deviation"
+    return f"{report['split']} split of {report['count']:,}"
+
+
+class Outcome(NamedTuple):
+    """The answers for clouds that did not train the model which gave them."""
+
+    clouds: Clouds
+    answers: Answers
+    folds: NDArray | None = None
+
+
+class Supervised(Task):
+    judge: ClassVar[Judge]
+    clouds: Clouds
+    validation: Clouds
+    folds: "Folds | None" = None
+    _outcome: Outcome | None = None
+
+    def outcome(self) -> Outcome | None:
+        """Once training has ended."""
+        if self.folds:
+            return self.folds.outcome()
+        if self._outcome is None and len(self.validation):
+            answers = self.judge.ask(self.model, self.clouds, self.validation)
+            self._outcome = Outcome(self.validation, answers)
+        return self._outcome
+
+    def report(self) -> dict[str, Any] | None:
+        if (found := self.outcome()) is None:
+            return None
+        scores = self.judge.report(self.model, found.answers, found.clouds, found.folds)
+        return {"split": "folds" if self.folds else "validation", **scores}
+
+    def predictions(self) -> dict[str, NDArray] | None:
+        if (found := self.outcome()) is None or not found.clouds.names:
+            return None
+        clouds, answers, folds = found
+        about = {"sample": np.array(clouds.names)}
+        about |= {"group": np.array(clouds.groups)} if clouds.groups else {}
+        about |= {} if folds is None else {"fold": folds + 1}
+        return about | self.judge.columns(self.model, answers[MODEL], clouds)
+
+    def _about_folds(self) -> dict[str, Any]:
+        return {"folds": self.folds.count if self.folds else None}
+
+
+class Folds:
+    """Cross-validation. Each fold's task is made afresh, so its scaling sees no held-out cloud."""
+
+    def __init__(self, data: Dataset, count: int, seed: int, make: Callable[[Dataset], Any]):
+        self._data, self._make, clouds = data, make, data.train
+        units = sorted(set(clouds.groups)) or list(clouds.names) or [""] * len(clouds)
+        if len(units) < count:
+            few = f"there are only {len(units)} {'group' if clouds.groups else 'sample'}s"
+            few = f"{few} ({listing(units)})".replace("are only 1 groups", "is only 1 group")
+            if len(units) < 2:
+                raise InputError(f"{few}, so none can be held out")
+            warn(f"{few}: took {len(units)} folds in place of {count}, with one held out in each")
+        self.places = np.unique(
+            assign_folds(clouds, min(count, len(units)), seed), return_inverse=True
+        )[1]
+        self.count = int(self.places.max()) + 1
+        self.done: list[dict[str, list]] = []
+        """Each finished fold's answers, ready for JSON."""
+        for label, name in enumerate(data.classes):
+            if len(set(self.places[clouds.labels == label])) == 1:
+                warn(f"every cloud labelled {name!r} is in one fold, whose model never meets it")
+
+    def remaining(self) -> Iterator[Supervised]:
+        """Each task is to be trained before the next is asked for."""
+        clouds = self._data.train
+        while (k := len(self.done)) < self.count:
+            with collected():  # the task on all of the data has said it already
+                task = self._make(replace(self._data, train=clouds.select(self.places != k)))
+            yield task
+            answers = task.judge.ask(task.model, task.clouds, clouds.select(self.places == k))
+            self.done.append({name: given.tolist() for name, given in answers.items()})
+
+    def outcome(self) -> Outcome:
+        order = self.places.argsort(kind="stable").argsort()
+        shared = [name for name in self.done[0] if all(name in fold for fold in self.done)]
+        answers = {n: np.concatenate([fold[n] for fold in self.done])[order] for n in shared}
+        return Outcome(self._data.train, answers, self.places)
