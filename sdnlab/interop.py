@@ -16,7 +16,7 @@ from sdnlab.measure import Measure
 def collate(items: Sequence[Any]) -> Any:
     """A DataLoader's `collate_fn`: as torch's own, and it pads clouds into one batch."""
     rules = {Measure: lambda clouds, **_: Measure.stack(clouds), **default_collate_fn_map}
-    return collate_by(items, collate_fn_map=rules)  # type: ignore[arg-type]
+    return collate_by(items, collate_fn_map=rules)
 
 
 def export(model: nn.Module, example: Measure) -> torch.export.ExportedProgram:

@@ -64,7 +64,7 @@ def task(name: str, batch: int, points: int) -> Task:
         return Plan("flow", **size).make(Snapshots((0, 1, 2), tuple(made[:3])))  # type: ignore[arg-type]
     if name == "vae":
         return Plan("vae", "digits-sinkhorn", latent=4, **size).make(data)  # type: ignore[arg-type]
-    recipe = CLASSIFIERS[name]
+    recipe: Any = CLASSIFIERS[name]
     # Each cloud's first points, since a draw needs SciPy; no dropout, which differs by device.
     layers = replace(recipe.architecture, dropout=0.0)
     changes = {"batch": batch, "points": (points,), "leading": 1, "scribbles": 0}

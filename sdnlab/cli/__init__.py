@@ -24,7 +24,7 @@ COMMANDS = {
     "flock": "Find where the birds x,y,vx,vy in a file end up, and write their positions x,y.",
     "flow": "Move the cloud in a file down an energy or along a learnt flow, and write its end.",
     "train": "Train a model, and write RUN/model.safetensors.",
-    "evaluate": "Score a model: on clouds with their answers, on snapshots, or on simulated flocks.",
+    "evaluate": "Score a model: on clouds with answers, on snapshots, or on simulated flocks.",
 }
 
 

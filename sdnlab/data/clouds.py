@@ -115,10 +115,12 @@ class Clouds:
                 return each and tuple(each[k] for k in places)
             return None if each is None else each[chosen]
 
-        about = self.labels, self.names, self.groups, self.targets, self.masses
+        about: Any = self.labels, self.names, self.groups, self.targets, self.masses
         after = None if self.after is None else self.after.select(chosen)
         atoms = self.points[rows], self.weights[rows], offsets
-        return Clouds(*atoms, *map(of, about), after, of(self.stored), of(self.totals))
+        return Clouds(
+            *atoms, *map(of, about), after=after, stored=of(self.stored), totals=of(self.totals)
+        )  # type: ignore[misc]
 
     def reordered(self, order: list[int]) -> Clouds:
         """With these of its columns."""

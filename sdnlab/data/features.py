@@ -37,7 +37,7 @@ def categorical(columns: Sequence[Column], *, repeated: bool = True) -> list[str
 def with_covariates(
     columns: Sequence[str | int], covariates: Sequence[str], table: Table
 ) -> tuple[list[str | int], list[str]]:
-    """The atoms' own columns, and the sample's. A model's `columns` already spell the latter out."""
+    """The atoms' own columns, and the sample's. A model's `columns` spell the latter out."""
     sources = {key(name) for name in covariates}
     given = [str(c) for c in columns if sources & {key(str(c)), key(str(c).partition("=")[0])}]
     names = [named(table.columns, name, (), "covariate").name for name in covariates]

@@ -159,7 +159,7 @@ def read_all(
         values += clouds[entry].points.numel()
         if store:
             clouds[entry] = store.add(clouds[entry])
-        elif reader.on_disk and values > stored.IN_MEMORY:
+        elif reader.on_disk and reader.limits.values >= values > stored.IN_MEMORY:
             store = stored.Store()
             clouds = {each: store.add(cloud) for each, cloud in clouds.items()}
         else:

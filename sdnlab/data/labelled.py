@@ -226,7 +226,7 @@ def from_table(
     if left := [str(entry.path) for entry in entries if entry not in tags]:
         wanted = "a label" if answers and not targets else "its numbers"
         reader.warn(f"left out {listing(left)}, for want of {wanted} in {table.path.name}")
-    return Listing(tags, group and group.name, tuple(c.name for c in targets), tuple(more))
+    return Listing(tags, group.name if group else None, tuple(c.name for c in targets), tuple(more))
 
 
 def _from_folders(entries: Sequence[Entry], reader: Reader) -> dict[Entry, Tag]:

@@ -25,7 +25,7 @@ def toy_numbers(count: int = 600) -> Dataset:
     rng, labels = np.random.default_rng(0), np.zeros(count, int)
     shares, clouds = rng.uniform(0.1, 0.9, count), []
     for share in shares:
-        z = 0.2 * rng.normal(size=(100, 2)) @ [1, 1j]
+        z: NDArray = 0.2 * rng.normal(size=(100, 2)) @ [1, 1j]
         z[: round(100 * share)] *= 0.3
         z[: round(100 * share)] += np.exp(2j * np.pi * rng.random(round(100 * share)))
         clouds.append(_whitened(z))

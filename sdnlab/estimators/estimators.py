@@ -66,7 +66,7 @@ class _Estimator(TransformerMixin, BaseEstimator):
 
     def _fit(self, data: Dataset) -> Self:
         """On all of the data. Torch's random numbers are left as they were."""
-        settings = {f.name: getattr(self, f.name, f.default) for f in fields(Plan)[1:]}
+        settings: Any = {f.name: getattr(self, f.name, f.default) for f in fields(Plan)[1:]}
         if not getattr(self, "augment", True):
             settings["no_augment"] = ("all",)
         seed = np.random.randint(1 << 31) if self.random_state is None else self.random_state  # noqa: NPY002

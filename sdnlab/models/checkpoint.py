@@ -20,7 +20,7 @@ from sdnlab.models.regressor import Regressor
 from sdnlab.models.vae import Autoencoder
 
 FORMAT = 2
-"""2 added a scaling's `bound`, the notes of `fitted.NOTES`, committees, regressors and predictors."""
+"""2 added a scaling's `bound`, `fitted.NOTES`, committees, regressors and predictors."""
 
 KINDS: dict[str, type[Model]] = {
     "classifier": Classifier,

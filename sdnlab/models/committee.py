@@ -44,7 +44,7 @@ class Committee(nn.Module):
         x = _softened(x, 3)
         found = []
         for layer, points in (self.atoms, x), (self.offsets, x - w.unsqueeze(1) @ x):
-            z = nn.functional.linear(points, layer.matrices().flatten(0, 1), layer.bias.flatten())
+            z = layer(points)
             found.append(torch.stack([relu_moment(z, w, power) for power in (1, 4)], -1))
         moments = torch.cat(found, 1).flatten(1)
         return moments if cloud.batched else moments.squeeze(0)
@@ -63,8 +63,7 @@ class Committee(nn.Module):
         mean, fourth = moments.unflatten(-1, (-1, 2)).unbind(-1)
         seen = torch.stack([mean, (fourth + 1e-6) ** 0.25], -1).flatten(-2)
         z = _softened((_summaries(integrals) - self.centre) / self.scale, 2)
-        z = z.unsqueeze(-2).expand(*z.shape[:-1], EACH, -1)
-        hidden = self.summaries(nn.functional.dropout(z, 0.5, self.training)).relu().flatten(-2)
+        hidden = self.summaries(nn.functional.dropout(z, 0.5, self.training)).relu()
         return nn.functional.dropout(torch.cat([seen, hidden], -1), self.dropout, self.training)
 
     def standardise(self, integrals: Tensor) -> None:
@@ -74,7 +73,7 @@ class Committee(nn.Module):
 
 
 class Members(nn.Module):
-    """A linear layer for each member: `[..., members, d_in]` gives `[..., members, d_out]`.
+    """A linear layer for each member: `[..., d_in]` gives `[..., members * d_out]`.
 
     Each input has a gain that all of a member's outputs share, by which it can pick a few.
     """
@@ -86,14 +85,9 @@ class Members(nn.Module):
         self.gain = nn.Parameter(torch.zeros(members, 1, d_in))
         self.bias = nn.Parameter(torch.empty(members, 1, d_out).uniform_(-bound, bound))
 
-    def matrices(self) -> Tensor:
-        return self.weight * (GAIN * self.gain).exp()
-
     def forward(self, x: Tensor) -> Tensor:
-        return torch.einsum("...mi,moi->...mo", x, self.matrices()) + self.bias.squeeze(1)
-
-
-GAIN = 3
+        matrices = self.weight * (3 * self.gain).exp()
+        return nn.functional.linear(x, matrices.flatten(0, 1), self.bias.flatten())
 
 
 class Vote(nn.Module):
@@ -121,7 +115,8 @@ class Vote(nn.Module):
 
 
 def _softened(x: Tensor, knee: float) -> Tensor:
-    return knee * (x / knee).asinh()
+    """Like x below the knee, and like its square root above."""
+    return x * (1 + (x / knee).square()).rsqrt().sqrt()
 
 
 def _summaries(integrals: Tensor) -> Tensor:

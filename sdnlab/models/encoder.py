@@ -1,4 +1,4 @@
-"""From a raw measure to a vector: what a classifier, a regressor and a VAE's encoder have in common."""
+"""From a raw measure to a vector: what classifiers, regressors and a VAE's encoder share."""
 
 from collections.abc import Callable
 from dataclasses import asdict

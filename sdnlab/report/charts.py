@@ -125,7 +125,7 @@ def _diagonal(*values: np.ndarray) -> Any:
     return hv.Curve([(0, 0), (most, most)]).opts(color=_GREY, line_width=1)
 
 
-def _framed(picture: Any, x: str, y: str, height: int = 320) -> Any:
+def _framed(picture: Any, x: str, y: str, *, height: int = 320) -> Any:
     x, y = (label.replace("$", "＄").replace("\\", "⧵") for label in (x, y))  # or Bokeh takes TeX
     frame = {"width": 340, "height": height, "padding": 0.06, "show_grid": True}
     return picture.opts(xlabel=x, ylabel=y, toolbar=None, title="", active_tools=[], **frame)

@@ -1,4 +1,4 @@
-"""A few samples, with the points that the model's answer rests on, or the cloud that it foresees."""
+"""A few samples, with the points that an answer rests on, or the cloud that is foreseen."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -48,7 +48,7 @@ def name_of(clouds: Clouds, k: int) -> str:
     return clouds.names[k] if clouds.names else str(k)
 
 
-def _attributed(model: Any, clouds: Clouds, k: int, towards: str, *size: float | None) -> Example:
+def _attributed(model: Any, clouds: Clouds, k: Any, towards: str, *size: float | None) -> Example:
     rows, cloud = _some(clouds.whole(k), _ATOMS)
     effects, scaled = model.attribution(cloud, towards, *size).numpy(), model.scaling(cloud)
     best, names = np.argsort(-effects)[:_LISTED], _names(model)

@@ -106,7 +106,7 @@ def _summaries(clouds: Clouds, arcsinh: float | None) -> NDArray:
 
 
 def _standardised(train: NDArray, held: NDArray) -> tuple[NDArray, NDArray]:
-    """A feature that varies by round-off alone is given no weight, and a wild one no more than 10."""
+    """A feature that varies by round-off alone counts for nothing, and a wild value for 10."""
     centre, spread = train.mean(0), train.std(0)
     spread[spread <= 1e-12 * abs(train).max(0)] = np.inf
     return ((train - centre) / spread).clip(-10, 10), ((held - centre) / spread).clip(-10, 10)

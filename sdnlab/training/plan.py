@@ -67,8 +67,9 @@ class Plan(Settings):
         words = [self.task]
         for name in self._given():
             value = ",".join(self.no_augment) if name == "no_augment" else getattr(self, name)
-            for each in [f"{s}:{r}" for s, r in self.rate_from] if name == "rate_from" else [value]:
-                words += [_flag(name), str(each)]
+            changes = [f"{step}:{rate}" for step, rate in self.rate_from]
+            for each in changes if name == "rate_from" else [str(value)]:
+                words += [_flag(name), each]
         return words
 
     def _given(self) -> list[str]:

@@ -53,7 +53,7 @@ class RegressionJudge(Judge):
 
     def columns(self, model: Regressor, answers: NDArray, clouds: Clouds) -> dict[str, NDArray]:
         assert clouds.targets is not None
-        found = {}
+        found: dict[str, NDArray] = {}
         for name, true, given in zip(model.targets, clouds.targets.T, answers.T, strict=True):
             found |= {f"true {name}": true, f"predicted {name}": given}
         return found

@@ -23,6 +23,9 @@ _TYPED = {
     "sample": "Column of samples",
     "label": "Column of labels",
     "group": "Keep together, by column",
+    "target": "Column of numbers to learn",
+    "before": "Label of the clouds before",
+    "after": "Label of the clouds after",
     "time": "Column of times",
 }
 OPTIONS = {*_PRESSED, *_TYPED}

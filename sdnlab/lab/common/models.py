@@ -24,7 +24,9 @@ MAX_MODELS = 100
 MAX_BYTES = 4 << 20
 """Of a dropped model. The largest that is shipped has a third of this."""
 
-_MAX_WIDTH, _MAX_DEPTH, _MAX_DIMENSION = 4096, 8, 64
+MAX_DIMENSION = 256
+
+_MAX_WIDTH, _MAX_DEPTH = 4096, 8
 
 
 @dataclass(frozen=True)
@@ -89,7 +91,7 @@ def dropped(content: bytes, name: str) -> Model:
     )
     deep = len(layers) > _MAX_DEPTH or len(list(model.modules())) > 20 * _MAX_DEPTH
     deep |= isinstance(model, LearntFlow) and len(model.reaches) > _MAX_DEPTH
-    if deep or widest > _MAX_WIDTH or model.dimension > _MAX_DIMENSION:
+    if deep or widest > _MAX_WIDTH or model.dimension > MAX_DIMENSION:
         raise InputError("the model is too large for the lab; the commands can run it")
     return model
 

@@ -102,6 +102,8 @@ class Opened:
     name: str = ""
     key: str = ""
     options: Mapping[str, Any] = field(default_factory=dict)
+    size: float = 0.0
+    """What a regressor is told of the cloud before it was thinned."""
 
 
 def thinned(cloud: Measure, n: int, rng: np.random.Generator) -> tuple[Measure, NDArray]:

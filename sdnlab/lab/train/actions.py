@@ -12,8 +12,10 @@ from sdnlab.lab.parts.background import explained, in_thread, spawn
 from sdnlab.lab.parts.gestures import Drag
 from sdnlab.lab.train import data, jobs, setup
 from sdnlab.lab.train.classes import DrawnClasses
+from sdnlab.lab.train.inside import inside
+from sdnlab.lab.train.offers import OFFERS
 from sdnlab.lab.train.run import Run
-from sdnlab.lab.train.state import DATA, TrainState, drawn_classes
+from sdnlab.lab.train.state import TrainState, blocks_for, drawn_classes
 from sdnlab.models import Model
 from sdnlab.training.kinds import TASKS
 
@@ -57,10 +59,12 @@ class TrainActions(Dashboard, TrainState):
         if self.data == "file" and not self.file:
             self._notices.say(NO_FILE, NO_FILE)
         self._outline = self._compute(setup.outline, _OUTLINED)
-        on = ("drawing", "tried", "data")
+        on: tuple[str, ...] = ("drawing", "tried", "data")
         self._attempt = self._compute(
             setup.attempt, on, more=lambda: (self._run.latest,), quick=True
         )
+        on = ("task", "data", "file", "sample", "across", "up")
+        self._inside = self._compute(inside, on, more=lambda: (self._run.latest,))
         self.param.watch(self._given, ["trained", "network"], precedence=1)
         self.param.watch(self._rate_changed, "rate")
 
@@ -87,12 +91,17 @@ class TrainActions(Dashboard, TrainState):
         if own is not None and "start" not in changed:
             task = next(name for name, kind in TASKS.items() if isinstance(own, kind.model))
             more |= {**({} if task == self.task else self._suiting(task)), "start": "own"}
-        if more.get("data", self.data) not in (offered := DATA[more.get("task", self.task)]):
+        if more.get("data", self.data) not in (offered := OFFERS[more.get("task", self.task)].data):
             more["data"] = offered[0]
         if "file" in changed and not self.file and self.data == "file":  # by Undo
             more["data"] = offered[0]
         if self.start == "own" and not trained and self.network is None:
             more["start"] = "fresh"
+        task, own_data = more.get("task", self.task), more.get("data", self.data) == "file"
+        if more.get("start", self.start) == "shipped" and not OFFERS[task].shipped:
+            more["start"] = "fresh"
+        if more.get("block", self.block) not in blocks_for(task, own_data):
+            more["block"] = "all-pairs"
         return more
 
     def _given(self, *_: object) -> None:
@@ -149,7 +158,11 @@ class TrainActions(Dashboard, TrainState):
         if slot == "tried":
             return self.edit(tried=file, drawing="")
         task = self._suiting("classifier") if self.task == "flock" else {}
-        settings = {} if self.data == "file" else task | data.suggested(file.value)
+        settings = (
+            {}
+            if self.data == "file"
+            else task | data.suggested(file.value, task.get("task", self.task))
+        )
         self._remember()
         return self._assign(**settings | {"file": file, "data": "file"})
 

@@ -9,23 +9,27 @@ import numpy as np
 from sdnlab.data.clouds import Dataset
 from sdnlab.data.folders import Reader
 from sdnlab.data.labelling import Labelling
+from sdnlab.data.pairs import as_pairs
 from sdnlab.data.snapshots import Snapshots, open_snapshots, simulated
 from sdnlab.data.sources import BUILT_IN, dataset_in
-from sdnlab.errors import Advice, InputError, options_of
+from sdnlab.errors import Advice, InputError, collected, options_of
 from sdnlab.io.limits import BROWSER_LIMITS
 from sdnlab.io.options import Options
 from sdnlab.io.table import listing
+from sdnlab.lab.common.models import MAX_DIMENSION
 from sdnlab.lab.common.state import shorten
 from sdnlab.lab.common.upload import READERS, Opened, Upload
 from sdnlab.lab.parts import budget
+from sdnlab.lab.train.offers import OFFERS
 from sdnlab.lab.train.state import TrainState, drawings_csv
-from sdnlab.training.plan import Data
+from sdnlab.training.kinds import TASKS
+from sdnlab.training.plan import Data, Plan
 
 LIMITS = replace(BROWSER_LIMITS, values=15_000_000)
 """Of a data set, which stays in memory while it trains. The command takes far larger ones."""
 
-_MOST_CLASSES, _MOST_COLUMNS, _WARNINGS = 200, 64, 8
-_LABELLED = "a ZIP with a folder for each class, or a table with sample and label columns"
+_MOST_CLASSES, _WARNINGS = 200, 8
+_ROLES = ("time", "label", "sample", "group", "target", "before", "after")
 
 
 def data_of(state: TrainState) -> Data:
@@ -33,10 +37,10 @@ def data_of(state: TrainState) -> Data:
         return [_drawn(state.examples)]
     if state.data != "file":
         return built_in(state.data)
-    found, is_flow = state.file and state.file.value, state.task == "flow"
-    if found is None or isinstance(found, Snapshots) != is_flow:
-        raise InputError(f"Open or drop {'a table with a time column' if is_flow else _LABELLED}.")
-    return found if is_flow else [found]
+    found, takes = state.file and state.file.value, TASKS[state.task].takes
+    if found is None or _holds(found) != takes.replace("clouds", "labels"):
+        raise InputError(f"Open or drop {OFFERS[state.task].wants}.")
+    return found if isinstance(found, Snapshots) else [found]
 
 
 def flags(state: TrainState) -> list[str]:
@@ -52,14 +56,16 @@ def flags(state: TrainState) -> list[str]:
 def read(upload: Upload, task: str, choices: dict[str, Any]) -> Opened:
     """With the reader's options and the columns' roles in `choices`."""
     warnings: list[str] = []
-    with READERS:
-        found = _read(upload, task, choices, warnings)
+    with READERS, collected() as doubts:
+        found = _read(upload, TASKS[task].takes, choices, warnings)
+    warnings += doubts
     clouds = found.train if isinstance(found, Dataset) else found.clouds[0]
-    if clouds.dimension > _MOST_COLUMNS or len(getattr(found, "classes", ())) > _MOST_CLASSES:
-        limit = f"the lab takes up to {_MOST_COLUMNS} columns and {_MOST_CLASSES} classes"
+    if clouds.dimension > MAX_DIMENSION or len(getattr(found, "classes", ())) > _MOST_CLASSES:
+        limit = f"the lab takes up to {MAX_DIMENSION} columns and {_MOST_CLASSES} classes"
         cure = "choose fewer with the columns option, or use sdnlab train"
         raise InputError(Advice(f"{limit}; {cure}", "columns"))
-    parts = (found.train, found.validation) if isinstance(found, Dataset) else found.clouds
+    parts: tuple = (found.train, found.validation) if isinstance(found, Dataset) else found.clouds
+    parts += tuple(after for part in parts if (after := getattr(part, "after", None)))
     budget.hold(found, sum(part.points.nbytes + part.weights.nbytes for part in parts))
     more = [f"and {len(warnings) - _WARNINGS:,} more"] * (len(warnings) > _WARNINGS)
     offers = [option for text in warnings for option in options_of(text)]
@@ -67,14 +73,23 @@ def read(upload: Upload, task: str, choices: dict[str, Any]) -> Opened:
         found,
         found.summary() + (f"; columns {listing(found.columns)}" if found.columns else ""),
         [shorten(text, 300) for text in warnings[:_WARNINGS]] + more,
-        offers=offers + ["group"] * isinstance(found, Dataset),
+        offers=offers
+        + ["group"] * isinstance(found, Dataset)
+        + ["target"] * (_holds(found) == "numbers"),
     )
 
 
-def suggested(found: Dataset | Snapshots) -> dict[str, Any]:
+def suggested(found: Dataset | Snapshots, task: str) -> dict[str, Any]:
     """Settings that suit a file."""
-    large = isinstance(found, Dataset) and np.median(found.train.sizes) > 512
-    return {"block": "all-pairs", **({"points": 1024, "batch": 16} if large else {"points": 256})}
+    if isinstance(found, Snapshots):
+        return {"block": "all-pairs", "points": 256}
+    large = np.median(found.train.sizes) > 512
+    usual = TASKS[task].usual(Plan(task), [found], None)
+    return {
+        "block": {"committee": "committee", "few": "pointwise"}.get(usual, "all-pairs"),
+        **({"points": 1024, "batch": 16} if large and task != "predictor" else {"points": 256}),
+        **({"steps": 150, "width": 64} if usual == "committee" else {}),
+    }
 
 
 def built_in(name: str) -> Data:
@@ -89,15 +104,27 @@ def summary(data: Data) -> str:
     return (data if isinstance(data, Snapshots) else data[0]).summary()
 
 
+def _holds(found: Dataset | Snapshots) -> str:
+    if isinstance(found, Snapshots):
+        return "snapshots"
+    return "numbers" if found.targets else "labels" if found.train.after is None else "pairs"
+
+
 def _read(
-    upload: Upload, task: str, choices: dict[str, Any], warnings: list[str]
+    upload: Upload, takes: str, choices: dict[str, Any], warnings: list[str]
 ) -> Dataset | Snapshots:
-    time, *roles = (choices.pop(role, None) for role in ("time", "label", "sample", "group"))
-    reader = Reader(Options(**choices), LIMITS, warnings.append)
-    if task == "flow":
-        return open_snapshots(upload.content(), name=upload.name, time=time, **vars(reader))
+    time, label, sample, group, target, *stages = (choices.pop(role, None) for role in _ROLES)
+    options, content = Options(**choices), upload.content()
+    if takes == "snapshots":
+        how = {"options": options, "limits": LIMITS, "warn": warnings.append}
+        return open_snapshots(content, name=upload.name, time=time, **how)  # type: ignore[arg-type]
+    targets = (target.split(",") if target else ()) if takes == "numbers" else None
+    labelling = Labelling(label, sample, group, targets, paired=takes == "pairs")
     try:
-        return dataset_in(upload.content(), upload.name, Labelling(*roles), reader)
+        found = dataset_in(
+            content, upload.name, labelling, Reader(options, LIMITS, warnings.append)
+        )
+        return as_pairs(found, *stages) if takes == "pairs" else found
     except InputError as error:
         hint = ". For snapshots, choose the task Learnt flow first" * ("sample" in error.options)
         raise InputError(Advice(f"{error}{hint}", *error.options)) from None

@@ -20,10 +20,11 @@ from sdnlab.devices import choose_device
 from sdnlab.errors import InputError, collected
 from sdnlab.lab.common.models import Kept
 from sdnlab.lab.common.turns import give_way
-from sdnlab.lab.parts.readings import sentence
+from sdnlab.lab.parts.readings import figure, sentence
 from sdnlab.lab.train.pictures import Picture, examples_of, picture
 from sdnlab.training import Plan
 from sdnlab.training.plan import Data
+from sdnlab.training.supervised import NAMES, Supervised
 from sdnlab.training.team import Team
 from sdnlab.training.trainer import Trainer
 
@@ -110,7 +111,10 @@ class Job:
     def _prepare(self) -> Trainer | None:
         if (inputs := self._inputs) is None:
             return None
-        trainer = Trainer(self.plan.make(inputs[0], copy.deepcopy(inputs[1])), Team(self.device))
+        task = self.plan.make(inputs[0], copy.deepcopy(inputs[1]))
+        if isinstance(task, Supervised) and not len(task.validation):
+            raise InputError("there are too few clouds to hold any out: sdnlab train needs none")
+        trainer = Trainer(task, Team(self.device))
         self._trainer, self._inputs = None if self.ended else trainer, None
         return self._trainer
 
@@ -142,7 +146,16 @@ class Job:
 def _verdict(report: dict[str, Any] | None) -> str:
     if report is None:
         return ""
-    return f"The baseline gets {report['baseline_accuracy']:.0%}."
+    if "baseline_accuracy" in report:
+        best = max([report["baseline_accuracy"], *(s["accuracy"] for s in _baselines(report))])
+        return f"The best baseline gets {best:.0%}."
+    name = "mae" if "mae" in report else "w2"
+    own, best = figure(report[name]), figure(min(s[name] for s in _baselines(report)))
+    return f"Its {NAMES[name]} is {own}; the best baseline’s is {best}."
+
+
+def _baselines(report: dict[str, Any]) -> list[dict[str, float]]:
+    return list(report.get("baselines", {}).values())
 
 
 _jobs: dict[str, Job] = {}

@@ -13,35 +13,16 @@ from sdnlab.lab.parts.layers import Layer, Lines, Points
 from sdnlab.lab.parts.readings import figure, sentence
 from sdnlab.lab.parts.widgets import bench, button, card, column, header, heading, pile, row, styled
 from sdnlab.lab.train.actions import TrainActions
-from sdnlab.lab.train.run import SCORES
+from sdnlab.lab.train.offers import DATA_TITLES, OFFERS
 from sdnlab.lab.train.setup import Attempt, Outline
-from sdnlab.lab.train.state import DATA, drawings_csv
+from sdnlab.lab.train.state import blocks_for, drawings_csv
 from sdnlab.models.checkpoint import to_bytes
 
 _ABOUT = (
     "Pick a task and its data, shape the network, and press Start. You can try the model while it "
     "learns."
 )
-_TASKS = {
-    "classifier": "Classifier",
-    "vae": "VAE",
-    "flock": "Flock predictor",
-    "flow": "Learnt flow",
-}
-_DATA = {
-    "toy": "Toy classes",
-    "mnist-sample": "MNIST sample",
-    "drawn": "Draw my own",
-    "file": "My file",
-    "flocks": "Simulated flocks",
-    "snapshots": "Simulated cells",
-}
-_PICTURES = {
-    "classifier": "Confusion",
-    "vae": "Its manifold",
-    "flock": "A flock’s end",
-    "flow": "The flow",
-}
+_SUFFIXES = (".zip", ".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".h5ad", ".gz")
 
 
 class TrainLab(TrainActions):
@@ -59,7 +40,7 @@ class TrainLab(TrainActions):
         return self._run.job.plan.task if self._run.job else self.task
 
     def _layout(self) -> list[Any]:
-        reads = self._ui.later(lambda: self.task in ("classifier", "vae"), self._trial_card())
+        reads = self._ui.later(lambda: self.encodes or self.task == "predictor", self._trial_card())
         cards = self._setup_card(), self._run_card(), pile(self._result_card(), reads)
         whole = self._ui.follow(
             bench("", *cards),
@@ -70,35 +51,35 @@ class TrainLab(TrainActions):
     def _setup_card(self) -> Any:
         ui = self._ui
 
-        def encodes() -> bool:
-            return self.task in ("classifier", "vae")
-
         def fresh() -> bool:
             return self.start == "fresh"
 
         def starts() -> list[str]:
-            return ["fresh", "shipped"] + ["own"] * bool(self.trained or self.network is not None)
+            return ["fresh"] + ["shipped"] * OFFERS[self.task].shipped + ["own"] * self.is_own
 
         problem = column(
             "fields problem",
-            header(
-                "Problem", self._file_button(suffixes=(".zip", ".csv", ".tsv", ".txt", ".xlsx"))
-            ),
-            ui.menu("task", _TASKS),
-            ui.menu("data", _DATA, offered=lambda: DATA[self.task]),
+            header("Problem", self._file_button(suffixes=_SUFFIXES)),
+            ui.menu("task", {task: offer.title for task, offer in OFFERS.items()}),
+            ui.menu("data", DATA_TITLES, offered=lambda: OFFERS[self.task].data),
             ui.menu(
                 "scaling",
                 {"fixed": "The whole data", "cloud": "Each cloud"},
-                lambda: encodes() and self.data == "file",
+                lambda: self.encodes and self.data == "file",
             ),
             self._files.card,
         )
         network = column(
             "fields ruled settings",
             ui.menu("start", {"shipped": "The shipped model", "own": "My model"}, offered=starts),
-            ui.menu("block", {"all-pairs": "All pairs"}, lambda: fresh() and self.task != "flock"),
-            ui.slider("radius", when=lambda: fresh() and encodes() and self.block == "local"),
-            ui.slider("depth", when=fresh),
+            ui.menu(
+                "block",
+                {"all-pairs": "All pairs"},
+                lambda: fresh() and self.task != "flock",
+                lambda: blocks_for(self.task, self.data == "file"),
+            ),
+            ui.slider("radius", when=lambda: fresh() and self.encodes and self.block == "local"),
+            ui.slider("depth", when=lambda: fresh() and self.block != "committee"),
             ui.slider("width", when=fresh),
         )
         schedule = column(
@@ -155,7 +136,8 @@ class TrainLab(TrainActions):
     def _progress(self) -> Markup:
         job, other = self._run.job, ""
         if job and (job.plan.task, job.source) != (self.task, self.data):
-            other = f"This run is of another set-up: {_TASKS[job.plan.task]}, {_DATA[job.source]}."
+            was = f"{OFFERS[job.plan.task].title}, {DATA_TITLES[job.source]}"
+            other = f"This run is of another set-up: {was}."
         return Markup(
             '<div class="warning">{}</div><div class="heading phase {}">{}</div>'
             '<progress aria-label="Progress" value="{:.3f}"></progress>'
@@ -186,7 +168,7 @@ class TrainLab(TrainActions):
             return "Training loss", figure(last["loss"]) if (last := self._last_row()) else ""
 
         def score() -> tuple[str, str]:
-            (column, name, is_share), last = SCORES[self._run_task], self._last_row()
+            (column, name, is_share), last = OFFERS[self._run_task].score, self._last_row()
             return name, "" if not last else f"{last[column]:.1%}" if is_share else figure(
                 last[column]
             )
@@ -194,7 +176,7 @@ class TrainLab(TrainActions):
         both = Series("earlier", "neutral"), Series("now")
         return [
             self._chart(loss, curves(lambda: "loss"), *both, Series("held", "warm", "dashed")),
-            self._chart(score, curves(lambda: SCORES[self._run_task][0]), *both),
+            self._chart(score, curves(lambda: OFFERS[self._run_task].score[0]), *both),
         ]
 
     def _footnote(self) -> Markup:
@@ -215,7 +197,7 @@ class TrainLab(TrainActions):
         ui, run = self._ui, self._run
         stage = self._stage(
             "low",
-            label=lambda: _PICTURES[self._run_task],
+            label=lambda: OFFERS[self._run_task].picture,
             layers=lambda: list(run.picture.layers),
             view=lambda: run.picture.view,
             caption=lambda: run.picture.caption,
@@ -242,7 +224,7 @@ class TrainLab(TrainActions):
         )
         return card(
             "grow outcome",
-            header(ui.text(lambda: heading(_PICTURES[self._run_task])), self._model_menu()),
+            header(ui.text(lambda: heading(OFFERS[self._run_task].picture)), self._model_menu()),
             ui.when(lambda: not run.picture.table, stage),
             ui.when(lambda: run.picture.table, table),
             ui.control("export", "Opening and saving the model", exports),
@@ -266,7 +248,12 @@ class TrainLab(TrainActions):
     def _trial_card(self) -> Any:
         ui = self._ui
 
+        def wide() -> Any:
+            return self._inside.value
+
         def layers() -> list[Layer]:
+            if wide():
+                return list(wide().layers)
             rebuilt = (self._attempt.value or Attempt()).rebuilt
             under = [] if rebuilt is None else [Points(rebuilt / 5, pixels=1.8)]
             return [*under, Lines(strokes.decode(self.drawing), width=5)]
@@ -274,6 +261,7 @@ class TrainLab(TrainActions):
         def verdict() -> str:
             found = self._attempt.value or Attempt()
             idle = "Draw to try it" if self._run.latest else "Train, then draw to try it"
+            idle = wide().caption if wide() else idle
             idle = "Draw, then add it to a class" if self.data == "drawn" else idle
             return found.verdict.markup("", found.words or idle, with_bars=False)
 
@@ -281,9 +269,9 @@ class TrainLab(TrainActions):
             "low",
             layers=layers,
             view=(0, 0, 0.5, 0.5),
-            caption=lambda: self.tried.name if self.tried else "",
+            caption=lambda: self.tried.name if self.tried and not wide() else "",
             pen=Lines([], width=5),
-            on_drag=self._draw,
+            on_drag=lambda drag: None if wide() else self._draw(drag),
         )
         tries = ui.follow(self._files.button("Try a file", "try"), off=lambda: not self._run.latest)
         tries.css_classes = ["compact", "terse"]
@@ -292,8 +280,8 @@ class TrainLab(TrainActions):
         tools = column(
             "tight",
             ui.text(verdict, "live small grow"),
-            undo,
-            clear,
+            ui.when(lambda: not wide(), undo),
+            ui.when(lambda: not wide(), clear),
             ui.when(lambda: self.data != "drawn", tries),
         )
         save = self._download(
@@ -304,5 +292,26 @@ class TrainLab(TrainActions):
             *self._classes.views(ui.hinted(save, "As drawings.csv, which the command reads")),
         )
         return card(
-            "grow trial", row("pad", pad, tools), ui.later(lambda: self.data == "drawn", classes)
+            "grow trial",
+            row("pad", pad, tools),
+            ui.later(lambda: self.data == "drawn", classes),
+            ui.later(wide, row("fill tight", *map(self._view_menu, ("sample", "across", "up")))),
         )
+
+    def _view_menu(self, name: str) -> Any:
+        """Which cloud of many dimensions is shown, or by which axis."""
+
+        def options() -> dict[str, Any]:
+            if not (found := self._inside.value):
+                return {"": getattr(self, name)}
+            if name == "sample":
+                return {title: k for k, title in enumerate(found.samples)}
+            return {axis: "" if k == (name == "up") else axis for k, axis in enumerate(found.axes)}
+
+        def value() -> Any:
+            usual = self.param[name].default
+            return now if (now := getattr(self, name)) in options().values() else usual
+
+        menu = pn.widgets.Select(label=self.param[name].label, **styled("short", "input"))
+        self._ui.follow(menu, options=options)
+        return self._ui.bind(menu, value, lambda chosen: self.edit(**{name: chosen}))

@@ -16,26 +16,31 @@ from sdnlab.lab.common.framing import fitted, framing, planar
 from sdnlab.lab.flow import learnt
 from sdnlab.lab.manifold.codes import decoded_grid
 from sdnlab.lab.parts import thumbnails
-from sdnlab.lab.parts.layers import Layer, Points
-from sdnlab.lab.parts.readings import matrix
+from sdnlab.lab.parts.layers import Layer, Lines, Points
+from sdnlab.lab.parts.readings import figure, matrix
 from sdnlab.lab.parts.thumbnails import Card
+from sdnlab.lab.train.plane import Plane, is_wide
 from sdnlab.measure import Measure
-from sdnlab.models import Autoencoder, FlockPredictor, LearntFlow, Model
+from sdnlab.models import Autoencoder, FlockPredictor, LearntFlow, Model, Predictor, Regressor
+from sdnlab.models.committee import MEMBERS
 from sdnlab.models.encoder import Encoder
 from sdnlab.perturb import subsample
+from sdnlab.projection import principal_plane
 from sdnlab.training.classify import ClassifyTask
 from sdnlab.training.flock import FlockTask
 from sdnlab.training.plan import Data
+from sdnlab.training.predict import PredictTask
+from sdnlab.training.regress import RegressTask
 from sdnlab.training.scores import confusion
 from sdnlab.training.task import Task
 from sdnlab.training.vae import VaeTask
 
-_CARDS, _CARD_POINTS = 10, 200
+_CARDS, _CARD_POINTS, _MOST_DOTS = 10, 200, 600
 _MOST_CLASSES = 40  # of a confusion matrix
 
 
 def cards(data: Data) -> list[Card]:
-    """A few clouds, by their first two coordinates: each class in turn, or each snapshot."""
+    """A few clouds, in a plane: each class in turn, each pair, or each snapshot."""
     rng = np.random.default_rng(0)
     if data is None:
         scenes = [paper_scene(PAPER_VELOCITIES[0], _CARD_POINTS, rng)]
@@ -50,13 +55,20 @@ def cards(data: Data) -> list[Card]:
     rank = np.empty(len(clouds), int)
     for label in np.unique(clouds.labels):
         rank[clouds.labels == label] = np.arange(np.count_nonzero(clouds.labels == label))
-    return [
-        _card(
-            fitted(_flat(subsample(clouds[k], _CARD_POINTS, rng))),
-            classes[clouds.labels[k]],
+    show = Plane(data[0]) if is_wide(data) else lambda cloud: fitted(_flat(cloud))
+    if clouds.after is not None:
+        sides = [*zip((clouds, clouds.after), classes, strict=True)]
+        found = [
+            (side[k], name) for k in range(min(len(clouds), _CARDS // 2)) for side, name in sides
+        ]
+    else:
+        order = np.lexsort([clouds.labels, rank])[:_CARDS]
+        targets = clouds.targets
+        names = (
+            classes[clouds.labels[k]] if targets is None else figure(targets[k, 0]) for k in order
         )
-        for k in np.lexsort([clouds.labels, rank])[:_CARDS]
-    ]
+        found = [(clouds[k], name) for k, name in zip(order, names, strict=True)]
+    return [_card(show(subsample(cloud, _CARD_POINTS, rng)), name) for cloud, name in found]
 
 
 def _flat(cloud: Measure) -> Measure:
@@ -87,6 +99,7 @@ def _parts(model: Model) -> list[tuple[str, str, int]]:
         shape = model.architecture
         kinds = ["Local"] * len(shape.radii) + ["All pairs"] * len(shape.widths)
         kinds = ["Pointwise"] * len(kinds) if shape.trunk in ("deep-sets", "pointnet") else kinds
+        kinds = [f"{MEMBERS} members"] if shape.trunk == "committee" else kinds
         parts += [("measure", *block) for block in zip(kinds, shape.widths, strict=False)]
         parts += [("vector", "Integrate", shape.features)]
         parts += [("vector", "Dense", width) for width in shape.head]
@@ -97,8 +110,14 @@ def _parts(model: Model) -> list[tuple[str, str, int]]:
             ]
             parts += [("measure", "+ Noise", model.decoding.width)]
             parts += [("measure", "Cloud", model.dimension)]
+        elif isinstance(model, Regressor):
+            parts += [("vector", "Numbers", len(model.targets))]
         else:
             parts += [("vector", "Classes", model.output.out_features)]
+    elif isinstance(model, Predictor):
+        name = "All pairs" if model.interact else "Pointwise"
+        parts += [("measure", name, width) for width in model.widths]
+        parts += [("measure", "Cloud", model.dimension)]
     elif isinstance(model, FlockPredictor):
         parts += [("measure", "All pairs", width) for width in model.widths]
         parts += [("measure", "Pointwise", model.hidden), ("measure", "Limit", 2)]
@@ -139,6 +158,29 @@ def picture(task: Task, model: Model) -> Picture:
         return Picture(
             table=matrix(counts[shown, shown].tolist(), task.model.classes[shown], caption)
         )
+    if isinstance(task, RegressTask):
+        assert task.validation.targets is not None
+        dots = np.column_stack([task.validation.targets[:, 0], task.last_answers[:, 0]])[
+            :_MOST_DOTS
+        ]
+        dots = (dots - task.model.units.centre[0]) / task.model.units.scale[0]
+        low, high = dots[:, 0].min() - 0.3, dots[:, 0].max() + 0.3
+        layers = (
+            Lines([[[low, low], [high, high]]], "muted"),
+            Points(dots.clip(low, high), pixels=3),
+        )
+        view = (low + high) / 2, (low + high) / 2, 0.55 * (high - low), 0.62 * (high - low)
+        return Picture(layers, tuple(map(float, view)), "True number across, answer up")
+    if isinstance(task, PredictTask):
+        held, rng = task.validation, np.random.default_rng(0)
+        assert isinstance(model, Predictor) and held.after is not None
+        start, end = (subsample(side[0], _MOST_DOTS, rng) for side in (held, held.after))
+        clouds = [model.scaling(cloud).points for cloud in (start, end, model(start))]
+        if model.dimension > 3:
+            axes = torch.from_numpy(principal_plane(torch.cat(clouds[:2]).numpy())[1])
+            clouds = [points.double() @ axes for points in clouds]
+        caption = "Grey: before. Orange: after. Blue: predicted"
+        return _clouds(caption, [], *map(planar, clouds))
     if isinstance(model, Autoencoder):
         grid = decoded_grid(model, 0.6, range(-3, 3), range(-3, 3))
         return Picture((grid.dots,), (0, -0.25, 1.85, 2.15), "Decoded on a grid of codes")

@@ -15,14 +15,6 @@ from sdnlab.lab.parts.readings import figure
 from sdnlab.lab.train import jobs
 from sdnlab.lab.train.pictures import Picture
 
-# The score's column in the metrics, its name, and whether it is a share.
-SCORES = {
-    "classifier": ("validation_accuracy", "Validation accuracy", True),
-    "vae": ("validation_w2", "Validation W₂", False),
-    "flock": ("validation_median_error", "Validation error", True),
-    "flow": ("validation_w2", "Validation W₂", False),
-}
-
 _POLL = 0.35
 _EARLIER = 6
 

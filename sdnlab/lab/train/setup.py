@@ -10,16 +10,18 @@ from sdnlab.data.folders import SURFACE_POINTS
 from sdnlab.errors import InputError
 from sdnlab.ink import BRUSH, ink
 from sdnlab.lab.common import models, strokes
-from sdnlab.lab.common.framing import from_canvas
+from sdnlab.lab.common.framing import from_canvas, planar
 from sdnlab.lab.common.upload import Opened, Upload, described
 from sdnlab.lab.manifold.codes import MNIST_BRUSH, decoded
 from sdnlab.lab.parts import thumbnails
-from sdnlab.lab.parts.readings import Verdict
+from sdnlab.lab.parts.readings import Verdict, figure
 from sdnlab.lab.parts.thumbnails import Card
 from sdnlab.lab.train import jobs, pictures
 from sdnlab.lab.train.data import built_in, data_of, flags, summary
-from sdnlab.lab.train.state import DATA, TrainState, drawn_classes
-from sdnlab.models import Autoencoder, Classifier, Model
+from sdnlab.lab.train.offers import OFFERS
+from sdnlab.lab.train.state import TrainState, drawn_classes
+from sdnlab.models import Autoencoder, Classifier, Model, Predictor, Regressor
+from sdnlab.models.fitted import Fitted
 from sdnlab.perturb import subsample
 from sdnlab.training.kinds import TASKS
 from sdnlab.training.plan import Data
@@ -51,7 +53,7 @@ def outline(state: TrainState) -> Outline:
         data = data_of(state)
         model = plan.blank(data, _start(state, data))
     except InputError as error:
-        model = plan.blank(built_in(DATA[state.task][0]))
+        model = plan.blank(built_in(OFFERS[state.task].data[0]))
         return Outline(str(error), drawn, pictures.diagram(model, tentative=True))
     is_held = (plan.batch, plan.points) != (state.batch, state.points)
     size = f"{pictures.parameter_count(model):,} parameters"
@@ -72,7 +74,7 @@ def new_job(state: TrainState) -> jobs.Job:
 def attempt(state: TrainState, latest: models.Kept | None) -> Attempt | None:
     """The model's answer to the file that is being tried, or to the drawing on the pad."""
     model, drawn = latest and latest.model, strokes.decode(state.drawing)
-    if not (isinstance(model, Classifier | Autoencoder) and (drawn or state.tried)):
+    if not (isinstance(model, Fitted) and (drawn or state.tried)):
         return None
     if state.tried and model.dimension != (given := state.tried.value.dimension):
         return Attempt(words=f"It reads {model.dimension}-D clouds, not {given}-D")
@@ -82,13 +84,23 @@ def attempt(state: TrainState, latest: models.Kept | None) -> Attempt | None:
     cloud = state.tried.value if state.tried else from_canvas(ink(drawn, brush), model.scaling)
     if isinstance(model, Classifier):
         return Attempt(Verdict(model.classes, model.predict(cloud).tolist()))
+    if isinstance(model, Regressor):
+        size = state.tried.size if state.tried else model.units.usual_size
+        said = zip(model.targets, model.predict(cloud, size).tolist(), strict=True)
+        return Attempt(words="; ".join(f"{name}: {figure(value)}" for name, value in said))
+    if isinstance(model, Predictor):
+        moved = planar(model.scaling(model.predict(cloud)).points)
+        return Attempt(rebuilt=moved, words="What it becomes, in blue")
+    assert isinstance(model, Autoencoder)
     return Attempt(rebuilt=decoded(model, model.encode(cloud), 300), words="Rebuilt in blue")
 
 
 def read_tried(upload: Upload, model: Model | None, options: dict[str, Any]) -> Opened:
     reading = upload.read_for(getattr(model, "columns", ()), **options)
     cloud = subsample(reading.surface(SURFACE_POINTS), _MOST_TRIED, np.random.default_rng(0))
-    return replace(described(reading, cloud.size), value=cloud.named(()))
+    by_count = getattr(model, "units", None) and model.units.size == "atoms"  # type: ignore[union-attr]
+    size = reading.cloud.size if by_count else reading.mass
+    return replace(described(reading, cloud.size), value=cloud.named(()), size=size)
 
 
 def _drawn_cards(examples: str) -> tuple[Card, ...]:

@@ -8,6 +8,7 @@ import param
 from sdnlab.errors import InputError
 from sdnlab.lab.common import strokes
 from sdnlab.lab.common.state import File, ModelState
+from sdnlab.lab.train.offers import DATA_TITLES, OFFERS
 from sdnlab.training import Plan
 from sdnlab.training.kinds import TASKS
 from sdnlab.training.settings import BLOCKS
@@ -16,14 +17,9 @@ MAX_CLASSES, MAX_EXAMPLES, MAX_NAME = 6, 90, 20
 MAX_ATOMS = 16_384
 """In a batch. With the bounds below, it bounds the time and memory of a step."""
 
-DATA = {
-    "classifier": ("toy", "mnist-sample", "drawn", "file"),
-    "vae": ("mnist-sample", "toy", "drawn", "file"),
-    "flock": ("flocks",),
-    "flow": ("snapshots", "file"),
-}
+MOST_SAMPLES = 200
 
-_MOST_BIRDS, _MOST_CELLS = 96, 256
+_MOST_BIRDS, _MOST_CELLS, _WIDEST_MEMBER = 96, 256, 64
 
 
 class Examples(param.String):
@@ -56,26 +52,18 @@ def drawings_csv(text: str) -> bytes:
     return strokes.as_csv(texts, label=names)
 
 
+def blocks_for(task: str, own_data: bool) -> list[str]:
+    few = own_data and "committee" in TASKS[task].recipes
+    return [*BLOCKS[task == "predictor" :], *["committee"] * few]
+
+
 class TrainState(ModelState):
     unlinked = ("tried",)
     bundled_by = "task"
-    bundles: ClassVar = {
-        "classifier": {},
-        "vae": {"data": "mnist-sample", "steps": 1500},
-        "flock": {"data": "flocks", "block": "all-pairs"},
-        "flow": {
-            "data": "snapshots",
-            "block": "all-pairs",
-            "batch": 2,
-            "points": 128,
-            "steps": 300,
-        },
-    }
+    bundles: ClassVar = {task: offer.settings for task, offer in OFFERS.items()}
 
     task: param.Selector[str] = param.Selector(objects=list(TASKS), label="Task")
-    data: param.Selector[str] = param.Selector(
-        objects=list({name: 0 for names in DATA.values() for name in names}), label="Data"
-    )
+    data: param.Selector[str] = param.Selector(objects=list(DATA_TITLES), label="Data")
     examples = Examples('[["A",[]],["B",[]]]')
     drawing = strokes.Strokes("", doc="On the pad")
     tried = File(doc="A cloud to try the model on, in place of the drawing")
@@ -83,7 +71,7 @@ class TrainState(ModelState):
     start: param.Selector[str] = param.Selector(
         objects=["fresh", "shipped", "own"], label="Weights"
     )
-    block: param.Selector[str] = param.Selector(objects=list(BLOCKS), label="Blocks")
+    block: param.Selector[str] = param.Selector(objects=[*BLOCKS, "committee"], label="Blocks")
     radius = param.Number(0.5, bounds=(0.1, 1.5), step=0.05, label="Radius")
     depth = param.Integer(2, bounds=(1, 5), step=1, label="Depth")
     width = param.Integer(32, bounds=(8, 128), step=8, label="Width")
@@ -92,23 +80,35 @@ class TrainState(ModelState):
     points = param.Integer(64, bounds=(16, 1024), step=16, label="Points", doc="Of each cloud")
     steps = param.Integer(600, bounds=(50, 5000), step=50, label="Steps")
 
+    sample = param.Integer(0, bounds=(0, MOST_SAMPLES - 1), label="Sample", doc="The one on show")
+    across = param.String("", label="Across", doc="A column, or else a principal component")
+    up = param.String("", label="Up")
+
+    @property
+    def encodes(self) -> bool:
+        """Whether the task's network reduces a cloud to a vector."""
+        return "radius" in TASKS[self.task].uses
+
     def plan(self) -> Plan:
-        points, batch = self.points, self.batch
+        points, batch, kind = self.points, self.batch, TASKS[self.task]
         if self.task == "flock":
             points = min(points, _MOST_BIRDS) // 16 * 16  # each size is simulated and stored once
-        elif self.task != "classifier":
+        elif kind.takes not in ("labels", "numbers"):
             points, batch = min(points, _MOST_CELLS), min(batch, 4 if self.task == "flow" else 64)
-        own = self.data == "file" and self.task in ("classifier", "vae")
+        own = self.data == "file" and self.encodes
+        recipe = "general" if own or "small" not in kind.recipes else "small"
         layers: dict[str, Any] = {"depth": self.depth, "width": self.width}
-        if self.task != "flock":
+        if "block" in kind.uses:
             layers["block"] = self.block
-        if self.task in ("classifier", "vae") and self.block == "local":
+        if self.encodes and self.block == "local":
             layers["radius"] = self.radius
+        if self.block == "committee":
+            recipe, layers = "committee", {"width": min(self.width, _WIDEST_MEMBER)}
         if own:
             layers["scaling"] = self.scaling
         return Plan(
             self.task,
-            "general" if own or self.task == "flow" else "small",
+            recipe,
             **(layers if self.start == "fresh" else {}),
             learning_rate=self.rate,
             batch=min(batch, MAX_ATOMS // points),
