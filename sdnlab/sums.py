@@ -15,6 +15,11 @@ _DRAWS = 15
 _trim = getattr(ctypes.CDLL(None), "malloc_trim", None) if sys.platform == "linux" else None
 
 
+def is_free(size: object) -> bool:
+    """Whether `torch.export` has left it open. To compare it with a number would pin it down."""
+    return isinstance(size, torch.SymInt)
+
+
 def average(values: Tensor, weights: Tensor) -> Tensor:
     """Σ_i w_i v_i, for `values` `[..., n, d]` and `weights` `[..., n]` that sum to 1.
 
@@ -22,7 +27,7 @@ def average(values: Tensor, weights: Tensor) -> Tensor:
     first guess, whose error is then summed pairwise.
     """
     guess = (weights.unsqueeze(-2) @ values).squeeze(-2)
-    if guess.dtype == torch.float64 and values.shape[-2] <= _FEW:
+    if guess.dtype == torch.float64 and (is_free(values.shape[-2]) or values.shape[-2] <= _FEW):
         return guess
     level, parts = guess.detach().unsqueeze(-2), pieces(values.detach(), weights.detach())
     first, *others = [((v - level) * w.unsqueeze(-1)).sum(-2) for v, w in parts]
@@ -44,7 +49,7 @@ def middle(points: Tensor, weights: Tensor) -> Tensor:
 
 def pieces(points: Tensor, weights: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
     """Consecutive rows of `points` `[..., n, d]` with their weights, a piece at a time."""
-    if points.numel() <= PIECE:
+    if is_free(points.numel()) or points.numel() <= PIECE:
         yield points, weights
         return
     room = PIECE if points.is_cpu else PIECE << 5

@@ -85,10 +85,11 @@ NETWORKS = {
     "blocks": lambda: torch.nn.Sequential(
         sdnlab.nn.Interaction(2, 8), sdnlab.nn.Normalize(8), sdnlab.nn.Integrate()
     ),
+    "pairs": lambda: sdnlab.nn.Elementary(torch.mul),
     "digits": lambda: sdnlab.load("digits"),
     "committee": lambda: Plan("classifier").make(open_dataset(CELLS)).model,
     "regressor": lambda: Plan("regressor", size="atoms").make(open_dataset("toy-numbers")).model,
-    "predictor": lambda: Plan("predictor").make(open_dataset(treated(2))).model,
+    "predictor": lambda: Plan("predictor").make(open_dataset("toy-pairs")).model,
 }
 
 
@@ -105,3 +106,17 @@ def test_an_exported_graph_takes_any_number_of_points(name, tmp_path):
         answer = model(Measure(x, w))
         expected = answer.points if isinstance(answer, Measure) else answer
         torch.testing.assert_close(graph(x, w), expected, atol=1e-3, rtol=1e-3)
+
+
+def test_torch_export_itself_leaves_the_size_free():
+    class Network(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.blocks = NETWORKS["blocks"]()
+
+        def forward(self, points):
+            return self.blocks(Measure(points))
+
+    model, free = Network(), {0: torch.export.Dim("n", min=2)}
+    graph = torch.export.export(model, (torch.randn(20, 2),), dynamic_shapes=(free,)).module()
+    torch.testing.assert_close(graph(x := torch.randn(5000, 2)), model(x), atol=1e-4, rtol=0)

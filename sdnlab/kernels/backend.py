@@ -17,6 +17,7 @@ from torch import Tensor
 
 from sdnlab.kernels.memory import recomputed
 from sdnlab.measure import has_values
+from sdnlab.sums import is_free
 
 Path = Literal["auto", "torch", "compiled", "triton"]
 
@@ -115,8 +116,7 @@ def by_channels(
     kernel: Callable[[Tensor, Tensor], Tensor], u: Tensor, v: Tensor, *, dim: int, cost: int
 ) -> Tensor:
     """`kernel(u, v)`, a few channels at a time if they cost too many values each."""
-    width = max(1, CHUNK // max(1, cost))
-    if width >= u.shape[dim]:
+    if is_free(cost) or (width := max(1, CHUNK // max(1, cost))) >= u.shape[dim]:
         return kernel(u, v)
     return torch.cat(list(map(recomputed(kernel), u.split(width, dim), v.split(width, dim))), dim)
 

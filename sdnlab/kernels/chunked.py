@@ -1,5 +1,6 @@
 """y_i = Σ_j w_j f(x_i, x_j), or a sum over more atoms, for any f: O(nᵏ) time in bounded memory."""
 
+import math
 from collections.abc import Callable
 
 import torch
@@ -7,6 +8,7 @@ from torch import Tensor
 
 from sdnlab.errors import InputError
 from sdnlab.kernels.memory import recomputed
+from sdnlab.sums import is_free
 
 TUPLES = 1 << 16
 """How many tuples of atoms f sees at once. Memory is this times the width of f's layers."""
@@ -22,7 +24,7 @@ def chunked_mean(
     """
 
     def piece(atoms: list[Tensor], masses: list[Tensor]) -> Tensor:
-        grid = (len(atoms[0]), *(side.shape[1] for side in atoms))
+        grid = (atoms[0].shape[0], *(side.shape[1] for side in atoms))
         y = f(*(_along(side, axis, order).expand(*grid, -1) for axis, side in enumerate(atoms)))
         if y.shape == grid:  # a scalar for each tuple
             y = y.unsqueeze(-1)
@@ -38,7 +40,7 @@ def chunked_mean(
 
     def halve(atoms: list[Tensor], masses: list[Tensor], whole: bool = False) -> Tensor:
         sizes = [side.shape[1] for side in atoms]
-        if len(atoms[0]) * torch.Size(sizes).numel() <= TUPLES:
+        if is_free(count := atoms[0].shape[0] * math.prod(sizes)) or count <= TUPLES:
             return (piece if whole else lean_piece)(atoms, masses)
         if len(atoms[0]) > 1:
             clouds = zip(*(tensor.chunk(2) for tensor in atoms + masses), strict=True)
@@ -56,4 +58,4 @@ def chunked_mean(
 def _along(rows: Tensor, axis: int, axes: int) -> Tensor:
     """`[B, m, d]` with its m on one of several axes, such as `[B, 1, m, 1, d]`."""
     sizes = [rows.shape[1] if k == axis else 1 for k in range(axes)]
-    return rows.reshape(len(rows), *sizes, rows.shape[-1])
+    return rows.reshape(rows.shape[0], *sizes, rows.shape[-1])

@@ -1,5 +1,6 @@
 """The dense layers around a block, with fewer passes over memory. The products are torch's."""
 
+import math
 from functools import partial
 from typing import Any
 
@@ -8,14 +9,17 @@ from torch import Tensor, nn
 from torch.nn.functional import layer_norm, linear, pad
 
 from sdnlab.kernels import backend, memory
+from sdnlab.sums import is_free
 
 _LARGE = 1 << 17  # values in a product whose fresh pages cost more than a call into Python
 
 
 def product(matrix: Tensor, *parts: Tensor) -> Tensor:
     """`cat(parts, -1) @ matrix.T`. A large one and its gradients lie in memory that is reused."""
-    values = parts[0].shape[:-1].numel() * len(matrix)
-    if values < _LARGE or not backend.compiled(values // 2, matrix, *parts) or _autocast():
+    values = math.prod(parts[0].shape[:-1]) * len(matrix)
+    if is_free(values) or values < _LARGE:
+        return _joined_product(matrix, *parts)
+    if not backend.compiled(values // 2, matrix, *parts) or _autocast():
         return _joined_product(matrix, *parts)
     return _Product.apply(matrix, *parts)
 
@@ -23,7 +27,8 @@ def product(matrix: Tensor, *parts: Tensor) -> Tensor:
 def residual_norm(y: Tensor, h: Tensor, readout: nn.Module, norm: nn.Module) -> Tensor:
     """`norm(readout(y) + h)`, for a square `Linear` and a `LayerNorm`. `h` is padded to fit."""
     fused = (
-        y.numel() >= backend.WORTH_COMPILING
+        not is_free(y.numel())
+        and y.numel() >= backend.WORTH_COMPILING
         and backend.compiled(y.numel(), y, h)
         and is_stock(readout, nn.Linear)
         and is_stock(norm, nn.LayerNorm)

@@ -15,8 +15,8 @@ Near = Neighbours | Windows
 
 def find_near(points: Tensor, weights: Tensor, radius: float) -> Near:
     """For centred `points` `[B, n, d]` and `weights` `[B, n]`, as suits their device."""
-    few = not points.is_cpu and points.shape[1] <= EVERY_PAIR
-    if few or not has_values(points) or KERNEL.serves(points, weights):
+    few = not has_values(points) or (not points.is_cpu and points.shape[1] <= EVERY_PAIR)
+    if few or KERNEL.serves(points, weights):
         return Windows(points / radius, weights)
     return find_neighbours(points, weights, radius)
 

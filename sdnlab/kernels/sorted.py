@@ -25,7 +25,7 @@ def sorted_mean(uv: Tensor, weights: Tensor, bias: Tensor | None = None) -> Tens
     """
     uv, channels = uv.permute(2, 3, 0, 1), uv.shape[1]
     bias = uv.new_zeros(channels) if bias is None else bias
-    if weights.shape[1] > _MOST or not backend.compiled(uv.numel() // 2, uv, weights, bias):
+    if not backend.compiled(uv.numel() // 2, uv, weights, bias) or weights.shape[1] > _MOST:
         return _plain(uv, weights, bias)
     if spare := -channels % backend.loops().COLUMNS:
         uv, bias = pad(uv, (0, spare)), pad(bias, (0, spare))
@@ -42,7 +42,7 @@ def _plain(uv: Tensor, weights: Tensor, bias: Tensor) -> Tensor:
         above = torch.searchsorted(-falling.detach(), u.detach().contiguous())  # v_j > −u_i
         w = weights.expand_as(v).gather(-1, order)
         running = w.cumsum(-1)
-        median = (running[..., :-1] < 0.5).sum(-1, keepdim=True)
+        median = (running < 0.5 * running[..., -1:]).sum(-1, keepdim=True)
         shift = falling.detach().gather(-1, median)  # keeps the running sum small
         mass = pad(running, (1, 0)).gather(-1, above)
         moment = pad((w * (falling - shift)).cumsum(-1), (1, 0)).gather(-1, above)

@@ -35,16 +35,17 @@ class Windows(NamedTuple):
 def windowed_mean(uv: Tensor, near: Windows, bias: Tensor) -> Tensor:
     """`uv` `[N, 2, C]` gives `[N, C]`. The sums are never in half precision."""
     p, w = near
-    return KERNEL(uv.unflatten(0, w.shape).to(w.dtype), bias.to(w.dtype), p, w).flatten(0, 1)
+    return KERNEL(uv.reshape(*w.shape, *uv.shape[1:]).to(w.dtype), bias.to(w.dtype), p, w).flatten(0, 1)
 
 
 def _plain(uv: Tensor, bias: Tensor, p: Tensor, w: Tensor) -> Tensor:
     batch, n, _, channels = uv.shape
-    if n > EVERY_PAIR and has_values(p):
+    if has_values(p) and n > EVERY_PAIR:
         return listed_mean(uv.flatten(0, 1), find_neighbours(p, w, 1), bias).view(batch, n, -1)
     u, v = uv.unbind(2)
-    rows = max(1, _PIECE // (n * max(channels, p.shape[-1])))
-    if rows >= batch * n or not has_values(p):
+    if not has_values(p):
+        return _piece(u + bias, p, v, p, w)
+    if (rows := max(1, _PIECE // (n * max(channels, p.shape[-1])))) >= batch * n:
         return _piece(u + bias, p, v, p, w)
     piece, found = recomputed(_piece), []
     clouds = (tensor.split(max(1, rows // n)) for tensor in (u + bias, v, p, w))
