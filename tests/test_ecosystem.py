@@ -12,7 +12,7 @@ import sdnlab
 from sdnlab import Measure
 from sdnlab.data import Labelling, clouds_from, open_dataset, to_frame
 from sdnlab.training import Plan
-from tests.cohorts import MARKERS, cohort, treated
+from tests.cohorts import MARKERS, cohort
 
 CELLS = cohort(4, 16)
 

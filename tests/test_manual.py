@@ -41,7 +41,9 @@ def test_every_command_in_it_parses():
         _parser().parse_args(line.split())
 
 
-@pytest.mark.parametrize("module", ["", ".nn", ".dynamics", ".io", ".data", ".training", ".lab"])
+@pytest.mark.parametrize(
+    "module", ["", ".nn", ".dynamics", ".io", ".data", ".training", ".estimators", ".lab"]
+)
 def test_every_public_name_is_documented(module):
     code = " ".join(re.findall(r"`([^`\n]+)`", MANUAL))
     names = import_module(f"sdnlab{module}").__all__

@@ -12,16 +12,16 @@ def report_text(scores: dict[str, Any]) -> str:
     """Of a classifier, a regressor or a predictor."""
     parts = [_classes_text(scores)] if "classes" in scores else []
     if "baselines" in scores or not parts:
-        parts.append(f"{scope(scores)}\n{_aligned(comparison(scores))}")
+        parts.append(f"{scope(scores)}\n{aligned(comparison(scores))}")
     if len(targets := scores.get("targets", {})) > 1:
         rows = {repr(name): comparison(each) for name, each in targets.items()}
         head = max((table[0] for table in rows.values()), key=len)
         parts.append("Those errors are the first target's, and R² is the mean over these:")
-        parts.append(_aligned([head, *([name, *table[1][1:]] for name, table in rows.items())]))
+        parts.append(aligned([head, *([name, *table[1][1:]] for name, table in rows.items())]))
     return "\n\n".join(parts)
 
 
-def _aligned(rows: list[list[str]]) -> str:
+def aligned(rows: list[list[str]]) -> str:
     widths = [max(map(len, column)) for column in zip_longest(*rows, fillvalue="")]
     return "\n".join("   ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 

@@ -35,7 +35,9 @@ class Windows(NamedTuple):
 def windowed_mean(uv: Tensor, near: Windows, bias: Tensor) -> Tensor:
     """`uv` `[N, 2, C]` gives `[N, C]`. The sums are never in half precision."""
     p, w = near
-    return KERNEL(uv.reshape(*w.shape, *uv.shape[1:]).to(w.dtype), bias.to(w.dtype), p, w).flatten(0, 1)
+    return KERNEL(uv.reshape(*w.shape, *uv.shape[1:]).to(w.dtype), bias.to(w.dtype), p, w).flatten(
+        0, 1
+    )
 
 
 def _plain(uv: Tensor, bias: Tensor, p: Tensor, w: Tensor) -> Tensor:
