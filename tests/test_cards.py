@@ -238,13 +238,15 @@ def test_a_flocks_limit(card):
 @cache
 def task(name, recipe):
     data = {"flock": None, "flow": simulated()}.get(name) if name != "classifier" else None
-    if name in ("classifier", "vae"):
-        data = open_dataset("mnist-sample" if recipe.startswith("digits") else "toy")
+    if name not in ("flock", "flow"):
+        toy = {"regressor": "toy-numbers", "predictor": "toy-pairs"}.get(name, "toy")
+        data = open_dataset("mnist-sample" if recipe.startswith("digits") else toy)
         held = data.validation.select(slice(None, None, len(data.validation) // 4))
         data = type(data)(
             **vars(data) | {"train": data.train.select(slice(12)), "validation": held}
         )
-    made = Plan(name, recipe, steps=2, batch=2, points=24).make(data)
+    size = "atoms" if name == "regressor" else None
+    made = Plan(name, recipe, steps=2, batch=2, points=24, size=size).make(data)
     if name == "flock":
         made.validation = type(made.validation)(*(rows[:2] for rows in made.validation))
     return made
@@ -256,6 +258,10 @@ def task(name, recipe):
         ("classifier", "general"),
         ("classifier", "digits"),
         ("classifier", "paper-digits"),
+        ("classifier", "committee"),
+        ("regressor", "general"),
+        ("regressor", "committee"),
+        ("predictor", "general"),
         ("vae", "general"),
         ("vae", "digits-sinkhorn"),
         ("flock", "general"),
@@ -273,7 +279,7 @@ def test_each_task_trains_as_on_the_cpu_and_its_run_resumes(card, name, recipe, 
     agree(card, work, 2e-2)
 
 
-@pytest.mark.parametrize("recipe", ["general", "small", "digits", "paper-digits"])
+@pytest.mark.parametrize("recipe", ["general", "committee", "small", "digits", "paper-digits"])
 def test_a_classifiers_step_waits_for_the_host_once(recipe):
     with stand_in("cuda") as card:
         trainer = Trainer(copy.deepcopy(task("classifier", recipe)), Team(card.device))

@@ -35,6 +35,9 @@ SUBJECTS = {
     "CuckerSmale": lambda: Sequential(CuckerSmale(), CuckerSmale(kernel="text")),
     "the paper's classifier": lambda: classifier("paper", Scaling("axes"), widths=(5,)),
     "Deep Sets": lambda: classifier("deep-sets", Scaling("fixed", (1, 2), (3, 4))),
+    "committee": lambda: classifier(
+        "committee", Scaling("fixed", (1, 2), (3, 4)), widths=(4,), features=120, head=()
+    ),
     **{
         name: lambda name=name: sdnlab.load(name)
         for name in shipped()

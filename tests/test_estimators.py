@@ -41,7 +41,8 @@ def test_it_is_scored_searched_cloned_and_pickled(name, tmp_path, monkeypatch):
     assert is_regressor(estimator) == (name == "regressor")
     assert cross_val_score(estimator, X, y, cv=2, error_score="raise").mean() > enough
     search = GridSearchCV(estimator, {"learning_rate": [1e-7, 5e-3]}, cv=2).fit(X, y)
-    assert (best := search.best_estimator_).learning_rate == 5e-3
+    best = search.best_estimator_
+    assert best.learning_rate == 5e-3
     with pytest.raises(NotFittedError):
         clone(best).predict(X)
     copy = pickle.loads(pickle.dumps(best))

@@ -11,9 +11,11 @@ import tempfile
 import zipfile
 from pathlib import Path
 
+import anndata
 import laspy
 import numpy as np
 import openpyxl
+import pandas as pd
 import pye57
 from PIL import Image
 
@@ -209,6 +211,13 @@ def saved(save):
     return file.getvalue()
 
 
+def h5ad(points):
+    with tempfile.TemporaryDirectory() as folder:
+        cells = pd.DataFrame(index=[f"cell {k}" for k in range(len(points))])
+        anndata.AnnData(points, cells, pd.DataFrame(index=[*"xyz"])).write_h5ad(f"{folder}/a.h5ad")
+        return Path(folder, "a.h5ad").read_bytes()
+
+
 TABLE = ("x,y,z\n" + lines(POINTS, ",")).encode()
 PYRAMIDS = {
     "table.csv": TABLE,
@@ -227,6 +236,8 @@ PYRAMIDS = {
     "colours.xyz": lines(POINTS, after=" 255 0 0").encode(),
     "counted.pts": ("5\n" + lines(POINTS, after=" -1200 9 9 9")).encode(),
     "sheet.xlsx": xlsx(Sheet=[["x", "y", "z"], *POINTS.tolist()]),
+    "table.parquet": pd.DataFrame(POINTS, columns=[*"xyz"]).to_parquet(),
+    "cells.h5ad": h5ad(POINTS),
     "rows.json": json.dumps(POINTS.tolist()).encode(),
     "array.npy": npy(POINTS),
     "archive.npz": npz(points=POINTS, labels=np.arange(5)),
