@@ -78,9 +78,10 @@ def scatter_pairs(
         limit = mass - load(bias, c, width) - load(uv, 2 * i * channels + c, width)
         for e in range(unsigned(start), unsigned(end)):
             at, a = (2 * near[e] + 1) * channels + c, fill(share[e], width)
-            v, grad_v = load(uv, at, width), load(grad_uv, at, width)
-            mass = if_above(v, limit, mass + a, mass)
-            store(grad_uv, at, if_above(v, limit, grad_v + a * g, grad_v))
+            # Choosing between whole sums would compile to a masked store, which AMD's are slow at.
+            a = if_above(load(uv, at, width), limit, a, fill(0, width))
+            mass = mass + a
+            store(grad_uv, at, load(grad_uv, at, width) + a * g)
         store(grad_uv, 2 * i * channels + c, mass * g)
         store(grad_bias, c, load(grad_bias, c, width) + widen(mass * g))
 
