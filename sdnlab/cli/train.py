@@ -52,6 +52,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--steps", type=whole(1), metavar="N", help="the length of the run")
     add("--size", choices=SIZES, help="what a regressor is told of a cloud's size")
     add(
+        "--any-pose",
+        type=int,
+        choices=(2, 3),
+        nargs="?",
+        const=3,
+        metavar="N",
+        help="ignore a cloud's rotation in its first N columns: 3, the default, or 2",
+    )
+    add(
         "--no-augment",
         type=lambda text: tuple(text.split(",")),
         nargs="?",

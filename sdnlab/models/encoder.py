@@ -18,13 +18,15 @@ from sdnlab.models.committee import Vote
 from sdnlab.models.fitted import Fitted
 from sdnlab.models.parts import exceeds, most_atoms, parts
 from sdnlab.models.scaling import Scaling
-from sdnlab.models.trunks import TRUNKS, Architecture
+from sdnlab.models.trunks import TRUNKS, Architecture, as_stored
 from sdnlab.nn.inputs import cast
+from sdnlab.nn.pose import Surroundings, frames
 
 MAX_ATOMS = 4096
-"""A model with local blocks merges close atoms of a larger cloud, since pairs grow as n²."""
+"""A model that compares places merges close atoms of a larger cloud, since pairs grow as n²."""
 
 _SUBSAMPLES = (64, 64, 64, 64, 128, 128, 128, 128, 256, 256, 512, 1024)
+_DESCRIBED = 16  # columns that an atom gains from its surroundings, in any pose
 _FARTHEST = 1e6  # a scaled value beyond this counts as this, and nothing overflows
 
 
@@ -34,6 +36,11 @@ class Encoder(Fitted):
     def __init__(self, dimension: int, architecture: Architecture, scaling: Scaling, outputs: int):
         super().__init__(dimension, scaling)
         self.architecture = architecture
+        if architecture.pose:
+            if scaling.kind == "axes" or scaling.arcsinh:
+                raise InputError("a scaling by axes, or an arcsinh, depends on the cloud's pose")
+            self.surroundings = Surroundings(dimension, _DESCRIBED, architecture.pose)
+            dimension += _DESCRIBED
         self.trunk = TRUNKS[architecture.trunk](dimension, architecture)
         self.head = nn.Sequential()
         sizes = (architecture.features, *architecture.head)
@@ -59,7 +66,7 @@ class Encoder(Fitted):
     def _encoded(self, cloud: Measure) -> tuple[Tensor, Tensor]:
         cloud, shape = self._receive(cloud, self.columns), self.architecture
         widest = max(self.dimension, *shape.widths, shape.features)
-        atoms = MAX_ATOMS if shape.radii else most_atoms(widest)
+        atoms = MAX_ATOMS if shape.radii or shape.pose else most_atoms(widest)
         if not exceeds(cloud, atoms):
             return self._finish(*self._pool(self.scaling(cloud)))
         if cloud.batched:
@@ -67,7 +74,7 @@ class Encoder(Fitted):
             features, shaped = map(torch.stack, zip(*each, strict=True))
             return features, shaped
         scale = self.scaling.mapping(cloud)
-        if shape.radii:
+        if shape.radii or shape.pose:
             return self._finish(*self._pool(coarsen(cloud, atoms, scale)))
         pool = recomputed(lambda x, w: self._pool(Measure._trusted(scale(x), w)))
         found = [(*pool(p.cloud.points, p.cloud.weights), p.mass) for p in parts(cloud, atoms)]
@@ -77,10 +84,15 @@ class Encoder(Fitted):
     def _pool(self, scaled: Measure) -> tuple[Tensor, Tensor]:
         """The trunk's integral, and whether any atom is off the origin."""
         scaled = cast(self, scaled.with_points(scaled.points.clamp(-_FARTHEST, _FARTHEST)))
-        return self.trunk.pool(scaled), scaled.points.flatten(-2).any(-1, keepdim=True)
+        shaped = scaled.points.flatten(-2).any(-1, keepdim=True)
+        if not (space := self.architecture.pose):
+            return self.trunk.pool(scaled), shaped
+        views = frames(self.surroundings(scaled), space, training=self.training)
+        return torch.stack([self.trunk.pool(view) for view in views]), shaped
 
     def _finish(self, pooled: Tensor, shaped: Tensor) -> tuple[Tensor, Tensor]:
-        return self.head(self.trunk.finish(pooled)), shaped
+        features = self.head(self.trunk.finish(pooled))
+        return features.mean(0) if self.architecture.pose else features, shaped
 
     @enough_memory()
     def _influence(self, cloud: Measure, value: Callable[[Measure], Tensor]) -> Tensor:
@@ -93,7 +105,7 @@ class Encoder(Fitted):
     def _attribution(self, cloud: Measure, value: Callable[[Measure], Tensor]) -> Tensor:
         if cloud.batched:
             raise InputError("attribution takes a single cloud, not a batch")
-        if self.architecture.radii:  # a local block needs each atom's neighbours to be there
+        if self.architecture.radii or self.architecture.pose:  # an atom needs its neighbours
             return self._influence(cloud, value)
         rng, mass = np.random.default_rng(0), cloud.weights.detach().cpu().double().numpy()
         total = torch.zeros_like(cloud.weights)
@@ -113,7 +125,7 @@ class Encoder(Fitted):
     def config(self) -> dict[str, Any]:
         return {
             "dimension": self.dimension,
-            "architecture": asdict(self.architecture),
+            "architecture": asdict(self.architecture, dict_factory=as_stored),
             "scaling": asdict(self.scaling),
             **self._notes(),
         }

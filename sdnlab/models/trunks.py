@@ -38,11 +38,20 @@ class Architecture:
     head: tuple[int, ...] = (128,)
     """Widths of the dense layers that follow."""
     dropout: float = 0.0
+    pose: int = 0
+    """This many leading columns are a position, and no turn of the cloud changes the result."""
 
     def __post_init__(self) -> None:
         at_least(1, power=self.power, blocks=len(self.widths))
         if self.power > 16 or not 0 <= self.dropout <= 1:
             raise InputError("the power must be at most 16, and the dropout from 0 to 1")
+        if self.pose and self.trunk == "committee":
+            raise InputError("a committee sees a cloud's pose: take the general recipe")
+
+
+def as_stored(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+    """For `asdict`. An unused pose is left out, so that runs which lack the field resume."""
+    return {name: value for name, value in fields if (name, value) != ("pose", 0)}
 
 
 class Residual(nn.Module):
@@ -52,14 +61,16 @@ class Residual(nn.Module):
     h ← LayerNorm(h + Linear(block(p, h))).
     """
 
-    def __init__(self, dimension: int, widths: Sequence[int], radii: Sequence[float] = ()):
+    def __init__(
+        self, dimension: int, widths: Sequence[int], radii: Sequence[float] = (), space: int = 0
+    ):
         super().__init__()
         self.blocks = nn.ModuleList()
         self.readouts = nn.ModuleList(nn.Linear(width, width) for width in widths)
         self.norms = nn.ModuleList(nn.LayerNorm(width) for width in widths)
         for k, (before, width) in enumerate(pairwise((0, *widths))):
             self.blocks.append(
-                _Offsets(dimension + before, width, radii[k], dimension)
+                _Offsets(dimension + before, width, radii[k], space or dimension)
                 if k < len(radii)
                 else Interaction(dimension + before, width)
             )
@@ -86,7 +97,7 @@ class Blocks(Residual):
     """Residual blocks, and then an integration."""
 
     def __init__(self, dimension: int, shape: Architecture):
-        super().__init__(dimension, shape.widths, shape.radii)
+        super().__init__(dimension, shape.widths, shape.radii, shape.pose)
         self.power = shape.power
         self.integrate = _Moments(nn.Linear(shape.widths[-1], shape.features), shape.power)
         self.norm = nn.LayerNorm(shape.features)

@@ -9,9 +9,11 @@ from sdnlab.nn.interaction import Interaction, LocalInteraction
 from sdnlab.nn.lipschitz import lipschitz_bound
 from sdnlab.nn.noise import AppendNoise
 from sdnlab.nn.normalize import Normalize
+from sdnlab.nn.pose import AnyPose
 from sdnlab.nn.tensorize import Tensorize
 
 __all__ = [
+    "AnyPose",
     "AppendNoise",
     "Elementary",
     "Integrate",

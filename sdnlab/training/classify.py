@@ -134,7 +134,7 @@ class ClassifyTask(EncodingTask):
 
 
 def _fresh(recipe: Recipe, classes: Sequence[str], clouds: Clouds) -> Classifier:
-    scaling = fitted_scaling(recipe.scaling, clouds, recipe.arcsinh)
+    scaling = fitted_scaling(recipe.scaling, clouds, recipe.arcsinh, recipe.architecture.pose)
     model = Classifier(classes, clouds.dimension, recipe.architecture, scaling)
     for layer in model.modules():
         if recipe.xavier and isinstance(layer, nn.Linear):

@@ -19,11 +19,12 @@ _REMEMBERED = 1024  # clouds
 
 
 def fitted_scaling(
-    kind: Literal["cloud", "axes", "fixed"], clouds: Clouds, arcsinh: float | None
+    kind: Literal["cloud", "axes", "fixed"], clouds: Clouds, arcsinh: float | None, pose: int = 0
 ) -> Scaling:
     """For "fixed": zero mean and unit variance in each column, every cloud counting equally.
 
-    Strays do not count, and the scaling clips them.
+    Strays do not count, and the scaling clips them. With `pose`, that many leading columns
+    share one scale, the clouds' usual radius, and are not clipped.
     """
     if kind != "fixed":
         return Scaling(kind, arcsinh=arcsinh)
@@ -40,7 +41,16 @@ def fitted_scaling(
     if not (np.isfinite(spread) & (spread > 0)).all():
         raise InputError("a column's values are too large or too small to be squared")
     bound = np.maximum(_MARGIN * abs(points - centre).max(0) / spread, _LEAST_BOUND)
+    if pose:
+        centre[:pose], spread[:pose], bound[:pose] = 0, _usual_radius(clouds, pose), 1e30
     return Scaling("fixed", (*centre.tolist(),), (*spread.tolist(),), arcsinh, (*bound.tolist(),))
+
+
+def _usual_radius(clouds: Clouds, space: int) -> float:
+    x, w, starts = clouds.points[:, :space].astype(np.float64), clouds.weights, clouds.offsets[:-1]
+    w = w / np.add.reduceat(w, starts).repeat(clouds.counts)
+    x = x - np.add.reduceat(w[:, None] * x, starts).repeat(clouds.counts, 0)
+    return float(np.median(np.add.reduceat(w * np.linalg.norm(x, axis=1), starts))) or 1.0
 
 
 def _tame(values: NDArray, live: NDArray) -> NDArray:

@@ -76,6 +76,7 @@ class _Encoding(Kind):
         if start is not None:
             return "committee" if start.architecture.trunk == "committee" else "general"
         shaped = settings.depth or settings.width or settings.block or settings.radius
+        shaped = shaped or settings.any_pose
         few = sum(len(each.train) for each in data) <= _FEW
         spatial = data[0].train.dimension <= 3 or data[0].columns[:3] == ("x", "y", "z")
         plain = not (shaped or spatial) and settings.scaling in (None, "fixed")
@@ -102,7 +103,7 @@ class _Encoding(Kind):
 
 class _Classifier(_Encoding):
     model, takes, recipes = Classifier, "labels", recipes.CLASSIFIERS
-    uses = (*_Encoding.uses, "folds")
+    uses = (*_Encoding.uses, "folds", "any_pose")
     by_data: ClassVar = {"mnist": "digits", "pen": "digits", "modelnet": "shapes", **_SMALL}
 
     def task(self, recipe: Any, data: Sequence[Dataset], start: Any, settings: Settings) -> Task:
@@ -116,7 +117,7 @@ class _Classifier(_Encoding):
 
 class _Regressor(_Encoding):
     model, takes, recipes = Regressor, "numbers", recipes.REGRESSORS
-    uses = (*_Encoding.uses, "folds", "size")
+    uses = (*_Encoding.uses, "folds", "size", "any_pose")
 
     def sized(self, name: str, data: Sequence[Dataset]) -> Any:
         """Many clouds get a longer run: 60 passes over them, within bounds."""

@@ -21,7 +21,7 @@ from sdnlab.training.settings import Settings, changed
 from sdnlab.training.supervised import Folds, Supervised
 from sdnlab.training.task import Task
 
-_LAYERS = ("depth", "width", "block", "radius", "latent", "scaling", "arcsinh", "size")
+_LAYERS = ("depth", "width", "block", "radius", "latent", "scaling", "arcsinh", "size", "any_pose")
 _SPECIAL = {name for kind in TASKS.values() for name in kind.uses}
 
 Data = Sequence[Dataset] | Snapshots | None

@@ -71,6 +71,14 @@ _SHAPES = Recipe(
     smoothing=0.2,
 )
 
+_SHAPES_ANY_POSE = replace(
+    _SHAPES,
+    architecture=replace(_SHAPES.architecture, pose=3),
+    schedule=replace(_SHAPES.schedule, steps=18_000),
+    points=(128, 128, 128, 160, 160, 192, 192, 256, 256, 448),
+    augmentation=Augmentation(mirror=True, stretch=0.1, warp=0.03, jitter=0.02),
+)
+
 # The paper gives ModelNet's widths, but not MNIST's, nor a schedule: those are ours.
 _PAPER_DIGITS = Recipe(
     Architecture("paper", widths=(32,), features=200, head=(800, 400)),
@@ -110,6 +118,7 @@ CLASSIFIERS = {
     "small": _SMALL,
     "digits": _DIGITS,
     "shapes": _SHAPES,
+    "shapes-any-pose": _SHAPES_ANY_POSE,
     "paper-digits": _PAPER_DIGITS,
     "paper-shapes": _PAPER_SHAPES,
     "deep-sets-digits": _baseline("deep-sets", _DIGITS, 3000, 96),

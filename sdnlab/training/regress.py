@@ -82,7 +82,7 @@ class RegressTask(EncodingTask):
             data.targets,
             self.clouds.dimension,
             recipe.architecture,
-            fitted_scaling(recipe.scaling, self.clouds, recipe.arcsinh),
+            fitted_scaling(recipe.scaling, self.clouds, recipe.arcsinh, recipe.architecture.pose),
             _units(data, size),
         )
         acquaint(self.model, data, self.clouds, self.validation)

@@ -35,6 +35,8 @@ class Settings:
     seed: int = 0
     folds: int | None = None
     size: str | None = None
+    any_pose: int | None = None
+    """How many leading columns are the position."""
     no_augment: tuple[str, ...] = ()
     """Names from `AUGMENTATIONS`, or "all"."""
 
@@ -69,7 +71,7 @@ class Settings:
         return (self.width or usual[-1],) * (self.depth or len(usual))
 
     def architecture(self, usual: Architecture) -> Architecture:
-        widths = self.widths(usual.widths)
+        widths, usual = self.widths(usual.widths), changed(usual, pose=self.any_pose)
         if usual.trunk == "paper" and len(widths) > 1:
             raise InputError("the paper's classifier has a depth of 1")
         block = self.block or ("local" if self.radius else None)

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from sdnlab.models import Model, Scaling
 from sdnlab.models.fitted import NOTES
+from sdnlab.models.trunks import as_stored
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ class Task(ABC):
 
 def describe(recipe: Any, model: Model, *data: np.ndarray) -> dict[str, Any]:
     """A task's identity: its recipe's fields, its model's layers, and a digest of its data."""
-    settings, digest = asdict(recipe), hashlib.sha256()
+    settings, digest = asdict(recipe, dict_factory=as_stored), hashlib.sha256()
     for array in data:
         digest.update(np.ascontiguousarray(array).data)
     schedule = settings.pop("schedule")
