@@ -312,6 +312,6 @@ class TrainLab(TrainActions):
             usual = self.param[name].default
             return now if (now := getattr(self, name)) in options().values() else usual
 
-        menu = pn.widgets.Select(label=self.param[name].label, **styled("short", "input"))
-        self._ui.follow(menu, options=options)
+        menu = pn.widgets.Select(label=self.param[name].label, **styled("unlabelled", "input"))
+        self._ui.follow(self._ui.hinted(menu, menu.label), options=options)
         return self._ui.bind(menu, value, lambda chosen: self.edit(**{name: chosen}))

@@ -87,7 +87,7 @@ def diagram(model: Model, *, tentative: bool = False) -> Markup:
     )
     for k, (kind, name, width) in enumerate(parts):
         shown = "?" if tentative and k in (0, len(parts) - 1) else width
-        items.append(item.format(kind, 22 + 8.5 * math.log2(width), shown, name))
+        items.append(item.format(kind, min(22 + 8.5 * math.log2(width), 100), shown, name))
     whole = Markup('<ol class="layers {}" aria-label="Layers, and the width of each">{}</ol>')
     return whole.format("tentative" * tentative, Markup().join(items))
 

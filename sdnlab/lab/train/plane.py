@@ -17,8 +17,9 @@ class Plane:
     """Every cloud of a data set is shown by the same axes, and within the square ±½."""
 
     def __init__(self, data: Dataset):
-        points, dimension = data.train.points, data.train.dimension
-        some = points[:: max(1, len(points) // _FITTED)].astype(np.float64)
+        clouds, dimension = data.train, data.train.dimension
+        sides = [side.points for side in (clouds, clouds.after) if side is not None]
+        some = np.concatenate([p[:: max(1, len(p) // _FITTED)] for p in sides], dtype=np.float64)
         self.names = (*COMPONENTS, *(data.columns or (f"column {k}" for k in range(dimension))))
         self._centre = np.median(some, 0)
         self._scale = np.where((gap := abs(some - self._centre).mean(0)) > 0, gap, 1)
