@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from sdnlab.errors import InputError
 from sdnlab.kernels import Near, relu_moment, residual_norm
 from sdnlab.measure import Measure
+from sdnlab.models.committee import MEMBERS, Committee
 from sdnlab.nn import Integrate, Interaction, LocalInteraction, PushForward, Tensorize
 from sdnlab.nn.inputs import at_least, batched
 
@@ -37,11 +38,20 @@ class Architecture:
     head: tuple[int, ...] = (128,)
     """Widths of the dense layers that follow."""
     dropout: float = 0.0
+    pose: int = 0
+    """This many leading columns are a position, and no turn of the cloud changes the result."""
 
     def __post_init__(self) -> None:
         at_least(1, power=self.power, blocks=len(self.widths))
         if self.power > 16 or not 0 <= self.dropout <= 1:
             raise InputError("the power must be at most 16, and the dropout from 0 to 1")
+        if self.pose and self.trunk == "committee":
+            raise InputError("a committee sees a cloud's pose: take the general recipe")
+
+
+def as_stored(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+    """For `asdict`. An unused pose is left out, so that runs which lack the field resume."""
+    return {name: value for name, value in fields if (name, value) != ("pose", 0)}
 
 
 class Residual(nn.Module):
@@ -51,14 +61,16 @@ class Residual(nn.Module):
     h ← LayerNorm(h + Linear(block(p, h))).
     """
 
-    def __init__(self, dimension: int, widths: Sequence[int], radii: Sequence[float] = ()):
+    def __init__(
+        self, dimension: int, widths: Sequence[int], radii: Sequence[float] = (), space: int = 0
+    ):
         super().__init__()
         self.blocks = nn.ModuleList()
         self.readouts = nn.ModuleList(nn.Linear(width, width) for width in widths)
         self.norms = nn.ModuleList(nn.LayerNorm(width) for width in widths)
         for k, (before, width) in enumerate(pairwise((0, *widths))):
             self.blocks.append(
-                _Offsets(dimension + before, width, radii[k], dimension)
+                _Offsets(dimension + before, width, radii[k], space or dimension)
                 if k < len(radii)
                 else Interaction(dimension + before, width)
             )
@@ -85,7 +97,7 @@ class Blocks(Residual):
     """Residual blocks, and then an integration."""
 
     def __init__(self, dimension: int, shape: Architecture):
-        super().__init__(dimension, shape.widths, shape.radii)
+        super().__init__(dimension, shape.widths, shape.radii, shape.pose)
         self.power = shape.power
         self.integrate = _Moments(nn.Linear(shape.widths[-1], shape.features), shape.power)
         self.norm = nn.LayerNorm(shape.features)
@@ -183,7 +195,15 @@ class _Maximum(nn.Module):
         return (cloud.points * (cloud.weights > 0).unsqueeze(-1)).max(-2).values
 
 
-TRUNKS: dict[str, Callable[[int, Architecture], Blocks | Layers]] = {
+def committee(dimension: int, shape: Architecture) -> Committee:
+    """Its members have one layer, and no dense ones follow."""
+    if (len(shape.widths), shape.features, shape.head) != (1, 2 * MEMBERS * shape.widths[0], ()):
+        raise InputError("a committee has a depth of 1, and its features are its members'")
+    return Committee(dimension, shape.widths[0], shape.dropout)
+
+
+TRUNKS: dict[str, Callable[[int, Architecture], Blocks | Committee | Layers]] = {
+    "committee": committee,
     "blocks": Blocks,
     "paper": paper,
     "deep-sets": deep_sets,

@@ -10,7 +10,7 @@ from sdnlab.data.clouds import Clouds, Dataset
 from sdnlab.errors import InputError, warn
 from sdnlab.io.table import listing
 from sdnlab.models import Scaling
-from sdnlab.models.encoder import Encoder
+from sdnlab.models.fitted import Fitted
 from sdnlab.strays import reach
 
 _MARGIN = 3  # values are clipped at this many times the farthest one that is no stray,
@@ -19,11 +19,12 @@ _REMEMBERED = 1024  # clouds
 
 
 def fitted_scaling(
-    kind: Literal["cloud", "axes", "fixed"], clouds: Clouds, arcsinh: float | None
+    kind: Literal["cloud", "axes", "fixed"], clouds: Clouds, arcsinh: float | None, pose: int = 0
 ) -> Scaling:
     """For "fixed": zero mean and unit variance in each column, every cloud counting equally.
 
-    Strays do not count, and the scaling clips them.
+    Strays do not count, and the scaling clips them. With `pose`, that many leading columns
+    share one scale, the clouds' usual radius, and are not clipped.
     """
     if kind != "fixed":
         return Scaling(kind, arcsinh=arcsinh)
@@ -40,7 +41,16 @@ def fitted_scaling(
     if not (np.isfinite(spread) & (spread > 0)).all():
         raise InputError("a column's values are too large or too small to be squared")
     bound = np.maximum(_MARGIN * abs(points - centre).max(0) / spread, _LEAST_BOUND)
+    if pose:
+        centre[:pose], spread[:pose], bound[:pose] = 0, _usual_radius(clouds, pose), 1e30
     return Scaling("fixed", (*centre.tolist(),), (*spread.tolist(),), arcsinh, (*bound.tolist(),))
+
+
+def _usual_radius(clouds: Clouds, space: int) -> float:
+    x, w, starts = clouds.points[:, :space].astype(np.float64), clouds.weights, clouds.offsets[:-1]
+    w = w / np.add.reduceat(w, starts).repeat(clouds.counts)
+    x = x - np.add.reduceat(w[:, None] * x, starts).repeat(clouds.counts, 0)
+    return float(np.median(np.add.reduceat(w * np.linalg.norm(x, axis=1), starts))) or 1.0
 
 
 def _tame(values: NDArray, live: NDArray) -> NDArray:
@@ -48,9 +58,12 @@ def _tame(values: NDArray, live: NDArray) -> NDArray:
     return live & (distances <= reach(distances[live]))
 
 
-def acquaint(model: Encoder, data: Dataset, *splits: Clouds) -> None:
+def acquaint(model: Fitted, data: Dataset, *splits: Clouds) -> None:
     """Give the model the data's names and the first split's fingerprints, and warn of strays."""
-    model.columns, model.group = data.columns, data.group
+    if data.covariates and model.scaling.kind != "fixed":
+        raise InputError("scaling each cloud by itself would erase its covariates: take fixed")
+    model.columns, model.group, model.covariates = data.columns, data.group, data.covariates
+    model.stages = () if data.train.after is None else data.classes
     model.seen = tuple(sorted({*model.seen, *splits[0].fingerprints()})[:_REMEMBERED])
     if model.scaling.kind != "fixed":
         return
@@ -71,7 +84,7 @@ def acquaint(model: Encoder, data: Dataset, *splits: Clouds) -> None:
         )
 
 
-def was_trained_on(model: Encoder, data: Dataset, split: str) -> bool:
+def was_trained_on(model: Fitted, data: Dataset, split: str) -> bool:
     """Whether any cloud of that split is known to have trained the model."""
     if model.seen:
         return not data.split(split).fingerprints().isdisjoint(model.seen)

@@ -1,13 +1,14 @@
 """The recipes of the shipped models, of the paper's two classifiers, and of the baselines."""
 
 from dataclasses import replace
-from typing import Any
 
 from sdnlab.data.augment import Augmentation
 from sdnlab.models import Architecture, Decoding
-from sdnlab.training.classify import Recipe
+from sdnlab.models.committee import MEMBERS
+from sdnlab.training.encoding import Recipe
 from sdnlab.training.flock import FlockRecipe
 from sdnlab.training.flow import FlowRecipe
+from sdnlab.training.predict import PredictorRecipe
 from sdnlab.training.task import Schedule
 from sdnlab.training.vae import VaeRecipe
 
@@ -17,6 +18,15 @@ _GENERAL = Recipe(
     scaling="fixed",
     batch=32,
     reshift=True,
+    smoothing=0.05,
+)
+
+# For few clouds in many columns.
+_COMMITTEE = Recipe(
+    Architecture("committee", widths=(64,), features=128 * MEMBERS, head=(), dropout=0.3),
+    Schedule(steps=150, learning_rate=5e-3, validations=5),
+    scaling="fixed",
+    batch=32,
     smoothing=0.05,
 )
 
@@ -61,6 +71,14 @@ _SHAPES = Recipe(
     smoothing=0.2,
 )
 
+_SHAPES_ANY_POSE = replace(
+    _SHAPES,
+    architecture=replace(_SHAPES.architecture, pose=3),
+    schedule=replace(_SHAPES.schedule, steps=18_000),
+    points=(128, 128, 128, 160, 160, 192, 192, 256, 256, 448),
+    augmentation=Augmentation(mirror=True, stretch=0.1, warp=0.03, jitter=0.02),
+)
+
 # The paper gives ModelNet's widths, but not MNIST's, nor a schedule: those are ours.
 _PAPER_DIGITS = Recipe(
     Architecture("paper", widths=(32,), features=200, head=(800, 400)),
@@ -94,11 +112,13 @@ def _baseline(trunk: str, like: Recipe, steps: int, points: int) -> Recipe:
     )
 
 
-_CLASSIFIERS = {
+CLASSIFIERS = {
     "general": _GENERAL,
+    "committee": _COMMITTEE,
     "small": _SMALL,
     "digits": _DIGITS,
     "shapes": _SHAPES,
+    "shapes-any-pose": _SHAPES_ANY_POSE,
     "paper-digits": _PAPER_DIGITS,
     "paper-shapes": _PAPER_SHAPES,
     "deep-sets-digits": _baseline("deep-sets", _DIGITS, 3000, 96),
@@ -124,18 +144,36 @@ _DIGITS_VAE = VaeRecipe(
     upright=True,
 )
 
-RECIPES: dict[str, dict[str, Any]] = {
-    "classifier": _CLASSIFIERS,
-    "vae": {
-        "general": replace(_VAE, architecture=replace(_VAE.architecture, radii=())),
-        "small": replace(_VAE, scaling="cloud", tether=4e-3),
-        "digits": _DIGITS_VAE,
-        "digits-sinkhorn": replace(_DIGITS_VAE, loss="sinkhorn"),
-    },
-    "flock": {
-        "general": _FLOCK,
-        "small": replace(_FLOCK, schedule=replace(_FLOCK.schedule, steps=600), scenes=600),
-        "sinkhorn": replace(_FLOCK, loss="sinkhorn"),
-    },
-    "flow": {"general": FlowRecipe(Schedule(steps=400, validations=4))},
+REGRESSORS = {
+    "general": Recipe(
+        Architecture(widths=(64, 64), features=128, power=2, head=(128,)),
+        Schedule(steps=600),
+        scaling="fixed",
+        batch=32,
+    ),
+    "committee": replace(_COMMITTEE, smoothing=0.0),
 }
+
+_PREDICTOR = PredictorRecipe(Schedule(steps=600, validations=4))
+
+PREDICTORS = {
+    "general": _PREDICTOR,
+    "few": replace(
+        _PREDICTOR, schedule=replace(_PREDICTOR.schedule, steps=300), interact=False, points=256
+    ),
+}
+
+VAES = {
+    "general": replace(_VAE, architecture=replace(_VAE.architecture, radii=())),
+    "small": replace(_VAE, scaling="cloud", tether=4e-3),
+    "digits": _DIGITS_VAE,
+    "digits-sinkhorn": replace(_DIGITS_VAE, loss="sinkhorn"),
+}
+
+FLOCKS = {
+    "general": _FLOCK,
+    "small": replace(_FLOCK, schedule=replace(_FLOCK.schedule, steps=600), scenes=600),
+    "sinkhorn": replace(_FLOCK, loss="sinkhorn"),
+}
+
+FLOWS = {"general": FlowRecipe(Schedule(steps=400, validations=4))}
