@@ -13,7 +13,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from sdnlab.devices import sent
 from sdnlab.errors import InputError, warn
-from sdnlab.sums import average
+from sdnlab.sums import average, rows_of
 
 
 class Measure:
@@ -225,7 +225,7 @@ def without_padding(cloud: Measure) -> Measure:
 
 
 def _filled(points: Tensor, weights: Tensor, rows: Tensor) -> Tensor:
-    heaviest = points.take_along_dim(weights.argmax(-1)[..., None, None], -2)
+    heaviest = rows_of(points, weights.argmax(-1, keepdim=True))
     return torch.where(rows.unsqueeze(-1), heaviest.detach(), points)
 
 

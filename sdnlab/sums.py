@@ -43,8 +43,12 @@ def middle(points: Tensor, weights: Tensor) -> Tensor:
     marks = torch.linspace(0.03, 0.97, _DRAWS, dtype=weights.dtype, device=weights.device)
     marks = marks.expand(*weights.shape[:-1], -1).contiguous()
     rows = torch.searchsorted(weights.detach().cumsum(-1), marks).clamp_max(points.shape[-2] - 1)
-    drawn = points.detach().take_along_dim(rows.unsqueeze(-1), -2)
-    return drawn.sort(-2).values[..., _DRAWS // 2, None, :]
+    return rows_of(points.detach(), rows).sort(-2).values[..., _DRAWS // 2, None, :]
+
+
+def rows_of(points: Tensor, rows: Tensor) -> Tensor:
+    """`rows` `[..., m]` of `points` `[..., n, d]`. `take_along_dim` would pin an exported size."""
+    return points.gather(-2, rows.unsqueeze(-1).expand(*rows.shape, points.shape[-1]))
 
 
 def pieces(points: Tensor, weights: Tensor) -> Iterator[tuple[Tensor, Tensor]]:

@@ -13,7 +13,7 @@ from sdnlab.models.checkpoint import shipped
 
 
 def classifier(trunk, scaling, **shape):
-    return Classifier("abc", 2, Architecture(trunk, features=16, **shape), scaling)
+    return Classifier("abc", 2, Architecture(trunk, **{"features": 16} | shape), scaling)
 
 
 SUBJECTS = {
@@ -34,6 +34,8 @@ SUBJECTS = {
     ),
     "CuckerSmale": lambda: Sequential(CuckerSmale(), CuckerSmale(kernel="text")),
     "the paper's classifier": lambda: classifier("paper", Scaling("axes"), widths=(5,)),
+    "AnyPose": lambda: nn.AnyPose(Sequential(nn.Interaction(2, 8), nn.Integrate()), 2),
+    "any pose": lambda: classifier("blocks", Scaling("cloud"), widths=(8,), pose=2),
     "Deep Sets": lambda: classifier("deep-sets", Scaling("fixed", (1, 2), (3, 4))),
     "committee": lambda: classifier(
         "committee", Scaling("fixed", (1, 2), (3, 4)), widths=(4,), features=120, head=()
@@ -122,12 +124,14 @@ def test_the_rest_of_the_batch(subject):
 
 
 @pytest.mark.parametrize("distance", [1, 30])
-def test_an_outlier_of_vanishing_mass(subject, distance):
+def test_an_outlier_of_vanishing_mass(subject, distance, request):
     answer, x, w, expected = subject
+    # A committee's soft extremes weigh an atom 10 deviations out by about e²³.
+    is_extreme = distance > 1 and request.node.callspec.params["subject"] == "committee"
     with_outlier = torch.cat([x, torch.full_like(x[:1], distance)])
     moved = [
         (answer(with_outlier, torch.cat([w, w.new_tensor([mass])])) - expected).abs().max()
-        for mass in (1e-2, 1e-6, 1e-12)
+        for mass in ((1e-2, 1e-16, 1e-22) if is_extreme else (1e-2, 1e-6, 1e-12))
     ]
     assert moved[1] < 0.01 * moved[0] + 3e-4
     assert moved[2] < 3e-4

@@ -39,7 +39,8 @@ def toy_pairs(count: int = 40) -> Dataset:
     rng, labels = np.random.default_rng(0), np.zeros(count, int)
 
     def cells(share: float, offset: complex, treated: bool) -> Measure:
-        z, answers = 0.3 * rng.normal(size=(200, 2)) @ [1, 1j], rng.random(200) < share
+        z: NDArray = 0.3 * rng.normal(size=(200, 2)) @ [1, 1j]
+        answers = rng.random(200) < share
         bent = (1.5 + 0.4 * z.real) * np.exp(2j * z.imag) if treated else z + 1
         z = np.where(answers, bent, z - 1) + offset
         return Measure(np.stack([z.real, z.imag], 1))

@@ -1,7 +1,6 @@
 """Invariance to rotation: by features that no rotation changes, and by principal frames."""
 
 from collections.abc import Callable
-from itertools import product
 
 import torch
 from torch import Tensor, nn
@@ -16,6 +15,7 @@ _RADII = (0.35, 0.7)  # of the neighbourhoods whose shape is measured
 _SHELLS, _SHELL = 24, 0.1  # their number, and their thickness
 _SOFT = 0.03  # is added to distances in quadrature, which hides the round-off of small ones
 _PAIRS = 1 << 18
+_SWEEPS = 6
 
 
 class AnyPose(nn.Module):
@@ -60,15 +60,28 @@ def frames(cloud: Measure, space: int, *, training: bool) -> list[Measure]:
         w = w * torch.empty_like(w).exponential_().square()
         gap = gap.where(torch.rand_like(gap) > 0.1, 50 * _GAP)
     unit = x.detach() / x.detach().abs().amax((-2, -1), keepdim=True).clamp_min(1e-30)
-    variances, axes = torch.linalg.eigh((unit.mT * w.unsqueeze(-2) @ unit).cpu().double())
-    axes[..., 0] *= axes.det().sign().unsqueeze(-1)
-    steps = variances.diff() / variances.sum(-1, keepdim=True).clamp_min(1e-300)
-    steps = nn.functional.pad(steps, (1, 1), value=1.0).to(x)
-    x = x @ axes.to(x) * (steps[..., 1:].minimum(steps[..., :-1]) / gap).clamp_max(1).unsqueeze(-2)
-    signs = x.new_tensor([s for s in product((1, -1), repeat=space) if s.count(-1) % 2 == 0])
+    variances, axes = _principal(unit.mT * w.unsqueeze(-2) @ unit)
+    steps = variances.diff().abs() / variances.sum(-1, keepdim=True).clamp_min(1e-30)
+    steps = nn.functional.pad(steps, (1, 1), value=1.0)
+    x = x @ axes * (steps[..., 1:].minimum(steps[..., :-1]) / gap).clamp_max(1).unsqueeze(-2)
+    eye = torch.eye(space, dtype=x.dtype, device=x.device)
+    half_turns = 2 * eye - 1 if space == 3 else -eye.sum(0, keepdim=True)
+    signs = torch.cat([eye.sum(0, keepdim=True), half_turns])
     if training:
         signs = signs[torch.randint(len(signs), (1, *w.shape[:-1], 1), device=x.device)]
     return [cloud.with_points(torch.cat([x * s, cloud.points[..., space:]], -1)) for s in signs]
+
+
+def _principal(covariance: Tensor) -> tuple[Tensor, Tensor]:
+    """Rising variances, and right-handed axes, by Jacobi's turns. `eigh` would make a card wait."""
+    eye = torch.eye(d := covariance.shape[-1], dtype=covariance.dtype, device=covariance.device)
+    axes, c = eye.expand_as(covariance), covariance
+    for i, j in [(0, 1)] if d == 2 else [(0, 1), (0, 2), (1, 2)] * _SWEEPS:
+        angle = torch.atan2(-2 * c[..., i, j], c[..., j, j] - c[..., i, i])[..., None, None] / 2
+        plane, across = _outer(eye[i]) + _outer(eye[j]), torch.outer(eye[j], eye[i])
+        turn = eye + (angle.cos() - 1) * plane + angle.sin() * (across - across.T)
+        axes, c = axes @ turn, turn.mT @ c @ turn
+    return c.diagonal(dim1=-2, dim2=-1), axes
 
 
 def _about_mean(cloud: Measure, space: int) -> Tensor:

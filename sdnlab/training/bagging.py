@@ -15,8 +15,11 @@ from sdnlab.models.committee import EACH, KINDS, Committee, Vote
 from sdnlab.models.encoder import Encoder
 from sdnlab.nn.inputs import cast
 
-Loss = Callable[[Tensor, NDArray], Tensor]
-"""From the outputs `[..., B, outputs]` for the chosen clouds, to their losses `[..., B]`."""
+Loss = Callable[[NDArray, Tensor], Callable[[Tensor], Tensor]]
+"""For the chosen clouds, a function from outputs `[..., B, outputs]` to losses `[..., B]`.
+
+Their truth goes where the given tensor is at once: behind a card's queued work, a copy would wait.
+"""
 
 _DOUBT = 4.0  # how firmly the kinds' shares are held to being equal, in units of one cloud's loss
 _JUDGED = 8192  # atoms of a cloud
@@ -36,8 +39,9 @@ class Bagging:
             self.trunk.standardise(self.integrals)
 
     def losses(self, batch: Measure, chosen: NDArray, loss: Loss) -> Tensor:
-        seen = sent(torch.from_numpy(self.folds[chosen] != np.arange(EACH)[:, None]), self._like)
-        return (loss(self._votes(batch, chosen), chosen) * seen).mean((0, 1)) * EACH / (EACH - 1)
+        seen = torch.from_numpy(self.folds[chosen] != np.arange(EACH)[:, None]).float()
+        seen, of = sent(seen, self._like), loss(chosen, self._like)
+        return (of(self._votes(batch, chosen)) * seen).mean((0, 1)) * EACH / (EACH - 1)
 
     def weigh(self, loss: Loss) -> None:
         """Give each kind the share that does best on the clouds which its members never saw."""
@@ -51,9 +55,11 @@ class Bagging:
                 votes = self._votes(batch, chosen).cpu().double()
                 unseen[:, chosen] = votes[:, self.folds[chosen], np.arange(len(chosen))]
 
+        of = loss(np.arange(len(self.clouds)), unseen)
+
         def cost(values: NDArray) -> tuple[float, NDArray]:
             shares = torch.tensor(values, requires_grad=True)
-            total = loss(unseen.movedim(0, -1) @ shares, np.arange(len(self.clouds))).sum()
+            total = of(unseen.movedim(0, -1) @ shares).sum()
             total = total + _DOUBT * (shares - 1 / KINDS).square().sum()
             return total.item(), torch.autograd.grad(total, shares)[0].numpy()
 

@@ -1,6 +1,6 @@
 """The task of classifying clouds."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -105,13 +105,13 @@ class ClassifyTask(EncodingTask):
             found["baseline_accuracy"] = baseline_accuracy(self.clouds, self.validation, arcsinh)
         return found
 
-    def _loss(self, outputs: Tensor, chosen: NDArray) -> Tensor:
-        labels, count = torch.from_numpy(self.clouds.labels[chosen]).unsqueeze(1), outputs.shape[-1]
+    def _loss(self, chosen: NDArray, like: Tensor) -> Callable[[Tensor], Tensor]:
+        labels = torch.from_numpy(self.clouds.labels[chosen]).unsqueeze(1)
+        count = len(self.model.classes)
         target = torch.where(labels == NO_CLASS, 1 / count, labels == torch.arange(count))
         target = target * (1 - self.recipe.smoothing) + self.recipe.smoothing / count
-        target = target if self.class_weights is None else target * self.class_weights
-        logs = outputs.log_softmax(-1, torch.promote_types(outputs.dtype, torch.float32))
-        return -(sent(target, logs) * logs).sum(-1)
+        target = sent(target if self.class_weights is None else target * self.class_weights, like)
+        return lambda outputs: -(target * outputs.log_softmax(-1, like.dtype)).sum(-1)
 
     def _shifts_within_classes(self) -> NDArray:
         """Each training cloud's scaled mean, less that of its class."""

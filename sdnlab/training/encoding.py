@@ -1,6 +1,7 @@
 """What the tasks of a classifier and a regressor share: their recipe, and a step's batch."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -68,7 +69,8 @@ class EncodingTask(Supervised):
         batch, chosen = self._distorted(batch, chosen, rng)[share], chosen[share]
         if self.bagging:
             return self.bagging.losses(batch, chosen, self._loss)
-        return self._loss(self.model._outputs(batch), chosen)
+        loss = self._loss(chosen, next(self.model.parameters()))
+        return loss(self.model._outputs(batch))
 
     def finish(self) -> None:
         if self.bagging:
@@ -84,7 +86,7 @@ class EncodingTask(Supervised):
         return self.recipe.augmentation(batch, rng)
 
     @abstractmethod
-    def _loss(self, outputs: Tensor, chosen: NDArray) -> Tensor:
+    def _loss(self, chosen: NDArray, like: Tensor) -> Callable[[Tensor], Tensor]:
         """As `bagging.Loss`."""
 
 

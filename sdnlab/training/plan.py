@@ -77,9 +77,8 @@ class Plan(Settings):
 
     def _suited(self, data: Any) -> Any:
         takes = self._kind.takes
-        if not isinstance(
-            data, {"nothing": type(None), "snapshots": Snapshots}.get(takes, Sequence)
-        ):
+        kinds: dict[str, Any] = {"nothing": type(None), "snapshots": Snapshots}
+        if not isinstance(data, kinds.get(takes, Sequence)):
             raise InputError("a flow takes snapshots, a flock no data, and the others a data set")
         return [as_pairs(each) for each in data] if takes == "pairs" else data
 

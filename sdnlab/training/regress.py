@@ -1,5 +1,6 @@
 """The task of giving numbers for a cloud, and its scores."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -98,10 +99,15 @@ class RegressTask(EncodingTask):
         scores = self.judge.scores(self.last_answers, self.validation)
         return {f"validation_{name}": scores[name] for name in ("mae", "r2") if name in scores}
 
-    def _loss(self, outputs: Tensor, chosen: NDArray) -> Tensor:
-        sizes = None if self._sizes is None else torch.from_numpy(self._sizes[chosen])
-        errors = self.model.standard(outputs, sizes) - sent(self._wanted[chosen], outputs)
-        return ((errors.square() + _KNEE**2).sqrt() - _KNEE).mean(-1)
+    def _loss(self, chosen: NDArray, like: Tensor) -> Callable[[Tensor], Tensor]:
+        wanted = sent(self._wanted[chosen], like)
+        sizes = None if self._sizes is None else sent(torch.from_numpy(self._sizes[chosen]), like)
+
+        def loss(outputs: Tensor) -> Tensor:
+            errors = self.model.standard(outputs, sizes) - wanted
+            return ((errors.square() + _KNEE**2).sqrt() - _KNEE).mean(-1)
+
+        return loss
 
 
 def sizes_for(model: Regressor, clouds: Clouds) -> NDArray | None:
