@@ -1,0 +1,188 @@
+"""A law of motion learnt from tracks: one elementary block on phase space is one frame."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, Literal, NamedTuple, Self
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike, NDArray
+from torch import Tensor, nn
+
+from sdnlab.data.tracks import Tracks
+from sdnlab.devices import sent
+from sdnlab.dynamics.flock import velocities_last
+from sdnlab.errors import InputError
+from sdnlab.measure import Measure, without_padding
+from sdnlab.models.base import Model
+from sdnlab.models.laws import HISTORY, Aligning, Alone, Gains, Law, Sizes, Together
+from sdnlab.models.walls import Walls
+from sdnlab.nn.inputs import batched, check
+
+LawName = Literal["learnt", "alone", "cucker-smale"]
+
+
+@dataclass(frozen=True)
+class Recording:
+    """What a model keeps of the tracks that it learnt from, in their units."""
+
+    origin: tuple[float, ...]
+    spacing: float = 1.0
+    """The usual distance to the nearest neighbour."""
+    dt: float = 1.0
+    horizon: int = 8
+    simulated: bool = False
+
+
+class Past(NamedTuple):
+    """Groups `[B, n, ...]` as they were last seen, in the laws' scale."""
+
+    positions: Tensor
+    steps: Tensor
+    """`[B, n, HISTORY, d]`, the latest first."""
+    ages: Tensor
+    """Of those steps, in frames."""
+    weights: Tensor
+
+
+class LearntMotion(Model):
+    """One frame of a group's motion, on rows (p, v) in the units of its tracks.
+
+    Beside the learnt law it holds the two that it is judged against: the same with no interaction,
+    and a fitted Cucker-Smale model. Without walls, moving or turning a group changes none of them.
+    """
+
+    def __init__(self, recording: Recording, sizes: Sizes, widths: Sequence[int], walls: bool):
+        super().__init__()
+        if not all(0 < value < math.inf for value in (*sizes, recording.spacing, recording.dt)):
+            raise InputError("a recording's sizes must be positive")
+        self.recording, self.sizes, self.widths = recording, sizes, list(widths)
+        d = len(recording.origin)
+        self.dimension = 2 * d
+        self.laws = nn.ModuleDict(
+            {
+                "learnt": Together(sizes, widths),
+                "alone": Alone(sizes, widths),
+                "cucker-smale": Aligning(sizes),
+            }
+        )
+        self.walls = nn.ModuleDict(
+            {name: Walls(d, sizes, widths) for name in ("learnt", "alone") if walls}
+        )
+
+    def forward(
+        self,
+        cloud: Measure,
+        law: LawName = "learnt",
+        *,
+        attraction: float = 1.0,
+        alignment: float = 1.0,
+    ) -> Measure:
+        """`attraction` and `alignment` scale those parts of the interaction."""
+        check(self, cloud, self.dimension)
+        cloud, like = velocities_last(cloud), self.law(law).smoothing
+        x, w = batched(without_padding(cloud))
+        p, v = x.chunk(2, -1)
+        spacing, dt = self.recording.spacing, self.recording.dt
+        origin = p.new_tensor(self.recording.origin) if self.walls else w.unsqueeze(1) @ p
+        scaled = (p - origin) / spacing, v * (dt / spacing), w
+        change = self.change(law, *(sent(t, like) for t in scaled), Gains(attraction, alignment))
+        v = v + sent(change, v) * (spacing / dt)
+        return cloud.moved(torch.cat([p + dt * v, v], -1).view(cloud.points.shape))
+
+    @torch.no_grad()
+    def start(self, tracks: Tracks, frame: int, law: LawName = "learnt") -> Measure:
+        """The rows (p, v) to go on from, estimated from that frame and the few before it."""
+        self.check_tracks(tracks)
+        tracks.birds(frame)
+        past = self.past(tracks, rows := tracks.moving(frame)[None])
+        shift, v = (x[0].cpu().double() * self.recording.spacing for x in self.settle(law, past))
+        p = torch.from_numpy(tracks.positions[rows[0]]) + shift
+        return Measure(torch.cat([p, v / self.recording.dt], 1))
+
+    @torch.no_grad()
+    def kernel(
+        self, distance: ArrayLike, bearing: ArrayLike = np.pi / 2, law: LawName = "learnt"
+    ) -> tuple[Tensor, Tensor]:
+        """What a neighbour of weight 1 does to one at the usual speed.
+
+        That is the acceleration towards it, and the rate at which velocities are matched.
+        `bearing` is the angle from straight ahead to the neighbour.
+        """
+        spacing, dt, like = self.recording.spacing, self.recording.dt, self.law(law).smoothing
+        given = np.broadcast_arrays(np.divide(distance, spacing), np.cos(bearing))
+        r, cosine = (sent(torch.tensor(each), like) for each in given)
+        a, b, c = self.law(law).pair(r, cosine, torch.ones_like(r))
+        return (a + c * cosine).cpu().double() * (spacing / dt**2), b.cpu().double() / dt
+
+    def cucker_smale(self) -> dict[str, float]:
+        """The fitted model, as the arguments of `dynamics.CuckerSmale`."""
+        fitted, dt = self.laws["cucker-smale"], self.recording.dt
+        coupling, reach, exponent = fitted.constants().tolist()  # type: ignore[operator]
+        reach *= self.recording.spacing
+        return {"coupling": coupling / dt, "reach": reach, "exponent": exponent, "dt": dt}
+
+    def law(self, name: str) -> Law:
+        if name not in self.laws:
+            raise InputError(f"the laws are {', '.join(self.laws)}, not {name!r}")
+        return self.laws[name]  # type: ignore[return-value]
+
+    def past(self, tracks: Tracks, rows: NDArray, real: NDArray | None = None) -> Past:
+        """Of groups of sightings `[B, n]`, where those that are not `real` are padding."""
+        here, real = tracks.positions[rows], np.ones(rows.shape) if real is None else real
+        origin = np.array(self.recording.origin) if self.walls else here.mean(1, keepdims=True)
+        steps = tracks.steps(rows.ravel(), HISTORY).reshape(*rows.shape, HISTORY, -1)
+        arrays = (
+            (here - origin) / self.recording.spacing,
+            steps / self.recording.spacing,
+            np.minimum(np.arange(HISTORY), tracks.behind[rows, None] - 1),
+            real / real.sum(1, keepdims=True),
+        )
+        like = self.law("learnt").smoothing
+        return Past(*(sent(torch.from_numpy(each).float(), like) for each in arrays))
+
+    def settle(self, name: str, past: Past, movers: int | None = None) -> tuple[Tensor, Tensor]:
+        """A shift of each position, and each velocity, by a learnt filter of the tracker's noise.
+
+        The filter sees only how past steps depart from the law. If it saw their trend, it could
+        do the law's work, and the law would come out wrong.
+        """
+        last = past.steps[:, :, 0]
+        trend = self.change(name, past.positions, last, past.weights, Gains(), movers)
+        departures = past.steps - last.unsqueeze(2) + past.ages.unsqueeze(-1) * trend.unsqueeze(2)
+        shift, change = (self.law(name).smoothing @ departures[:, :, 1:]).unbind(2)
+        return shift, last + change
+
+    def change(
+        self, name: str, p: Tensor, v: Tensor, w: Tensor, gains: Gains, movers: int | None = None
+    ) -> Tensor:
+        """Of the velocities in a frame, in the laws' scale. Only the first `movers` interact."""
+        law, n = self.law(name), p.shape[1]
+        social = law.social(p, v, w, movers := min(movers or n, n), gains)
+        new = v + law.own(v) + nn.functional.pad(social, (0, 0, 0, n - movers))
+        if name in self.walls:
+            new = new + self.walls[name](p, *law.heading(v))
+        if name != "cucker-smale":  # nobody gains speed beyond the fastest that was seen
+            most = v.square().sum(-1, keepdim=True).clamp_min(self.sizes.fastest**2)
+            new = new * (most / new.square().sum(-1, keepdim=True).maximum(most)).sqrt()
+        if name in self.walls:
+            new = self.walls[name].held(p, new)  # type: ignore[operator]
+        return new - v
+
+    def check_tracks(self, tracks: Tracks) -> None:
+        if 2 * tracks.dimension != self.dimension:
+            raise InputError(
+                f"the law was learnt in {self.dimension // 2}-D, "
+                f"and these tracks are in {tracks.dimension}-D"
+            )
+
+    def config(self) -> dict[str, Any]:
+        shape = {"widths": self.widths, "walls": bool(self.walls)}
+        return {"recording": asdict(self.recording), "sizes": self.sizes._asdict(), **shape}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        stored = config["recording"]
+        recording = Recording(**stored | {"origin": tuple(map(float, stored["origin"]))})
+        return cls(recording, Sizes(**config["sizes"]), config["widths"], config["walls"])

@@ -1,0 +1,54 @@
+"""The walls of a convex arena, and how individuals respond to them."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from sdnlab.models.laws import Sizes, network
+
+FACES = 96
+
+
+class Walls(nn.Module):
+    """Flat faces in evenly spread directions, each as far out as anyone was seen."""
+
+    normals: Tensor
+    offsets: Tensor
+
+    def __init__(self, dimension: int, sizes: Sizes, widths: Sequence[int]):
+        super().__init__()
+        self.sizes, self.response = sizes, network(3, widths, 2)
+        self.register_buffer("normals", _directions(dimension))
+        self.register_buffer("offsets", torch.zeros(FACES))
+
+    def enclose(self, positions: Tensor) -> None:
+        tops = [(part.float() @ self.normals.T).amax(0) for part in positions.split(1 << 16)]
+        self.offsets = torch.stack(tops).amax(0)
+
+    def forward(self, p: Tensor, speed: Tensor, heading: Tensor) -> Tensor:
+        """The acceleration: away from the nearest walls, and along the heading."""
+        gaps = (self.offsets - p @ self.normals.T) * (20 / self.sizes.farthest)
+        shares = (-4 * gaps).softmax(-1)
+        gap, outward = (shares * gaps).sum(-1, keepdim=True).relu(), shares @ self.normals
+        approach = (heading * outward).sum(-1, keepdim=True)
+        push, drive = self.response(torch.cat([gap - 1, approach, speed - 1], -1)).split(1, -1)
+        return self.sizes.acceleration * (drive * heading - push * outward) * 3 / (1 + gap) ** 2
+
+    def held(self, p: Tensor, v: Tensor) -> Tensor:
+        """The velocity, less what would carry it through a wall."""
+        beyond = self.offsets.maximum(p @ self.normals.T)  # one that is outside is not thrown in
+        for _ in range(2):
+            over, face = ((p + v) @ self.normals.T - beyond).max(-1, keepdim=True)
+            v = v - over.relu() * self.normals[face[..., 0]]
+        return v
+
+
+def _directions(dimension: int) -> Tensor:
+    """Round the circle, or on a Fibonacci spiral over the sphere."""
+    k = torch.arange(FACES) + 0.5
+    if dimension == 2:
+        angle = (k - 0.5) * (2 * torch.pi / FACES)
+        return torch.stack([angle.cos(), angle.sin()], 1)
+    z, angle = 1 - 2 * k / FACES, k * torch.pi * (3 - 5**0.5)
+    return torch.stack([(1 - z**2).sqrt() * angle.cos(), (1 - z**2).sqrt() * angle.sin(), z], 1)

@@ -1,0 +1,224 @@
+"""The task of learning a law of motion from tracks, by rollouts, and how far ahead it sees."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from sdnlab.data.tracks import Tracks
+from sdnlab.devices import sent
+from sdnlab.errors import InputError
+from sdnlab.models.laws import HISTORY, Gains, Sizes, nearness
+from sdnlab.models.motion import LearntMotion, Past, Recording
+from sdnlab.training.task import Schedule, Task, describe
+
+_HELD = 8  # one in so many of the individuals validates, and another set of them in each spell
+_SPELL = 5  # horizons
+_PAIRS = 12_000  # in one frame of a rollout that trains; larger groups have fewer that interact
+_VALIDATED, _SCORED = 24, 400  # frames to start from, at most
+
+
+@dataclass(frozen=True)
+class MotionRecipe:
+    schedule: Schedule
+    widths: tuple[int, ...] = (16, 16)
+    batch: int = 3
+    """Frames from which a step rolls out."""
+    horizon: int = 8
+    walls: bool = False
+    parsimony: float = 0.05
+    """The share by which a term of the usual acceleration's size must lower the error."""
+
+
+class _Starts(NamedTuple):
+    past: Past
+    future: Tensor
+    """`[B, n, horizon, d]`."""
+    scored: Tensor
+    """`[B, n, horizon]`: 1 where the future counts."""
+
+
+def first_unseen(tracks: Tracks) -> int:
+    """The frame at which the last third begins."""
+    return 2 * tracks.length // 3
+
+
+class MotionTask(Task):
+    model: LearntMotion
+
+    def __init__(self, recipe: MotionRecipe, data: Tracks, start: LearntMotion | None = None):
+        self.recipe, self.schedule, self.batch = recipe, recipe.schedule, recipe.batch
+        self.data, horizon = data, recipe.horizon
+        _check_length(data, horizon)
+        self.tracks = tracks = data.until(first_unseen(data))
+        usable = _usable(tracks, horizon, "first two thirds")
+        rng = np.random.default_rng(0)
+        # A start from few steps is noisy, and to shrink that noise would pass for alignment.
+        known = tracks.behind >= min(HISTORY, np.median(tracks.behind[usable]))
+        usable &= known
+        turns = tracks.individuals + 3 * (tracks.frames // (_SPELL * horizon))
+        held = usable & (turns % _HELD == 0)
+        spare = held.any() and (usable & ~held).any()
+        self.validating = held if spare else usable
+        self.training = known & (tracks.ahead > 0) & ~(held & spare)
+        self.frames = np.unique(tracks.frames[self.training & usable])
+        torch.manual_seed(self.schedule.seed)
+        self.model = start or _blank(tracks, usable, recipe, rng)
+        self.model.check_tracks(tracks)
+        self.model.recording = replace(self.model.recording, horizon=horizon)
+        self.usual = _steady_error(tracks, usable, horizon) / self.model.recording.spacing**2
+
+    def losses(self, step: int, rng: np.random.Generator, share: slice) -> Tensor:
+        """The squared error along a rollout, over constant velocity's. The laws learn side by side."""
+        groups = [rng.permutation(self.tracks.moving(f)) for f in rng.choice(self.frames, self.batch)]
+        groups = [rows[np.argsort(~self.training[rows], kind="stable")] for rows in groups]
+        movers = max(8, _PAIRS // max(map(len, groups)))
+        starts = _starts(self.model, self.tracks, groups[share], self.training)
+        scored = starts.scored[:, :movers]
+        usual = self.usual * scored[..., 0].sum(1).clamp_min(1)
+        errors = {
+            law: (_errors(self.model, law, starts, movers) * scored).sum((1, 2)) / usual
+            for law in self.model.laws
+        }
+        # Without a price on each term, some would stand in for others, and the maps would mislead.
+        price = self.recipe.parsimony * self.model.law("learnt").complexity()  # type: ignore[operator]
+        return sum(errors.values(), price * errors["learnt"].detach())
+
+    def validate(self) -> dict[str, float]:
+        found = _relative_errors(self.model, self.tracks, self.validating, _VALIDATED, ["learnt"])
+        return {"validation_relative_error": found["learnt"]}
+
+    def identity(self) -> dict[str, Any]:
+        return describe(self.recipe, self.model, self.tracks.positions, self.tracks.behind)
+
+    def report(self) -> dict[str, Any] | None:
+        unseen = self.data.frames >= first_unseen(self.data)
+        can = unseen & (self.data.behind > 0) & (self.data.ahead >= self.recipe.horizon)
+        return evaluate_motion(self.model, self.data) if can.any() else None
+
+
+def evaluate_motion(model: LearntMotion, data: Tracks) -> dict[str, Any]:
+    """Squared errors at the horizon over constant velocity's, from starts in the last third."""
+    model.check_tracks(data)
+    _check_length(data, horizon := model.recording.horizon)
+    scored = _usable(data, horizon, "last third", first_unseen(data))
+    errors = _relative_errors(model, data, scored, _SCORED, list(model.laws))
+    return {
+        "relative_error": errors["learnt"],
+        "horizon": horizon,
+        "baselines": {
+            "constant_velocity": {"relative_error": 1.0},
+            "cucker_smale": {"relative_error": errors["cucker-smale"], **model.cucker_smale()},
+            "no_interaction": {"relative_error": errors["alone"]},
+        },
+    }
+
+
+def _check_length(tracks: Tracks, horizon: int) -> None:
+    if tracks.length < (least := 3 * (horizon + 2)):
+        raise InputError(
+            f"too few frames: a horizon of {horizon} takes {least}, and the tracks have "
+            f"{tracks.length}; give longer tracks, or a shorter --horizon"
+        )
+
+
+def _usable(tracks: Tracks, horizon: int, part: str, first: int = 0) -> NDArray:
+    usable = (tracks.behind > 0) & (tracks.ahead >= horizon) & (tracks.frames >= first)
+    if not usable.any():
+        raise InputError(
+            f"too few frames in a row: in the {part} of the time nobody is followed through "
+            f"{horizon + 2}; give a shorter --horizon"
+        )
+    return usable
+
+
+def _steady_error(tracks: Tracks, usable: NDArray, horizon: int) -> float:
+    """Of constant velocity, squared, and summed along a rollout."""
+    rows = np.flatnonzero(usable)
+    here, step = tracks.positions[rows], tracks.steps(rows)[:, 0]
+    misses = (tracks.positions[rows + k] - here - k * step for k in range(1, horizon + 1))
+    error = sum(float(np.square(miss).sum(1).mean()) for miss in misses)
+    if not error > 1e-12 * np.square(step).sum(1).mean():
+        raise InputError("nobody ever changes velocity, so there is no law to learn")
+    return error
+
+
+def _blank(
+    tracks: Tracks, usable: NDArray, recipe: MotionRecipe, rng: np.random.Generator
+) -> LearntMotion:
+    """An untrained model, on the scale of these tracks."""
+    distances, nearest, differences = [], [], []
+    for frame in rng.choice(tracks.frames[usable], 30):
+        rows = rng.permutation(tracks.moving(frame))
+        p, v = (torch.from_numpy(x) for x in (tracks.positions[rows], tracks.steps(rows)[:, 0]))
+        r = torch.cdist(p[:200], p, compute_mode="donot_use_mm_for_euclid_dist")
+        distances.append(r[r > 0])
+        nearest.append(r.where(r > 0, torch.inf).amin(1))
+        differences.append(2 * v.var(0, correction=0).sum())
+    if not len(apart := torch.cat(distances)):
+        raise InputError("no two individuals are seen together, so there is no interaction to learn")
+    gaps, horizon = torch.cat(nearest), recipe.horizon
+    spacing = gaps[gaps.isfinite()].median().item()
+    speeds = np.linalg.norm(tracks.steps(np.flatnonzero(usable))[:, 0], axis=1) / spacing
+    falls = sum((k * (k + 1) / 2) ** 2 for k in range(1, horizon + 1))
+    acceleration = (_steady_error(tracks, usable, horizon) / falls) ** 0.5 / spacing
+    sizes = Sizes(
+        max(float(np.sqrt(np.mean(speeds**2))), acceleration),
+        max(float(speeds.max()), acceleration),
+        max(torch.stack(differences).mean().sqrt().item() / spacing, acceleration),
+        acceleration,
+        apart.max().item() / spacing,
+        nearness(apart / spacing).mean().item(),
+    )
+    origin = tracks.positions.mean(0)
+    recording = Recording(tuple(origin.tolist()), spacing, tracks.dt, horizon, tracks.simulated)
+    model = LearntMotion(recording, sizes, recipe.widths, recipe.walls)
+    for walls in model.walls.values():
+        walls.enclose(torch.from_numpy((tracks.positions - origin) / spacing))  # type: ignore[operator]
+    return model
+
+
+def _starts(
+    model: LearntMotion, tracks: Tracks, groups: Sequence[NDArray], counted: NDArray
+) -> _Starts:
+    recording, n = model.recording, max(map(len, groups))
+    rows = np.stack([np.resize(group, n) for group in groups])
+    real = np.arange(n) < np.array([[len(group)] for group in groups])
+    here, later = tracks.positions[rows], np.arange(1, recording.horizon + 1)
+    ahead = tracks.ahead[rows, None]
+    future = tracks.positions[rows[..., None] + np.minimum(later, ahead)] - here[:, :, None]
+    past = model.past(tracks, rows, real)
+    arrays = future / recording.spacing, (real & counted[rows])[..., None] & (later <= ahead)
+    return _Starts(past, *(sent(torch.from_numpy(each).float(), past.steps) for each in arrays))
+
+
+def _errors(model: LearntMotion, law: str, starts: _Starts, movers: int) -> Tensor:
+    """Squared, `[B, movers, horizon]`."""
+    (shift, v), past, path = model.settle(law, starts.past, movers), starts.past, []
+    for _ in range(model.recording.horizon):
+        v = v + model.change(law, past.positions + shift, v, past.weights, Gains(), movers)
+        path.append(shift := shift + v)
+    return (torch.stack(path, 2) - starts.future)[:, :movers].square().sum(-1)
+
+
+@torch.no_grad()
+def _relative_errors(
+    model: LearntMotion, tracks: Tracks, scored: NDArray, most: int, laws: Sequence[str]
+) -> dict[str, float]:
+    """From up to `most` evenly spread frames, and fewer in a large group."""
+    frames = np.unique(tracks.frames[scored])
+    size = len(tracks.moving(frames[len(frames) // 2]))
+    count = min(len(frames), most, max(3, most * 4 * _PAIRS // size**2))
+    totals = []
+    for frame in frames[np.linspace(0, len(frames) - 1, count).round().astype(int)]:
+        starts = _starts(model, tracks, [rows := tracks.moving(frame)], scored)
+        steady = model.recording.horizon * starts.past.steps[:, :, 0] - starts.future[:, :, -1]
+        errors = [_errors(model, law, starts, len(rows))[..., -1] for law in laws]
+        errors.append(steady.square().sum(-1))
+        totals.append((torch.stack(errors) * starts.scored[..., -1]).sum((1, 2)))
+    *found, steady = torch.stack(totals).sum(0).tolist()
+    return {law: error / (steady or 1e-30) for law, error in zip(laws, found, strict=True)}
