@@ -11,18 +11,19 @@ from typing import Any
 from sdnlab.cli.files import READ_FLAGS, add_read_options, read_options, refuse_unread
 from sdnlab.cli.options import refuse
 from sdnlab.cli.printing import is_leader
-from sdnlab.data import open_dataset
+from sdnlab.data import open_dataset, track_files
 from sdnlab.data.clouds import Dataset
 from sdnlab.data.folders import Reader
 from sdnlab.data.labelling import Labelling
 from sdnlab.data.pairs import as_pairs
 from sdnlab.data.snapshots import SIMULATED, Snapshots, open_snapshots
+from sdnlab.data.tracks import Tracks
 from sdnlab.errors import InputError
 from sdnlab.io.options import Options
 
 _LABELLING = ("labels", "label", "sample", "group", "target", "covariates", "before", "after")
 _READING = tuple(name for name in READ_FLAGS if name != "arcsinh")  # that one is a model's
-DATA_FLAGS = (*_LABELLING, "time", "farthest", *READ_FLAGS)
+DATA_FLAGS = (*_LABELLING, "time", "id", "farthest", *READ_FLAGS)
 
 
 def add_data_options(parser: argparse.ArgumentParser) -> None:
@@ -37,7 +38,8 @@ def add_data_options(parser: argparse.ArgumentParser) -> None:
     add("--covariates", type=_names, metavar="A,B", help="inputs that belong to a whole sample")
     add("--before", metavar="LABEL", help="a predictor's input")
     add("--after", metavar="LABEL", help="what a predictor is to give")
-    add("--time", metavar="COLUMN", help="a flow's column of times")
+    add("--time", metavar="COLUMN", help="the column of times or frames")
+    add("--id", metavar="COLUMN", help="the column that names each track")
     add("--farthest", action="store_true", default=None, help="farthest points of ModelNet meshes")
     add_read_options(parser)
 
@@ -62,7 +64,7 @@ def dataset(
     if takes == "numbers":  # a label is what it is to learn
         refuse(args, ["label"] * bool(args.target), "--target, which names the same")
         labelling = replace(labelling, label=None, targets=args.target or _names(args.label or ""))
-    refuse(args, ["time"], "a model of clouds; it is for a flow")
+    refuse(args, ["time", "id"], "a model of clouds; it is for a flow or for tracks")
     options, warnings = replace(read_options(args), arcsinh=None), list[str]()
 
     def opened(options: Options) -> Dataset:
@@ -104,7 +106,7 @@ def snapshots(
     path: str | None, args: argparse.Namespace, arcsinh: float | None = None
 ) -> Snapshots:
     """In raw units, unless an `arcsinh` is given here."""
-    refuse(args, [*_LABELLING, "farthest"], "a flow, whose table has only times")
+    refuse(args, [*_LABELLING, "id", "farthest"], "a flow, whose table has only times")
     try:
         options = replace(read_options(args), arcsinh=arcsinh)
         found = open_snapshots(path or SIMULATED, time=args.time, options=options, warn=tell)
@@ -113,6 +115,19 @@ def snapshots(
     refuse_unread(args, [path])
     if found.simulated:
         refuse(args, ["time", *READ_FLAGS], "the simulated snapshots")
+    return found
+
+
+def tracks(path: str | None, args: argparse.Namespace) -> Tracks:
+    refuse(args, [*_LABELLING, "farthest", "arcsinh"], "tracks")
+    how = {"time": args.time, "identity": args.id, "reader": Reader(read_options(args), warn=tell)}
+    try:
+        found = track_files.open_tracks(path or track_files.SIMULATED, **how)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    refuse_unread(args, [path])
+    if found.simulated:
+        refuse(args, ["time", "id", *READ_FLAGS], "the simulated tracks")
     return found
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from sdnlab.cli import reports
-from sdnlab.cli.data import DATA_FLAGS, add_data_options, dataset, refuse_unused, snapshots
+from sdnlab.cli.data import DATA_FLAGS, add_data_options, dataset, refuse_unused, snapshots, tracks
 from sdnlab.cli.files import as_trained
 from sdnlab.cli.options import add_device, refuse, whole
 from sdnlab.cli.printing import as_json
@@ -21,6 +21,7 @@ from sdnlab.models import (
     Classifier,
     FlockPredictor,
     LearntFlow,
+    LearntMotion,
     Predictor,
     Regressor,
     load,
@@ -30,6 +31,7 @@ from sdnlab.training.baseline import baseline_accuracy, class_baselines
 from sdnlab.training.fitting import was_trained_on
 from sdnlab.training.flock import evaluate_flock
 from sdnlab.training.flow import evaluate_flow
+from sdnlab.training.motion import evaluate_motion
 from sdnlab.training.predict import PairJudge
 from sdnlab.training.regress import RegressionJudge
 from sdnlab.training.run import warn_if_unfinished
@@ -42,8 +44,8 @@ Scores = dict[str, Any]
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("model", metavar="MODEL", help="digits, shapes, pointnet, vae, flock, flow, or a path")
-    add("--data", metavar="PATH", help="default: MNIST, or a flow's simulated snapshots")
+    add("model", metavar="MODEL", help="a shipped model's name, such as digits, or a path")
+    add("--data", metavar="PATH", help="default: MNIST, or the model's simulated data")
     add(
         "--split",
         choices=["train", "validation", "test", "all"],
@@ -153,6 +155,13 @@ def _flow(model: LearntFlow, args: argparse.Namespace) -> Scores:
     return evaluate_flow(model, replace(data, clouds=tuple(c.named(()) for c in data.clouds)))
 
 
+def _motion(model: LearntMotion, args: argparse.Namespace) -> Scores:
+    if not (args.data or model.recording.simulated):
+        raise InputError("give the tracks to score the law on with --data")
+    refuse(args, ["split", "points", "brush"], "a law of motion")
+    return evaluate_motion(model, tracks(args.data, args))
+
+
 _KINDS: dict[type, tuple[Callable[..., Scores], Callable[[Scores], str]]] = {
     Classifier: (_classifier, reports.report_text),
     Regressor: (partial(_judged, RegressionJudge(), "numbers"), reports.report_text),
@@ -160,4 +169,5 @@ _KINDS: dict[type, tuple[Callable[..., Scores], Callable[[Scores], str]]] = {
     Autoencoder: (_vae, reports.vae_text),
     FlockPredictor: (_flock, reports.flock_text),
     LearntFlow: (_flow, reports.flow_text),
+    LearntMotion: (_motion, reports.report_text),
 }

@@ -108,9 +108,9 @@ def _identity(path: str | Path) -> tuple[int, int] | None:
 def for_each_file(
     paths: Sequence[str],
     args: argparse.Namespace,
-    describe: Callable[[str, Reading], Record],
+    describe: Callable[[str, Any], Record],
     render: Callable[[Record], str],
-    opened: Callable[[str, argparse.Namespace], Reading] = open_file,
+    opened: Callable[[str, argparse.Namespace], Reading | None] = open_file,
 ) -> int:
     """Report on each file, going on past those that fail. Returns the exit status."""
     refuse_unread(args, [*paths, getattr(args, "target", None)])
@@ -126,6 +126,6 @@ def for_each_file(
             report_error(path, error, args)
             continue
         print(line, flush=True)
-        if not (args.json and "warnings" in record):
+        if reading and not (args.json and "warnings" in record):
             report_warnings(path, reading.warnings)
     return status

@@ -1,19 +1,24 @@
 """`sdnlab flock`."""
 
 import argparse
+from pathlib import Path
 
+import numpy as np
 import torch
 
-from sdnlab.cli.files import Record, add_read_options, check_out, for_each_file
-from sdnlab.cli.options import add_device, check_device, refuse
+from sdnlab.cli.files import Record, add_read_options, check_out, for_each_file, read_options
+from sdnlab.cli.options import add_device, check_device, positive, refuse
 from sdnlab.cli.pooled import SAMPLES, TIMES, add_pool, check_single
 from sdnlab.cli.printing import report_warnings
 from sdnlab.data.flocks import birds_in
+from sdnlab.data.folders import Reader
+from sdnlab.data.track_files import open_tracks
 from sdnlab.devices import CPU, device_for
-from sdnlab.dynamics import CuckerSmale
-from sdnlab.errors import InputError
+from sdnlab.dynamics import CuckerSmale, NoFlockError
+from sdnlab.dynamics.units import Units
+from sdnlab.errors import InputError, warn
 from sdnlab.io import Reading
-from sdnlab.io.writing import write
+from sdnlab.io.writing import replace_file, table_csv, write
 from sdnlab.measure import Measure, centred, finite
 from sdnlab.models import FlockPredictor, load_as
 from sdnlab.training.run import warn_if_unfinished
@@ -34,6 +39,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--exponent", type=float)
     add("--dt", type=float, help="the time step")
     add("--patience", type=float, help="give up at time PATIENCE / K (default 20000)")
+    add = parser.add_argument_group("the dynamics' units, in the file's (default: 1)").add_argument
+    add("--fit-units", action="store_true", help="choose those that suit the birds")
+    add("--unit-length", type=positive, metavar="L")
+    add("--unit-time", type=positive, metavar="T")
+    add = parser.add_argument_group("a table of tracks").add_argument
+    add("--frame", type=float, metavar="TIME", help="take the birds of this frame or time")
+    add("--time", metavar="COLUMN", help="the column of times or frames")
+    add("--id", metavar="COLUMN", help="the column that names each track")
     add_device(parser)
     add_pool(parser)
     add_read_options(parser)
@@ -50,26 +63,58 @@ def run(args: argparse.Namespace) -> int:
         refuse(args, ["patience"], "a prediction")
     if args.model:
         warn_if_unfinished(args.model)
+    if args.fit_units:
+        refuse(args, ["unit_length", "unit_time"], "--fit-units")
+    refuse(args, ["time", "id"] if args.frame is None else ["arcsinh"], "one frame of birds")
     check_out(args.out, args.file, args.model)
 
-    def describe(path: str, reading: Reading) -> Record:
-        check_single(path, reading, args, f"{SAMPLES}|{TIMES}")
-        birds = birds_in(reading)
-        device = device_for(args.device, points=birds.size, pairs=0 if model else birds.size**2)
-        if not model and birds.size > _MANY and device == CPU:
-            slow = f"simulating {birds.size:,} birds takes minutes or more; --predict is immediate"
-            report_warnings(args.file, [slow])
-        patience = 2e4 if args.patience is None else args.patience
-        if model:
-            limit = model.to(device).predict(birds)
-        else:
-            limit = _simulated(step, birds, patience, device)
-        write(args.out, limit)
-        if model and (doubt := model.doubt(birds, limit)):
-            report_warnings(args.file, [f"the prediction is unreliable: {doubt}"])
-        return {"out": args.out, "points": birds.size}
+    def limit_of(birds: Measure, ids: list[str] | None = None) -> Record:
+        given = Units(args.unit_length or 1.0, args.unit_time or 1.0)
+        units = Units.suiting(birds) if args.fit_units else given
+        limit = _limit(birds, units, model or step, args)
+        _write(args.out, limit.with_points(limit.points * units.length), ids)
+        scale = {"unit_length": units.length, "unit_time": units.time}
+        return {"out": args.out, "points": birds.size, **scale}
 
-    return for_each_file([args.file], args, describe, _render)
+    def describe(path: str, reading: Reading) -> Record:
+        check_single(path, reading, args, f"{SAMPLES}|{TIMES}", "choose a --frame")
+        return limit_of(birds_in(reading))
+
+    def of_tracks(path: str, _: None) -> Record:
+        reader = Reader(read_options(args), warn=warn)
+        tracks = open_tracks(path, time=args.time, identity=args.id, reader=reader)
+        frame = tracks.frame_at(args.frame)
+        ids = [tracks.names[k] for k in tracks.individuals[tracks.moving(frame)]]
+        return limit_of(tracks.birds(frame), ids)
+
+    if args.frame is None:
+        return for_each_file([args.file], args, describe, _render)
+    return for_each_file([args.file], args, of_tracks, _render, lambda *_: None)
+
+
+def _limit(
+    own: Measure, units: Units, by: FlockPredictor | CuckerSmale, args: argparse.Namespace
+) -> Measure:
+    """In the paper's units."""
+    birds, simulates = units.applied(own), isinstance(by, CuckerSmale)
+    device = device_for(args.device, points=birds.size, pairs=birds.size**2 * simulates)
+    cure = ""
+    if not (units.suits(own) or args.fit_units or args.reach or args.coupling):
+        cure = f". The dynamics were applied at {units}; --fit-units takes {Units.suiting(own)}"
+    if isinstance(by, FlockPredictor):
+        if birds.dimension != by.dimension:
+            raise InputError("the network knows only birds in 2-D: drop --predict to simulate")
+        limit = by.to(device).predict(birds)
+        if doubt := by.doubt(birds, limit):
+            report_warnings(args.file, [f"the prediction is unreliable: {doubt}{cure}"])
+        return limit
+    if birds.size > _MANY and device == CPU:
+        slow = f"simulating {birds.size:,} birds takes minutes or more; --predict is immediate"
+        report_warnings(args.file, [slow])
+    try:
+        return _simulated(by, birds, 2e4 if args.patience is None else args.patience, device)
+    except NoFlockError as error:
+        raise NoFlockError(f"{error}{cure}") from None
 
 
 def _simulated(step: CuckerSmale, birds: Measure, patience: float, device: torch.device) -> Measure:
@@ -80,5 +125,14 @@ def _simulated(step: CuckerSmale, birds: Measure, patience: float, device: torch
     return birds.with_points(finite(shift + birds.mean()[: birds.dimension // 2]))
 
 
+def _write(path: str, limit: Measure, ids: list[str] | None) -> None:
+    if ids is None or Path(path).suffix.lower() != ".csv":
+        return write(path, limit)
+    places = dict(zip("xyz", limit.points.cpu().numpy().T, strict=False))
+    return replace_file(Path(path), table_csv({"id": np.array(ids), **places}))
+
+
 def _render(record: Record) -> str:
-    return f"wrote the limit of {record['points']:,} birds to {record['out']}"
+    units = Units(record["unit_length"], record["unit_time"])
+    wrote = f"wrote the limit of {record['points']:,} birds to {record['out']}"
+    return f"{wrote}\nthe dynamics were applied at {units}, in the file's units"

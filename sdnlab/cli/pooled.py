@@ -27,7 +27,9 @@ def add_pool(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def check_single(path: str, reading: Reading, args: argparse.Namespace, refused: str = "") -> None:
+def check_single(
+    path: str, reading: Reading, args: argparse.Namespace, refused: str = "", cure: str = ""
+) -> None:
     """Where a column tells clouds apart: an error if its name matches `refused`, or a warning."""
     if not reading.named or reading.is_mesh or getattr(args, "pool", False):
         return
@@ -43,6 +45,7 @@ def check_single(path: str, reading: Reading, args: argparse.Namespace, refused:
             continue
         several = f"column {quote(column.name)} divides the rows into {count:,} clouds"
         if kinds[0]:
-            raise InputError(f"{several}: give a file for each, or add --pool to take them as one")
+            cures = f"{cure}, " * bool(cure) + "give a file for each"
+            raise InputError(f"{several}: {cures}, or add --pool to take them as one")
         if kinds[1] or count <= _SNAPSHOTS:
             warn(f"{several}, which were taken as one")

@@ -9,7 +9,9 @@ _MATRIX = 20  # classes; a larger confusion matrix is only in the JSON
 
 
 def report_text(scores: dict[str, Any]) -> str:
-    """Of a classifier, a regressor or a predictor."""
+    """Of a classifier, a regressor, a predictor or a law of motion."""
+    if "horizon" in scores:
+        return _motion_text(scores)
     parts = [_classes_text(scores)] if "classes" in scores else []
     if "baselines" in scores or not parts:
         parts.append(f"{scope(scores)}\n{aligned(comparison(scores))}")
@@ -70,6 +72,22 @@ def flow_text(scores: dict[str, Any]) -> str:
     if "cosine" in scores:
         lines.append(f"cosine with the true velocity field: {scores['cosine']:.3f}")
     return "\n".join(lines)
+
+
+def _motion_text(scores: dict[str, Any]) -> str:
+    found = {"learnt law": scores, **scores["baselines"]}
+    names = {"cucker_smale": "fitted Cucker-Smale"}
+    rows = [
+        [names.get(k, k.replace("_", " ")), f"{s['relative_error']:.3f}"] for k, s in found.items()
+    ]
+    fitted = ", ".join(
+        f"{k} {found['cucker_smale'][k]:.4g}" for k in ("coupling", "reach", "exponent")
+    )
+    return (
+        f"the last third of the time: squared error {scores['horizon']} frames ahead, "
+        f"over constant velocity's\n{aligned(rows)}\n"
+        f"Cucker-Smale's parameters, in the file's units: {fitted}"
+    )
 
 
 def vae_text(scores: dict[str, Any]) -> str:

@@ -5,7 +5,15 @@ import json
 from dataclasses import fields, replace
 from pathlib import Path
 
-from sdnlab.cli.data import DATA_FLAGS, add_data_options, dataset, refuse_unused, snapshots, tell
+from sdnlab.cli.data import (
+    DATA_FLAGS,
+    add_data_options,
+    dataset,
+    refuse_unused,
+    snapshots,
+    tell,
+    tracks,
+)
 from sdnlab.cli.files import as_trained, check_apart
 from sdnlab.cli.options import add_device, check_device, positive, refuse, whole
 from sdnlab.cli.printing import as_json, is_leader
@@ -51,6 +59,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--points", type=whole(8), metavar="N", help="drawn from each cloud at each step")
     add("--steps", type=whole(1), metavar="N", help="the length of the run")
     add("--size", choices=SIZES, help="what a regressor is told of a cloud's size")
+    add("--horizon", type=whole(1, 200), metavar="N", help="frames that a law of motion foresees")
+    add("--walls", action="store_true", help="let a law of motion feel the arena's walls")
     add(
         "--any-pose",
         type=int,
@@ -137,6 +147,11 @@ def _data(args: argparse.Namespace, plan: Plan, start: object) -> Data:
         found = snapshots(paths[0], args)
         tell(f"read {found.summary()}{_by(found.columns)}")
         return found if args.hold_out is None else found.without(args.hold_out)
+    if takes == "tracks":
+        if len(paths) > 1:
+            raise InputError("a law of motion is learnt from one recording")
+        tell(f"read {(followed := tracks(paths[0], args)).summary()}")
+        return followed
     if not args.data and "shapes" in (args.recipe or ""):
         raise InputError("this recipe is for ModelNet: give its folder with --data")
     # A run from before there were folds had all its clouds in memory, and its digest is of those.

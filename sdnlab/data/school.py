@@ -6,11 +6,11 @@ import numpy as np
 
 from sdnlab.data.tracks import Tracks
 
-_TANK, _SPEED = 450.0, 6.0
+_TANK, _SPEED = 320.0, 6.0
 
 
 @cache
-def simulated(fish: int = 40, frames: int = 450, seed: int = 0) -> Tracks:
+def simulated(fish: int = 40, frames: int = 900, seed: int = 0) -> Tracks:
     """Each avoids its nearest neighbours, swims along with the next, and heads for the far ones."""
     rng = np.random.default_rng(seed)
     p = 70 * rng.normal(size=(fish, 2)) @ [1, 1j]

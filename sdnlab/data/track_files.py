@@ -37,6 +37,7 @@ _PLACES = (
     "{0}[ _.#](w?centroid|pos(ition)?|px|mm|cm|m|um)",
 )
 _WIDE = (r"(?P<axis>[xyz])([ _.-]|(?=\d))(?P<id>.+)", r"(?P<id>.+?)([ _.-]|(?<=\d))(?P<axis>[xyz])")
+_MOTIONS = {"v", "vel", "velocity", "speed"}  # pos_x and vel_x are one bird's, and not two birds'
 
 
 class _Sightings(NamedTuple):
@@ -80,8 +81,8 @@ def holds_tracks(table: Table) -> bool:
     """Whether it follows individuals through several frames, by the usual names."""
     clock = _usual(table.columns, _TIMES)
     if _usual(table.columns, _IDS) or _axes(table.columns):
-        return clock is not None and len(np.unique(clock.texts())) > 1
-    return len(_side_by_side(table.columns)) > 1
+        return clock is not None and 1 < len(np.unique(clock.texts())) <= len(clock.values) / 2
+    return len(wide := _side_by_side(table.columns)) > 1 and wide.keys().isdisjoint(_MOTIONS)
 
 
 def _joined(parts: Sequence[_Sightings], reader: Reader) -> Tracks:

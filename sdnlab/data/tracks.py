@@ -75,6 +75,12 @@ class Tracks:
         return np.repeat(sizes, sizes) - 1 - self.behind
 
     @cached_property
+    def pace(self) -> float:
+        """The root mean square of a step."""
+        steps = self.steps(np.flatnonzero(self.behind > 0))
+        return float(np.sqrt(np.square(steps).sum() / max(1, len(steps))))
+
+    @cached_property
     def _by_frame(self) -> tuple[NDArray, NDArray]:
         order = np.argsort(self.frames, kind="stable")
         return order, self.frames[order]
@@ -137,7 +143,11 @@ def _on_a_clock(times: NDArray) -> tuple[NDArray, float, float]:
             "the times are not those of evenly spaced frames: put all individuals on one clock"
         )
     dt = (distinct[-1] - distinct[0]) / ticks.sum()
-    return np.r_[0, ticks.cumsum()].astype(np.int64)[places], float(distinct[0]), float(f"{dt:.12g}")
+    return (
+        np.r_[0, ticks.cumsum()].astype(np.int64)[places],
+        float(distinct[0]),
+        float(f"{dt:.12g}"),
+    )
 
 
 def _jumps(steps: NDArray, linked: NDArray) -> NDArray:

@@ -3,6 +3,7 @@
 from sdnlab.dynamics.descent import Descent
 from sdnlab.dynamics.energy import Energy, Entropy, Potential
 from sdnlab.dynamics.flock import CuckerSmale, NoFlockError
+from sdnlab.dynamics.orderliness import order
 from sdnlab.dynamics.pairs import Gaussian, Morse, Pairs, PowerLaw
 from sdnlab.dynamics.recurrence import rollout, trajectory
 from sdnlab.dynamics.targets import EnergyDistance, Sinkhorn
@@ -20,6 +21,7 @@ __all__ = [
     "Potential",
     "PowerLaw",
     "Sinkhorn",
+    "order",
     "rollout",
     "trajectory",
 ]

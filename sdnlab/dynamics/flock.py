@@ -175,17 +175,21 @@ def split_phase(block: nn.Module, cloud: Measure) -> tuple[Tensor, Tensor]:
 
 
 def observe(birds: Measure) -> dict[str, float]:
-    """A single planar flock's velocity spread (root mean square), mean velocity and diameter.
+    """A single flock's velocity spread (root mean square), mean velocity and diameter.
 
-    The diameter is the widest of 32 directions, which is within 0.2% of the largest distance.
+    In 2-D the diameter is the widest of 32 directions: within 0.2% of the largest distance.
     """
-    p, v = birds.points[birds.weights > 0, :2], birds.points[:, 2:]
-    mean = birds.mean()[2:]
-    angle = torch.arange(32).to(p) * torch.pi / 32
-    low, high = (torch.stack([angle.cos(), angle.sin()], 1) @ p.T).aminmax(dim=1)
+    d = birds.dimension // 2
+    p, v, mean = birds.points[birds.weights > 0, :d], birds.points[:, d:], birds.mean()[d:]
+    if d == 2:
+        angle = torch.arange(32).to(p) * torch.pi / 32
+        low, high = (torch.stack([angle.cos(), angle.sin()], 1) @ p.T).aminmax(dim=1)
+        widths = high - low
+    else:
+        widths = torch.cdist(p - p[0], p - p[0])
     return {
         "spread": (birds.weights * (v - mean).square().sum(1)).sum().sqrt().item(),
         "vx": mean[0].item(),
         "vy": mean[1].item(),
-        "diameter": (high - low).max().item(),
+        "diameter": widths.max().item(),
     }

@@ -5,6 +5,7 @@ from sdnlab.models.checkpoint import load, load_as, save
 from sdnlab.models.classifier import Classifier
 from sdnlab.models.flock import FlockPredictor
 from sdnlab.models.flow import LearntFlow
+from sdnlab.models.motion import LearntMotion
 from sdnlab.models.predictor import Predictor
 from sdnlab.models.regressor import Regressor
 from sdnlab.models.scaling import Scaling
@@ -18,6 +19,7 @@ __all__ = [
     "Decoding",
     "FlockPredictor",
     "LearntFlow",
+    "LearntMotion",
     "Model",
     "Predictor",
     "Regressor",

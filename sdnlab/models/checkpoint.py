@@ -15,12 +15,13 @@ from sdnlab.models.base import Model
 from sdnlab.models.classifier import Classifier
 from sdnlab.models.flock import FlockPredictor
 from sdnlab.models.flow import LearntFlow
+from sdnlab.models.motion import LearntMotion
 from sdnlab.models.predictor import Predictor
 from sdnlab.models.regressor import Regressor
 from sdnlab.models.vae import Autoencoder
 
 FORMAT = 2
-"""2 added a scaling's `bound`, `fitted.NOTES`, committees, regressors and predictors."""
+"""2 added a scaling's `bound`, `fitted.NOTES`, committees, regressors, predictors and laws."""
 
 KINDS: dict[str, type[Model]] = {
     "classifier": Classifier,
@@ -29,6 +30,7 @@ KINDS: dict[str, type[Model]] = {
     "flock predictor": FlockPredictor,
     "VAE": Autoencoder,
     "flow": LearntFlow,
+    "law of motion": LearntMotion,
 }
 
 _MOST_LAYERS = 256

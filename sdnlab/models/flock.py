@@ -84,13 +84,17 @@ class FlockPredictor(Model):
             "the birds differ in velocity more than in training",
             "the birds travel farther than in training, and may never flock",
         )
+        beyond = (self.excess(cloud, predicted) > 1).tolist()
+        return next((reason for reason, over in zip(reasons, beyond, strict=True) if over), None)
+
+    def excess(self, cloud: Measure, predicted: Measure) -> Tensor:
+        """Its radius, speed and displacement, each over the largest that training covered."""
         limits = predicted.points
         if exceeds(cloud, atoms := most_atoms(1)) and not cloud.batched:
             rows, cloud, _ = next(parts(cloud, atoms))
             limits = limits[rows]
         sizes = sent(extents(velocities_last(cloud), limits), self.learnt)
-        beyond = (sizes > self.learnt).view(-1, 3).any(0).tolist()
-        return next((reason for reason, over in zip(reasons, beyond, strict=True) if over), None)
+        return (sizes / self.learnt).view(-1, 3).amax(0)
 
     def _displacement(self, x: Tensor, w: Tensor) -> Tensor:
         speed = torch.linalg.vector_norm(x[..., 2:], dim=-1)

@@ -67,9 +67,9 @@ class Law(nn.Module):
 
         def piece(pi: Tensor, vi: Tensor, p: Tensor, v: Tensor, w: Tensor) -> Tensor:
             offsets = [p[:, None, :, k] - pi[:, :, None, k] for k in range(p.shape[-1])]
-            squares = sum(offset.square() for offset in offsets) + _NEAR**2
+            squares = sum((offset.square() for offset in offsets), p.new_full((), _NEAR**2))
             speed, heading = self.heading(vi)
-            inverse = squares.rsqrt()  # type: ignore[attr-defined]
+            inverse = squares.rsqrt()
             along = sum(offset * heading[..., k, None] for k, offset in enumerate(offsets))
             a, b, c = self.pair(squares * inverse, along * inverse, speed)
             a, b = a * inverse * w[:, None], b * (gains.alignment * w[:, None])
@@ -143,6 +143,13 @@ class Together(Aligning):
         unit = (nearness(within) / sizes.crowding + 1) * sizes.acceleration
         b = b * unit / sizes.disagreement + super().pair(r, bearing, speed)[1]
         return a * unit, b, c * unit
+
+    @torch.no_grad()
+    def reduce_to(self, simple: Aligning) -> None:
+        """Become that law."""
+        self.load_state_dict(simple.state_dict(), strict=False)
+        for tensor in (*self.drive[-1].parameters(), *self.pairs[-1].parameters()):
+            tensor.zero_()
 
     def complexity(self) -> Tensor:
         """The sum of the networks' four outputs, each as a root mean square over usual inputs."""

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from sdnlab.data.tracks import Tracks
 from sdnlab.devices import sent
 from sdnlab.dynamics.flock import velocities_last
-from sdnlab.errors import InputError
+from sdnlab.errors import InputError, warn
 from sdnlab.measure import Measure, without_padding
 from sdnlab.models.base import Model
 from sdnlab.models.laws import HISTORY, Aligning, Alone, Gains, Law, Sizes, Together
@@ -86,8 +86,8 @@ class LearntMotion(Model):
         p, v = x.chunk(2, -1)
         spacing, dt = self.recording.spacing, self.recording.dt
         origin = p.new_tensor(self.recording.origin) if self.walls else w.unsqueeze(1) @ p
-        scaled = (p - origin) / spacing, v * (dt / spacing), w
-        change = self.change(law, *(sent(t, like) for t in scaled), Gains(attraction, alignment))
+        places, steps = sent((p - origin) / spacing, like), sent(v * (dt / spacing), like)
+        change = self.change(law, places, steps, sent(w, like), Gains(attraction, alignment))
         v = v + sent(change, v) * (spacing / dt)
         return cloud.moved(torch.cat([p + dt * v, v], -1).view(cloud.points.shape))
 
@@ -170,12 +170,31 @@ class LearntMotion(Model):
             new = self.walls[name].held(p, new)  # type: ignore[operator]
         return new - v
 
-    def check_tracks(self, tracks: Tracks) -> None:
-        if 2 * tracks.dimension != self.dimension:
-            raise InputError(
-                f"the law was learnt in {self.dimension // 2}-D, "
-                f"and these tracks are in {tracks.dimension}-D"
+    def outside(self, positions: NDArray) -> float:
+        """The share of them that lie beyond the walls, if there are any."""
+        if not self.walls:
+            return 0.0
+        some = positions[:: 1 + len(positions) // 20_000] - self.recording.origin
+        p = sent(torch.from_numpy(some / self.recording.spacing), self.law("learnt").smoothing)
+        return (self.walls["learnt"].gaps(p).amin(-1) < -0.2).float().mean().item()  # type: ignore[operator]
+
+    def doubt(self, tracks: Tracks) -> str | None:
+        """Why these tracks are unlike those that it learnt from."""
+        if (d := self.dimension // 2) != tracks.dimension:
+            return f"the law was learnt in {d}-D, and these tracks are in {tracks.dimension}-D"
+        usual = self.sizes.speed * self.recording.spacing
+        if not 1 / 4 < tracks.pace / usual < 4:
+            return (
+                f"these tracks move by {tracks.pace:.3g} in a frame, and the law learnt from steps "
+                f"of {usual:.3g}: they may be in other units, or at another frame rate"
             )
+        return None
+
+    def check_tracks(self, tracks: Tracks) -> None:
+        if (doubt := self.doubt(tracks)) and 2 * tracks.dimension != self.dimension:
+            raise InputError(doubt)
+        if doubt:
+            warn(doubt)
 
     def config(self) -> dict[str, Any]:
         shape = {"widths": self.widths, "walls": bool(self.walls)}

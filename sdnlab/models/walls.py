@@ -26,9 +26,13 @@ class Walls(nn.Module):
         tops = [(part.float() @ self.normals.T).amax(0) for part in positions.split(1 << 16)]
         self.offsets = torch.stack(tops).amax(0)
 
+    def gaps(self, p: Tensor) -> Tensor:
+        """To each face, in twentieths of the group's width."""
+        return (self.offsets - p @ self.normals.T) * (20 / self.sizes.farthest)
+
     def forward(self, p: Tensor, speed: Tensor, heading: Tensor) -> Tensor:
         """The acceleration: away from the nearest walls, and along the heading."""
-        gaps = (self.offsets - p @ self.normals.T) * (20 / self.sizes.farthest)
+        gaps = self.gaps(p)
         shares = (-4 * gaps).softmax(-1)
         gap, outward = (shares * gaps).sum(-1, keepdim=True).relu(), shares @ self.normals
         approach = (heading * outward).sum(-1, keepdim=True)

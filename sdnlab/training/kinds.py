@@ -9,23 +9,28 @@ import numpy as np
 
 from sdnlab.data.clouds import Dataset
 from sdnlab.data.snapshots import Snapshots
+from sdnlab.data.tracks import Tracks
 from sdnlab.errors import InputError
 from sdnlab.models import (
     Autoencoder,
     Classifier,
     FlockPredictor,
     LearntFlow,
+    LearntMotion,
     Model,
     Predictor,
     Regressor,
     Scaling,
 )
 from sdnlab.models.flow import Course
+from sdnlab.models.laws import Sizes
+from sdnlab.models.motion import Recording
 from sdnlab.models.regressor import Units
 from sdnlab.training import recipes
 from sdnlab.training.classify import ClassifyTask
 from sdnlab.training.flock import FlockTask
 from sdnlab.training.flow import FlowTask
+from sdnlab.training.motion import MotionTask, starts_per_step
 from sdnlab.training.predict import PredictTask
 from sdnlab.training.regress import RegressTask
 from sdnlab.training.settings import Settings, changed
@@ -36,12 +41,14 @@ _SMALL = {"toy": "small", "mnist-sample": "small"}
 _FEW = 1000  # clouds, up to which a committee is the default
 _FEW_PAIRS = 16  # below which a predictor's atoms do not interact
 
+Takes = Literal["labels", "numbers", "pairs", "clouds", "snapshots", "tracks", "nothing"]
+
 
 class Kind(ABC):
-    """`data` is a sequence of data sets, or snapshots, or None, as it `takes`."""
+    """`data` is a sequence of data sets, snapshots, tracks or None, as it `takes`."""
 
     model: ClassVar[type[Model]]
-    takes: ClassVar[Literal["labels", "numbers", "pairs", "clouds", "snapshots", "nothing"]]
+    takes: ClassVar[Takes]
     recipes: ClassVar[dict[str, Any]]
     uses: ClassVar[tuple[str, ...]]
     """Its settings, beyond those of every task."""
@@ -211,6 +218,26 @@ class _Flow(Kind):
         return start or LearntFlow(scaling, Course(data.times), recipe.widths, recipe.reaches)
 
 
+class _Motion(Kind):
+    model, takes, recipes, uses = LearntMotion, "tracks", recipes.MOTIONS, ("horizon", "walls")
+
+    def sized(self, name: str, data: Tracks) -> Any:
+        return replace(self.recipes[name], batch=starts_per_step(data))
+
+    def tuned(self, recipe: Any, settings: Settings) -> Any:
+        if settings.points:
+            raise InputError("a law of motion sees the whole group, and has no setting --points")
+        widths = settings.widths(recipe.widths)
+        return changed(recipe, widths=widths, horizon=settings.horizon, walls=settings.walls)
+
+    def task(self, recipe: Any, data: Tracks, start: Any, settings: Settings) -> Task:
+        return MotionTask(recipe, data, start)
+
+    def blank(self, recipe: Any, data: Tracks, start: Any) -> Model:
+        recording = Recording((0.0,) * data.dimension)
+        return start or LearntMotion(recording, Sizes(), recipe.widths, recipe.walls)
+
+
 TASKS: dict[str, Kind] = {
     "classifier": _Classifier(),
     "regressor": _Regressor(),
@@ -218,6 +245,7 @@ TASKS: dict[str, Kind] = {
     "vae": _Vae(),
     "flock": _Flock(),
     "flow": _Flow(),
+    "motion": _Motion(),
 }
 
 

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from sdnlab.data.tracks import Tracks
 from sdnlab.devices import sent
-from sdnlab.errors import InputError
+from sdnlab.errors import InputError, warn
 from sdnlab.models.laws import HISTORY, Gains, Sizes, nearness
 from sdnlab.models.motion import LearntMotion, Past, Recording
 from sdnlab.training.task import Schedule, Task, describe
@@ -19,6 +19,7 @@ from sdnlab.training.task import Schedule, Task, describe
 _HELD = 8  # one in so many of the individuals validates, and another set of them in each spell
 _SPELL = 5  # horizons
 _PAIRS = 12_000  # in one frame of a rollout that trains; larger groups have fewer that interact
+_WORTH = 0.05  # the share of Cucker-Smale's error that the networks must remove
 _VALIDATED, _SCORED = 24, 400  # frames to start from, at most
 
 
@@ -47,6 +48,12 @@ def first_unseen(tracks: Tracks) -> int:
     return 2 * tracks.length // 3
 
 
+def starts_per_step(tracks: Tracks) -> int:
+    """More for a small group, which costs little and tells little."""
+    group = len(tracks.frames) / len(np.unique(tracks.frames))
+    return int(np.clip(2 * _PAIRS / group**2, 3, 24))
+
+
 class MotionTask(Task):
     model: LearntMotion
 
@@ -73,8 +80,10 @@ class MotionTask(Task):
         self.usual = _steady_error(tracks, usable, horizon) / self.model.recording.spacing**2
 
     def losses(self, step: int, rng: np.random.Generator, share: slice) -> Tensor:
-        """The squared error along a rollout, over constant velocity's. The laws learn side by side."""
-        groups = [rng.permutation(self.tracks.moving(f)) for f in rng.choice(self.frames, self.batch)]
+        """The squared error along a rollout, over constant velocity's, for each of the laws."""
+        groups = [
+            rng.permutation(self.tracks.moving(f)) for f in rng.choice(self.frames, self.batch)
+        ]
         groups = [rows[np.argsort(~self.training[rows], kind="stable")] for rows in groups]
         movers = max(8, _PAIRS // max(map(len, groups)))
         starts = _starts(self.model, self.tracks, groups[share], self.training)
@@ -92,6 +101,13 @@ class MotionTask(Task):
         found = _relative_errors(self.model, self.tracks, self.validating, _VALIDATED, ["learnt"])
         return {"validation_relative_error": found["learnt"]}
 
+    def finish(self) -> None:
+        """Where the networks gain next to nothing, they have learnt noise, and are dropped."""
+        learnt, simple = laws = ["learnt", "cucker-smale"]
+        found = _relative_errors(self.model, self.tracks, self.validating, _SCORED // 4, laws)
+        if found[learnt] > (1 - _WORTH) * found[simple] and not self.model.walls:
+            self.model.law(learnt).reduce_to(self.model.law(simple))  # type: ignore[operator]
+
     def identity(self) -> dict[str, Any]:
         return describe(self.recipe, self.model, self.tracks.positions, self.tracks.behind)
 
@@ -106,6 +122,11 @@ def evaluate_motion(model: LearntMotion, data: Tracks) -> dict[str, Any]:
     model.check_tracks(data)
     _check_length(data, horizon := model.recording.horizon)
     scored = _usable(data, horizon, "last third", first_unseen(data))
+    if (outside := model.outside(data.positions[scored])) > 0.02:
+        warn(
+            f"{outside:.0%} of the scored positions lie beyond the walls, which stand where the "
+            "training frames ended: train on tracks that go all round the arena, or without --walls"
+        )
     errors = _relative_errors(model, data, scored, _SCORED, list(model.laws))
     return {
         "relative_error": errors["learnt"],
@@ -160,7 +181,7 @@ def _blank(
         nearest.append(r.where(r > 0, torch.inf).amin(1))
         differences.append(2 * v.var(0, correction=0).sum())
     if not len(apart := torch.cat(distances)):
-        raise InputError("no two individuals are seen together, so there is no interaction to learn")
+        raise InputError("no two individuals are seen together, so none interact")
     gaps, horizon = torch.cat(nearest), recipe.horizon
     spacing = gaps[gaps.isfinite()].median().item()
     speeds = np.linalg.norm(tracks.steps(np.flatnonzero(usable))[:, 0], axis=1) / spacing

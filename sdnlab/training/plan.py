@@ -13,6 +13,7 @@ import torch
 from sdnlab.data.clouds import Dataset
 from sdnlab.data.pairs import as_pairs
 from sdnlab.data.snapshots import Snapshots
+from sdnlab.data.tracks import Tracks
 from sdnlab.errors import InputError, enough_memory
 from sdnlab.models import Model
 from sdnlab.training.classify import ClassifyTask
@@ -21,10 +22,21 @@ from sdnlab.training.settings import Settings, changed
 from sdnlab.training.supervised import Folds, Supervised
 from sdnlab.training.task import Task
 
-_LAYERS = ("depth", "width", "block", "radius", "latent", "scaling", "arcsinh", "size", "any_pose")
+_LAYERS: tuple[str, ...] = (
+    "depth",
+    "width",
+    "block",
+    "radius",
+    "latent",
+    "scaling",
+    "arcsinh",
+    "size",
+    "any_pose",
+)
+_LAYERS += ("walls",)
 _SPECIAL = {name for kind in TASKS.values() for name in kind.uses}
 
-Data = Sequence[Dataset] | Snapshots | None
+Data = Sequence[Dataset] | Snapshots | Tracks | None
 
 
 @dataclass(frozen=True)
@@ -42,7 +54,7 @@ class Plan(Settings):
 
     @enough_memory()
     def make(self, data: Dataset | Data = None, start: Any = None) -> Task:
-        """`data` is one data set or several, or snapshots for a flow, or None for flocks."""
+        """`data` is one data set or several, snapshots for a flow, tracks, or None for flocks."""
         data = self._suited([data] if isinstance(data, Dataset) else data)
         for name in self._given():
             if name in _SPECIAL and name not in self._kind.uses:
@@ -69,7 +81,7 @@ class Plan(Settings):
             value = ",".join(self.no_augment) if name == "no_augment" else getattr(self, name)
             changes = [f"{step}:{rate}" for step, rate in self.rate_from]
             for each in changes if name == "rate_from" else [str(value)]:
-                words += [_flag(name), each]
+                words += [_flag(name)] if value is True else [_flag(name), each]
         return words
 
     def _given(self) -> list[str]:
@@ -77,9 +89,12 @@ class Plan(Settings):
 
     def _suited(self, data: Any) -> Any:
         takes = self._kind.takes
-        kinds: dict[str, Any] = {"nothing": type(None), "snapshots": Snapshots}
+        kinds: dict[str, Any] = {"nothing": type(None), "snapshots": Snapshots, "tracks": Tracks}
         if not isinstance(data, kinds.get(takes, Sequence)):
-            raise InputError("a flow takes snapshots, a flock no data, and the others a data set")
+            raise InputError(
+                "a flow takes snapshots, a law of motion tracks, a flock no data, "
+                "and the others a data set"
+            )
         return [as_pairs(each) for each in data] if takes == "pairs" else data
 
     def _in_folds(self, data: Sequence[Dataset], start: Any, count: int) -> Task:

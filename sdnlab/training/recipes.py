@@ -8,6 +8,7 @@ from sdnlab.models.committee import MEMBERS
 from sdnlab.training.encoding import Recipe
 from sdnlab.training.flock import FlockRecipe
 from sdnlab.training.flow import FlowRecipe
+from sdnlab.training.motion import MotionRecipe
 from sdnlab.training.predict import PredictorRecipe
 from sdnlab.training.task import Schedule
 from sdnlab.training.vae import VaeRecipe
@@ -177,3 +178,7 @@ FLOCKS = {
 }
 
 FLOWS = {"general": FlowRecipe(Schedule(steps=400, validations=4))}
+
+MOTIONS = {
+    "general": MotionRecipe(Schedule(400, learning_rate=2e-2, optimizer="adam", validations=4))
+}

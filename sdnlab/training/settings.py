@@ -37,6 +37,9 @@ class Settings:
     size: str | None = None
     any_pose: int | None = None
     """How many leading columns are the position."""
+    horizon: int | None = None
+    """Frames that a law of motion is rolled out for."""
+    walls: bool = False
     no_augment: tuple[str, ...] = ()
     """Names from `AUGMENTATIONS`, or "all"."""
 
@@ -51,7 +54,7 @@ class Settings:
             known = ", ".join(AUGMENTATIONS)
             raise InputError(f"the augmentations are {known} and all, not {unknown[0]!r}")
         positive = "depth", "width", "radius", "latent", "learning_rate", "batch", "points", "steps"
-        for name in positive:
+        for name in (*positive, "horizon"):
             if (value := getattr(self, name)) is not None and not 0 < value < math.inf:
                 raise InputError(f"{name} must be positive, not {value}")
 

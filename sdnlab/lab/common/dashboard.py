@@ -236,14 +236,15 @@ class Dashboard(Lab):
         for dialog in self._dialogs.values():
             dialog.open = False
 
-    def _lede(self, about: str, *choices: Any) -> Any:
+    def _lede(self, about: str | Callable[[], str], *choices: Any) -> Any:
         def title() -> Markup:
             own = self._kind and self._has_own_model
             tag = Markup('<span class="tag">Your model</span>') if own else ""
             return Markup("<h1>{}{}</h1>").format(self.title, tag)
 
         ui = self._ui
-        words = [ui.when(lambda: not self.question, text(about, "muted"))] if about else []
+        said = ui.text(about, "muted") if callable(about) else text(about, "muted")
+        words = [ui.when(lambda: not self.question, said)] if about else []
         lede = row("lede", ui.text(title), *choices, *words)
         return ui.when(lambda: not self.question or any(c.visible for c in choices), lede)
 

@@ -27,6 +27,7 @@ _TYPED = {
     "before": "Label of the clouds before",
     "after": "Label of the clouds after",
     "time": "Column of times",
+    "id": "Column of ids",
 }
 OPTIONS = {*_PRESSED, *_TYPED}
 

@@ -40,7 +40,7 @@ class Lab(State, pn.viewable.Viewer):
     """Settings that Undo puts back with the work, though it takes back no change of theirs."""
     _covered: ClassVar[dict[str, tuple[str, ...]]] = {}
     """The drawing that each file puts away, so that a link never shows one that was hidden."""
-    _kind: ClassVar[type[Model] | None] = None
+    _kind: ClassVar[models.Kinds | None] = None
     """Of the model that it shows; None for any."""
 
     def __init__(self, network: object = None, **params: Any):

@@ -14,9 +14,18 @@ from typing import Any
 from cachetools import LRUCache
 
 from sdnlab.data.clouds import Clouds
+from sdnlab.data.tracks import Tracks
 from sdnlab.errors import InputError
 from sdnlab.lab.common.state import ModelState
-from sdnlab.models import Autoencoder, Classifier, FlockPredictor, LearntFlow, Model, load
+from sdnlab.models import (
+    Autoencoder,
+    Classifier,
+    FlockPredictor,
+    LearntFlow,
+    LearntMotion,
+    Model,
+    load,
+)
 from sdnlab.models.checkpoint import from_bytes, kind_of
 from sdnlab.models.encoder import Encoder
 
@@ -35,6 +44,11 @@ class Kept:
     examples: Clouds | None = None
     """Some of its validation clouds, and the names of their classes."""
     classes: Sequence[str] = ()
+    tracks: Tracks | None = None
+    """Those that a law of motion was learnt from."""
+
+
+Kinds = type[Model] | tuple[type[Model], ...]
 
 
 _models: LRUCache[str, Kept] = LRUCache(MAX_MODELS)
@@ -58,20 +72,25 @@ def link_to(entry: Kept) -> str:
 
 def shown_by(state: ModelState, kind: type[Model], usual: str) -> Any:
     """The lab's own model if it has one, and else the shipped one of that name."""
+    return kept.model if (kept := own(state)) and isinstance(kept.model, kind) else shipped(usual)
+
+
+def own(state: ModelState) -> Kept | None:
     if state.trained:
-        return get(state.trained, kind).model
-    return shipped(usual) if state.network is None else state.network
+        return get(state.trained)
+    return None if state.network is None else Kept(state.network)
 
 
-def private_copy(model: object, kind: type[Model] | None) -> Model:
+def private_copy(model: object, kind: Kinds | None) -> Model:
     """Of a model given from Python, which may go on training, or live on a card."""
     if not isinstance(model, kind or Model):
-        wanted = f"a {kind_of(kind)}" if kind else "one of sdnlab's models"
+        kinds = kind if isinstance(kind, tuple) else [kind] if kind else []
+        wanted = " or ".join(f"a {kind_of(each)}" for each in kinds) or "one of sdnlab's models"
         raise InputError(f"this lab shows {wanted}, not a {type(model).__name__}")
     return copy.deepcopy(model).cpu().eval()
 
 
-def get(key: str, kind: type[Model] | None = None) -> Kept:
+def get(key: str, kind: Kinds | None = None) -> Kept:
     with _lock:
         if (entry := _models.get(key)) is None:
             raise InputError("The server no longer has that model. Drop its file here again.")
@@ -102,7 +121,7 @@ def lab_of(model: Model) -> str:
             return "classify"
         case Autoencoder(dimension=2, latent=2):
             return "manifold"
-        case FlockPredictor():
+        case FlockPredictor() | LearntMotion():
             return "flock"
         case LearntFlow():
             return "flow"

@@ -7,48 +7,88 @@ from typing import Any, ClassVar
 import numpy as np
 
 from sdnlab.data.painting import Flock
+from sdnlab.dynamics.units import Units
 from sdnlab.errors import InputError
+from sdnlab.lab.common import models
 from sdnlab.lab.common.moving import MovingLab
 from sdnlab.lab.common.upload import Opened, Upload
-from sdnlab.lab.flock import flight, scenes
+from sdnlab.lab.flock import files, flight, maps, replay, scenes
 from sdnlab.lab.flock.flight import MEASURED_IN_FLIGHT, Scene
+from sdnlab.lab.flock.replay import Moment, Replay
 from sdnlab.lab.flock.scenes import MAX_FLOCKS
-from sdnlab.lab.flock.state import DYNAMICS, MAX_BIRDS, SCENE, FlockState
+from sdnlab.lab.flock.state import DYNAMICS, MAX_BIRDS, SCENE, STEERING, FileBirds, FlockState
 from sdnlab.lab.parts.gestures import Drag
-from sdnlab.models import FlockPredictor
+from sdnlab.models import FlockPredictor, LearntMotion
 
 
 class FlockActions(MovingLab, FlockState):
     _undoable = SCENE
+    _undone_too = ("mode",)
     _covered: ClassVar = {"file": ("flocks",)}
-    _kind = FlockPredictor
+    _kind = FlockPredictor, LearntMotion
 
     def _prepare(self) -> None:
-        self.player = self._new_player(
-            lambda last: flight.frames_after(self._frozen(), last), whole_times=True
-        )
+        self.player = self._new_player(self._frames_after, whole_times=True)
         self._loaded: tuple | None = None
         self._editing: Callable[[Drag], list[Flock]] | None = None
-        on = (*SCENE, "birds", "trained", "network")
-        self._scene = self._compute(flight.scene, on, then=self._begin, quick=True)
+        on = (*SCENE, "birds", "trained", "network", "mode", "since")
+        self._scene = self._compute(_scene, on, then=self._begin, quick=True)
+        self._maps = self._compute(
+            maps.maps, STEERING, more=lambda: (r,) if (r := self._replay) and r.law else None
+        )
         self._score = self._compute(lambda _, *asked: flight.score(*asked), (), more=self._measured)
-        self.param.watch(lambda *_: setattr(self.player, "playing", False), list(SCENE))
-        self.param.watch(lambda *_: self.player.steer(), [*DYNAMICS, "birds"])
+        self.param.watch(lambda *_: setattr(self.player, "playing", False), [*SCENE, "mode"])
+        self.param.watch(lambda *_: self.player.steer(), [*DYNAMICS, *STEERING, "birds"])
+
+    @property
+    def _birds(self) -> Scene | None:
+        return found if isinstance(found := self._scene.value, Scene) else None
+
+    @property
+    def _replay(self) -> Replay | None:
+        return found if isinstance(found := self._scene.value, Replay) else None
+
+    def _frames_after(self, last: Any) -> Sequence[Any]:
+        if not isinstance(last, Moment):
+            return flight.frames_after(self._frozen(), last)
+        found = self._replay  # None, if the mode has changed meanwhile
+        return replay.frames_after(found, self._frozen(), last) if found else [last.replace(end="")]
+
+    def _mended(self, changed: Any) -> dict[str, Any]:
+        more = super()._mended(changed)
+        if changed & {"trained", "network"} and "mode" not in changed:
+            key = more.get("trained", self.trained)
+            own = models.get(key).model if key else self.network
+            if isinstance(own, LearntMotion):
+                more |= {"mode": "tracks"} | ({} if "law" in changed else {"law": "learnt"})
+            elif own is not None:
+                more["mode"] = "flocks"
+        return more
+
+    def _accept(self, slot: str, file: Opened) -> None:
+        if not isinstance(found := file.value, FileBirds):
+            return self._edit_file(slot, file, mode="tracks", since=0)
+        units = "file" if Units().suits(found.birds) else "fitted"
+        return self._edit_file(slot, file, mode="flocks", units=units)
 
     def _implied(self, changed: Any, values: Mapping[str, Any]) -> dict[str, Any]:
         if changed & {"preset", "flocks", "file"}:
             return {"file": None, "aims": ""} | ({"flocks": None} if "preset" in changed else {})
         return {}
 
-    def _begin(self, found: Scene | None) -> None:
+    def _begin(self, found: Scene | Replay | None) -> None:
         """Birds in flight fly on if only their number or the network has changed."""
         in_flight = self.player.position or self.player.playing
         if not (found and found.key == self._loaded and in_flight):
-            self.player.load(*[found.first] if found else [])
+            self.player.load(*[found.first] if found and found.first else [])
+        tick = found.units.time if isinstance(found, Scene) else 1
+        tick = found.tracks.dt if isinstance(found, Replay) and found.tracks else tick
+        self.player.whole_times = tick >= 1
         self._loaded = found.key if found else None
 
     def _is_steered(self) -> bool:
-        now = [*self.dynamics(), self.file.value.birds.size if self.file else self.birds]
+        now = [*self.dynamics(), self.file_birds.birds.size if self.file_birds else self.birds]
+        now = replay.steering(self._replay, self) if self._replay else now
         return any(frame.dynamics != now for frame in self.player.frames[1:])
 
     def _was_steered(self, frames: Sequence[Any]) -> bool:
@@ -61,19 +101,22 @@ class FlockActions(MovingLab, FlockState):
     def _measured(self) -> tuple | None:
         frame, found = self.player.measured, self._scene.current
         most = MEASURED_IN_FLIGHT if self.player.playing else MAX_BIRDS
-        return (found, frame, most) if found and frame and frame.step else None
+        predicts = isinstance(found, Scene) and found.predicted is not None
+        return (found, frame, most) if predicts and frame and frame.step else None
 
     def _axes(self) -> Sequence[str]:
         return "x", "y", "vx", "vy"
 
     def _read(self, state: Any, upload: Upload, slot: str, options: dict[str, Any]) -> Opened:
-        return flight.read(upload, options)
+        return files.read(upload, state.mode, options)
 
     def _table(self) -> Callable[[], bytes]:
-        if not (found := self._scene.value):
+        found, frames = self._scene.value, self.player.frames[: self.player.index + 1]
+        if not (found and frames):
             raise InputError("There are no birds to save.")
-        frames = self.player.frames[: self.player.index + 1]
-        return partial(flight.as_csv, frames, found.origin, self.file and self.file.value)
+        if isinstance(found, Replay):
+            return partial(replay.as_csv, found, frames)
+        return partial(flight.as_csv, found, frames, self.file_birds)
 
     # The pointer
 
@@ -104,3 +147,7 @@ class FlockActions(MovingLab, FlockState):
             return [*flocks[:held], turned, *flocks[held + 1 :]]
 
         return edited
+
+
+def _scene(state: FlockState) -> Scene | Replay | None:
+    return replay.replay(state) if state.mode == "tracks" else flight.scene(state)

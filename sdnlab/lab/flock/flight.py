@@ -1,25 +1,23 @@
 """A scene of birds, its predicted limit, the frames of its flight, and how good the guess is."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from sdnlab.data.flocks import birds_in
 from sdnlab.data.painting import paint, resized
 from sdnlab.devices import CPU, device_for
 from sdnlab.dynamics import CuckerSmale, rollout
 from sdnlab.dynamics.flock import observe
+from sdnlab.dynamics.units import Units
 from sdnlab.errors import InputError
 from sdnlab.io.writing import text_cell
 from sdnlab.lab.common import models
 from sdnlab.lab.common.cache import Alike, shared
-from sdnlab.lab.common.upload import Opened, Upload, described, thinned
 from sdnlab.lab.flock.scenes import PRESETS
-from sdnlab.lab.flock.state import DYNAMICS, MAX_BIRDS, PAPER, SCENE, FlockState
+from sdnlab.lab.flock.state import DYNAMICS, MAX_BIRDS, PAPER, SCENE, FileBirds, FlockState
 from sdnlab.lab.parts.player import MEASURED_EVERY, Frame
 from sdnlab.measure import Measure
 from sdnlab.models import FlockPredictor
@@ -32,6 +30,7 @@ MEASURED_IN_FLIGHT = 400
 """Birds that W2 is measured on while they fly."""
 FLOCKED = "The birds have flocked."
 
+_FAR_OUT = 1.5  # times the sizes that the network learnt; beyond, its answer is no prediction
 _BATCH_FRAMES, _BATCH_PAIRS = 20, 100 * MAX_BIRDS**2  # a batch ends at either: 0.1 s of work
 _ENDINGS = {
     "flocked": FLOCKED,
@@ -43,7 +42,7 @@ _ENDINGS = {
 class Flight(Frame):
     step: int
     birds: NDArray
-    """Rows (x, y, vx, vy)."""
+    """Rows (p, v), in the paper's units. The time and the readings are in the file's."""
     weights: NDArray
     groups: NDArray
     centre: NDArray
@@ -57,84 +56,78 @@ class Flight(Frame):
     diameter: float
 
 
-class FileBirds(NamedTuple):
-    birds: Measure
-    rows: NDArray
-    """Each bird's place among the file's."""
-    ids: NDArray
-    groups: NDArray
-    """As the file names them."""
-
-
 @dataclass(frozen=True, eq=False)
 class Scene:
     key: tuple
     """The parameters that make it another scene, and not the same with other birds or network."""
     first: Flight
-    predicted: Measure
+    predicted: Measure | None
     doubt: str | None
     origin: NDArray
     """The place that a file's positions count from."""
+    units: Units
 
     @property
     def limit(self) -> NDArray:
         """The prediction, about the birds' centre."""
+        assert self.predicted is not None
         return self.predicted.points.numpy() - self.first.centre
 
 
 def scene(state: FlockState) -> Scene | None:
     """None if there are no birds."""
-    origin = torch.zeros(4, dtype=torch.float64)
-    if state.file:
-        cloud = state.file.value.birds
-        groups = np.unique(state.file.value.groups, return_inverse=True)[1]
-        origin = cloud.mean() * torch.tensor([1, 1, 0, 0])
-        birds = cloud.with_points(cloud.points - origin)
+    origin, units = torch.zeros(4, dtype=torch.float64), units_of(state)
+    if file := state.file_birds:
+        cloud, groups = file.birds, np.unique(file.groups, return_inverse=True)[1]
+        origin = cloud.mean() * torch.tensor([1, 0]).repeat_interleave(cloud.dimension // 2)
+        birds = units.applied(cloud.with_points(cloud.points - origin))
     elif flocks := state.painted():
         rows, groups = paint(flocks, state.birds, state.seed)
         birds = Measure(rows)
     else:
         return None
-    birds, model = birds.to(torch.float32), models.shown_by(state, FlockPredictor, "flock")
+    birds, key = birds.to(torch.float32), tuple(state.values(SCENE).values())
+    predicted, doubt = _prediction(models.shown_by(state, FlockPredictor, "flock"), birds)
+    if groups.max() >= 4 and not file and predicted is not None:
+        doubt = "it learnt from up to four flocks"
+    first = _frame(0, birds, birds.weights.numpy(), groups, (), units)
+    return Scene(key, first, predicted, doubt, origin.numpy(), units)
+
+
+def units_of(state: FlockState) -> Units:
+    fits = state.units == "fitted"
+    return Units.suiting(state.file_birds.birds) if fits and state.file_birds else Units()
+
+
+def _prediction(model: FlockPredictor, birds: Measure) -> tuple[Measure | None, str | None]:
+    if birds.dimension != model.dimension:
+        return None, "it knows only birds in 2-D"
     predicted = model.predict(birds)
-    many = groups.max() >= 4 and not state.file
-    doubt = "it learnt from up to four flocks" if many else model.doubt(birds, predicted)
-    first = _frame(0, birds, birds.weights.numpy(), groups, ())
-    return Scene(tuple(state.values(SCENE).values()), first, predicted, doubt, origin.numpy())
+    is_wild = model.excess(birds, predicted).max() > _FAR_OUT
+    return None if is_wild else predicted, model.doubt(birds, predicted)
 
 
 def frames_after(state: FlockState, last: Flight) -> list[Flight]:
     """The next batch, with the sliders as they are now."""
     if len(last.birds) > MAX_BIRDS:
         raise InputError("The page sent a frame of the wrong size.")
-    return _fly(_alike(last), None if state.file else state.birds, state.dynamics())
+    n = None if state.file_birds else state.birds
+    return _fly(_alike(last), n, state.dynamics(), units_of(state))
 
 
 def score(found: Scene, frame: Flight, most: int) -> tuple[float, float]:
     """W2 from the frame to the prediction and to the start, on `most` birds at most."""
     ends = found.limit, found.first.birds[:, :2] - found.first.centre, found.first.weights
-    return _score(Alike(ends, *ends), _alike(frame), most)
+    guess, start = _score(Alike(ends, *ends), _alike(frame), most)
+    return guess * found.units.length, start * found.units.length
 
 
-def read(upload: Upload, options: dict[str, Any]) -> Opened:
-    """Its value is a `FileBirds`."""
-    reading, names = upload.read_with_names(**options)
-    file = described(reading, min(reading.cloud.size, MAX_BIRDS), sampled=False)
-    try:
-        birds, rows = thinned(birds_in(reading), MAX_BIRDS, np.random.default_rng(0))
-    except InputError as error:
-        return replace(file, problem=str(error))
-    if birds.dimension != 4:
-        return replace(file, problem="these birds fly in 3-D, and the lab shows x, y, vx, vy")
-    if birds.points.abs().max() > 1e12:
-        return replace(file, problem="its values are too large to fly, beyond 10¹²")
-    groups = names["group"][rows] if "group" in names else np.zeros(len(rows), int)
-    return replace(file, value=FileBirds(birds, rows, names["id"][rows], groups))
-
-
-def as_csv(frames: Sequence[Flight], origin: NDArray, file: FileBirds | None) -> bytes:
+def as_csv(found: Scene, frames: Sequence[Flight], file: FileBirds | None) -> bytes:
     """A line for each bird in each frame. A file's birds keep its order, ids, groups and units."""
-    lines, digits = ["time,id,group,x,y,vx,vy,weight\n"], 15 if origin.any() else 7
+    (length, time), axes = found.units, "xyz"[: len(found.origin) // 2]
+    lines = [f"time,id,group,{','.join(axes)},{','.join(f'v{axis}' for axis in axes)},weight\n"]
+    scale = np.repeat([length, length / time], len(axes))
+    numbers = (",%.15g" if found.origin.any() else ",%.7g") * len(axes) + ",%.7g" * (len(axes) + 1)
     named = (
         [[*map(text_cell, pair)] for pair in zip(file.ids, file.groups, strict=True)]
         if file
@@ -142,10 +135,10 @@ def as_csv(frames: Sequence[Flight], origin: NDArray, file: FileBirds | None) ->
     )
     for frame in frames:
         n = len(frame.birds)
-        table = np.empty((n, 7), object)
+        table = np.empty((n, 3 + len(scale)), object)
         table[:, :2] = named or np.column_stack([np.arange(n), frame.groups])
-        table[:, 2:] = np.column_stack([frame.birds + origin, frame.weights])
-        form = f"{round(frame.time, 3):g},%s,%s,%.{digits}g,%.{digits}g,%.7g,%.7g,%.7g\n"
+        table[:, 2:] = np.column_stack([frame.birds * scale + found.origin, frame.weights])
+        form = f"{frame.time:.10g},%s,%s{numbers}\n"
         lines.append(form * n % tuple((table[file.rows.argsort()] if file else table).ravel()))
     return "".join(lines).encode()
 
@@ -159,6 +152,8 @@ def play_presets() -> Iterator[None]:
         while frames[-1].end is None:
             yield
             frames += frames_after(state, frames[-1])
+        if found.predicted is None:
+            continue
         for frame in frames[MEASURED_EVERY::MEASURED_EVERY]:
             yield
             score(found, frame, MEASURED_IN_FLIGHT)
@@ -181,7 +176,7 @@ def _score(ends: Alike[tuple], key: Alike[Flight], most: int) -> tuple[float, fl
 
 
 @shared(48)  # about 20 MB
-def _fly(key: Alike[Flight], n: int | None, dynamics: tuple) -> list[Flight]:
+def _fly(key: Alike[Flight], n: int | None, dynamics: tuple, units: Units) -> list[Flight]:
     last = key.value
     rows, weights, groups, step = last.birds, last.weights, last.groups, last.step
     if n not in (None, len(rows)):
@@ -195,7 +190,7 @@ def _fly(key: Alike[Flight], n: int | None, dynamics: tuple) -> list[Flight]:
         flying, step = rollout(block, flying, stride), step + stride
         birds = flying.to(CPU)
         pairs += stride * birds.size**2
-        frames.append(_frame(step, birds, weights, groups, dynamics))
+        frames.append(_frame(step, birds, weights, groups, dynamics, units))
         fate = block.fate(birds, tolerance=3e-3) if step >= MIN_STEPS else "undecided"
         if fate != "undecided" or step >= MAX_STEPS:
             frames[-1].end = _ENDINGS[fate]
@@ -203,10 +198,18 @@ def _fly(key: Alike[Flight], n: int | None, dynamics: tuple) -> list[Flight]:
     return frames
 
 
-def _frame(step: int, birds: Measure, weights: NDArray, groups: NDArray, dynamics: tuple) -> Flight:
+def _frame(
+    step: int, birds: Measure, weights: NDArray, groups: NDArray, dynamics: tuple, units: Units
+) -> Flight:
     seen, rows, time = observe(birds), birds.points.numpy(), step * PAPER.dt
-    drift = np.array([time * seen["vx"], time * seen["vy"]], np.float32)
-    view = np.append(drift, 1.1 * np.abs(rows[:, :2] - drift).max(0))
-    centre = np.average(rows[:, :2], 0, weights).astype(np.float32)
+    places = rows[:, : birds.dimension // 2]
+    centre = np.average(places, 0, weights).astype(np.float32)
+    if birds.dimension == 4:
+        drift = np.array([time * seen["vx"], time * seen["vy"]], np.float32)
+        view = np.append(drift, 1.1 * np.abs(places - drift).max(0))
+    else:
+        view = np.repeat([0, 1.05 * np.linalg.norm(places - centre, axis=1).max()], 2)
+    per = {name: 1 if name == "diameter" else units.time for name in seen}
+    seen, time = {k: v * units.length / per[k] for k, v in seen.items()}, time * units.time
     arrays = {"birds": rows, "weights": weights, "groups": groups, "centre": centre, "view": view}
     return Flight(time, None, step=step, dynamics=[*dynamics, len(rows)], **arrays, **seen)

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 from markupsafe import Markup
 
-from sdnlab.lab.flock import flight, scenes
-from sdnlab.lab.flock.actions import FlockActions
+from sdnlab.lab.flock import flight, scenes, tracked
 from sdnlab.lab.flock.flight import MEASURED_IN_FLIGHT, Flight, Scene
 from sdnlab.lab.flock.scenes import PRESETS
 from sdnlab.lab.flock.state import DYNAMICS, FlockState
@@ -36,63 +35,90 @@ _KERNELS = {
     "figures": Markup("(1 + (<i>r</i> / range)<sup>2</sup>)<sup>−exponent</sup>"),
     "text": Markup("1 / (1 + (<i>r</i> / range)<sup>exponent</sup>)"),
 }
+_GHOST = "where the network says they will end"
+_UNITS = {"file": "As in the file", "fitted": "Fitted to the birds"}
 _COLOURS = ("accent", "warm", "green", "pink")
 _AS_IN_THE_PAPER = list(FlockState().dynamics())
 
 
-class FlockLab(FlockActions):
+class FlockLab(tracked.TrackViews):
     """Its parameters have the names of its link.
 
     Args:
-        network: a flock predictor, in place of the shipped one.
+        network: a flock predictor or a law of motion, in place of the shipped one.
     """
 
     title = "Flock"
-    summary = "Paint flocks and aim them. A network foresees where they end, and then they fly."
+    summary = (
+        "Paint flocks, and see a network foresee their end. Or watch a law learnt from tracks."
+    )
+
+    def _has_flocks(self) -> bool:
+        return self.mode == "flocks"
+
+    def _has_tracks(self) -> bool:
+        return self.mode == "tracks"
+
+    def _is_solid(self) -> bool:
+        return bool(self.player.frames) and self.player.frame.birds.shape[1] == 6
 
     def _layout(self) -> list[Any]:
         ui, player = self._ui, self.player
         sky = self._stage(
-            "swatch pinned",
+            "pinned",
             player,
             layers=self._layers,
             view=self._least_view,
             follows="view",
             hint=self._hint,
-            caption=lambda: (
-                "where the network says they will end" * bool(self.ghost and player.frames)
-            ),
+            caption=lambda: self._tracks_caption() or _GHOST * bool(self._predicted()),
+            turns=self._is_solid,
             grips=lambda: (
                 [] if player.position else [scenes.tip(f).tolist() for f in self.painted()]
             ),
-            on_drag=self._drag,
         )
-        switches = row("switches", ui.switch("ghost"), ui.switch("trails"))
+        ui.follow(
+            sky,
+            on_drag=lambda: self._drag if self._has_flocks() and not self._is_solid() else None,
+            css_classes=lambda: ["stage", "pinned"] + ["swatch"] * self._has_flocks(),
+        )
+        both = (ui.switch(name, lambda: not self._is_solid()) for name in ("ghost", "trails"))
+        switches = ui.when(self._has_flocks, row("switches", *both))
         centre = card(
             "centre moving loose",
             header(*self._run_status("Flying", lambda: "No birds yet"), switches),
             sky,
             player,
         )
-        return [self._lede(_ABOUT), bench("", self._setup(sky), centre, self._readings())]
+        mode = ui.choice("mode", {"flocks": "Flocks", "tracks": "Tracks"}, "on-page")
+        readings = (
+            ui.when(self._has_flocks, self._readings()),
+            ui.later(self._has_tracks, self._tracks_readings()),
+        )
+        return [
+            self._lede(lambda: _ABOUT if self._has_flocks() else tracked.ABOUT, mode),
+            bench("", self._setup(sky), centre, *readings),
+        ]
 
     def _setup(self, sky: Any) -> Any:
         ui = self._ui
         presets = ui.picker(
             "Presets",
             {label: name for name, (label, _) in PRESETS.items()},
-            lambda: None if self.file or self.flocks is not None else self.preset,
+            lambda: None if self.file_birds or self.flocks is not None else self.preset,
             lambda name: self.edit(preset=name),
             "presets",
         )
-        tools = row("row fill", *self._undo_and_clear(lambda: self.edit(flocks="")))
+        tools = row("row fill", *self._undo_and_clear(self._clear))
         scene = column(
             "stack",
             header("Scene", self._file_button()),
-            ui.control("presets", "Presets", presets),
+            ui.control("presets", "Presets", presets, self._has_flocks),
             self._files.card,
-            ui.slider("brush"),
-            ui.control("draw", "Undo and Clear", tools),
+            ui.slider("brush", when=lambda: self._has_flocks() and not self.file_birds),
+            ui.menu("units", _UNITS, lambda: self._has_flocks() and self.file_birds),
+            ui.when(self._scale, ui.text(self._scale, "muted small")),
+            ui.control("draw", "Undo and Clear", tools, lambda: self._has_flocks() or self.file),
         )
         usual = self.defaults("birds", *DYNAMICS)
         paper = button("As in the paper", lambda: self.edit(**usual), "reset", "quiet")
@@ -100,18 +126,34 @@ class FlockLab(FlockActions):
         dynamics = column(
             "fields ruled",
             header("Dynamics", ui.control("paper", "As in the paper", paper)),
-            ui.follow(ui.slider("birds"), disabled=lambda: bool(self.file)),
+            ui.follow(ui.slider("birds"), disabled=lambda: bool(self.file_birds)),
             *map(ui.slider, DYNAMICS[1:]),
             ui.choice("kernel", classes="spaced", lead="Kernel of the"),
             ui.text(lambda: formula.format(_KERNELS[self.kernel])),
         )
         table = ui.hinted(self._download("CSV", "flock.csv", self._table), "The trajectory so far")
         saving = self._saving("flock", [sky], table, self._video_button("flock"), classes="ruled")
-        return card("", ui.section(scene), ui.section(dynamics), saving)
+        tracks = ui.later(self._has_tracks, column("stack", *self._tracks_controls()))
+        return card("", ui.section(scene), ui.section(dynamics, self._has_flocks), tracks, saving)
+
+    def _clear(self) -> None:
+        self.edit(**{"flocks": ""} if self._has_flocks() else {"file": None})
+
+    def _scale(self) -> str:
+        if not (self._birds and self.file_birds):
+            return ""
+        return f"The paper’s dynamics are applied at {self._birds.units}, in the file’s units."
+
+    def _predicted(self) -> Scene | None:
+        """The scene, if its prediction is on show."""
+        found = self._birds
+        return found if found and found.predicted is not None and self.ghost else None
 
     def _layers(self) -> list[Layer]:
-        found, layers = self._scene.value, list[Layer]([Ground()])
-        if found and self.ghost:
+        if self._replay:
+            return self._tracks_layers()
+        layers: list[Layer] = [Ground()]
+        if found := self._predicted():
             layers.append(
                 Density(
                     found.limit,
@@ -121,8 +163,10 @@ class FlockLab(FlockActions):
                     alpha=0.62,
                 )
             )
-        layers += [Trails("birds", _COLOURS, shades="groups")] * self.trails
-        layers.append(Darts("birds", _COLOURS, shades="groups"))
+        layers += [Trails("birds", _COLOURS, shades="groups")] * (
+            self.trails and not self._is_solid()
+        )
+        layers.append(Darts("birds", _COLOURS, shades="groups", about="centre"))
         if (flocks := self.painted()) and not (self.player.position or self.player.playing):
             tips = [scenes.tip(flock) for flock in flocks]
             shafts = segments([flock.path.mean(0) for flock in flocks], tips)
@@ -136,19 +180,24 @@ class FlockLab(FlockActions):
 
     def _least_view(self) -> tuple[float, ...]:
         """It holds the arrows at the start, and the prediction unless that lies far off."""
-        half, found = np.array([1, 1] if self.file else [9.5, 6]), self._scene.value
+        if self._replay:
+            return 0, 0, 1e-30, 1e-30
+        half = np.array([1, 1] if self.file_birds else [9.5, 6])
         if not (self.player.position or self.player.playing):
             half = np.max([half, *(1.1 * abs(scenes.tip(flock)) for flock in self.painted())], 0)
-        if found and self.ghost:
+        if found := self._predicted():
             farthest = 2.5 * max(*half, *found.first.view[2:])
-            half = np.maximum(
-                half, (1.1 * found.predicted.points.abs().numpy().max(0)).clip(max=farthest)
-            )
+            reach = 1.1 * abs(found.limit + found.first.centre).max(0)
+            half = np.maximum(half, reach.clip(max=farthest))
         return 0, 0, *half.tolist()
 
     def _hint(self) -> str:
+        if self._replay:
+            return self._tracks_hint()
         if self.player.playing:
             return ""
+        if self._is_solid():
+            return "Drag to turn"
         if self.player.position:
             return "Tap the sky to go back to the start"
         aim = "Drag an arrow to aim a flock, or drag elsewhere to paint one"
@@ -159,35 +208,41 @@ class FlockLab(FlockActions):
             name: str, reading: Callable[[Flight], str], y: list[float], *series: Series
         ) -> Any:
             def curves() -> Curves:
-                past = self.player.frames[: self.player.index + 1]
+                found = self._birds
+                past = self.player.frames[: self.player.index + 1] if found else []
+                length, time = found.units if found else (1, 1)
                 lines = {
                     s.name: ([f.time for f in past], [getattr(f, s.name) for f in past])
                     for s in series
                 }
-                return Curves(lines, (0, 100), y)
+                return Curves(lines, (0, 100 * time), [end * length / time for end in y])
 
             def caption() -> tuple[str, str]:
-                return name, reading(self.player.frame) if self.player.frames else ""
+                return name, reading(self.player.frame) if self._birds else ""
 
-            return self._chart(caption, curves, *series)
+            return self._chart(caption, curves, *series, when=self._has_flocks)
 
         both = Markup('<u class="key">x</u> = {} &nbsp; <u class="key warm">y</u> = {}')
         return card(
             "",
             self._ui.text(self._scores, "guess"),
-            chart("Velocity spread", lambda f: _number(f.spread), [0], Series("spread")),
+            chart("Velocity spread", lambda f: self._speed(f.spread), [0], Series("spread")),
             chart(
                 "Mean velocity",
-                lambda f: both.format(_number(f.vx), _number(f.vy)),
+                lambda f: both.format(self._speed(f.vx), self._speed(f.vy)),
                 [-0.05, 0.05],
                 Series("vx"),
                 Series("vy", "warm", "dashed"),
             ),
-            chart("Diameter", lambda f: _number(f.diameter), [0], Series("diameter")),
+            chart("Diameter", lambda f: figure(f.diameter), [0], Series("diameter")),
         )
 
     def _scores(self) -> Markup:
-        player, found = self.player, self._scene.value
+        player, found = self.player, self._birds
+        if found and found.predicted is None:
+            return Markup('{}<p class="warning">{}</p>').format(
+                heading("No prediction"), f"Outside what the network learnt: {found.doubt}."
+            )
         score = self._score.value if player.index else None
         what = (
             "the flock’s limit"
@@ -200,7 +255,7 @@ class FlockLab(FlockActions):
             Bar(
                 name,
                 score[k] / (max(score) or 1) if score else 0,
-                f"{score[k]:.2f}" if score else "",
+                figure(score[k]) if score else "",
                 not k,
             )
             for k, name in enumerate(("Prediction", "Nothing moves"))
@@ -216,10 +271,10 @@ class FlockLab(FlockActions):
             f"Outside what the network learnt: {doubt}." if doubt else "",
         )
 
-
-def _number(value: float) -> str:
-    return "0" if abs(value) < 5e-4 else figure(value)
+    def _speed(self, value: float) -> str:
+        length, time = self._birds.units if self._birds else (1, 1)
+        return "0" if abs(value) < 5e-4 * length / time else figure(value)
 
 
 def _blur(found: Scene) -> float:
-    return max(0.55, 0.035 * np.ptp(found.predicted.points.numpy(), axis=0).max().item())
+    return max(0.55, 0.035 * np.ptp(found.limit, axis=0).max().item())

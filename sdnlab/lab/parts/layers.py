@@ -22,7 +22,7 @@ from sdnlab.measure import Measure
 Rows = Any
 """An array, a tensor, nested lists, a `Measure`, or the name of a frame's field."""
 
-_ARRAYS = ("points", "paths", "vectors", "weights", "shades", "shift")
+_ARRAYS = ("points", "paths", "vectors", "weights", "shades", "shift", "about")
 _COLOURS = {*PALETTE, *named.__all__, "transparent"}
 
 
@@ -138,13 +138,15 @@ class Trails(Layer):
 
 @dataclass(frozen=True, eq=False)
 class Darts(Layer):
-    """Rows (x, y, vx, vy), each pointing along its velocity."""
+    """Rows (x, y, vx, vy), or the same in 3-D, each pointing along its velocity."""
 
-    columns = (4,)
+    columns = (4, 6)
     points: Rows
     colour: str | Sequence[str] = "accent"
     _: KW_ONLY
     shades: Rows = None
+    about: Rows = None
+    """The place that the camera turns about, in 3-D."""
 
 
 @dataclass(frozen=True, eq=False)

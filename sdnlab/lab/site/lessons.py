@@ -64,6 +64,14 @@ LESSONS = {
         "The grey cloud is a network’s guess at the end. Aim the arrows and play. Can you find a "
         "scene in which it is badly wrong? Does it warn you?",
     ),
+    "school": Lesson(
+        "The law of a school",
+        10,
+        "lab=flock&mode=tracks&show=law.attraction.alignment.maps",
+        "These simulated fish follow a hidden rule. Play, and let the learnt law take over. What "
+        "becomes of the school without alignment, and without attraction? What does Cucker-Smale "
+        "lack?",
+    ),
     "codes": Lesson(
         "A plane of digits",
         10,

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from sdnlab.data.tracks import Tracks
 from sdnlab.errors import InputError
 from sdnlab.lab.common import models, strokes
 from sdnlab.lab.common.dashboard import Dashboard
@@ -32,6 +33,7 @@ _OUTLINED = (
     "width",
     "batch",
     "points",
+    "walls",
 )
 _LOST = (
     "The server no longer has your last run or its model: it restarted, or half an hour passed. "
@@ -74,7 +76,7 @@ class TrainActions(Dashboard, TrainState):
 
     def _suiting(self, task: str) -> dict[str, Any]:
         """A task comes with settings that suit it."""
-        usual = self.defaults("data", "block", "batch", "points", "steps")
+        usual = self.defaults("data", "block", "batch", "points", "steps", "width", "rate")
         return {**usual, **self.bundles[task], "task": task}
 
     def _implied(self, changed: Any, values: Mapping[str, Any]) -> dict[str, Any]:
@@ -158,8 +160,10 @@ class TrainActions(Dashboard, TrainState):
         if slot == "tried":
             return self.edit(tried=file, drawing="")
         task = self._suiting("classifier") if self.task == "flock" else {}
+        if isinstance(file.value, Tracks) and self.task != "motion":
+            task = self._suiting("motion") | {"start": "fresh"}
         settings = (
-            {}
+            task
             if self.data == "file"
             else task | data.suggested(file.value, task.get("task", self.task))
         )

@@ -6,18 +6,21 @@ from typing import Any
 
 import numpy as np
 
+from sdnlab.data import school
 from sdnlab.data.clouds import Dataset
 from sdnlab.data.folders import Reader
 from sdnlab.data.labelling import Labelling
 from sdnlab.data.pairs import as_pairs
 from sdnlab.data.snapshots import Snapshots, open_snapshots, simulated
 from sdnlab.data.sources import BUILT_IN, dataset_in
+from sdnlab.data.tracks import Tracks
 from sdnlab.errors import Advice, InputError, collected, options_of
 from sdnlab.io.limits import BROWSER_LIMITS
 from sdnlab.io.options import Options
 from sdnlab.io.table import listing
 from sdnlab.lab.common.models import MAX_DIMENSION
 from sdnlab.lab.common.state import shorten
+from sdnlab.lab.common.tracks import are_tracks, read_tracks
 from sdnlab.lab.common.upload import READERS, Opened, Upload
 from sdnlab.lab.parts import budget
 from sdnlab.lab.train.offers import OFFERS
@@ -40,7 +43,7 @@ def data_of(state: TrainState) -> Data:
     found, takes = state.file and state.file.value, TASKS[state.task].takes
     if found is None or _holds(found) != takes.replace("clouds", "labels"):
         raise InputError(f"Open or drop {OFFERS[state.task].wants}.")
-    return found if isinstance(found, Snapshots) else [found]
+    return [found] if isinstance(found, Dataset) else found
 
 
 def flags(state: TrainState) -> list[str]:
@@ -55,6 +58,17 @@ def flags(state: TrainState) -> list[str]:
 
 def read(upload: Upload, task: str, choices: dict[str, Any]) -> Opened:
     """With the reader's options and the columns' roles in `choices`."""
+    if task == "motion":
+        return read_tracks(upload, choices)
+    try:
+        return _read_clouds(upload, task, dict(choices))
+    except InputError:
+        if choices or not are_tracks(upload, choices):
+            raise
+        return read_tracks(upload, choices)
+
+
+def _read_clouds(upload: Upload, task: str, choices: dict[str, Any]) -> Opened:
     warnings: list[str] = []
     with READERS, collected() as doubts:
         found = _read(upload, TASKS[task].takes, choices, warnings)
@@ -79,8 +93,10 @@ def read(upload: Upload, task: str, choices: dict[str, Any]) -> Opened:
     )
 
 
-def suggested(found: Dataset | Snapshots, task: str) -> dict[str, Any]:
+def suggested(found: Dataset | Snapshots | Tracks, task: str) -> dict[str, Any]:
     """Settings that suit a file."""
+    if isinstance(found, Tracks):
+        return {}
     if isinstance(found, Snapshots):
         return {"block": "all-pairs", "points": 256}
     large = np.median(found.train.sizes) > 512
@@ -95,18 +111,20 @@ def suggested(found: Dataset | Snapshots, task: str) -> dict[str, Any]:
 def built_in(name: str) -> Data:
     if name in BUILT_IN:
         return [BUILT_IN[name]()]
+    if name == "tracks":
+        return school.simulated()
     return simulated() if name == "snapshots" else None
 
 
 def summary(data: Data) -> str:
     if data is None:
         return "simulated flocks, each with the place where it ends"
-    return (data if isinstance(data, Snapshots) else data[0]).summary()
+    return (data if isinstance(data, Snapshots | Tracks) else data[0]).summary()
 
 
-def _holds(found: Dataset | Snapshots) -> str:
-    if isinstance(found, Snapshots):
-        return "snapshots"
+def _holds(found: Dataset | Snapshots | Tracks) -> str:
+    if not isinstance(found, Dataset):
+        return "tracks" if isinstance(found, Tracks) else "snapshots"
     return "numbers" if found.targets else "labels" if found.train.after is None else "pairs"
 
 

@@ -21,7 +21,7 @@ from sdnlab.errors import InputError, collected
 from sdnlab.lab.common.models import Kept
 from sdnlab.lab.common.turns import give_way
 from sdnlab.lab.parts.readings import figure, sentence
-from sdnlab.lab.train.pictures import Picture, examples_of, picture
+from sdnlab.lab.train.pictures import Picture, kept, picture
 from sdnlab.training import Plan
 from sdnlab.training.plan import Data
 from sdnlab.training.supervised import NAMES, Supervised
@@ -136,7 +136,7 @@ class Job:
             raise InputError(f"training diverged at step {self.step}: lower the learning rate")
         model = copy.deepcopy(task.model).cpu()
         model.zero_grad()
-        self.latest, self.picture = Kept(model, *examples_of(task)), picture(task, model)
+        self.latest, self.picture = kept(task, model), picture(task, model)
         self.rows, self._losses = [*self.rows, row], []
         now = time.monotonic()
         self._next_look = now + max(_LOOK_SECONDS, (now - began) / _LOOK_SHARE)
@@ -149,9 +149,12 @@ def _verdict(report: dict[str, Any] | None) -> str:
     if "baseline_accuracy" in report:
         best = max([report["baseline_accuracy"], *(s["accuracy"] for s in _baselines(report))])
         return f"The best baseline gets {best:.0%}."
+    if "horizon" in report:
+        own, best = report["relative_error"], min(s["relative_error"] for s in _baselines(report))
+        return f"On the last third its error is {own:.2f}; the best baseline’s is {best:.2f}."
     name = "mae" if "mae" in report else "w2"
-    own, best = figure(report[name]), figure(min(s[name] for s in _baselines(report)))
-    return f"Its {NAMES[name]} is {own}; the best baseline’s is {best}."
+    own, best = report[name], min(s[name] for s in _baselines(report))
+    return f"Its {NAMES[name]} is {figure(own)}; the best baseline’s is {figure(best)}."
 
 
 def _baselines(report: dict[str, Any]) -> list[dict[str, float]]:

@@ -54,6 +54,9 @@ class TrainLab(TrainActions):
         def fresh() -> bool:
             return self.start == "fresh"
 
+        def moves() -> bool:
+            return self.task == "motion"
+
         def starts() -> list[str]:
             return ["fresh"] + ["shipped"] * OFFERS[self.task].shipped + ["own"] * self.is_own
 
@@ -75,15 +78,20 @@ class TrainLab(TrainActions):
             ui.menu(
                 "block",
                 {"all-pairs": "All pairs"},
-                lambda: fresh() and self.task != "flock",
+                lambda: fresh() and self.task not in ("flock", "motion"),
                 lambda: blocks_for(self.task, self.data == "file"),
             ),
             ui.slider("radius", when=lambda: fresh() and self.encodes and self.block == "local"),
             ui.slider("depth", when=lambda: fresh() and self.block != "committee"),
             ui.slider("width", when=fresh),
+            ui.switch("walls", lambda: fresh() and moves()),
         )
         schedule = column(
-            "fields ruled settings", *map(ui.slider, ("rate", "batch", "points", "steps"))
+            "fields ruled settings",
+            ui.slider("rate"),
+            *(ui.slider(name, when=lambda: not moves()) for name in ("batch", "points")),
+            ui.slider("horizon", when=moves),
+            ui.slider("steps"),
         )
         return card("loose", *map(ui.section, (problem, network, schedule)))
 

@@ -70,6 +70,14 @@ OFFERS = {
         _W2,
         {"data": "snapshots", "block": "all-pairs", "batch": 2, "points": 128, "steps": 300},
     ),
+    "motion": Offer(
+        "Law of motion",
+        ("tracks", "file"),
+        "a table with a frame or time, an id and a position",
+        "Frames ahead",
+        ("validation_relative_error", "Error over constant velocity’s", False),
+        {"data": "tracks", "width": 16, "rate": 0.02, "steps": 400},
+    ),
 }
 
 DATA_TITLES = {
@@ -79,6 +87,7 @@ DATA_TITLES = {
     "file": "My file",
     "flocks": "Simulated flocks",
     "snapshots": "Simulated cells",
+    "tracks": "Simulated fish",
     "toy-numbers": "Toy rings",
     "toy-pairs": "Toy cells and a drug",
 }

@@ -1,6 +1,7 @@
 """What the Train lab draws: some of the data, the network's layers, and each task's own picture."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,11 +9,13 @@ import torch
 from markupsafe import Markup
 from torch import Tensor, nn
 
-from sdnlab.data.clouds import Clouds
 from sdnlab.data.flocks import PAPER_VELOCITIES, paper_scene, random_scene
 from sdnlab.data.snapshots import Snapshots
+from sdnlab.data.tracks import Tracks
+from sdnlab.dynamics import rollout
 from sdnlab.lab.common.contours import contours
 from sdnlab.lab.common.framing import fitted, framing, planar
+from sdnlab.lab.common.models import Kept
 from sdnlab.lab.flow import learnt
 from sdnlab.lab.manifold.codes import decoded_grid
 from sdnlab.lab.parts import thumbnails
@@ -21,13 +24,22 @@ from sdnlab.lab.parts.readings import figure, matrix
 from sdnlab.lab.parts.thumbnails import Card
 from sdnlab.lab.train.plane import Plane, is_wide
 from sdnlab.measure import Measure
-from sdnlab.models import Autoencoder, FlockPredictor, LearntFlow, Model, Predictor, Regressor
+from sdnlab.models import (
+    Autoencoder,
+    FlockPredictor,
+    LearntFlow,
+    LearntMotion,
+    Model,
+    Predictor,
+    Regressor,
+)
 from sdnlab.models.committee import MEMBERS
 from sdnlab.models.encoder import Encoder
 from sdnlab.perturb import subsample
 from sdnlab.projection import principal_plane
 from sdnlab.training.classify import ClassifyTask
 from sdnlab.training.flock import FlockTask
+from sdnlab.training.motion import MotionTask
 from sdnlab.training.plan import Data
 from sdnlab.training.predict import PredictTask
 from sdnlab.training.regress import RegressTask
@@ -47,10 +59,12 @@ def cards(data: Data) -> list[Card]:
         scenes += [random_scene(_CARD_POINTS, rng) for _ in range(_CARDS - 1)]
         return [_card(fitted(_flat(scene)), "") for scene in scenes]
     if isinstance(data, Snapshots):
-        some = [_flat(subsample(cloud, _CARD_POINTS, rng)) for cloud in data.clouds[:_CARDS]]
-        centre, unit = framing(Measure(torch.cat([cloud.points for cloud in some])))
-        placed = (cloud.with_points((cloud.points - centre) / unit) for cloud in some)
-        return [_card(cloud, f"t = {t:g}") for cloud, t in zip(placed, data.times, strict=False)]
+        return _in_time(data.clouds[:_CARDS], data.times)
+    if isinstance(data, Tracks):
+        frames = np.unique(np.quantile(data.frames, np.linspace(0, 1, _CARDS), method="nearest"))
+        return _in_time(
+            [Measure(data.positions[data.seen(f)]) for f in frames], [*map(data.time, frames)]
+        )
     clouds, classes = data[0].train, data[0].classes
     rank = np.empty(len(clouds), int)
     for label in np.unique(clouds.labels):
@@ -69,6 +83,14 @@ def cards(data: Data) -> list[Card]:
         )
         found = [(clouds[k], name) for k, name in zip(order, names, strict=True)]
     return [_card(show(subsample(cloud, _CARD_POINTS, rng)), name) for cloud, name in found]
+
+
+def _in_time(clouds: Sequence[Measure], times: Sequence[float]) -> list[Card]:
+    rng = np.random.default_rng(0)
+    some = [_flat(subsample(cloud, _CARD_POINTS, rng)) for cloud in clouds]
+    centre, unit = framing(Measure(torch.cat([cloud.points for cloud in some])))
+    placed = (cloud.with_points((cloud.points - centre) / unit) for cloud in some)
+    return [_card(cloud, f"t = {t:g}") for cloud, t in zip(placed, times, strict=False)]
 
 
 def _flat(cloud: Measure) -> Measure:
@@ -125,6 +147,11 @@ def _parts(model: Model) -> list[tuple[str, str, int]]:
         parts += [("measure", "Potential", width) for width in model.widths]
         parts += [("measure", "Pairs", len(model.reaches))] * bool(model.reaches)
         parts += [("measure", "+ Noise", model.dimension), ("measure", "Again ↺", model.dimension)]
+    elif isinstance(model, LearntMotion):
+        parts += [("measure", "All pairs", width) for width in model.widths]
+        parts += [("measure", "+ Own", model.widths[-1])]
+        parts += [("measure", "+ Walls", model.widths[-1])] * bool(model.walls)
+        parts += [("measure", "Again ↺", model.dimension)]
     return parts
 
 
@@ -132,11 +159,13 @@ def parameter_count(model: nn.Module) -> int:
     return sum(tensor.numel() for tensor in model.parameters())
 
 
-def examples_of(task: Task) -> tuple[Clouds | None, tuple[str, ...]]:
-    """What the Manifold lab shows of a VAE's data, if that is light enough to keep."""
+def kept(task: Task, model: Model) -> Kept:
+    """With what its own lab shows of the data, if that is light enough to keep."""
     if isinstance(task, VaeTask) and len(task.validation.points) < 200_000:
-        return task.validation, task.classes
-    return None, ()
+        return Kept(model, task.validation, task.classes)
+    if isinstance(task, MotionTask) and len(task.data.frames) < 100_000:
+        return Kept(model, tracks=task.data)
+    return Kept(model)
 
 
 @dataclass(frozen=True)
@@ -185,9 +214,19 @@ def picture(task: Task, model: Model) -> Picture:
         grid = decoded_grid(model, 0.6, range(-3, 3), range(-3, 3))
         return Picture((grid.dots,), (0, -0.25, 1.85, 2.15), "Decoded on a grid of codes")
     if isinstance(task, FlockTask):
-        birds, limit = task.validation.birds[0], task.validation.limits[0]
+        scene, limit = task.validation.birds[0], task.validation.limits[0]
         caption = "Grey: start. Orange: true. Blue: predicted"
-        return _clouds(caption, [], birds[:, :2], limit, model(Measure(birds)).points)
+        return _clouds(caption, [], scene[:, :2], limit, model(Measure(scene)).points)
+    if isinstance(task, MotionTask):
+        assert isinstance(model, LearntMotion)
+        tracks, frame, ahead = task.data, task.frames[len(task.frames) // 2], task.recipe.horizon
+        birds = model.start(tracks, frame)
+        real = torch.from_numpy(tracks.positions[tracks.seen(frame + ahead)])
+        places = birds.points, real, rollout(model, birds, ahead).points
+        caption = "Grey: start. Orange: recorded. Blue: predicted"
+        return _clouds(
+            caption, [], *((each[:, :2] - real[0, :2]) / model.recording.spacing for each in places)
+        )
     assert isinstance(model, LearntFlow)
     axes, last = learnt.plane(model), learnt.course(model, 0)[1][-1].points
     first, *_, final = model.examples @ axes

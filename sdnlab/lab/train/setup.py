@@ -55,7 +55,7 @@ def outline(state: TrainState) -> Outline:
     except InputError as error:
         model = plan.blank(built_in(OFFERS[state.task].data[0]))
         return Outline(str(error), drawn, pictures.diagram(model, tentative=True))
-    is_held = (plan.batch, plan.points) != (state.batch, state.points)
+    is_held = bool(plan.batch) and (plan.batch, plan.points) != (state.batch, state.points)
     size = f"{pictures.parameter_count(model):,} parameters"
     size += f"; batches held to {plan.batch} × {plan.points}" * is_held
     return Outline(

@@ -19,7 +19,7 @@ MAX_ATOMS = 16_384
 
 MOST_SAMPLES = 200
 
-_MOST_BIRDS, _MOST_CELLS, _WIDEST_MEMBER = 96, 256, 64
+_MOST_BIRDS, _MOST_CELLS, _WIDEST_MEMBER, _WIDEST_LAW = 96, 256, 64, 32
 
 
 class Examples(param.String):
@@ -79,6 +79,8 @@ class TrainState(ModelState):
     batch = param.Integer(32, bounds=(1, 64), step=1, label="Batch", doc="Clouds in each step")
     points = param.Integer(64, bounds=(16, 1024), step=16, label="Points", doc="Of each cloud")
     steps = param.Integer(600, bounds=(50, 5000), step=50, label="Steps")
+    horizon = param.Integer(8, bounds=(1, 24), step=1, label="Horizon", doc="Frames to look ahead")
+    walls = param.Boolean(False, label="Walls", doc="They stand as far out as anyone was seen")
 
     sample = param.Integer(0, bounds=(0, MOST_SAMPLES - 1), label="Sample", doc="The one on show")
     across = param.String("", label="Across", doc="A column, or else a principal component")
@@ -90,6 +92,13 @@ class TrainState(ModelState):
         return "radius" in TASKS[self.task].uses
 
     def plan(self) -> Plan:
+        if self.task == "motion":
+            law: dict[str, Any] = {"depth": self.depth, "walls": self.walls}
+            law["width"] = min(self.width, _WIDEST_LAW)
+            run: dict[str, Any] = {"learning_rate": self.rate, **self.values(("steps", "seed"))}
+            return Plan(
+                "motion", horizon=self.horizon, **run, **(law if self.start == "fresh" else {})
+            )
         points, batch, kind = self.points, self.batch, TASKS[self.task]
         if self.task == "flock":
             points = min(points, _MOST_BIRDS) // 16 * 16  # each size is simulated and stored once

@@ -61,6 +61,13 @@ function projected({camera: [yaw, pitch], view}, points) {
   return {seen, order: Array.from({length: points.length / 3}, (_, i) => i).sort((i, j) => seen[3 * i + 2] - seen[3 * j + 2])}
 }
 
+/** Rows of a position and a velocity in 3-D, as the camera sees them in 2-D.
+ * @param {Surface} surface */
+function flattened(surface, points, about) {
+  const {seen} = projected(surface, points.map((value, k) => value - ((k % 6 < 3 && about?.[k % 6]) || 0)))
+  return Object.assign(seen.filter((_, k) => k % 3 < 2), {shape: [points.shape[0], 4]})
+}
+
 /** A square picture of a cloud's density, and the place and length of its side.
  * @param {Fields} layer */
 function densityImage({points, weights, blur, contrast}, ink) {
@@ -131,7 +138,7 @@ export const PAINTERS = {
 
   Darts(surface, layer) {
     const {context} = surface
-    const {points} = layer
+    const points = layer.points.shape[1] === 6 ? flattened(surface, layer.points, layer.about) : layer.points
     const [shade, n] = [surface.shader(layer), points.shape[0]]
     const size = Math.max(3.2, Math.min(8, 90 / Math.sqrt(n))) * Math.max(0.8, Math.min(surface.width, surface.height) / 520)
     // Setting a colour is slow, so rows are sorted by it: in short runs, so that no colour hides another.

@@ -1,0 +1,41 @@
+"""The birds or tracks in a visitor's file."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from sdnlab.data.flocks import birds_in
+from sdnlab.errors import InputError
+from sdnlab.lab.common.tracks import are_tracks, read_tracks
+from sdnlab.lab.common.upload import Opened, Upload, described, thinned
+from sdnlab.lab.flock.state import MAX_BIRDS, FileBirds
+
+
+def read(upload: Upload, mode: str, options: dict[str, Any]) -> Opened:
+    """Its value is a `FileBirds`, or `Tracks` if it has several frames."""
+    told = options.keys() & {"time", "id"} or upload.name.lower().endswith(".zip")
+    if told or are_tracks(upload, options):
+        return read_tracks(upload, options)
+    if mode == "flocks":
+        return _birds(upload, options)
+    try:
+        return read_tracks(upload, options)
+    except InputError:
+        file = _birds(upload, options)
+        if {"vx", "vy"} <= {name.lower() for name in file.columns}:
+            return file
+        raise
+
+
+def _birds(upload: Upload, options: dict[str, Any]) -> Opened:
+    reading, names = upload.read_with_names(**options)
+    file = described(reading, min(reading.cloud.size, MAX_BIRDS), sampled=False)
+    try:
+        birds, rows = thinned(birds_in(reading), MAX_BIRDS, np.random.default_rng(0))
+    except InputError as error:
+        return replace(file, problem=str(error))
+    if birds.points.abs().max() > 1e12:
+        return replace(file, problem="its values are too large to fly, beyond 10¹²")
+    groups = names["group"][rows] if "group" in names else np.zeros(len(rows), int)
+    return replace(file, value=FileBirds(birds, rows, names["id"][rows], groups))

@@ -1,0 +1,181 @@
+"""Tracks as a film: as they were recorded, or moved by a law with the real ones as ghosts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from sdnlab.data import school
+from sdnlab.data.tracks import Tracks
+from sdnlab.dynamics import order
+from sdnlab.errors import InputError
+from sdnlab.io.writing import table_csv
+from sdnlab.lab.common import models
+from sdnlab.lab.common.tracks import MAX_GROUP
+from sdnlab.lab.flock.state import FlockState
+from sdnlab.lab.parts.player import Frame
+from sdnlab.measure import Measure
+from sdnlab.models import LearntMotion
+
+_BATCH_FRAMES, _BATCH_PAIRS = 20, 300_000  # a batch ends at either
+
+
+class Moment(Frame):
+    step: int
+    """The recording's frame."""
+    birds: NDArray
+    """Rows (p, v): about the middle of the arena, and with velocities per frame."""
+    birds_ids: NDArray
+    groups: NDArray
+    """1 for each that is real, and 0 for each that a law moves."""
+    ghosts: NDArray
+    ghosts_ids: NDArray
+    centre: NDArray
+    view: NDArray
+    dynamics: list
+    real: dict[str, float]
+    simulated: dict[str, float]
+
+
+@dataclass(frozen=True, eq=False)
+class Replay:
+    key: tuple
+    tracks: Tracks | None
+    law: LearntMotion | None
+    """None if there is none for these tracks."""
+    doubt: str
+    since: int
+
+    @cached_property
+    def box(self) -> tuple[NDArray, NDArray]:
+        """The arena's middle, and half its sides."""
+        assert self.tracks
+        low, high = np.quantile(self.tracks.positions, [0.0005, 0.9995], axis=0)
+        return (low + high) / 2, (high - low) / 2 + 0.04 * ((high - low).max() or 1)
+
+    @cached_property
+    def first(self) -> Moment | None:
+        return _moment(self, self.since, []) if self.tracks else None
+
+
+def replay(state: FlockState) -> Replay:
+    own, doubt = models.own(state), ""
+    law = own.model if own and isinstance(own.model, LearntMotion) else None
+    tracks = state.file_tracks or (own and own.tracks) or None
+    if tracks is None and (law is None or law.recording.simulated):
+        tracks = school.simulated()
+    if law is None and tracks and tracks.simulated:
+        law = models.shipped("motion")
+    if law and tracks and (doubt := law.doubt(tracks) or ""):
+        law = None
+    since = 0
+    if tracks:
+        moving = tracks.frames[tracks.behind > 0]
+        later = moving[moving >= round(state.since * tracks.length)]
+        since = int(later.min() if len(later) else moving.max(initial=0))
+    found = Replay((tracks, law, since), tracks, law, doubt, since)
+    found.first  # noqa: B018 (it is made in this thread)
+    return found
+
+
+@torch.no_grad()
+def frames_after(found: Replay, state: FlockState, last: Moment) -> list[Moment]:
+    """The next batch, with the law and its sliders as they are now."""
+    tracks, law, frames = found.tracks, found.law, [last]
+    if tracks is None or len(last.birds) > MAX_GROUP:
+        raise InputError("The page sent a frame of the wrong size.")
+    dynamics = steering(found, state)
+    count = np.clip(_BATCH_PAIRS // (len(last.birds) ** 2 + 1), 1, _BATCH_FRAMES)
+    for step in range(last.step + 1, last.step + 1 + (count if dynamics else _BATCH_FRAMES)):
+        if law and dynamics and (start := _start(found, law, frames[-1], state.law)):
+            gains = {"attraction": state.attraction, "alignment": state.alignment}
+            rows = law(start[0], state.law, **gains).points.numpy()
+            p, v = np.hsplit(rows, 2)
+            moved = np.hstack([p - found.box[0], v * law.recording.dt]), start[1]
+            frames.append(_moment(found, step, dynamics, moved))
+            continue
+        frames.append(_moment(found, step, dynamics))
+        if step >= tracks.length - 1:
+            frames[-1].end = "The recording has ended."
+            break
+    return frames[1:]
+
+
+def steering(found: Replay, state: FlockState) -> list:
+    """Empty for the recording itself."""
+    has_law = found.law and state.law != "recorded"
+    return [state.law, state.attraction, state.alignment] if has_law else []
+
+
+def as_csv(found: Replay, frames: Sequence[Moment]) -> bytes:
+    """A line for each individual in each frame, in the file's units and with its ids."""
+    tracks = found.tracks
+    assert tracks
+    sizes, axes = [len(frame.birds) for frame in frames], "xyz"[: tracks.dimension]
+    p, v = np.hsplit(np.vstack([frame.birds for frame in frames]).astype(float), 2)
+    movers = [f.dynamics[0] if f.simulated else "recorded" for f in frames]
+    return table_csv(
+        {
+            "time": np.repeat([float(f"{frame.time:.12g}") for frame in frames], sizes),
+            "id": np.array(tracks.names)[np.concatenate([frame.birds_ids for frame in frames])],
+            **dict(zip(axes, _rounded(p + found.box[0], found.box[1].max()).T, strict=True)),
+            **{
+                f"v{axis}": _rounded(values, abs(v).max(initial=0) / tracks.dt)
+                for axis, values in zip(axes, v.T / tracks.dt, strict=True)
+            },
+            "moved_by": np.repeat(movers, sizes),
+        }
+    )
+
+
+def _rounded(values: NDArray, size: float) -> NDArray:
+    """To the digits that a frame's 32 bits hold."""
+    return values.round(6 - int(np.log10(size or 1) // 1))
+
+
+def _start(
+    found: Replay, law: LearntMotion, last: Moment, name: str
+) -> tuple[Measure, NDArray] | None:
+    """What the law goes on from, in its units, and their ids. None if nobody has a velocity."""
+    tracks = found.tracks
+    assert tracks
+    if last.simulated:
+        p, v = np.hsplit(last.birds.astype(float), 2)
+        return Measure(np.hstack([p + found.box[0], v / law.recording.dt])), last.birds_ids
+    if not len(rows := tracks.moving(last.step)):
+        return None
+    return law.start(tracks, last.step, name), tracks.individuals[rows]  # type: ignore[arg-type]
+
+
+def _moment(
+    found: Replay, step: int, dynamics: list, moved: tuple[NDArray, NDArray] | None = None
+) -> Moment:
+    tracks = found.tracks
+    assert tracks
+    (middle, half), rows, d = found.box, tracks.seen(step), tracks.dimension
+    real = np.hstack([tracks.positions[rows] - middle, tracks.steps(rows)[:, 0]])
+    ids, moving = tracks.individuals[rows], real[tracks.behind[rows] > 0]
+    (birds, birds_ids), ghostly = moved or (real, ids), len(rows) * bool(moved)
+
+    # The view leaves the arena only as far as it must, to hold those that a law moves.
+    low, high = (birds[:, :d].min(0), birds[:, :d].max(0)) if moved else (-half, half)
+    half = np.maximum(half, (high - low) / 2)
+    centre = np.zeros(d).clip(high - half, low + half)
+    view = [*centre, *half] if d == 2 else [0, 0, *[np.linalg.norm(half)] * 2]
+    return Moment(
+        tracks.time(step),
+        step=step,
+        birds=birds.astype(np.float32),
+        birds_ids=birds_ids,
+        groups=np.full(len(birds), int(not moved)),
+        ghosts=real[:ghostly].astype(np.float32),
+        ghosts_ids=ids[:ghostly],
+        centre=centre.astype(np.float32),
+        view=np.array(view, np.float32),
+        dynamics=dynamics,
+        real=order(Measure(moving)) if len(moving) else {},
+        simulated=order(Measure(birds)) if moved else {},
+    )
