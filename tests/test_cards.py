@@ -11,7 +11,7 @@ from torch.utils._pytree import tree_map
 
 import sdnlab
 from sdnlab import InputError, Measure, dynamics, kernels, nn
-from sdnlab.data import open_dataset
+from sdnlab.data import open_dataset, school
 from sdnlab.data.flocks import PAPER_VELOCITIES, paper_scene
 from sdnlab.data.snapshots import simulated
 from sdnlab.models import encoder, parts, save
@@ -144,6 +144,8 @@ def test_shipped_models(card, name, where, tmp_path):
             return *answers, model.posterior(given), decoded
         if name == "flow":
             return *answers, model.predict(given, model.course.step * 2), model.velocity(given)
+        if name == "motion":
+            return *answers, model.start(school.simulated(), 9), model.kernel([9.0, 40])
         predicted = model.predict(given)
         if name == "flock":
             return *answers, predicted, model.doubt(given, predicted) is None
@@ -237,6 +239,8 @@ def test_a_flocks_limit(card):
 
 @cache
 def task(name, recipe):
+    if name == "motion":
+        return Plan(name, steps=2, batch=2, horizon=2, walls=True).make(school.simulated(5, 14))
     data = {"flock": None, "flow": simulated()}.get(name) if name != "classifier" else None
     if name not in ("flock", "flow"):
         toy = {"regressor": "toy-numbers", "predictor": "toy-pairs"}.get(name, "toy")
@@ -267,6 +271,7 @@ def task(name, recipe):
         ("flock", "general"),
         ("flock", "sinkhorn"),
         ("flow", "general"),
+        ("motion", "general"),
     ],
 )
 def test_each_task_trains_as_on_the_cpu_and_its_run_resumes(card, name, recipe, tmp_path):

@@ -36,7 +36,8 @@ def test_a_model_comes_back_with_its_preprocessing(saved):
     "name",
     [
         *(f"{kind}-format-1" for kind in ("classifier", "flock", "vae", "flow")),
-        "classifier-format-2",
+        *(f"{kind}-format-2" for kind in ("classifier", "committee", "any-pose")),
+        *(f"{kind}-format-2" for kind in ("regressor", "predictor", "motion")),
     ],
 )
 def test_a_stored_model_still_gives_the_answer_that_it_gave(name):
@@ -45,7 +46,7 @@ def test_a_stored_model_still_gives_the_answer_that_it_gave(name):
     model, cloud = sdnlab.load(FIXTURES / f"{name}.safetensors"), Measure(stored["points"])
     answer = model.velocity(cloud) if "flow" in name else model(cloud)
     answer = model.decode(answer, 5) if "vae" in name else answer
-    answer = answer.points.float() if isinstance(answer, Measure) else answer
+    answer = (answer.points if isinstance(answer, Measure) else answer).float()
     assert_close(answer, torch.tensor(stored["answer"]), atol=1e-4, rtol=0)
 
 

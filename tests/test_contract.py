@@ -1,5 +1,7 @@
 """Every block and model is a function of the measure, and not of its array."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 from torch.nn import Linear, ReLU, Sequential, Tanh
@@ -43,9 +45,17 @@ SUBJECTS = {
     **{
         name: lambda name=name: sdnlab.load(name)
         for name in shipped()
-        if name not in ("pointnet", "flow")
+        if name not in ("pointnet", "flow", "motion")
     },
+    "motion": lambda: law_of_motion(),
 }
+
+
+def law_of_motion():
+    """The shipped one, in units that suit clouds of size 1."""
+    model = sdnlab.load("motion")
+    model.recording = replace(model.recording, origin=(0.0, 0.0), spacing=0.5)
+    return model
 
 
 def learnt_flow():

@@ -18,12 +18,12 @@ def from_film(film, dt=1):
     return Tracks.of(frames * dt, ids, film.reshape(len(ids), -1))
 
 
-def cucker_smale_film(n, frames, coupling, reach, exponent, dt, kick=0.0, d=2):
-    """By the naive formula, with random kicks to the velocities."""
+def cucker_smale_film(n, frames, coupling, reach, exponent, dt):
+    """By the naive formula."""
     rng, film = np.random.default_rng(1), []
-    p, v = rng.normal(0, 2, (n, d)), rng.normal(0, 0.5, (n, d))
+    p, v = rng.normal(0, 2, (n, 2)), rng.normal(0, 0.5, (n, 2))
     for _ in range(frames):
         rates = coupling * (1 + np.square(p - p[:, None]).sum(-1) / reach**2) ** -exponent
-        v = v + dt * (rates[..., None] * (v - v[:, None])).mean(1) + rng.normal(0, kick, (n, d))
+        v = v + dt * (rates[..., None] * (v - v[:, None])).mean(1)
         film.append(p := p + dt * v)
     return np.array(film)

@@ -76,7 +76,9 @@ def _open(model: Fitted, args: argparse.Namespace, takes: str = "labels") -> tup
         )
     group = args.group or (model.group if args.split in ("train", "validation") else None)
     as_before: dict[str, Any] = {"group": group, "covariates": model.covariates}
-    if takes == "numbers":
+    if takes == "labels" and model.label and args.data and Path(args.data).is_file():
+        as_before["label"] = args.label or model.label
+    elif takes == "numbers":
         as_before["target"] = args.target or (None if args.label else model.targets)
     elif takes == "pairs":
         first, second = model.stages or (None, None)
@@ -92,7 +94,12 @@ def _open(model: Fitted, args: argparse.Namespace, takes: str = "labels") -> tup
     if was_trained_on(model, data, split):
         warn(
             "some of these clouds trained the model, so its scores are too good: "
-            "give other data, or score the training data with --split validation"
+            + "give other data, or "
+            + (
+                "see the run's report, since a run in folds ends by training on everything"
+                if split == "validation"
+                else "score the training data with --split validation"
+            )
         )
     return data, split
 

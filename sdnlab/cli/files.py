@@ -51,7 +51,11 @@ def read_options(args: argparse.Namespace) -> Options:
 
 
 def as_trained(args: argparse.Namespace, model: object) -> argparse.Namespace:
-    """The flags, with compensation if the model's own files had it and no flag says otherwise."""
+    """The flags, with the compensation and the AnnData part that the model's own files had."""
+    given = getattr(args, "files", None) or getattr(args, "data", None) or []
+    paths = [given] if isinstance(given, str) else given
+    if args.part is None and paths and all(str(path).endswith(".h5ad") for path in paths):
+        args = argparse.Namespace(**(vars(args) | {"part": getattr(model, "part", None)}))
     if args.compensate is None and getattr(model, "compensated", False):
         return argparse.Namespace(**(vars(args) | {"compensate": True}))
     return args

@@ -93,7 +93,9 @@ def run(args: argparse.Namespace) -> int:
     check_apart("--out", [args.out, *(args.out / name for name in FILES)], inputs)
     task = plan.make(_data(args, plan, start), start)
     if isinstance(task.model, Fitted):
-        task.model.sample = args.sample
+        task.model.sample, task.model.label = args.sample, args.label
+        if any(path.endswith(".h5ad") for path in args.data or ()):
+            task.model.part = as_trained(args, start).part
         task.model.compensated = bool(as_trained(args, start).compensate)
     if args.batch and args.batch > task.batch:
         warn(f"--batch was lowered to {task.batch:,}, the number of clouds that train")
@@ -110,7 +112,11 @@ def run(args: argparse.Namespace) -> int:
         return 0
     if report:
         print(report_text(report), end="\n\n")
-    scores = ", ".join(f"{key} {value:.4f}" for key, value in last.items() if "validation" in key)
+    scores = ", ".join(
+        f"{key} {value:{'.4g' if 0 < abs(value) < 0.1 else '.4f'}}"
+        for key, value in last.items()
+        if "validation" in key
+    )
     print(
         f"wrote {model}{f' and {PAGE}' * bool(page)}"
         + f": {scores}".replace("_", " ") * bool(scores)

@@ -177,6 +177,8 @@ def from_table(
         listed = named(columns, labelling.sample, FILE + SAMPLE, "sample")
         files, group = listed.texts().tolist(), labelling.group_in(columns)
         groups = respelt(group.texts(), reader) if group else np.full(len(files), "")
+        if answers:
+            labelling.check_ungrouped(columns, len(files), reader)
         labels, targets, values = np.full(len(files), UNLABELLED), [], Table([])
         if labelling.covariates or labelling.targets is not None:
             rest = [column for column in columns if column not in (listed, group)]

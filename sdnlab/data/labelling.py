@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from sdnlab.data.folders import Reader
 from sdnlab.errors import Advice, InputError
 from sdnlab.io.columns import named
-from sdnlab.io.table import Column, listing
+from sdnlab.io.table import Column, listing, quote
 
 UNLABELLED = "unlabelled"
 """The one class of data that has no labels, which is enough for a VAE."""
@@ -53,6 +53,16 @@ class Labelling:
         if self.group or (self.paired and _has(columns, _PAIR)):
             return named(columns, self.group, _PAIR, "group")
         return None
+
+    def check_ungrouped(self, columns: Sequence[Column], samples: int, reader: Reader) -> None:
+        """Warn if samples share a donor, and nothing keeps them in one split."""
+        if self.group or self.paired or not _has(columns, _PAIR):
+            return
+        column = named(columns, None, _PAIR, "group")
+        if 1 < len(np.unique(column.texts())) < samples and column.name != self.label:
+            shared = f"some samples share their {quote(column.name)}"
+            cure = "keep them together with the group option, or the scores may be too good"
+            reader.warn(Advice(f"{shared}, and may both train and validate: {cure}", "group"))
 
     def targets_in(self, columns: Sequence[Column], steady: Sequence[Column]) -> list[Column]:
         """Those that are named; or a usual one; or the only one of the `steady` that is left."""

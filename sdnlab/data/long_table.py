@@ -45,6 +45,8 @@ class LongTable:
         self._keys = np.ravel_multi_index(codes, [code.max(initial=0) + 1 for code in codes])
         _, firsts, members = np.unique(self._keys, return_index=True, return_inverse=True)
         self.count, self._leaders = len(firsts), firsts[members]
+        if labelled:
+            labelling.check_ungrouped(table.columns, self.count, reader)
         self.targets: list[Column] = []
 
     def readings(self) -> Iterator[tuple[NDArray, Reading | InputError]]:

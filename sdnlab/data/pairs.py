@@ -52,7 +52,10 @@ def as_pairs(data: Dataset, before: str | None = None, after: str | None = None)
             )
         )
     if single:
-        warn(f"left out {listing(single)}, for want of exactly one other half to the pair")
+        warn(
+            f"left out {listing(single)}: a pair is exactly one {data.classes[first]!r} and one "
+            f"{data.classes[second]!r} of the same group or name"
+        )
     starts, ends = map(clouds.select, np.transpose(pairs))
     starts = replace(starts, labels=np.zeros(len(pairs), np.int64), after=ends)
     held = np.zeros(len(pairs), bool)

@@ -1,18 +1,20 @@
 """What an estimator is given, as samples: arrays, DataFrames or Measures."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from sdnlab.data.features import categorical, spelt_out
+from sdnlab.data.labelling import LABEL, SAMPLE
 from sdnlab.data.samples import Sample
 from sdnlab.errors import InputError, warn
 from sdnlab.io.columns import choose, key
 from sdnlab.io.frames import of_frame
 from sdnlab.io.options import Options
 from sdnlab.io.reading import interpret
-from sdnlab.io.table import Table, listing
+from sdnlab.io.table import Table, listing, quote
 from sdnlab.measure import Measure, by_name
 
 
@@ -57,6 +59,13 @@ def _columns(tables: Sequence[Table]) -> list[str]:
     kept = {column.name for column in [*axes, *chosen]}
     longest = max(tables, key=lambda table: len(table.columns[0].values)).columns
     words = categorical([c for c in longest if len(np.unique(c.labels())) > 1])
+    for name in categorical([c for c in longest if c.name not in words]):
+        values = {c.labels()[0] for t in tables for c in t.columns if c.name == name}
+        if len(values) > 1 and not re.fullmatch("|".join(SAMPLE + LABEL), name, re.I):
+            warn(
+                f"left out {quote(name)}, which is one word in each cloud and may be its name or "
+                "label; to make it an input, turn it into numbers, as pandas.get_dummies does"
+            )
     return [*map(str, spelt_out([*(c.name for c in numbers if c.name in kept), *words], tables))]
 
 

@@ -86,7 +86,7 @@ def interpret(table: Table, options: Options) -> Reading:
         raise InputError(faults[0])
     points = _side_by_side(chosen, table)
     weights = weight.values.astype(np.float64) if weight else None
-    complete, losses = _complete_rows(points, weights, table)
+    complete, losses = _complete_rows(points, weights, table, chosen)
     keep = complete if losses else slice(None)
     points, weights = points[keep], None if weights is None else weights[keep]
     warnings += losses
@@ -209,7 +209,7 @@ def _unless_chosen(column: Column | None, chosen: list[Column]) -> Column | None
 
 
 def _complete_rows(
-    points: NDArray, weights: NDArray | None, table: Table
+    points: NDArray, weights: NDArray | None, table: Table, columns: Sequence[Column]
 ) -> tuple[NDArray[np.bool_], list[str]]:
     """The rows that become atoms, and a warning for each kind that does not."""
     lost = np.zeros(len(points), bool) if weights is None else ~np.isfinite(weights)
@@ -228,6 +228,8 @@ def _complete_rows(
             warnings.append(f"dropped {count:,} of {len(rows):,} rows {cause}{where}")
     complete = ~(lost | void)
     if not complete.any():
+        empty = [c.name for c, values in zip(columns, finite.T, strict=False) if not values.any()]
+        warnings += [f"there are no numbers in {listing(empty)}"] * bool(empty)
         raise InputError(f"no points are left: {'; '.join(warnings)}")
     return complete, warnings
 

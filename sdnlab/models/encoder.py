@@ -119,7 +119,7 @@ class Encoder(Fitted):
     def _answer(self, cloud: Measure) -> Tensor:
         """The model's result for a user: with a warning if it is in doubt, and never NaN."""
         cloud = self._receive(cloud, self.columns)
-        self.scaling.warn_of(cloud)
+        self.scaling.warn_of(cloud, self.columns)
         return finite(self(cloud), wait=True)
 
     def config(self) -> dict[str, Any]:

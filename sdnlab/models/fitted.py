@@ -5,7 +5,7 @@ from typing import Any, Self
 from sdnlab.models.base import Model
 from sdnlab.models.scaling import Scaling
 
-NOTES = ("sample", "seen", "compensated", "covariates", "stages")
+NOTES = ("sample", "seen", "compensated", "covariates", "stages", "label", "part")
 """Those that make no difference to training."""
 
 
@@ -16,6 +16,10 @@ class Fitted(Model):
     """The column by which its data was split, so that `evaluate` can make the same splits."""
     sample: str | None = None
     """The column that told its data's clouds apart, if that had to be named."""
+    label: str | None = None
+    """Likewise its column of labels,"""
+    part: str | None = None
+    """and the layer or embedding of an AnnData file."""
     seen: tuple[str, ...] = ()
     """Fingerprints of clouds that trained it, so that `evaluate` can tell when it meets them."""
     compensated: bool = False
@@ -35,8 +39,8 @@ class Fitted(Model):
     def _named(self, config: dict[str, Any]) -> Self:
         for name in ("columns", "seen", "covariates", "stages"):
             setattr(self, name, tuple(map(str, config.get(name, ()))))
-        self.group = config.get("group") and str(config["group"])
-        self.sample = config.get("sample") and str(config["sample"])
+        for name in ("group", "sample", "label", "part"):
+            setattr(self, name, config.get(name) and str(config[name]))
         self.compensated = bool(config.get("compensated"))
         check_sizes(self.dimension, self.scaling, self.columns)
         return self

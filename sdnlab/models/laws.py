@@ -141,7 +141,7 @@ class Together(Aligning):
         inputs = torch.stack([place, bearing, (speed - 1).expand_as(r)], -1)
         a, b, c = self.pairs(inputs).unbind(-1)
         unit = (nearness(within) / sizes.crowding + 1) * sizes.acceleration
-        b = b * unit / sizes.disagreement + super().pair(r, bearing, speed)[1]
+        b = (1 + b) * super().pair(r, bearing, speed)[1]
         return a * unit, b, c * unit
 
     @torch.no_grad()

@@ -22,6 +22,8 @@ from sdnlab.nn.inputs import batched, check
 
 LawName = Literal["learnt", "alone", "cucker-smale"]
 
+_AGO = 3  # frames: the mean age of the accelerations that a start's filter has to allow for
+
 
 @dataclass(frozen=True)
 class Recording:
@@ -148,8 +150,8 @@ class LearntMotion(Model):
         The filter sees only how past steps depart from the law. If it saw their trend, it could
         do the law's work, and the law would come out wrong.
         """
-        last = past.steps[:, :, 0]
-        trend = self.change(name, past.positions, last, past.weights, Gains(), movers)
+        last, then = past.steps[:, :, 0], past.positions - past.steps[:, :, :_AGO].sum(2)
+        trend = self.change(name, then, past.steps[:, :, _AGO], past.weights, Gains(), movers)
         departures = past.steps - last.unsqueeze(2) + past.ages.unsqueeze(-1) * trend.unsqueeze(2)
         shift, change = (self.law(name).smoothing @ departures[:, :, 1:]).unbind(2)
         return shift, last + change

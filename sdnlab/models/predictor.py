@@ -47,7 +47,7 @@ class Predictor(Fitted):
     @enough_memory()
     def predict(self, cloud: Measure) -> Measure:
         """As `forward`, with a warning if the answer is in doubt."""
-        self.scaling.warn_of(cloud := self._receive(cloud, self.columns))
+        self.scaling.warn_of(cloud := self._receive(cloud, self.columns), self.columns)
         finite((moved := self(cloud)).points, wait=True)
         return moved
 

@@ -65,7 +65,7 @@ class Regressor(Encoder):
     def predict(self, cloud: Measure, size: Tensor | ArrayLike | None = None) -> Tensor:
         """The numbers, in the order of `.targets`, with a warning if they are in doubt."""
         cloud = self._receive(cloud, self.columns)
-        self.scaling.warn_of(cloud)
+        self.scaling.warn_of(cloud, self.columns)
         return finite(self(cloud, size), wait=True)
 
     def attribution(

@@ -1,7 +1,7 @@
 """A model's preprocessing: from raw coordinates, in any units, to those that it was trained on."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from sdnlab.errors import InputError, warn
+from sdnlab.io.table import listing
 from sdnlab.measure import Measure, centred, has_values, mean_radius
 from sdnlab.sums import pieces
 
@@ -88,14 +89,18 @@ class Scaling:
         gaps = (self.compressed(x) - x.new_tensor(self.centre)).abs()
         return gaps > x.new_tensor(self.bound or _UNSEEN) * x.new_tensor(self.scale)
 
-    def warn_of(self, cloud: Measure) -> None:
+    def warn_of(self, cloud: Measure, columns: Sequence[str] = ()) -> None:
         """Say if the cloud is one that this serves badly."""
         if not has_values(cloud.points):
             return
         parts = pieces(cloud.points.detach(), cloud.weights.detach())
         if self.kind == "fixed":
-            if any((self.beyond(x).any(-1) & (w > 0)).any() for x, w in parts):
-                fate = ", and were clipped" if self.bound else ""
+            found = [(self.beyond(x) & (w > 0)[..., None]).flatten(0, -2).any(0) for x, w in parts]
+            if any(far := torch.stack(found).any(0).tolist()):
+                names = [name for name, is_far in zip(columns, far, strict=False) if is_far]
+                fate = ", and were clipped" * bool(self.bound) + f": see {listing(names)}" * bool(
+                    names
+                )
                 warn(f"some values lie far outside those that the model was trained on{fate}")
             return
         centre = cloud.mean().detach().unsqueeze(-2)

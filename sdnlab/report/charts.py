@@ -16,6 +16,7 @@ from sdnlab.training.supervised import MODEL, NAMES, Outcome
 _BLUE, _ORANGE, _GREY = "#2460d8", "#e07b1f", "#8a8f9e"
 _MOST = 2000  # samples in a chart
 _TARGETS = 4
+_LEGEND = {"legend_position": "bottom", "legend_cols": 3, "legend_opts": {"border_line_alpha": 0}}
 
 
 def answers(model: Any, outcome: Outcome) -> list[Any]:
@@ -32,7 +33,7 @@ def answers(model: Any, outcome: Outcome) -> list[Any]:
             true, said = clouds.targets[some, k], given[MODEL][some, k]
             dots = _dots(true, said - true, names).opts(color=_BLUE)
             zero = hv.HLine(0).opts(color=_GREY, line_width=1)
-            charts.append(_framed(zero * dots, f"true {target}", "predicted − true"))
+            charts.append(_framed(zero * dots, f"true {target}", "predicted − true").opts(xticks=3))
         return charts
     rival = [*given][-1]
     return [
@@ -57,7 +58,7 @@ def embedding(model: Any, clouds: Clouds) -> Any:
             for k, name in enumerate(model.classes)
             if (own := clouds.labels == k).any()
         ]
-        picture = hv.Overlay(layers).opts(show_legend=len(layers) <= 10, legend_position="top")
+        picture = hv.Overlay(layers).opts(show_legend=len(layers) <= 10, **_LEGEND)
     elif clouds.targets is not None:
         picture = hv.Scatter((x, y, names, clouds.targets[:, 0]), "x", ["y", "sample", "target"])
         picture.opts(color="target", cmap=list(Viridis256), colorbar=True, size=6, tools=["hover"])
@@ -74,7 +75,7 @@ def atoms(example: Example) -> Any:
                 example.layers.items(), (_GREY, _ORANGE, _BLUE), strict=True
             )
         ]
-        return _framed(hv.Overlay(layers).opts(legend_position="top"), *example.axes)
+        return _framed(hv.Overlay(layers).opts(**_LEGEND), *example.axes)
     dots = example.layers[""]
     reach = float(abs(dots[:, 2]).max()) or 1.0
     picture = hv.Scatter(dots, "x", ["y", "attribution"]).opts(

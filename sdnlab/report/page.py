@@ -45,6 +45,7 @@ def write_page(task: Supervised, report: dict[str, Any], run: Path) -> None:
         scores=comparison(report),
         matrix=report.get("confusion") if len(report.get("classes", ())) <= _MATRIX else None,
         columns=getattr(model, "columns", ()),
+        targets=getattr(model, "targets", ()),
         examples=found,
         charts={name: [next(divs) for _ in part] for name, part in pictures.items()},
         libraries=[text for text in bundle.js_raw if "/* BEGIN panel" not in text[:40]],

@@ -159,7 +159,7 @@ def _telling_size(clouds: Clouds, tame: NDArray) -> str:
         what = "number of atoms" if kind == "atoms" else "total mass"
         warn(
             f"took each cloud's {what} as an input, since it alone explains {best**2:.0%} of a "
-            "target's variance; if that is an accident of sampling, set the size to none"
+            "target's variance; if that is an accident of sampling, give --size none"
         )
     return kind
 

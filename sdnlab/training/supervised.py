@@ -101,6 +101,8 @@ def scope(report: dict[str, Any]) -> str:
     if "folds" in report:
         folds = f"{len(report['folds'])} folds of {report['count']:,} samples"
         return f"{folds}: the mean over the folds ± their standard deviation"
+    if report["split"] == "all":
+        return f"all {report['count']:,} samples"
     return f"{report['split']} split of {report['count']:,}"
 
 
@@ -182,5 +184,7 @@ class Folds:
     def outcome(self) -> Outcome:
         order = self.places.argsort(kind="stable").argsort()
         shared = [name for name in self.done[0] if all(name in fold for fold in self.done)]
+        if lost := {name for fold in self.done for name in fold} - {*shared}:
+            warn(f"left out {listing(sorted(lost))}, since a fold had one class to learn from")
         answers = {n: np.concatenate([fold[n] for fold in self.done])[order] for n in shared}
         return Outcome(self._data.train, answers, self.places)

@@ -60,7 +60,7 @@ def sinkhorn(
         solution: also give the `Solution`, which says whether it converged, in place of a warning.
     """
     for name, number in (("blur", blur), ("tolerance", tolerance)):
-        if not 0 < number < math.inf:
+        if number is None or not 0 < number < math.inf:
             raise InputError(f"{name} must be positive and finite, not {number}")
     if scaling is not None and not 0 < scaling < 1:
         raise InputError(f"scaling must be between 0 and 1, not {scaling}")

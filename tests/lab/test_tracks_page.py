@@ -47,7 +47,7 @@ def test_a_law_takes_over_from_the_playhead_as_in_the_library(visit):
     expect(page.get_by_text("40 simulated tracks")).to_be_visible()
     page.get_by_label("Time").fill("12")
     eventually(lambda: len(curve(page, "real milling") or ()) == 13)
-    choose(page, "Learnt law")
+    choose(page, "Learnt")
     table = played(page, 30)
     assert table[table.moved_by == "recorded"].time.max() == 13
     law = sdnlab.load("motion")
@@ -64,7 +64,7 @@ def test_a_law_takes_over_from_the_playhead_as_in_the_library(visit):
     assert picture(drawn) != before
     page.reload()
     ready(page)
-    expect(page.get_by_label("Learnt law")).to_be_checked()
+    expect(page.get_by_role("radio", name="Learnt")).to_be_checked()
 
 
 def test_tracks_in_pixels_are_dropped_trained_on_and_played(visit):

@@ -16,7 +16,7 @@ ABOUT = (
     "Play a group’s tracks. At any frame, let a law that was learnt from them take over, and see "
     "how long it keeps up with the recording."
 )
-_LAWS = {"recorded": "Recording", "learnt": "Learnt law", "cucker-smale": "Cucker-Smale"}
+_LAWS = {"recorded": "Recorded", "learnt": "Learnt", "cucker-smale": "Cucker-Smale"}
 _CHARTS = {
     "polarisation": ("Polarisation", [0, 1]),
     "milling": ("Milling", [0, 1]),
@@ -44,9 +44,6 @@ class TrackViews(FlockActions):
         def train() -> None:
             self._browser.go("?lab=train&task=motion", beside=True)
 
-        def steered() -> bool:
-            return self._has_law() and self.law != "recorded"
-
         learn = column(
             "stack",
             ui.text(lack, "muted"),
@@ -55,8 +52,8 @@ class TrackViews(FlockActions):
         law = column(
             "fields",
             ui.choice("law", _LAWS, "presets spaced"),
-            ui.follow(ui.slider("attraction", "×"), disabled=lambda: not steered()),
-            ui.follow(ui.slider("alignment", "×"), disabled=lambda: not steered()),
+            ui.follow(ui.slider("attraction", "×"), disabled=lambda: self.law != "learnt"),
+            ui.follow(ui.slider("alignment", "×"), disabled=lambda: self.law == "recorded"),
             ui.control("maps", "The law’s maps", self._law_maps()),
         )
         return [
@@ -76,18 +73,18 @@ class TrackViews(FlockActions):
                 "small low",
                 label=f"Map of {name}",
                 layers=lambda: getattr(self._maps.value, name, []),
-                view=(0, 0.14, 1.06, 1.2),
+                view=(0, 0.2, 1.08, 1.3),
                 hint=name.capitalize(),
             )
 
         def key() -> Markup:
             return Markup(
-                "What a neighbour within {} does to one that heads up: "
-                '<u class="key">draws it or aligns it</u> <u class="key warm">the opposite</u>'
+                "A neighbour’s effect, out to a distance of {}: "
+                '<u class="key">positive</u> <u class="key warm">negative</u>'
             ).format(figure(self._maps.value.reach) if self._maps.value else "…")
 
         both = row("stages maps", stage("attraction"), stage("alignment"))
-        return column("tight", both, self._ui.text(key, "muted small"))
+        return column("tight", both, self._ui.text(key, "muted"))
 
     def _tracks_layers(self) -> list[Layer]:
         return [
@@ -101,13 +98,14 @@ class TrackViews(FlockActions):
             return ""
         if not frame.simulated:
             return "Orange: as recorded"
-        return f"Blue: {_LAWS[frame.dynamics[0]]}" + ". Pale: as recorded" * bool(frame.real)
+        mover = "the learnt law" if frame.dynamics[0] == "learnt" else "Cucker-Smale"
+        return f"Blue: {mover}" + ". Pale: as recorded" * bool(frame.real)
 
     def _tracks_hint(self) -> str:
         if not self.player.frames:
             return "Drop the tracks that this law was learnt from"
         offers = self._has_law() and self.law == "recorded" and self.player.position
-        return "Choose Learnt law to let it take over from here" * bool(offers)
+        return "Choose Learnt to let the law take over from here" * bool(offers)
 
     def _tracks_readings(self) -> Any:
         def chart(name: str) -> Any:

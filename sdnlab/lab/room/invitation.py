@@ -8,7 +8,9 @@ import segno
 from markupsafe import Markup
 
 _OWN = ("localhost", "127.0.0.1", "::1")
-_ALONE = "Phones cannot reach this address. For a class, start with: sdnlab serve --classroom"
+_ALONE = Markup(
+    "Phones cannot reach this address. For a class, start with<br>sdnlab serve --classroom"
+)
 _FORM = Markup(
     '<div class="invitation"><img src="{}" alt="QR code of the room’s address">'
     '<p class="code" aria-label="Room code">{}</p>'

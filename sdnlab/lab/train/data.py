@@ -57,15 +57,20 @@ def flags(state: TrainState) -> list[str]:
 
 
 def read(upload: Upload, task: str, choices: dict[str, Any]) -> Opened:
-    """With the reader's options and the columns' roles in `choices`."""
+    """With the reader's options and the columns' roles in `choices`.
+
+    Tracks are read as such where a file is of no use to the task otherwise.
+    """
     if task == "motion":
         return read_tracks(upload, choices)
     try:
-        return _read_clouds(upload, task, dict(choices))
+        file = _read_clouds(upload, task, dict(choices))
     except InputError:
-        if choices or not are_tracks(upload, choices):
+        if choices or task == "regressor" or not are_tracks(upload, choices):
             raise
         return read_tracks(upload, choices)
+    is_unlabelled = task == "classifier" and len(file.value.classes) < 2 and not choices
+    return read_tracks(upload, choices) if is_unlabelled and are_tracks(upload, choices) else file
 
 
 def _read_clouds(upload: Upload, task: str, choices: dict[str, Any]) -> Opened:
