@@ -90,3 +90,11 @@ def test_words_become_features_and_several_targets_keep_their_shape():
 def test_a_fault_names_its_cloud(estimator, X, y, cause):
     with pytest.raises(sdnlab.InputError, match=cause):
         estimator.fit(X, y)
+
+
+def test_a_word_that_is_constant_in_each_cloud_is_left_out_with_a_warning():
+    rng = np.random.default_rng(0)
+    clouds = [pd.DataFrame({"size": rng.random(9), "site": site}) for site in "nsnsns"]
+    with pytest.warns(sdnlab.InputWarning, match="left out 'site'"):
+        fitted = CloudRegressor(steps=2).fit(clouds, np.arange(6.0))
+    assert fitted.model_.columns == ("size",)
