@@ -89,7 +89,8 @@ def _joined(parts: Sequence[_Sightings], reader: Reader) -> Tracks:
     if len({part.positions.shape[1] for part in parts}) != 1:
         raise InputError("some tracks are in 2-D and some in 3-D" if parts else "it has no table")
     times, ids, positions = map(np.concatenate, zip(*parts, strict=True))
-    seen = np.isfinite(positions).all(1)
+    if not (seen := np.isfinite(positions).all(1)).any():
+        raise InputError("no row has a whole position: a column of it may be empty")
     for lost, what in ((~np.isfinite(times), "time"), (ids == "", "id")):
         if count := np.count_nonzero(seen & lost):
             reader.warn(f"left out {count:,} of the rows, which have no {what}")
