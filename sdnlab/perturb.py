@@ -65,6 +65,13 @@ def stand_up(cloud: Measure, up: str) -> Measure:
     return cloud.with_points(torch.stack((x, -z, y) if up == "y" else (-z, y, x), -1))
 
 
+def tilted(cloud: Measure, degrees: float) -> Measure:
+    """A 3-D cloud, turned about the x axis through its mean."""
+    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+    turn = cloud.points.new_tensor([[1, 0, 0], [0, cos, sin], [0, -sin, cos]])
+    return cloud.moved(cloud.mean() + centred(cloud).points @ turn)
+
+
 def parted(cloud: Measure, seed: int = 0) -> Measure:
     """Atoms that coincide, moved a thousandth of a radius apart. A flow would never part them."""
     _, place, counts = cloud.points.unique(dim=0, return_inverse=True, return_counts=True)

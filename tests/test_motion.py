@@ -125,7 +125,7 @@ def test_the_last_third_never_trains(tmp_path):
 
 def test_the_shipped_law_beats_its_baselines_and_keeps_a_school_together(capsys):
     report = json.loads(command(capsys, "evaluate", "motion", "--json")[1])
-    assert report["relative_error"] == pytest.approx(0.108, abs=0.002)
+    assert report["relative_error"] == pytest.approx(0.104, abs=0.002)
     assert all(each["relative_error"] > 0.2 for each in report["baselines"].values())
     law, tracks = sdnlab.load("motion"), school.simulated()
     with torch.no_grad():

@@ -13,6 +13,7 @@ from sdnlab.cli.files import as_trained
 from sdnlab.cli.options import add_device, refuse, whole
 from sdnlab.cli.printing import as_json
 from sdnlab.data.clouds import Dataset
+from sdnlab.data.corruptions import turned
 from sdnlab.devices import choose_device
 from sdnlab.errors import InputError, warn
 from sdnlab.ink import BRUSH
@@ -28,6 +29,7 @@ from sdnlab.models import (
 )
 from sdnlab.models.fitted import Fitted
 from sdnlab.training.baseline import baseline_accuracy, class_baselines
+from sdnlab.training.damage import changed, evaluate_corruptions
 from sdnlab.training.fitting import was_trained_on
 from sdnlab.training.flock import evaluate_flock
 from sdnlab.training.flow import evaluate_flow
@@ -53,6 +55,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add("--points", type=whole(1), metavar="N", help="each cloud's first N points, or N birds")
     add("--brush", type=float, help="pen digits' stroke width, over their size")
+    add("--turned", action="store_true", default=None, help="turn each cloud at random first")
+    add(
+        "--corruptions", action="store_true", default=None, help="also damage 3-D shapes in 35 ways"
+    )
     add_device(parser)
     add_data_options(parser)
 
@@ -60,6 +66,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     model = load(args.model).to(choose_device(args.device))
     warn_if_unfinished(args.model)
+    if not isinstance(model, Classifier):
+        refuse(args, ["turned", "corruptions"], "a model other than a classifier")
     measure, render = _KINDS[type(model)]
     scores = measure(model, args)
     print(as_json({"model": args.model, **scores}) if args.json else render(scores))
@@ -110,13 +118,20 @@ def _with(args: argparse.Namespace, **changes: object) -> argparse.Namespace:
 
 def _classifier(model: Classifier, args: argparse.Namespace) -> Scores:
     data, split = _open(model, args)
-    scores = {"split": split, **evaluate(model, data.split(split), data.classes, args.points)}
-    if split in ("validation", "test") and len(data.classes) > 1:
-        held = data.split(split)
-        scores["baseline_accuracy"] = baseline_accuracy(data.train, held, model.scaling.arcsinh)
+    clouds = data.split(split)
+    if args.turned and model.dimension not in (2, 3):
+        raise InputError("--turned is for clouds in 2-D or 3-D")
+    clouds = changed(clouds, turned) if args.turned and len(clouds) else clouds
+    if args.corruptions:
+        refuse(args, ["points"], "--corruptions")
+    scores = {"split": split, **evaluate(model, clouds, data.classes, args.points)}
+    if args.corruptions:
+        scores |= evaluate_corruptions(model, clouds, data.classes)
+    if split in ("validation", "test") and len(data.classes) > 1 and len(data.train):
+        scores["baseline_accuracy"] = baseline_accuracy(data.train, clouds, model.scaling.arcsinh)
         judge = ClassJudge()
-        found = class_baselines(data.train, held, model.scaling.arcsinh, len(data.classes))
-        scores["baselines"] = {name: judge.scores(given, held) for name, given in found.items()}
+        found = class_baselines(data.train, clouds, model.scaling.arcsinh, len(data.classes))
+        scores["baselines"] = {name: judge.scores(given, clouds) for name, given in found.items()}
     return scores
 
 

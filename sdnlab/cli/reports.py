@@ -20,6 +20,12 @@ def report_text(scores: dict[str, Any]) -> str:
         head = max((table[0] for table in rows.values()), key=len)
         parts.append("Those errors are the first target's, and R² is the mean over these:")
         parts.append(aligned([head, *([name, *table[1][1:]] for name, table in rows.items())]))
+    if "mce" in scores:
+        cells = [["corruption", "accuracy", "error over DGCNN's on ModelNet40"]] + [
+            [kind, f"{each['accuracy']:.1%}", f"{each['error_ratio']:.2f}"]
+            for kind, each in scores["corruptions"].items()
+        ]
+        parts.append(aligned([*cells, ["mCE", "", f"{scores['mce']:.3f}"]]))
     return "\n\n".join(parts)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from sdnlab.data.corruptions import corrupt
 from sdnlab.data.folders import SURFACE_POINTS
 from sdnlab.errors import InputError
 from sdnlab.ink import Stroke, distance_to, ink
@@ -16,7 +17,7 @@ from sdnlab.lab.common.framing import fitted, framing, from_canvas, with_mass
 from sdnlab.lab.common.upload import Opened, Upload, described
 from sdnlab.lab.parts.readings import Verdict
 from sdnlab.measure import Measure
-from sdnlab.perturb import perturb, stand_up, subsample
+from sdnlab.perturb import perturb, stand_up, subsample, tilted
 
 MAX_POINTS = 2048
 """A larger file is thinned to this, which bounds the work of each answer."""
@@ -41,7 +42,7 @@ def answer(state: ClassifyState) -> Answer:
     model, (source, caption) = state.classifier(), _source(state)
     if source is None:
         return Answer(Verdict(model.classes))
-    cloud = perturb(_raw(state, source, model), seed=state.seed, **state.values(CHANGES))
+    cloud = _changed(state, _raw(state, source, model))
     effect = None
     if state.effect:
         effect = model.influence(cloud).numpy()
@@ -61,6 +62,14 @@ def read(state: ClassifyState, upload: Upload, options: dict[str, Any]) -> Opene
         problem = f"its points have dimension {cloud.dimension}, but {needs} {model.dimension}"
         return replace(file, value=cloud.dimension, problem=problem)
     return replace(file, value=_on_canvas(reading.strokes) if reading.strokes else with_mass(cloud))
+
+
+def _changed(state: ClassifyState, cloud: Measure) -> Measure:
+    if state.solid and state.damage != "none":
+        cloud = corrupt(cloud, state.damage, state.level, np.random.default_rng(state.seed))
+    if state.solid and state.tilt:
+        cloud = tilted(cloud, state.tilt)
+    return perturb(cloud, seed=state.seed, **state.values(CHANGES))
 
 
 def _raw(state: ClassifyState, shown: Measure, model: Any) -> Measure:

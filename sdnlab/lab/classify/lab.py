@@ -31,6 +31,15 @@ _ABOUT = Markup(
     "<i>f</i> (<i>x<sub>i</sub></i>, <i>x<sub>j</sub></i>)</span>"
 )
 _AXES = Lines([[[-99, 0], [99, 0]], [[0, -99], [0, 99]], circle([0, 0], 1)], "line", width=1.1)
+_OF_SHAPES = ("tilt", "damage", "level")
+_DAMAGES = {
+    "scale": "Stretch",
+    "rotate": "Lean",
+    "drop-global": "Sparse",
+    "drop-local": "Holes",
+    "add-global": "Dust",
+    "add-local": "Clumps",
+}
 _ERASER = Points([[0, 0]], "transparent", radius=ERASER, edge="warm", edge_width=1.2)
 
 
@@ -173,10 +182,21 @@ class ClassifyLab(ClassifyActions):
             "row",
             button("New noise", lambda: self.edit(seed=(self.seed + 1) % 10**6), "dice"),
             ui.text(lambda: f"seed {self.seed}", "muted"),
-            button("Reset", lambda: self.edit(**self.defaults(*CHANGES, "seed")), "reset", "right"),
+            button(
+                "Reset",
+                lambda: self.edit(**self.defaults(*CHANGES, *_OF_SHAPES, "seed")),
+                "reset",
+                "right",
+            ),
         )
         sliders = (ui.slider(name, "°" if name == "rotate" else "%") for name in CHANGES)
-        under = column("under", *sliders, ui.control("seed", "New noise and Reset", seed))
+        damage = row(
+            "fill",
+            ui.menu("damage", _DAMAGES),
+            ui.follow(ui.slider("level"), disabled=lambda: self.damage == "none"),
+        )
+        solid = ui.later(lambda: self.solid, column("flat", ui.slider("tilt", "°"), damage))
+        under = column("under", *sliders, solid, ui.control("seed", "New noise and Reset", seed))
         return card("cloud", header("What the network gets", ui.switch("effect")), stage, under)
 
     def _cloud_layers(self) -> list[Layer]:

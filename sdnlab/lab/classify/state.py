@@ -4,6 +4,7 @@ from typing import Any
 
 import param
 
+from sdnlab.data.corruptions import KINDS
 from sdnlab.data.mnist import BUNDLED
 from sdnlab.data.shapes import SHAPES
 from sdnlab.ink import BRUSH, BRUSH_RANGE
@@ -40,6 +41,9 @@ class ClassifyState(ModelState):
     outliers = param.Number(
         0, bounds=(0, 0.5), step=0.01, label="Outliers", doc="Scatter this share of the mass"
     )
+    tilt = param.Number(0, bounds=(-180, 180), step=1, label="Tilt", doc="Tip a shape over")
+    damage: param.Selector[str] = param.Selector(objects=["none", *KINDS], label="Damage")
+    level = param.Integer(3, bounds=(1, 5), step=1, label="Level", doc="Of the damage")
     effect = param.Boolean(False, label="Colour by effect", doc="Each point’s effect on the answer")
 
     @property
