@@ -3,6 +3,7 @@
 import argparse
 import tempfile
 import time
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,8 +19,8 @@ from sdnlab.training.motion import first_unseen
 BIRDS, FRAMES, DT = 60, 200, 0.2
 
 
-def fitted(tracks: Tracks, **settings):
-    task, began = Plan("motion", **settings).make(tracks), time.process_time()
+def fitted(tracks: Tracks, walls: bool = False) -> tuple[Any, float]:
+    task, began = Plan("motion", walls=walls).make(tracks), time.process_time()
     with tempfile.TemporaryDirectory() as run:
         train(task, run, device="cpu")
     return task, time.process_time() - began

@@ -29,7 +29,7 @@ def evaluate_corruptions(
     """Each kind's error over DGCNN's, and `mce`, the mean of those."""
     from tqdm import tqdm
 
-    found = {}
+    found: dict[str, Any] = {}
     for k, kind in enumerate(tqdm(KINDS, desc="corruptions", disable=None, leave=False)):
         damaged = (changed(clouds, partial(corrupt, kind=kind, level=n), k, n) for n in LEVELS)
         accuracy = fmean(levels := [evaluate(model, each, classes)["accuracy"] for each in damaged])
