@@ -191,7 +191,7 @@ class ClassifyLab(ClassifyActions):
         )
         sliders = (ui.slider(name, "°" if name == "rotate" else "%") for name in CHANGES)
         damage = row(
-            "fill",
+            "row halves spaced",
             ui.menu("damage", _DAMAGES),
             ui.follow(ui.slider("level"), disabled=lambda: self.damage == "none"),
         )
