@@ -94,6 +94,7 @@ def test_no_velocity_is_taken_across_a_swap():
         (pd.concat([LONG, LONG[40:41]]), "the id '1' appears twice in the frame at 10"),
         (LONG[LONG.frame == 3], "too few frames"),
         (LONG.drop(columns="id"), "no id column"),
+        (LONG[LONG.id == "0"].drop(columns="id"), "a folder or ZIP"),
         (LONG.drop(columns="frame"), "no time column"),
         (LONG.drop(columns="y"), "no x and y"),
         (LONG.assign(frame=np.random.default_rng(0).random(120) ** 9), "evenly spaced"),

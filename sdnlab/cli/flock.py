@@ -44,7 +44,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--unit-length", type=positive, metavar="L")
     add("--unit-time", type=positive, metavar="T")
     add = parser.add_argument_group("a table of tracks").add_argument
-    add("--frame", type=float, metavar="TIME", help="take the birds of this frame or time")
+    add(
+        "--frame",
+        type=float,
+        metavar="TIME",
+        help="take the birds at this value of the time column",
+    )
     add("--time", metavar="COLUMN", help="the column of times or frames")
     add("--id", metavar="COLUMN", help="the column that names each track")
     add_device(parser)
@@ -85,6 +90,8 @@ def run(args: argparse.Namespace) -> int:
         tracks = open_tracks(path, time=args.time, identity=args.id, reader=reader)
         frame = tracks.frame_at(args.frame)
         ids = [tracks.names[k] for k in tracks.individuals[tracks.moving(frame)]]
+        if lost := len(tracks.seen(frame)) - len(ids):
+            warn(f"left out {lost:,} with no velocity, for lack of a step from the frame before")
         return limit_of(tracks.birds(frame), ids)
 
     if args.frame is None:

@@ -92,7 +92,7 @@ def _motion_text(scores: dict[str, Any]) -> str:
     return (
         f"the last third of the time: squared error {scores['horizon']} frames ahead, "
         f"over constant velocity's\n{aligned(rows)}\n"
-        f"Cucker-Smale's parameters, in the file's units: {fitted}"
+        f"Cucker-Smale's parameters, where a frame lasts {found['cucker_smale']['dt']:g}: {fitted}"
     )
 
 

@@ -137,6 +137,8 @@ def _in_table(
     times = _numbers(named(columns, time, _TIMES, "time"))
     if alone and not identity and not _usual(columns, _IDS):
         return [_Sightings(times, np.full(len(times), alone), _stacked(axes))]
+    if not identity and not _usual(columns, _IDS) and len(np.unique(times)) == len(times):
+        raise InputError("it holds one individual: give a folder or ZIP of everyone's files")
     ids = named(columns, identity, _IDS, "id").labels()
     return [_Sightings(times, np.where(ids == "None", "", ids), _stacked(axes))]
 

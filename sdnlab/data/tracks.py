@@ -103,6 +103,8 @@ class Tracks:
 
     def birds(self, frame: int) -> Measure:
         """Rows (p, v) of those that were seen in the frame before too."""
+        if not 0 <= frame < self.length:
+            raise InputError(f"the frames are counted from 0 to {self.length - 1}, not to {frame}")
         if not len(rows := self.moving(frame)):
             raise InputError(
                 f"nobody has a velocity at {self.time(frame):g}: that takes the frame before it too"
@@ -115,7 +117,9 @@ class Tracks:
     def frame_at(self, time: float) -> int:
         if not -0.5 < (frame := (time - self.start) / self.dt) < self.length - 0.5:
             last = self.time(self.length - 1)
-            raise InputError(f"the frames run from {self.start:g} to {last:g}, not to {time:g}")
+            raise InputError(
+                f"the file's frames or times run from {self.start:g} to {last:g}, not to {time:g}"
+            )
         return round(frame)
 
     def until(self, frame: int) -> Self:

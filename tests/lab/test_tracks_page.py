@@ -19,6 +19,7 @@ from tests.browser import (
     drop,
     eventually,
     picture,
+    playhead,
     press,
     reach_frame,
     ready,
@@ -67,6 +68,18 @@ def test_a_law_takes_over_from_the_playhead_as_in_the_library(visit):
     expect(page.get_by_role("radio", name="Learnt")).to_be_checked()
 
 
+def test_a_law_outlasts_the_recording_and_goes_on_after_a_return_to_it(visit):
+    page = visit("/apps?lab=flock&mode=tracks&since=0.99&law=learnt")
+    played(page, 15)
+    choose(page, "Recorded")
+    press(page, "Play")
+    says(page, "The recording has ended")
+    choose(page, "Learnt")
+    says(page, "Paused")
+    table = played(page, playhead(page) + 5)
+    assert table.time.max() > 910 and len(table[table.time == table.time.max()]) == 40
+
+
 def test_tracks_in_pixels_are_dropped_trained_on_and_played(visit):
     table = long_table(school.simulated(12, 90, seed=3), 1000, 5e6)
     table["id"] = "fish " + table["id"]
@@ -106,6 +119,7 @@ def test_birds_in_pixels_fly_at_a_length_that_suits_them(visit, axes):
     step = CuckerSmale(coupling=0.2 / time, reach=0.7 * length, dt=1.3 * time)
     flown = table[np.isclose(table.time, 13 * time)][names].to_numpy()
     assert flown == pytest.approx(rollout(step, Measure(rows), 10).points.numpy(), rel=1e-4)
+    assert [page.get_by_label(name, exact=True).input_value() for name in names] == names
     if d == 3:
         box = canvas(page).bounding_box()
         with repainting(canvas(page)):

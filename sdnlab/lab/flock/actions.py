@@ -1,6 +1,7 @@
 """What the Flock lab does when its parameters change, and with what a visitor gives it."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any, ClassVar
 
@@ -47,6 +48,16 @@ class FlockActions(MovingLab, FlockState):
     @property
     def _replay(self) -> Replay | None:
         return found if isinstance(found := self._scene.value, Replay) else None
+
+    @property
+    def _has_own_model(self) -> bool:
+        """Of the kind that this mode shows."""
+        with suppress(InputError):
+            own = models.own(self)
+            return own is not None and isinstance(own.model, LearntMotion) == (
+                self.mode == "tracks"
+            )
+        return False
 
     def _frames_after(self, last: Any) -> Sequence[Any]:
         if not isinstance(last, Moment):
@@ -105,7 +116,8 @@ class FlockActions(MovingLab, FlockState):
         return (found, frame, most) if predicts and frame and frame.step else None
 
     def _axes(self) -> Sequence[str]:
-        return "x", "y", "vx", "vy"
+        axes = "xyz"[: self.file_birds.birds.dimension // 2 if self.file_birds else 2]
+        return [*axes, *(f"v{axis}" for axis in axes)]
 
     def _read(self, state: Any, upload: Upload, slot: str, options: dict[str, Any]) -> Opened:
         return files.read(upload, state.mode, options)

@@ -86,7 +86,12 @@ class FlockLab(tracked.TrackViews):
         switches = ui.when(self._has_flocks, row("switches", *both))
         centre = card(
             "centre moving loose",
-            header(*self._run_status("Flying", lambda: "No birds yet"), switches),
+            header(
+                *self._run_status(
+                    "Flying", lambda: "No birds yet" if self._has_flocks() else "No tracks yet"
+                ),
+                switches,
+            ),
             sky,
             player,
         )
@@ -115,6 +120,7 @@ class FlockLab(tracked.TrackViews):
             header("Scene", self._file_button()),
             ui.control("presets", "Presets", presets, self._has_flocks),
             self._files.card,
+            ui.when(self._idle_file, ui.text(self._idle_file, "muted")),
             ui.slider("brush", when=lambda: self._has_flocks() and not self.file_birds),
             ui.menu("units", _UNITS, lambda: self._has_flocks() and self.file_birds),
             ui.when(self._scale, ui.text(self._scale, "muted small")),
@@ -126,7 +132,7 @@ class FlockLab(tracked.TrackViews):
         dynamics = column(
             "fields ruled",
             header("Dynamics", ui.control("paper", "As in the paper", paper)),
-            ui.follow(ui.slider("birds"), disabled=lambda: bool(self.file_birds)),
+            ui.slider("birds", when=lambda: not self.file_birds),
             *map(ui.slider, DYNAMICS[1:]),
             ui.choice("kernel", classes="spaced", lead="Kernel of the"),
             ui.text(lambda: formula.format(_KERNELS[self.kernel])),
@@ -143,6 +149,11 @@ class FlockLab(tracked.TrackViews):
         if not (self._birds and self.file_birds):
             return ""
         return f"The paper’s dynamics are applied at {self._birds.units}, in the file’s units."
+
+    def _idle_file(self) -> str:
+        if self.file_birds if self._has_tracks() else self.file_tracks:
+            return f"It is on show under {'Flocks' if self._has_tracks() else 'Tracks'}."
+        return ""
 
     def _predicted(self) -> Scene | None:
         """The scene, if its prediction is on show."""
@@ -222,7 +233,7 @@ class FlockLab(tracked.TrackViews):
 
             return self._chart(caption, curves, *series, when=self._has_flocks)
 
-        both = Markup('<u class="key">x</u> = {} &nbsp; <u class="key warm">y</u> = {}')
+        both = Markup('<u class="key">x</u> = {} <u class="key warm">y</u> = {}')
         return card(
             "",
             self._ui.text(self._scores, "guess"),

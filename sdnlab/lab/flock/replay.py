@@ -54,7 +54,7 @@ class Replay:
         """The arena's middle, and half its sides."""
         assert self.tracks
         low, high = np.quantile(self.tracks.positions, [0.0005, 0.9995], axis=0)
-        return (low + high) / 2, (high - low) / 2 + 0.04 * ((high - low).max() or 1)
+        return (low + high) / 2, (high - low) / 2 + 0.07 * ((high - low).max() or 1)
 
     @cached_property
     def first(self) -> Moment | None:
@@ -97,7 +97,8 @@ def frames_after(found: Replay, state: FlockState, last: Moment) -> list[Moment]
             moved = np.hstack([p - found.box[0], v * law.recording.dt]), start[1]
             frames.append(_moment(found, step, dynamics, moved))
             continue
-        frames.append(_moment(found, step, dynamics))
+        is_over = step >= tracks.length  # those that a law moved wait for it to go on
+        frames.append(frames[-1].replace() if is_over else _moment(found, step, dynamics))
         if step >= tracks.length - 1:
             frames[-1].end = "The recording has ended."
             break
@@ -150,6 +151,14 @@ def _start(
     return law.start(tracks, last.step, name), tracks.individuals[rows]  # type: ignore[arg-type]
 
 
+def _framed(places: NDArray, arena: NDArray, with_arena: bool) -> tuple[NDArray, NDArray]:
+    """The centre and half sides of a view that holds them, and as much of the arena as is fair."""
+    low, high = places.min(0) - 0.06 * arena, places.max(0) + 0.06 * arena
+    both = (np.maximum(high, arena) - np.minimum(low, -arena)) / 2
+    half = np.maximum(both.clip(max=arena * (4 if with_arena else 1)), (high - low) / 2)
+    return np.zeros(len(half)).clip(high - half, low + half), half
+
+
 def _moment(
     found: Replay, step: int, dynamics: list, moved: tuple[NDArray, NDArray] | None = None
 ) -> Moment:
@@ -160,10 +169,7 @@ def _moment(
     ids, moving = tracks.individuals[rows], real[tracks.behind[rows] > 0]
     (birds, birds_ids), ghostly = moved or (real, ids), len(rows) * bool(moved)
 
-    # The view leaves the arena only as far as it must, to hold those that a law moves.
-    low, high = (birds[:, :d].min(0), birds[:, :d].max(0)) if moved else (-half, half)
-    half = np.maximum(half, (high - low) / 2)
-    centre = np.zeros(d).clip(high - half, low + half)
+    centre, half = _framed(birds[:, :d], half, bool(ghostly)) if moved else (np.zeros(d), half)
     view = [*centre, *half] if d == 2 else [0, 0, *[np.linalg.norm(half)] * 2]
     return Moment(
         tracks.time(step),

@@ -20,7 +20,7 @@ _LAWS = {"recorded": "Recorded", "learnt": "Learnt", "cucker-smale": "Cucker-Sma
 _CHARTS = {
     "polarisation": ("Polarisation", [0, 1]),
     "milling": ("Milling", [0, 1]),
-    "spacing": ("Nearest neighbour", [0]),
+    "spacing": ("Spacing", [0]),
 }
 _CHART_POINTS = 300
 
