@@ -76,7 +76,7 @@ _SHAPES_ANY_POSE = replace(
     _SHAPES,
     architecture=replace(_SHAPES.architecture, pose=3),
     schedule=replace(_SHAPES.schedule, steps=18_000),
-    points=(128, 128, 128, 160, 160, 192, 192, 256, 256, 448),
+    points=(128, 128, 128, 160, 160, 192, 192, 192, 256, 320),
     augmentation=Augmentation(mirror=True, stretch=0.1, warp=0.03, jitter=0.02),
 )
 
