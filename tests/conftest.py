@@ -81,3 +81,8 @@ def command(capsys):
         return status, [json.loads(line) for line in capsys.readouterr().out.splitlines()]
 
     return run
+
+
+def pytest_make_parametrize_id(val, argname):
+    """An archive's bytes hold the time, and all workers must collect the same names."""
+    return argname if isinstance(val, bytes) else None

@@ -79,7 +79,7 @@ class Student(Role):
             raise InputError(f"The lecturer has closed room {self.code}.")
         if self._seen >= 0:
             raise InputError(f"Waiting for the lecturer to bring room {self.code} back…")
-        raise InputError(f"There is no room {self.code}. Check the code.")
+        raise InputError(f"There is no room {self.code}. Check the code, and join again under Room.")
 
     def _arrive(self, room: Room, student: str) -> None:
         for label, strokes in self._sent:  # the lecturer's backup may be a moment older
@@ -181,7 +181,8 @@ class Student(Role):
 
     def _words(self) -> str:
         if not self._is_in:
-            return self._trouble or f"Room {self.code}"
+            trouble = Markup('<span class="warning">{}</span>').format(self._trouble)
+            return trouble if self._trouble else f"Room {self.code}"
         if self._label:
             verb = "Fool it with" if self._has_model() else "Draw"
             sent = f"{len(self._sent)} sent" * bool(self._sent)
