@@ -119,7 +119,7 @@ def test_both_passes_never_wait_for_a_card(rules, name):
         result = module(cloud)
         values = result.points if isinstance(result, Measure) else result
         wanted = [cloud.points, *module.parameters()]
-        return values, *torch.autograd.grad(values.square().sum(), wanted)
+        return values, *torch.autograd.grad(values.square().sum(), wanted, materialize_grads=True)
 
     module = BLOCKS[name]().eval().requires_grad_()
     x, w = torch.randn(2, 40, getattr(module, "dimension", 2)), torch.rand(2, 40)

@@ -69,7 +69,15 @@ def with_gradients(function, *clouds):
 
 def test_the_lists_here_hold_every_public_block_and_energy():
     met = {type(part).__name__ for make in BLOCKS.values() for part in make().modules()}
-    calls = {"lipschitz_bound", "rollout", "trajectory", "NoFlockError", "Energy", "Entropy"}
+    calls = {
+        "order",
+        "lipschitz_bound",
+        "rollout",
+        "trajectory",
+        "NoFlockError",
+        "Energy",
+        "Entropy",
+    }
     assert {*nn.__all__, *dynamics.__all__} - met - calls == set(ENERGIES)
 
 
@@ -145,7 +153,12 @@ def test_shipped_models(card, name, where, tmp_path):
         if name == "flow":
             return *answers, model.predict(given, model.course.step * 2), model.velocity(given)
         if name == "motion":
-            return *answers, model.start(school.simulated(), 9), model.kernel([9.0, 40])
+            return (
+                *answers,
+                model.start(school.simulated(), 9),
+                model.kernel([9.0, 40]),
+                dynamics.order(given),
+            )
         predicted = model.predict(given)
         if name == "flock":
             return *answers, predicted, model.doubt(given, predicted) is None

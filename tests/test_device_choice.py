@@ -133,7 +133,11 @@ def test_the_flock_lab_flies_on_the_card(lab_card, monkeypatch):
     first = flight.scene(state := FlockState(birds=50)).first
     dynamics = tuple(getattr(state, name) for name in flight.DYNAMICS)
     uncached = flight._fly.__wrapped__
-    on_both(lab_card, monkeypatch, lambda: uncached(flight._alike(first), None, dynamics)[-1].birds)
+    on_both(
+        lab_card,
+        monkeypatch,
+        lambda: uncached(flight._alike(first), None, dynamics, flight.Units())[-1].birds,
+    )
 
 
 @pytest.mark.parametrize("preset", sorted(FlowState.bundles.keys() - {"double-well"}))  # no pairs

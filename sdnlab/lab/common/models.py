@@ -72,7 +72,9 @@ def link_to(entry: Kept) -> str:
 
 def shown_by(state: ModelState, kind: type[Model], usual: str) -> Any:
     """The lab's own model if it has one, and else the shipped one of that name."""
-    return kept.model if (kept := own(state)) and isinstance(kept.model, kind) else shipped(usual)
+    if state.trained:
+        return get(state.trained, kind).model
+    return shipped(usual) if state.network is None else state.network
 
 
 def own(state: ModelState) -> Kept | None:

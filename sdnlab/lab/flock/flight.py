@@ -87,7 +87,10 @@ def scene(state: FlockState) -> Scene | None:
     else:
         return None
     birds, key = birds.to(torch.float32), tuple(state.values(SCENE).values())
-    predicted, doubt = _prediction(models.shown_by(state, FlockPredictor, "flock"), birds)
+    model = own.model if (own := models.own(state)) else None
+    predicted, doubt = _prediction(
+        model if isinstance(model, FlockPredictor) else models.shipped("flock"), birds
+    )
     if groups.max() >= 4 and not file and predicted is not None:
         doubt = "it learnt from up to four flocks"
     first = _frame(0, birds, birds.weights.numpy(), groups, (), units)

@@ -79,7 +79,9 @@ class Student(Role):
             raise InputError(f"The lecturer has closed room {self.code}.")
         if self._seen >= 0:
             raise InputError(f"Waiting for the lecturer to bring room {self.code} back…")
-        raise InputError(f"There is no room {self.code}. Check the code, and join again under Room.")
+        raise InputError(
+            f"There is no room {self.code}. Check the code, and join again under Room."
+        )
 
     def _arrive(self, room: Room, student: str) -> None:
         for label, strokes in self._sent:  # the lecturer's backup may be a moment older
