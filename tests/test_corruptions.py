@@ -68,3 +68,14 @@ def test_the_command_divides_each_error_by_dgcnns(command, tmp_path):
     assert scores["mce"] == pytest.approx(np.mean(errors / (1 - published)))
     assert command("evaluate", "shapes", "--data", data, "--turned")[1][0]["errors"] > 0
     assert command("evaluate", "flock", "--corruptions")[0] == 1
+
+
+@pytest.mark.parametrize("name", ["chair", "airplane", "table"])
+def test_the_any_pose_model_gives_one_answer_however_a_shape_is_turned(name):
+    model, rng = sdnlab.load("shapes-any-pose"), np.random.default_rng(0)
+    upright = model.predict(shape := Measure(build_shape(name).points[:400]))
+    assert (
+        model.classes == sdnlab.load("shapes").classes and model.classes[upright.argmax()] == name
+    )
+    for _ in range(3):
+        torch.testing.assert_close(model.predict(turned(shape, rng)), upright, atol=2e-3, rtol=0)

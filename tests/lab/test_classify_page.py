@@ -282,3 +282,15 @@ def test_undo_brings_back_an_earlier_file_and_leaves_typing_alone(visit):
     press(page, "Undo")
     reads(page, "2")
     expect(page.locator(".file-card")).to_contain_text("2.csv")
+
+
+def test_a_tilted_shape_misleads_one_model_and_not_the_other_and_can_be_damaged(visit):
+    page = visit("/apps?lab=classify&model=shapes")
+    expect(answer := page.locator(".result .pinned")).to_contain_text("chair")
+    slide(page, "Tilt", 120)
+    expect(page.locator(".second")).to_contain_text("The any-pose model says chair")
+    page.get_by_label("Any pose").check()
+    expect(page.locator(".second")).to_contain_text(re.compile("The upright model says (?!chair)"))
+    expect(answer.get_by_role("status")).to_contain_text("chair")
+    page.get_by_label("Damage").select_option(label="Holes")
+    expect(page.get_by_text("724 weighted points")).to_be_visible()

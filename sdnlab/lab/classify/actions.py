@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
-from sdnlab.lab.classify.answer import ERASER, Answer, answer, read
+from sdnlab.lab.classify.answer import ERASER, Answer, answer, read, second_opinion
 from sdnlab.lab.classify.foreign import checked
 from sdnlab.lab.classify.state import MODELS, ClassifyState
 from sdnlab.lab.common import examples, strokes
@@ -36,8 +36,17 @@ class ClassifyActions(Dashboard, ClassifyState):
     def _prepare(self) -> None:
         on = [name for name in self.fields() if name not in ("tool", "yaw", "pitch", "theme")]
         self._answering = self._compute(answer, on, quick=True)
+        self._second = self._compute(
+            lambda s, a: second_opinion(s, a.cloud), (), more=self._compared
+        )
         self._before = ""
         self._redraws.append(self._publish)
+
+    def _compared(self) -> tuple | None:
+        """The answer, while a shape is turned and the two shipped models may differ."""
+        is_turned = self.solid and (self.tilt or self.rotate or self.up != "z" or self.any_pose)
+        found = self._answering.current
+        return (found,) if is_turned and not self.is_own and found and found.cloud else None
 
     def _publish(self) -> None:
         verdict = self._answer.verdict

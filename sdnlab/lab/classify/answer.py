@@ -11,11 +11,11 @@ from sdnlab.data.corruptions import corrupt
 from sdnlab.data.folders import SURFACE_POINTS
 from sdnlab.errors import InputError
 from sdnlab.ink import Stroke, distance_to, ink
-from sdnlab.lab.classify.state import CHANGES, ClassifyState
-from sdnlab.lab.common import examples, strokes
+from sdnlab.lab.classify.state import CHANGES, POSES, ClassifyState
+from sdnlab.lab.common import examples, models, strokes
 from sdnlab.lab.common.framing import fitted, framing, from_canvas, with_mass
 from sdnlab.lab.common.upload import Opened, Upload, described
-from sdnlab.lab.parts.readings import Verdict
+from sdnlab.lab.parts.readings import Verdict, percent
 from sdnlab.measure import Measure
 from sdnlab.perturb import perturb, stand_up, subsample, tilted
 
@@ -26,7 +26,7 @@ ERASER = 0.045
 """The eraser's radius, on a canvas of side 1."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Answer:
     verdict: Verdict = field(default_factory=Verdict)
     source: Measure | None = None
@@ -49,6 +49,14 @@ def answer(state: ClassifyState) -> Answer:
         effect = (effect / (np.quantile(abs(effect), 0.95) or 1)).clip(-1, 1)
     verdict = Verdict(model.classes, model.predict(cloud).tolist())
     return Answer(verdict, source if caption else None, caption, model.scaling(cloud), effect)
+
+
+def second_opinion(state: ClassifyState, cloud: Measure) -> str:
+    """That of the shipped model of shapes which is not on show."""
+    model = models.shipped(POSES[not state.any_pose])
+    chance, best = model.predict(cloud).max(0)
+    who = "The upright model" if state.any_pose else "The any-pose model"
+    return f"{who} says {model.classes[best].replace('_', ' ')}, {percent(chance.item())}."
 
 
 def read(state: ClassifyState, upload: Upload, options: dict[str, Any]) -> Opened:

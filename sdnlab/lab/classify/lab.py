@@ -220,12 +220,17 @@ class ClassifyLab(ClassifyActions):
         def doubts() -> list[str]:
             return [] if self.is_drawn and not self.is_own else self._answering.doubts
 
+        def second() -> str:
+            return (self._second.value or "") * bool(self._compared())
+
         ui, see = self._ui, button("See its mistakes", lambda: spawn(self._see_mistakes()), "grid")
         ui.control("mistakes", "Its mistakes", see, lambda: not (self.solid or self.is_own))
         return card(
             "result loose",
             text(heading("Its answer"), "title wide-only"),
             ui.text(verdict, "live grow pinned"),
+            ui.when(second, ui.text(second, "second")),
+            ui.switch("any_pose", lambda: self.solid and not self.is_own),
             ui.when(doubts, ui.text(lambda: warnings(doubts()), "live")),
             see,
         )

@@ -15,6 +15,7 @@ from sdnlab.lab.common.strokes import Strokes
 from sdnlab.models import Classifier
 
 MODELS = {2: "digits", 3: "shapes"}
+POSES = ("shapes", "shapes-any-pose")
 CHANGES = ("thin", "jitter", "rotate", "outliers")
 
 
@@ -44,6 +45,9 @@ class ClassifyState(ModelState):
     tilt = param.Number(0, bounds=(-180, 180), step=1, label="Tilt", doc="Tip a shape over")
     damage: param.Selector[str] = param.Selector(objects=["none", *KINDS], label="Damage")
     level = param.Integer(3, bounds=(1, 5), step=1, label="Level", doc="Of the damage")
+    any_pose = param.Boolean(
+        False, label="Any pose", doc="A model that no turn of a shape misleads"
+    )
     effect = param.Boolean(False, label="Colour by effect", doc="Each point’s effect on the answer")
 
     @property
@@ -55,5 +59,7 @@ class ClassifyState(ModelState):
         return self.drawing is not None and not self.file and not self.solid
 
     def classifier(self) -> Any:
-        found = models.shown_by(self, Classifier, self.model)
+        found = models.shown_by(
+            self, Classifier, POSES[self.any_pose] if self.solid else self.model
+        )
         return as_classifier(found, tuple(self.classes or ()), self.extent)
