@@ -1,3 +1,4 @@
+import asyncio
 import os
 
 import numpy as np
@@ -30,6 +31,18 @@ def browser():
         if browser is None:
             (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not installed")
         yield browser
+
+
+@pytest.fixture(autouse=True)
+def _as_in_a_script(request):
+    """An earlier test's browser leaves its event loop running, and a lab would hand it work."""
+    if "browser" in request.fixturenames:
+        yield
+        return
+    loop = asyncio._get_running_loop()
+    asyncio._set_running_loop(None)
+    yield
+    asyncio._set_running_loop(loop)
 
 
 @pytest.fixture
