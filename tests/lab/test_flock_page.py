@@ -124,12 +124,13 @@ def test_birds_that_never_flock_are_said_to(visit):
 
 
 def test_sliders_act_on_the_running_flock(visit):
-    page = visit("/apps?lab=flock&birds=40")
+    page = visit("/apps?lab=flock&birds=40&speed=0.25")  # or it may end before a busy server hears
     press(page, "Play")
     plays_past(page, 10)
     slide(page, "Coupling", 0)
     slide(page, "Birds", 60)
     expect(page.locator(".guess")).to_contain_text("dynamics")
+    expect(page).to_have_url(re.compile("birds=60"))
     plays_past(page, clock(page) + 50)
     page.keyboard.press("Space")
     frames = [rows for _, rows in pd.read_csv(downloaded(page, "CSV")).groupby("time")]
