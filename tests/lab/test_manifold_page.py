@@ -7,7 +7,7 @@ import sdnlab
 from sdnlab.ink import ink
 from sdnlab.lab.manifold.codes import MNIST_BRUSH
 from sdnlab.lab.manifold.state import EXTENT
-from tests.browser import canvas, downloaded, draw, on_canvas, press, repainting
+from tests.browser import HOLD, canvas, downloaded, draw, on_canvas, press, repainting
 from tests.drawings import DRAWINGS
 
 
@@ -53,9 +53,11 @@ def test_a_drawn_digit_lands_among_its_kind(visit):
 def test_pins_play_a_path_and_the_keyboard_moves_and_zooms(visit):
     page = visit("/apps?lab=manifold&x=1&y=0&speed=4")
     press(page, "Pin A")
+    page.evaluate(f"() => {{{HOLD}}}")  # the keys wait for an answer, and Pin must not pass them
     for _ in range(10):
         plane(page).press("ArrowLeft")
     press(page, "Pin B")
+    page.evaluate("release()")
     expect(page).to_have_url(re.compile("from_x=1&from_y=0.*to_x=0&to_y=0"))
     expect(page.locator(".clock")).to_have_text("t = 1")
     with repainting(plane(page)):

@@ -9,9 +9,13 @@ import inspect
 import json
 import logging
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 from importlib.resources import files
 from typing import Any
 
+import panel as pn
 from panel.custom import JSComponent
 
 from sdnlab.lab.parts import budget, patches, wire
@@ -78,21 +82,31 @@ class Component(JSComponent):
         self._heard, self._told = True, {}
         self._show()
 
-    async def _handle_msg(self, data: Any) -> None:  # type: ignore[override]
+    def _handle_msg(self, data: Any) -> None:
+        """No coroutine, which Panel would start late: a button pressed next could overtake it."""
         if self._waiting >= MAX_WAITING or not isinstance(data, str) or len(data) > MAX_MESSAGE:
             return
         self._waiting, number, outcome = self._waiting + 1, None, None
-        try:
+        with self._logging_faults():
             message = json.loads(data)
             number = str(message["id"])
             outcome = getattr(self, f"_on_{message['kind']}")(**message["values"])
-            if inspect.isawaitable(outcome):
-                outcome = await outcome
-            if len(data) > _LONG:
-                (own := budget.allowance()).charge(len(data) * _SECONDS_EACH)
+        pn.state.execute(partial(self._answer, number, outcome, len(data)))
+
+    async def _answer(self, number: str | None, outcome: Any, size: int) -> None:
+        try:
+            with self._logging_faults():
+                outcome = await outcome if inspect.isawaitable(outcome) else outcome
+            if size > _LONG:
+                (own := budget.allowance()).charge(size * _SECONDS_EACH)
                 await own.wait()
-        except Exception:
-            log.exception("%s failed to answer its page", type(self).__name__)
         finally:
             self._waiting -= 1
             self._tell(done=number, reply=outcome if isinstance(outcome, float) else None)
+
+    @contextmanager
+    def _logging_faults(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception:
+            log.exception("%s failed to answer its page", type(self).__name__)

@@ -151,10 +151,13 @@ class Stage(Component):
         self._sent = []
         super()._on_hello()
 
-    async def _on_gestures(self, gestures: list[list[Any]]) -> float:
-        """Gives the seconds that the pointer should rest."""
+    def _on_gestures(self, gestures: list[list[Any]]) -> Awaitable[float]:
         began = time.monotonic()
         self._act_on(gestures)
+        return self._rest(began)
+
+    async def _rest(self, began: float) -> float:
+        """The seconds that the pointer should rest."""
         if self.settled:
             await self.settled()
         return self._allowance.rest_after(time.monotonic() - began)

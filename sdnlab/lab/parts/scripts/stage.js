@@ -112,6 +112,9 @@ export const render = component(({model, document: owner, signal, ask, listen}) 
     queueMicrotask(() => send(kind === "up" && messages < MOST_ASKED))
   }
   const pointer = takePointer(surface, shown, emit, repaint)
+  // What is held back goes before whatever the hand does next, such as pressing Undo.
+  const isOwn = (event) => event.composedPath().includes(canvas) && (event.key?.startsWith("Arrow") ?? true)
+  for (const type of ["pointerdown", "keydown", "click"]) addEventListener(type, (event) => isOwn(event) || send(true), {capture: true, signal})
 
   listen(({layers, camera, ...changes}) => {
     // A number stands for the layer that had that place, and has not changed.
