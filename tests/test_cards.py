@@ -281,6 +281,7 @@ def task(name, recipe):
         ("predictor", "general"),
         ("vae", "general"),
         ("vae", "digits-sinkhorn"),
+        ("gan", "general"),
         ("flock", "general"),
         ("flock", "sinkhorn"),
         ("flow", "general"),

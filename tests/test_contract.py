@@ -35,6 +35,7 @@ SUBJECTS = {
         nn.Tensorize(), nn.Integrate(Sequential(Linear(4, 5), ReLU()))
     ),
     "CuckerSmale": lambda: Sequential(CuckerSmale(), CuckerSmale(kernel="text")),
+    "the authors' classifier": lambda: classifier("authors", Scaling(), widths=(5,), radii=(0.9,)),
     "the paper's classifier": lambda: classifier("paper", Scaling("axes"), widths=(5,)),
     "AnyPose": lambda: nn.AnyPose(Sequential(nn.Interaction(2, 8), nn.Integrate()), 2),
     "any pose": lambda: classifier("blocks", Scaling("cloud"), widths=(8,), pose=2),

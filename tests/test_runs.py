@@ -192,7 +192,7 @@ def test_two_processes_fill_one_cache_and_train_a_flow_with_unused_weights(tmp_p
     assert pd.read_csv(tmp_path / "run/metrics.csv")["step"].max() == 3
 
 
-@pytest.mark.parametrize("name", ["classifier", "vae", "flock", "flow"])
+@pytest.mark.parametrize("name", ["classifier", "vae", "gan", "flock", "flow"])
 def test_the_shares_of_a_batch_add_up_to_it(name):
     data = {"flock": None, "flow": simulated()}.get(name, [open_dataset("toy")])
     job = Plan(name, steps=2, batch=4, points=32, latent=4 if name == "vae" else None).make(data)
@@ -215,7 +215,7 @@ def test_mixed_precision_rounds_the_dense_layers_and_leaves_no_trace():
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no cuda device")
-@pytest.mark.parametrize("name", ["classifier", "vae", "flock", "flow"])
+@pytest.mark.parametrize("name", ["classifier", "vae", "gan", "flock", "flow"])
 def test_each_task_trains_on_a_gpu(name):
     data = {"flock": None, "flow": simulated()}.get(name, [open_dataset("toy")])
     losses = []

@@ -21,6 +21,7 @@ from sdnlab.models import (
     Autoencoder,
     Classifier,
     FlockPredictor,
+    Generator,
     LearntFlow,
     LearntMotion,
     Predictor,
@@ -39,7 +40,7 @@ from sdnlab.training.regress import RegressionJudge
 from sdnlab.training.run import warn_if_unfinished
 from sdnlab.training.scores import ClassJudge, evaluate
 from sdnlab.training.supervised import Judge
-from sdnlab.training.vae_scores import evaluate_vae
+from sdnlab.training.vae_scores import evaluate_generator, evaluate_vae
 
 Scores = dict[str, Any]
 
@@ -148,9 +149,19 @@ def _judged(judge: Judge, takes: str, model: Fitted, args: argparse.Namespace) -
 def _vae(model: Autoencoder, args: argparse.Namespace) -> Scores:
     refuse(args, ["points"], "a VAE")
     data, split = _open(model, args)
-    digits = data.kind in ("mnist", "mnist-sample", "pen")
-    judge = load("digits").to(model.output.weight.device) if digits else None
+    judge = _reader_of(data, model)
     return {"split": split, **evaluate_vae(model, data.split(split), data.classes, judge)}
+
+
+def _generator(model: Generator, args: argparse.Namespace) -> Scores:
+    refuse(args, ["points"], "a GAN")
+    data, split = _open(model, args)
+    return {"split": split, **evaluate_generator(model, data.split(split), _reader_of(data, model))}
+
+
+def _reader_of(data: Dataset, model: Fitted) -> Classifier | None:
+    digits = data.kind in ("mnist", "mnist-sample", "pen")
+    return load("digits").to(next(model.parameters()).device) if digits else None
 
 
 def _flock(model: FlockPredictor, args: argparse.Namespace) -> Scores:
@@ -189,6 +200,7 @@ _KINDS: dict[type, tuple[Callable[..., Scores], Callable[[Scores], str]]] = {
     Regressor: (partial(_judged, RegressionJudge(), "numbers"), reports.report_text),
     Predictor: (partial(_judged, PairJudge(), "pairs"), reports.report_text),
     Autoencoder: (_vae, reports.vae_text),
+    Generator: (_generator, reports.vae_text),
     FlockPredictor: (_flock, reports.flock_text),
     LearntFlow: (_flow, reports.flow_text),
     LearntMotion: (_motion, reports.report_text),

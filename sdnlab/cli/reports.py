@@ -97,17 +97,21 @@ def _motion_text(scores: dict[str, Any]) -> str:
 
 
 def vae_text(scores: dict[str, Any]) -> str:
-    lines = [
-        f"{scores['split']} split of {scores['count']:,}",
-        f"W2 to the reconstruction       {scores['reconstruction_w2']:.3f}",
-        f"   to the class's typical one  {scores['typical_w2']:.3f}",
-        f"   to a resample of itself     {scores['resampled_w2']:.3f}",
-    ]
+    """Or a GAN's."""
+    distances = {
+        "reconstruction_w2": "W2 to the reconstruction",
+        "typical_w2": "   to the class's typical one",
+        "resampled_w2": "   to a resample of itself",
+        "matched_w2": "W2 to a matched sample",
+    }
+    lines = [f"{scores['split']} split of {scores['count']:,}"]
+    lines += [f"{name:<31}{scores[key]:.3f}" for key, name in distances.items() if key in scores]
     if "nearest_neighbour" in scores:
         made, real = scores["nearest_neighbour"], scores["nearest_neighbour_control"]
         lines.append(f"1-nearest-neighbour accuracy   {made:.1%} (real against real: {real:.1%})")
     if "class_kept" in scores:
-        shares = (f"{name} {share:.1%}" for name, share in scores["prior_shares"].items())
         lines.append(f"class kept                     {scores['class_kept']:.1%}")
+    if "prior_shares" in scores:
+        shares = (f"{name} {share:.1%}" for name, share in scores["prior_shares"].items())
         lines.append(f"classes of prior samples       {', '.join(shares)}")
     return "\n".join(lines)

@@ -15,13 +15,15 @@ from sdnlab.models.base import Model
 from sdnlab.models.classifier import Classifier
 from sdnlab.models.flock import FlockPredictor
 from sdnlab.models.flow import LearntFlow
+from sdnlab.models.generator import Generator
 from sdnlab.models.motion import LearntMotion
 from sdnlab.models.predictor import Predictor
 from sdnlab.models.regressor import Regressor
 from sdnlab.models.vae import Autoencoder
 
 FORMAT = 2
-"""2 added a scaling's `bound`, `fitted.NOTES`, committees, regressors, predictors and laws."""
+"""2 added a scaling's `bound`, `fitted.NOTES`, `pose`, `chart`, committees, and the kinds
+regressor, predictor, generator and law of motion."""
 
 KINDS: dict[str, type[Model]] = {
     "classifier": Classifier,
@@ -29,6 +31,7 @@ KINDS: dict[str, type[Model]] = {
     "predictor": Predictor,
     "flock predictor": FlockPredictor,
     "VAE": Autoencoder,
+    "generator": Generator,
     "flow": LearntFlow,
     "law of motion": LearntMotion,
 }

@@ -20,6 +20,8 @@ from sdnlab.models.committee import MEMBERS, Committee
 from sdnlab.nn import Integrate, Interaction, LocalInteraction, PushForward, Tensorize
 from sdnlab.nn.inputs import at_least, batched
 
+_NORMS = nn.LayerNorm, nn.BatchNorm1d
+
 
 @dataclass(frozen=True)
 class Architecture:
@@ -50,8 +52,8 @@ class Architecture:
 
 
 def as_stored(fields: list[tuple[str, Any]]) -> dict[str, Any]:
-    """For `asdict`. An unused pose is left out, so that runs which lack the field resume."""
-    return {name: value for name, value in fields if (name, value) != ("pose", 0)}
+    """For `asdict`. Later fields are left out if unused, so that runs which lack them resume."""
+    return {name: value for name, value in fields if value or name not in ("pose", "chart")}
 
 
 class Residual(nn.Module):
@@ -151,17 +153,17 @@ class _Moments(nn.Module):
 
 
 class Layers(nn.Sequential):
-    """A trunk whose layers pool, but for a last `LayerNorm`."""
+    """A trunk whose layers pool, but for a last normalisation."""
 
     def pool(self, cloud: Measure) -> Any:
-        pooling = (layer for layer in self if not isinstance(layer, nn.LayerNorm))
+        pooling = (layer for layer in self if not isinstance(layer, _NORMS))
         return reduce(lambda result, layer: layer(result), pooling, cloud)
 
     def merge(self, pooled: Tensor, masses: Tensor) -> Tensor:
         return pooled.amax(0) if isinstance(self[1], _Maximum) else masses @ pooled
 
     def finish(self, pooled: Tensor) -> Tensor:
-        return self[-1](pooled) if isinstance(self[-1], nn.LayerNorm) else pooled
+        return self[-1](pooled) if isinstance(self[-1], _NORMS) else pooled
 
 
 def paper(dimension: int, shape: Architecture) -> Layers:
@@ -169,6 +171,34 @@ def paper(dimension: int, shape: Architecture) -> Layers:
     (width,) = shape.widths
     pairs = nn.Sequential(nn.Linear(2 * width, shape.features), nn.ReLU())
     return Layers(Interaction(dimension, width), Tensorize(), Integrate(pairs))
+
+
+def authors(dimension: int, shape: Architecture) -> Layers:
+    """What the authors' code has in its place: two local blocks, and batch normalisation.
+
+    They take nearest neighbours, where this takes a window, and they normalise the dense layers.
+    """
+    return Layers(_TwoLocal(dimension, shape), Integrate(), _OverTheBatch(shape.features))
+
+
+class _TwoLocal(nn.Module):
+    def __init__(self, dimension: int, shape: Architecture):
+        super().__init__()
+        (width,), (radius,) = shape.widths, shape.radii
+        self.first = LocalInteraction(dimension, width, radius)
+        self.second = LocalInteraction(dimension + width, shape.features, radius, dimension)
+
+    def forward(self, cloud: Measure) -> Any:
+        both = torch.cat([cloud.points, self.first(cloud).points], -1)
+        return self.second(cloud.with_points(both))
+
+
+class _OverTheBatch(nn.BatchNorm1d):
+    def forward(self, input: Tensor) -> Tensor:
+        rows = input.view(-1, self.num_features)
+        if len(rows) == 1 and self.training:
+            raise InputError("batch normalisation needs two clouds in each process: raise --batch")
+        return super().forward(rows).view_as(input)
 
 
 def deep_sets(dimension: int, shape: Architecture) -> Layers:
@@ -206,6 +236,7 @@ TRUNKS: dict[str, Callable[[int, Architecture], Blocks | Committee | Layers]] = 
     "committee": committee,
     "blocks": Blocks,
     "paper": paper,
+    "authors": authors,
     "deep-sets": deep_sets,
     "pointnet": pointnet,
 }

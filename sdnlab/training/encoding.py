@@ -12,6 +12,8 @@ from torch import Tensor
 
 from sdnlab.data.augment import Augmentation
 from sdnlab.data.clouds import Clouds
+from sdnlab.data.mixing import mixed
+from sdnlab.devices import sent
 from sdnlab.measure import Measure
 from sdnlab.models import Architecture, Scaling
 from sdnlab.models.encoder import Encoder
@@ -47,6 +49,9 @@ class Recipe:
     xavier: bool = False
     scribbles: int = 0
     """Random drawings mixed in, with all classes equally likely as their target."""
+    mixing: float = 0.0
+    """The chance that a cloud trades atoms with another. Its loss is then that for each of the
+    two, in the shares of their mass."""
 
 
 class EncodingTask(Supervised):
@@ -66,11 +71,18 @@ class EncodingTask(Supervised):
         n = stage(recipe.points, step, self.schedule.steps)
         leading = rng.random() < recipe.leading
         batch = self.clouds.first(chosen, n) if leading else self.clouds.sample(chosen, n, rng)
-        batch, chosen = self._distorted(batch, chosen, rng)[share], chosen[share]
+        batch, like = self._distorted(batch, chosen, rng), next(self.model.parameters())
         if self.bagging:
-            return self.bagging.losses(batch, chosen, self._loss)
-        loss = self._loss(chosen, next(self.model.parameters()))
-        return loss(self.model._outputs(batch))
+            return self.bagging.losses(batch[share], chosen[share], self._loss)
+        loss = self._loss(chosen[share], like)
+        if not recipe.mixing:
+            return loss(self.model._outputs(batch[share]))
+        batch, partners, foreign = mixed(batch, recipe.mixing, rng)
+        outputs, other = (
+            self.model._outputs(batch[share]),
+            self._loss(chosen[partners][share], like),
+        )
+        return loss(outputs).lerp(other(outputs), sent(torch.from_numpy(foreign[share]), like))
 
     def finish(self) -> None:
         if self.bagging:

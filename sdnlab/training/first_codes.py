@@ -51,7 +51,7 @@ def _histograms(
 
     def prepared(chosen: NDArray) -> Measure:
         batch = scaling(clouds.sample(chosen, _ATOMS, rng)).to(torch.float32)
-        return scaling(_without_slant(batch)) if upright else batch
+        return scaling(without_slant(batch)) if upright else batch
 
     some = prepared(rng.integers(len(clouds), size=_LANDMARKS))
     rows = [rng.choice(np.flatnonzero(weights)) for weights in some.weights.numpy()]
@@ -66,7 +66,7 @@ def _histograms(
     return torch.cat(histograms).numpy()
 
 
-def _without_slant(centred: Measure) -> Measure:
+def without_slant(centred: Measure) -> Measure:
     x, y = centred.points.unbind(-1)
     along, height = ((centred.weights * y * z).sum(-1, keepdim=True) for z in (x, y))
     return centred.with_points(torch.stack([x - along / (height + 1e-6) * y, y], -1))

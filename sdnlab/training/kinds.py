@@ -15,6 +15,7 @@ from sdnlab.models import (
     Autoencoder,
     Classifier,
     FlockPredictor,
+    Generator,
     LearntFlow,
     LearntMotion,
     Model,
@@ -30,10 +31,12 @@ from sdnlab.training import recipes
 from sdnlab.training.classify import ClassifyTask
 from sdnlab.training.flock import FlockTask
 from sdnlab.training.flow import FlowTask
+from sdnlab.training.gan import GanTask
 from sdnlab.training.motion import MotionTask, starts_per_step
 from sdnlab.training.predict import PredictTask
 from sdnlab.training.regress import RegressTask
 from sdnlab.training.settings import Settings, changed
+from sdnlab.training.sharpen import SharpenTask, SharpRecipe
 from sdnlab.training.task import Task
 from sdnlab.training.vae import VaeTask
 
@@ -178,11 +181,37 @@ class _Vae(_Encoding):
         return replace(super().tuned(recipe, settings), decoding=decoding)
 
     def task(self, recipe: Any, data: Sequence[Dataset], start: Any, settings: Settings) -> Task:
+        if isinstance(recipe, SharpRecipe):
+            return SharpenTask(recipe, data, start)
         return VaeTask(recipe, _only(data, "a VAE"), start)
 
     def blank(self, recipe: Any, data: Sequence[Dataset], start: Any) -> Model:
         shape = data[0].train.dimension, recipe.architecture, Scaling()
         return start or Autoencoder(*shape, recipe.decoding)
+
+
+class _Gan(_Encoding):
+    """The settings of blocks are the critic's."""
+
+    model, takes, recipes = Generator, "clouds", recipes.GANS
+    by_data: ClassVar = {"mnist": "digits", **_SMALL}
+    uses = ("block", "radius", "scaling", "arcsinh", "latent")
+
+    def tuned(self, recipe: Any, settings: Settings) -> Any:
+        return changed(
+            recipe,
+            architecture=settings.architecture(recipe.architecture),
+            decoding=changed(recipe.decoding, latent=settings.latent),
+            points=settings.points and (settings.points,),
+            scaling=settings.scaling,
+            arcsinh=settings.arcsinh,
+        )
+
+    def task(self, recipe: Any, data: Sequence[Dataset], start: Any, settings: Settings) -> Task:
+        return GanTask(recipe, _only(data, "a GAN"), start)
+
+    def blank(self, recipe: Any, data: Sequence[Dataset], start: Any) -> Model:
+        return start or Generator(data[0].train.dimension, Scaling(), recipe.decoding)
 
 
 class _Flock(Kind):
@@ -243,6 +272,7 @@ TASKS: dict[str, Kind] = {
     "regressor": _Regressor(),
     "predictor": _Predictor(),
     "vae": _Vae(),
+    "gan": _Gan(),
     "flock": _Flock(),
     "flow": _Flow(),
     "motion": _Motion(),

@@ -9,7 +9,10 @@ from torch import Tensor, nn
 from sdnlab.training.task import Schedule
 
 
-def optimizers_for(model: nn.Module, schedule: Schedule) -> list[torch.optim.Optimizer]:
+def optimizers_for(
+    model: nn.Module, schedule: Schedule, *, nimble: bool = False
+) -> list[torch.optim.Optimizer]:
+    """`nimble` ones have little momentum, for a critic, whose aim keeps moving."""
     if schedule.optimizer == "adam":
         return [torch.optim.Adam(model.parameters())]
     hidden: list[Tensor] = []
@@ -17,8 +20,11 @@ def optimizers_for(model: nn.Module, schedule: Schedule) -> list[torch.optim.Opt
     for name, tensor in model.named_parameters():
         wide = tensor.ndim == 2 and min(tensor.shape) >= 16 and not name.startswith("output.")
         (hidden if wide else rest).append(tensor)
-    adam = torch.optim.AdamW(rest, betas=(0.9, 0.99), weight_decay=0)
-    return [adam, Muon(hidden, schedule.learning_rate, schedule.weight_decay)] if hidden else [adam]
+    beta, momentum = (0.5, 0.5) if nimble else (0.9, 0.95)
+    adam = torch.optim.AdamW(rest, betas=(beta, 0.99), weight_decay=0)
+    if not hidden:
+        return [adam]
+    return [adam, Muon(hidden, schedule.learning_rate, schedule.weight_decay, momentum)]
 
 
 class Muon(torch.optim.Optimizer):
@@ -28,8 +34,10 @@ class Muon(torch.optim.Optimizer):
     It works in float32: torch's own works in bfloat16, which most CPUs emulate.
     """
 
-    def __init__(self, matrices: Iterable[Tensor], lr: float, weight_decay: float):
-        super().__init__(matrices, {"lr": lr, "weight_decay": weight_decay, "momentum": 0.95})
+    def __init__(
+        self, matrices: Iterable[Tensor], lr: float, weight_decay: float, momentum: float = 0.95
+    ):
+        super().__init__(matrices, {"lr": lr, "weight_decay": weight_decay, "momentum": momentum})
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:

@@ -8,8 +8,10 @@ from sdnlab.models.committee import MEMBERS
 from sdnlab.training.encoding import Recipe
 from sdnlab.training.flock import FlockRecipe
 from sdnlab.training.flow import FlowRecipe
+from sdnlab.training.gan import GanRecipe
 from sdnlab.training.motion import MotionRecipe
 from sdnlab.training.predict import PredictorRecipe
+from sdnlab.training.sharpen import SharpRecipe
 from sdnlab.training.task import Schedule
 from sdnlab.training.vae import VaeRecipe
 
@@ -53,7 +55,7 @@ _DIGITS = Recipe(
     scribbles=2400,
 )
 
-_SHAPES = Recipe(
+_UNMIXED_SHAPES = Recipe(
     Architecture(
         widths=(64, 64, 64, 96, 128),
         radii=(0.35, 0.35, 0.7, 0.7, 0.7),
@@ -72,10 +74,19 @@ _SHAPES = Recipe(
     smoothing=0.2,
 )
 
+# No jitter and no slight turns: `--corruptions` tests on those.
+_SHAPES = replace(
+    _UNMIXED_SHAPES,
+    schedule=replace(_UNMIXED_SHAPES.schedule, steps=20_000),
+    points=(128, 128, 128, 160, 160, 192, 192, 256, 320, 448),
+    augmentation=Augmentation(quarter_turns=0.3, mirror=True, stretch=0.22, warp=0.07),
+    mixing=0.5,
+)
+
 _SHAPES_ANY_POSE = replace(
-    _SHAPES,
-    architecture=replace(_SHAPES.architecture, pose=3),
-    schedule=replace(_SHAPES.schedule, steps=18_000),
+    _UNMIXED_SHAPES,
+    architecture=replace(_UNMIXED_SHAPES.architecture, pose=3),
+    schedule=replace(_UNMIXED_SHAPES.schedule, steps=18_000),
     points=(128, 128, 128, 160, 160, 192, 192, 192, 256, 320),
     augmentation=Augmentation(mirror=True, stretch=0.1, warp=0.03, jitter=0.02),
 )
@@ -102,6 +113,14 @@ _PAPER_SHAPES = replace(
 )
 
 
+def _as_the_authors(like: Recipe, steps: int) -> Recipe:
+    """With 256 features for their 1,000. The radius holds about their 29 neighbours of 256."""
+    layers = Architecture("authors", (50,), (0.55,), features=256, head=(800, 400), dropout=0.3)
+    return replace(
+        like, architecture=layers, schedule=replace(like.schedule, steps=steps, learning_rate=2e-3)
+    )
+
+
 def _baseline(trunk: str, like: Recipe, steps: int, points: int) -> Recipe:
     """The same augmentation and optimiser as our model, on a trunk without interactions."""
     return replace(
@@ -119,13 +138,16 @@ CLASSIFIERS = {
     "small": _SMALL,
     "digits": _DIGITS,
     "shapes": _SHAPES,
+    "shapes-unmixed": _UNMIXED_SHAPES,
     "shapes-any-pose": _SHAPES_ANY_POSE,
     "paper-digits": _PAPER_DIGITS,
     "paper-shapes": _PAPER_SHAPES,
+    "authors-digits": _as_the_authors(_PAPER_DIGITS, 24_000),
+    "authors-shapes": _as_the_authors(_PAPER_SHAPES, 36_000),
     "deep-sets-digits": _baseline("deep-sets", _DIGITS, 3000, 96),
-    "deep-sets-shapes": _baseline("deep-sets", _SHAPES, 4000, 256),
+    "deep-sets-shapes": _baseline("deep-sets", _UNMIXED_SHAPES, 4000, 256),
     "pointnet-digits": _baseline("pointnet", _DIGITS, 3000, 96),
-    "pointnet-shapes": _baseline("pointnet", _SHAPES, 4000, 256),
+    "pointnet-shapes": _baseline("pointnet", _UNMIXED_SHAPES, 4000, 256),
 }
 
 _FLOCK = FlockRecipe(Schedule(steps=10_000, learning_rate=3e-3, weight_decay=0.03, validations=2))
@@ -144,6 +166,19 @@ _DIGITS_VAE = VaeRecipe(
     tether=0.012,
     upright=True,
 )
+
+_CRITIC = Architecture(widths=(32, 32), radii=(0.5,), features=64, power=2, head=())
+
+_SHARP_VAE = SharpRecipe(
+    _CRITIC,
+    Schedule(steps=9000, learning_rate=2.5e-3, weight_decay=0.02),
+    batch=48,
+    points=(64, 64, 64, 64, 100),
+    augmentation=Augmentation(turn=5, stretch=0.08, shear=0.1, warp=0.06, jitter=0.04),
+    tether=0.1,
+)
+
+_GAN = GanRecipe(_CRITIC, Schedule(1500, learning_rate=4e-3, weight_decay=0.02))
 
 REGRESSORS = {
     "general": Recipe(
@@ -169,6 +204,19 @@ VAES = {
     "small": replace(_VAE, scaling="cloud", tether=4e-3),
     "digits": _DIGITS_VAE,
     "digits-sinkhorn": replace(_DIGITS_VAE, loss="sinkhorn"),
+    "digits-sharp": _SHARP_VAE,
+}
+
+GANS = {
+    "general": replace(_GAN, architecture=replace(_CRITIC, radii=())),
+    "small": replace(_GAN, scaling="cloud"),
+    "digits": replace(
+        _GAN,
+        schedule=replace(_GAN.schedule, steps=8000),
+        decoding=Decoding(latent=16, dense=(128, 192, 192)),
+        scaling="cloud",
+        points=(64, 64, 64, 100),
+    ),
 }
 
 FLOCKS = {

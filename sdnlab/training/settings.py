@@ -11,7 +11,13 @@ from sdnlab.models.committee import MEMBERS
 from sdnlab.training.regress import SIZES
 
 BLOCKS = ("local", "all-pairs", "pointwise")
-AUGMENTATIONS = (*(field.name for field in fields(Augmentation)), "reshift", "scribbles", "inkings")
+AUGMENTATIONS = (
+    *(field.name for field in fields(Augmentation)),
+    "mixing",
+    "reshift",
+    "scribbles",
+    "inkings",
+)
 
 
 @dataclass(frozen=True)
@@ -75,7 +81,7 @@ class Settings:
 
     def architecture(self, usual: Architecture) -> Architecture:
         widths, usual = self.widths(usual.widths), changed(usual, pose=self.any_pose)
-        if usual.trunk == "paper" and len(widths) > 1:
+        if usual.trunk in ("paper", "authors") and len(widths) > 1:
             raise InputError("the paper's classifier has a depth of 1")
         block = self.block or ("local" if self.radius else None)
         if usual.trunk == "committee":

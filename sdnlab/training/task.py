@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 import numpy as np
-from torch import Tensor
+from torch import Tensor, nn
 
 from sdnlab.models import Model, Scaling
 from sdnlab.models.fitted import NOTES
@@ -37,6 +37,8 @@ class Task(ABC):
     schedule: Schedule
     batch: int
     """Examples in a step, over all processes."""
+    critic: nn.Module | None = None
+    """Trained beside the model, and kept in a run's state, but not in the model's file."""
 
     @abstractmethod
     def losses(self, step: int, rng: np.random.Generator, share: slice) -> Tensor:

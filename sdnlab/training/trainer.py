@@ -31,6 +31,10 @@ class Trainer:
         self.task, self.team, self.step = task, team, 0
         self.model = task.model.to(team.device)
         self.optimizers = optimizers_for(self.model, task.schedule)
+        self._parts: dict[str, nn.Module] = {"model": self.model}
+        if task.critic:
+            self._parts["critic"] = task.critic.to(team.device)
+            self.optimizers += optimizers_for(task.critic, task.schedule, nimble=True)
         self._objective: nn.Module = _Objective(task, team)
         if team.size > 1:
             self._objective = nn.parallel.DistributedDataParallel(self._objective)
@@ -51,13 +55,13 @@ class Trainer:
         schedule = self.task.schedule
         rng = np.random.default_rng([schedule.seed, self.step])
         torch.manual_seed(int(rng.integers(1 << 62)) + self.team.rank)  # for dropout
-        self.model.train().zero_grad()
+        self._objective.train().zero_grad()
         with kernels.use(self.path), mixed_precision(self.model) if self.mixed else nullcontext():
             loss = self._objective(self.step, rng)
             loss.backward()
         self.model.eval()
-        steepness = nn.utils.clip_grad_norm_(self.model.parameters(), 1.0)
-        totals = self.team.gathered(torch.stack([loss.detach(), steepness]))
+        slopes = [nn.utils.clip_grad_norm_(part.parameters(), 1.0) for part in self._parts.values()]
+        totals = self.team.gathered(torch.stack([loss.detach(), *slopes]))
         if not np.isfinite(totals).all():
             raise InputError(
                 f"training diverged at step {self.step + 1}, where the loss or its gradient is NaN "
@@ -75,7 +79,11 @@ class Trainer:
         return totals[0] / self.team.size
 
     def state(self) -> dict[str, Tensor]:
-        tensors = {f"model/{name}": tensor for name, tensor in self.model.state_dict().items()}
+        tensors = {
+            f"{role}/{name}": tensor
+            for role, part in self._parts.items()
+            for name, tensor in part.state_dict().items()
+        }
         for k, optimizer in enumerate(self.optimizers):
             for index, slots in optimizer.state_dict()["state"].items():
                 tensors |= {f"optimizer{k}/{index}/{slot}": value for slot, value in slots.items()}
@@ -89,8 +97,8 @@ class Trainer:
         self.step = step
 
     def _load(self, tensors: Mapping[str, Tensor]) -> None:
-        names = self.model.state_dict()
-        self.model.load_state_dict({name: tensors[f"model/{name}"] for name in names})
+        for role, part in self._parts.items():
+            part.load_state_dict({name: tensors[f"{role}/{name}"] for name in part.state_dict()})
         for k, optimizer in enumerate(self.optimizers):
             slots: dict[int, dict[str, Tensor]] = {}
             for name, tensor in tensors.items():
@@ -105,7 +113,7 @@ class _Objective(nn.Module):
 
     def __init__(self, task: Task, team: Team):
         super().__init__()
-        self.task, self.team, self.model = task, team, task.model
+        self.task, self.team, self.model, self.critic = task, team, task.model, task.critic
 
     def forward(self, step: int, rng: np.random.Generator) -> Tensor:
         share = slice(self.team.rank, None, self.team.size)
@@ -113,7 +121,7 @@ class _Objective(nn.Module):
         if self.team.size == 1:
             return loss
         # The others wait for a gradient of each parameter, even of one that this loss never met.
-        return loss + 0 * torch.cat([p.flatten()[:1] for p in self.model.parameters()]).sum()
+        return loss + 0 * torch.cat([p.flatten()[:1] for p in self.parameters()]).sum()
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from sdnlab.data.augment import Augmentation
 from sdnlab.data.clouds import Clouds, Dataset
 from sdnlab.errors import InputError
 from sdnlab.models import Architecture, Autoencoder, Decoding, Scaling
-from sdnlab.training.batches import epoch_batch, stage
+from sdnlab.training.batches import epoch_batch, lattice, stage
 from sdnlab.training.first_codes import first_codes
 from sdnlab.training.fitting import acquaint, fitted_scaling
 from sdnlab.training.task import Schedule, Task, describe
@@ -47,6 +47,7 @@ class VaeRecipe:
 
 class VaeTask(Task):
     model: Autoencoder
+    places: Tensor | None
 
     def __init__(self, recipe: VaeRecipe, data: Dataset, start: Autoencoder | None = None):
         """With `start`, that model is trained further, in place of a new one."""
@@ -108,16 +109,25 @@ class VaeTask(Task):
         return describe(self.recipe, self.model, self.clouds.points, self.clouds.weights)
 
     def _terms(
-        self, clouds: Clouds, chosen: np.ndarray, n: int, rng: np.random.Generator, share: slice
+        self,
+        clouds: Clouds,
+        chosen: np.ndarray,
+        n: int,
+        rng: np.random.Generator,
+        share: slice,
+        about: Tensor | None = None,
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """The mean codes, W2² to a reconstruction from a drawn code, and KL to the prior."""
+        """The mean codes, W2² to a reconstruction from a drawn code, and KL to the prior.
+
+        Codes are drawn `about` those places, or else about the means.
+        """
         model, seen = self.model, clouds.sample(chosen, min(n, 128), rng)
         if model.training:
             seen = self.recipe.augmentation(seen, rng)
         mean, factor = model.posterior(seen[share])
         draw = mean.new_tensor(rng.standard_normal((len(chosen), model.latent, 1))[share])
-        codes = mean + (factor @ draw).squeeze(-1)
-        decoded = model.decoder(codes, _lattice(len(chosen), n, 1 + model.dimension, rng)[share])
+        codes = (mean if about is None else about) + (factor @ draw).squeeze(-1)
+        decoded = model.decoder(codes, lattice(len(chosen), n, 1 + model.dimension, rng)[share])
         target = model.scaling(clouds.draw(chosen, n, rng)[share]).to(mean)
         if self.recipe.loss == "exact":
             error = matched_cost(decoded.points, target.points)
@@ -126,12 +136,3 @@ class VaeTask(Task):
         volume = factor.diagonal(dim1=-2, dim2=-1).log().sum(-1)
         spread = mean.square().sum(-1) + factor.square().sum((-2, -1))
         return mean, error, (spread - model.latent) / 2 - volume
-
-
-def _lattice(batch: int, n: int, dimension: int, rng: np.random.Generator) -> Tensor:
-    """Evenly spread draws from the unit cube, shifted at random for each cloud.
-
-    Independent draws would leave clumps and gaps, which a decoder hedges against by blurring.
-    """
-    engine = torch.quasirandom.SobolEngine(dimension, True, int(rng.integers(1 << 31)))
-    return (engine.draw(n) + torch.from_numpy(rng.random((batch, 1, dimension), np.float32))) % 1

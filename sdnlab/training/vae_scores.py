@@ -1,4 +1,4 @@
-"""How well a VAE rebuilds clouds and makes new ones, each figure beside its references."""
+"""How well a VAE rebuilds clouds, and a VAE or a GAN makes new ones, beside references."""
 
 import statistics
 from collections.abc import Sequence
@@ -9,8 +9,10 @@ import torch
 from torch import Tensor
 
 from sdnlab.data.clouds import Clouds
+from sdnlab.errors import InputError
 from sdnlab.measure import Measure
 from sdnlab.models import Autoencoder, Classifier
+from sdnlab.models.generator import Generative
 from sdnlab.transport import matched_cost, wasserstein
 
 POINTS = 100
@@ -33,10 +35,36 @@ def evaluate_vae(
     if judge is not None:
         labels = torch.tensor([judge.classes.index(name) for name in classes])[clouds.labels]
         scores["class_kept"] = (_judged(model, judge, codes) == labels).double().mean().item()
-        prior = _judged(model, judge, _prior(model, _SAMPLES, rng))
-        shares = prior.bincount(minlength=len(judge.classes)).double() / _SAMPLES
-        scores["prior_shares"] = dict(zip(judge.classes, shares.tolist(), strict=True))
+        scores["prior_shares"] = _prior_shares(model, judge, rng)
     return scores
+
+
+def evaluate_generator(
+    model: Generative, clouds: Clouds, judge: Classifier | None = None
+) -> dict[str, Any]:
+    if clouds.dimension != model.dimension or not len(clouds):
+        raise InputError(f"the model makes {model.dimension}-D clouds, and that split has none")
+    rng = np.random.default_rng(0)
+    scores = {
+        "count": len(clouds),
+        "matched_w2": matched_samples(model, clouds, _NEIGHBOURS),
+        **_nearest_neighbours(model, clouds, rng),
+    }
+    return scores | ({"prior_shares": _prior_shares(model, judge, rng)} if judge else {})
+
+
+def matched_samples(model: Generative, clouds: Clouds, most: int) -> float:
+    """Mean W2 between real clouds and as many prior samples, paired off in the best way.
+
+    It is W1 between the two sets of measures, so it rises if a kind of cloud is never made.
+    """
+    from scipy.optimize import linear_sum_assignment
+
+    rng, count = np.random.default_rng(0), min(most, len(clouds))
+    real = _drawn(model, clouds, rng.permutation(len(clouds))[:count], rng)
+    made = _decoded(model, _prior(model, count, rng)).points
+    costs = torch.stack([matched_cost(each.expand_as(made), made).sqrt() for each in real]).numpy()
+    return float(costs[linear_sum_assignment(costs)].mean())
 
 
 def encode_all(model: Autoencoder, clouds: Clouds) -> Tensor:
@@ -66,7 +94,7 @@ def _reconstruction(
 
 
 def _nearest_neighbours(
-    model: Autoencoder, clouds: Clouds, rng: np.random.Generator
+    model: Generative, clouds: Clouds, rng: np.random.Generator
 ) -> dict[str, float]:
     """How often a cloud's nearest in W2 is from its own set: ½ if the two sets are alike.
 
@@ -86,6 +114,14 @@ def _nearest_neighbours(
     return {"nearest_neighbour": accuracy(made), "nearest_neighbour_control": accuracy(more)}
 
 
+def _prior_shares(
+    model: Generative, judge: Classifier, rng: np.random.Generator
+) -> dict[str, float]:
+    prior = _judged(model, judge, _prior(model, _SAMPLES, rng))
+    shares = prior.bincount(minlength=len(judge.classes)).double() / _SAMPLES
+    return dict(zip(judge.classes, shares.tolist(), strict=True))
+
+
 def _all_pairs(clouds: Tensor) -> Tensor:
     costs = torch.zeros(len(clouds), len(clouds))
     for k in range(1, len(clouds)):
@@ -93,24 +129,24 @@ def _all_pairs(clouds: Tensor) -> Tensor:
     return costs + costs.T
 
 
-def _prior(model: Autoencoder, count: int, rng: np.random.Generator) -> Tensor:
+def _prior(model: Generative, count: int, rng: np.random.Generator) -> Tensor:
     return torch.from_numpy(rng.standard_normal((count, model.latent), np.float32))
 
 
-def _scaled(model: Autoencoder, clouds: Clouds, k: int, rng: np.random.Generator) -> Measure:
+def _scaled(model: Generative, clouds: Clouds, k: int, rng: np.random.Generator) -> Measure:
     return model.scaling(clouds.sample(np.array([k]), 10 * POINTS, rng)[0])
 
 
 def _drawn(
-    model: Autoencoder, clouds: Clouds, chosen: np.ndarray, rng: np.random.Generator
+    model: Generative, clouds: Clouds, chosen: np.ndarray, rng: np.random.Generator
 ) -> Tensor:
     return model.scaling(clouds.draw(chosen, POINTS, rng)).points.float()
 
 
-def _decoded(model: Autoencoder, codes: Tensor) -> Measure:
+def _decoded(model: Generative, codes: Tensor) -> Measure:
     return model.decode_scaled(codes, POINTS).to("cpu")
 
 
-def _judged(model: Autoencoder, judge: Classifier, codes: Tensor) -> Tensor:
+def _judged(model: Generative, judge: Classifier, codes: Tensor) -> Tensor:
     parts = (judge.predict(model.decode(some, POINTS)).argmax(-1) for some in codes.split(100))
     return torch.cat([part.cpu() for part in parts])

@@ -127,6 +127,15 @@ def test_each_task_makes_a_step_a_picture_and_a_model_for_its_lab(task, data, it
     assert models.lab_of(lab.result) == its_lab
 
 
+def test_a_gan_shows_its_clouds_and_its_critics_layers():
+    lab, job = started(task="gan", depth=3, steps=50, batch=2, points=16)
+    eventually(lambda: job.phase not in ("waiting", "training"), 120)
+    assert (job.phase, job.step) == ("paused", 1)
+    assert "Twenty clouds" in lab._run.picture.caption
+    assert lab._outline.value.diagram.count("Local") == 3
+    assert lab.result.decode([0] * 8, 5).size == 5
+
+
 def test_larger_clouds_come_in_smaller_batches():
     small, large = (TrainState(batch=64, points=points).plan() for points in (256, 1024))
     assert (small.batch, large.batch, large.points) == (64, 16, 1024)

@@ -21,6 +21,7 @@ from sdnlab.models import (
     Autoencoder,
     Classifier,
     FlockPredictor,
+    Generator,
     LearntFlow,
     LearntMotion,
     Model,
@@ -127,6 +128,8 @@ def lab_of(model: Model) -> str:
             return "flock"
         case LearntFlow():
             return "flow"
+        case Generator():
+            raise InputError("a GAN has no lab of its own: download it, and call its decode")
     raise InputError(
         "no lab can show this model: Classify takes 2-D and 3-D clouds, "
         "and Manifold 2-D clouds with 2-D codes"

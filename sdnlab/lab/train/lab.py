@@ -40,7 +40,12 @@ class TrainLab(TrainActions):
         return self._run.job.plan.task if self._run.job else self.task
 
     def _layout(self) -> list[Any]:
-        reads = self._ui.later(lambda: self.encodes or self.task == "predictor", self._trial_card())
+        def has_pad() -> bool:
+            if self.task == "gan":
+                return self.data == "drawn"
+            return self.encodes or self.task == "predictor"
+
+        reads = self._ui.later(has_pad, self._trial_card())
         cards = self._setup_card(), self._run_card(), pile(self._result_card(), reads)
         whole = self._ui.follow(
             bench("", *cards),

@@ -54,6 +54,15 @@ OFFERS = {
         _W2,
         {"data": "mnist-sample", "steps": 1500},
     ),
+    "gan": Offer(
+        "GAN",
+        ("toy", "mnist-sample", "drawn", "file"),
+        _LABELLED,
+        "What it makes",
+        _W2,
+        {"steps": 1500},
+        shipped=False,
+    ),
     "flock": Offer(
         "Flock predictor",
         ("flocks",),

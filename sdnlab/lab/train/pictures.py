@@ -25,8 +25,10 @@ from sdnlab.lab.parts.thumbnails import Card
 from sdnlab.lab.train.plane import Plane, is_wide
 from sdnlab.measure import Measure
 from sdnlab.models import (
+    Architecture,
     Autoencoder,
     FlockPredictor,
+    Generator,
     LearntFlow,
     LearntMotion,
     Model,
@@ -101,14 +103,17 @@ def _card(cloud: Measure, caption: str) -> Card:
     return Card(thumbnails.of_cloud(cloud, 3.4), caption)
 
 
-def diagram(model: Model, *, tentative: bool = False) -> Markup:
-    """The network from left to right. If it is `tentative`, its two ends are not known yet."""
+def diagram(model: Model, critic: Architecture | None, *, tentative: bool = False) -> Markup:
+    """The network from left to right. If it is `tentative`, the data's widths are not known yet."""
     parts, items = _parts(model), []
+    parts += [*_trunk(critic), ("vector", "Real?", 1)] if critic else []
+    cloud = "measure", "Cloud", model.dimension
+    unknown = [parts.index(cloud)] if critic else [0, len(parts) - 1]
     item = Markup(
         '<li><div><div class="{}" style="height:{:.0f}%">{}</div></div><span>{}</span></li>'
     )
     for k, (kind, name, width) in enumerate(parts):
-        shown = "?" if tentative and k in (0, len(parts) - 1) else width
+        shown = "?" if tentative and k in unknown else width
         items.append(item.format(kind, min(22 + 8.5 * math.log2(width), 100), shown, name))
     whole = Markup('<ol class="layers {}" aria-label="Layers, and the width of each">{}</ol>')
     return whole.format("tentative" * tentative, Markup().join(items))
@@ -118,24 +123,15 @@ def _parts(model: Model) -> list[tuple[str, str, int]]:
     """Each gives a measure or a vector, and has a name and a width."""
     parts = [("measure", "Cloud", model.dimension)]
     if isinstance(model, Encoder):
-        shape = model.architecture
-        kinds = ["Local"] * len(shape.radii) + ["All pairs"] * len(shape.widths)
-        kinds = ["Pointwise"] * len(kinds) if shape.trunk in ("deep-sets", "pointnet") else kinds
-        kinds = [f"{MEMBERS} members"] if shape.trunk == "committee" else kinds
-        parts += [("measure", *block) for block in zip(kinds, shape.widths, strict=False)]
-        parts += [("vector", "Integrate", shape.features)]
-        parts += [("vector", "Dense", width) for width in shape.head]
+        parts += _trunk(model.architecture)
         if isinstance(model, Autoencoder):
-            parts += [
-                ("vector", "Code", model.latent),
-                ("vector", "Dense", model.decoding.dense[-1]),
-            ]
-            parts += [("measure", "+ Noise", model.decoding.width)]
-            parts += [("measure", "Cloud", model.dimension)]
+            parts += _decoder(model)
         elif isinstance(model, Regressor):
             parts += [("vector", "Numbers", len(model.targets))]
         else:
             parts += [("vector", "Classes", model.output.out_features)]
+    elif isinstance(model, Generator):
+        parts = _decoder(model)
     elif isinstance(model, Predictor):
         name = "All pairs" if model.interact else "Pointwise"
         parts += [("measure", name, width) for width in model.widths]
@@ -153,6 +149,26 @@ def _parts(model: Model) -> list[tuple[str, str, int]]:
         parts += [("measure", "+ Walls", model.widths[-1])] * bool(model.walls)
         parts += [("measure", "Again ↺", model.dimension)]
     return parts
+
+
+def _trunk(shape: Architecture) -> list[tuple[str, str, int]]:
+    kinds = ["Local"] * len(shape.radii) + ["All pairs"] * len(shape.widths)
+    kinds = ["Pointwise"] * len(kinds) if shape.trunk in ("deep-sets", "pointnet") else kinds
+    kinds = [f"{MEMBERS} members"] if shape.trunk == "committee" else kinds
+    return [
+        *(("measure", *block) for block in zip(kinds, shape.widths, strict=False)),
+        ("vector", "Integrate", shape.features),
+        *(("vector", "Dense", width) for width in shape.head),
+    ]
+
+
+def _decoder(model: Autoencoder | Generator) -> list[tuple[str, str, int]]:
+    return [
+        ("vector", "Code", model.latent),
+        ("vector", "Dense", model.decoding.dense[-1]),
+        ("measure", "+ Noise", model.decoding.width),
+        ("measure", "Cloud", model.dimension),
+    ]
 
 
 def parameter_count(model: nn.Module) -> int:
@@ -194,7 +210,7 @@ def picture(task: Task, model: Model) -> Picture:
         ]
         dots = (dots - task.model.units.centre[0]) / task.model.units.scale[0]
         low, high = dots[:, 0].min() - 0.3, dots[:, 0].max() + 0.3
-        layers = (
+        layers: tuple[Layer, ...] = (
             Lines([[[low, low], [high, high]]], "muted"),
             Points(dots.clip(low, high), pixels=3),
         )
@@ -213,6 +229,12 @@ def picture(task: Task, model: Model) -> Picture:
     if isinstance(model, Autoencoder):
         grid = decoded_grid(model, 0.6, range(-3, 3), range(-3, 3))
         return Picture((grid.dots,), (0, -0.25, 1.85, 2.15), "Decoded on a grid of codes")
+    if isinstance(model, Generator):
+        codes = np.random.default_rng(0).standard_normal((20, model.latent))
+        cells = torch.cartesian_prod(torch.arange(-2.0, 3), torch.arange(-1.5, 2))
+        dots = cells[:, None] + planar(model.decode_scaled(codes, 150).points) / 4.5
+        layers = (Points(dots.flatten(0, 1), pixels=1.3),)
+        return Picture(layers, (0, -0.25, 2.6, 2.4), "Twenty clouds, from random codes")
     if isinstance(task, FlockTask):
         scene, limit = task.validation.birds[0], task.validation.limits[0]
         caption = "Grey: start. Orange: true. Blue: predicted"

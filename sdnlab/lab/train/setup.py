@@ -20,7 +20,7 @@ from sdnlab.lab.train import jobs, pictures
 from sdnlab.lab.train.data import built_in, data_of, flags, summary
 from sdnlab.lab.train.offers import OFFERS
 from sdnlab.lab.train.state import TrainState, drawn_classes
-from sdnlab.models import Autoencoder, Classifier, Model, Predictor, Regressor
+from sdnlab.models import Autoencoder, Classifier, Generator, Model, Predictor, Regressor
 from sdnlab.models.fitted import Fitted
 from sdnlab.perturb import subsample
 from sdnlab.training.kinds import TASKS
@@ -49,17 +49,19 @@ class Attempt:
 
 def outline(state: TrainState) -> Outline:
     plan, drawn = state.plan(), _drawn_cards(state.examples) if state.data == "drawn" else ()
+    recipe = TASKS[plan.task].recipes[plan.recipe or "general"]
+    critic = plan.architecture(recipe.architecture) if plan.task == "gan" else None
     try:
         data = data_of(state)
         model = plan.blank(data, _start(state, data))
     except InputError as error:
         model = plan.blank(built_in(OFFERS[state.task].data[0]))
-        return Outline(str(error), drawn, pictures.diagram(model, tentative=True))
+        return Outline(str(error), drawn, pictures.diagram(model, critic, tentative=True))
     is_held = bool(plan.batch) and (plan.batch, plan.points) != (state.batch, state.points)
     size = f"{pictures.parameter_count(model):,} parameters"
     size += f"; batches held to {plan.batch} × {plan.points}" * is_held
     return Outline(
-        summary(data), drawn or tuple(pictures.cards(data)), pictures.diagram(model), size
+        summary(data), drawn or tuple(pictures.cards(data)), pictures.diagram(model, critic), size
     )
 
 
@@ -76,6 +78,8 @@ def attempt(state: TrainState, latest: models.Kept | None) -> Attempt | None:
     model, drawn = latest and latest.model, strokes.decode(state.drawing)
     if not (isinstance(model, Fitted) and (drawn or state.tried)):
         return None
+    if isinstance(model, Generator):
+        return Attempt(words="A GAN makes clouds, and reads none")
     if state.tried and model.dimension != (given := state.tried.value.dimension):
         return Attempt(words=f"It reads {model.dimension}-D clouds, not {given}-D")
     if not state.tried and model.dimension != 2:

@@ -1,0 +1,48 @@
+"""A critic of measures (§4.2): blocks that learn to tell made clouds from real ones."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from sdnlab.devices import sent
+from sdnlab.measure import Measure
+from sdnlab.models import Architecture
+from sdnlab.models.trunks import TRUNKS
+
+_SUREST = 15.0  # log-odds beyond which the maker's gradient is no longer restored
+
+
+class Critic(nn.Module):
+    """Measure → the log-odds that it is real."""
+
+    def __init__(self, dimension: int, shape: Architecture):
+        super().__init__()
+        self.trunk = TRUNKS[shape.trunk](dimension, shape)
+        self.head = nn.Sequential(nn.Linear(shape.features, shape.features), nn.SiLU())
+        self.output = nn.Linear(shape.features, 1)
+
+    def forward(self, cloud: Measure) -> Tensor:
+        return self.output(self.head(self.trunk(cloud))).squeeze(-1)
+
+    def contest(self, real: Tensor, made: Tensor) -> Tensor:
+        """The critic's loss on each pair of clouds `[B, n, d]`, with both players' gradients.
+
+        Whatever made the clouds gets those of softplus(−odds), the non-saturating loss.
+        They are the critic's own, softplus(odds), times −exp(−odds): one pass gives both.
+        """
+        made = made.clone()
+        points = torch.cat([real, made])
+        weights = points.new_full(points.shape[:-1], 1 / points.shape[1])
+        of_real, of_made = self(Measure._trusted(points, weights)).chunk(2)
+        if made.requires_grad:
+            factor = -(-of_made.detach()).clamp_max(_SUREST).exp()
+            made.register_hook(lambda gradient: gradient * factor[:, None, None])
+        return nn.functional.softplus(-of_real) + nn.functional.softplus(of_made)
+
+
+def jittered(
+    points: Tensor, size: float, batch: int, share: slice, rng: np.random.Generator
+) -> Tensor:
+    """That share of a batch's clouds, as a critic is to see them: pixels would be a giveaway."""
+    noise = rng.standard_normal((batch, *points.shape[1:]), np.float32)[share]
+    return points + size * sent(torch.from_numpy(noise), points)

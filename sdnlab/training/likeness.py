@@ -1,0 +1,113 @@
+"""Which drawings are alike, and so belong at one place in a latent plane. It uses no labels."""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import embedding_bag, normalize
+
+from sdnlab.data.clouds import Clouds
+from sdnlab.measure import Measure
+from sdnlab.models import Scaling
+from sdnlab.training.first_codes import without_slant
+
+_ATOMS, _DIRECTIONS = 160, 8
+_GRID, _POOLS = torch.linspace(-2.2, 2.2, 20), torch.linspace(-1.4, 1.4, 5)
+_PEERS, _STEPS = 17, 120  # of the random walk
+_DISTRICTS, _REACH = 128, 0.3  # of the plane
+_GROUPS, _RIM = 24, 2.3  # of newcomers, and the distance of their islands from the origin
+_FAMILIAR = 0.85  # a group's mean likeness to its likes, below which it is strange
+_ASTRAY = 0.3  # a share of the best district's support
+
+
+def edges(clouds: Clouds) -> Tensor:
+    """Unit vectors `[N, 200]`: how much edge of each direction lies in each part of a drawing.
+
+    Slant, most of the aspect, and what the whole set has in common are taken out.
+    """
+    rng, rows = np.random.default_rng(0), []
+    for chosen in np.array_split(np.arange(len(clouds)), 1 + len(clouds) // 256):
+        batch = without_slant(Scaling()(clouds.sample(chosen, _ATOMS, rng)).to(torch.float32))
+        spread = (batch.weights[..., None] * batch.points.square()).sum(1, keepdim=True)
+        rows.append(_edges(Scaling()(batch.with_points(batch.points / (spread + 0.02) ** 0.35))))
+    found = normalize(torch.cat(rows))
+    return normalize(found - found.mean(0))
+
+
+def tidied(codes: Tensor, drawings: Tensor) -> Tensor:
+    """The codes, but a drawing that lies far from its kin takes the code of one among them.
+
+    Its kin are those that a long random walk between like `drawings`, which are `edges`, reaches.
+    """
+    centres, neighbours = codes[:: max(1, len(codes) // _DISTRICTS)], _peers(drawings)
+    homes = torch.cdist(codes, centres).argmin(1)
+    reached = torch.eye(len(centres))[homes]
+    around = _bell(torch.cdist(centres, centres), _REACH)
+    around /= (around @ reached.mean(0)) ** 0.7  # or crowded districts would draw everything
+    for _ in range(_STEPS):
+        reached = embedding_bag(neighbours, reached)
+    most, best = (support := reached @ around).max(1)
+    astray = support.gather(1, homes[:, None]).squeeze(1) < _ASTRAY * most
+    places = codes.clone()
+    for district in best[astray].unique():
+        movers, hosts = astray & (best == district), ~astray & (homes == district)
+        if hosts.any():
+            places[movers] = codes[hosts][(drawings[movers] @ drawings[hosts].T).argmax(1)]
+    return places
+
+
+def settled(newcomers: Tensor, places: Tensor, drawings: Tensor) -> tuple[Tensor, Tensor]:
+    """Places for other writers' drawings, and which of them are strangers.
+
+    Each group of like ones goes where its likes among the `drawings` are thickest. But a group
+    whose likes are poor could land on the wrong digit, as a 1 with a long hook does. Each such
+    group gets an island of its own on the plane's rim.
+    """
+    from scipy.optimize import linear_sum_assignment
+    from sklearn.cluster import KMeans  # slow to import, so only when needed
+
+    peers = _peers(newcomers)
+    for _ in range(30):
+        newcomers = embedding_bag(peers, newcomers)
+    groups = KMeans(min(_GROUPS, len(newcomers)), n_init=3, random_state=0).fit(newcomers)
+    likeness = normalize(torch.from_numpy(groups.cluster_centers_).float()) @ drawings.T
+    fit, likes = likeness.topk(1 + len(drawings) // 275)
+    crowding = _bell(torch.cdist(places[likes], places[likes]), _REACH).sum(2)
+    spots = places[likes.gather(1, crowding.argmax(1, keepdim=True))[:, 0]]
+    strange = fit.mean(1) < _FAMILIAR
+
+    turns = torch.linspace(0, 2 * torch.pi, int(strange.sum()) + 6)[1:]
+    islands = _RIM * torch.stack([turns.cos(), turns.sin()], 1)
+    shores = torch.cdist(islands, places).topk(likes.shape[1], largest=False).indices
+    suits = likeness[strange][:, shores].mean(2)
+    spots[strange] = islands[linear_sum_assignment(suits, maximize=True)[1]]
+    return spots[groups.labels_], strange[groups.labels_]
+
+
+def typical(codes: Tensor, places: Tensor, drawings: Tensor, among: int) -> Tensor:
+    """For each code, the most typical of that many drawings whose places are nearest."""
+    found = []
+    for some in codes.split(64):
+        near = torch.cdist(some, places).topk(min(among, len(places)), largest=False).indices
+        likeness = drawings[near] @ drawings[near].mean(1)[..., None]
+        found.append(near.gather(1, likeness.argmax(1))[:, 0])
+    return torch.cat(found)
+
+
+def _peers(drawings: Tensor) -> Tensor:
+    count = min(_PEERS, len(drawings))
+    return torch.cat([(some @ drawings.T).topk(count).indices for some in drawings.split(64)])
+
+
+def _edges(batch: Measure) -> Tensor:
+    across, up = (_bell(batch.points[..., k, None] - _GRID, 0.17) for k in range(2))
+    density = ((across * batch.weights[..., None]).mT @ up).sqrt()
+    dx, dy = torch.gradient(density, dim=(1, 2))
+    turns = torch.arange(_DIRECTIONS)[:, None, None] * 2 * torch.pi / _DIRECTIONS
+    length = dx.hypot(dy)[:, None]
+    facing = (dx[:, None] * turns.cos() + dy[:, None] * turns.sin()) / (length + 1e-9)
+    pool = _bell(_POOLS[:, None] - _GRID, 0.38)
+    return (pool @ (length * (facing - 0.6).relu()) @ pool.T).flatten(1).sqrt()
+
+
+def _bell(gaps: Tensor, width: float) -> Tensor:
+    return (-(gaps / width).square() / 2).clamp_min(-20).exp()

@@ -1,0 +1,111 @@
+"""A second stage for a VAE of drawings: sharp borders, and other writers, on the same plane.
+
+Like the first, it never looks at labels.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sdnlab.data.clouds import Clouds, Dataset
+from sdnlab.devices import sent
+from sdnlab.errors import InputError
+from sdnlab.models import Autoencoder, Scaling
+from sdnlab.models.generator import CHART_REACH
+from sdnlab.training.batches import lattice, stage
+from sdnlab.training.critic import Critic, jittered
+from sdnlab.training.likeness import edges, settled, tidied, typical
+from sdnlab.training.vae import VaeRecipe, VaeTask
+from sdnlab.training.vae_scores import encode_all
+from sdnlab.transport import matched_cost
+
+_ISLAND = 0.28  # its radius
+_JITTER = 0.06
+
+
+@dataclass(frozen=True)
+class SharpRecipe(VaeRecipe):
+    """Its `architecture` is the critic's."""
+
+    chart: int = 64
+    critic: float = 0.02
+    """The weight of the critic's verdict on prior samples, beside their W2² to the drawing that
+    is typical of their spot. A critic alone would fill a gap with any digit."""
+    rebuilding: float = 0.3
+    """Likewise of the VAE's own bound."""
+    among: int = 12
+    """The drawings nearest to a spot, from which its typical one is chosen."""
+
+
+class SharpenTask(VaeTask):
+    recipe: SharpRecipe
+    critic: Critic
+    places: Tensor
+
+    def __init__(self, recipe: SharpRecipe, sets: Sequence[Dataset], start: Autoencoder | None):
+        """The first data set is the one that `start` knows. Any others are newcomers."""
+        if start is None:
+            raise InputError("this recipe trains a VAE further: name one with --start")
+        if {start.dimension, start.latent, *(each.train.dimension for each in sets)} != {2}:
+            raise InputError("this recipe is for 2-D clouds, and a VAE with codes of two numbers")
+        if len(sets[0].train) < 16:
+            raise InputError("this recipe needs at least 16 clouds")
+        self._sets = [each.train for each in sets]
+        self._codes = encode_all(start.eval(), self._sets[0])
+        torch.manual_seed(recipe.schedule.seed)
+        self.critic = Critic(2, recipe.architecture)
+        validation = Clouds.join([each.validation.select(slice(256)) for each in sets])
+        data = replace(sets[0], train=Clouds.join(self._sets), validation=validation)
+        super().__init__(recipe, data, _charted(start, recipe.chart))
+
+    def rescale(self, scaling: Scaling) -> None:
+        """Find each drawing's place, and the drawing that is typical of each node of the chart."""
+        self.model.scaling, (known, *others) = scaling, map(edges, self._sets)
+        side = torch.linspace(-CHART_REACH, CHART_REACH, self.model.decoding.chart)
+        nodes, places = torch.cartesian_prod(side, side), tidied(self._codes, known)
+        self.places, self._typical = places, typical(nodes, places, known, self.recipe.among)
+        if not others:
+            return
+        theirs, strange = settled(newcomers := torch.cat(others), places, known)
+        if strange.any():
+            islands = theirs[strange].unique(dim=0)
+            flooded, ashore = (torch.cdist(x, islands).amin(1) < _ISLAND for x in (places, nodes))
+            places[flooded] *= 0.8
+            own = typical(nodes[ashore], theirs[strange], newcomers[strange], self.recipe.among)
+            self._typical[ashore] = len(places) + strange.nonzero()[own, 0]
+        self.places = torch.cat([places, theirs])
+
+    def losses(self, step: int, rng: np.random.Generator, share: slice) -> Tensor:
+        n = stage(self.recipe.points, step, self.schedule.steps)
+        sizes = np.array([len(each) for each in self._sets])
+        sets = rng.choice(len(sizes), self.batch, p=sizes**0.5 / (sizes**0.5).sum())
+        chosen = (sizes.cumsum() - sizes)[sets] + rng.integers(sizes[sets])
+        # The decoder is given the place: on so uneven a plane, the slope of W2 misleads a code.
+        places = sent(self.places[chosen][share], self.model.output.weight)
+        mean, error, divergence = self._terms(self.clouds, chosen, n, rng, share, places)
+        astray = ((mean - places).square().sum(-1) + 0.01).sqrt()
+        bound = self.recipe.rebuilding * (error + self.recipe.divergence * divergence)
+        return bound + self.recipe.tether * astray + self._of_the_prior(n, rng, share)
+
+    def _of_the_prior(self, n: int, rng: np.random.Generator, share: slice) -> Tensor:
+        model, batch, side = self.model, self.batch, self.model.decoding.chart
+        codes = rng.standard_normal((batch, 2)) * rng.uniform(1, 1.6, (batch, 1))
+        across, up = np.rint((codes / CHART_REACH + 1).clip(0, 2) / 2 * (side - 1)).astype(int).T
+        chosen = self._typical.numpy()[across * side + up]
+        drawn = sent(torch.from_numpy(codes[share]), model.output.weight)
+        made = model.decoder(drawn, lattice(batch, n, 3, rng)[share]).points
+        real = model.scaling(self.clouds.draw(chosen, n, rng)[share]).to(made).points
+        shown = (jittered(points, _JITTER, batch, share, rng) for points in (real, made))
+        return matched_cost(made, real) + self.recipe.critic * self.critic.contest(*shown)
+
+
+def _charted(model: Autoencoder, side: int) -> Autoencoder:
+    if model.decoding.chart:
+        return model
+    config = model.config()
+    grown = Autoencoder.from_config(config | {"decoding": config["decoding"] | {"chart": side}})
+    grown.load_state_dict(model.state_dict(), strict=False)
+    return grown

@@ -1,0 +1,40 @@
+import numpy as np
+import pytest
+import torch
+from torch.testing import assert_close
+
+from sdnlab import Measure
+from sdnlab.data import open_dataset
+from sdnlab.data.mixing import mixed
+from sdnlab.training import Plan
+
+
+def normal(sizes):
+    return Measure.stack([Measure(torch.randn(n, 3)) for n in sizes])
+
+
+def test_the_foreign_share_is_the_mass_that_was_not_the_clouds_own():
+    batch = normal([40, 25, 40, 10] * 8)
+    clouds, partners, foreign = mixed(batch, 1, np.random.default_rng(0))
+    assert foreign.max() > 0.3
+    for k in np.flatnonzero(partners != np.arange(32)):
+        gaps = (clouds.points[k, :, None] - batch.points[k]).abs().amax(-1).amin(1)
+        # A patch's first atom lands on the place of one that was lost.
+        slack = clouds.weights[k].max().item() + 1e-5
+        assert clouds.weights[k][gaps > 1e-5].sum() == pytest.approx(foreign[k], abs=slack)
+
+
+def test_with_no_chance_each_measure_stays():
+    batch = normal([40, 25, 10])
+    clouds, _, foreign = mixed(batch, 0, np.random.default_rng(0))
+    assert not foreign.any()
+    assert_close(clouds.mean(), batch.mean())
+
+
+def test_mixing_can_be_switched_off_and_a_run_from_before_it_goes_on_without():
+    toy = open_dataset("toy")
+    assert Plan("classifier", "shapes", no_augment=("mixing",)).make(toy).recipe.mixing == 0
+    task = Plan("classifier", "shapes").make(toy)
+    assert task.recipe.mixing
+    task.as_before({})
+    assert (task.recipe.mixing, task.recipe.augmentation.jitter) == (0, 0.02)
