@@ -48,7 +48,9 @@ def two_kinds():
 
 
 def test_a_gan_learns_both_kinds_of_cloud_in_their_own_units():
-    task = Plan("gan", steps=200, learning_rate=0.02, batch=16, points=16, latent=2).make(two_kinds())
+    task = Plan("gan", steps=200, learning_rate=0.02, batch=16, points=16, latent=2).make(
+        two_kinds()
+    )
     before = task.validate()["validation_w2"]
     with assemble("cpu") as team:
         fit(task, team)

@@ -31,10 +31,12 @@ def test_with_no_chance_each_measure_stays():
     assert_close(clouds.mean(), batch.mean())
 
 
-def test_mixing_can_be_switched_off_and_a_run_from_before_it_goes_on_without():
-    toy = open_dataset("toy")
-    assert Plan("classifier", "shapes", no_augment=("mixing",)).make(toy).recipe.mixing == 0
-    task = Plan("classifier", "shapes").make(toy)
-    assert task.recipe.mixing
-    task.as_before({})
-    assert (task.recipe.mixing, task.recipe.augmentation.jitter) == (0, 0.02)
+def test_mixing_changes_the_loss_and_can_be_switched_off():
+    def losses(recipe, **settings):
+        task = Plan("classifier", recipe, batch=8, points=32, **settings).make(open_dataset("toy"))
+        return task.losses(0, np.random.default_rng(0), slice(None))
+
+    others = "quarter_turns", "mirror", "stretch", "warp"
+    plain = losses("shapes", no_augment=("all",))
+    assert_close(losses("shapes-mixed", no_augment=(*others, "mixing")), plain)
+    assert not torch.allclose(losses("shapes-mixed", no_augment=others), plain)

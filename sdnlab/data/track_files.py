@@ -73,10 +73,6 @@ def open_tracks(
     return _joined(parts, reader)
 
 
-def tracks_in(table: Table, reader: Reader) -> Tracks:
-    return _joined(_in_table(table, None, None, reader), reader)
-
-
 def holds_tracks(table: Table) -> bool:
     """Whether it follows individuals through several frames, by the usual names."""
     clock = _usual(table.columns, _TIMES)

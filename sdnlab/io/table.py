@@ -47,7 +47,7 @@ class Column:
 
         cells = pd.Series(self.values)
         if self.words is not None:
-            cells = pd.Series(self.words, dtype=object).fillna(cells)
+            cells = pd.Series(np.where(pd.isna(self.words), self.values, self.words), dtype=object)
         codes, distinct = cells.factorize()
         names = [f"{c:.15g}" if isinstance(c, float) else str(c) for c in distinct.tolist()]
         return np.array([*map(as_name, names), ""])[codes]

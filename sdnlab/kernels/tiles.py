@@ -63,7 +63,8 @@ class Tiles(Gibbs):
     def log_sums(self, change: Tensor) -> Tensor:
         self._sweep(change, np.arange(len(self._places)))
         rises = (self._change.repeat(self.share, 0) - self._absorbed).max(1, keepdims=True)
-        sums = np.log(self._totals) - (self._offsets - rises) / _BITS
+        with np.errstate(divide="ignore"):  # padding's total is zero
+            sums = np.log(self._totals) - (self._offsets - rises) / _BITS
         return self._tensor(sums.reshape(len(self._change), -1)[:, : self.a.shape[1]])
 
     def received(self, change: Tensor, moving: Tensor | None) -> Tensor:

@@ -25,7 +25,7 @@ class ClassifyTask(EncodingTask):
     model: Classifier
     judge = ClassJudge()
     former: Recipe | None = None
-    """What the same plan came to before there were committees, or mixing."""
+    """What the same plan came to before there were committees."""
     last_logits: Tensor
     """Of the validation clouds, at the last `validate`."""
 

@@ -55,7 +55,7 @@ _DIGITS = Recipe(
     scribbles=2400,
 )
 
-_UNMIXED_SHAPES = Recipe(
+_SHAPES = Recipe(
     Architecture(
         widths=(64, 64, 64, 96, 128),
         radii=(0.35, 0.35, 0.7, 0.7, 0.7),
@@ -75,18 +75,18 @@ _UNMIXED_SHAPES = Recipe(
 )
 
 # No jitter and no slight turns: `--corruptions` tests on those.
-_SHAPES = replace(
-    _UNMIXED_SHAPES,
-    schedule=replace(_UNMIXED_SHAPES.schedule, steps=20_000),
+_MIXED_SHAPES = replace(
+    _SHAPES,
+    schedule=replace(_SHAPES.schedule, steps=20_000),
     points=(128, 128, 128, 160, 160, 192, 192, 256, 320, 448),
     augmentation=Augmentation(quarter_turns=0.3, mirror=True, stretch=0.22, warp=0.07),
     mixing=0.5,
 )
 
 _SHAPES_ANY_POSE = replace(
-    _UNMIXED_SHAPES,
-    architecture=replace(_UNMIXED_SHAPES.architecture, pose=3),
-    schedule=replace(_UNMIXED_SHAPES.schedule, steps=18_000),
+    _SHAPES,
+    architecture=replace(_SHAPES.architecture, pose=3),
+    schedule=replace(_SHAPES.schedule, steps=18_000),
     points=(128, 128, 128, 160, 160, 192, 192, 192, 256, 320),
     augmentation=Augmentation(mirror=True, stretch=0.1, warp=0.03, jitter=0.02),
 )
@@ -138,16 +138,16 @@ CLASSIFIERS = {
     "small": _SMALL,
     "digits": _DIGITS,
     "shapes": _SHAPES,
-    "shapes-unmixed": _UNMIXED_SHAPES,
+    "shapes-mixed": _MIXED_SHAPES,
     "shapes-any-pose": _SHAPES_ANY_POSE,
     "paper-digits": _PAPER_DIGITS,
     "paper-shapes": _PAPER_SHAPES,
     "authors-digits": _as_the_authors(_PAPER_DIGITS, 24_000),
     "authors-shapes": _as_the_authors(_PAPER_SHAPES, 36_000),
     "deep-sets-digits": _baseline("deep-sets", _DIGITS, 3000, 96),
-    "deep-sets-shapes": _baseline("deep-sets", _UNMIXED_SHAPES, 4000, 256),
+    "deep-sets-shapes": _baseline("deep-sets", _SHAPES, 4000, 256),
     "pointnet-digits": _baseline("pointnet", _DIGITS, 3000, 96),
-    "pointnet-shapes": _baseline("pointnet", _UNMIXED_SHAPES, 4000, 256),
+    "pointnet-shapes": _baseline("pointnet", _SHAPES, 4000, 256),
 }
 
 _FLOCK = FlockRecipe(Schedule(steps=10_000, learning_rate=3e-3, weight_decay=0.03, validations=2))
@@ -171,10 +171,10 @@ _CRITIC = Architecture(widths=(32, 32), radii=(0.5,), features=64, power=2, head
 
 _SHARP_VAE = SharpRecipe(
     _CRITIC,
-    Schedule(steps=9000, learning_rate=2.5e-3, weight_decay=0.02),
+    Schedule(steps=8000, learning_rate=2.5e-3, weight_decay=0.02),
     batch=48,
     points=(64, 64, 64, 64, 100),
-    augmentation=Augmentation(turn=5, stretch=0.08, shear=0.1, warp=0.06, jitter=0.04),
+    augmentation=_SMALL.augmentation,
     tether=0.1,
 )
 

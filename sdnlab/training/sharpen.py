@@ -22,7 +22,7 @@ from sdnlab.training.vae import VaeRecipe, VaeTask
 from sdnlab.training.vae_scores import encode_all
 from sdnlab.transport import matched_cost
 
-_ISLAND = 0.28  # its radius
+_ISLAND = 0.32  # its radius
 _JITTER = 0.06
 
 
@@ -67,15 +67,17 @@ class SharpenTask(VaeTask):
         side = torch.linspace(-CHART_REACH, CHART_REACH, self.model.decoding.chart)
         nodes, places = torch.cartesian_prod(side, side), tidied(self._codes, known)
         self.places, self._typical = places, typical(nodes, places, known, self.recipe.among)
+        self._targets = torch.arange(len(self.clouds))
         if not others:
             return
         theirs, strange = settled(newcomers := torch.cat(others), places, known)
-        if strange.any():
-            islands = theirs[strange].unique(dim=0)
-            flooded, ashore = (torch.cdist(x, islands).amin(1) < _ISLAND for x in (places, nodes))
-            places[flooded] *= 0.8
-            own = typical(nodes[ashore], theirs[strange], newcomers[strange], self.recipe.among)
-            self._typical[ashore] = len(places) + strange.nonzero()[own, 0]
+        for island in theirs[strange].unique(dim=0):
+            group = (theirs == island).all(1).nonzero()[:, 0]
+            # Their mean would be a blur, so the island shows one of them.
+            shown = len(places) + group[(newcomers[group] @ newcomers[group].mean(0)).argmax()]
+            self._targets[len(places) + group] = shown
+            self._typical[(nodes - island).norm(dim=1) < _ISLAND] = shown
+            places[(places - island).norm(dim=1) < _ISLAND] *= 0.8
         self.places = torch.cat([places, theirs])
 
     def losses(self, step: int, rng: np.random.Generator, share: slice) -> Tensor:
@@ -85,7 +87,8 @@ class SharpenTask(VaeTask):
         chosen = (sizes.cumsum() - sizes)[sets] + rng.integers(sizes[sets])
         # The decoder is given the place: on so uneven a plane, the slope of W2 misleads a code.
         places = sent(self.places[chosen][share], self.model.output.weight)
-        mean, error, divergence = self._terms(self.clouds, chosen, n, rng, share, places)
+        lead = places, self._targets.numpy()[chosen]
+        mean, error, divergence = self._terms(self.clouds, chosen, n, rng, share, lead)
         astray = ((mean - places).square().sum(-1) + 0.01).sqrt()
         bound = self.recipe.rebuilding * (error + self.recipe.divergence * divergence)
         return bound + self.recipe.tether * astray + self._of_the_prior(n, rng, share)

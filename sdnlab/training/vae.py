@@ -115,20 +115,21 @@ class VaeTask(Task):
         n: int,
         rng: np.random.Generator,
         share: slice,
-        about: Tensor | None = None,
+        lead: tuple[Tensor, np.ndarray] | None = None,
     ) -> tuple[Tensor, Tensor, Tensor]:
         """The mean codes, W2² to a reconstruction from a drawn code, and KL to the prior.
 
-        Codes are drawn `about` those places, or else about the means.
+        With `lead`, codes are drawn about its places, and its clouds are the ones to rebuild.
         """
         model, seen = self.model, clouds.sample(chosen, min(n, 128), rng)
         if model.training:
             seen = self.recipe.augmentation(seen, rng)
         mean, factor = model.posterior(seen[share])
         draw = mean.new_tensor(rng.standard_normal((len(chosen), model.latent, 1))[share])
-        codes = (mean if about is None else about) + (factor @ draw).squeeze(-1)
+        about, aims = lead or (mean, chosen)
+        codes = about + (factor @ draw).squeeze(-1)
         decoded = model.decoder(codes, lattice(len(chosen), n, 1 + model.dimension, rng)[share])
-        target = model.scaling(clouds.draw(chosen, n, rng)[share]).to(mean)
+        target = model.scaling(clouds.draw(aims, n, rng)[share]).to(mean)
         if self.recipe.loss == "exact":
             error = matched_cost(decoded.points, target.points)
         else:
