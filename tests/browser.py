@@ -58,6 +58,20 @@ def pip(*arguments):
     subprocess.run([sys.executable, "-m", "pip", *map(str, arguments), *offline], check=True)
 
 
+def install(source, site):
+    """A copy of sdnlab in `site`. It is lent our compiled loops, which take a minute to make."""
+    pip("install", source, "--target", site)
+    for cached in (ROOT / "sdnlab").rglob("*.nb[ci]"):
+        copy = site / cached.relative_to(ROOT)
+        copy.parent.mkdir(exist_ok=True)
+        shutil.copy(cached, copy)
+    for ours in (ROOT / "sdnlab/kernels").rglob("*.py"):
+        theirs = site / ours.relative_to(ROOT)
+        if theirs.exists() and theirs.read_bytes() == ours.read_bytes():
+            shutil.copystat(ours, theirs)  # numba knows a source by its time
+    return site
+
+
 @contextmanager
 def serving(command=PANEL_SERVE, cwd=ROOT, until="", port=None, path="/apps", **environment):
     """Runs a server on a free port, and gives its address once its log holds `until`.

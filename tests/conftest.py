@@ -10,7 +10,7 @@ from hypothesis import settings
 
 from sdnlab import kernels
 from sdnlab.cli import main
-from tests.browser import ROOT, pip
+from tests.browser import ROOT, install, pip
 from tests.stand_in import RULES, stand_in
 
 settings.register_profile("sdnlab", derandomize=True, deadline=None, database=None, max_examples=60)
@@ -42,8 +42,7 @@ def installed(tmp_path_factory):
     """A folder outside the checkout, with sdnlab installed in it from a wheel."""
     folder = tmp_path_factory.mktemp("wheel")
     pip("wheel", ROOT, "--wheel-dir", folder)
-    pip("install", next(folder.glob("*.whl")), "--target", folder / "site")
-    return folder / "site"
+    return install(next(folder.glob("*.whl")), folder / "site")
 
 
 @pytest.fixture(params=["torch", "compiled"])

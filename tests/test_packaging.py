@@ -10,7 +10,7 @@ import tomllib
 
 import pytest
 
-from tests.browser import ROOT, fetch, pip, serving
+from tests.browser import ROOT, fetch, install, serving
 from tests.drawings import DRAWINGS, as_csv
 
 
@@ -19,7 +19,7 @@ def test_an_installed_copy_classifies_and_serves(source, tmp_path, request):
     if source == "wheel":
         site = request.getfixturevalue("installed")
     elif shutil.which("git") and (ROOT / ".git").exists():
-        pip("install", f"git+{ROOT.as_uri()}", "--target", site := tmp_path / "site")
+        site = install(f"git+{ROOT.as_uri()}", tmp_path / "site")
     else:
         pytest.skip("this is not a git checkout")
 
