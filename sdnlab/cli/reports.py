@@ -104,11 +104,13 @@ def vae_text(scores: dict[str, Any]) -> str:
         "resampled_w2": "   to a resample of itself",
         "matched_w2": "W2 to a matched sample",
     }
-    lines = [f"{scores['split']} split of {scores['count']:,}"]
+    lines = [f"{scope(scores)}; W2 is in the model's scaled units"]
     lines += [f"{name:<31}{scores[key]:.3f}" for key, name in distances.items() if key in scores]
     if "nearest_neighbour" in scores:
         made, real = scores["nearest_neighbour"], scores["nearest_neighbour_control"]
-        lines.append(f"1-nearest-neighbour accuracy   {made:.1%} (real against real: {real:.1%})")
+        lines.append(
+            f"told from real by its nearest  {made:.1%}; 50% is best, real ones {real:.1%}"
+        )
     if "class_kept" in scores:
         lines.append(f"class kept                     {scores['class_kept']:.1%}")
     if "prior_shares" in scores:

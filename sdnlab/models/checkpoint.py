@@ -23,7 +23,7 @@ from sdnlab.models.vae import Autoencoder
 
 FORMAT = 2
 """2 added a scaling's `bound`, `fitted.NOTES`, `pose`, `chart`, committees, and the kinds
-regressor, predictor, generator and law of motion."""
+regressor, predictor, GAN and law of motion."""
 
 KINDS: dict[str, type[Model]] = {
     "classifier": Classifier,
@@ -31,7 +31,7 @@ KINDS: dict[str, type[Model]] = {
     "predictor": Predictor,
     "flock predictor": FlockPredictor,
     "VAE": Autoencoder,
-    "generator": Generator,
+    "GAN": Generator,
     "flow": LearntFlow,
     "law of motion": LearntMotion,
 }

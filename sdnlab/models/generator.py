@@ -78,7 +78,7 @@ class Decoder(nn.Module):
         if self.chart is None:
             return self.dense(3 * codes)
         h = 3 * codes
-        for layer, charted in zip(self.dense[::2], self.chart(codes), strict=True):
+        for layer, charted in zip(list(self.dense)[::2], self.chart(codes), strict=True):
             h = nn.functional.silu(layer(h) + charted)
         return h
 

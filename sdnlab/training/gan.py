@@ -19,7 +19,7 @@ from sdnlab.training.vae_scores import matched_samples
 from sdnlab.transport import matched_cost
 
 _JITTER, _NUDGE = 0.09, 0.04  # of an atom, and of a whole cloud's place and size
-_VALIDATED = 48
+_VALIDATED = 20
 
 
 @dataclass(frozen=True)
@@ -93,6 +93,7 @@ def _partners(made: Tensor, real: Tensor, rng: np.random.Generator) -> Tensor:
     from scipy.optimize import linear_sum_assignment
 
     lines = sent(torch.from_numpy(rng.standard_normal((made.shape[-1], 16))), made)
-    costs = torch.cdist(*((x @ lines).sort(1).values.flatten(1) for x in (made, real))).square()
+    ours, theirs = ((x @ lines).sort(1).values.flatten(1) for x in (made, real))
+    costs = torch.cdist(ours, theirs).square()
     order = linear_sum_assignment(costs.nan_to_num().cpu().numpy())[1]
     return real[torch.as_tensor(order, device=real.device)]

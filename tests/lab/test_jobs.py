@@ -131,8 +131,8 @@ def test_a_gan_shows_its_clouds_and_its_critics_layers():
     lab, job = started(task="gan", depth=3, steps=50, batch=2, points=16)
     eventually(lambda: job.phase not in ("waiting", "training"), 120)
     assert (job.phase, job.step) == ("paused", 1)
-    assert "Twenty clouds" in lab._run.picture.caption
-    assert lab._outline.value.diagram.count("Local") == 3
+    assert "random codes" in lab._run.picture.caption
+    assert lab._outline.value.diagram.lower().count("local") == 3
     assert lab.result.decode([0] * 8, 5).size == 5
 
 

@@ -129,7 +129,7 @@ def lab_of(model: Model) -> str:
         case LearntFlow():
             return "flow"
         case Generator():
-            raise InputError("a GAN has no lab of its own: download it, and call its decode")
+            raise InputError("A GAN has no lab of its own. The Train lab shows what it makes.")
     raise InputError(
         "no lab can show this model: Classify takes 2-D and 3-D clouds, "
         "and Manifold 2-D clouds with 2-D codes"

@@ -227,7 +227,8 @@ class TrainLab(TrainActions):
         exports = row(
             "fill tight",
             ui.follow(
-                ui.when(lambda: self._browser.whole_page, opens), disabled=lambda: not run.latest
+                ui.when(lambda: self._browser.whole_page and self._run_task != "gan", opens),
+                disabled=lambda: not run.latest,
             ),
             ui.follow(ui.hinted(saves, name="Download the model"), disabled=lambda: not run.latest),
             ui.follow(

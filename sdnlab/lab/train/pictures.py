@@ -106,7 +106,9 @@ def _card(cloud: Measure, caption: str) -> Card:
 def diagram(model: Model, critic: Architecture | None, *, tentative: bool = False) -> Markup:
     """The network from left to right. If it is `tentative`, the data's widths are not known yet."""
     parts, items = _parts(model), []
-    parts += [*_trunk(critic), ("vector", "Real?", 1)] if critic else []
+    if critic:
+        (kind, name, width), *rest = _trunk(critic)
+        parts += [(kind, f"Critic: {name.lower()}", width), *rest, ("vector", "Real?", 1)]
     cloud = "measure", "Cloud", model.dimension
     unknown = [parts.index(cloud)] if critic else [0, len(parts) - 1]
     item = Markup(
@@ -230,11 +232,11 @@ def picture(task: Task, model: Model) -> Picture:
         grid = decoded_grid(model, 0.6, range(-3, 3), range(-3, 3))
         return Picture((grid.dots,), (0, -0.25, 1.85, 2.15), "Decoded on a grid of codes")
     if isinstance(model, Generator):
-        codes = np.random.default_rng(0).standard_normal((20, model.latent))
-        cells = torch.cartesian_prod(torch.arange(-2.0, 3), torch.arange(-1.5, 2))
-        dots = cells[:, None] + planar(model.decode_scaled(codes, 150).points) / 4.5
-        layers = (Points(dots.flatten(0, 1), pixels=1.3),)
-        return Picture(layers, (0, -0.25, 2.6, 2.4), "Twenty clouds, from random codes")
+        codes = np.random.default_rng(0).standard_normal((15, model.latent))
+        cells = torch.cartesian_prod(torch.arange(-1.0, 2), torch.arange(-2.0, 3))
+        made = cells[:, None] + planar(model.decode_scaled(codes, 150).points) / 5.5
+        layers = (Points(made.flatten(0, 1), pixels=1.3),)
+        return Picture(layers, (0, -0.2, 1.55, 2.75), "Made from random codes")
     if isinstance(task, FlockTask):
         scene, limit = task.validation.birds[0], task.validation.limits[0]
         caption = "Grey: start. Orange: true. Blue: predicted"
