@@ -94,7 +94,7 @@ _SHAPES_ANY_POSE = replace(
 # The paper gives ModelNet's widths, but not MNIST's, nor a schedule: those are ours.
 _PAPER_DIGITS = Recipe(
     Architecture("paper", widths=(32,), features=200, head=(800, 400)),
-    Schedule(steps=12_000, learning_rate=3e-3, optimizer="adam", validations=2),
+    Schedule(steps=55_000, learning_rate=3e-3, optimizer="adam", validations=2),
     scaling="axes",
     batch=32,
     points=(256,),
@@ -106,7 +106,7 @@ _PAPER_DIGITS = Recipe(
 _PAPER_SHAPES = replace(
     _PAPER_DIGITS,
     architecture=Architecture("paper", widths=(10,), features=500, head=(800, 400)),
-    schedule=replace(_PAPER_DIGITS.schedule, steps=9000, validations=1),
+    schedule=replace(_PAPER_DIGITS.schedule, steps=36_000, validations=1),
     scaling="cloud",  # the paper standardises each axis for MNIST only
     batch=16,
     points=(96, 96, 96, 96, 96, 256),
