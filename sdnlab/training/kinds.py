@@ -93,13 +93,22 @@ class _Encoding(Kind):
         return "committee" if few and plain else "general"
 
     def sized(self, name: str, data: Sequence[Dataset]) -> Any:
-        """Large clouds get more points and a smaller batch, so that a rare part is seen in each."""
+        """Large clouds get more points and a smaller batch, so that a rare part is seen in each.
+
+        A committee also gets a longer run: a rare part moves its integrals little, and slowly.
+        """
         recipe = self.recipes[name]
         if name not in ("general", "committee") or not hasattr(recipe, "reshift"):
             return recipe
         if np.median(data[0].train.counts) <= 2 * recipe.points[0]:
             return recipe
-        return replace(recipe, points=(4 * recipe.points[0],), batch=recipe.batch // 2)
+        steps = recipe.schedule.steps * (4 if name == "committee" else 1)
+        return replace(
+            recipe,
+            schedule=replace(recipe.schedule, steps=steps),
+            points=(4 * recipe.points[0],),
+            batch=recipe.batch // 2,
+        )
 
     def tuned(self, recipe: Any, settings: Settings) -> Any:
         return changed(

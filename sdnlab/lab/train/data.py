@@ -106,10 +106,13 @@ def suggested(found: Dataset | Snapshots | Tracks, task: str) -> dict[str, Any]:
         return {"block": "all-pairs", "points": 256}
     large = np.median(found.train.sizes) > 512
     usual = TASKS[task].usual(Plan(task), [found], None)
+    committee = {}
+    if usual == "committee":
+        committee = {"steps": TASKS[task].sized(usual, [found]).schedule.steps, "width": 64}
     return {
         "block": {"committee": "committee", "few": "pointwise"}.get(usual, "all-pairs"),
         **({"points": 1024, "batch": 16} if large and task != "predictor" else {"points": 256}),
-        **({"steps": 150, "width": 64} if usual == "committee" else {}),
+        **committee,
     }
 
 
