@@ -14,6 +14,7 @@ from sdnlab.data import open_dataset
 from sdnlab.data.folders import Reader
 from sdnlab.data.labelling import Labelling
 from sdnlab.data.splits import hold_out
+from sdnlab.lab.train.data import suggested
 from sdnlab.training import Plan
 from sdnlab.training.baseline import baseline_accuracy
 
@@ -146,6 +147,19 @@ def test_attribution_finds_a_rare_population_by_its_rows(tmp_path, command):
         "overwrite"
         in command("classify", case, "--model", run, "--attribution", case)[1][0]["error"]
     )
+
+
+@pytest.mark.parametrize(("cells", "steps"), [(512, 150), (513, 600)])
+def test_a_committee_trains_longer_on_large_clouds_by_command_and_in_the_lab(
+    cells, steps, tmp_path
+):
+    rng = np.random.default_rng(0)
+    for k in range(12):
+        (folder := tmp_path / ("control", "case")[k % 2]).mkdir(exist_ok=True)
+        np.save(folder / f"{k}.npy", rng.normal(size=(cells, 4)))
+    data = open_dataset(tmp_path)
+    assert Plan("classifier").make(data).recipe.schedule.steps == steps
+    assert suggested(data, "classifier")["steps"] == steps
 
 
 def long_table(tmp_path, names, labels, **columns):
