@@ -31,6 +31,13 @@ def test_with_no_chance_each_measure_stays():
     assert_close(clouds.mean(), batch.mean())
 
 
+def test_atoms_that_are_not_traded_keep_their_rows():
+    batch = normal([40] * 16)
+    clouds, _, foreign = mixed(batch, 1, np.random.default_rng(0))
+    moved = ((clouds.points - batch.points).abs().amax(-1) > 1e-5).double().mean(1)
+    assert foreign.max() > 0.3 and (moved.numpy() <= foreign + 1e-6).all()
+
+
 def test_mixing_changes_the_loss_and_can_be_switched_off():
     def losses(recipe, **settings):
         task = Plan("classifier", recipe, batch=8, points=32, **settings).make(open_dataset("toy"))
@@ -38,5 +45,5 @@ def test_mixing_changes_the_loss_and_can_be_switched_off():
 
     others = "quarter_turns", "mirror", "stretch", "warp"
     plain = losses("shapes", no_augment=("all",))
-    assert_close(losses("shapes-mixed", no_augment=(*others, "mixing")), plain)
-    assert not torch.allclose(losses("shapes-mixed", no_augment=others), plain)
+    assert_close(losses("shapes", no_augment=(*others, "mixing")), plain)
+    assert not torch.allclose(losses("shapes", no_augment=others), plain)

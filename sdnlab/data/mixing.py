@@ -22,24 +22,24 @@ def mixed(batch: Measure, chance: float, rng: np.random.Generator) -> Mixed:
     """With that `chance`, a cloud trades up to half of its atoms.
 
     They are scattered, as in PointCutMix (Zhang et al. 2022), or else a patch that moves rigidly
-    to where the lost one was, as in RSMix (Lee et al. 2021).
+    to where the lost one was, as in RSMix (Lee et al. 2021). The other atoms keep their rows.
     """
     x, w = batch.points.numpy(), batch.weights.numpy()
     count, n, _ = x.shape
     partners, rows = rng.permutation(count), np.arange(count)[:, None]
     scattered = rng.random((count, 1)) < _SCATTERED
 
-    def ranked(x: NDArray, w: NDArray) -> tuple[NDArray, NDArray]:
-        """The atoms in the order of their trading, with padding last."""
+    def trading_order(x: NDArray, w: NDArray) -> NDArray:
+        """With padding last."""
         luck = rng.random((count, n)) + (w == 0)
         distance = np.square(x - x[rows, luck.argmin(1)[:, None]]).sum(-1)
-        order = np.where(w > 0, np.where(scattered, luck, distance), np.inf).argsort(1)
-        return x[rows, order], w[rows, order]
+        return np.where(w > 0, np.where(scattered, luck, distance), np.inf).argsort(1)
 
-    (own, own_mass), (other, other_mass) = ranked(x, w), ranked(x[partners], w[partners])
-    other = other + np.where(scattered[..., None], 0, own[:, :1] - other[:, :1])
+    ours, theirs = trading_order(x, w), trading_order(x[partners], w[partners])
+    other, other_mass = x[partners[:, None], theirs], w[partners[:, None], theirs]
+    other = other + np.where(scattered[..., None], 0, x[rows, ours[:, :1]] - other[:, :1])
     part = rng.random((count, 1)) / 2 * (rng.random((count, 1)) < chance)
     traded = (np.arange(n) + 1 <= part * (w > 0).sum(1, keepdims=True)) & (other_mass > 0)
-    mass = np.where(traded, other_mass, own_mass)
-    clouds = Measure(np.where(traded[..., None], other, own), mass)
-    return Mixed(clouds, partners, (mass * traded).sum(1) / mass.sum(1))
+    places, x, w = (traded.nonzero()[0], ours[traded]), x.copy(), w.copy()
+    x[places], w[places] = other[traded], other_mass[traded]
+    return Mixed(Measure(x, w), partners, (other_mass * traded).sum(1) / w.sum(1))

@@ -17,10 +17,13 @@ from sdnlab.errors import InputError
 from sdnlab.kernels import Near, relu_moment, residual_norm
 from sdnlab.measure import Measure
 from sdnlab.models.committee import MEMBERS, Committee
+from sdnlab.models.thinning import thinned
 from sdnlab.nn import Integrate, Interaction, LocalInteraction, PushForward, Tensorize
 from sdnlab.nn.inputs import at_least, batched
 
 _NORMS = nn.LayerNorm, nn.BatchNorm1d
+_LATER = "pose", "chart", "strides"
+_FEWEST = 32  # atoms that a stride leaves
 
 
 @dataclass(frozen=True)
@@ -42,9 +45,12 @@ class Architecture:
     dropout: float = 0.0
     pose: int = 0
     """This many leading columns are a position, and no turn of the cloud changes the result."""
+    strides: tuple[int, ...] = ()
+    """In training alone, one atom in this many goes on after each of the first blocks. So narrow
+    blocks see fine detail, and the wide ones after them cost little."""
 
     def __post_init__(self) -> None:
-        at_least(1, power=self.power, blocks=len(self.widths))
+        at_least(1, power=self.power, blocks=len(self.widths), strides=min(self.strides, default=1))
         if self.power > 16 or not 0 <= self.dropout <= 1:
             raise InputError("the power must be at most 16, and the dropout from 0 to 1")
         if self.pose and self.trunk == "committee":
@@ -53,7 +59,7 @@ class Architecture:
 
 def as_stored(fields: list[tuple[str, Any]]) -> dict[str, Any]:
     """For `asdict`. Later fields are left out if unused, so that runs which lack them resume."""
-    return {name: value for name, value in fields if value or name not in ("pose", "chart")}
+    return {name: value for name, value in fields if value or name not in _LATER}
 
 
 class Residual(nn.Module):
@@ -62,6 +68,11 @@ class Residual(nn.Module):
     Each block sees an atom's coordinates p beside its features h, and sets
     h ← LayerNorm(h + Linear(block(p, h))).
     """
+
+    strides: tuple[int, ...] = ()
+    posed = False
+    """Learnt columns stand beside the position, which so seems to need a gradient too. Training
+    holds the windows fixed, since theirs would double its time."""
 
     def __init__(
         self, dimension: int, widths: Sequence[int], radii: Sequence[float] = (), space: int = 0
@@ -78,21 +89,26 @@ class Residual(nn.Module):
             )
 
     def forward(self, cloud: Measure) -> Any:
-        return cloud.with_points(deque(self.stages(cloud), maxlen=1)[0])
+        return deque(self.stages(cloud), maxlen=1)[0]
 
-    def stages(self, cloud: Measure) -> Iterator[Tensor]:
-        """The features h after each block."""
-        p = cloud.points
-        h = p[..., :0]
+    def stages(self, cloud: Measure) -> Iterator[Measure]:
+        """The measure of the features h after each block."""
+        h, strides = cloud.points[..., :0], iter(self.strides if self.training else ())
         found: dict[float, Near] = {}  # blocks of one radius share a search
         for block, readout, norm in zip(self.blocks, self.readouts, self.norms, strict=True):
+            p = cloud.points
             if isinstance(block, _Offsets):
                 if block.radius not in found:
-                    found[block.radius] = block._neighbours(cloud)
+                    still = self.training and self.posed
+                    places = cloud.with_points(p.detach()) if still else cloud
+                    found[block.radius] = block._neighbours(places)
                 y = block._average(found[block.radius], p, h).to(p.dtype)
             else:
                 y = block(cloud.with_points(torch.cat([p, h], -1))).points
-            yield (h := residual_norm(y, h, readout, norm))
+            h = residual_norm(y, h, readout, norm)
+            if (stride := min(next(strides, 1), cloud.size // _FEWEST)) > 1:
+                (cloud, h), found = thinned(cloud, h, stride), {}
+            yield cloud.with_points(h)
 
 
 class Blocks(Residual):
@@ -100,7 +116,7 @@ class Blocks(Residual):
 
     def __init__(self, dimension: int, shape: Architecture):
         super().__init__(dimension, shape.widths, shape.radii, shape.pose)
-        self.power = shape.power
+        self.power, self.strides, self.posed = shape.power, shape.strides, bool(shape.pose)
         self.integrate = _Moments(nn.Linear(shape.widths[-1], shape.features), shape.power)
         self.norm = nn.LayerNorm(shape.features)
 

@@ -60,7 +60,8 @@ def inside(kind: str, cloud: Measure, i: int, radius: float) -> Inside:
 @torch.no_grad()
 def features(model: Classifier, cloud: Measure) -> list[Tensor]:
     """Each atom's features after each of a trained network's blocks."""
-    return list(model.trunk.stages(cast(model, model.scaling(cloud))))  # type: ignore[operator]
+    stages = model.trunk.stages(cast(model, model.scaling(cloud)))  # type: ignore[operator]
+    return [stage.points for stage in stages]
 
 
 def main_directions(values: Tensor, cloud: Measure, count: int) -> Tensor:

@@ -25,7 +25,7 @@ class ClassifyTask(EncodingTask):
     model: Classifier
     judge = ClassJudge()
     former: Recipe | None = None
-    """What the same plan came to before there were committees."""
+    """What the same plan came to in the first release, where that was another recipe."""
     last_logits: Tensor
     """Of the validation clouds, at the last `validate`."""
 

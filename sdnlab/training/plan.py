@@ -64,8 +64,11 @@ class Plan(Settings):
         if self.folds:
             return self._in_folds(data, start, self.folds)
         task = self._kind.task(self._recipe(data, start), data, start, self)
-        if isinstance(task, ClassifyTask) and task.bagging and not (self.recipe or start):
-            task.former = replace(self, recipe="general")._recipe(data, None)
+        if isinstance(task, ClassifyTask):
+            if task.bagging and not (self.recipe or start):
+                task.former = replace(self, recipe="general")._recipe(data, None)
+            elif self._recipe_name(data, start) == "shapes":
+                task.former = replace(self, recipe="shapes-plain")._recipe(data, start)
         return task
 
     def blank(self, data: Data, start: Any = None) -> Model:
@@ -112,9 +115,12 @@ class Plan(Settings):
         task.folds = Folds(everything, count, self.seed, make)
         return task
 
+    def _recipe_name(self, data: Data, start: Any) -> str:
+        return self.recipe or self._kind.usual(self, data, start)
+
     def _recipe(self, data: Data, start: Any) -> Any:
         kind = self._kind
-        if (name := self.recipe or kind.usual(self, data, start)) not in kind.recipes:
+        if (name := self._recipe_name(data, start)) not in kind.recipes:
             raise InputError(f"this task's recipes are {', '.join(kind.recipes)}, not {name!r}")
         recipe = kind.sized(name, data)
         schedule = changed(

@@ -55,7 +55,7 @@ _DIGITS = Recipe(
     scribbles=2400,
 )
 
-_SHAPES = Recipe(
+_PLAIN_SHAPES = Recipe(
     Architecture(
         widths=(64, 64, 64, 96, 128),
         radii=(0.35, 0.35, 0.7, 0.7, 0.7),
@@ -75,20 +75,31 @@ _SHAPES = Recipe(
 )
 
 # No jitter and no slight turns: `--corruptions` tests on those.
-_MIXED_SHAPES = replace(
-    _SHAPES,
-    schedule=replace(_SHAPES.schedule, steps=20_000),
-    points=(128, 128, 128, 160, 160, 192, 192, 256, 320, 448),
-    augmentation=Augmentation(quarter_turns=0.3, mirror=True, stretch=0.22, warp=0.07),
+_SHAPES = Recipe(
+    Architecture(
+        widths=(32, 64, 96, 128, 128),
+        radii=(0.25, 0.45, 0.7, 0.7, 0.9),
+        features=512,
+        power=4,
+        head=(256,),
+        dropout=0.2,
+        strides=(2, 3),
+    ),
+    Schedule(steps=50_000, learning_rate=3e-3, weight_decay=0.1),
+    batch=32,
+    points=(324, 324, 384, 384, 384, 432, 432, 510, 576, 768),
+    augmentation=Augmentation(quarter_turns=0.3, mirror=True, stretch=0.22, warp=0.06),
+    smoothing=0.2,
     mixing=0.5,
 )
 
 _SHAPES_ANY_POSE = replace(
     _SHAPES,
     architecture=replace(_SHAPES.architecture, pose=3),
-    schedule=replace(_SHAPES.schedule, steps=18_000),
-    points=(128, 128, 128, 160, 160, 192, 192, 192, 256, 320),
-    augmentation=Augmentation(mirror=True, stretch=0.1, warp=0.03, jitter=0.02),
+    schedule=replace(_SHAPES.schedule, steps=36_000),
+    points=(240, 240, 264, 264, 288, 288, 324, 324, 384, 510),
+    augmentation=Augmentation(mirror=True, stretch=0.12, warp=0.04, jitter=0.02),
+    mixing=0.25,
 )
 
 # The paper gives ModelNet's widths, but not MNIST's, nor a schedule: those are ours.
@@ -138,16 +149,16 @@ CLASSIFIERS = {
     "small": _SMALL,
     "digits": _DIGITS,
     "shapes": _SHAPES,
-    "shapes-mixed": _MIXED_SHAPES,
+    "shapes-plain": _PLAIN_SHAPES,
     "shapes-any-pose": _SHAPES_ANY_POSE,
     "paper-digits": _PAPER_DIGITS,
     "paper-shapes": _PAPER_SHAPES,
     "authors-digits": _as_the_authors(_PAPER_DIGITS, 24_000),
     "authors-shapes": _as_the_authors(_PAPER_SHAPES, 36_000),
     "deep-sets-digits": _baseline("deep-sets", _DIGITS, 3000, 96),
-    "deep-sets-shapes": _baseline("deep-sets", _SHAPES, 4000, 256),
+    "deep-sets-shapes": _baseline("deep-sets", _PLAIN_SHAPES, 4000, 256),
     "pointnet-digits": _baseline("pointnet", _DIGITS, 3000, 96),
-    "pointnet-shapes": _baseline("pointnet", _SHAPES, 4000, 256),
+    "pointnet-shapes": _baseline("pointnet", _PLAIN_SHAPES, 4000, 256),
 }
 
 _FLOCK = FlockRecipe(Schedule(steps=10_000, learning_rate=3e-3, weight_decay=0.03, validations=2))
