@@ -15,7 +15,7 @@ from sdnlab.lab.classify.state import CHANGES, POSES, ClassifyState
 from sdnlab.lab.common import examples, models, strokes
 from sdnlab.lab.common.framing import fitted, framing, from_canvas, with_mass
 from sdnlab.lab.common.upload import Opened, Upload, described
-from sdnlab.lab.parts.readings import Verdict, percent
+from sdnlab.lab.parts.readings import UNSURE, Verdict, percent
 from sdnlab.measure import Measure
 from sdnlab.perturb import perturb, stand_up, subsample, tilted
 
@@ -56,7 +56,8 @@ def second_opinion(state: ClassifyState, cloud: Measure) -> str:
     model = models.shipped(POSES[not state.any_pose])
     chance, best = model.predict(cloud).max(0)
     who = "The upright model" if state.any_pose else "The any-pose model"
-    return f"{who} says {model.classes[best].replace('_', ' ')}, {percent(chance.item())}."
+    says = "guesses" if chance < UNSURE else "says"
+    return f"{who} {says} {model.classes[best].replace('_', ' ')}, {percent(chance.item())}."
 
 
 def read(state: ClassifyState, upload: Upload, options: dict[str, Any]) -> Opened:

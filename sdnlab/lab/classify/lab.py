@@ -34,6 +34,7 @@ _AXES = Lines([[[-99, 0], [99, 0]], [[0, -99], [0, 99]], circle([0, 0], 1)], "li
 _OF_SHAPES = ("tilt", "damage", "level")
 _DAMAGES = {
     "scale": "Stretch",
+    "jitter": "Noise",
     "rotate": "Lean",
     "drop-global": "Sparse",
     "drop-local": "Holes",
