@@ -85,9 +85,9 @@ _SHAPES = Recipe(
         dropout=0.2,
         strides=(2, 3),
     ),
-    Schedule(steps=50_000, learning_rate=3e-3, weight_decay=0.1),
+    Schedule(steps=40_000, learning_rate=3e-3, weight_decay=0.1),
     batch=32,
-    points=(324, 324, 384, 384, 384, 432, 432, 510, 576, 768),
+    points=(324, 324, 324, 324, 324, 324, 384, 384, 432, 576),
     augmentation=Augmentation(quarter_turns=0.3, mirror=True, stretch=0.22, warp=0.06),
     smoothing=0.2,
     mixing=0.5,
@@ -96,8 +96,8 @@ _SHAPES = Recipe(
 _SHAPES_ANY_POSE = replace(
     _SHAPES,
     architecture=replace(_SHAPES.architecture, pose=3),
-    schedule=replace(_SHAPES.schedule, steps=36_000),
-    points=(240, 240, 264, 264, 288, 288, 324, 324, 384, 510),
+    schedule=replace(_SHAPES.schedule, steps=27_000),
+    points=(240, 240, 240, 240, 240, 240, 264, 288, 324, 432),
     augmentation=Augmentation(mirror=True, stretch=0.12, warp=0.04, jitter=0.02),
     mixing=0.25,
 )
