@@ -39,7 +39,7 @@ def interaction(batch: int, n: int, pointwise: bool = False) -> Callable[[], obj
 
 def shapes(batch: int, n: int) -> Callable[[], object]:
     """On the surfaces of ellipsoids, where an atom has about as many neighbours as in ModelNet."""
-    model = sdnlab.load("shapes").requires_grad_()
+    model = sdnlab.load(sys.argv[1]).requires_grad_()
     sphere = torch.nn.functional.normalize(torch.randn(batch, n, 3), dim=-1)
     cloud = Measure(sphere * (0.15 + torch.rand(batch, 1, 3)))
     return lambda: torch.autograd.grad(model(cloud).square().sum(), list(model.parameters()))
@@ -53,8 +53,10 @@ CASES = {
 
 def compare(checkout: Path) -> None:
     print(f"| Forward and backward, ms of CPU time | Now | {checkout} | Ratio, with quartiles |")
+    model = checkout / "assets" / "shapes.safetensors"  # for both: their own may differ
     with ExitStack() as stack:
-        workers = [stack.enter_context(_start(p)) for p in (Path(__file__).parents[1], checkout)]
+        both = Path(__file__).parents[1], checkout
+        workers = [stack.enter_context(_start(each, model)) for each in both]
         for case in CASES:
             now, then = zip(
                 *([_turn(w, case) for w in workers] for _ in range(ROUNDS)), strict=True
@@ -64,9 +66,9 @@ def compare(checkout: Path) -> None:
             print(f"| {case} | {times} | {ratio:.2f} ({low:.2f} to {high:.2f}) |", flush=True)
 
 
-def _start(checkout: Path) -> subprocess.Popen:
+def _start(checkout: Path, model: Path) -> subprocess.Popen:
     return subprocess.Popen(
-        [sys.executable, "-P", __file__],
+        [sys.executable, "-P", __file__, str(model)],
         env=os.environ | {"PYTHONPATH": str(checkout.resolve()), "PYTHONUTF8": "1"},
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
