@@ -118,6 +118,25 @@ def test_a_stray_joins_its_kin_and_a_stranger_gets_an_island():
     assert theirs[strange].norm(dim=1).min() > 2
 
 
+def test_strangers_that_shade_into_each_other_share_an_island():
+    turns = torch.linspace(0, 1.5, 600)[:, None]
+    shades = torch.eye(8)[5] * turns.cos() + torch.eye(8)[6] * turns.sin()
+    newcomers = torch.cat([shades, families(torch.full((60,), 7))])
+    known = families(torch.arange(600) % 3)
+    theirs, strange = likeness.settled(newcomers, torch.randn(600, 2), known)
+    assert strange.all() and len(theirs[:600].unique(dim=0)) == 1
+    assert (theirs[600:] - theirs[0]).norm(dim=1).min() > 1
+
+
+def test_an_island_keeps_off_a_crowded_shore_even_of_its_nearest_kin():
+    kin = (torch.eye(8)[0] * 0.8 + torch.eye(8)[7] * 0.6).expand(300, -1)
+    known = torch.cat([kin, families(torch.full((300,), 1))])
+    places = 0.1 * torch.randn(600, 2)
+    places[:300, 0] += 2.3
+    theirs, strange = likeness.settled(families(torch.full((60,), 7)), places, known)
+    assert strange.all() and torch.cdist(theirs, places).min() > 1
+
+
 def test_the_second_stage_starts_from_the_same_plane_and_needs_no_labels():
     toy = open_dataset("toy")
     first, second = (replace(toy, train=toy.train.select(slice(k, 120, 2))) for k in (0, 1))

@@ -34,13 +34,13 @@ def test_reconstructions_keep_their_class(vae):
 
 def test_the_codes_of_old_links_show_the_same_digits(vae):
     stored = json.loads((Path(__file__).parent / "fixtures/codes-format-1.json").read_text())
-    assert (read(vae.decode(stored["codes"])).numpy() == stored["digits"]).mean() >= 0.93
+    assert (read(vae.decode(stored["codes"])).numpy() == stored["digits"]).mean() >= 0.98
 
 
 def test_unseen_writers_digits_keep_their_class(vae, shared):
     pen = open_dataset(shared / "data/pendigits-train.npz").validation.select(slice(0, None, 3))
     rebuilt = vae.decode(vae.encode(pen.first(np.arange(len(pen)))))
-    assert (read(rebuilt).numpy() == pen.labels).mean() >= 0.87
+    assert (read(rebuilt).numpy() == pen.labels).mean() >= 0.93
 
 
 def test_the_prior_holds_every_class(vae):

@@ -16,6 +16,7 @@ _PEERS, _STEPS = 17, 120  # of the random walk
 _DISTRICTS, _REACH = 128, 0.3  # of the plane
 _GROUPS, _RIM = 24, 2.3  # of newcomers, and the distance of their islands from the origin
 _FAMILIAR = 0.85  # a group's mean likeness to its likes, below which it is strange
+_LINKED = 0.02  # the share of a group's peers in another, above which they are one habit
 _ASTRAY = 0.3  # a share of the best district's support
 
 
@@ -59,8 +60,9 @@ def settled(newcomers: Tensor, places: Tensor, drawings: Tensor) -> tuple[Tensor
     """Places for other writers' drawings, and which of them are strangers.
 
     Each group of like ones goes where its likes among the `drawings` are thickest. But a group
-    whose likes are poor could land on the wrong digit, as a 1 with a long hook does. Each such
-    group gets an island of its own on the plane's rim.
+    whose likes are poor could land on the wrong digit, as a 1 with a long hook does. Such groups
+    get islands on the emptier parts of the plane's rim. Those that shade into each other share
+    one, or the drawings between them would be encoded to whatever lies between their islands.
     """
     from scipy.optimize import linear_sum_assignment
     from sklearn.cluster import KMeans  # slow to import, so only when needed
@@ -75,12 +77,25 @@ def settled(newcomers: Tensor, places: Tensor, drawings: Tensor) -> tuple[Tensor
     spots = places[likes.gather(1, crowding.argmax(1, keepdim=True))[:, 0]]
     strange = fit.mean(1) < _FAMILIAR
 
-    turns = torch.linspace(0, 2 * torch.pi, int(strange.sum()) + 6)[1:]
+    habits = _habits(torch.eye(len(spots))[groups.labels_][:, strange], peers)
+    turns = torch.linspace(0, 2 * torch.pi, len(habits) + 6)[1:]
     islands = _RIM * torch.stack([turns.cos(), turns.sin()], 1)
-    shores = torch.cdist(islands, places).topk(likes.shape[1], largest=False).indices
-    suits = likeness[strange][:, shores].mean(2)
-    spots[strange] = islands[linear_sum_assignment(suits, maximize=True)[1]]
+    apart = torch.cdist(islands, places)
+    quiet = _bell(apart, _REACH).sum(1).argsort()[: len(habits) + 1]  # fewest codes change digit
+    shores = apart[quiet].topk(likes.shape[1], largest=False).indices
+    suits = habits @ likeness[strange][:, shores].mean(2)
+    spots[strange] = habits.T @ islands[quiet][linear_sum_assignment(suits, maximize=True)[1]]
     return spots[groups.labels_], strange[groups.labels_]
+
+
+def _habits(members: Tensor, peers: Tensor) -> Tensor:
+    """From which drawings are in each group `[N, G]`, which groups are in each habit `[H, G]`."""
+    from scipy.sparse.csgraph import connected_components
+
+    links, sizes = members.T @ embedding_bag(peers, members), members.sum(0)
+    linked = (links + links.T) / 2 > _LINKED * sizes.minimum(sizes[:, None])
+    count, habits = connected_components(linked.numpy())
+    return torch.eye(count)[:, habits]
 
 
 def typical(codes: Tensor, places: Tensor, drawings: Tensor, among: int) -> Tensor:

@@ -22,7 +22,7 @@ from sdnlab.training.vae import VaeRecipe, VaeTask
 from sdnlab.training.vae_scores import encode_all
 from sdnlab.transport import matched_cost
 
-_ISLAND = 0.32  # its radius
+_ISLAND = 0.4  # its radius
 _JITTER = 0.06
 
 
@@ -36,6 +36,8 @@ class SharpRecipe(VaeRecipe):
     is typical of their spot. A critic alone would fill a gap with any digit."""
     rebuilding: float = 0.3
     """Likewise of the VAE's own bound."""
+    glances: int = 2
+    """Further batches in a step that the encoder alone sees: it is the slower to learn."""
     among: int = 12
     """The drawings nearest to a spot, from which its typical one is chosen."""
 
@@ -82,16 +84,28 @@ class SharpenTask(VaeTask):
 
     def losses(self, step: int, rng: np.random.Generator, share: slice) -> Tensor:
         n = stage(self.recipe.points, step, self.schedule.steps)
-        sizes = np.array([len(each) for each in self._sets])
-        sets = rng.choice(len(sizes), self.batch, p=sizes**0.5 / (sizes**0.5).sum())
-        chosen = (sizes.cumsum() - sizes)[sets] + rng.integers(sizes[sets])
+        chosen = self._chosen(rng, evenness=0.5)
         # The decoder is given the place: on so uneven a plane, the slope of W2 misleads a code.
         places = sent(self.places[chosen][share], self.model.output.weight)
         lead = places, self._targets.numpy()[chosen]
         mean, error, divergence = self._terms(self.clouds, chosen, n, rng, share, lead)
-        astray = ((mean - places).square().sum(-1) + 0.01).sqrt()
+        glances = (self._glance(n, rng, share) for _ in range(self.recipe.glances))
+        astray = torch.stack([_distance(mean, places), *glances]).mean(0)
         bound = self.recipe.rebuilding * (error + self.recipe.divergence * divergence)
         return bound + self.recipe.tether * astray + self._of_the_prior(n, rng, share)
+
+    def _chosen(self, rng: np.random.Generator, evenness: float) -> np.ndarray:
+        """A batch. At an `evenness` of 0 all drawings are as likely, and at 1 all data sets."""
+        sizes = np.array([len(each) for each in self._sets])
+        odds = sizes ** (1.0 - evenness)
+        sets = rng.choice(len(sizes), self.batch, p=odds / odds.sum())
+        return (sizes.cumsum() - sizes)[sets] + rng.integers(sizes[sets])
+
+    def _glance(self, n: int, rng: np.random.Generator, share: slice) -> Tensor:
+        chosen = self._chosen(rng, evenness=1)
+        seen = self.recipe.augmentation(self.clouds.sample(chosen, n, rng), rng)
+        mean, _ = self.model.posterior(seen[share])
+        return _distance(mean, sent(self.places[chosen][share], mean))
 
     def _of_the_prior(self, n: int, rng: np.random.Generator, share: slice) -> Tensor:
         model, batch, side = self.model, self.batch, self.model.decoding.chart
@@ -103,6 +117,10 @@ class SharpenTask(VaeTask):
         real = model.scaling(self.clouds.draw(chosen, n, rng)[share]).to(made).points
         shown = (jittered(points, _JITTER, batch, share, rng) for points in (real, made))
         return matched_cost(made, real) + self.recipe.critic * self.critic.contest(*shown)
+
+
+def _distance(codes: Tensor, places: Tensor) -> Tensor:
+    return ((codes - places).square().sum(-1) + 0.01).sqrt()
 
 
 def _charted(model: Autoencoder, side: int) -> Autoencoder:
