@@ -69,10 +69,9 @@ def flow(page: Any) -> Box:
 
 
 def manifold(page: Any) -> Box:
-    for end, place in (("A", (0.85, 0.5)), ("B", (0.3, 0.25)), (None, (0.65, 0.75))):
+    for end, place in (("A", (0.85, 0.5)), ("B", (0.3, 0.25))):
         page.mouse.click(*on_canvas(stage(page), place))
-        if end:
-            press(page, f"Pin {end}")
+        press(page, f"Pin {end}")
     reach_frame(page, 40)
     page.get_by_label("Time").fill("35")
     box = around(stage(page))
