@@ -8,8 +8,15 @@ from scipy.spatial.transform import Rotation
 
 import sdnlab
 from sdnlab import InputError, Measure
+from sdnlab.cli import main
+from sdnlab.cli.reports import report_text
+from sdnlab.data import open_dataset
+from sdnlab.data.augment import Augmentation
+from sdnlab.data.clouds import Clouds
 from sdnlab.data.corruptions import KINDS, corrupt, turned
 from sdnlab.data.shapes import build_shape
+from sdnlab.training import Plan
+from sdnlab.training.baseline import baseline_accuracy, class_baselines
 
 BALL = np.random.default_rng(0).normal(size=(512, 3))
 BALL = np.vstack([BALL, -BALL]) / np.linalg.norm(BALL, axis=1).max()
@@ -66,7 +73,8 @@ def test_the_command_divides_each_error_by_dgcnns(command, tmp_path):
     assert 0 < np.mean(errors) < 0.5
     published = np.array([0.906, 0.684, 0.785, 0.752, 0.793, 0.705, 0.725])
     assert scores["mce"] == pytest.approx(np.mean(errors / (1 - published)))
-    assert command("evaluate", "shapes", "--data", data, "--turned")[1][0]["errors"] > 0
+    scores = command("evaluate", "shapes", "--data", data, "--turned")[1][0]
+    assert scores["errors"] > 0 and "turned at random" in report_text(scores)
     assert command("evaluate", "flock", "--corruptions")[0] == 1
 
 
@@ -79,3 +87,35 @@ def test_the_any_pose_model_gives_one_answer_however_a_shape_is_turned(name):
     )
     for _ in range(3):
         torch.testing.assert_close(model.predict(turned(shape, rng)), upright, atol=2e-3, rtol=0)
+
+
+def test_a_model_of_shapes_is_not_scored_on_mnist_for_want_of_data(capsys):
+    assert main(["evaluate", "shapes", "--turned"]) == 1
+    assert "give its clouds with --data" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("axes", "cause"), [(3, "give --any-pose 2"), (True, "any_pose is the number of axes")]
+)
+def test_a_pose_that_does_not_fit_names_the_setting(axes, cause):
+    with pytest.raises(InputError, match=cause):
+        Plan("classifier", any_pose=axes).make(open_dataset("toy"))
+
+
+def test_a_plan_that_is_given_a_path_says_how_to_open_it():
+    with pytest.raises(InputError, match="open_dataset"):
+        Plan("classifier").make("toy")
+
+
+@pytest.mark.filterwarnings("error")
+def test_baselines_are_quiet_with_few_clouds_to_a_class():
+    clouds = Clouds.pack([Measure(BALL[:20] + k) for k in range(30)], np.arange(30))
+    assert baseline_accuracy(clouds, clouds, None) > 0
+    assert (class_baselines(clouds, clouds, None, 30)["random forest"].argmax(1) == range(30)).all()
+
+
+def test_a_share_of_the_clouds_can_be_spared_the_stretch():
+    clouds = Measure(np.stack([BALL[:20]] * 400))
+    after = Augmentation(stretch=0.3, unstretched=0.25)(clouds, np.random.default_rng(0))
+    spared = (after.points - clouds.points).abs().amax((1, 2)) < 1e-5
+    assert spared.double().mean() == pytest.approx(0.25, abs=0.06)

@@ -81,6 +81,8 @@ def test_the_commands_train_and_score_a_gan(tmp_path, command):
     assert scores["count"] == 12
     assert 0.5 < scores["matched_w2"] < 3
     assert command("evaluate", run, "--data", "toy")[0] == 1
+    gan, code = sdnlab.load(run), torch.ones(8)
+    assert_close(gan(code).points, gan.decode(code).points)
 
 
 @pytest.mark.parametrize("name", ["generator", "charted-vae"])

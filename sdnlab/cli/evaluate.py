@@ -94,6 +94,8 @@ def _open(model: Fitted, args: argparse.Namespace, takes: str = "labels") -> tup
         as_before |= {"before": args.before or first, "after": args.after or second}
         as_before["group"] = args.group or model.group
     refuse(args, ["covariates"], "evaluate, which takes the model's")
+    if not args.data and takes == "labels" and not _may_know_mnist(model):
+        raise InputError("this model is not one of MNIST's digits: give its clouds with --data")
     flags = as_trained(_with(args, **as_before), model)
     data = dataset(args.data, flags, model.columns, takes=takes, brush=brush)
     refuse_unused(args, [args.data], [data])
@@ -113,6 +115,12 @@ def _open(model: Fitted, args: argparse.Namespace, takes: str = "labels") -> tup
     return data, split
 
 
+def _may_know_mnist(model: Fitted) -> bool:
+    if isinstance(model, Classifier) and not any(name.isdigit() for name in model.classes):
+        return False
+    return model.dimension == 2 and not (isinstance(model, Generator) and model.columns)
+
+
 def _with(args: argparse.Namespace, **changes: object) -> argparse.Namespace:
     return argparse.Namespace(**(vars(args) | changes))
 
@@ -126,6 +134,8 @@ def _classifier(model: Classifier, args: argparse.Namespace) -> Scores:
     if args.corruptions:
         refuse(args, ["points"], "--corruptions")
     scores = {"split": split, **evaluate(model, clouds, data.classes, args.points)}
+    if args.turned:
+        scores["turned"] = True
     if args.corruptions:
         scores |= evaluate_corruptions(model, clouds, data.classes)
     if split in ("validation", "test") and len(data.classes) > 1 and len(data.train):

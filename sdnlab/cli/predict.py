@@ -31,6 +31,7 @@ from sdnlab.io import Reading
 from sdnlab.io.writing import replace_file, table_csv
 from sdnlab.models import Classifier, Predictor, Regressor, load
 from sdnlab.models.checkpoint import kind_of
+from sdnlab.models.generator import Generative
 from sdnlab.training.run import warn_if_unfinished
 
 Columns = dict[str, Any]
@@ -54,7 +55,8 @@ def run(args: argparse.Namespace) -> int:
     model = load(args.model)
     if not isinstance(model, Classifier | Regressor | Predictor):
         kinds = "classifier, regressor or predictor"
-        raise InputError(f"{args.model} is a {kind_of(type(model))}, not a {kinds}")
+        hint = ": in Python, its .decode makes clouds" * isinstance(model, Generative)
+        raise InputError(f"{args.model} is a {kind_of(type(model))}, not a {kinds}{hint}")
     warn_if_unfinished(args.model)
     args = as_trained(args, model)
     _check(args, model)

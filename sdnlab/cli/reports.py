@@ -15,6 +15,8 @@ def report_text(scores: dict[str, Any]) -> str:
     parts = [_classes_text(scores)] if "classes" in scores else []
     if "baselines" in scores or not parts:
         parts.append(f"{scope(scores)}\n{aligned(comparison(scores))}")
+        if "baseline_accuracy" in scores and scores.get("baselines"):
+            parts[-1] += "\nThese baselines see each column's mean, deviation, median and range."
     if len(targets := scores.get("targets", {})) > 1:
         rows = {repr(name): comparison(each) for name, each in targets.items()}
         head = max((table[0] for table in rows.values()), key=len)
@@ -38,6 +40,7 @@ def _classes_text(scores: dict[str, Any]) -> str:
     names = [name if name.isprintable() else repr(name) for name in scores["classes"]]
     width = max(5, *map(len, names))
     where = "out of fold" if "folds" in scores else f"{scores['split']} split"
+    where += ", turned at random" * ("turned" in scores)
     lines = [
         f"{where}: {scores['errors']:,} wrong of {scores['count']:,}",
         f"accuracy             {scores['accuracy']:.2%}",

@@ -147,6 +147,9 @@ class Generator(Generative):
         self.latent, self.decoding = decoding.latent, decoding
         self.decoder = Decoder(dimension, decoding)
 
+    def forward(self, z: Tensor | ArrayLike, n: int = 100) -> Measure:
+        return self.decode(z, n)
+
     def config(self) -> dict[str, Any]:
         parts = {"scaling": asdict(self.scaling), "decoding": asdict(self.decoding)}
         return {"dimension": self.dimension, **parts, **self._notes()}

@@ -1,5 +1,8 @@
 """What a network has to beat: classical models on each cloud's summary statistics."""
 
+import warnings
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -24,9 +27,9 @@ def class_baselines(
     if len(known := np.unique(train.labels)) < 2:
         return {}
     x, unseen = _standardised(_summaries(train, arcsinh), _summaries(held, arcsinh))
-    margins = SVC(C=10).fit(x, train.labels).decision_function(unseen)
-    linear = LogisticRegression(max_iter=2000).fit(x, train.labels)
-    forest = RandomForestClassifier(_TREES, random_state=0).fit(x, train.labels)
+    margins = _taught(SVC(C=10), x, train.labels).decision_function(unseen)
+    linear = _taught(LogisticRegression(max_iter=2000), x, train.labels)
+    forest = _taught(RandomForestClassifier(_TREES, random_state=0), x, train.labels)
     found = {
         "SVM": margins if margins.ndim > 1 else np.column_stack([-margins, margins]),
         "logistic regression": np.log(linear.predict_proba(unseen) + 1e-300),
@@ -83,8 +86,15 @@ def baseline_accuracy(train: Clouds, held: Clouds, arcsinh: float | None) -> flo
     train = train.select(_some(train, _MOST))
     scaling = fitted_scaling("fixed", train, arcsinh)
     fit = make_pipeline(StandardScaler(), LogisticRegression(max_iter=2000))
-    fit.fit(_moments(train, scaling), train.labels)
+    _taught(fit, _moments(train, scaling), train.labels)
     return float(fit.score(_moments(held, scaling), held.labels))
+
+
+def _taught(classifier: Any, x: NDArray, labels: NDArray) -> Any:
+    """With few clouds to a class, scikit-learn suspects the labels of being numbers to regress."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The number of unique classes")
+        return classifier.fit(x, labels)
 
 
 def _some(clouds: Clouds, most: int) -> NDArray:

@@ -6,6 +6,7 @@ The command and the Train lab both make their task from a plan, so each can repe
 import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
+from os import PathLike
 from typing import Any
 
 import torch
@@ -93,11 +94,15 @@ class Plan(Settings):
     def _suited(self, data: Any) -> Any:
         takes = self._kind.takes
         kinds: dict[str, Any] = {"nothing": type(None), "snapshots": Snapshots, "tracks": Tracks}
+        if isinstance(data, str | PathLike):
+            raise InputError("a plan takes data, not its path: see sdnlab.data.open_dataset")
         if not isinstance(data, kinds.get(takes, Sequence)):
             raise InputError(
                 "a flow takes snapshots, a law of motion tracks, a flock no data, "
                 "and the others a data set"
             )
+        if self.any_pose == 3 and "any_pose" in self._kind.uses and data[0].train.dimension == 2:
+            raise InputError("these clouds are 2-D: give --any-pose 2")
         return [as_pairs(each) for each in data] if takes == "pairs" else data
 
     def _in_folds(self, data: Sequence[Dataset], start: Any, count: int) -> Task:

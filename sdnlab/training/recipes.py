@@ -93,13 +93,26 @@ _SHAPES = Recipe(
     mixing=0.5,
 )
 
-_SHAPES_ANY_POSE = replace(
+_FURTHER_SHAPES = replace(
     _SHAPES,
-    architecture=replace(_SHAPES.architecture, pose=3),
-    schedule=replace(_SHAPES.schedule, steps=27_000),
-    points=(240, 240, 240, 240, 240, 240, 264, 288, 324, 432),
-    augmentation=Augmentation(mirror=True, stretch=0.12, warp=0.04, jitter=0.02),
-    mixing=0.25,
+    schedule=replace(_SHAPES.schedule, steps=32_000, learning_rate=1.5e-3),
+    points=(384, 384, 384, 384, 432, 576),
+    leading=0.3,
+    augmentation=replace(_SHAPES.augmentation, stretch=0.35, unstretched=0.5),
+)
+
+_SHAPES_ANY_POSE = replace(
+    _PLAIN_SHAPES,
+    architecture=replace(_PLAIN_SHAPES.architecture, pose=3),
+    schedule=replace(_PLAIN_SHAPES.schedule, steps=18_000),
+    points=(128, 128, 128, 160, 160, 192, 192, 192, 256, 320),
+    augmentation=Augmentation(mirror=True, stretch=0.1, warp=0.03, jitter=0.02),
+)
+
+_FURTHER_ANY_POSE = replace(
+    _SHAPES_ANY_POSE,
+    schedule=replace(_SHAPES_ANY_POSE.schedule, steps=20_000, learning_rate=1.5e-3),
+    points=(256, 256, 256, 256, 256, 320, 320, 384),
 )
 
 # The paper gives ModelNet's widths, but not MNIST's, nor a schedule: those are ours.
@@ -149,8 +162,10 @@ CLASSIFIERS = {
     "small": _SMALL,
     "digits": _DIGITS,
     "shapes": _SHAPES,
+    "shapes-further": _FURTHER_SHAPES,
     "shapes-plain": _PLAIN_SHAPES,
     "shapes-any-pose": _SHAPES_ANY_POSE,
+    "shapes-any-pose-further": _FURTHER_ANY_POSE,
     "paper-digits": _PAPER_DIGITS,
     "paper-shapes": _PAPER_SHAPES,
     "authors-digits": _as_the_authors(_PAPER_DIGITS, 24_000),

@@ -12,7 +12,7 @@ from sdnlab.training.regress import SIZES
 
 BLOCKS = ("local", "all-pairs", "pointwise")
 AUGMENTATIONS = (
-    *(field.name for field in fields(Augmentation)),
+    *(field.name for field in fields(Augmentation) if field.name != "unstretched"),
     "mixing",
     "reshift",
     "scribbles",
@@ -54,6 +54,8 @@ class Settings:
             raise InputError(f"the kinds of block are {', '.join(BLOCKS)}, not {self.block!r}")
         if self.size not in (None, *SIZES):
             raise InputError(f"the sizes are {', '.join(SIZES)}, not {self.size!r}")
+        if self.any_pose not in (None, 2, 3):
+            raise InputError(f"any_pose is the number of axes, 2 or 3, not {self.any_pose}")
         if self.folds is not None and self.folds < 2:
             raise InputError(f"there must be at least 2 folds, not {self.folds}")
         if unknown := sorted({*self.no_augment} - {"all", *AUGMENTATIONS}):

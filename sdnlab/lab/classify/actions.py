@@ -42,11 +42,14 @@ class ClassifyActions(Dashboard, ClassifyState):
         self._before = ""
         self._redraws.append(self._publish)
 
+    def _compares(self) -> bool:
+        """While a shape is turned, the two shipped models may differ."""
+        is_turned = self.tilt or self.rotate or self.up != "z" or self.any_pose
+        return bool(self.solid and is_turned and not self.is_own)
+
     def _compared(self) -> tuple | None:
-        """The answer, while a shape is turned and the two shipped models may differ."""
-        is_turned = self.solid and (self.tilt or self.rotate or self.up != "z" or self.any_pose)
         found = self._answering.current
-        return (found,) if is_turned and not self.is_own and found and found.cloud else None
+        return (found,) if self._compares() and found and found.cloud else None
 
     def _publish(self) -> None:
         verdict = self._answer.verdict

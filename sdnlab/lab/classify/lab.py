@@ -21,7 +21,7 @@ from sdnlab.lab.parts.background import in_thread, spawn
 from sdnlab.lab.parts.layers import Layer, Lines, Points, circle
 from sdnlab.lab.parts.readings import count, warnings
 from sdnlab.lab.parts.style import icon_url
-from sdnlab.lab.parts.widgets import bench, button, card, column, header, heading, row, styled, text
+from sdnlab.lab.parts.widgets import bench, button, card, column, header, heading, row, styled
 from sdnlab.measure import Measure
 from sdnlab.models import Classifier
 
@@ -95,7 +95,7 @@ class ClassifyLab(ClassifyActions):
 
     def _hint(self) -> str:
         if self.solid:
-            return "Drag to turn"
+            return "Drag to look around"
         if not self.is_drawn:
             return "Draw here to start your own"
         return "" if self.drawing else "Draw here, at any size"
@@ -221,6 +221,10 @@ class ClassifyLab(ClassifyActions):
         def doubts() -> list[str]:
             return [] if self.is_drawn and not self.is_own else self._answering.doubts
 
+        def title() -> str:
+            whose = "The any-pose answer" if self.any_pose else "The upright answer"
+            return heading(whose if self._compares() else "Its answer")
+
         def second() -> str:
             return (self._second.value or "") * bool(self._compared())
 
@@ -228,7 +232,7 @@ class ClassifyLab(ClassifyActions):
         ui.control("mistakes", "Its mistakes", see, lambda: not (self.solid or self.is_own))
         return card(
             "result loose",
-            text(heading("Its answer"), "title wide-only"),
+            ui.text(title, "title wide-only"),
             ui.text(verdict, "live grow pinned"),
             ui.when(second, ui.text(second, "second")),
             ui.switch("any_pose", lambda: self.solid and not self.is_own),

@@ -16,7 +16,7 @@ from sdnlab.models import Classifier
 
 MODELS = {2: "digits", 3: "shapes"}
 POSES = ("shapes", "shapes-any-pose")
-CHANGES = ("thin", "jitter", "rotate", "outliers")
+CHANGES = ("thin", "jitter", "outliers", "rotate")
 
 
 class ClassifyState(ModelState):
