@@ -11,7 +11,6 @@ from sdnlab import InputError, Measure
 from sdnlab.cli import main
 from sdnlab.cli.reports import report_text
 from sdnlab.data import open_dataset
-from sdnlab.data.augment import Augmentation
 from sdnlab.data.clouds import Clouds
 from sdnlab.data.corruptions import KINDS, corrupt, turned
 from sdnlab.data.shapes import build_shape
@@ -112,10 +111,3 @@ def test_baselines_are_quiet_with_few_clouds_to_a_class():
     clouds = Clouds.pack([Measure(BALL[:20] + k) for k in range(30)], np.arange(30))
     assert baseline_accuracy(clouds, clouds, None) > 0
     assert (class_baselines(clouds, clouds, None, 30)["random forest"].argmax(1) == range(30)).all()
-
-
-def test_a_share_of_the_clouds_can_be_spared_the_stretch():
-    clouds = Measure(np.stack([BALL[:20]] * 400))
-    after = Augmentation(stretch=0.3, unstretched=0.25)(clouds, np.random.default_rng(0))
-    spared = (after.points - clouds.points).abs().amax((1, 2)) < 1e-5
-    assert spared.double().mean() == pytest.approx(0.25, abs=0.06)

@@ -25,8 +25,6 @@ class Augmentation:
     """Typical displacement by a smooth random field, whose waves are a few radii long."""
     jitter: float = 0.0
     """Each cloud's noise has a standard deviation between 0 and this."""
-    unstretched: float = 0.0
-    """The share of clouds that keep their proportions, which often tell classes apart."""
 
     def __call__(self, cloud: Measure, rng: np.random.Generator) -> Measure:
         if self == Augmentation():
@@ -44,8 +42,7 @@ class Augmentation:
         phase = 2 * np.pi * rng.random((batch, 1, waves), np.float32)
         field = np.sin(x @ (1.4 * normal(d, waves)) + phase) @ normal(waves, d)
         x += self.warp * (2 / waves) ** 0.5 * field
-        stretched = not self.unstretched or rng.random((batch, 1, 1)) >= self.unstretched
-        x *= np.exp(self.stretch * normal(1, d) * stretched)
+        x *= np.exp(self.stretch * normal(1, d))
         if self.mirror:
             x[..., 0] *= rng.choice([-1, 1], (batch, 1))
         if d >= 2:

@@ -22,7 +22,7 @@ from sdnlab.nn import Integrate, Interaction, LocalInteraction, PushForward, Ten
 from sdnlab.nn.inputs import at_least, batched
 
 _NORMS = nn.LayerNorm, nn.BatchNorm1d
-_LATER = "pose", "chart", "strides", "unstretched"
+_LATER = "pose", "chart", "strides"
 _FEWEST = 32  # atoms that a stride leaves
 
 

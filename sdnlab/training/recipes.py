@@ -93,14 +93,6 @@ _SHAPES = Recipe(
     mixing=0.5,
 )
 
-_FURTHER_SHAPES = replace(
-    _SHAPES,
-    schedule=replace(_SHAPES.schedule, steps=32_000, learning_rate=1.5e-3),
-    points=(384, 384, 384, 384, 432, 576),
-    leading=0.3,
-    augmentation=replace(_SHAPES.augmentation, stretch=0.35, unstretched=0.5),
-)
-
 _SHAPES_ANY_POSE = replace(
     _PLAIN_SHAPES,
     architecture=replace(_PLAIN_SHAPES.architecture, pose=3),
@@ -162,7 +154,6 @@ CLASSIFIERS = {
     "small": _SMALL,
     "digits": _DIGITS,
     "shapes": _SHAPES,
-    "shapes-further": _FURTHER_SHAPES,
     "shapes-plain": _PLAIN_SHAPES,
     "shapes-any-pose": _SHAPES_ANY_POSE,
     "shapes-any-pose-further": _FURTHER_ANY_POSE,

@@ -12,7 +12,7 @@ from sdnlab.training.regress import SIZES
 
 BLOCKS = ("local", "all-pairs", "pointwise")
 AUGMENTATIONS = (
-    *(field.name for field in fields(Augmentation) if field.name != "unstretched"),
+    *(field.name for field in fields(Augmentation)),
     "mixing",
     "reshift",
     "scribbles",
