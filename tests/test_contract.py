@@ -137,12 +137,15 @@ def test_the_rest_of_the_batch(subject):
 @pytest.mark.parametrize("distance", [1, 30])
 def test_an_outlier_of_vanishing_mass(subject, distance, request):
     answer, x, w, expected = subject
-    # A committee's soft extremes weigh an atom 10 deviations out by about e²³.
-    is_extreme = distance > 1 and request.node.callspec.params["subject"] == "committee"
+    name, masses = request.node.callspec.params["subject"], (1e-2, 1e-6, 1e-12)
+    if name == "committee" and distance > 1:  # an atom 10 deviations out weighs about e²³
+        masses = 1e-2, 1e-16, 1e-22
+    elif name == "shapes":  # its roots of fourth powers turn linear only below 1e-7
+        masses = 1e-2, 1e-8, 1e-12
     with_outlier = torch.cat([x, torch.full_like(x[:1], distance)])
     moved = [
         (answer(with_outlier, torch.cat([w, w.new_tensor([mass])])) - expected).abs().max()
-        for mass in ((1e-2, 1e-16, 1e-22) if is_extreme else (1e-2, 1e-6, 1e-12))
+        for mass in masses
     ]
     assert moved[1] < 0.01 * moved[0] + 3e-4
     assert moved[2] < 3e-4
