@@ -1,47 +1,45 @@
-"""A saved video, as a browser plays it."""
+"""What a saved video holds."""
 
 import base64
 import io
 
+import av
 import numpy as np
 from PIL import Image
 
 _PLAY = """async (address) => {
   const video = Object.assign(document.createElement("video"), {muted: true})
-  const next = (event) => new Promise((resolve, reject) => {
-    video.addEventListener(event, resolve, {once: true})
-    video.onerror = () => reject(new Error(video.error.message))
-  })
   video.src = URL.createObjectURL(await (await fetch(address)).blob())
-  await next("loadeddata")
-  const frame = () => {
-    const size = {width: video.videoWidth, height: video.videoHeight}
-    const canvas = Object.assign(document.createElement("canvas"), size)
-    canvas.getContext("2d").drawImage(video, 0, 0)
-    return canvas.toDataURL()
-  }
-  video.play()
-  await new Promise((resolve) => video.requestVideoFrameCallback(resolve))
-  const first = frame()
-  video.playbackRate = 4
-  await next("ended")
-  return [video.currentTime, first, frame()]
+  return new Promise((resolve, reject) => {
+    video.onended = () => resolve(video.currentTime)
+    video.onerror = () => reject(new Error(video.error.message))
+    Object.assign(video, {playbackRate: 4}).play()
+  })
 }"""
 
 
 def played(browser, path):
-    """Its length in seconds, an early frame, and its last."""
+    """For how many seconds a browser plays it, and its first and last frames.
+
+    The frames are decoded apart, since a browser may end a video without showing the last one.
+    """
     with browser.new_context() as context:
         address = "data:video/webm;base64," + base64.b64encode(path.read_bytes()).decode()
-        seconds, *frames = context.new_page().evaluate(_PLAY, address)
-    return seconds, *map(pixels, frames)
+        seconds = context.new_page().evaluate(_PLAY, address)
+    with av.open(path) as video:
+        first, *_, last = video.decode(video=0)
+    return seconds, _grey(first.to_image()), _grey(last.to_image())
 
 
 def pixels(picture):
     """Of a PNG file, or of a canvas's data URL."""
     if isinstance(picture, str):
         picture = io.BytesIO(base64.b64decode(picture.partition(",")[2]))
-    return np.array(Image.open(picture).convert("L")).astype(int)
+    return _grey(Image.open(picture))
+
+
+def _grey(image):
+    return np.array(image.convert("L")).astype(int)
 
 
 def differing(frame, picture):
