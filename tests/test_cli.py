@@ -3,11 +3,14 @@ import sys
 
 import numpy as np
 import pytest
+import torch
 
 import sdnlab
 from sdnlab import Measure
 from sdnlab.cli import main
+from sdnlab.cli.reports import report_text
 from sdnlab.data.shapes import build_shape
+from sdnlab.training.scores import report
 from tests.drawings import DRAWINGS, as_csv
 
 
@@ -95,3 +98,15 @@ def test_a_plain_import_reaches_every_name_and_subpackage():
     code = f"import sdnlab; {', '.join(f'sdnlab.{name}' for name in names)}; sdnlab.missing"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert done.stderr.endswith("module 'sdnlab' has no attribute 'missing'\n")
+
+
+def test_a_share_of_no_clouds_is_printed_as_a_dash():
+    answers, labels = torch.eye(4)[[0, 0, 2]], torch.tensor([0, 1, 0])
+    scores = report(answers, labels, ["seen", "missed", "invented", "absent"])
+    lines = report_text({**scores, "split": "test"}).splitlines()
+    assert [line.split()[:5] for line in lines[-4:]] == [
+        ["seen", "2", "50.0%", "50.0%", "50.0%"],
+        ["missed", "1", "-", "0.0%", "0.0%"],
+        ["invented", "0", "0.0%", "-", "0.0%"],
+        ["absent", "0", "-", "-", "-"],
+    ]

@@ -54,12 +54,14 @@ def _classes_text(scores: dict[str, Any]) -> str:
     shown = len(names) <= _MATRIX
     heading = "  answers, in this order" * shown
     lines += ["", f"{'class':{width}}   count  precision  recall      F1{heading}"]
-    for name, row, answers in zip(
-        names, scores["classes"].values(), scores["confusion"], strict=True
-    ):
+    rows = zip(names, scores["classes"].values(), scores["confusion"], strict=True)
+    for k, (name, row, answers) in enumerate(rows):
+        given = sum(each[k] for each in scores["confusion"])
+        bases = {"precision": given, "recall": row["count"], "f1": given + row["count"]}
+        precision, recall, f1 = (f"{row[key]:.1%}" if n else "-" for key, n in bases.items())
         lines.append(
-            f"{name:{width}}{row['count']:8,}{row['precision']:11.1%}{row['recall']:8.1%}"
-            f"{row['f1']:8.1%} " + "".join(f"{count:5}" for count in answers) * shown
+            f"{name:{width}}{row['count']:8,}{precision:>11}{recall:>8}{f1:>8} "
+            + "".join(f"{count:5}" for count in answers) * shown
         )
     return "\n".join(lines)
 
