@@ -2,12 +2,17 @@
 
 import os
 import threading
+from collections.abc import Sequence
 from functools import cache
+from typing import TypeVar
 
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_map
 
 from sdnlab.errors import InputError, warn
+
+T = TypeVar("T")
 
 CPU = torch.device("cpu")
 
@@ -68,6 +73,19 @@ def sent(tensor: Tensor, target: Tensor | torch.dtype | torch.device | str) -> T
     if dtype.itemsize < tensor.dtype.itemsize:
         return tensor.to(dtype).to(device)
     return tensor.to(device).to(dtype)
+
+
+def sent_all(tensors: T, target: Tensor | torch.dtype) -> T:
+    """Return tensors that are nested in tuples, each `sent` to the target. Indices stay whole."""
+    device = target.device if isinstance(target, Tensor) else None
+    return tree_map(lambda x: sent(x, target) if x.is_floating_point() else x.to(device), tensors)
+
+
+def constants(values: Sequence[float], like: Tensor) -> Tensor:
+    """Return a few numbers as a vector. A card writes them itself, since a copy would wait."""
+    if like.is_cpu:
+        return like.new_tensor(values)
+    return torch.stack([like.new_full((), value) for value in values])
 
 
 def _is_mps(device: torch.device) -> bool:

@@ -1,5 +1,6 @@
 """The one error and the one warning that users are meant to read."""
 
+import traceback
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -66,6 +67,11 @@ def enough_memory() -> Iterator[None]:
         raise InputError(
             "there is not enough memory: use fewer points, a smaller batch or a smaller model"
         ) from error
+
+
+def cause_of(error: BaseException) -> str:
+    """Return an error's kind and the first line of its message."""
+    return traceback.format_exception_only(error)[0].strip().splitlines()[0]
 
 
 def said_of(place: object, message: str) -> Advice:

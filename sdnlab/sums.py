@@ -51,6 +51,14 @@ def rows_of(points: Tensor, rows: Tensor) -> Tensor:
     return points.gather(-2, rows.unsqueeze(-1).expand(*rows.shape, points.shape[-1]))
 
 
+def order_free(values: Tensor) -> Tensor:
+    """Return values that a scatter, or a gather's gradient, is to add up in the same way each time.
+
+    CUDA adds them in any order. In float64, that changes digits which float32 then drops.
+    """
+    return values.double() if values.is_cuda else values
+
+
 def pieces(points: Tensor, weights: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
     """Consecutive rows of `points` `[..., n, d]` with their weights, a piece at a time."""
     if is_free(points.numel()) or points.numel() <= PIECE:

@@ -7,13 +7,16 @@
 Its tensors are neither `is_cpu` nor `is_cuda`, so kernels take their torch path; under MPS's rules
 they are `is_mps`. It shows nothing about speed, rounding, autocast, Triton or NCCL.
 
+With `graphs=True` it also has CUDA's graphs: a replay repeats the captured operations on the same
+memory, and a wait or an upload spoils a capture.
+
 Importing this module makes it torch's accelerator for the rest of the process, which torch cannot
 have beside a real one. So where there is a real card, its tests skip.
 """
 
 import traceback
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -56,6 +59,8 @@ class Card:
     stalls: list[str] = field(default_factory=list)
     """Those uploads that came behind queued work, for which a real copy would wait."""
     busy: bool = False
+    graphs: bool = False
+    capture: "_Graph | None" = None
     generators: dict = field(default_factory=dict)
     faults: list[Fault] = field(default_factory=list)
 
@@ -69,10 +74,13 @@ class Card:
             count.clear()
         self.busy = False
 
-    def upload(self):
+    def upload(self, blocking=True):
         self.uploads.append(_place())
-        self.stalls += self.uploads[-1:] * self.busy
-        self.busy = False
+        if blocking:
+            self.stalls += self.uploads[-1:] * self.busy
+            self.busy = False
+        if self.capture:
+            self.capture.spoil()
 
     def refuse(self, reason):
         self.faults.append(Fault(f"{reason}, at {_place()}"))
@@ -84,14 +92,14 @@ _cards = []
 
 
 @contextmanager
-def stand_in(rules):
+def stand_in(rules, *, graphs=False):
     """Meanwhile the device is there, for every thread. A fault that was caught is raised again."""
     if not HAS_BACKENDS:
         pytest.skip("this torch cannot add a device in Python")
     if REAL_CARD:
         pytest.skip("there is a real card: run `python -m benchmarks.card`")
     assert rules in RULES
-    _cards.append(card := Card(rules, torch.device(NAME, 0)))
+    _cards.append(card := Card(rules, torch.device(NAME, 0), graphs=graphs))
     # By default the optimisers join their tensors' operations on CUDA, and not on MPS.
     joined = (optimizer._foreach_supported_types, _foreach_utils._foreach_supported_types)
     for kinds in joined if rules == "cuda" else ():
@@ -164,6 +172,54 @@ class _Generator(torch.Generator):
         return self._device
 
 
+class _Graph:
+    """A capture runs its operations, to learn their shapes, and undoes them at its end."""
+
+    def capture_begin(self, pool, capture_error_mode):
+        self.calls, self.undo, self.error = [], [], None
+        self.random_state, _cards[-1].capture = torch.get_rng_state(), self
+
+    def record(self, operation, args, kwargs):
+        def frozen(value):
+            return value.detach() if isinstance(value, torch.Tensor) else value
+
+        call = operation, *tree_map(frozen, (args, kwargs))
+        given = dict(zip((a.name for a in operation._schema.arguments), call[1], strict=False))
+        for argument in operation._schema.arguments:
+            is_statistic = argument.name.startswith("running_")  # which no schema owns up to
+            if is_statistic or (argument.alias_info and argument.alias_info.is_write):
+                written = tree_leaves((given | call[2])[argument.name])
+                self.undo += [(tensor, tensor.clone()) for tensor in written]
+        result = operation(*args, **kwargs)
+        if "empty" in operation.name():
+            return result.zero_()  # so that indices which the host has yet to write are in range
+        if not (operation.is_view or torch.Tag.inplace_view in operation.tags):
+            self.calls.append((*call, tree_map(frozen, result)))
+        return result
+
+    def spoil(self):
+        self.error = RuntimeError(f"operation not permitted when stream is capturing: {_place()}")
+        if torch._C._current_graph_task_id() == -1:
+            raise self.error
+
+    def capture_end(self):
+        _cards[-1].capture = None
+        torch.set_rng_state(self.random_state)
+        for tensor, old in reversed(self.undo):
+            tensor.copy_(old)
+        if self.error:
+            raise self.error
+
+    def replay(self):
+        _cards[-1].used["replay"] += 1
+        _cards[-1].busy = True
+        for operation, args, kwargs, result in self.calls:
+            found = tree_leaves(operation(*args, **kwargs))
+            for slot, value in zip(tree_leaves(result), found, strict=True):
+                if isinstance(slot, torch.Tensor) and slot.data_ptr() != value.data_ptr():
+                    slot.copy_(value)
+
+
 def _run(operation, args, kwargs):
     name, card = operation.overloadpacket.__name__, _cards[-1]
     if name == "_has_compatible_shallow_copy_type":  # `Module.to` must make new parameters
@@ -178,7 +234,10 @@ def _run(operation, args, kwargs):
     plain_args, plain_kwargs = tree_map(_held, (args, kwargs))
     if kwargs.get("device") is not None:
         plain_kwargs |= {"device": torch.device("cpu"), "pin_memory": False}
-    result = operation(*plain_args, **plain_kwargs)
+    if card.capture:
+        result = card.capture.record(operation, plain_args, plain_kwargs)
+    else:
+        result = operation(*plain_args, **plain_kwargs)
     if stays:
         _check_types(card, tree_leaves(result))
     _count(card, operation, args, kwargs, stays)
@@ -245,7 +304,7 @@ def _count(card, operation, args, kwargs, stays):
     elif name == "repeat_interleave":
         waits = kwargs.get("output_size") is None
     elif name == "copy_" and not isinstance(args[1], OnCard):
-        card.upload()
+        card.upload(blocking=args[2:] != (True,))
         return
     else:
         looks = _LOOKS.intersection(operation.tags) or name in _CHECKS or "unique" in name
@@ -253,6 +312,8 @@ def _count(card, operation, args, kwargs, stays):
     card.busy = not waits
     if waits:
         card.waits.append(_place())
+        if card.capture:
+            card.capture.spoil()
 
 
 def _place():
@@ -316,6 +377,22 @@ class _Module(backend_registration._DummyBackendModule if HAS_BACKENDS else obje
     @contextmanager
     def device(self, index):
         yield
+
+    def __getattr__(self, name):
+        if name in _FOR_GRAPHS and _cards and _cards[-1].graphs:
+            return _FOR_GRAPHS[name]
+        raise AttributeError(name)
+
+
+_FOR_GRAPHS = {
+    "CUDAGraph": _Graph,
+    "Stream": str,
+    "stream": nullcontext,
+    "mem_get_info": lambda: (1 << 30, 1 << 30),
+    **dict.fromkeys(
+        ["graph_pool_handle", "empty_cache", "memory_reserved", "memory_allocated"], int
+    ),
+}
 
 
 def _made(operation):

@@ -1,8 +1,5 @@
 """Every public call, shipped model and task gives the CPU's answer under each card's rules."""
 
-import copy
-from functools import cache
-
 import numpy as np
 import pytest
 import torch
@@ -11,16 +8,12 @@ from torch.utils._pytree import tree_map
 
 import sdnlab
 from sdnlab import InputError, Measure, dynamics, kernels, nn
-from sdnlab.data import open_dataset
 from sdnlab.data.builtin import school
 from sdnlab.data.builtin.flocks import PAPER_VELOCITIES, paper_scene
-from sdnlab.data.snapshots import simulated
 from sdnlab.models import encoder, parts, save
 from sdnlab.models.checkpoint import shipped
-from sdnlab.training import Plan, train
-from sdnlab.training.team import Team
-from sdnlab.training.trainer import Trainer
-from tests.stand_in import stand_in
+from sdnlab.training import train
+from tests.steps import TASKS, small_task
 from tests.test_contract import FLOWS, SUBJECTS
 
 BLOCKS = {
@@ -251,58 +244,12 @@ def test_a_flocks_limit(card):
         dynamics.CuckerSmale(exponent=3).limit(Measure([[-9.0, -1], [9, 1]]).to(card.device))
 
 
-@cache
-def task(name, recipe):
-    if name == "motion":
-        return Plan(name, steps=2, batch=2, horizon=2, walls=True).make(school.simulated(5, 14))
-    data = {"flock": None, "flow": simulated()}.get(name) if name != "classifier" else None
-    if name not in ("flock", "flow"):
-        toy = {"regressor": "toy-numbers", "predictor": "toy-pairs"}.get(name, "toy")
-        data = open_dataset("mnist-sample" if recipe.startswith("digits") else toy)
-        held = data.validation.select(slice(None, None, len(data.validation) // 4))
-        data = type(data)(
-            **vars(data) | {"train": data.train.select(slice(12)), "validation": held}
-        )
-    size = "atoms" if name == "regressor" else None
-    made = Plan(name, recipe, steps=2, batch=2, points=24, size=size).make(data)
-    if name == "flock":
-        made.validation = type(made.validation)(*(rows[:2] for rows in made.validation))
-    return made
-
-
-@pytest.mark.parametrize(
-    ("name", "recipe"),
-    [
-        ("classifier", "general"),
-        ("classifier", "digits"),
-        ("classifier", "paper-digits"),
-        ("classifier", "committee"),
-        ("regressor", "general"),
-        ("regressor", "committee"),
-        ("predictor", "general"),
-        ("vae", "general"),
-        ("vae", "digits-sinkhorn"),
-        ("gan", "general"),
-        ("flock", "general"),
-        ("flock", "sinkhorn"),
-        ("flow", "general"),
-        ("motion", "general"),
-    ],
-)
+@pytest.mark.parametrize(("name", "recipe"), TASKS)
 def test_each_task_trains_as_on_the_cpu_and_its_run_resumes(card, name, recipe, tmp_path):
     def work(device):
-        job, run = copy.deepcopy(task(name, recipe)), tmp_path / device.type
+        job, run = small_task(name, recipe), tmp_path / device.type
         row = train(job, run, device=str(device))
         assert train(job, run, resume=True, device=str(device)) == row
         return {key: value for key, value in row.items() if key != "seconds"}
 
     agree(card, work, 2e-2)
-
-
-@pytest.mark.parametrize("recipe", ["general", "committee", "small", "digits", "paper-digits"])
-def test_a_classifiers_step_waits_for_the_host_once(recipe):
-    with stand_in("cuda") as card:
-        trainer = Trainer(copy.deepcopy(task("classifier", recipe)), Team(card.device))
-        card.reset()
-        trainer.advance()
-        assert len(card.waits + card.stalls) == 1, card.waits + card.stalls

@@ -22,6 +22,7 @@ from sdnlab.training.critic import Critic
 from sdnlab.training.loop import fit
 from sdnlab.training.team import assemble
 from sdnlab.training.trainer import Trainer
+from tests.steps import losses_of
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -68,7 +69,9 @@ def test_a_resumed_gan_has_its_critic_back():
         for _ in range(3):
             whole.advance()
         resumed.restore(copy.deepcopy(whole.state()), 3)
-        assert [whole.advance() for _ in range(3)] == [resumed.advance() for _ in range(3)]
+        for _ in range(3):
+            whole.advance(), resumed.advance()
+        assert whole.pop_losses()[3:] == resumed.pop_losses() != []
 
 
 def test_the_commands_train_and_score_a_gan(tmp_path, command):
@@ -147,7 +150,6 @@ def test_the_second_stage_starts_from_the_same_plane_and_needs_no_labels():
     plan = Plan("vae", "digits-sharp", batch=4, points=16)
     a, b = (plan.make([data, second], start) for data in (first, blind))
     assert_close(a.model.decode([0.3, 1]).points, start.decode([0.3, 1]).points)
-    whole = a.losses(0, np.random.default_rng(0), slice(None))
-    assert_close(b.losses(0, np.random.default_rng(0), slice(1, None, 2)), whole[1::2])
+    assert_close(losses_of(b, share=slice(1, None, 2)), losses_of(a)[1::2])
     with pytest.raises(InputError, match="--start"):
         plan.make(toy)

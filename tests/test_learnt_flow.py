@@ -66,16 +66,18 @@ def test_training_carries_a_batch_as_the_energy_moves_each_cloud(monkeypatch, ro
     model = sdnlab.load("flow").double().requires_grad_()
     batch, times = Measure(torch.randn(2, 20, 2).double(), torch.rand(2, 20)), [0.3, 0.15]
     kicks, ends = torch.randn(model.course.steps(0.3), 2, 20, 2).double(), []
+    lengths = kicks.new_zeros(len(kicks), 2)
     for k, time in enumerate(times):
         cloud, steps = batch[k], model.course.steps(time)
         dt = time / steps / model.course.unit
+        lengths[:steps, k] = dt
         for kick in kicks[:steps, k]:
             move = dt * model.energy().velocity(cloud) + model.noise * dt**0.5 * kick
             cloud = cloud.with_points(cloud.points + move)
         ends.append(cloud.points)
     found, expected = (
         (x, torch.autograd.grad(x.sin().sum(), model.parameters()))
-        for x in (model.carry(batch, times, kicks).points, torch.stack(ends))
+        for x in (model.carry(batch, lengths, kicks).points, torch.stack(ends))
     )
     torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
 

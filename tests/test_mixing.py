@@ -7,6 +7,7 @@ from sdnlab import Measure
 from sdnlab.data import open_dataset
 from sdnlab.data.mixing import mixed
 from sdnlab.training import Plan
+from tests.steps import losses_of
 
 
 def normal(sizes):
@@ -41,7 +42,7 @@ def test_atoms_that_are_not_traded_keep_their_rows():
 def test_mixing_changes_the_loss_and_can_be_switched_off():
     def losses(recipe, **settings):
         task = Plan("classifier", recipe, batch=8, points=32, **settings).make(open_dataset("toy"))
-        return task.losses(0, np.random.default_rng(0), slice(None))
+        return losses_of(task)
 
     others = "quarter_turns", "mirror", "stretch", "warp"
     plain = losses("shapes", no_augment=("all",))

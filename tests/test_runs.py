@@ -24,6 +24,7 @@ from sdnlab.training import Plan, train
 from sdnlab.training.precision import mixed_precision
 from sdnlab.training.team import Team
 from sdnlab.training.trainer import Trainer
+from tests.steps import failing_at, losses_of
 
 FIXTURES = Path(__file__).parent / "fixtures"
 ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1"}
@@ -75,16 +76,10 @@ def test_a_killed_run_resumes_to_the_weights_of_an_unbroken_one(tmp_path, comman
     assert_close(weights(run), weights(tmp_path / "whole"), atol=0, rtol=0)
 
 
-def failing_at(task, step, fault):
-    usual = task.losses
-    task.losses = lambda now, *rest: usual(now, *rest) * (fault() if now == step else 1)
-    return task
-
-
 def test_ctrl_c_saves_the_step_that_it_came_in(tmp_path):
     interrupted = failing_at(task(steps=40), 6, lambda: signal.raise_signal(signal.SIGINT) or 1)
     with pytest.raises(KeyboardInterrupt, match="saved at step 7"):
-        train(interrupted, tmp_path / "run")
+        train(interrupted, tmp_path / "run", device="cpu")
     train(task(steps=40), tmp_path / "run", resume=True, device="cpu")
     train(task(steps=40), tmp_path / "whole", device="cpu")
     assert_close(weights(tmp_path / "run"), weights(tmp_path / "whole"), atol=1e-6, rtol=0)
@@ -229,11 +224,11 @@ def test_the_shares_of_a_batch_add_up_to_it(name):
     data = {"flock": None, "flow": simulated()}.get(name, [open_dataset("toy")])
     job = Plan(name, steps=2, batch=4, points=32, latent=4 if name == "vae" else None).make(data)
 
-    def losses(share):
-        return job.losses(1, np.random.default_rng(0), share)
-
-    halves = torch.stack([losses(slice(rank, None, 2)) for rank in (0, 1)], 1).flatten()
-    assert_close(halves, losses(slice(None)), atol=1e-4, rtol=1e-3)
+    halves = torch.stack([losses_of(job, 1, slice(rank, None, 2)) for rank in (0, 1)], 1).flatten()
+    if name == "flow":  # whose longest gap comes first
+        assert_close(halves.sort().values, losses_of(job, 1).sort().values, atol=1e-4, rtol=1e-3)
+    else:
+        assert_close(halves, losses_of(job, 1), atol=1e-4, rtol=1e-3)
 
 
 def test_mixed_precision_rounds_the_dense_layers_and_leaves_no_trace():
@@ -253,5 +248,6 @@ def test_each_task_trains_on_a_gpu(name):
     losses = []
     for device in ("cpu", "cuda"):
         trainer = Trainer(Plan(name, steps=2, batch=4).make(data), Team(torch.device(device)))
-        losses.append([trainer.advance(), trainer.advance(), *trainer.task.validate().values()])
+        trainer.advance(), trainer.advance()
+        losses.append([*trainer.pop_losses(), *trainer.task.validate().values()])
     assert losses[1] == pytest.approx(losses[0], rel=0.2, abs=0.1)

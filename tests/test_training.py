@@ -10,7 +10,7 @@ from sdnlab.data.clouds import Clouds, Dataset
 from sdnlab.training import train
 from sdnlab.training.classify import ClassifyTask
 from sdnlab.training.kinds import TASKS
-from sdnlab.training.optimizer import orthogonalised
+from sdnlab.training.optimizer import Muon
 from sdnlab.training.scores import best_temperature, confusion, score
 
 
@@ -81,10 +81,21 @@ def test_the_temperature_undoes_overconfidence():
     assert best_temperature(2.5 * logits, labels) == pytest.approx(2.5, rel=0.04)
 
 
-def test_muons_direction_is_near_the_polar_factor():
-    matrix = torch.randn(60, 20)
-    u, _, vh = torch.linalg.svd(matrix, full_matrices=False)
-    assert torch.linalg.matrix_norm(orthogonalised(matrix) - u @ vh, 2) < 0.35
+def test_muon_steps_each_matrix_along_its_own_polar_factor():
+    """These shapes make stacks of one and of several, with padding and with tall matrices."""
+    shapes = (60, 20), (16, 50), (20, 70), (150, 400), (17, 41)
+    matrices = [torch.randn(shape) for shape in shapes]
+    before = [matrix.clone() for matrix in matrices]
+    for k, matrix in enumerate(matrices):
+        matrix.grad = 10.0**-k * torch.randn_like(matrix)
+    Muon(matrices, lr=0.1, weight_decay=0.5).step()
+    for matrix, old in zip(matrices, before, strict=True):
+        u, _, vh = torch.linalg.svd(matrix.grad, full_matrices=False)
+        direction = (0.95 * old - matrix) / (0.1 * 0.2 * max(matrix.shape) ** 0.5)
+        assert torch.linalg.matrix_norm(direction - u @ vh, 2) < 0.35
+        (alone := old.clone()).grad = matrix.grad
+        Muon([alone], lr=0.1, weight_decay=0.5).step()
+        torch.testing.assert_close(matrix, alone, atol=1e-4, rtol=0)
 
 
 def test_a_run_can_start_from_a_model_even_of_other_classes(folder, tmp_path, command):

@@ -15,6 +15,7 @@ from sdnlab.data.builtin.mnist import bundled_digits
 from sdnlab.training import Plan, train
 from sdnlab.training.kinds import TASKS
 from sdnlab.training.vae import VaeTask
+from tests.steps import losses_of
 
 
 @pytest.fixture(scope="module")
@@ -82,7 +83,7 @@ def test_labels_play_no_part():
     some = replace(toy, train=toy.train.select(slice(40)))
     blind = replace(some, train=replace(some.train, labels=0 * some.train.labels))
     a, b = (Plan("vae").make([data]) for data in (some, blind))
-    assert_close(*(task.losses(0, np.random.default_rng(0), slice(None)) for task in (a, b)))
+    assert_close(*map(losses_of, (a, b)))
 
 
 def test_the_papers_sinkhorn_loss_trains_too(tmp_path):

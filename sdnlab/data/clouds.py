@@ -96,6 +96,10 @@ class Clouds:
         """Each cloud's atoms, those on disk included."""
         return self.sizes if self.totals is None else self.totals
 
+    @cached_property
+    def most_atoms(self) -> int:
+        return int(self.counts.max())
+
     @property
     def dimension(self) -> int:
         return self.points.shape[1]

@@ -1,7 +1,7 @@
 """Clouds that are too many for memory, kept in a temporary file.
 
 Each cloud's rows are shuffled there, so that any stretch of them is a fair sample and one read.
-The file is not mapped, since pages that have been touched would count as the process's memory.
+The file does not stay mapped, since touched pages would count as the process's memory.
 """
 
 import hashlib
@@ -59,9 +59,9 @@ class Store:
         return Stored(self, start, rows.shape, rows.dtype, weighted, columns, fingerprint(points))
 
     def read(self, start: int, rows: NDArray) -> None:
+        """Fill the rows from a brief mapping, since forked workers share the file's position."""
         with self._lock:
-            self._file.seek(start)
-            self._file.readinto(rows.data)
+            rows[:] = np.memmap(self._file, rows.dtype, "r", start, rows.shape)
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ from sdnlab.kernels.alignment import Falloff, fly
 from sdnlab.kernels.backend import use, warm_up
 from sdnlab.kernels.chunked import chunked_mean
 from sdnlab.kernels.dense import product, residual_norm
-from sdnlab.kernels.local import Near, find_near, local_mean
+from sdnlab.kernels.local import Near, find_near, local_mean, pair_mean
 from sdnlab.kernels.moments import relu_moment
 from sdnlab.kernels.neighbours import Neighbours, find_neighbours
 from sdnlab.kernels.radial import Term, radial_field
@@ -24,6 +24,7 @@ __all__ = [
     "find_neighbours",
     "fly",
     "local_mean",
+    "pair_mean",
     "product",
     "radial_field",
     "relu_moment",

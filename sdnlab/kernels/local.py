@@ -7,6 +7,7 @@ from torch import Tensor
 
 from sdnlab.kernels.listed import listed_mean
 from sdnlab.kernels.neighbours import Neighbours, find_neighbours
+from sdnlab.kernels.sorted import sorted_mean
 from sdnlab.kernels.windowed import EVERY_PAIR, KERNEL, Windows, windowed_mean
 from sdnlab.measure import has_values
 
@@ -19,6 +20,17 @@ def find_near(points: Tensor, weights: Tensor, radius: float) -> Near:
     if few or KERNEL.serves(points, weights):
         return Windows(points / radius, weights)
     return find_neighbours(points, weights, radius)
+
+
+def pair_mean(uv: Tensor, weights: Tensor, bias: Tensor | None = None) -> Tensor:
+    """Return the mean over all pairs, `[B, n, C]`, for `uv` `[B, n, 2, C]` and weights of sum 1.
+
+    On a card, one launch that tries every pair of a small cloud is quicker than a sort.
+    """
+    if weights.requires_grad or not KERNEL.serves(uv, weights) or weights.shape[1] > EVERY_PAIR:
+        return sorted_mean(uv.permute(2, 3, 0, 1), weights, bias)
+    everywhere = Windows(weights.new_empty(*weights.shape, 0), weights)
+    return local_mean(uv.flatten(0, 1), everywhere, bias).unflatten(0, weights.shape)
 
 
 def local_mean(uv: Tensor, near: Near, bias: Tensor | None = None) -> Tensor:

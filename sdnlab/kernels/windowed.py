@@ -22,6 +22,7 @@ EVERY_PAIR = 1024
 """Atoms in a cloud up to which every pair is tried. Beyond, a grid is worth its cost."""
 
 _TILE, _WIDTH = 16, 32  # atoms and channels of one Triton program
+_WARPS = 4, 8
 _PIECE = 4 * backend.CHUNK  # values
 
 
@@ -66,11 +67,13 @@ def _piece(u: Tensor, at: Tensor, v: Tensor, p: Tensor, w: Tensor) -> Tensor:
 
 
 def _candidates(p: Tensor) -> tuple[Tensor, Tensor]:
-    """An order of each cloud's atoms, and for each tile the spans that hold its neighbours."""
+    """An order of each cloud's atoms, and for each tile the spans that hold its neighbours.
+
+    Both are empty for a small cloud, in which every atom is a candidate.
+    """
     batch, n, _ = p.shape
     if n <= EVERY_PAIR:
-        order = torch.arange(n, device=p.device).repeat(batch, 1)
-        return order, torch.arange(0, n + 1, n, device=p.device).repeat(batch, -(-n // _TILE), 1, 1)
+        return (none := p.new_empty(batch, 0, 1, dtype=torch.int64)), none
     keys, steps = cell_keys(p)
     keys, order = keys.sort(stable=True)
     heads = torch.arange(0, n, _TILE, device=p.device)
@@ -88,9 +91,16 @@ def _launch(name: str, given: Sequence[Tensor], *others: Tensor, **options: int)
 
     uv, bias, p, w, order, spans = given
     (batch, n, d), channels = p.shape, len(bias)
-    getattr(windows, name)[batch * spans.shape[1], -(-channels // _WIDTH)](
+    getattr(windows, name)[batch * -(-n // _TILE), -(-channels // _WIDTH)](
         *(p, w, uv, bias, order, spans, *others, n, spans.shape[2], MASS_FLOOR),
-        **{"D": d, "C": channels, "TILE": _TILE, "WIDTH": _WIDTH, **options},
+        **{
+            "D": d,
+            "C": channels,
+            "TILE": _TILE,
+            "WIDTH": _WIDTH,
+            "CELLS": n > EVERY_PAIR,
+            **options,
+        },
         enable_fp_fusion=True,
     )
 
@@ -100,7 +110,7 @@ class _Tiled(torch.autograd.Function):
     def forward(ctx: Any, uv: Tensor, bias: Tensor, p: Tensor, w: Tensor) -> Tensor:
         given = uv, bias, p, w, *_candidates(p)
         y, masses = uv.new_empty(*w.shape, len(bias)), torch.empty_like(w)
-        _launch("average", given, y, masses)
+        _launch("average", given, y, masses, num_warps=_WARPS[0])
         ctx.save_for_backward(*given, y, masses)
         return y
 
@@ -118,7 +128,9 @@ def _slopes(saved: Sequence[Tensor], grad: Tensor, places: bool) -> tuple[Tensor
     (batch, n, d), groups = given[2].shape, -(-y.shape[-1] // _WIDTH)
     grad_uv, parts = torch.empty_like(given[0]), y.new_empty(batch, n, groups, d + 1)
     results = y, masses, grad.contiguous(), grad_uv, parts
-    _launch("slopes", given, *results, PLACES=1 << d.bit_length() if places else 0, num_warps=8)
+    _launch(
+        "slopes", given, *results, PLACES=1 << d.bit_length() if places else 0, num_warps=_WARPS[1]
+    )
     grad_bias = grad_uv[:, :, 0].sum((0, 1))
     if not places:
         return grad_uv, grad_bias, None, None

@@ -69,7 +69,8 @@ class Committee(nn.Module):
     def standardise(self, integrals: Tensor) -> None:
         """By the `fixed` integrals of the clouds that will train it."""
         spread, mean = torch.std_mean(_summaries(integrals), 0, correction=0)
-        self.centre, self.scale = mean, spread + 0.02
+        self.centre.copy_(mean)
+        self.scale.copy_(spread + 0.02)
 
 
 class Members(nn.Module):

@@ -57,23 +57,31 @@ class Encoder(Fitted):
         """What the last layer sees: `[features]` or `[B, features]`."""
         return self._encoded(cloud)[0]
 
-    def _outputs(self, cloud: Measure) -> Tensor:
-        """Once place and size are scaled away, nothing is left of a single point to speak for."""
-        features, shaped = self._encoded(cloud)
+    @property
+    def most_atoms(self) -> int:
+        """The size above which a cloud is merged into fewer atoms, or dealt into parts."""
+        shape = self.architecture
+        widest = max(self.dimension, *shape.widths, shape.features)
+        return MAX_ATOMS if shape.radii or shape.pose else most_atoms(widest)
+
+    def _outputs(self, cloud: Measure, *, scaled: bool = False) -> Tensor:
+        """Return the last layer's outputs, for a raw cloud or for one that is `scaled` already.
+
+        Once place and size are scaled away, nothing is left of a single point to speak for.
+        """
+        features, shaped = self._encoded(cloud, scaled=scaled)
         outputs = self.output(features)
         return outputs if self.scaling.kind == "fixed" else outputs * shaped
 
-    def _encoded(self, cloud: Measure) -> tuple[Tensor, Tensor]:
-        cloud, shape = self._receive(cloud, self.columns), self.architecture
-        widest = max(self.dimension, *shape.widths, shape.features)
-        atoms = MAX_ATOMS if shape.radii or shape.pose else most_atoms(widest)
+    def _encoded(self, cloud: Measure, *, scaled: bool = False) -> tuple[Tensor, Tensor]:
+        cloud, shape, atoms = self._receive(cloud, self.columns), self.architecture, self.most_atoms
         if not exceeds(cloud, atoms):
-            return self._finish(*self._pool(self.scaling(cloud)))
+            return self._finish(*self._pool(cloud if scaled else self.scaling(cloud)))
         if cloud.batched:
-            each = [self._encoded(cloud[k]) for k in range(len(cloud))]
+            each = [self._encoded(cloud[k], scaled=scaled) for k in range(len(cloud))]
             features, shaped = map(torch.stack, zip(*each, strict=True))
             return features, shaped
-        scale = self.scaling.mapping(cloud)
+        scale = Tensor.clone if scaled else self.scaling.mapping(cloud)
         if shape.radii or shape.pose:
             return self._finish(*self._pool(coarsen(cloud, atoms, scale)))
         pool = recomputed(lambda x, w: self._pool(Measure._trusted(scale(x), w)))

@@ -6,7 +6,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from sdnlab.devices import sent
+from sdnlab.devices import constants, sent
 from sdnlab.dynamics.flock import velocities_last
 from sdnlab.errors import enough_memory
 from sdnlab.measure import Measure, centred, finite, has_values
@@ -58,7 +58,7 @@ class FlockPredictor(Model):
 
         # An axis has two ends. Skewness picks one; where it cannot, the two answers are blended.
         turned = torch.cat([p @ frame / _LENGTH, v @ frame / _SPEED], -1)
-        skewness = (w.unsqueeze(-1) * turned.tanh()).sum(1) @ x.new_tensor([1, 0.7, 1.3, 0.4])
+        skewness = (w.unsqueeze(-1) * turned.tanh()).sum(1) @ constants([1, 0.7, 1.3, 0.4], x)
         end = torch.where(skewness < 0, -1, 1).view(-1, 1, 1)
         shift = end * self._displacement(end * turned, w)
         other = (0.5 - skewness.abs() / (2 * _TIE)).relu().view(-1, 1, 1)

@@ -1,7 +1,7 @@
 """A gradient flow whose potential, interaction and noise are learnt from snapshots (§2.3)."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from itertools import pairwise
 from typing import Any, Self
@@ -109,22 +109,24 @@ class LearntFlow(Model):
         noise = torch.randn(x.shape, generator=generator, dtype=x.dtype, device=x.device)
         return scaled.with_points(x + dt * self._drift(scaled) + self.noise * dt**0.5 * noise)
 
-    def carry(self, scaled: Measure, durations: Sequence[float], kicks: Tensor) -> Measure:
+    def carry(self, scaled: Measure, lengths: Tensor, kicks: Tensor) -> Measure:
         """`advance` for training: a scaled batch, each cloud for its own time, in few operations.
 
-        The longest time comes first. `kicks` `[steps, B, n, d]` are standard normal.
+        Args:
+            lengths: `[steps, B]`: of each cloud's steps, in `course.unit`, and 0 once it has
+                arrived. The clouds with the most steps come first.
+            kicks: `[steps, B, n, d]`, standard normal.
         """
-        steps = [self.course.steps(duration) for duration in durations]
-        lengths = [time / self.course.unit / k for time, k in zip(durations, steps, strict=True)]
-        x, w = scaled.points, scaled.weights
-        dt = torch.stack([x.new_full((1, 1), length) for length in lengths])  # with no upload
-        back, strengths = -dt, 3 * self.strengths  # as in `energy`
+        x, w, dt = scaled.points, scaled.weights, lengths[..., None, None]
+        # A CPU saves the work for those that have arrived. A card would have to wait for the count.
+        counts = (lengths > 0).sum(1).tolist() if x.is_cpu else [len(x)] * len(lengths)
+        strengths = 3 * self.strengths  # as in `energy`
         slope, ends = BatchSlope(self.hidden, self.output, strengths, self.reaches), []
-        for step, kick in enumerate((self.noise * dt.sqrt() * kicks).unbind()):
-            if (going := sum(count > step for count in steps)) < len(x):
+        for going, back, kick in zip(counts, -dt, self.noise * dt.sqrt() * kicks, strict=True):
+            if going < len(x):
                 x, done = x.split([going, len(x) - going])
                 ends.append(done)
-            rows = slice(None) if going == len(steps) else slice(going)
+            rows = slice(None) if going == len(w) else slice(going)
             fits = slope.fits(x)
             uphill = slope(x, w[rows]) if fits else -self._drift(Measure._trusted(x, w[rows]))
             x = torch.addcmul(x + kick[rows], uphill, back[rows])

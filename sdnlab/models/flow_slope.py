@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
 
+from sdnlab.devices import constants
 from sdnlab.kernels.backend import CHUNK
 
 
@@ -30,7 +31,7 @@ class BatchSlope:
         self._last, self._one = output.weight.T * self._weights[-1], output.weight.new_ones(())
         self._count = len(reaches)
         if reaches:
-            widths = torch.stack([self._one * reach for reach in reaches])
+            widths = constants(reaches, self._one)
             self._rates, self._heights = -0.5 / widths[:, None] ** 2, -2 * strengths / widths
 
     def fits(self, x: Tensor) -> bool:

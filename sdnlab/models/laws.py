@@ -11,12 +11,13 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from sdnlab.devices import constants
 from sdnlab.kernels.memory import recomputed
 
 HISTORY = 8
 """Past steps from which a start is estimated."""
 
-_PAIRS = 1 << 17  # that are held at once
+_PAIRS_ON_CPU, _PAIRS_ON_CARD = 1 << 17, 1 << 20  # that are held at once
 _NEAR = 0.05  # within this, the direction to a neighbour fades away
 
 
@@ -78,7 +79,7 @@ class Law(nn.Module):
             total = b.sum(-1, keepdim=True)
             return gains.attraction * pull + (b @ v - total * vi) / total.clamp_min(1)
 
-        rows = max(1, _PAIRS // w.numel())
+        rows = max(1, (_PAIRS_ON_CPU if w.is_cpu else _PAIRS_ON_CARD) // w.numel())
         if movers <= rows:
             return piece(p[:, :movers], v[:, :movers], p, v, w)
         parts = zip(p[:, :movers].split(rows, 1), v[:, :movers].split(rows, 1), strict=True)
@@ -100,7 +101,7 @@ class Aligning(Law):
     def constants(self) -> Tensor:
         """K, the reach and the exponent."""
         rate = 2 * self.sizes.acceleration / self.sizes.disagreement
-        return (3 * self.logs).exp() * self.logs.new_tensor([rate, 2, 0.6])
+        return (3 * self.logs).exp() * constants([rate, 2, 0.6], self.logs)
 
     def pair(self, r: Tensor, bearing: Tensor, speed: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         coupling, reach, exponent = self.constants()

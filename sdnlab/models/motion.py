@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from sdnlab.arguments import as_count, as_number
 from sdnlab.data.tracking.units import Units, are_alike, length_ratio
 from sdnlab.data.tracks import Tracks
-from sdnlab.devices import sent
+from sdnlab.devices import sent, sent_all
 from sdnlab.dynamics.flock import velocities_last
 from sdnlab.errors import InputError, warn
 from sdnlab.measure import Measure, without_padding
@@ -106,7 +106,8 @@ class LearntMotion(Model):
         """
         tracks = self.matched(tracks)
         tracks.birds(frame := as_count("the frame", frame))
-        past = self.past(tracks, rows := tracks.moving(frame)[None])
+        rows = tracks.moving(frame)[None]
+        past = sent_all(self.past(tracks, rows), self.law(law).smoothing)
         shift, v = (x[0].cpu().double() * self.recording.spacing for x in self.settle(law, past))
         p = torch.from_numpy(tracks.positions[rows[0]]) + shift
         return Measure(torch.cat([p, v / self.recording.dt], 1))
@@ -139,7 +140,7 @@ class LearntMotion(Model):
         return self.laws[name]  # type: ignore[return-value]
 
     def past(self, tracks: Tracks, rows: NDArray, real: NDArray | None = None) -> Past:
-        """Of groups of sightings `[B, n]`, where those that are not `real` are padding."""
+        """Return, on the CPU, the past of sightings `[B, n]`. Those not `real` are padding."""
         here, real = tracks.positions[rows], np.ones(rows.shape) if real is None else real
         origin = np.array(self.recording.origin) if self.walls else here.mean(1, keepdims=True)
         steps = tracks.steps(rows.ravel(), HISTORY).reshape(*rows.shape, HISTORY, -1)
@@ -149,8 +150,7 @@ class LearntMotion(Model):
             np.minimum(np.arange(HISTORY), tracks.behind[rows, None] - 1),
             real / real.sum(1, keepdims=True),
         )
-        like = self.law("learnt").smoothing
-        return Past(*(sent(torch.from_numpy(each).float(), like) for each in arrays))
+        return Past(*(torch.from_numpy(each).float() for each in arrays))
 
     def settle(self, name: str, past: Past, movers: int | None = None) -> tuple[Tensor, Tensor]:
         """A shift of each position, and each velocity, by a learnt filter of the tracker's noise.

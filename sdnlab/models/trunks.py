@@ -149,10 +149,8 @@ class _Offsets(LocalInteraction):
 
     def halves(self) -> tuple[Tensor, Tensor]:
         a1, a2 = super().halves()
-        term = nn.functional.pad(
-            3 * self.offset / self.radius, (0, self.d_in - self.offset.shape[1])
-        )
-        return a1 - term, a2 + term
+        term = nn.functional.pad(self.offset, (0, self.d_in - self.offset.shape[1]))
+        return a1.add(term, alpha=-3 / self.radius), a2.add(term, alpha=3 / self.radius)
 
 
 class _Moments(nn.Module):
@@ -205,8 +203,9 @@ class _TwoLocal(nn.Module):
         self.second = LocalInteraction(dimension + width, shape.features, radius, dimension)
 
     def forward(self, cloud: Measure) -> Any:
-        both = torch.cat([cloud.points, self.first(cloud).points], -1)
-        return self.second(cloud.with_points(both))
+        """Both blocks have the same windows, which so depend on no parameter."""
+        near, p = self.first._neighbours(cloud), cloud.points
+        return cloud.with_points(self.second._average(near, p, self.first._average(near, p)))
 
 
 class _OverTheBatch(nn.BatchNorm1d):

@@ -26,9 +26,9 @@ class Autoencoder(Encoder, Generative):
     def forward(self, cloud: Measure) -> Tensor:
         return self.posterior(cloud)[0]
 
-    def posterior(self, cloud: Measure) -> tuple[Tensor, Tensor]:
+    def posterior(self, cloud: Measure, *, scaled: bool = False) -> tuple[Tensor, Tensor]:
         """The mean code `[..., k]`, and the lower triangular L `[..., k, k]` of covariance L Lᵀ."""
-        mean, rest = self._outputs(cloud).split([self.latent, self.latent**2], -1)
+        mean, rest = self._outputs(cloud, scaled=scaled).split([self.latent, self.latent**2], -1)
         rest = rest.unflatten(-1, (self.latent, self.latent))
         scale = (rest.diagonal(dim1=-2, dim2=-1) - 2.5).clamp(-10, 2).exp()
         return mean, scale.diag_embed() + scale.unsqueeze(-1) * rest.tril(-1)

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from sdnlab.devices import sent
 from sdnlab.errors import InputError
-from sdnlab.kernels import Near, find_near, local_mean, product, sorted_mean
+from sdnlab.kernels import Near, find_near, local_mean, pair_mean, product
 from sdnlab.measure import Measure
 from sdnlab.nn.inputs import at_least, batched, cast, check
 from sdnlab.sums import middle
@@ -27,7 +27,8 @@ class _LinearRelu(nn.Module):
     def halves(self) -> tuple[Tensor, Tensor]:
         """A₁ and A₂, each `[d_out, d_in]`: the matrices that act on x_i and on x_j."""
         a = self.linear.weight
-        return (-a, a) if self.relative else (a[:, : self.d_in], a[:, self.d_in :])
+        a1, a2 = (-a, a) if self.relative else a.chunk(2, 1)
+        return a1, a2
 
     def _receive(self, cloud: Measure) -> Measure:
         check(self, cloud, self.d_in)
@@ -110,4 +111,4 @@ class LocalInteraction(_LinearRelu):
 def relu_pair_mean(x: Tensor, w: Tensor, a1: Tensor, a2: Tensor, bias: Tensor | None) -> Tensor:
     """Σ_j w_j relu(A₁x_i + A₂x_j + b): `x` `[B, n, d]` and `w` `[B, n]` give `[B, n, C]`."""
     uv = product(torch.cat([a1, a2]), x).unflatten(-1, (2, -1))
-    return sorted_mean(uv.permute(2, 3, 0, 1), w, bias)
+    return pair_mean(uv, w, bias)

@@ -9,12 +9,13 @@ from sdnlab.errors import InputError
 from sdnlab.kernels.memory import recomputed
 from sdnlab.measure import Measure, without_padding
 from sdnlab.nn.inputs import batched, cast, check
+from sdnlab.sums import order_free
 
 _GAP = 0.002  # of the total variance: two axes whose variances are closer begin to fade
 _RADII = (0.35, 0.7)  # of the neighbourhoods whose shape is measured
 _SHELLS, _SHELL = 24, 0.1  # their number, and their thickness
 _SOFT = 0.03  # is added to distances in quadrature, which hides the round-off of small ones
-_PAIRS = 1 << 18
+_PAIRS_ON_CPU, _PAIRS_ON_CARD = 1 << 18, 1 << 24  # in one piece
 _SWEEPS = 6
 
 
@@ -107,7 +108,8 @@ class Surroundings(nn.Module):
         points = torch.cat([_about_mean(cloud, self.space), cloud.points[..., self.space :]], -1)
         x, w = batched(cloud := cast(self, cloud.with_points(points)))
         n, see = x.shape[1], recomputed(self._seen) if w.requires_grad else self._seen
-        clouds, rows = max(1, _PAIRS // n**2), max(1, _PAIRS // n)
+        pairs = _PAIRS_ON_CPU if x.is_cpu else _PAIRS_ON_CARD
+        clouds, rows = max(1, pairs // n**2), max(1, pairs // n)
         seen = [
             torch.cat([see(at, some, mass) for at in some.split(rows, 1)], 1)
             for some, mass in zip(x.split(clouds), w.split(clouds), strict=True)
@@ -129,11 +131,13 @@ class Surroundings(nn.Module):
         inner, outward = place.long(), place.frac()
         found = []
         for value in (w, *(w * column for column in atoms[..., self.space :].unbind(-1))):
-            none, value = r.new_zeros(*r.shape[:-1], _SHELLS + 1), value.unsqueeze(1).expand_as(r)
+            value = order_free(value).unsqueeze(1).expand_as(r)
+            none = value.new_zeros(*r.shape[:-1], _SHELLS + 1)
             passed = none.scatter_add(-1, inner, value * outward)
             whole = none.scatter_add(-1, inner, value) - passed
             found.append(whole[..., :-1] + nn.functional.pad(passed[..., :-2], (1, 0)))
-        return 3 * torch.cat(found, -1) / (found[0][..., :9].sum(-1, keepdim=True) + 0.01)
+        shells = torch.cat(found, -1).to(r)
+        return 3 * shells / (shells[..., :9].sum(-1, keepdim=True) + 0.01)
 
 
 def _shape(p: Tensor, x: Tensor, w: Tensor, window: Tensor, radius: float) -> Tensor:

@@ -15,11 +15,8 @@ from sdnlab.models.committee import EACH, KINDS, Committee, Vote
 from sdnlab.models.encoder import Encoder
 from sdnlab.nn.inputs import cast
 
-Loss = Callable[[NDArray, Tensor], Callable[[Tensor], Tensor]]
-"""For the chosen clouds, a function from outputs `[..., B, outputs]` to losses `[..., B]`.
-
-Their truth goes where the given tensor is at once: behind a card's queued work, a copy would wait.
-"""
+Loss = Callable[[Tensor], Tensor]
+"""A function from the outputs `[..., B, outputs]` for some clouds to their losses `[..., B]`."""
 
 _DOUBT = 4.0  # how firmly the kinds' shares are held to being equal, in units of one cloud's loss
 _JUDGED = 8192  # atoms of a cloud
@@ -38,10 +35,14 @@ class Bagging:
         if fresh:
             self.trunk.standardise(self.integrals)
 
-    def losses(self, batch: Measure, chosen: NDArray, loss: Loss) -> Tensor:
-        seen = torch.from_numpy(self.folds[chosen] != np.arange(EACH)[:, None]).float()
-        seen, of = sent(seen, self._like), loss(chosen, self._like)
-        return (of(self._votes(batch, chosen)) * seen).mean((0, 1)) * EACH / (EACH - 1)
+    def bags(self, chosen: NDArray) -> tuple[Tensor, Tensor]:
+        """Return the chosen clouds' fixed integrals, and each member's share of their loss."""
+        seen = self.folds[chosen] != np.arange(EACH)[:, None]
+        return self.integrals[chosen], torch.from_numpy(seen / (KINDS * (EACH - 1)))
+
+    def losses(self, scaled: Measure, integrals: Tensor, shares: Tensor, *, loss: Loss) -> Tensor:
+        """Return each cloud's mean loss in the members that see it, given its `bags`."""
+        return (loss(self._votes(scaled, integrals)) * shares).sum((0, 1))
 
     def weigh(self, loss: Loss) -> None:
         """Give each kind the share that does best on the clouds which its members never saw."""
@@ -52,25 +53,20 @@ class Bagging:
         unseen = torch.empty(KINDS, len(self.clouds), self.vote.out_features, dtype=torch.float64)
         with torch.no_grad():
             for chosen, batch in self.clouds.batches(_JUDGED):
-                votes = self._votes(batch, chosen).cpu().double()
+                scaled = cast(self.model, self.model.scaling(batch))
+                votes = self._votes(scaled, sent(self.integrals[chosen], scaled.points))
+                votes = votes.cpu().double()
                 unseen[:, chosen] = votes[:, self.folds[chosen], np.arange(len(chosen))]
-
-        of = loss(np.arange(len(self.clouds)), unseen)
 
         def cost(values: NDArray) -> tuple[float, NDArray]:
             shares = torch.tensor(values, requires_grad=True)
-            total = of(unseen.movedim(0, -1) @ shares).sum()
+            total = loss(unseen.movedim(0, -1) @ shares).sum()
             total = total + _DOUBT * (shares - 1 / KINDS).square().sum()
             return total.item(), torch.autograd.grad(total, shares)[0].numpy()
 
         found = minimize(cost, np.full(KINDS, 1 / KINDS), jac=True, bounds=[(0.02, 4)] * KINDS)
         self.vote.shares.copy_(torch.from_numpy(found.x).float())
 
-    @property
-    def _like(self) -> Tensor:
-        return self.vote.shares
-
-    def _votes(self, batch: Measure, chosen: NDArray) -> Tensor:
-        fixed = sent(self.integrals[chosen], self._like)
-        learnt = self.trunk.learnt(cast(self.model, self.model.scaling(batch)))
-        return self.vote.each(self.trunk.finish(torch.cat([learnt, fixed], -1)))
+    def _votes(self, scaled: Measure, integrals: Tensor) -> Tensor:
+        pooled = torch.cat([self.trunk.learnt(scaled), integrals], -1)
+        return self.vote.each(self.trunk.finish(pooled))

@@ -2,11 +2,41 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn.functional import pad
+
+from sdnlab.data.clouds import Clouds
+from sdnlab.measure import Measure
+from sdnlab.training.task import Draw
+
+
+class Atoms(NamedTuple):
+    """A batch of clouds as two plain tensors, which can go to another process or into a graph."""
+
+    points: Tensor
+    weights: Tensor
+
+    @classmethod
+    def of(cls, batch: Measure, size: int = 0) -> Self:
+        """Take a batch's atoms, and pad them to `size` with copies of the last at weight zero."""
+        if size <= batch.size:
+            return cls(batch.points, batch.weights)
+        copies = batch.points[:, -1:].expand(-1, size - batch.size, -1)
+        return cls(torch.cat([batch.points, copies], 1), pad(batch.weights, (0, copies.shape[1])))
+
+    @property
+    def measure(self) -> Measure:
+        return Measure._trusted(self.points, self.weights)
+
+
+def padded_size(clouds: Clouds, n: int, draw: Draw) -> int:
+    """Return the most atoms that a sample of `n` from these clouds has, or 0 for no padding."""
+    return min(n, clouds.most_atoms) if draw.pad else 0
 
 
 def epoch_batch(count: int, batch: int, seed: int, step: int) -> NDArray:

@@ -1,6 +1,6 @@
 """The task of classifying clouds."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,6 @@ from torch import Tensor, nn
 
 from sdnlab.data.builtin.scribbles import scribbles
 from sdnlab.data.clouds import NO_CLASS, Clouds, Dataset
-from sdnlab.devices import sent
 from sdnlab.errors import InputError
 from sdnlab.measure import Measure
 from sdnlab.models import Classifier, Scaling
@@ -53,9 +52,7 @@ class ClassifyTask(EncodingTask):
 
         labels = self.clouds.labels
         counts = np.bincount(labels[labels != NO_CLASS], minlength=len(classes))
-        self.class_weights = (
-            torch.tensor(counts.mean() / counts.clip(1)) if recipe.balanced else None
-        )
+        self.class_weights = counts.mean() / counts.clip(1) if recipe.balanced else 1.0
 
         torch.manual_seed(self.schedule.seed)
         self.model = _fresh(recipe, classes, self.clouds) if start is None else start
@@ -105,13 +102,15 @@ class ClassifyTask(EncodingTask):
             found["baseline_accuracy"] = baseline_accuracy(self.clouds, self.validation, arcsinh)
         return found
 
-    def _loss(self, chosen: NDArray, like: Tensor) -> Callable[[Tensor], Tensor]:
-        labels = torch.from_numpy(self.clouds.labels[chosen]).unsqueeze(1)
-        count = len(self.model.classes)
-        target = torch.where(labels == NO_CLASS, 1 / count, labels == torch.arange(count))
+    def _truth(self, chosen: NDArray) -> Tensor:
+        """Return the factor of each class's log-probability in each cloud's loss."""
+        labels, count = self.clouds.labels[chosen, None], len(self.model.classes)
+        target = np.where(labels == NO_CLASS, 1 / count, labels == np.arange(count))
         target = target * (1 - self.recipe.smoothing) + self.recipe.smoothing / count
-        target = sent(target if self.class_weights is None else target * self.class_weights, like)
-        return lambda outputs: -(target * outputs.log_softmax(-1, like.dtype)).sum(-1)
+        return torch.from_numpy(-target * self.class_weights) * self._sample_weights(chosen)
+
+    def _loss(self, outputs: Tensor, truth: Tensor) -> Tensor:
+        return (truth * outputs.log_softmax(-1, truth.dtype)).sum(-1)
 
     def _shifts_within_classes(self) -> NDArray:
         """Each training cloud's scaled mean, less that of its class."""

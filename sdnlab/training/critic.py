@@ -4,7 +4,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sdnlab.devices import sent
 from sdnlab.measure import Measure
 from sdnlab.models import Architecture
 from sdnlab.models.trunks import TRUNKS
@@ -40,9 +39,6 @@ class Critic(nn.Module):
         return nn.functional.softplus(-of_real) + nn.functional.softplus(of_made)
 
 
-def jittered(
-    points: Tensor, size: float, batch: int, share: slice, rng: np.random.Generator
-) -> Tensor:
-    """That share of a batch's clouds, as a critic is to see them: pixels would be a giveaway."""
-    noise = rng.standard_normal((batch, *points.shape[1:]), np.float32)[share]
-    return points + size * sent(torch.from_numpy(noise), points)
+def jitter(size: float, shape: tuple[int, ...], rng: np.random.Generator) -> Tensor:
+    """Return noise for the clouds that a critic is to see, since pixels would be a giveaway."""
+    return size * torch.from_numpy(rng.standard_normal(shape, np.float32))

@@ -1,9 +1,9 @@
 """What the tasks of a classifier and a regressor share: their recipe, and a step's batch."""
 
 from abc import abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from functools import partial
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -13,14 +13,13 @@ from torch import Tensor
 from sdnlab.data.augment import Augmentation
 from sdnlab.data.clouds import Clouds
 from sdnlab.data.mixing import mixed
-from sdnlab.devices import sent
 from sdnlab.measure import Measure
 from sdnlab.models import Architecture, Scaling
 from sdnlab.models.encoder import Encoder
 from sdnlab.training.bagging import Bagging
-from sdnlab.training.batches import epoch_batch, stage
+from sdnlab.training.batches import Atoms, epoch_batch, padded_size, stage
 from sdnlab.training.supervised import Supervised
-from sdnlab.training.task import Schedule, describe
+from sdnlab.training.task import Draw, Schedule, describe
 
 
 @dataclass(frozen=True)
@@ -50,8 +49,16 @@ class Recipe:
     scribbles: int = 0
     """Random drawings mixed in, with all classes equally likely as their target."""
     mixing: float = 0.0
-    """The chance that a cloud trades atoms with another. Its loss is then that for each of the
-    two, in the shares of their mass."""
+    """The chance that a cloud trades atoms with another. Its target is then a blend of the two,
+    in the shares of their mass."""
+
+
+class _Batch(NamedTuple):
+    clouds: Atoms
+    """After the model's scaling."""
+    truth: Tensor
+    bags: tuple[Tensor, ...]
+    """For a committee."""
 
 
 class EncodingTask(Supervised):
@@ -65,28 +72,34 @@ class EncodingTask(Supervised):
         if self.model.architecture.trunk == "committee":
             self.bagging = Bagging(self.model, self.clouds, self.schedule.seed, fresh=self.fresh)
 
-    def losses(self, step: int, rng: np.random.Generator, share: slice) -> Tensor:
-        recipe = self.recipe
+    def make_batch(self, draw: Draw) -> _Batch:
+        recipe, (step, rng, share, _) = self.recipe, draw
         chosen = epoch_batch(len(self.clouds), self.batch, self.schedule.seed, step)
         n = stage(recipe.points, step, self.schedule.steps)
         leading = rng.random() < recipe.leading
         batch = self.clouds.first(chosen, n) if leading else self.clouds.sample(chosen, n, rng)
-        batch, like = self._distorted(batch, chosen, rng), next(self.model.parameters())
-        if self.bagging:
-            return self.bagging.losses(batch[share], chosen[share], self._weighted_loss)
-        loss = self._weighted_loss(chosen[share], like)
-        if not recipe.mixing:
-            return loss(self.model._outputs(batch[share]))
-        batch, partners, foreign = mixed(batch, recipe.mixing, rng)
-        outputs, other = (
-            self.model._outputs(batch[share]),
-            self._weighted_loss(chosen[partners][share], like),
+        batch, truth = self._distorted(batch, chosen, rng), self._truth(chosen)
+        if recipe.mixing and not self.bagging:
+            batch, partners, foreign = mixed(batch, recipe.mixing, rng)
+            truth = truth.lerp(truth[partners], torch.from_numpy(foreign)[:, None].to(truth))
+        clouds = Atoms.of(self.model.scaling(batch[share]), padded_size(self.clouds, n, draw))
+        return _Batch(
+            clouds, truth[share], self.bagging.bags(chosen[share]) if self.bagging else ()
         )
-        return loss(outputs).lerp(other(outputs), sent(torch.from_numpy(foreign[share]), like))
+
+    def losses(self, batch: _Batch) -> Tensor:
+        if self.bagging:
+            loss = partial(self._loss, truth=batch.truth)
+            return self.bagging.losses(batch.clouds.measure, *batch.bags, loss=loss)
+        return self._loss(self.model._outputs(batch.clouds.measure, scaled=True), batch.truth)
+
+    def is_capturable(self) -> bool:
+        return min(max(self.recipe.points), self.clouds.most_atoms) <= self.model.most_atoms
 
     def finish(self) -> None:
         if self.bagging:
-            self.bagging.weigh(self._weighted_loss)
+            truth = self._truth(np.arange(len(self.clouds)))
+            self.bagging.weigh(partial(self._loss, truth=truth))
 
     def identity(self) -> dict[str, Any]:
         clouds = self.clouds
@@ -98,17 +111,19 @@ class EncodingTask(Supervised):
     def _distorted(self, batch: Measure, chosen: NDArray, rng: np.random.Generator) -> Measure:
         return self.recipe.augmentation(batch, rng)
 
-    def _weighted_loss(self, chosen: NDArray, like: Tensor) -> Callable[[Tensor], Tensor]:
-        """Return `_loss`, with each cloud's times its sample weight, whose mean is made 1."""
-        loss, weights = self._loss(chosen, like), self.clouds.sample_weights
-        if weights is None:
-            return loss
-        shares = sent(torch.from_numpy(weights[chosen] / weights.mean()), like)
-        return lambda outputs: loss(outputs) * shares
+    def _sample_weights(self, chosen: NDArray) -> Tensor:
+        """Return `[B, 1]`: the chosen clouds' weights, whose mean over all clouds is 1."""
+        weights = self.clouds.sample_weights
+        found = np.ones(len(chosen)) if weights is None else weights[chosen] / weights.mean()
+        return torch.from_numpy(found).unsqueeze(1)
 
     @abstractmethod
-    def _loss(self, chosen: NDArray, like: Tensor) -> Callable[[Tensor], Tensor]:
-        """As `bagging.Loss`."""
+    def _truth(self, chosen: NDArray) -> Tensor:
+        """Return a row of float64 for each chosen cloud, with all that `_loss` needs to know."""
+
+    @abstractmethod
+    def _loss(self, outputs: Tensor, truth: Tensor) -> Tensor:
+        """Return the losses `[..., B]` of the last layer's outputs `[..., B, outputs]`."""
 
 
 @torch.no_grad()

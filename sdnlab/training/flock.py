@@ -12,7 +12,8 @@ from sdnlab.data.builtin.flocks import PAPER_VELOCITIES, Flights, flights, paper
 from sdnlab.dynamics import CuckerSmale
 from sdnlab.measure import Measure
 from sdnlab.models.flock import FlockPredictor, extents
-from sdnlab.training.task import Schedule, Task, describe
+from sdnlab.training.batches import Atoms
+from sdnlab.training.task import Draw, Schedule, Task, describe
 from sdnlab.transport import sinkhorn_loss, wasserstein
 
 _TRAIN, _VALIDATION, _TEST = range(3)  # the seeds of the three sets of scenes
@@ -46,12 +47,16 @@ class FlockTask(Task):
         sizes = extents(Measure(self.flights.birds), self.flights.limits)
         self.model.learnt = sizes.quantile(0.99, 0)
 
-    def losses(self, step: int, rng: np.random.Generator, share: slice) -> Tensor:
+    def make_batch(self, draw: Draw) -> tuple[Atoms, Tensor]:
+        """Return some scenes, mirrored half of the time, and their limits."""
+        chosen = draw.rng.integers(len(self.flights.birds), size=self.batch)[draw.share]
+        mirror = torch.tensor([1, draw.rng.choice([-1, 1])] * 2)
+        birds = Measure(self.flights.birds[chosen] * mirror)
+        return Atoms.of(birds), self.flights.limits[chosen] * mirror[:2]
+
+    def losses(self, batch: tuple[Atoms, Tensor]) -> Tensor:
         """The error as a share of how far the birds go, so that no scene outweighs the rest."""
-        chosen = rng.integers(len(self.flights.birds), size=self.batch)[share]
-        mirror = torch.tensor([1, rng.choice([-1, 1])] * 2)
-        birds = Measure(self.flights.birds[chosen] * mirror).to(self.model.learnt)
-        limits = (self.flights.limits[chosen] * mirror[:2]).to(self.model.learnt)
+        birds, limits = batch[0].measure, batch[1]
         predicted = self.model(birds)
         if self.recipe.loss == "sinkhorn":
             squared = sinkhorn_loss(predicted, predicted.with_points(limits), blur=0.1, radius=6)

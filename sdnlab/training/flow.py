@@ -3,7 +3,7 @@
 import statistics
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -11,15 +11,15 @@ from torch import Tensor
 
 from sdnlab.data.clouds import Clouds
 from sdnlab.data.snapshots import Snapshots, true_energy
-from sdnlab.devices import sent
 from sdnlab.errors import InputError, warn
 from sdnlab.measure import Measure
 from sdnlab.models import LearntFlow, Scaling
 from sdnlab.models.flow import EXAMPLES, Course
 from sdnlab.perturb import subsample
 from sdnlab.strays import strays
+from sdnlab.training.batches import Atoms, padded_size
 from sdnlab.training.privacy import mixture_draws
-from sdnlab.training.task import Schedule, Task, describe
+from sdnlab.training.task import Draw, Schedule, Task, describe
 from sdnlab.transport import interpolate, sinkhorn_loss, wasserstein
 
 _HELD, _MOST_HELD = 0.12, 400  # of each snapshot, for validation
@@ -41,6 +41,15 @@ class FlowRecipe:
     """Of the Sinkhorn loss, in radii of the data."""
     arcsinh: float | None = None
     """Each value v first becomes arcsinh(v / arcsinh). Distances are then reported after that."""
+
+
+class _Batch(NamedTuple):
+    """Scaled samples from both ends of some gaps, the longest first. See `LearntFlow.carry`."""
+
+    before: Atoms
+    after: Atoms
+    lengths: Tensor
+    kicks: Tensor
 
 
 class FlowTask(Task):
@@ -94,23 +103,26 @@ class FlowTask(Task):
         draws = [mixture_draws(c.points.numpy(), c.weights.numpy(), EXAMPLES) for c in scaled]
         return torch.from_numpy(np.stack(draws)).float()
 
-    def losses(self, step: int, rng: np.random.Generator, share: slice) -> Tensor:
-        """The Sinkhorn divergence from each snapshot to the one before it, carried forward."""
-        turns = step * self.batch + np.arange(self.batch)
-        gaps, seeds = turns % (len(self.times) - 1), rng.integers(1 << 62, size=self.batch)
-        durations = np.diff(self.times)[gaps[share]]
-        order, model = np.argsort(-durations, kind="stable"), self.model
-        drawn = list(map(self._drawn, gaps[share][order], seeds[share][order]))
-        befores, afters, kicks = zip(*drawn, strict=True)
-        # All is sent before any work is queued, behind which a copy would wait.
-        before, after = (Measure.stack(side).to(model.examples) for side in (befores, afters))
-        noise = torch.zeros(len(kicks[0]), *before.points.shape, device="cpu")
-        for k, kick in enumerate(kicks):
+    def make_batch(self, draw: Draw) -> _Batch:
+        course, durations = self.model.course, np.diff(self.times)
+        gaps = (draw.step * self.batch + np.arange(self.batch))[draw.share] % len(durations)
+        seeds = draw.rng.integers(1 << 62, size=self.batch)[draw.share]
+        order = np.argsort(-durations[gaps], kind="stable")
+        befores, afters, kicks = zip(*map(self._drawn, gaps[order], seeds[order]), strict=True)
+        size = padded_size(self.clouds, self.recipe.points, draw)
+        before, after = (Atoms.of(Measure.stack(side), size) for side in (befores, afters))
+        steps = course.steps(durations.max()) if draw.pad else len(kicks[0])
+        lengths, noise = torch.zeros(steps, len(gaps)), torch.zeros(steps, *before.points.shape)
+        for k, (kick, gap) in enumerate(zip(kicks, gaps[order], strict=True)):
+            lengths[: len(kick), k] = durations[gap] / course.unit / len(kick)
             noise[: len(kick), k, : kick.shape[1]] = kick
-        moved = model.carry(before, durations[order].tolist(), sent(noise, model.examples))
-        losses = sinkhorn_loss(moved, after, self.recipe.blur, sweeps=_SWEEPS)
-        losses = losses.where(moved.points.abs().amax((1, 2)) < 1e6, torch.nan)  # it has diverged
-        return torch.stack([losses[k] for k in np.argsort(order).tolist()])
+        return _Batch(before, after, lengths, noise)
+
+    def losses(self, batch: _Batch) -> Tensor:
+        """The Sinkhorn divergence from each snapshot to the one before it, carried forward."""
+        moved = self.model.carry(batch.before.measure, batch.lengths, batch.kicks)
+        losses = sinkhorn_loss(moved, batch.after.measure, self.recipe.blur, sweeps=_SWEEPS)
+        return losses.where(moved.points.abs().amax((1, 2)) < 1e6, torch.nan)  # it has diverged
 
     def _drawn(self, gap: int, seed: int) -> tuple[Measure, Measure, Tensor]:
         """On the CPU: scaled samples from both ends of a gap, and the noise of its Euler steps."""

@@ -1,22 +1,21 @@
 """The GAN that §4.2 suggests: a decoder learns from a critic of measures, with no labels."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from sdnlab.data.clouds import Dataset
-from sdnlab.devices import sent
 from sdnlab.errors import InputError
 from sdnlab.models import Architecture, Decoding, Generator, Scaling
 from sdnlab.training.batches import epoch_batch, lattice, stage
-from sdnlab.training.critic import Critic, jittered
+from sdnlab.training.critic import Critic, jitter
 from sdnlab.training.fitting import acquaint, fitted_scaling
-from sdnlab.training.task import Schedule, Task, describe
+from sdnlab.training.task import Draw, Schedule, Task, describe
 from sdnlab.training.vae_scores import matched_samples
 from sdnlab.transport import matched_cost
+from sdnlab.transport.exact import best_partners
 
 _JITTER, _NUDGE = 0.09, 0.04  # of an atom, and of a whole cloud's place and size
 _VALIDATED = 20
@@ -36,6 +35,22 @@ class GanRecipe:
     matching: float = 12.0
     """The weight of W2² from each made cloud to a real partner in its batch. It spreads the codes
     over all kinds of cloud, of which the critic alone would leave only a few."""
+
+
+class _Batch(NamedTuple):
+    """A whole batch, since a made cloud's partner may be in another process's share."""
+
+    real: Tensor
+    codes: Tensor
+    uniform: Tensor
+    gains: Tensor
+    shifts: Tensor
+    """These two change the real clouds and the made ones, `[2, B, ...]`, before the critic looks.
+    Or a real cloud would give itself away by being centred and scaled exactly."""
+    lines: Tensor
+    """`[d, 16]`: the directions along which partners are found."""
+    rows: Tensor
+    """This process's share."""
 
 
 class GanTask(Task):
@@ -62,17 +77,27 @@ class GanTask(Task):
     def rescale(self, scaling: Scaling) -> None:
         self.model.scaling = scaling
 
-    def losses(self, step: int, rng: np.random.Generator, share: slice) -> Tensor:
-        """The critic's, which is 2 log 2 when it is at a loss, and the matching term."""
-        model, batch, like = self.model, self.batch, self.model.decoder.output.weight
+    def make_batch(self, draw: Draw) -> _Batch:
+        model, batch, (step, rng, share, _) = self.model, self.batch, draw
         chosen = epoch_batch(len(self.clouds), batch, self.schedule.seed, step)
-        n = stage(self.recipe.points, step, self.schedule.steps)
-        real = model.scaling(self.clouds.draw(chosen, n, rng)).to(like).points
-        codes = sent(torch.from_numpy(rng.standard_normal((batch, model.latent))), like)
-        made = model.decoder(codes, lattice(batch, n, 1 + model.dimension, rng)).points
-        shown = (jittered(_nudged(x, rng)[share], _JITTER, batch, share, rng) for x in (real, made))
-        losses, partners = self.critic.contest(*shown), _partners(made.detach(), real, rng)
-        return losses + self.recipe.matching * matched_cost(made[share], partners[share])
+        n, d = stage(self.recipe.points, step, self.schedule.steps), model.dimension
+        real = model.scaling(self.clouds.draw(chosen, n, rng)).points
+        codes = torch.from_numpy(rng.standard_normal((batch, model.latent)))
+        uniform, gains, shifts = lattice(batch, n, 1 + d, rng), [], []
+        for _ in ("real", "made"):
+            nudge = torch.from_numpy(_NUDGE * rng.standard_normal((batch, 1, 1 + d)))
+            gains.append(1 + nudge[..., :1])
+            shifts.append(nudge[..., 1:] + jitter(_JITTER, (batch, n, d), rng))
+        lines, rows = torch.from_numpy(rng.standard_normal((d, 16))), torch.arange(batch)[share]
+        return _Batch(real, codes, uniform, torch.stack(gains), torch.stack(shifts), lines, rows)
+
+    def losses(self, batch: _Batch) -> Tensor:
+        """The critic's, which is 2 log 2 when it is at a loss, and the matching term."""
+        made, rows = self.model.decoder(batch.codes, batch.uniform).points, batch.rows
+        shown = batch.shifts.addcmul(batch.gains, torch.stack([batch.real, made]))
+        losses = self.critic.contest(*shown.index_select(1, rows))
+        partners = batch.real[_partners(made.detach(), batch.real, batch.lines)[rows]]
+        return losses + self.recipe.matching * matched_cost(made.index_select(0, rows), partners)
 
     def validate(self) -> dict[str, float]:
         return {"validation_w2": matched_samples(self.model.eval(), self.validation, _VALIDATED)}
@@ -81,19 +106,7 @@ class GanTask(Task):
         return describe(self.recipe, self.model, self.clouds.points, self.clouds.weights)
 
 
-def _nudged(points: Tensor, rng: np.random.Generator) -> Tensor:
-    """Or a real cloud would give itself away by being centred and scaled exactly."""
-    noise = _NUDGE * rng.standard_normal((len(points), 1, 1 + points.shape[-1]))
-    size, place = sent(torch.from_numpy(noise), points).tensor_split([1], -1)
-    return points * (1 + size) + place
-
-
-def _partners(made: Tensor, real: Tensor, rng: np.random.Generator) -> Tensor:
-    """The real clouds, in the order that matches the made ones best in sliced W2."""
-    from scipy.optimize import linear_sum_assignment
-
-    lines = sent(torch.from_numpy(rng.standard_normal((made.shape[-1], 16))), made)
+def _partners(made: Tensor, real: Tensor, lines: Tensor) -> Tensor:
+    """Return the order of the real clouds that matches the made ones best in sliced W2."""
     ours, theirs = ((x @ lines).sort(1).values.flatten(1) for x in (made, real))
-    costs = torch.cdist(ours, theirs).square()
-    order = linear_sum_assignment(costs.nan_to_num().cpu().numpy())[1]
-    return real[torch.as_tensor(order, device=real.device)]
+    return best_partners(ours[None], theirs[None])[0]

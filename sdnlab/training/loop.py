@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -105,9 +106,9 @@ def _steps(trainer: Trainer, run: Run, log: Log) -> None:
 
     team, schedule = trainer.team, trainer.task.schedule
     began, saved = time.monotonic() - (log[-1]["seconds"] if log else 0), time.monotonic()
-    every, losses = max(1, schedule.steps // schedule.validations), list[float]()
+    every = max(1, schedule.steps // schedule.validations)
 
-    def checkpoint(validate: bool) -> dict[str, float]:
+    def checkpoint(losses: list[float], validate: bool) -> dict[str, float]:
         row = {"step": trainer.step, "seconds": round(time.monotonic() - began, 1)}
         row |= {"learning_rate": schedule.rate(trainer.step - 1), "loss": statistics.fmean(losses)}
         sound = all(weight.isfinite().all() for weight in trainer.model.parameters())
@@ -121,13 +122,12 @@ def _steps(trainer: Trainer, run: Run, log: Log) -> None:
     bar = tqdm(total=schedule.steps, initial=trainer.step, unit="step", disable=hidden)
     with bar, _deferred_interrupt() as interrupted:
         while not trainer.done:
-            losses.append(trainer.advance())
+            trainer.advance()
             bar.update()
-            stop, late = team.total(interrupted.is_set(), time.monotonic() - saved > SAVE_SECONDS)
+            stop, late = team.any(interrupted.is_set(), time.monotonic() - saved > SAVE_SECONDS)
             due = trainer.done or trainer.step % every == 0
             if due or late or stop:
-                log.append(team.run_on_first(lambda: checkpoint(due)))  # noqa: B023
-                losses.clear()
+                log.append(team.run_on_first(partial(checkpoint, trainer.pop_losses(), due)))
                 saved = time.monotonic()
             if due:
                 bar.set_postfix({k: v for k, v in log[-1].items() if "loss" in k or "valid" in k})

@@ -1,5 +1,6 @@
 """The task of learning a law of motion from tracks, by rollouts, and how far ahead it sees."""
 
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -11,12 +12,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from sdnlab.data.tracks import Tracks
-from sdnlab.devices import sent
+from sdnlab.devices import sent_all
 from sdnlab.errors import InputError, warn
 from sdnlab.models.laws import HISTORY, Gains, Sizes, nearness
 from sdnlab.models.motion import LearntMotion, Past, Recording
 from sdnlab.training.privacy import blurred, rounded_up
-from sdnlab.training.task import Schedule, Task, describe
+from sdnlab.training.task import Draw, Schedule, Task, describe
 
 _HELD = 8  # one in so many of the individuals validates, and another set of them in each spell
 _SPELL = 5  # horizons
@@ -82,6 +83,7 @@ class MotionTask(Task):
         self.validating = held if spare else usable
         self.training = known & (tracks.ahead > 0) & ~(held & spare)
         self.frames = np.unique(tracks.frames[self.training & usable])
+        self._largest = max(len(tracks.moving(frame)) for frame in self.frames)
         torch.manual_seed(self.schedule.seed)
         self.model = start or _blank(tracks, usable, recipe, rng)
         if self.model.walls:
@@ -89,15 +91,19 @@ class MotionTask(Task):
         self.model.recording = replace(self.model.recording, horizon=horizon)
         self.usual = _steady_error(tracks, usable, horizon) / self.model.recording.spacing**2
 
-    def losses(self, step: int, rng: np.random.Generator, share: slice) -> Tensor:
-        """The squared error along a rollout, over constant velocity's, for each of the laws."""
-        groups = [
-            rng.permutation(self.tracks.moving(f)) for f in rng.choice(self.frames, self.batch)
-        ]
+    def make_batch(self, draw: Draw) -> _Starts:
+        """Return some groups, in which only the first interact, and so only those are scored."""
+        frames = draw.rng.choice(self.frames, self.batch)
+        groups = [draw.rng.permutation(self.tracks.moving(frame)) for frame in frames]
         groups = [rows[np.argsort(~self.training[rows], kind="stable")] for rows in groups]
-        movers = max(8, _PAIRS // max(map(len, groups)))
-        starts = _starts(self.model, self.tracks, groups[share], self.training)
-        scored = starts.scored[:, :movers]
+        size = min(_usual_size(max(map(len, groups))), self._largest)
+        least = size if draw.pad else 0
+        starts = _starts(self.model, self.tracks, groups[draw.share], self.training, least)
+        return starts._replace(scored=starts.scored[:, : max(8, _PAIRS // size)])
+
+    def losses(self, starts: _Starts) -> Tensor:
+        """The squared error along a rollout, over constant velocity's, for each of the laws."""
+        scored, movers = starts.scored, starts.scored.shape[1]
         usual = self.usual * scored[..., 0].sum(1).clamp_min(1)
         errors = {
             law: (_errors(self.model, law, starts, movers) * scored).sum((1, 2)) / usual
@@ -241,10 +247,17 @@ def _without_extremes(sizes: Sizes) -> Sizes:
     return sizes._replace(fastest=rounded_up(sizes.fastest), farthest=rounded_up(sizes.farthest))
 
 
+def _usual_size(group: int) -> int:
+    """Round a group's size up to the most in which all interact, times a power of √2."""
+    whole = math.isqrt(_PAIRS)
+    return math.ceil(whole * 2 ** (math.ceil(2 * math.log2(max(group / whole, 1))) / 2))
+
+
 def _starts(
-    model: LearntMotion, tracks: Tracks, groups: Sequence[NDArray], counted: NDArray
+    model: LearntMotion, tracks: Tracks, groups: Sequence[NDArray], counted: NDArray, least: int = 0
 ) -> _Starts:
-    recording, n = model.recording, max(map(len, groups))
+    """Return the groups on the CPU, padded to the largest, or to `least` individuals."""
+    recording, n = model.recording, max(least, *map(len, groups))
     rows = np.stack([np.resize(group, n) for group in groups])
     real = np.arange(n) < np.array([[len(group)] for group in groups])
     here, later = tracks.positions[rows], np.arange(1, recording.horizon + 1)
@@ -252,7 +265,7 @@ def _starts(
     future = tracks.positions[rows[..., None] + np.minimum(later, ahead)] - here[:, :, None]
     past = model.past(tracks, rows, real)
     arrays = future / recording.spacing, (real & counted[rows])[..., None] & (later <= ahead)
-    return _Starts(past, *(sent(torch.from_numpy(each).float(), past.steps) for each in arrays))
+    return _Starts(past, *(torch.from_numpy(each).float() for each in arrays))
 
 
 def _errors(model: LearntMotion, law: str, starts: _Starts, movers: int) -> Tensor:
@@ -275,6 +288,7 @@ def _relative_errors(
     totals = []
     for frame in frames[np.linspace(0, len(frames) - 1, count).round().astype(int)]:
         starts = _starts(model, tracks, [rows := tracks.moving(frame)], scored)
+        starts = sent_all(starts, model.law("learnt").smoothing)
         steady = model.recording.horizon * starts.past.steps[:, :, 0] - starts.future[:, :, -1]
         errors = [_errors(model, law, starts, len(rows))[..., -1] for law in laws]
         errors.append(steady.square().sum(-1))

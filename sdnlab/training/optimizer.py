@@ -1,6 +1,6 @@
 """The optimisers: Muon (Jordan et al., 2024) for hidden matrices, and AdamW for all else."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
@@ -8,20 +8,27 @@ from torch import Tensor, nn
 
 from sdnlab.training.task import Schedule
 
+# The multiplications, in one Newton-Schulz step, that take as long as the launches for a stack.
+_LAUNCHES_ON_CPU, _LAUNCHES_ON_CARD = 1 << 20, 1 << 29
+
 
 def optimizers_for(
     model: nn.Module, schedule: Schedule, *, nimble: bool = False
 ) -> list[torch.optim.Optimizer]:
-    """`nimble` ones have little momentum, for a critic, whose aim keeps moving."""
+    """Return optimisers whose rate may be a tensor, and whose steps can be captured.
+
+    `nimble` ones have little momentum, for a critic, whose aim keeps moving.
+    """
+    options: dict[str, Any] = {"fused": True, "capturable": next(model.parameters()).is_cuda}
     if schedule.optimizer == "adam":
-        return [torch.optim.Adam(model.parameters())]
+        return [torch.optim.Adam(model.parameters(), **options)]
     hidden: list[Tensor] = []
     rest: list[Tensor] = []
     for name, tensor in model.named_parameters():
         wide = tensor.ndim == 2 and min(tensor.shape) >= 16 and not name.startswith("output.")
         (hidden if wide else rest).append(tensor)
     beta, momentum = (0.5, 0.5) if nimble else (0.9, 0.95)
-    adam = torch.optim.AdamW(rest, betas=(beta, 0.99), weight_decay=0)
+    adam = torch.optim.AdamW(rest, betas=(beta, 0.99), weight_decay=0, **options)
     if not hidden:
         return [adam]
     return [adam, Muon(hidden, schedule.learning_rate, schedule.weight_decay, momentum)]
@@ -42,20 +49,59 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         for group in self.param_groups:
-            for matrix in group["params"]:
-                velocity = self.state[matrix].setdefault("velocity", torch.zeros_like(matrix))
-                velocity.lerp_(matrix.grad, 1 - group["momentum"])
-                direction = orthogonalised(matrix.grad.lerp(velocity, group["momentum"]))
-                matrix.mul_(1 - group["lr"] * group["weight_decay"])
-                matrix.sub_(direction, alpha=0.2 * max(matrix.shape) ** 0.5 * group["lr"])
+            matrices = group["params"]
+            for matrix in matrices:
+                if "velocity" not in self.state[matrix]:
+                    self.state[matrix]["velocity"] = torch.zeros_like(matrix)
+            velocities = [self.state[matrix]["velocity"] for matrix in matrices]
+            gradients = [matrix.grad for matrix in matrices]
+            torch._foreach_lerp_(velocities, gradients, 1 - group["momentum"])
+            steps = torch._foreach_lerp(gradients, velocities, group["momentum"])
+            for stack in _stacks(steps):
+                _orthogonalise_together(stack)
+            torch._foreach_mul_(steps, [0.2 * max(matrix.shape) ** 0.5 for matrix in matrices])
+            torch._foreach_add_(steps, matrices, alpha=group["weight_decay"])
+            torch._foreach_mul_(steps, group["lr"])
+            torch._foreach_sub_(matrices, steps)
 
 
-def orthogonalised(matrix: Tensor) -> Tensor:
-    """About U Vᵀ for the matrix U S Vᵀ, by five Newton-Schulz steps."""
-    if len(matrix) > matrix.shape[1]:
-        return orthogonalised(matrix.T).T
-    x = matrix / (matrix.norm() + 1e-12)
+def orthogonalised(stack: Tensor) -> Tensor:
+    """Return about U Vᵀ for each matrix U S Vᵀ of `[B, rows, columns]`, by Newton-Schulz steps."""
+    x = stack / torch.linalg.vector_norm(stack, dim=(1, 2), keepdim=True).clamp_min(1e-12)
     for _ in range(5):
-        gram = x @ x.T
-        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+        gram = x @ x.mT
+        x = x.baddbmm(gram.baddbmm(gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
     return x
+
+
+def _orthogonalise_together(matrices: list[Tensor]) -> None:
+    """Orthogonalise matrices in place, as one stack. Its padding of zeros changes none of them."""
+    stack = matrices[0].new_zeros(len(matrices), *_padded_shape(matrices))
+
+    def corners(stack: Tensor) -> list[Tensor]:
+        return [each[: len(m), : m.shape[1]] for each, m in zip(stack, matrices, strict=True)]
+
+    torch._foreach_copy_(corners(stack), matrices)
+    torch._foreach_copy_(matrices, corners(orthogonalised(stack)))
+
+
+def _stacks(matrices: Sequence[Tensor]) -> list[list[Tensor]]:
+    """Return wide views of the matrices, in groups whose padding costs less than their launches."""
+    room = _LAUNCHES_ON_CPU if matrices[0].is_cpu else _LAUNCHES_ON_CARD
+    wide = (matrix.T if len(matrix) > matrix.shape[1] else matrix for matrix in matrices)
+    stacks: list[list[Tensor]] = [[]]
+    for matrix in sorted(wide, key=lambda matrix: _cost(*matrix.shape)):
+        joined = [*stacks[-1], matrix]
+        padded = len(joined) * _cost(*_padded_shape(joined))
+        if padded - sum(_cost(*each.shape) for each in joined) > room:
+            stacks.append([])
+        stacks[-1].append(matrix)
+    return stacks
+
+
+def _padded_shape(matrices: Sequence[Tensor]) -> tuple[int, int]:
+    return max(m.shape[0] for m in matrices), max(m.shape[1] for m in matrices)
+
+
+def _cost(rows: int, columns: int) -> int:
+    return rows**2 * (rows + 2 * columns)

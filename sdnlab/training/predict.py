@@ -9,14 +9,13 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from sdnlab.data.clouds import Clouds, Dataset
-from sdnlab.devices import sent
 from sdnlab.errors import InputError
 from sdnlab.measure import Measure
 from sdnlab.models import Predictor, Scaling
-from sdnlab.training.batches import epoch_batch
+from sdnlab.training.batches import Atoms, epoch_batch, padded_size
 from sdnlab.training.fitting import acquaint, fitted_scaling
 from sdnlab.training.supervised import Answers, Judge, Supervised
-from sdnlab.training.task import Schedule, describe
+from sdnlab.training.task import Draw, Schedule, describe
 from sdnlab.transport import wasserstein
 
 SCORED = 1000
@@ -99,15 +98,20 @@ class PredictTask(Supervised):
         self.model.scaling, scale = scaling, torch.tensor(scaling.scale, dtype=torch.float64)
         self._gains = (scale / scale.square().mean().sqrt()).clamp_min(0.3) / len(scale) ** 0.5
 
-    def losses(self, step: int, rng: np.random.Generator, share: slice) -> Tensor:
+    def make_batch(self, draw: Draw) -> tuple[Atoms, Atoms, Tensor]:
+        """Return scaled samples from before and from after, and each column's weight."""
+        chosen = epoch_batch(len(self.clouds), self.batch, self.schedule.seed, draw.step)
+
+        def sample(side: Clouds) -> Atoms:
+            batch = side.sample(chosen, n := self.recipe.points, draw.rng)[draw.share]
+            return Atoms.of(self.model.scaling(batch), padded_size(side, n, draw))
+
+        return sample(self.clouds), sample(self.after), self._gains
+
+    def losses(self, batch: tuple[Atoms, Atoms, Tensor]) -> Tensor:
         """The energy distance, whose least expected value on draws is at the true cloud."""
-        chosen = epoch_batch(len(self.clouds), self.batch, self.schedule.seed, step)
-        like, scaling = self.model.output.bias, self.model.scaling
-        start, end = (
-            scaling(side.sample(chosen, self.recipe.points, rng)[share]).to(like)
-            for side in (self.clouds, self.after)
-        )
-        gains, moves = sent(self._gains, like), self.model.moves(start)
+        start, end, gains = batch[0].measure, batch[1].measure, batch[2]
+        moves = self.model.moves(start)
         made = start.with_points((start.points + moves) * gains)
         work = (start.weights * (moves * gains).square().sum(-1)).sum(-1)
         return energy(made, end.with_points(end.points * gains)) + self.recipe.thrift * work

@@ -1,6 +1,5 @@
 """The task of giving numbers for a cloud, and its scores."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,6 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from sdnlab.data.clouds import Clouds, Dataset
-from sdnlab.devices import sent
 from sdnlab.errors import InputError, warn
 from sdnlab.io.profile import leaks_answer
 from sdnlab.io.table import listing
@@ -100,15 +98,16 @@ class RegressTask(EncodingTask):
         scores = self.judge.scores(self.last_answers, self.validation)
         return {f"validation_{name}": scores[name] for name in ("mae", "r2") if name in scores}
 
-    def _loss(self, chosen: NDArray, like: Tensor) -> Callable[[Tensor], Tensor]:
-        wanted = sent(self._wanted[chosen], like)
-        sizes = None if self._sizes is None else sent(torch.from_numpy(self._sizes[chosen]), like)
+    def _truth(self, chosen: NDArray) -> Tensor:
+        """Return each cloud's weight, its size or else 0, and its standardised targets."""
+        sizes = np.zeros(len(chosen)) if self._sizes is None else self._sizes[chosen]
+        columns = self._sample_weights(chosen), torch.from_numpy(sizes)[:, None]
+        return torch.cat([*columns, self._wanted[chosen]], 1)
 
-        def loss(outputs: Tensor) -> Tensor:
-            errors = self.model.standard(outputs, sizes) - wanted
-            return ((errors.square() + _KNEE**2).sqrt() - _KNEE).mean(-1)
-
-        return loss
+    def _loss(self, outputs: Tensor, truth: Tensor) -> Tensor:
+        weights, sizes, wanted = truth[:, 0], truth[:, 1], truth[:, 2:]
+        errors = self.model.standard(outputs, None if self._sizes is None else sizes) - wanted
+        return weights * ((errors.square() + _KNEE**2).sqrt() - _KNEE).mean(-1)
 
 
 def sizes_for(model: Regressor, clouds: Clouds) -> NDArray | None:

@@ -5,20 +5,21 @@ Like the first, it never looks at labels.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from sdnlab.data.clouds import Clouds, Dataset
-from sdnlab.devices import sent
 from sdnlab.errors import InputError
 from sdnlab.models import Autoencoder, Scaling
 from sdnlab.models.generator import CHART_REACH
-from sdnlab.training.batches import lattice, stage
-from sdnlab.training.critic import Critic, jittered
+from sdnlab.training.batches import Atoms, lattice, stage
+from sdnlab.training.critic import Critic, jitter
 from sdnlab.training.likeness import edges, settled, tidied, typical
-from sdnlab.training.vae import VaeRecipe, VaeTask
+from sdnlab.training.task import Draw
+from sdnlab.training.vae import Reconstruction, VaeRecipe, VaeTask, code_distance
 from sdnlab.training.vae_scores import encode_all
 from sdnlab.transport import matched_cost
 
@@ -40,6 +41,24 @@ class SharpRecipe(VaeRecipe):
     """Further batches in a step that the encoder alone sees: it is the slower to learn."""
     among: int = 12
     """The drawings nearest to a spot, from which its typical one is chosen."""
+
+
+class _Prior(NamedTuple):
+    """Draws from the prior, with the drawings that are typical of their spots."""
+
+    codes: Tensor
+    uniform: Tensor
+    real: Tensor
+    jitter: Tensor
+    """`[2, B, n, d]`: for the real clouds and the made ones, as the critic sees them."""
+
+
+class _Batch(NamedTuple):
+    reconstruction: Reconstruction
+    places: Tensor
+    glances: tuple[tuple[Atoms, Tensor], ...]
+    """Clouds for the encoder alone, with their places."""
+    prior: _Prior
 
 
 class SharpenTask(VaeTask):
@@ -82,17 +101,34 @@ class SharpenTask(VaeTask):
             places[(places - island).norm(dim=1) < _ISLAND] *= 0.8
         self.places = torch.cat([places, theirs])
 
-    def losses(self, step: int, rng: np.random.Generator, share: slice) -> Tensor:
-        n = stage(self.recipe.points, step, self.schedule.steps)
-        chosen = self._chosen(rng, evenness=0.5)
+    def make_batch(self, draw: Draw) -> _Batch:
+        n = stage(self.recipe.points, draw.step, self.schedule.steps)
+        chosen = self._chosen(draw.rng, evenness=0.5)
+        return _Batch(
+            self._reconstruction(self.clouds, chosen, self._targets.numpy()[chosen], n, draw),
+            self.places[chosen][draw.share],
+            tuple(self._glance(n, draw) for _ in range(self.recipe.glances)),
+            self._prior(n, draw),
+        )
+
+    def losses(self, batch: _Batch) -> Tensor:
+        model, recipe, prior = self.model, self.recipe, batch.prior
         # The decoder is given the place: on so uneven a plane, the slope of W2 misleads a code.
-        places = sent(self.places[chosen][share], self.model.output.weight)
-        lead = places, self._targets.numpy()[chosen]
-        mean, error, divergence = self._terms(self.clouds, chosen, n, rng, share, lead)
-        glances = (self._glance(n, rng, share) for _ in range(self.recipe.glances))
-        astray = torch.stack([_distance(mean, places), *glances]).mean(0)
-        bound = self.recipe.rebuilding * (error + self.recipe.divergence * divergence)
-        return bound + self.recipe.tether * astray + self._of_the_prior(n, rng, share)
+        mean, error, divergence = self._terms(batch.reconstruction, batch.places)
+        distances = [code_distance(mean, batch.places)]
+        for seen, places in batch.glances:
+            distances.append(code_distance(model.posterior(seen.measure, scaled=True)[0], places))
+        made = model.decoder(prior.codes, prior.uniform).points
+        verdict = self.critic.contest(prior.real + prior.jitter[0], made + prior.jitter[1])
+        return (
+            recipe.rebuilding * (error + recipe.divergence * divergence)
+            + recipe.tether * torch.stack(distances).mean(0)
+            + matched_cost(made, prior.real)
+            + recipe.critic * verdict
+        )
+
+    def is_capturable(self) -> bool:
+        return min(max(self.recipe.points), self.clouds.most_atoms) <= self.model.most_atoms
 
     def _chosen(self, rng: np.random.Generator, evenness: float) -> np.ndarray:
         """A batch. At an `evenness` of 0 all drawings are as likely, and at 1 all data sets."""
@@ -101,26 +137,21 @@ class SharpenTask(VaeTask):
         sets = rng.choice(len(sizes), self.batch, p=odds / odds.sum())
         return (sizes.cumsum() - sizes)[sets] + rng.integers(sizes[sets])
 
-    def _glance(self, n: int, rng: np.random.Generator, share: slice) -> Tensor:
-        chosen = self._chosen(rng, evenness=1)
-        seen = self.recipe.augmentation(self.clouds.sample(chosen, n, rng), rng)
-        mean, _ = self.model.posterior(seen[share])
-        return _distance(mean, sent(self.places[chosen][share], mean))
+    def _glance(self, n: int, draw: Draw) -> tuple[Atoms, Tensor]:
+        chosen = self._chosen(draw.rng, evenness=1)
+        return self._seen(self.clouds, chosen, n, draw), self.places[chosen][draw.share]
 
-    def _of_the_prior(self, n: int, rng: np.random.Generator, share: slice) -> Tensor:
-        model, batch, side = self.model, self.batch, self.model.decoding.chart
+    def _prior(self, n: int, draw: Draw) -> _Prior:
+        (_, rng, share, _), batch, side = draw, self.batch, self.model.decoding.chart
         codes = rng.standard_normal((batch, 2)) * rng.uniform(1, 1.6, (batch, 1))
         across, up = np.rint((codes / CHART_REACH + 1).clip(0, 2) / 2 * (side - 1)).astype(int).T
         chosen = self._typical.numpy()[across * side + up]
-        drawn = sent(torch.from_numpy(codes[share]), model.output.weight)
-        made = model.decoder(drawn, lattice(batch, n, 3, rng)[share]).points
-        real = model.scaling(self.clouds.draw(chosen, n, rng)[share]).to(made).points
-        shown = (jittered(points, _JITTER, batch, share, rng) for points in (real, made))
-        return matched_cost(made, real) + self.recipe.critic * self.critic.contest(*shown)
-
-
-def _distance(codes: Tensor, places: Tensor) -> Tensor:
-    return ((codes - places).square().sum(-1) + 0.01).sqrt()
+        return _Prior(
+            torch.from_numpy(codes[share]),
+            lattice(batch, n, 3, rng)[share],
+            self.model.scaling(self.clouds.draw(chosen, n, rng)[share]).points,
+            torch.stack([jitter(_JITTER, (batch, n, 2), rng)[share] for _ in range(2)]),
+        )
 
 
 def _charted(model: Autoencoder, side: int) -> Autoencoder:

@@ -3,7 +3,7 @@
 import hashlib
 from abc import ABC, abstractmethod
 from dataclasses import asdict, dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from torch import Tensor, nn
@@ -32,6 +32,17 @@ class Schedule:
         return peak * min(done / 0.03, (1 - done) / 0.97)
 
 
+class Draw(NamedTuple):
+    """What decides a batch. Numbers are drawn for all of it, so that its shares add up to it."""
+
+    step: int
+    rng: np.random.Generator
+    share: slice = slice(None)
+    """The examples that this process takes."""
+    pad: bool = False
+    """Whether to pad clouds to a size that other steps have too, so that one graph serves all."""
+
+
 class Task(ABC):
     model: Model
     schedule: Schedule
@@ -41,11 +52,22 @@ class Task(ABC):
     """Trained beside the model, and kept in a run's state, but not in the model's file."""
 
     @abstractmethod
-    def losses(self, step: int, rng: np.random.Generator, share: slice) -> Tensor:
-        """The loss of each example in that share of the step's batch.
+    def make_batch(self, draw: Draw) -> Any:
+        """Return all that a step's losses need, as tensors on the CPU that are nested in tuples.
 
-        Draws from `rng` are made for the whole batch, so that the shares add up to it.
+        It may run ahead of time in another process, so it must not read the model's weights.
         """
+
+    @abstractmethod
+    def losses(self, batch: Any) -> Tensor:
+        """Return the loss of each example of a batch that is now on the model's device.
+
+        So that it can be captured, it neither reads from the device nor copies to it.
+        """
+
+    def is_capturable(self) -> bool:
+        """Return False if these clouds are so large that `losses` must read from the device."""
+        return True
 
     @abstractmethod
     def validate(self) -> dict[str, float]:

@@ -1,7 +1,7 @@
 """The processes that share a run under `torchrun`. Without it, the team is one process."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
@@ -41,17 +41,23 @@ class Team:
             raise InputError(outcome[1])
         return outcome[0]
 
-    def total(self, *values: float) -> list[float]:
-        """Each value, summed over the processes."""
+    def any(self, *flags: bool) -> list[bool]:
+        """Return for each flag whether any process has set it. No card is waited for."""
         if self.size == 1:
-            return list(values)
-        return self.gathered(torch.tensor(values, dtype=torch.float32, device=self.device))
+            return list(flags)
+        counts = torch.tensor(flags, dtype=torch.int32, device=CPU)
+        distributed.all_reduce(counts, group=self.waiting_group)
+        return counts.bool().tolist()
 
-    def gathered(self, values: Tensor) -> list[float]:
-        """`total`, of values that are on the device already. The host waits once for them all."""
+    def all_reduce(self, tensor: Tensor) -> None:
+        """Sum a tensor over the processes, in place."""
         if self.size > 1:
-            distributed.all_reduce(values)
-        return values.tolist()
+            distributed.all_reduce(tensor)
+
+    def broadcast(self, tensors: Iterable[Tensor]) -> None:
+        """Give these tensors the values that they have in the first process."""
+        for tensor in tensors if self.size > 1 else ():
+            distributed.broadcast(tensor.detach(), 0)
 
 
 @contextmanager

@@ -1,20 +1,33 @@
-"""The one training step. It depends only on the seed and its number, so a run can resume."""
+"""The one training step. It depends only on the seed and its number, so a run can resume.
 
+The host makes the batch. The rest is the same operations on the same tensors each time, with no
+wait for the device, so that a card can replay it as a graph.
+"""
+
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
+from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from sdnlab import kernels
+from sdnlab.devices import CPU, sent_all
 from sdnlab.errors import InputError, enough_memory
 from sdnlab.kernels.backend import Path
+from sdnlab.kernels.gpu.graphs import Graphs
 from sdnlab.models import Classifier
+from sdnlab.training.loader import batches
 from sdnlab.training.optimizer import optimizers_for
 from sdnlab.training.precision import has_bfloat16, mixed_precision
-from sdnlab.training.task import Task
+from sdnlab.training.task import Draw, Task
 from sdnlab.training.team import Team
+
+MOST_UNREAD = 64
+"""Steps that a card may make before the host looks at their losses."""
 
 
 class Trainer:
@@ -35,44 +48,60 @@ class Trainer:
         if task.critic:
             self._parts["critic"] = task.critic.to(team.device)
             self.optimizers += optimizers_for(task.critic, task.schedule, nimble=True)
-        self._objective: nn.Module = _Objective(task, team)
-        if team.size > 1:
-            self._objective = nn.parallel.DistributedDataParallel(self._objective)
+        groups = [
+            [p for p in part.parameters() if p.requires_grad] for part in self._parts.values()
+        ]
+        self._parameters = [p for group in groups for p in group]
+        team.broadcast(self._parameters)
+
+        # One vector holds each part's gradient and then the loss, so that one message shares them.
+        sizes = [sum(p.numel() for p in group) for group in groups]
+        self._totals = self._parameters[0].new_zeros(sum(sizes) + 1)
+        *self._gradients, self._loss = self._totals.split([*sizes, 1])
+        self._rate = torch.zeros((), device=team.device)
+        self._is_finite = torch.ones(1, dtype=torch.bool, device=team.device)
+        self._unread: list[Tensor] = []
+        self._losses: list[float] = []
+        self._batches: Iterator[Any] | None = None
+
         # Only for logits: the other models give coordinates, for which 8 bits are too few.
         self.mixed = isinstance(self.model, Classifier) and has_bfloat16(team.device)
+        self.graphs = Graphs(team.device, enabled=task.is_capturable())
 
     @property
     def done(self) -> bool:
         return self.step >= self.task.schedule.steps
 
     @enough_memory()
-    def advance(self) -> float:
-        """Make a step, and give its loss. One that diverges raises, and changes no weight."""
+    def advance(self) -> None:
+        """Make a step. One that diverges changes no weight, and nor does any after it.
+
+        It raises an `InputError`: at once on a CPU, and on a card when the losses are next read.
+        """
         schedule = self.task.schedule
-        rng = np.random.default_rng([schedule.seed, self.step])
-        torch.manual_seed(int(rng.integers(1 << 62)) + self.team.rank)  # for dropout
-        self._objective.train().zero_grad()
-        with kernels.use(self.path), mixed_precision(self.model) if self.mixed else nullcontext():
-            loss = self._objective(self.step, rng)
-            loss.backward()
-        self.model.eval()
-        slopes = [nn.utils.clip_grad_norm_(part.parameters(), 1.0) for part in self._parts.values()]
-        totals = self.team.gathered(torch.stack([loss.detach(), *slopes]))
-        if not np.isfinite(totals).all():
-            raise InputError(
-                f"training diverged at step {self.step + 1}, where the loss or its gradient is NaN "
-                "or infinite: lower the learning rate"
-            )
-        for optimizer in self.optimizers:
-            for group in optimizer.param_groups:
-                group["lr"] = schedule.rate(self.step)
-            with _without_denormals():
-                optimizer.step()
+        stream, self._batches = self._batches or self._load_batches(), None
+        batch = next(stream)
+        torch.manual_seed(_seeds(schedule.seed, self.step)[0] + self.team.rank)  # for dropout
+        self._rate.fill_(schedule.rate(self.step))
+        self.graphs.run(self._backward, self._written, batch)
+        self.team.all_reduce(self._totals)
+        self.graphs.run(self._update, self._written)
+        self._unread.append(self._loss.where(self._is_finite, math.nan))
         self.step += 1
-        if self.done:
-            with kernels.use(self.path):
-                self.task.finish()
-        return totals[0] / self.team.size
+        if self.done or self._loss.is_cpu or len(self._unread) >= MOST_UNREAD:
+            self._read_losses()
+        if not self.done:
+            self._batches = stream  # after an error, they would be out of step
+            return
+        self.graphs.clear()
+        with kernels.use(self.path):
+            self.task.finish()
+
+    def pop_losses(self) -> list[float]:
+        """Return the loss of each step since the last call. The host waits for a card."""
+        self._read_losses()
+        losses, self._losses = self._losses, []
+        return losses
 
     def state(self) -> dict[str, Tensor]:
         tensors = {
@@ -90,7 +119,55 @@ class Trainer:
             self._load(tensors)
         except (KeyError, RuntimeError, ValueError) as error:
             raise InputError("the run's state is damaged: it does not fit the model") from error
-        self.step = step
+        self.step, self._batches = step, None
+        self.graphs.clear()
+
+    def _load_batches(self) -> Iterator[Any]:
+        make = partial(_batch, self.task, self.team, self._loss.dtype)
+        busy = torch.get_num_threads() if self._loss.is_cpu else 1
+        return batches(make, range(self.step, self.task.schedule.steps), busy)
+
+    def _backward(self, batch: Any) -> None:
+        """Find this process's part of the batch's mean loss, and of its gradient."""
+        for part in self._parts.values():
+            part.train()
+        with kernels.use(self.path), mixed_precision(self.model) if self.mixed else nullcontext():
+            losses = self.task.losses(batch)
+            shares = torch.full_like(losses, 1 / self.task.batch)
+            found = torch.autograd.grad(losses, self._parameters, shares, materialize_grads=True)
+        self.model.eval()
+        loss = losses.detach().dot(shares)
+        torch.cat([tensor.reshape(-1) for tensor in (*found, loss)], out=self._totals)
+
+    def _update(self) -> None:
+        """Clip each part's gradient to a norm of 1, and step, at a rate of 0 once one diverged."""
+        norms = [gradient.norm() for gradient in self._gradients]
+        self._is_finite &= sum(norms, self._loss).abs() < math.inf
+        self._rate *= self._is_finite[0]
+        for gradient, norm in zip(self._gradients, norms, strict=True):
+            gradient.div_(norm.clamp_min(1)).nan_to_num_(0, 0, 0)
+        views = self._totals[:-1].split([p.numel() for p in self._parameters])
+        for parameter, view in zip(self._parameters, views, strict=True):
+            parameter.grad = view.view_as(parameter)
+        for optimizer in self.optimizers:
+            for group in optimizer.param_groups:
+                group["lr"] = self._rate
+            with _without_denormals():
+                optimizer.step()
+
+    def _written(self) -> list[Tensor]:
+        """Return every tensor that a step writes to."""
+        return [*self.state().values(), *self._gradients, self._loss, self._rate, self._is_finite]
+
+    def _read_losses(self) -> None:
+        losses, self._unread = torch.cat(self._unread).tolist() if self._unread else [], []
+        if diverged := sum(map(math.isnan, losses)):
+            self.step -= diverged
+            raise InputError(
+                f"training diverged at step {self.step + 1}, where the loss or its gradient is NaN "
+                "or infinite: lower the learning rate"
+            )
+        self._losses += losses
 
     def _load(self, tensors: Mapping[str, Tensor]) -> None:
         for role, part in self._parts.items():
@@ -104,20 +181,15 @@ class Trainer:
             optimizer.load_state_dict({**optimizer.state_dict(), "state": slots})
 
 
-class _Objective(nn.Module):
-    """This process's part of the loss, such that the mean over processes is the batch's mean."""
+def _seeds(seed: int, step: int) -> tuple[int, np.random.Generator]:
+    """Return a step's seed for torch, and the generator from which its batch is drawn."""
+    rng = np.random.default_rng([seed, step])
+    return int(rng.integers(1 << 62)), rng
 
-    def __init__(self, task: Task, team: Team):
-        super().__init__()
-        self.task, self.team, self.model, self.critic = task, team, task.model, task.critic
 
-    def forward(self, step: int, rng: np.random.Generator) -> Tensor:
-        share = slice(self.team.rank, None, self.team.size)
-        loss = self.task.losses(step, rng, share).sum() * self.team.size / self.task.batch
-        if self.team.size == 1:
-            return loss
-        # The others wait for a gradient of each parameter, even of one that this loss never met.
-        return loss + 0 * torch.cat([p.flatten()[:1] for p in self.parameters()]).sum()
+def _batch(task: Task, team: Team, dtype: torch.dtype, step: int) -> Any:
+    rng, share = _seeds(task.schedule.seed, step)[1], slice(team.rank, None, team.size)
+    return sent_all(task.make_batch(Draw(step, rng, share, pad=team.device != CPU)), dtype)
 
 
 @contextmanager

@@ -1,20 +1,22 @@
 """The task of autoencoding clouds. It never looks at their labels."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from sdnlab.data.augment import Augmentation
 from sdnlab.data.clouds import Clouds, Dataset
+from sdnlab.devices import sent_all
 from sdnlab.errors import InputError
 from sdnlab.models import Architecture, Autoencoder, Decoding, Scaling
-from sdnlab.training.batches import epoch_batch, lattice, stage
+from sdnlab.training.batches import Atoms, epoch_batch, lattice, padded_size, stage
 from sdnlab.training.first_codes import first_codes
 from sdnlab.training.fitting import acquaint, fitted_scaling
-from sdnlab.training.task import Schedule, Task, describe
+from sdnlab.training.task import Draw, Schedule, Task, describe
 from sdnlab.transport import matched_cost, sinkhorn_loss
 
 _GUIDED = 0.4  # the share of the run after which only the tether holds codes to the arrangement
@@ -43,6 +45,17 @@ class VaeRecipe:
     shrink, and leave gaps in the prior that decode to blobs."""
     upright: bool = False
     """Whether that arrangement ignores slant."""
+
+
+class Reconstruction(NamedTuple):
+    """What it takes to encode some clouds and to rebuild them. The clouds are scaled."""
+
+    seen: Atoms
+    noise: Tensor
+    """`[B, latent, 1]`: standard normal, for the codes."""
+    uniform: Tensor
+    """`[B, n, 1 + d]`: for the decoder."""
+    target: Atoms
 
 
 class VaeTask(Task):
@@ -82,23 +95,31 @@ class VaeTask(Task):
             places = first_codes(self.clouds, scaling, *shape)
             self.places = None if places is None else torch.from_numpy(places)
 
-    def losses(self, step: int, rng: np.random.Generator, share: slice) -> Tensor:
+    def make_batch(self, draw: Draw) -> Any:
+        """Return a reconstruction, and for guided codes their places and the weight of those."""
+        chosen = epoch_batch(len(self.clouds), self.batch, self.schedule.seed, draw.step)
+        n = stage(self.recipe.points, draw.step, self.schedule.steps)
+        batch = self._reconstruction(self.clouds, chosen, chosen, n, draw)
+        if self.places is None:
+            return (batch,)
+        guidance = np.clip(2 - 2 * draw.step / (_GUIDED * self.schedule.steps), 0, 1)
+        weight = torch.tensor(max(0.2 * guidance**3, self.recipe.tether))
+        return batch, self.places[chosen][draw.share], weight
+
+    def losses(self, batch: Any) -> Tensor:
         """The negative evidence bound, for a likelihood that falls as exp(−W2² / divergence)."""
-        chosen = epoch_batch(len(self.clouds), self.batch, self.schedule.seed, step)
-        n = stage(self.recipe.points, step, self.schedule.steps)
-        mean, error, divergence = self._terms(self.clouds, chosen, n, rng, share)
+        mean, error, divergence = self._terms(batch[0])
         losses = error + self.recipe.divergence * divergence
-        if self.places is not None:
-            guidance = np.clip(2 - 2 * step / (_GUIDED * self.schedule.steps), 0, 1)
-            astray = (mean - self.places[chosen][share].to(mean)).square().sum(-1)
-            losses = losses + max(0.2 * guidance**3, self.recipe.tether) * (astray + 0.01).sqrt()
-        return losses
+        if self.places is None:
+            return losses
+        _, places, weight = batch
+        return losses + weight * code_distance(mean, places)
 
     @torch.no_grad()
     def validate(self) -> dict[str, float]:
-        self.model.eval()
-        every, rng = np.arange(len(self.validation)), np.random.default_rng(0)
-        _, error, divergence = self._terms(self.validation, every, 64, rng, slice(None))
+        every, draw = np.arange(len(self.validation)), Draw(0, np.random.default_rng(0))
+        batch = self._reconstruction(self.validation, every, every, 64, draw)
+        _, error, divergence = self._terms(sent_all(batch, self.model.eval().output.weight))
         return {
             "validation_loss": (error + self.recipe.divergence * divergence).mean().item(),
             "validation_w2": error.sqrt().mean().item(),
@@ -108,32 +129,44 @@ class VaeTask(Task):
     def identity(self) -> dict[str, Any]:
         return describe(self.recipe, self.model, self.clouds.points, self.clouds.weights)
 
-    def _terms(
-        self,
-        clouds: Clouds,
-        chosen: np.ndarray,
-        n: int,
-        rng: np.random.Generator,
-        share: slice,
-        lead: tuple[Tensor, np.ndarray] | None = None,
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """The mean codes, W2² to a reconstruction from a drawn code, and KL to the prior.
+    def _seen(self, clouds: Clouds, chosen: NDArray, n: int, draw: Draw) -> Atoms:
+        """Return samples for the encoder, which are augmented if they are to train it."""
+        seen = clouds.sample(chosen, n, draw.rng)
+        if clouds is self.clouds:
+            seen = self.recipe.augmentation(seen, draw.rng)
+        return Atoms.of(self.model.scaling(seen[draw.share]), padded_size(clouds, n, draw))
 
-        With `lead`, codes are drawn about its places, and its clouds are the ones to rebuild.
+    def _reconstruction(
+        self, clouds: Clouds, chosen: NDArray, targets: NDArray, n: int, draw: Draw
+    ) -> Reconstruction:
+        model, (_, rng, share, _) = self.model, draw
+        return Reconstruction(
+            self._seen(clouds, chosen, min(n, 128), draw),
+            torch.from_numpy(rng.standard_normal((len(chosen), model.latent, 1))[share]),
+            lattice(len(chosen), n, 1 + model.dimension, rng)[share],
+            Atoms.of(model.scaling(clouds.draw(targets, n, rng)[share])),
+        )
+
+    def _terms(
+        self, batch: Reconstruction, places: Tensor | None = None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Return the mean codes, W2² to a reconstruction from a drawn code, and KL to the prior.
+
+        Codes are drawn about `places`, if given, and otherwise about their means.
         """
-        model, seen = self.model, clouds.sample(chosen, min(n, 128), rng)
-        if model.training:
-            seen = self.recipe.augmentation(seen, rng)
-        mean, factor = model.posterior(seen[share])
-        draw = mean.new_tensor(rng.standard_normal((len(chosen), model.latent, 1))[share])
-        about, aims = lead or (mean, chosen)
-        codes = about + (factor @ draw).squeeze(-1)
-        decoded = model.decoder(codes, lattice(len(chosen), n, 1 + model.dimension, rng)[share])
-        target = model.scaling(clouds.draw(aims, n, rng)[share]).to(mean)
+        model = self.model
+        mean, factor = model.posterior(batch.seen.measure, scaled=True)
+        codes = (mean if places is None else places) + (factor @ batch.noise).squeeze(-1)
+        decoded = model.decoder(codes, batch.uniform)
         if self.recipe.loss == "exact":
-            error = matched_cost(decoded.points, target.points)
+            error = matched_cost(decoded.points, batch.target.points)
         else:
-            error = sinkhorn_loss(decoded, target, blur=0.05)
+            error = sinkhorn_loss(decoded, batch.target.measure, blur=0.05)
         volume = factor.diagonal(dim1=-2, dim2=-1).log().sum(-1)
         spread = mean.square().sum(-1) + factor.square().sum((-2, -1))
         return mean, error, (spread - model.latent) / 2 - volume
+
+
+def code_distance(codes: Tensor, places: Tensor) -> Tensor:
+    """Return each code's distance from its place, softened so that it has a gradient at zero."""
+    return ((codes - places).square().sum(-1) + 0.01).sqrt()

@@ -13,7 +13,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from sdnlab.errors import InputError, enough_memory
+from sdnlab.kernels.backend import in_threads
+from sdnlab.kernels.gpu.graphs import between_graphs
 from sdnlab.measure import Measure, aligned
+from sdnlab.sums import rows_of
 from sdnlab.transport.pairing import finite_length, paired
 
 MAX_PAIRS = 50_000_000
@@ -68,12 +71,29 @@ def interpolate(a: Measure, b: Measure, share: float) -> Measure:
 
 def matched_cost(x: Tensor, y: Tensor) -> Tensor:
     """W2² between equally weighted points `[B, n, d]`: `[B]`. For losses, it is the fastest way."""
+    matched = rows_of(y, best_partners(x, y))
+    return (x - matched).square().sum(-1).mean(-1)
+
+
+def best_partners(x: Tensor, y: Tensor) -> Tensor:
+    """Return `[B, n]`: the row of `y` that an optimal matching in W2 gives each row of `x`."""
     from scipy.optimize import linear_sum_assignment
 
-    costs = torch.cdist(x.detach().float(), y.detach().float()).square().nan_to_num().cpu().numpy()
-    partners = np.stack([linear_sum_assignment(cost)[1] for cost in costs])
-    matched = y.take_along_dim(torch.as_tensor(partners, device=y.device).unsqueeze(-1), 1)
-    return (x - matched).square().sum(-1).mean(-1)
+    costs = torch.cdist(x.detach().float(), y.detach().float()).square().nan_to_num()
+    partners = costs.new_empty(costs.shape[:2], dtype=torch.int64)
+
+    def solve() -> None:
+        given, found = costs.cpu().numpy(), np.empty(partners.shape, np.int64)
+
+        def work(part: range) -> None:
+            for k in part:
+                found[k] = linear_sum_assignment(given[k])[1]
+
+        in_threads(work, len(given), 4 * given[0].size)
+        partners.copy_(torch.from_numpy(found))
+
+    between_graphs(solve)
+    return partners
 
 
 def _exact(a: Measure, b: Measure, p: float) -> tuple[Tensor, tuple[Tensor, Tensor, Tensor]]:

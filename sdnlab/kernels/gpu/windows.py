@@ -13,11 +13,22 @@ import triton.language as tl
 
 
 @triton.jit
-def _tile(order, cloud, n, first, last, TILE: tl.constexpr):
+def _tile(order, cloud, n, first, last, TILE: tl.constexpr, CELLS: tl.constexpr):
     """The rows, in the whole batch, of a tile of `order`; and which are before `last`."""
     places = first + tl.arange(0, TILE)
     there = places < last
-    return cloud * n + tl.load(order + cloud * n + places, mask=there, other=0), there
+    if CELLS:
+        places = tl.load(order + cloud * n + places, mask=there, other=0)
+    return cloud * n + tl.where(there, places, 0), there
+
+
+@triton.jit
+def _span(spans, span, n, CELLS: tl.constexpr):
+    if CELLS:
+        first, last = tl.load(spans + 2 * span), tl.load(spans + 2 * span + 1)
+    else:
+        first, last = 0 * n, n
+    return first, last
 
 
 @triton.jit
@@ -50,20 +61,21 @@ def _weighted(share, terms):
 def average(
     p, w, uv, bias, order, spans, y, masses, n, count, floor,
     D: tl.constexpr, C: tl.constexpr, TILE: tl.constexpr, WIDTH: tl.constexpr,
+    CELLS: tl.constexpr,
 ):  # fmt: skip
     """Writes `y` `[B, n, C]`, and each atom's local mass, before the floor, to `masses`."""
     program, tiles = tl.program_id(0).to(tl.int64), tl.cdiv(n, TILE)
     cloud = program // tiles
-    i, mine = _tile(order, cloud, n, program % tiles * TILE, n, TILE)
+    i, mine = _tile(order, cloud, n, program % tiles * TILE, n, TILE, CELLS)
     c = tl.program_id(1) * WIDTH + tl.arange(0, WIDTH)[None, :]
     b = tl.load(bias + c, mask=c < C, other=0.0)
     u = tl.load(uv + i[:, None] * 2 * C + c, mask=c < C, other=0.0) + b
     total, mass = tl.zeros((TILE, WIDTH), tl.float32), tl.zeros((TILE,), tl.float32)
     span = program * count
     while span < (program + 1) * count:
-        first, last = tl.load(spans + 2 * span), tl.load(spans + 2 * span + 1)
+        first, last = _span(spans, span, n, CELLS)
         while first < last:
-            j, there = _tile(order, cloud, n, first, last, TILE)
+            j, there = _tile(order, cloud, n, first, last, TILE, CELLS)
             share = _windows(p, i, j, there[:, None] & mine[None, :], D, TILE)
             share *= tl.load(w + j)[:, None]
             if tl.max(share) > 0:
@@ -91,7 +103,7 @@ def _terms(uv, b, masses, y, grad, rows, c, floor, C: tl.constexpr):
 def slopes(
     p, w, uv, bias, order, spans, y, masses, grad, grad_uv, grad_places, n, count, floor,
     D: tl.constexpr, C: tl.constexpr, TILE: tl.constexpr, WIDTH: tl.constexpr,
-    PLACES: tl.constexpr,
+    CELLS: tl.constexpr, PLACES: tl.constexpr,
 ):  # fmt: skip
     """Writes `grad_uv`; and these channels' part of ∂p and ∂w to `grad_places`, unless PLACES is 0.
 
@@ -99,7 +111,7 @@ def slopes(
     """
     program, tiles = tl.program_id(0).to(tl.int64), tl.cdiv(n, TILE)
     cloud = program // tiles
-    i, mine = _tile(order, cloud, n, program % tiles * TILE, n, TILE)
+    i, mine = _tile(order, cloud, n, program % tiles * TILE, n, TILE, CELLS)
     c = tl.program_id(1) * WIDTH + tl.arange(0, WIDTH)[None, :]
     b, w_i = tl.load(bias + c, mask=c < C, other=0.0), tl.load(w + i)
     u_i, v_i, g_i, y_i = _terms(uv, b, masses, y, grad, i, c, floor, C)
@@ -108,9 +120,9 @@ def slopes(
         axes, moved = tl.arange(0, PLACES)[None, :], tl.zeros((TILE, PLACES), tl.float32)
     span = program * count
     while span < (program + 1) * count:
-        first, last = tl.load(spans + 2 * span), tl.load(spans + 2 * span + 1)
+        first, last = _span(spans, span, n, CELLS)
         while first < last:
-            j, there = _tile(order, cloud, n, first, last, TILE)
+            j, there = _tile(order, cloud, n, first, last, TILE, CELLS)
             k = _windows(p, i, j, there[:, None] & mine[None, :], D, TILE)
             if tl.max(k) > 0:
                 u_j, v_j, g_j, y_j = _terms(uv, b, masses, y, grad, j, c, floor, C)

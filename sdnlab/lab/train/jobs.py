@@ -60,7 +60,6 @@ class Job:
         """The step at which to pause."""
         self._inputs: tuple[Data, Any] | None = data, start
         self._trainer: Trainer | None = None
-        self._losses: list[float] = []
         self._next_look = 0.0
         self._warned: tuple[list[str], list[str]] = [], []
 
@@ -103,7 +102,7 @@ class Job:
             if now > self._next_look and not trainer.done:
                 self._publish(trainer)
             _expire()
-        if self._losses:
+        if trainer.step > (self.rows[-1]["step"] if self.rows else 0):
             self._publish(trainer)
         if trainer.done:
             self.end("done", _verdict(trainer.task.report()))
@@ -124,21 +123,22 @@ class Job:
             self.plan = replace(self.plan, rate_from=(*changes, (trainer.step, rate)))
             task.schedule = replace(task.schedule, changes=self.plan.rate_from)
         began, used = time.monotonic(), time.thread_time()
-        self._losses.append(trainer.advance())
+        trainer.advance()
         took = time.monotonic() - began
         self.step, self.pace = trainer.step, 0.9 * self.pace + 0.1 * took if self.step > 1 else took
         give_way(time.thread_time() - used)
 
     def _publish(self, trainer: Trainer) -> None:
         began, used, task = time.monotonic(), time.thread_time(), trainer.task
-        row = {"step": trainer.step, "loss": statistics.fmean(self._losses), **task.validate()}
+        loss = statistics.fmean(trainer.pop_losses())
+        row = {"step": trainer.step, "loss": loss, **task.validate()}
         if not all(map(math.isfinite, row.values())):
             raise InputError(f"training diverged at step {self.step}: lower the learning rate")
         model = copy.deepcopy(task.model).cpu()
         model.zero_grad()
         latest = replace(kept(task, model), is_private=self.source in ("file", "drawn"))
         self.latest, self.picture = latest, picture(task, model)
-        self.rows, self._losses = [*self.rows, row], []
+        self.rows = [*self.rows, row]
         now = time.monotonic()
         self._next_look = now + max(_LOOK_SECONDS, (now - began) / _LOOK_SHARE)
         give_way(time.thread_time() - used)

@@ -1,0 +1,100 @@
+"""Makes a run's batches: in worker processes and ahead of time, where that is quicker.
+
+A batch depends only on its step, so it is the same whoever makes it. torch's `DataLoader` would end
+the run when a signal or a lack of memory ends a worker; here the run then makes its own batches.
+"""
+
+import gc
+import math
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from contextlib import suppress
+from itertools import islice
+from typing import Any
+
+import torch
+from torch.utils._pytree import tree_map
+
+WORTH_SECONDS = 1.5
+"""The time that the remaining batches must take, for workers to repay their start."""
+
+_MOST_WORKERS = 8
+_TIMED = 6  # batches that are made here first. They also fill the caches that workers inherit
+_JOB_SECONDS = 0.01  # of work in one message, since each message costs this process too
+
+_make: Callable[[int], Any]
+
+
+def batches(make: Callable[[int], Any], steps: range, busy_cores: int) -> Iterator[Any]:
+    """Yield `make(step)` for each step. A batch is tensors, which may be nested in tuples."""
+    seconds, done = math.inf, 0
+    for done, step in enumerate(steps[:_TIMED], 1):  # noqa: B007
+        began = time.perf_counter()
+        batch = make(step)
+        seconds = min(seconds, time.perf_counter() - began)
+        yield batch
+    workers = min(spare_cores(busy_cores), _MOST_WORKERS)
+    if workers and steps[done:] and seconds * len(steps[done:]) > WORTH_SECONDS:
+        with suppress(BrokenExecutor, OSError):
+            for batch in _from_workers(make, steps[done:], workers, seconds):
+                done += 1
+                yield batch
+    yield from map(make, steps[done:])
+
+
+def spare_cores(busy: int) -> int:
+    """Return how many workers may start.
+
+    They are forked, so as to share the data. That is safe only on Linux, and not from a server's
+    thread or from another pool's worker.
+    """
+    is_main = threading.current_thread() is threading.main_thread()
+    if sys.platform != "linux" or not is_main or multiprocessing.parent_process():
+        return 0
+    return max(0, len(os.sched_getaffinity(0)) // int(os.getenv("LOCAL_WORLD_SIZE", "1")) - busy)
+
+
+def _from_workers(
+    make: Callable[[int], Any], steps: range, workers: int, seconds: float
+) -> Iterator[Any]:
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _begin, (make,))
+    length = math.ceil(_JOB_SECONDS / seconds)
+    jobs = (pool.submit(_job, steps[k : k + length]) for k in range(0, len(steps), length))
+    try:
+        waiting = deque(islice(jobs, 2 * workers))
+        while waiting:
+            found = waiting.popleft().result()
+            waiting.extend(islice(jobs, 1))
+            for batch in found:
+                yield tree_map(torch.from_numpy, batch)
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _begin(make: Callable[[int], Any]) -> None:
+    global _make
+    _make = make
+    gc.freeze()  # a forked process must not free the card's memory
+    torch.set_num_threads(1)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _end_with_parent() -> None:
+    """Leave when the parent is killed, or this process would keep the run's folder locked."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(0)
+
+
+def _job(steps: range) -> list[Any]:
+    """Return arrays, since tensors would each travel through a file in shared memory."""
+    return [tree_map(torch.Tensor.numpy, _make(step)) for step in steps]
