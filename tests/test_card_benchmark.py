@@ -71,7 +71,8 @@ def test_it_checks_every_triton_kernel(triton_device, monkeypatch):
 
     monkeypatch.setattr(Kernel, "attempt", noting)
     report = Report(torch.device(triton_device))
-    for name, n in (("LocalInteraction", 16), ("sinkhorn", 4)):  # atoms need neighbours
+    sizes = {"LocalInteraction": 16, "sinkhorn": 4, "CuckerSmale": 4, "EnergyDistance": 4}
+    for name, n in sizes.items():  # the local block's atoms need neighbours
         report.check(name, cases.checks(n)[name], ["triton"])
     assert (report.faults, launched) == ([], {kernel.name for kernel in TRITON})
 

@@ -18,7 +18,7 @@ from benchmarks.timing import race
 from sdnlab import InputError, kernels
 from sdnlab.devices import CPU, choose_device, device_name
 from sdnlab.errors import collected
-from sdnlab.kernels import gibbs, windowed
+from sdnlab.kernels import alignment, gibbs, radial, windowed
 from sdnlab.kernels.backend import Path
 
 T = TypeVar("T")
@@ -29,7 +29,7 @@ TOLERANCE = 0.01
 SECONDS = 240
 """After which no race begins."""
 
-TRITON = windowed.KERNEL, gibbs.SUMS, gibbs.SUMS_AND_MEANS
+TRITON = windowed.KERNEL, gibbs.SUMS, gibbs.SUMS_AND_MEANS, alignment.KERNEL, radial.KERNEL
 _COLUMNS = OURS, PLAIN, PAIRS, HOST
 
 

@@ -7,9 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from sdnlab.arguments import as_number
+from sdnlab.devices import CPU
 from sdnlab.errors import InputError
 from sdnlab.kernels import Falloff, fly
-from sdnlab.measure import Measure, by_name, finite
+from sdnlab.measure import Measure, by_name, finite, without_padding
 from sdnlab.nn.inputs import batched, check
 
 
@@ -110,6 +111,7 @@ class CuckerSmale(nn.Module):
         self, cloud: Measure, tolerance: float = 1e-4
     ) -> Literal["flocked", "parting", "undecided"]:
         """What can already be said of a single flock's future."""
+        cloud = cloud.to(CPU)  # on a card, each of the many small questions below would be a wait
         p, v = (part[cloud.weights > 0] for part in split_phase(self, cloud))
         diameter, spread = ((part.amax(0) - part.amin(0)).norm().item() for part in (p, v))
         # Velocities agree at least as fast as the two farthest birds make them.
@@ -144,13 +146,12 @@ class CuckerSmale(nn.Module):
     def _advance(self, cloud: Measure, steps: int, *, fast: bool) -> Measure:
         split_phase(self, cloud)
         x, w = batched(cloud)
-        p, v = x.chunk(2, -1)
         parts = max(1, math.ceil(self.coupling * self.dt))
         dt = self.dt / parts
         moved = fly(
-            p, v, w, self._falloff(), kick=self.coupling * dt, dt=dt, steps=steps * parts, fast=fast
+            x, w, self._falloff(), kick=self.coupling * dt, dt=dt, steps=steps * parts, fast=fast
         )
-        return cloud.moved(torch.cat(moved, -1).view(cloud.points.shape))
+        return cloud.moved(moved.view(cloud.points.shape))
 
     def extra_repr(self) -> str:
         names = ("coupling", "kernel", "reach", "exponent", "dt")
@@ -184,16 +185,13 @@ def observe(birds: Measure) -> dict[str, float]:
     In 2-D the diameter is the widest of 32 directions: within 0.2% of the largest distance.
     """
     d = birds.dimension // 2
-    p, v, mean = birds.points[birds.weights > 0, :d], birds.points[:, d:], birds.mean()[d:]
+    p, v, mean = without_padding(birds).points[:, :d], birds.points[:, d:], birds.mean()[d:]
     if d == 2:
-        angle = torch.arange(32).to(p) * torch.pi / 32
+        angle = torch.arange(32, dtype=p.dtype, device=p.device) * torch.pi / 32
         low, high = (torch.stack([angle.cos(), angle.sin()], 1) @ p.T).aminmax(dim=1)
         widths = high - low
     else:
         widths = torch.cdist(p - p[0], p - p[0])
-    return {
-        "spread": (birds.weights * (v - mean).square().sum(1)).sum().sqrt().item(),
-        "vx": mean[0].item(),
-        "vy": mean[1].item(),
-        "diameter": widths.max().item(),
-    }
+    spread = (birds.weights * (v - mean).square().sum(1)).sum().sqrt()
+    readings = torch.stack([spread, mean[0], mean[1], widths.max()]).tolist()
+    return dict(zip(("spread", "vx", "vy", "diameter"), readings, strict=True))

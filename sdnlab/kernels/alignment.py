@@ -1,11 +1,13 @@
 """Σ_j w_j ψ(|p_i − p_j|)(v_j − v_i), the pull on each bird of a flock, in O(n) memory."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from sdnlab.kernels import backend
+from sdnlab.kernels.gpu import MOST_AXES, Kernel
 from sdnlab.kernels.memory import recomputed
 from sdnlab.sums import middle
 
@@ -27,28 +29,66 @@ class Falloff(NamedTuple):
 
 
 def fly(
-    p: Tensor, v: Tensor, w: Tensor, psi: Falloff, *, kick: float, dt: float, steps: int, fast: bool
-) -> tuple[Tensor, Tensor]:
-    """`steps` times: v += kick · pull, then p += dt · v. `p`, `v` are `[B, n, d]`, `w` `[B, n]`.
+    birds: Tensor, w: Tensor, psi: Falloff, *, kick: float, dt: float, steps: int, fast: bool
+) -> Tensor:
+    """`steps` times: v += kick · pull, then p += dt · v, on rows (p, v) `[B, n, 2d]`.
 
     With `fast`, a float64 state too may have its pair sums made in float32.
     """
-    wants_graph = torch.is_grad_enabled() and any(t.requires_grad for t in (p, v, w))
-    single = w.float() if fast else w
-    work = steps * (1000 + w.numel() * w.shape[1] // 8)  # a step in torch has a fixed cost too
-    if wants_graph or p.shape[-1] > 3 or not backend.compiled(work, single):
-        for _ in range(steps):
-            v = v + kick * _pull(p, v, w, psi, wants_graph)
-            p = p + dt * v
-        return p, v
+    d, single, course = birds.shape[-1] // 2, w.float() if fast else w, (psi, kick, dt, steps)
+    if not _wants_graph(birds, w):
+        work = steps * (1000 + w.numel() * w.shape[1] // 8)  # a step in torch has a fixed cost too
+        if d <= 3 and backend.compiled(work, single):
+            return _in_own_frame(_by_loops, birds, single, *course)
+        if d <= MOST_AXES and KERNEL.serves(single):
+            return KERNEL.attempt(w.device, KERNEL.fast, KERNEL.plain, birds, w, *course)
+    return _by_torch(birds, w, *course)
 
-    # In the frame of the flock, where float32 is precise enough for the pair sums.
-    centre, drift = (middle(t, w).double() for t in (p, v))
-    places, speeds = (p - centre).mT.contiguous(), (v - drift).mT.contiguous()
-    for arrays in zip(*backend.arrays(places, speeds, single.contiguous()), strict=True):
+
+def _wants_graph(*tensors: Tensor) -> bool:
+    return torch.is_grad_enabled() and any(t.requires_grad for t in tensors)
+
+
+def _in_own_frame(
+    way: Callable[..., Tensor],
+    birds: Tensor,
+    w: Tensor,
+    psi: Falloff,
+    kick: float,
+    dt: float,
+    steps: int,
+) -> Tensor:
+    """Fly a float64 state in the flock's frame, where float32 is enough for the pair sums."""
+    origin = middle(birds, w).double()
+    moved = way(birds - origin, w, psi, kick, dt, steps)
+    centre, drift = origin.chunk(2, -1)
+    return (moved + torch.cat([centre + steps * dt * drift, drift], -1)).to(birds.dtype)
+
+
+def _by_loops(birds: Tensor, w: Tensor, psi: Falloff, kick: float, dt: float, steps: int) -> Tensor:
+    state = birds.mT.contiguous()
+    for arrays in zip(*backend.arrays(*state.chunk(2, 1), w.contiguous()), strict=True):
         for part in backend.bursts(steps, w.shape[1] ** 2):
             backend.loops().align_birds(*arrays, *psi, kick, dt, part.stop - part.start)
-    return (places.mT + centre + steps * dt * drift).to(p.dtype), (speeds.mT + drift).to(v.dtype)
+    return state.mT.contiguous()
+
+
+def _by_triton(
+    birds: Tensor, w: Tensor, psi: Falloff, kick: float, dt: float, steps: int
+) -> Tensor:
+    from sdnlab.kernels.gpu.pairs import flock_steps
+
+    if steps == 1 and birds.dtype == torch.float32:  # a frame could add no digit to their gaps
+        return flock_steps(birds, w, psi, kick, dt, steps)
+    return _in_own_frame(flock_steps, birds, w.float(), psi, kick, dt, steps)
+
+
+def _by_torch(birds: Tensor, w: Tensor, psi: Falloff, kick: float, dt: float, steps: int) -> Tensor:
+    (p, v), wants_graph = birds.chunk(2, -1), _wants_graph(birds, w)
+    for _ in range(steps):
+        v = v + kick * _pull(p, v, w, psi, wants_graph)
+        p = p + dt * v
+    return torch.cat([p, v], -1)
 
 
 def _pull(p: Tensor, v: Tensor, w: Tensor, psi: Falloff, wants_graph: bool) -> Tensor:
@@ -63,3 +103,12 @@ def _pull(p: Tensor, v: Tensor, w: Tensor, psi: Falloff, wants_graph: bool) -> T
     height = max(1, (_PAIRS if p.is_cpu else backend.CHUNK) // w.numel())
     piece = recomputed(rows) if wants_graph else rows
     return torch.cat(list(map(piece, p.split(height, 1), v.split(height, 1))), 1)
+
+
+def _sample(generator: torch.Generator) -> tuple[Any, ...]:
+    birds = torch.randn(2, 131, 4, generator=generator)
+    w = torch.rand(2, 131, generator=generator)
+    return birds, w / w.sum(1, keepdim=True), Falloff(0.7, 1, 0.6), 0.9, 0.5, 2
+
+
+KERNEL = Kernel("a flock's step", _by_triton, _by_torch, _sample)
