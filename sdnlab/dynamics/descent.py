@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
@@ -27,6 +27,36 @@ class Moment(NamedTuple):
     """The length of the step that led here; 0 if none could lower the energy."""
     speed: float
     """The root mean square of the atoms' velocities."""
+
+
+class Field(NamedTuple):
+    """An energy's gradient on a cloud, and all the numbers that a step asks about the two."""
+
+    cloud: Measure
+    gradient: Tensor
+    energy: float
+    slope: float
+    """The mean square of the gradient: how fast the energy falls."""
+    steepest: float
+    """The gradient's largest entry in size, which is finite only if all are."""
+    farthest: float
+    """The largest coordinate in size."""
+
+    @classmethod
+    def of(cls, energy: Energy, cloud: Measure) -> Self:
+        """Evaluate the energy, and read the numbers together, so that a card waits once."""
+        value, gradient = energy.field(cloud)
+        slope = mean(gradient.square().sum(1), cloud)
+        numbers = torch.hstack([value, slope, gradient.abs().max(), cloud.points.abs().max()])
+        return cls(cloud, gradient, *map(float, numbers.detach().cpu()))
+
+    def is_worth(self, tau: float) -> bool:
+        """Whether such a step moves a typical point, and lowers the energy, beyond round-off."""
+        if not tau * self.slope > _FAINT * abs(self.energy):
+            return False
+        # The step is lost in the rounding of a coordinate of this size. The median costs a wait.
+        size = tau * self.steepest / torch.finfo(self.gradient.dtype).eps
+        return size > self.farthest or size > self.cloud.points.abs().amax(1).median().item()
 
 
 class Descent(nn.Module):
@@ -57,39 +87,32 @@ class Descent(nn.Module):
 
         It is quicker than `rollout`: a step starts from the last one's field and length.
         """
-        cloud, time, tau = without_padding(cloud), 0.0, math.inf
-        value, gradient = self.energy.field(cloud)
+        here, time, tau = Field.of(self.energy, without_padding(cloud)), 0.0, math.inf
         while True:
-            if not (value.isfinite() and gradient.isfinite().all()):
+            if not (math.isfinite(here.energy) and math.isfinite(here.steepest)):
                 raise InputError("the energy or its gradient is not finite on this cloud")
             tried = min(tau, self.step)
-            cloud, value, gradient, taken = self._downhill(cloud, value, gradient, tried)
+            here, taken = self._downhill(here, tried)
             if temperature := self.energy.temperature:
-                x, taken = cloud.points, taken or tried
+                x, taken = here.cloud.points, taken or tried
                 noise = torch.randn(
                     x.shape, generator=self.generator, dtype=x.dtype, device=x.device
                 )
-                cloud = cloud.moved(x + (2 * temperature * taken) ** 0.5 * noise)
-                value, gradient = self.energy.field(cloud)
+                shaken = here.cloud.moved(x + (2 * temperature * taken) ** 0.5 * noise)
+                here = Field.of(self.energy, shaken)
             if taken:  # a step that `step` cut short says nothing against a longer one
                 time, tau = time + taken, max(1.5 * taken, tau if taken == tried else 0)
-            speed = mean(gradient.square().sum(1), cloud).sqrt().item()
-            yield Moment(cloud, value.item(), time, taken, speed)
+            yield Moment(here.cloud, here.energy, time, taken, math.sqrt(here.slope))
 
-    def _downhill(
-        self, cloud: Measure, value: Tensor, gradient: Tensor, tau: float
-    ) -> tuple[Measure, Tensor, Tensor, float]:
-        """Armijo's rule. A step too short to move a typical point ends the search."""
-        slope = mean(gradient.square().sum(1), cloud).item()
-        level, speed = value.item(), gradient.abs().max().item()
-        grain = torch.finfo(gradient.dtype).eps * cloud.points.abs().amax(1).median().item()
-        while tau * speed > grain and tau * slope > _FAINT * abs(level):
-            moved = cloud.moved(cloud.points - tau * gradient)
-            lower, onward = self.energy.field(moved)
-            if lower.item() <= level - _ENOUGH * tau * slope and onward.isfinite().all():
-                return moved, lower, onward, tau
+    def _downhill(self, here: Field, tau: float) -> tuple[Field, float]:
+        """Follow Armijo's rule, and return where it leads with the length of the step."""
+        while here.is_worth(tau):
+            there = Field.of(self.energy, here.cloud.moved(here.cloud.points - tau * here.gradient))
+            enough = here.energy - _ENOUGH * tau * here.slope
+            if there.energy <= enough and math.isfinite(there.steepest):
+                return there, tau
             tau /= 2
-        return cloud, value, gradient, 0.0
+        return here, 0.0
 
 
 def _each(batch: Measure) -> Iterator[Measure]:

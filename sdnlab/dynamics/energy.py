@@ -61,11 +61,21 @@ class Sum(Energy):
         check_range(0, temperature=self.temperature)
 
     def field(self, cloud: Measure, at: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        value, gradient = Entropy().field(cloud, at)
-        for weight, part in self.parts:
-            more, slope = part.field(cloud, at)
-            value, gradient = value + weight * more, gradient + weight * slope
+        fields = [
+            _scaled(weight, *part.field(cloud, at))
+            for weight, part in self.parts
+            if type(part) is not Entropy  # whose field is zero
+        ]
+        (value, gradient), *others = fields or [Entropy().field(cloud, at)]
+        for more, slope in others:
+            value, gradient = value + more, gradient + slope
         return value, gradient
+
+
+def _scaled(weight: float, value: Tensor, gradient: Tensor) -> tuple[Tensor, Tensor]:
+    if not torch.is_tensor(weight) and weight == 1:
+        return value, gradient
+    return weight * value, weight * gradient
 
 
 class Potential(Energy):
@@ -94,8 +104,8 @@ def entropy(cloud: Measure) -> Tensor:
     """∫ ρ log ρ for a Gaussian kernel estimate of ρ, at half of Scott's bandwidth."""
     x, w, d = cloud.points, cloud.weights, cloud.dimension
     bulk = centred(without_strays(cloud))
-    spread = mean(bulk.points.square().mean(1), bulk).sqrt().item()
-    width = max(0.5 * spread * w.square().sum().item() ** (1 / (d + 4)), 1e-12)
+    spread = mean(bulk.points.square().mean(1), bulk).sqrt()
+    width = max((0.5 * spread * w.square().sum().to(spread) ** (1 / (d + 4))).item(), 1e-12)
     density = radial_field(x, x, w, [Term("gaussian", 1.0, width)], 0)[0]
     return mean(density.clamp_min(1e-30).log(), cloud) - d / 2 * math.log(2 * math.pi * width**2)
 

@@ -15,6 +15,7 @@ MAX_PAIRS = 25_000_000
 """`Sinkhorn` solves again at each step, and its plan has a number for each pair: 5,000 points."""
 
 _BLUR = 0.005  # by default, in radii of the target
+_FINE = 900  # blurs in a radius, up to which the solver keeps the blur that it is given
 
 
 class _Target(Energy):
@@ -106,8 +107,10 @@ class Sinkhorn(_Target):
         a, b = (Measure._trusted(c.points[None], c.weights[None]) for c in (cloud, target))
         blur = _BLUR * self._length(cloud) if self._follows_cloud else self.blur
         coupling = Coupling(a, b, blur, self.tolerance)
-        if self._own is None or self._own[0] != coupling.blur.item():
-            self._own = coupling.blur.item(), coupling.second_term()
+        if coupling.radius > _FINE * blur:  # only then, since a card waits for the answer
+            blur = coupling.blur.item()
+        if self._own is None or self._own[0] != blur:
+            self._own = blur, coupling.second_term()
         # A flow has arrived once its moves are within the blur, and needs no more digits of them.
         self._solution = coupling.solve(self._solution, second=self._own[1], least_move=1).checked()
         return coupling, self._own[1]
