@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate, islice
 
 import numpy as np
 import torch
@@ -186,19 +188,34 @@ def _fly(key: Alike[Flight], n: int | None, dynamics: tuple, units: Units) -> li
         rows, parents = resized(rows, n)
         weights, groups = weights[parents] / weights[parents].sum(), groups[parents]
     block = CuckerSmale(**dict(zip(DYNAMICS, dynamics, strict=True)))
-    flying, pairs = Measure(rows, weights).to(device_for(pairs=len(rows) ** 2)), 0
     frames: list[Flight] = []
-    while len(frames) < _BATCH_FRAMES and pairs < _BATCH_PAIRS:
-        stride = min(16, 1 + max(0, int(step)) // 60)  # a flock slows down, so the film speeds up
-        flying, step = rollout(block, flying, stride), step + stride
-        birds = flying.to(CPU)
-        pairs += stride * birds.size**2
+    strides = _strides(int(step), len(rows))
+    for stride, birds in zip(strides, _flown(block, Measure(rows, weights), strides), strict=True):
+        step += stride
         frames.append(_frame(step, birds, weights, groups, dynamics, units))
         fate = block.fate(birds, tolerance=3e-3) if step >= MIN_STEPS else "undecided"
         if fate != "undecided" or step >= MAX_STEPS:
             frames[-1].end = _ENDINGS[fate]
             break
     return frames
+
+
+def _strides(step: int, n: int) -> list[int]:
+    """Return the number of steps before each frame of a batch of n birds that starts here."""
+    strides: list[int] = []
+    while len(strides) < _BATCH_FRAMES and sum(strides) * n**2 < _BATCH_PAIRS:
+        # A flock slows down, so the film speeds up.
+        strides.append(min(16, 1 + max(0, step + sum(strides)) // 60))
+    return strides
+
+
+def _flown(block: CuckerSmale, birds: Measure, strides: list[int]) -> Iterator[Measure]:
+    """Return the birds after each stride, on the CPU. A card makes all, and is waited for once."""
+    start = birds.to(device := device_for(pairs=birds.size**2))
+    states = islice(accumulate(strides, partial(rollout, block), initial=start), 1, None)
+    if device == CPU:
+        return states
+    return map(birds.with_points, torch.stack([state.points for state in states]).cpu())
 
 
 def _frame(

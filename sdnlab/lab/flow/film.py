@@ -10,6 +10,8 @@ from torch import Tensor
 
 from sdnlab.devices import CPU, device_for
 from sdnlab.dynamics import Descent
+from sdnlab.dynamics.descent import Field
+from sdnlab.dynamics.energy import entropy
 from sdnlab.errors import InputError, collected
 from sdnlab.lab.common import strokes
 from sdnlab.lab.common.cache import Alike, shared
@@ -85,11 +87,9 @@ class _Side:
         self.cost += _OWN_COST * bool(terms.own)
         self.block = Descent(self.energy, self.longest, torch.Generator(device).manual_seed(seed))
         self.moments = self.block.run(cloud)
-        value, gradient = self.energy.field(cloud)
-        self.value, self.speed = (
-            value.item(),
-            (cloud.weights @ gradient.square()).sum().item() ** 0.5,
-        )
+        self.probes = PROBES.to(device)
+        start = Field.of(self.energy, cloud)
+        self.value, self.speed = start.energy, start.slope**0.5
         if not np.isfinite([self.value, self.speed]).all():
             raise InputError("The energy or its gradient is not finite on this cloud.")
 
@@ -99,7 +99,8 @@ class _Side:
 
     @property
     def level(self) -> float:
-        return self.energy(self.cloud).item() if self.energy.temperature else self.value
+        temperature = self.energy.temperature
+        return self.value + temperature * entropy(self.cloud).item() if temperature else self.value
 
     def advance(self, until: float) -> int:
         """Towards that time. Gives the steps made."""
@@ -112,6 +113,9 @@ class _Side:
             self.cloud, self.value = moment.cloud, moment.energy
             self.time, self.speed = self.time + moment.step, moment.speed if moment.step else 0
         return _SUBSTEPS
+
+    def arrows(self) -> NDArray:
+        return arrows(PROBES, self.energy.velocity(self.cloud, self.probes).cpu())
 
     def plan(self) -> tuple[Tensor, Tensor] | None:
         """The moves of the optimal plan: rows of the cloud, and the places that they go to."""
@@ -273,8 +277,6 @@ def _frame(like: Moment, flows: list[_Side], course: Course, plans: list) -> Mom
     for side, flow, plan in zip(SIDES, flows, plans, strict=False):
         points = flow.cloud.points.cpu()
         fields[side] = points.numpy()
-        fields[f"{side}_field"] = (
-            arrows(PROBES, flow.energy.velocity(flow.cloud, PROBES).cpu()) if course.field else None
-        )
+        fields[f"{side}_field"] = flow.arrows() if course.field else None
         fields[f"{side}_plan"] = plan and torch.stack([points[plan[0]], plan[1]], 1).numpy()
     return like.replace(energies=[flow.level for flow in flows], made_by=course.mark, **fields)
