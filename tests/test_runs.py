@@ -125,17 +125,6 @@ def test_a_stored_run_still_resumes(tmp_path):
     assert pd.read_csv(run / "metrics.csv")["step"].tolist() == [1, 2, 3, 4]
 
 
-def test_a_stored_run_keeps_the_shapes_recipe_that_began_it():
-    run = FIXTURES / "shapes-run-format-1"
-    stored = json.loads((run / "config.json").read_text())["settings"]
-    plan = Plan("classifier", "shapes", depth=1, width=4, steps=2)
-    job = plan.make(open_dataset(run / "clouds.csv"))
-    assert job.identity()["learning_rate"] != stored["learning_rate"]
-    job.as_before(stored)
-    now = json.loads(json.dumps(job.identity()))
-    assert all(now[key] == stored[key] for key in stored.keys() - {"layers"})
-
-
 # Runs the command, and then saves each process's own weights.
 WORKER = """
 import os, sys

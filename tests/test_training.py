@@ -61,6 +61,13 @@ def test_every_recipe_lowers_its_loss(name, tmp_path):
     assert train(job, tmp_path)["validation_loss"] < before / 2
 
 
+@pytest.mark.parametrize(("count", "steps"), [(20, 600), (640, 3000), (9354, 42_000)])
+def test_fewer_shapes_get_a_shorter_run(count, steps):
+    clouds = Clouds.uniform(np.zeros((count, 3)), np.ones(count, int), np.arange(count) % 2)
+    data = [Dataset("modelnet", ("a", "b"), clouds, clouds)]
+    assert TASKS["classifier"].sized("shapes", data).schedule.steps == steps
+
+
 def test_scores_on_a_case_worked_by_hand():
     logits = torch.tensor([[0.9, 0.1], [0.9, 0.1], [0.9, 0.1], [0.3, 0.7]]).log()
     labels = torch.tensor([0, 0, 1, 1])

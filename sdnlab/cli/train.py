@@ -29,6 +29,7 @@ from sdnlab.models import load_as
 from sdnlab.models.checkpoint import locate
 from sdnlab.training import Plan, train
 from sdnlab.training.kinds import TASKS
+from sdnlab.training.migration import is_from_first_release, with_current_name
 from sdnlab.training.plan import Data
 from sdnlab.training.regress import SIZES
 from sdnlab.training.run import FILES, MODEL, PAGE, REPORT, stored_settings
@@ -97,11 +98,14 @@ def run(args: argparse.Namespace) -> int:
     check_device(args)
     plan = Plan(**{field.name: getattr(args, field.name) for field in fields(Plan)})
     plan = replace(plan, rate_from=tuple(args.rate_from or ()))
+    stored = next(iter(stored_settings(args.out).values()), {}) if args.resume else {}
+    if stored:
+        plan = with_current_name(plan)
     start = load_as(TASKS[args.task].model, args.start) if args.start else None
     origin = locate(args.start) if args.start and not args.resume else None
     inputs = [*(args.data or ()), args.labels, origin]
     check_apart("--out", [args.out, *(args.out / name for name in FILES)], inputs)
-    task = plan.make(_data(args, plan, start), start)
+    task = plan.make(_data(args, plan, start, stored), start)
     if args.batch and args.batch > task.batch:
         warn(f"--batch was lowered to {task.batch:,}, the number of clouds that train")
     if any(step >= task.schedule.steps for step, _ in plan.rate_from):
@@ -143,7 +147,8 @@ def _write_page(task: Supervised, report: dict, run: Path) -> bool:
     return True
 
 
-def _data(args: argparse.Namespace, plan: Plan, start: Any) -> Data:
+def _data(args: argparse.Namespace, plan: Plan, start: Any, stored: dict[str, Any]) -> Data:
+    """Read the data as the task takes it, and as a `stored` run that is to resume read it."""
     paths, takes = args.data or [None], TASKS[args.task].takes
     if args.hold_out is not None and takes != "snapshots":
         raise InputError("only a flow has snapshots to hold out")
@@ -169,10 +174,8 @@ def _data(args: argparse.Namespace, plan: Plan, start: Any) -> Data:
         )
     if not args.data and "shapes" in (args.recipe or ""):
         raise InputError("this recipe is for ModelNet: give its folder with --data")
-    # A run from before there were folds had all its clouds in memory, and its digest is of those.
-    stored = stored_settings(args.out) if args.resume else None
-    how = {"takes": takes, "on_disk": takes != "clouds" and "folds" in (stored or ["folds"])}
-    layers, flags = (stored or {}).get("layers", {}), args
+    how = {"takes": takes, "on_disk": takes != "clouds" and not is_from_first_release(stored)}
+    layers, flags = stored.get("layers", {}), args
     if layers and not args.group:  # a run goes on with the columns and the split that it began with
         flags = argparse.Namespace(**vars(args) | {"group": layers.get("group") or NONE})
     how |= {"columns": layers.get("columns", ()), "augment": plan.augments("inkings")}

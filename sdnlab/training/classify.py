@@ -23,14 +23,11 @@ from sdnlab.training.supervised import MODEL
 class ClassifyTask(EncodingTask):
     model: Classifier
     judge = ClassJudge()
-    former: Recipe | None = None
-    """What the same plan came to in the first release, where that was another recipe."""
     last_logits: Tensor
     """Of the validation clouds, at the last `validate`."""
 
     def __init__(self, recipe: Recipe, sources: Sequence[Dataset], start: Classifier | None = None):
         """With `start`, that model is trained further, with a new last layer for other classes."""
-        self._sources = sources
         first = sources[0].like(start.columns if start else ())
         sources = [source.with_columns(first.columns) for source in sources]
         if len({(source.classes, source.train.dimension) for source in sources}) > 1:
@@ -67,12 +64,6 @@ class ClassifyTask(EncodingTask):
         super().rescale(scaling)
         moves = self.recipe.reshift and scaling.kind == "fixed"
         self.shifts = self._shifts_within_classes() if moves else None
-
-    def as_before(self, settings: dict[str, Any]) -> None:
-        if "folds" not in settings and not self.folds:  # it had every cloud in memory, too
-            sources = [source.in_memory() for source in self._sources]
-            start = None if self.fresh else self.model
-            ClassifyTask.__init__(self, self.former or self.recipe, sources, start)
 
     def validate(self) -> dict[str, float]:
         if not len(self.validation):

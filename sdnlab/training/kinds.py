@@ -43,6 +43,7 @@ from sdnlab.training.vae import VaeTask
 _SMALL = {"toy": "small", "mnist-sample": "small"}
 _FEW = 1000  # clouds, up to which a committee is the default
 _FEW_PAIRS = 16  # below which a predictor's atoms do not interact
+_SHAPE_PASSES, _FEWEST_STEPS = 300, 600  # bounds on a run of the shapes recipe
 
 Takes = Literal["labels", "numbers", "pairs", "clouds", "snapshots", "tracks", "nothing"]
 
@@ -124,6 +125,15 @@ class _Classifier(_Encoding):
     model, takes, recipes = Classifier, "labels", recipes.CLASSIFIERS
     uses = (*_Encoding.uses, "folds", "any_pose")
     by_data: ClassVar = {"mnist": "digits", "pen": "digits", "modelnet": "shapes", **_SMALL}
+
+    def sized(self, name: str, data: Sequence[Dataset]) -> Any:
+        """Fewer shapes than ModelNet40's get a shorter run, of about as many passes over them."""
+        recipe = super().sized(name, data)
+        if name != "shapes":
+            return recipe
+        needed = _SHAPE_PASSES * sum(len(each.train) for each in data) // recipe.batch
+        steps = int(np.clip(needed, _FEWEST_STEPS, recipe.schedule.steps))
+        return replace(recipe, schedule=replace(recipe.schedule, steps=steps))
 
     def task(self, recipe: Any, data: Sequence[Dataset], start: Any, settings: Settings) -> Task:
         return ClassifyTask(recipe, data, start)

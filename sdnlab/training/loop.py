@@ -13,7 +13,8 @@ from typing import Any
 
 from sdnlab.errors import InputError, enough_memory, warn
 from sdnlab.models import Scaling
-from sdnlab.training.run import Log, Run, stored_settings
+from sdnlab.training.migration import migrate
+from sdnlab.training.run import Log, Run
 from sdnlab.training.supervised import Folds, Supervised
 from sdnlab.training.task import Task
 from sdnlab.training.team import Team, assemble
@@ -38,8 +39,8 @@ def train(
     raise an `InputError` and leave the last good checkpoint. A run that `overwrite` is to replace
     stays until the new one is finished. An `owner` is noted in it, for `may_replace`.
     """
-    if resume and isinstance(settings := stored_settings(Path(run)), dict):
-        task.as_before(settings)
+    if resume:
+        migrate(task, Path(run))
     folder = Run(Path(run), task.identity())
     with assemble(device) as team, ExitStack() as held:
         trainer = Trainer(task, team)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -129,13 +128,6 @@ class MotionTask(Task):
         found["layers"].pop("units", None)  # they describe the data, and change no step
         return found
 
-    def as_before(self, settings: dict[str, Any]) -> None:
-        """Go on with a stored run's sizes, if they differ only in not being rounded."""
-        with suppress(ArithmeticError, KeyError, TypeError, ValueError):  # resuming says why not
-            sizes, model = Sizes(**settings["layers"]["sizes"]), self.model
-            if sizes != model.sizes and _without_extremes(sizes) == model.sizes:
-                self.model = LearntMotion(model.recording, sizes, model.widths, bool(model.walls))
-
     def report(self) -> dict[str, Any] | None:
         can = unseen(self.data) & (self.data.behind > 0) & (self.data.ahead >= self.recipe.horizon)
         return evaluate_motion(self.model, self.data) if can.any() else None
@@ -235,14 +227,14 @@ def _blank(
     units = tracks.units if recipe.walls else tracks.units._replace(centre=None)
     about = spacing, tracks.dt, horizon, tracks.simulated, units
     recording = Recording(tuple(origin.tolist()), *about)
-    model = LearntMotion(recording, _without_extremes(sizes), recipe.widths, recipe.walls)
+    model = LearntMotion(recording, without_extremes(sizes), recipe.widths, recipe.walls)
     for walls in model.walls.values():
         places = blurred((tracks.positions - origin) / spacing, _WALL_BLUR * sizes.farthest)
         walls.enclose(torch.from_numpy(places))  # type: ignore[operator]
     return model
 
 
-def _without_extremes(sizes: Sizes) -> Sizes:
+def without_extremes(sizes: Sizes) -> Sizes:
     """Return the sizes with those that single sightings set rounded up."""
     return sizes._replace(fastest=rounded_up(sizes.fastest), farthest=rounded_up(sizes.farthest))
 

@@ -5,9 +5,9 @@ The command and the Train lab both make their task from a plan, so each can repe
 
 import copy
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from os import PathLike
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -18,7 +18,6 @@ from sdnlab.data.snapshots import Snapshots
 from sdnlab.data.tracks import Tracks
 from sdnlab.errors import InputError, enough_memory
 from sdnlab.models import Model
-from sdnlab.training.classify import ClassifyTask
 from sdnlab.training.kinds import TASKS, Kind
 from sdnlab.training.settings import Settings, changed
 from sdnlab.training.supervised import Folds, Supervised
@@ -39,6 +38,15 @@ _LAYERS += ("walls",)
 _SPECIAL = {name for kind in TASKS.values() for name in kind.uses}
 
 Data = Sequence[Dataset] | Snapshots | Tracks | None
+
+
+class Request(NamedTuple):
+    """A plan and the arguments with which its `build` made a task, and can make it again."""
+
+    plan: "Plan"
+    recipe: Any
+    data: Any
+    start: Any
 
 
 @dataclass(frozen=True)
@@ -64,14 +72,32 @@ class Plan(Settings):
             if name in _LAYERS and start is not None:
                 raise InputError(f"{_flag(name)} is settled by the model to start from")
         if self.folds:
-            return self._in_folds(data, start, self.folds)
-        task = self._kind.task(self._recipe(data, start), data, start, self)
-        if isinstance(task, ClassifyTask):
-            if task.bagging and not (self.recipe or start):
-                task.former = replace(self, recipe="general")._recipe(data, None)
-            elif self._recipe_name(data, start) == "shapes":
-                task.former = replace(self, recipe="shapes-plain")._recipe(data, start)
+            data = _pooled(data)
+        return self.build(self._recipe(data, start), data, start)
+
+    def build(self, recipe: Any, data: Any, start: Any) -> Task:
+        """Return the task of a tuned recipe, on data that `make` has checked."""
+        if self.folds:
+            task = self._in_folds(recipe, data[0], start, self.folds)
+        else:
+            task = self._kind.task(recipe, data, start, self)
+        task.request = Request(self, recipe, data, start)
         return task
+
+    def recipe_name(self, data: Data, start: Any) -> str:
+        """Return the name of the recipe that was asked for, or of the one that suits the data."""
+        return self.recipe or self._kind.usual(self, data, start)
+
+    def tuned(self, recipe: Any) -> Any:
+        """Return the recipe with the settings that this plan changes."""
+        schedule = changed(
+            recipe.schedule,
+            steps=self.steps,
+            learning_rate=self.learning_rate,
+            seed=self.seed,
+            changes=tuple(sorted(dict(self.rate_from).items())),
+        )
+        return self._kind.tuned(changed(recipe, schedule=schedule, batch=self.batch), self)
 
     def blank(self, data: Data, start: Any = None) -> Model:
         """The layers that `make` would build, with no weights: to count and to draw."""
@@ -108,12 +134,9 @@ class Plan(Settings):
             return with_shared_subjects(data)
         return [as_pairs(each) for each in data] if takes == "pairs" else data
 
-    def _in_folds(self, data: Sequence[Dataset], start: Any, count: int) -> Task:
+    def _in_folds(self, recipe: Any, everything: Dataset, start: Any, count: int) -> Task:
         """The task on all of the data. The folds take its recipe, so that they score that."""
-        if len(data) > 1:
-            raise InputError("folds are made of one data set")
-        everything = data[0].pooled()
-        recipe, original = self._recipe([everything], start), copy.deepcopy(start)
+        original = copy.deepcopy(start)
 
         def make(part: Dataset) -> Task:
             return self._kind.task(recipe, [part], copy.deepcopy(original), self)
@@ -123,22 +146,17 @@ class Plan(Settings):
         task.folds = Folds(everything, count, self.seed, make)
         return task
 
-    def _recipe_name(self, data: Data, start: Any) -> str:
-        return self.recipe or self._kind.usual(self, data, start)
-
     def _recipe(self, data: Data, start: Any) -> Any:
         kind = self._kind
-        if (name := self._recipe_name(data, start)) not in kind.recipes:
+        if (name := self.recipe_name(data, start)) not in kind.recipes:
             raise InputError(f"this task's recipes are {', '.join(kind.recipes)}, not {name!r}")
-        recipe = kind.sized(name, data)
-        schedule = changed(
-            recipe.schedule,
-            steps=self.steps,
-            learning_rate=self.learning_rate,
-            seed=self.seed,
-            changes=tuple(sorted(dict(self.rate_from).items())),
-        )
-        return kind.tuned(changed(recipe, schedule=schedule, batch=self.batch), self)
+        return self.tuned(kind.sized(name, data))
+
+
+def _pooled(data: Any) -> list[Dataset]:
+    if len(data) > 1:
+        raise InputError("folds are made of one data set")
+    return [data[0].pooled()]
 
 
 def _flag(name: str) -> str:

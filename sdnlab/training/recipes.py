@@ -55,7 +55,8 @@ _DIGITS = Recipe(
     scribbles=2400,
 )
 
-_PLAIN_SHAPES = Recipe(
+# This is not offered itself: the any-pose recipes and the baselines of shapes begin from it.
+PLAIN_SHAPES = Recipe(
     Architecture(
         widths=(64, 64, 64, 96, 128),
         radii=(0.35, 0.35, 0.7, 0.7, 0.7),
@@ -77,26 +78,25 @@ _PLAIN_SHAPES = Recipe(
 # No jitter and no slight turns: `--corruptions` tests on those.
 _SHAPES = Recipe(
     Architecture(
-        widths=(32, 64, 96, 128, 128),
-        radii=(0.25, 0.45, 0.7, 0.7, 0.9),
-        features=512,
+        widths=(32, 64, 96, 128, 128, 160),
+        radii=(0.2, 0.3, 0.45, 0.7, 0.7, 0.9),
+        features=768,
         power=4,
         head=(256,),
-        dropout=0.2,
-        strides=(2, 3),
+        dropout=0.3,
     ),
-    Schedule(steps=40_000, learning_rate=3e-3, weight_decay=0.1),
-    batch=32,
-    points=(324, 324, 324, 324, 324, 324, 384, 384, 432, 576),
+    Schedule(steps=42_000, learning_rate=3e-3, weight_decay=0.1),
+    batch=64,
+    points=(256, 384, 256, 512) * 24 + (640,) * 4,
     augmentation=Augmentation(quarter_turns=0.3, mirror=True, stretch=0.22, warp=0.06),
     smoothing=0.2,
     mixing=0.5,
 )
 
 _SHAPES_ANY_POSE = replace(
-    _PLAIN_SHAPES,
-    architecture=replace(_PLAIN_SHAPES.architecture, pose=3),
-    schedule=replace(_PLAIN_SHAPES.schedule, steps=18_000),
+    PLAIN_SHAPES,
+    architecture=replace(PLAIN_SHAPES.architecture, pose=3),
+    schedule=replace(PLAIN_SHAPES.schedule, steps=18_000),
     points=(128, 128, 128, 160, 160, 192, 192, 192, 256, 320),
     augmentation=Augmentation(mirror=True, stretch=0.1, warp=0.03, jitter=0.02),
 )
@@ -129,11 +129,16 @@ _PAPER_SHAPES = replace(
 )
 
 
-def _as_the_authors(like: Recipe, steps: int) -> Recipe:
-    """With 256 features for their 1,000. The radius holds about their 29 neighbours of 256."""
-    layers = Architecture("authors", (50,), (0.55,), features=256, head=(800, 400), dropout=0.3)
+def _as_the_authors(like: Recipe, steps: int, batch: int) -> Recipe:
+    """Return the recipe with their network. The radius holds about their 29 neighbours of 256."""
     return replace(
-        like, architecture=layers, schedule=replace(like.schedule, steps=steps, learning_rate=2e-3)
+        like,
+        architecture=Architecture(
+            "authors", widths=(50,), radii=(0.55,), features=1000, head=(800, 400), dropout=0.3
+        ),
+        schedule=replace(like.schedule, steps=steps, learning_rate=2e-3),
+        batch=batch,
+        points=(256,),
     )
 
 
@@ -154,17 +159,16 @@ CLASSIFIERS = {
     "small": _SMALL,
     "digits": _DIGITS,
     "shapes": _SHAPES,
-    "shapes-plain": _PLAIN_SHAPES,
     "shapes-any-pose": _SHAPES_ANY_POSE,
     "shapes-any-pose-further": _FURTHER_ANY_POSE,
     "paper-digits": _PAPER_DIGITS,
     "paper-shapes": _PAPER_SHAPES,
-    "authors-digits": _as_the_authors(_PAPER_DIGITS, 24_000),
-    "authors-shapes": _as_the_authors(_PAPER_SHAPES, 36_000),
+    "authors-digits": _as_the_authors(_PAPER_DIGITS, steps=42_000, batch=64),
+    "authors-shapes": _as_the_authors(_PAPER_SHAPES, steps=30_000, batch=32),
     "deep-sets-digits": _baseline("deep-sets", _DIGITS, 3000, 96),
-    "deep-sets-shapes": _baseline("deep-sets", _PLAIN_SHAPES, 4000, 256),
+    "deep-sets-shapes": _baseline("deep-sets", PLAIN_SHAPES, 4000, 256),
     "pointnet-digits": _baseline("pointnet", _DIGITS, 3000, 96),
-    "pointnet-shapes": _baseline("pointnet", _PLAIN_SHAPES, 4000, 256),
+    "pointnet-shapes": _baseline("pointnet", PLAIN_SHAPES, 4000, 256),
 }
 
 _FLOCK = FlockRecipe(Schedule(steps=10_000, learning_rate=3e-3, weight_decay=0.03, validations=2))

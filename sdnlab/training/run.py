@@ -191,7 +191,8 @@ class Run:
             raise InputError(
                 f"cannot resume {place}: it was started with other {' and '.join(changed)}"
             )
-        self.identity = identity
+        # What it lacks stays out, since that tells which release began it.
+        self.identity = {key: now for key, now in identity.items() if key in before}
         return checkpoint
 
     def _is_ours(self, place: Path) -> bool:
@@ -220,12 +221,18 @@ def _config(folder: Path) -> dict[str, Any]:
     return {}
 
 
-def stored_settings(folder: Path) -> dict[str, Any] | None:
-    """Of the run that `resume` would go on with."""
+def stored_settings(folder: Path) -> dict[Path, dict[str, Any]]:
+    """Return the settings of each run that `resume` could go on with, in the order that it tries.
+
+    A run that stopped before its first checkpoint, as during its folds, has them in its config.
+    """
+    found = {}
     for place in (folder / "replacement", folder):
-        with suppress(InputError, KeyError):
-            return read_tensors(place / STATE)[1]["identity"]
-    return None
+        try:
+            found[place] = read_tensors(place / STATE)[1]["identity"]
+        except (InputError, KeyError):
+            found[place] = _config(place).get("settings")
+    return {place: settings for place, settings in found.items() if isinstance(settings, dict)}
 
 
 def warn_if_unfinished(model: str) -> None:

@@ -3,7 +3,7 @@
 import hashlib
 from abc import ABC, abstractmethod
 from dataclasses import asdict, dataclass
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 from torch import Tensor, nn
@@ -11,6 +11,9 @@ from torch import Tensor, nn
 from sdnlab.models import Model, Scaling
 from sdnlab.models.fitted import NOTES
 from sdnlab.models.trunks import as_stored
+
+if TYPE_CHECKING:
+    from sdnlab.training.plan import Request
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,8 @@ class Task(ABC):
     """Examples in a step, over all processes."""
     critic: nn.Module | None = None
     """Trained beside the model, and kept in a run's state, but not in the model's file."""
+    request: "Request | None" = None
+    """What the task was made from, if a plan made it."""
 
     @abstractmethod
     def make_batch(self, draw: Draw) -> Any:
@@ -91,9 +96,6 @@ class Task(ABC):
     def predictions(self) -> dict[str, np.ndarray] | None:
         """The columns of a table with a row for each cloud behind the report."""
         return None
-
-    def as_before(self, settings: dict[str, Any]) -> None:  # noqa: B027
-        """Take up the defaults of the release that began a run with these settings."""
 
 
 def describe(recipe: Any, model: Model, *data: np.ndarray) -> dict[str, Any]:

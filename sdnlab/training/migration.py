@@ -1,0 +1,147 @@
+"""Resuming the runs of earlier releases, whose defaults were not today's.
+
+The command that began a run must resume it. So when a recipe changes, its earlier form goes into
+`_EARLIER`, and a run whose stored settings are those of that form goes on with it.
+"""
+
+import json
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from sdnlab.errors import InputError
+from sdnlab.models import Architecture, Autoencoder, Classifier, LearntMotion, load
+from sdnlab.models.laws import Sizes
+from sdnlab.training.classify import ClassifyTask
+from sdnlab.training.encoding import Recipe
+from sdnlab.training.kinds import TASKS
+from sdnlab.training.motion import MotionTask, without_extremes
+from sdnlab.training.plan import Plan, Request
+from sdnlab.training.recipes import CLASSIFIERS, PLAIN_SHAPES
+from sdnlab.training.run import MODEL, STATE, stored_settings
+from sdnlab.training.task import Task, describe
+
+
+def _like(name: str, steps: int, **changes: Any) -> Recipe:
+    """Return today's recipe of that name, with another length and those changes."""
+    recipe = CLASSIFIERS[name]
+    return replace(recipe, schedule=replace(recipe.schedule, steps=steps), **changes)
+
+
+_STRIDED = Architecture(
+    widths=(32, 64, 96, 128, 128),
+    radii=(0.25, 0.45, 0.7, 0.7, 0.9),
+    features=512,
+    power=4,
+    head=(256,),
+    dropout=0.2,
+    strides=(2, 3),
+)
+_STRIDED_POINTS = (324,) * 6 + (384, 384, 432, 576)
+_QUARTER_SIZE = replace(CLASSIFIERS["authors-digits"].architecture, features=256)
+
+_EARLIER = {
+    "shapes": [
+        _like("shapes", 40_000, architecture=_STRIDED, batch=32, points=_STRIDED_POINTS),
+        PLAIN_SHAPES,
+    ],
+    "paper-digits": [_like("paper-digits", 12_000)],
+    "paper-shapes": [_like("paper-shapes", 9000)],
+    "authors-digits": [_like("authors-digits", 24_000, architecture=_QUARTER_SIZE, batch=32)],
+    "authors-shapes": [
+        _like(
+            "authors-shapes",
+            36_000,
+            architecture=_QUARTER_SIZE,
+            batch=16,
+            points=(96, 96, 96, 96, 96, 256),
+        )
+    ],
+}
+"""The earlier forms of each of a classifier's recipes."""
+
+_WITHDRAWN: dict[str | None, str] = {"shapes-plain": "shapes"}
+"""For each name that is no longer offered, the recipe that has it among its earlier forms."""
+
+
+def migrate(task: Task, run: Path) -> None:
+    """Change a task, in place, into the one that began the run in that folder.
+
+    A task that no release would have made for those settings is left alone, and resuming it
+    then says what differs.
+    """
+    for place, stored in stored_settings(run).items():
+        if isinstance(task, MotionTask):
+            _keep_sizes(task, stored)
+        elif (request := task.request) and (recipe := _recipe_that_began(stored, task, request)):
+            data, start = request.data, _model_to_start_from(place, request)
+            if in_memory := isinstance(task, ClassifyTask) and is_from_first_release(stored):
+                data = [source.in_memory() for source in data]
+            if in_memory or recipe != request.recipe or start is not request.start:
+                task.__dict__ = request.plan.build(recipe, data, start).__dict__
+            return
+
+
+def with_current_name(plan: Plan) -> Plan:
+    """Return the plan that resumes a run which was begun with a withdrawn recipe."""
+    return replace(plan, recipe=_WITHDRAWN.get(plan.recipe, plan.recipe))
+
+
+def is_from_first_release(stored: dict[str, Any]) -> bool:
+    """Tell whether a run on labelled clouds is from before there were folds.
+
+    Such a run had all its clouds in memory, and its digest of the data is of those.
+    """
+    return bool(stored) and "folds" not in stored
+
+
+def _recipe_that_began(stored: dict[str, Any], task: Task, request: Request) -> Any:
+    """Return the form of the task's recipe that has the stored settings, or None if none has."""
+    plan, recipe, data, start = request
+    earlier = []
+    if isinstance(task, ClassifyTask):
+        earlier = _EARLIER.get(name := plan.recipe_name(data, start), [])
+        if name == "committee" and not (plan.recipe or start):  # it was not always the default
+            earlier = [TASKS[plan.task].sized("general", data)]
+
+    def fits(form: Any) -> bool:
+        settings = json.loads(json.dumps(describe(form, task.model)))
+        compared = (settings.keys() & stored.keys()) - {"steps", "data", "layers"}
+        return all(settings[key] == stored[key] for key in compared)
+
+    # A run may be lengthened, so its steps only decide between forms that are otherwise alike.
+    fitting = list(filter(fits, [recipe, *map(plan.tuned, earlier)]))
+    as_long = [form for form in fitting if form.schedule.steps == stored.get("steps")]
+    return next(iter(as_long or fitting), None)
+
+
+def _model_to_start_from(place: Path, request: Request) -> Any:
+    """Return the run's own model if the shipped one that it began from has other layers today.
+
+    Folds cannot take it, since it has trained on the clouds that they hold out.
+    """
+    if request.start is not None and not request.plan.folds and (place / STATE).exists():
+        with suppress(InputError):  # resuming says what differs
+            if _was_replaced_by(own := load(place / MODEL), request.start):
+                return own
+    return request.start
+
+
+def _was_replaced_by(old: Any, new: Any) -> bool:
+    """Tell whether two models have the layers of an earlier `shapes` or `vae`, and of today's."""
+    if isinstance(old, Classifier) and isinstance(new, Classifier):
+        was_shapes = any(old.architecture == form.architecture for form in _EARLIER["shapes"])
+        return was_shapes and new.architecture == CLASSIFIERS["shapes"].architecture
+    if isinstance(old, Autoencoder) and isinstance(new, Autoencoder) and new.decoding.chart:
+        uncharted = replace(new.decoding, chart=0)
+        return (old.architecture, old.decoding) == (new.architecture, uncharted)
+    return False
+
+
+def _keep_sizes(task: MotionTask, stored: dict[str, Any]) -> None:
+    """Go on with a stored law's sizes, if they differ only in not being rounded."""
+    with suppress(ArithmeticError, KeyError, TypeError, ValueError):  # resuming says why not
+        sizes, model = Sizes(**stored["layers"]["sizes"]), task.model
+        if sizes != model.sizes and without_extremes(sizes) == model.sizes:
+            task.model = LearntMotion(model.recording, sizes, model.widths, bool(model.walls))
