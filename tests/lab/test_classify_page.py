@@ -299,7 +299,7 @@ def test_undo_brings_back_an_earlier_file_and_leaves_typing_alone(visit):
 def test_a_tilted_shape_misleads_one_model_and_not_the_other_and_can_be_damaged(visit):
     page = visit("/apps?lab=classify&model=shapes")
     expect(answer := page.locator(".result .pinned")).to_contain_text("chair")
-    slide(page, "Tilt", 120)
+    slide(page, "Tilt", 90)
     expect(page.locator(".second")).to_contain_text("The any-pose model says chair")
     expect(page.locator(".result .title")).to_have_text("The upright answer")
     page.get_by_label("Any pose").check()
