@@ -5,6 +5,7 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import sdnlab
@@ -42,14 +43,26 @@ def test_a_stored_run_keeps_the_recipe_that_began_it(stored, tmp_path):
     assert settings.items() <= settings_of(task).items()
 
 
-@pytest.mark.parametrize("in_memory", [10**6, 1])
-def test_a_run_of_the_first_release_keeps_its_flags_and_its_digest(in_memory, monkeypatch):
-    monkeypatch.setattr("sdnlab.data.stored.IN_MEMORY", in_memory)
+def test_a_run_of_the_first_release_keeps_its_flags():
     stored = json.loads((FIRST_RUN / "config.json").read_text())["settings"]
     task = replace(SMALL, points=None).make(open_dataset(CLOUDS))
     migrate(task, FIRST_RUN)
     now = settings_of(task)
     assert all(now[key] == stored[key] for key in stored.keys() - {"layers"})
+
+
+def test_a_run_of_the_first_release_has_its_clouds_in_memory(tmp_path, monkeypatch):
+    for k, points in enumerate(np.random.default_rng(0).normal(size=(6, 200, 3))):
+        (folder := tmp_path / "data" / "ab"[k % 2]).mkdir(parents=True, exist_ok=True)
+        np.save(folder / f"{k}.npy", points)
+    stored = settings_of(SMALL.make(open_dataset(tmp_path / "data")))
+    del stored["folds"]
+    (tmp_path / "config.json").write_text(json.dumps({"format": 1, "settings": stored}))
+    monkeypatch.setattr("sdnlab.data.stored.IN_MEMORY", 1)
+    task = SMALL.make(open_dataset(tmp_path / "data"))
+    assert task.identity()["data"] != stored["data"]
+    migrate(task, tmp_path)
+    assert task.identity()["data"] == stored["data"]
 
 
 def test_the_callers_task_is_the_one_that_goes_on(tmp_path):
