@@ -40,11 +40,25 @@ def assert_naive(block, device, *given):
 
 
 @pytest.mark.parametrize(
-    ("batch", "n", "d", "space", "channels"), [(1, 1, 1, 1, 1), (2, 37, 4, 2, 40), (1, 32, 5, 5, 3)]
+    ("batch", "n", "d", "space", "channels"),
+    [(1, 1, 1, 1, 1), (2, 37, 4, 2, 40), (1, 32, 5, 5, 130)],
 )
 def test_triton_equals_the_naive_formula(device, batch, n, d, space, channels):
     block = nn.LocalInteraction(d, channels, 2.0, space, relative=d == 5)
     assert_naive(block, device, *problem(batch, n, d, channels))
+
+
+@pytest.mark.parametrize(("batch", "n", "channels"), [(1, 1, 1), (2, 35, 130)])
+def test_triton_takes_all_pairs_of_a_small_cloud_without_a_sort(
+    device, monkeypatch, batch, n, channels
+):
+    monkeypatch.setattr(local, "sorted_mean", None)
+    block, (x, w, direction) = nn.Interaction(3, channels), problem(batch, n, 3, channels)
+    wanted = [x.requires_grad_(), *block.parameters()]
+    expected = (y := naive(block, Measure(x, w))), torch.autograd.grad(y, wanted, direction)
+    y = fast(block.to(device), Measure(x, w).to(device))
+    found = y, torch.autograd.grad(y, [x, *block.parameters()], direction.to(y))
+    assert_close(found, expected, atol=1e-3, rtol=1e-4, check_device=False)
 
 
 @pytest.mark.parametrize(("space", "spread"), [(1, 9), (2, 2.5), (4, 1)])
@@ -87,7 +101,7 @@ def test_triton_keeps_nothing_for_a_pair(device):
     assert max(sizes) == 64 * 2 * 4
 
 
-@pytest.mark.parametrize("broken", ["average", "slopes"])
+@pytest.mark.parametrize("broken", ["average", "gradients"])
 @pytest.mark.parametrize("checked", [False, True])
 def test_a_kernel_that_fails_leaves_the_right_answer(device, monkeypatch, broken, checked):
     kernel = dataclasses.replace(windowed.KERNEL)
@@ -100,15 +114,18 @@ def test_a_kernel_that_fails_leaves_the_right_answer(device, monkeypatch, broken
         assert_naive(nn.LocalInteraction(2, 3, 1.0), device, *problem(1, 20, 2, 3))
 
 
-def test_triton_compiles_for_cards(device):
+def test_triton_compiles_for_cards(device, monkeypatch):
     block = nn.LocalInteraction(3, 64, 1.0).to(device)
 
     def call():
         for wanted in (False, True):
             x = torch.randn(5, 3, device=device, requires_grad=wanted)
             block(Measure(x)).points.sum().backward()
+        nn.Interaction(3, 130).to(device)(Measure(x)).points.sum().backward()
+        monkeypatch.setattr(windowed, "EVERY_PAIR", 4)
+        block(Measure(x)).points.sum().backward()
 
-    expected = {(name, card) for name in ("average", "slopes") for card in CARDS}
+    expected = {(name, card) for name in ("average", "gradients") for card in CARDS}
     assert compile_launches(call) == expected
 
 

@@ -21,8 +21,7 @@ from sdnlab.measure import has_values
 EVERY_PAIR = 1024
 """Atoms in a cloud up to which every pair is tried. Beyond, a grid is worth its cost."""
 
-_TILE, _WIDTH = 16, 32  # atoms and channels of one Triton program
-_WARPS = 4, 8
+_TILE, _WIDTH = 8, 128  # the atoms of one Triton program, and its most channels
 _PIECE = 4 * backend.CHUNK  # values
 
 
@@ -91,17 +90,11 @@ def _launch(name: str, given: Sequence[Tensor], *others: Tensor, **options: int)
 
     uv, bias, p, w, order, spans = given
     (batch, n, d), channels = p.shape, len(bias)
+    width = min(_WIDTH, max(32, 1 << (channels - 1).bit_length()))
     getattr(windows, name)[batch * -(-n // _TILE), -(-channels // _WIDTH)](
-        *(p, w, uv, bias, order, spans, *others, n, spans.shape[2], MASS_FLOOR),
-        **{
-            "D": d,
-            "C": channels,
-            "TILE": _TILE,
-            "WIDTH": _WIDTH,
-            "CELLS": n > EVERY_PAIR,
-            **options,
-        },
-        enable_fp_fusion=True,
+        *(p, w, uv, bias, order, spans, *others, n, spans.shape[2], channels, MASS_FLOOR),
+        **{"D": d, "TILE": _TILE, "WIDTH": width, "CELLS": n > EVERY_PAIR, **options},
+        num_warps=1,
     )
 
 
@@ -110,7 +103,7 @@ class _Tiled(torch.autograd.Function):
     def forward(ctx: Any, uv: Tensor, bias: Tensor, p: Tensor, w: Tensor) -> Tensor:
         given = uv, bias, p, w, *_candidates(p)
         y, masses = uv.new_empty(*w.shape, len(bias)), torch.empty_like(w)
-        _launch("average", given, y, masses, num_warps=_WARPS[0])
+        _launch("average", given, y, masses)
         ctx.save_for_backward(*given, y, masses)
         return y
 
@@ -119,17 +112,20 @@ class _Tiled(torch.autograd.Function):
         saved = ctx.saved_tensors
         if torch.is_grad_enabled():
             return backend.graph_gradients(_plain, saved[:4], grad)
-        fast = partial(_slopes, places=any(ctx.needs_input_grad[2:]))
-        return KERNEL.attempt(grad.device, fast, _plain_slopes, saved, grad)
+        fast = partial(_gradients, places=any(ctx.needs_input_grad[2:]))
+        return KERNEL.attempt(grad.device, fast, _plain_gradients, saved, grad)
 
 
-def _slopes(saved: Sequence[Tensor], grad: Tensor, places: bool) -> tuple[Tensor | None, ...]:
+def _gradients(saved: Sequence[Tensor], grad: Tensor, places: bool) -> tuple[Tensor | None, ...]:
     *given, y, masses = saved
     (batch, n, d), groups = given[2].shape, -(-y.shape[-1] // _WIDTH)
     grad_uv, parts = torch.empty_like(given[0]), y.new_empty(batch, n, groups, d + 1)
     results = y, masses, grad.contiguous(), grad_uv, parts
     _launch(
-        "slopes", given, *results, PLACES=1 << d.bit_length() if places else 0, num_warps=_WARPS[1]
+        "gradients",
+        given,
+        *results,
+        PLACES=1 << d.bit_length() if places else 0,
     )
     grad_bias = grad_uv[:, :, 0].sum((0, 1))
     if not places:
@@ -138,7 +134,7 @@ def _slopes(saved: Sequence[Tensor], grad: Tensor, places: bool) -> tuple[Tensor
     return grad_uv, grad_bias, total[..., :d], total[..., d]
 
 
-def _plain_slopes(saved: Sequence[Tensor], grad: Tensor) -> tuple[Tensor | None, ...]:
+def _plain_gradients(saved: Sequence[Tensor], grad: Tensor) -> tuple[Tensor | None, ...]:
     inputs = [tensor.detach().requires_grad_() for tensor in saved[:4]]
     with torch.enable_grad():
         return torch.autograd.grad(_plain(*inputs), inputs, grad)

@@ -8,6 +8,7 @@ import gc
 import math
 import multiprocessing
 import os
+import pickle
 import signal
 import sys
 import threading
@@ -15,8 +16,8 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
-from contextlib import suppress
-from itertools import islice
+from contextlib import ExitStack, suppress
+from itertools import cycle, islice
 from typing import Any
 
 import torch
@@ -66,16 +67,22 @@ def _from_workers(
 ) -> Iterator[Any]:
     pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _begin, (make,))
     length = math.ceil(_JOB_SECONDS / seconds)
-    jobs = (pool.submit(_job, steps[k : k + length]) for k in range(0, len(steps), length))
-    try:
-        waiting = deque(islice(jobs, 2 * workers))
+    parts = (steps[first : first + length] for first in range(0, len(steps), length))
+    with ExitStack() as stack:
+        stack.callback(pool.shutdown, wait=False, cancel_futures=True)
+        # Results come through files in memory, since the pool's pipe takes 64 kB at a time.
+        files = [os.memfd_create("sdnlab batches") for _ in range(2 * workers)]
+        for file in files:
+            stack.callback(os.close, file)
+        jobs = (pool.submit(_job, *job) for job in zip(parts, cycle(files), strict=False))
+        waiting = deque(islice(jobs, len(files)))
         while waiting:
-            found = waiting.popleft().result()
+            with open(waiting.popleft().result(), "rb", closefd=False) as stream:
+                stream.seek(0)
+                found = pickle.load(stream)
             waiting.extend(islice(jobs, 1))
             for batch in found:
                 yield tree_map(torch.from_numpy, batch)
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
 
 
 def _begin(make: Callable[[int], Any]) -> None:
@@ -95,6 +102,9 @@ def _end_with_parent() -> None:
         os._exit(0)
 
 
-def _job(steps: range) -> list[Any]:
-    """Return arrays, since tensors would each travel through a file in shared memory."""
-    return [tree_map(torch.Tensor.numpy, _make(step)) for step in steps]
+def _job(steps: range, file: int) -> int:
+    """Write the steps' batches to the file with that descriptor, and return it."""
+    with open(file, "wb", closefd=False) as stream:
+        stream.seek(0)
+        pickle.dump([tree_map(torch.Tensor.numpy, _make(step)) for step in steps], stream, 5)
+    return file

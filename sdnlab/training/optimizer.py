@@ -6,10 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from sdnlab.training.precision import has_bfloat16
 from sdnlab.training.task import Schedule
 
 # The multiplications, in one Newton-Schulz step, that take as long as the launches for a stack.
-_LAUNCHES_ON_CPU, _LAUNCHES_ON_CARD = 1 << 20, 1 << 29
+_LAUNCHES_ON_CPU, _LAUNCHES_ON_CARD = 1 << 20, 1 << 30
 
 
 def optimizers_for(
@@ -38,7 +39,7 @@ class Muon(torch.optim.Optimizer):
     """Nesterov momentum whose step has all its singular values near 1. For matrices only.
 
     The step is scaled to the size of AdamW's, so that the two can share a learning rate.
-    It works in float32: torch's own works in bfloat16, which most CPUs emulate.
+    torch's own takes one matrix at a time, and always in bfloat16, which most CPUs emulate.
     """
 
     def __init__(
@@ -76,7 +77,8 @@ def orthogonalised(stack: Tensor) -> Tensor:
 
 def _orthogonalise_together(matrices: list[Tensor]) -> None:
     """Orthogonalise matrices in place, as one stack. Its padding of zeros changes none of them."""
-    stack = matrices[0].new_zeros(len(matrices), *_padded_shape(matrices))
+    dtype = torch.bfloat16 if has_bfloat16(matrices[0].device) else None
+    stack = matrices[0].new_zeros(len(matrices), *_padded_shape(matrices), dtype=dtype)
 
     def corners(stack: Tensor) -> list[Tensor]:
         return [each[: len(m), : m.shape[1]] for each, m in zip(stack, matrices, strict=True)]
