@@ -16,14 +16,18 @@ T = TypeVar("T")
 
 CPU = torch.device("cpu")
 
-WORTH_PAIRS = 1 << 20
-"""Pairs of atoms in one step, from which it takes a CPU longer than launching it takes a card."""
+# What work takes, in seconds. The manual's page on speed has the measurements.
+PAIR_SECONDS, POINT_SECONDS = 2e-9, 3e-6
+"""A CPU core's time for a pair of atoms in a flock or a flow, and for a point in a model."""
 
-WORTH_POINTS = 1 << 18
-"""Points through a model, from which they take a CPU longer than starting takes a card."""
+START_SECONDS = 5.0
+"""A CPU core's work that takes as long as starting a card and loading its kernels."""
 
-# Apple's launches cost more. This also keeps the labs' many threads off MPS, which takes only one.
-_MPS_DEARER = 4
+LAUNCH_SECONDS = 2e-3
+"""What a small step takes on a CUDA card, whose time then goes to launches."""
+
+# With no graphs and no Triton. This also keeps the labs' threads off MPS, which takes only one.
+_MPS_LAUNCH_SECONDS = 0.05
 
 _choosing = threading.Lock()
 
@@ -36,14 +40,29 @@ def choose_device(name: str | None = None) -> torch.device:
         return _first() if is_auto(name) else _tried(_own_card(str(name)))
 
 
-def device_for(name: str | None = None, *, pairs: int = 0, points: int = 0) -> torch.device:
-    """`choose_device`, except that "auto" keeps small work on the CPU, and starts no card."""
+def device_for(
+    name: str | None = None,
+    *,
+    pairs: int = 0,
+    points: int = 0,
+    seconds: float = 0.0,
+    steps: float = 1,
+) -> torch.device:
+    """Return `choose_device`, but for "auto" the CPU where it is quicker. Then no card is started.
+
+    Args:
+        pairs: of atoms, in one step.
+        points: that go through a model in one step.
+        seconds: that any other work in one step takes a CPU core.
+        steps: in all. They are infinite for a server, which starts its card only once.
+    """
     if not is_auto(name):
         return choose_device(name)
-    if (worth := max(pairs / WORTH_PAIRS, points / WORTH_POINTS)) < 1:
+    step = seconds + pairs * PAIR_SECONDS + points * POINT_SECONDS
+    if not steps * (step - LAUNCH_SECONDS) > START_SECONDS:
         return CPU
     device = choose_device()
-    return CPU if worth < _MPS_DEARER and _is_mps(device) else device
+    return CPU if step < _MPS_LAUNCH_SECONDS and _is_mps(device) else device
 
 
 def is_auto(name: str | None) -> bool:

@@ -61,12 +61,16 @@ def enough_memory() -> Iterator[None]:
     try:
         yield
     except (MemoryError, RuntimeError) as error:
-        signs = ("out of memory", "not enough memory", "can't allocate memory", "bad_alloc")
-        if isinstance(error, RuntimeError) and not any(sign in str(error) for sign in signs):
+        if not is_out_of_memory(error):
             raise
         raise InputError(
             "there is not enough memory: use fewer points, a smaller batch or a smaller model"
         ) from error
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    signs = ("out of memory", "not enough memory", "can't allocate memory", "bad_alloc")
+    return isinstance(error, MemoryError) or any(sign in str(error) for sign in signs)
 
 
 def cause_of(error: BaseException) -> str:

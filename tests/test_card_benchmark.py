@@ -5,19 +5,21 @@ import subprocess
 import sys
 from importlib.util import find_spec
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 import torch
 from torch.testing import assert_close
 
 import sdnlab
-from benchmarks.card import cases, races
+from benchmarks.card import cases, races, steps
 from benchmarks.card.report import TRITON, Report
 from sdnlab.errors import warn
 from sdnlab.kernels.gpu import Kernel
 from sdnlab.models.checkpoint import shipped
+from sdnlab.training.kinds import TASKS
 from tests.browser import ROOT
-from tests.stand_in import REAL_CARD
+from tests.stand_in import REAL_CARD, stand_in
 
 BARE = "torch torchgen functorch numpy filelock fsspec jinja2 markupsafe networkx sympy mpmath"
 ON_STAND_IN = """
@@ -42,11 +44,9 @@ def test_it_runs_on_a_card_with_no_other_library_and_no_metadata(tmp_path):
     assert done.stdout.startswith("STANDIN, with torch")
     rows = {row.split(" | ")[0][2:]: row for row in done.stdout.splitlines() if " | " in row}
     assert {f"Model {name}" for name in shipped()} < set(rows)
-    assert {name.partition(",")[0] for name, row in rows.items() if "needs" in row} == {
-        "wasserstein",
-        "Training flow",
-        "Training vae",
-    }
+    lacking = {name.partition(",")[0] for name, row in rows.items() if "needs" in row}
+    training = {"Training shapes", "Training flow", "Training vae", *steps.SIZES}
+    assert {"wasserstein"} < lacking <= {"wasserstein", *training}
     assert " off" not in done.stdout
 
 
@@ -55,11 +55,21 @@ def test_it_reads_a_model_as_the_library_does(name):
     assert_close(cases.load(name).state_dict(), sdnlab.load(name).state_dict(), atol=0, rtol=0)
 
 
-@pytest.mark.parametrize("name", ["wasserstein", "Training flow", "Training vae"])
+@pytest.mark.parametrize(
+    "name", ["wasserstein", "Training shapes", "Training flow", "Training vae"]
+)
 def test_the_checks_that_need_scipy_pass(card, name):
     report = Report(card.device)
     assert float(*report.check(name, cases.checks(20)[name], ["compiled"])) < 1e-3
     assert (report.faults, card.operations > 0) == ([], True)
+
+
+def test_it_times_every_task_as_a_graph_eagerly_and_on_the_cpu():
+    assert TASKS.keys() <= steps.SIZES.keys()
+    with stand_in("cuda", graphs=True) as card:
+        report, (name, timers) = Report(card.device), next(steps.steps(card.device, 16, 0.01))
+        assert all(float(cell) > 0 for cell in report.time_steps(name, timers))
+    assert (report.faults, card.used["replay"] > 0) == ([], True)
 
 
 def test_it_checks_every_triton_kernel(triton_device, monkeypatch):
@@ -83,6 +93,7 @@ def test_it_checks_every_triton_kernel(triton_device, monkeypatch):
         (lambda x: 1.02 * x, "0.02 away"),
         (lambda x: x * torch.nan, "nan away"),
         (lambda x: x.view(7), "invalid for input"),
+        (lambda x: Mock(side_effect=RuntimeError("an illegal memory access"))(), "illegal"),
         (lambda x: warn("it takes its torch path") or x, "takes its torch path"),
     ],
 )

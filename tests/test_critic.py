@@ -16,11 +16,12 @@ from sdnlab import InputError, Measure
 from sdnlab.data import open_dataset
 from sdnlab.data.builtin.mnist import bundled_digits
 from sdnlab.data.clouds import Clouds, Dataset
+from sdnlab.devices import CPU
 from sdnlab.models import Architecture
 from sdnlab.training import Plan, likeness
 from sdnlab.training.critic import Critic
 from sdnlab.training.loop import fit
-from sdnlab.training.team import assemble
+from sdnlab.training.team import Team
 from sdnlab.training.trainer import Trainer
 from tests.steps import losses_of
 
@@ -53,8 +54,7 @@ def test_a_gan_learns_both_kinds_of_cloud_in_their_own_units():
         two_kinds()
     )
     before = task.validate()["validation_w2"]
-    with assemble("cpu") as team:
-        fit(task, team)
+    fit(task, Team(CPU))
     made = task.model.decode(torch.randn(200, 2), 64)
     x, y = made.mean().T
     assert task.validate()["validation_w2"] < 0.75 * before
@@ -63,15 +63,14 @@ def test_a_gan_learns_both_kinds_of_cloud_in_their_own_units():
 
 
 def test_a_resumed_gan_has_its_critic_back():
-    with assemble("cpu") as team:
-        plan = Plan("gan", steps=6, batch=4, points=16)
-        whole, resumed = (Trainer(plan.make(two_kinds()), team) for _ in range(2))
-        for _ in range(3):
-            whole.advance()
-        resumed.restore(copy.deepcopy(whole.state()), 3)
-        for _ in range(3):
-            whole.advance(), resumed.advance()
-        assert whole.pop_losses()[3:] == resumed.pop_losses() != []
+    plan = Plan("gan", steps=6, batch=4, points=16)
+    whole, resumed = (Trainer(plan.make(two_kinds()), Team(CPU)) for _ in range(2))
+    for _ in range(3):
+        whole.advance()
+    resumed.restore(copy.deepcopy(whole.state()), 3)
+    for _ in range(3):
+        whole.advance(), resumed.advance()
+    assert whole.pop_losses()[3:] == resumed.pop_losses() != []
 
 
 def test_the_commands_train_and_score_a_gan(tmp_path, command):

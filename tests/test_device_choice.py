@@ -1,5 +1,6 @@
 """Which device the commands and the labs take, and that they give the CPU's answers on it."""
 
+import math
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from unittest.mock import Mock
@@ -13,13 +14,16 @@ from sdnlab import InputError, InputWarning, devices
 from sdnlab.data import open_dataset
 from sdnlab.data.builtin.flocks import PAPER_VELOCITIES, paper_scene
 from sdnlab.devices import CPU, choose_device, device_for
+from sdnlab.lab import FlockLab, FlowLab
 from sdnlab.lab.flock import flight
 from sdnlab.lab.flock.state import FlockState
 from sdnlab.lab.flow import film, scenes
 from sdnlab.lab.flow.state import MAX_POINTS, FlowState
 from sdnlab.lab.train.jobs import Job
-from sdnlab.training import Plan
+from sdnlab.training import Plan, train
 from sdnlab.training.precision import has_bfloat16
+from sdnlab.training.team import training_device
+from tests.steps import small_task
 
 FAR = 1e7  # where float32 has no digits left after the point
 
@@ -37,10 +41,30 @@ def unchosen(monkeypatch):
 
 def test_auto_keeps_small_work_on_the_cpu_and_a_name_is_obeyed(card, monkeypatch):
     monkeypatch.setenv("SDNLAB_DEVICE", str(card.device))
-    assert device_for("auto", pairs=500**2, points=10_000) == CPU
+    assert device_for("auto", pairs=5000**2, points=10_000) == CPU
+    assert device_for(pairs=500**2, steps=math.inf) == CPU
     assert not card.operations
-    assert device_for(pairs=5000**2) == device_for(points=10**7) == choose_device() == card.device
+    assert device_for(pairs=6000**2, steps=300) == device_for(points=10**7) == card.device
     assert (device_for(str(card.device)), device_for("cpu", pairs=10**9)) == (card.device, CPU)
+
+
+def test_auto_trains_on_a_card_only_if_the_run_repays_its_start(card, monkeypatch):
+    def chosen(recipe, steps, name=None, **settings):
+        plan = Plan("classifier", recipe, steps=steps, **settings)
+        return training_device(plan.make(open_dataset("mnist-sample")), name)
+
+    monkeypatch.setenv("SDNLAB_DEVICE", str(card.device))
+    assert chosen("small", 100) == chosen("digits", 5) == chosen("digits", 5000, "cpu") == CPU
+    assert not card.operations
+    assert chosen("digits", 100) == chosen("small", 1, str(card.device)) == card.device
+    light = CPU if card.rules == "mps" else card.device  # which has no graphs
+    assert chosen("small", 5000) == chosen("small", 300, folds=5) == light
+
+
+def test_a_model_that_a_card_trained_is_back_where_it_was(card, tmp_path):
+    train(task := small_task("classifier", "general"), tmp_path, device=str(card.device))
+    assert card.operations
+    assert task.model.predict(task.clouds[0]).is_cpu
 
 
 def test_a_card_too_old_for_torch_is_passed_over_with_a_warning(card, monkeypatch):
@@ -122,7 +146,8 @@ def test_the_exact_distance_says_that_it_stays_on_the_cpu(card, files, capsys):
 def lab_card(card, monkeypatch):
     """The server's, and worth the smallest scene."""
     monkeypatch.setenv("SDNLAB_DEVICE", str(card.device))
-    monkeypatch.setattr(devices, "WORTH_PAIRS", 1)
+    for name in ("START_SECONDS", "LAUNCH_SECONDS", "_MPS_LAUNCH_SECONDS"):
+        monkeypatch.setattr(devices, name, 0)
     return card
 
 
@@ -155,6 +180,20 @@ def test_the_flow_lab_flows_on_the_card(lab_card, monkeypatch, preset):
     on_both(lab_card, monkeypatch, lambda: film._batch(first, course)[-1].left)
 
 
+@pytest.mark.parametrize("card", ["cuda"], indirect=True)
+@pytest.mark.parametrize(("lab", "size"), [(FlockLab, "birds"), (FlowLab, "points")])
+def test_the_header_names_the_device_of_the_frame_that_is_shown(card, monkeypatch, lab, size):
+    def header(count, advanced=True):
+        shown = lab(**{size: count, "seed": 31})
+        if advanced:
+            shown.player.position = 1
+        return shown._for_browser()["device"]
+
+    monkeypatch.setenv("SDNLAB_DEVICE", str(card.device))
+    monkeypatch.setattr(devices, "LAUNCH_SECONDS", 70**2 * devices.PAIR_SECONDS)
+    assert (header(50), header(100), header(100, advanced=False)) == ("CPU", "GPU", "CPU")
+
+
 def test_the_train_lab_trains_on_the_card_and_shows_a_copy_on_the_cpu(lab_card):
     job = Job(Plan("classifier", steps=9, batch=2, points=16), [open_dataset("toy")], None, "", [])
     job.phase, job.until = "training", 1
@@ -166,7 +205,8 @@ def test_the_train_lab_trains_on_the_card_and_shows_a_copy_on_the_cpu(lab_card):
 @pytest.mark.parametrize("card", ["mps"], indirect=True)
 def test_no_lab_but_training_shares_apples_gpu_among_threads(card, monkeypatch):
     monkeypatch.setenv("SDNLAB_DEVICE", str(card.device))
-    assert device_for(pairs=max(flight.MAX_BIRDS, MAX_POINTS + film.MAX_PAINTED) ** 2) == CPU
+    most = max(flight.MAX_BIRDS, MAX_POINTS + film.MAX_PAINTED)
+    assert device_for(pairs=most**2, steps=math.inf) == CPU
 
 
 def test_a_chosen_card_is_not_touched_again_by_the_threads_that_ask_for_it(card, monkeypatch):
@@ -176,7 +216,11 @@ def test_a_chosen_card_is_not_touched_again_by_the_threads_that_ask_for_it(card,
     card.reset()
     monkeypatch.setattr(torch, "empty", Mock(side_effect=AssertionError))
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda points: device_for(pairs=points**2), range(1000, 3000, 100)))
+        list(
+            pool.map(
+                lambda points: device_for(pairs=points**2, steps=math.inf), range(1000, 3000, 100)
+            )
+        )
     assert (card.operations, card.waits) == (0, [])
 
 

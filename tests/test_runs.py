@@ -168,7 +168,7 @@ from torch import distributed
 from sdnlab.training.team import assemble
 
 def main():
-    with assemble("cpu") as team:
+    with assemble("cpu", None) as team:
         distributed.barrier()
         # The group that trains gives up at once, as NCCL's does after ten minutes.
         distributed.distributed_c10d._set_pg_timeout(timedelta(seconds=0.2))

@@ -10,9 +10,11 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from sdnlab import Measure, dynamics, kernels, nn, sinkhorn, wasserstein
 from sdnlab.bundled import ASSETS
+from sdnlab.data.builtin import school
 from sdnlab.data.clouds import Clouds, Dataset
 from sdnlab.data.snapshots import Snapshots
 from sdnlab.kernels.backend import Path
@@ -20,7 +22,9 @@ from sdnlab.models import Classifier, LearntFlow
 from sdnlab.models.checkpoint import build, shipped
 from sdnlab.training import Plan
 from sdnlab.training.classify import ClassifyTask
-from sdnlab.training.recipes import CLASSIFIERS
+from sdnlab.training.flock import FlockTask
+from sdnlab.training.kinds import TASKS
+from sdnlab.training.recipes import CLASSIFIERS, FLOCKS
 from sdnlab.training.task import Task
 from sdnlab.training.team import Team
 from sdnlab.training.trainer import Trainer
@@ -51,29 +55,38 @@ def cloud(device: torch.device, *shape: int, draw: Callable = torch.randn) -> Me
 
 
 def task(name: str, batch: int, points: int) -> Task:
-    """A shipped model's recipe, on random clouds."""
+    """Return a task, or a classifier with the recipe of that name, on generated clouds.
+
+    A shape is the surface of an ellipsoid, where an atom has as many neighbours as in ModelNet.
+    """
     torch.manual_seed(0)
-    dimension, size = (
-        3 if name == "shapes" else 2,
-        {"batch": batch, "points": points, "steps": 9999},
-    )
-    made = [Measure(torch.randn(points, dimension)) for _ in range(max(batch, 3))]
+    size: dict[str, Any] = {"batch": batch, "steps": 9999}
+    if name == "motion":
+        return Plan(name, **size).make(school.simulated(points, 60))
+    if name == "flock":
+        recipe: Any = FLOCKS["small"]
+        schedule = replace(recipe.schedule, steps=size["steps"])
+        return FlockTask(replace(recipe, schedule=schedule, scenes=2 * batch, birds=points))
+    made = [Measure(torch.randn(2 * points, 2)) for _ in range(max(2 * batch, 3))]
+    if name.startswith("shapes"):
+        spheres = normalize(torch.randn(len(made), 2 * points, 3), dim=2)
+        made = [Measure(sphere * (0.15 + torch.rand(3))) for sphere in spheres]
     clouds = Clouds.pack(made, np.arange(len(made)) % 2)
-    data = Dataset("own", ("a", "b"), clouds, clouds)
+    clouds = replace(clouds, targets=np.arange(len(made), dtype=float)[:, None], after=clouds)
+    data = Dataset("own", ("a", "b"), clouds, clouds, targets=("number",))
     if name == "flow":
-        return Plan("flow", **size).make(Snapshots((0, 1, 2), tuple(made[:3])))  # type: ignore[arg-type]
+        return Plan(name, points=points, **size).make(Snapshots((0, 1, 2), tuple(made[:3])))
     if name == "vae":
-        return Plan("vae", "digits-sinkhorn", latent=4, **size).make(data)  # type: ignore[arg-type]
-    recipe: Any = CLASSIFIERS[name]
-    # Each cloud's first points, since a draw needs SciPy; no dropout, which differs by device.
-    layers = replace(recipe.architecture, dropout=0.0)
-    changes = {"batch": batch, "points": (points,), "leading": 1, "scribbles": 0}
-    return ClassifyTask(replace(recipe, architecture=layers, **changes), [data])
+        return Plan(name, "general", latent=4, points=points, **size).make(data)
+    if name in TASKS:
+        return Plan(name, "general", points=points, **size).make(data)
+    recipe = CLASSIFIERS[name]
+    recipe = replace(recipe, batch=batch, points=(points,), scribbles=0)
+    return ClassifyTask(recipe, [data])
 
 
-def trainer(name: str, batch: int, points: int, device: torch.device, path: Path) -> Trainer:
-    with kernels.use("torch"):
-        made = Trainer(task(name, batch, points), Team(device))
+def trainer(task: Task, device: torch.device, path: Path) -> Trainer:
+    made = Trainer(task, Team(device))
     made.path = path
     return made
 
@@ -117,11 +130,17 @@ def _model(name: str, n: int, device: torch.device, _: Path) -> list[Tensor]:
 
 
 def _step(name: str, points: int, device: torch.device, path: Path) -> list[Tensor]:
-    made = trainer(name, 2, points, device, path)
+    """Return the loss and the gradient of a step that a card replays, with the first weights."""
+    with kernels.use("torch"):
+        made = trainer(task(name, 2, points), device, path)
+    made.task.schedule = replace(made.task.schedule, learning_rate=0.0)
     made.mixed = False  # bfloat16 would hide a fault in its rounding; the timed step has it
-    loss = torch.tensor(made.advance())
-    slopes = [p.grad.flatten() for p in made.model.parameters() if p.grad is not None]
-    return [loss, torch.cat(slopes)]
+    for layer in made.model.modules():
+        if isinstance(layer, torch.nn.Dropout):  # which draws other numbers on a card
+            layer.p = 0
+    for _ in range(3):
+        made.advance()
+    return [torch.tensor(made.pop_losses()), torch.cat(made.gradients)]
 
 
 @cache

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from benchmarks import rivals
-from benchmarks.card.cases import quickest, trainer
+from benchmarks.card.cases import quickest
 from sdnlab import Measure, dynamics, kernels, nn, sinkhorn
 from sdnlab.devices import CPU
 from sdnlab.kernels.backend import Path
@@ -33,9 +33,6 @@ def races(device: torch.device, shrink: int) -> Iterator[tuple[str, Ways]]:
         "LocalInteraction(32, 64)": (_local, [(32, 256), (1, 1024), (1, 102_400)]),
         "sinkhorn": (_sinkhorn, [(64, 100), (1, 1000), (1, 10_000)]),
         "CuckerSmale, a step": (_flock, [(1, 750), (1, 1500), (1, 4096), (1, 32_768)]),
-        "Training shapes, a step": (partial(_training, "shapes"), [(32, 256)]),
-        "Training digits, a step": (partial(_training, "digits"), [(128, 64)]),
-        "Training flow, a step": (partial(_training, "flow"), [(2, 256)]),
     }
     for name, (ways, sizes) in kinds.items():
         for size in sizes if shrink == 1 else sizes[:1]:
@@ -110,7 +107,9 @@ def _sinkhorn(device: torch.device, batch: int, n: int) -> Ways:
     if find_spec("geomloss"):
         ways["geomloss"] = partial(peer, "geomloss", backend="tensorized")
     if find_spec("flash_sinkhorn") and device.type == "cuda":
-        ways["flash-sinkhorn"] = partial(peer, "flash_sinkhorn", debias=True, half_cost=True)
+        ways["flash-sinkhorn"] = partial(
+            peer, "flash_sinkhorn", debias=True, half_cost=True, autotune=False
+        )
     return ways
 
 
@@ -132,7 +131,3 @@ def _flock(device: torch.device, _: int, n: int) -> Ways:
     if 4 * n * n <= _MOST_VALUES:
         ways[PAIRS] = lambda: partial(broadcast, *_points(device, n, 4).chunk(2, 1))
     return ways
-
-
-def _training(name: str, device: torch.device, batch: int, n: int) -> Ways:
-    return _ours(lambda *on: trainer(name, batch, n, *on).advance, device, batch * n * n)

@@ -3,7 +3,7 @@
 import argparse
 import time
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
 from importlib.util import find_spec
 from typing import TypeVar
@@ -12,12 +12,12 @@ import torch
 from torch import Tensor
 
 from benchmarks import card
-from benchmarks.card import cases
+from benchmarks.card import cases, steps
 from benchmarks.card.races import HOST, OURS, PAIRS, PLAIN, Ways, races
 from benchmarks.timing import race
 from sdnlab import InputError, kernels
 from sdnlab.devices import CPU, choose_device, device_name
-from sdnlab.errors import collected
+from sdnlab.errors import collected, is_out_of_memory
 from sdnlab.kernels import alignment, gibbs, radial, windowed
 from sdnlab.kernels.backend import Path
 
@@ -47,7 +47,7 @@ class Report:
         except ModuleNotFoundError as error:
             return f"needs {str(error.name).partition('.')[0]}"
         except Exception as error:
-            if "memory" in str(error):
+            if is_out_of_memory(error.__cause__ or error):
                 return "no memory"
             if ours:
                 self.faults.append(f"{name}: {traceback.format_exc(-3)}")
@@ -85,6 +85,12 @@ class Report:
             return f"FAILED, {error:.0e}"
 
         return [self.tried(name, lambda: cell(path)) for path in paths]  # noqa: B023
+
+    def time_steps(self, name: str, timers: Mapping[str, Callable[[], float]]) -> list[str]:
+        if time.monotonic() - self.began > SECONDS:
+            return ["out of time"]
+        cells = (self.tried(name, timers[way]) if way in timers else "" for way in steps.COLUMNS)
+        return [cell if isinstance(cell, str) else f"{cell:,.2f}" for cell in cells]
 
     def time(self, name: str, ways: Ways, seconds: float) -> list[str]:
         if time.monotonic() - self.began > SECONDS:
@@ -128,7 +134,7 @@ def _heading(title: str, *columns: str) -> None:
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser("python -m benchmarks.card", description=card.__doc__)
     parser.add_argument("--device", default="auto")
-    parser.add_argument("--only", choices=["checks", "times"])
+    parser.add_argument("--only", choices=["checks", "steps", "times"])
     parser.add_argument("--trial", action="store_true", help="tiny sizes, to see that it all runs")
     args = parser.parse_args(argv)
     try:
@@ -141,11 +147,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     print(f"{name}, with torch {torch.__version__}. The CPU works on one thread, by its {loops}.")
     if device.type == "cuda":
         report.triton()
-    if args.only != "times":
+    if args.only in (None, "checks"):
         _heading("Error against the CPU's torch path", OURS, PLAIN)
         for name, case in cases.checks(20 if args.trial else 300).items():
             _row(name, *report.check(name, case, [cases.quickest(device), "torch"]))
-    if args.only != "checks":
+    if args.only in (None, "steps"):
+        _heading("Milliseconds for a training step, for clouds × points", *steps.COLUMNS)
+        for name, timers in steps.steps(device, *((16, 0) if args.trial else (1, 0.5))):
+            _row(name, *report.time_steps(name, timers))
+    if args.only in (None, "times"):
         _heading("Milliseconds, for clouds × points", *_COLUMNS, "Peers")
         for name, ways in races(device, 16 if args.trial else 1):
             _row(name, *report.time(name, ways, 0 if args.trial else 1.5))

@@ -15,11 +15,10 @@ from sdnlab.cli.files import (
     open_cloud,
     read_options,
 )
-from sdnlab.cli.options import add_device, check_device, refuse
+from sdnlab.cli.options import add_device, check_device, place_model, refuse
 from sdnlab.cli.outputs import add_overwrite, check_apart, check_replaceable, write_output
 from sdnlab.data.folders import SURFACE_POINTS, Reader
 from sdnlab.data.labelling import Labelling
-from sdnlab.devices import device_for
 from sdnlab.errors import InputError
 from sdnlab.io import Reading
 from sdnlab.io.columns import are_axes
@@ -74,7 +73,7 @@ def run(args: argparse.Namespace) -> int:
     def describe(path: str, reading: Reading) -> Record:
         cloud = model_cloud(reading, reading.surface(SURFACE_POINTS), model.columns)
         cloud = stand_up(cloud, args.up) if args.up else cloud
-        model.to(device_for(args.device, points=cloud.size))  # the cloud is scaled here, in float64
+        place_model(model, args, [cloud.size])  # the cloud is scaled here, in float64
         chances = model.predict(cloud).cpu()
         record = {
             "label": label_of(model.classes, chances),

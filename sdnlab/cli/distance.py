@@ -18,6 +18,8 @@ from sdnlab.measure import Measure, centred, finite
 from sdnlab.perturb import subsample
 from sdnlab.transport import sinkhorn, wasserstein
 
+_SWEEPS = 60  # that Sinkhorn usually makes
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("a", metavar="A")
@@ -53,7 +55,9 @@ def run(args: argparse.Namespace) -> int:
         return 1
     a, b = (cloud.named(()) for cloud in align(*readings))
     if args.blur is not None:
-        distance = _blurred(a, b, args.blur, device_for(args.device, pairs=a.size * b.size))
+        distance = _blurred(
+            a, b, args.blur, device_for(args.device, pairs=a.size * b.size, steps=_SWEEPS)
+        )
     else:
         if device_for(args.device) != CPU:
             warn("the exact solver works on the CPU alone; the estimate of --blur takes a GPU")

@@ -9,13 +9,13 @@ from typing import Any, cast
 
 from sdnlab.cli import reports
 from sdnlab.cli.data import DATA_FLAGS, add_data_options, dataset, refuse_unused, snapshots, tracks
-from sdnlab.cli.options import StoreOnce, add_device, refuse, whole
+from sdnlab.cli.options import StoreOnce, add_device, check_device, place_model, refuse, whole
 from sdnlab.cli.printing import as_json
 from sdnlab.data.clouds import Dataset
-from sdnlab.data.corruptions import turned
+from sdnlab.data.corruptions import KINDS, LEVELS, turned
 from sdnlab.data.folders import is_annotated
 from sdnlab.data.labelling import NONE
-from sdnlab.devices import choose_device
+from sdnlab.devices import device_for
 from sdnlab.errors import InputError, warn
 from sdnlab.ink import BRUSH
 from sdnlab.models import (
@@ -71,11 +71,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    model = load(args.model).to(choose_device(args.device))
+    check_device(args)
+    model = load(args.model)
     warn_if_unfinished(args.model)
     if not isinstance(model, Classifier):
         refuse(args, ["turned", "corruptions"], "a model other than a classifier")
     measure, render = _KINDS[type(model)]
+    model.to(device_for(args.device))  # a named one; "auto" waits to see the clouds
     scores = measure(model, args)
     print(as_json({"model": args.model, **scores}) if args.json else render(scores))
     return 0
@@ -117,6 +119,8 @@ def _open(model: Fitted, args: argparse.Namespace, takes: str = "labels") -> tup
                 else "score the training data with --split validation"
             )
         )
+    passes = 1 + len(KINDS) * len(LEVELS) if args.corruptions else 1
+    place_model(model, args, passes * data.split(split).counts.clip(max=args.points).tolist())
     return data, split
 
 

@@ -32,6 +32,7 @@ from sdnlab.models import FlockPredictor, load_as
 from sdnlab.training.run import warn_if_unfinished
 
 _DYNAMICS = ("kernel", "coupling", "reach", "exponent", "dt")
+_USUAL_STEPS = 300
 _MANY = 8000
 
 
@@ -132,7 +133,8 @@ def _limit(
 ) -> Measure:
     """In the paper's units."""
     birds, simulates = units.applied(own), isinstance(by, CuckerSmale)
-    device = device_for(args.device, points=birds.size, pairs=birds.size**2 * simulates)
+    work = {"pairs": birds.size**2, "steps": _USUAL_STEPS} if simulates else {"points": birds.size}
+    device = device_for(args.device, **work)
     cure = ""
     if not (units.suits(own) or args.fit_units or args.reach or args.coupling):
         cure = f". The dynamics were applied at {units}; --fit-units takes {Units.suiting(own)}"

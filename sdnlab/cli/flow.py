@@ -49,6 +49,8 @@ from sdnlab.transport import wasserstein
 _TARGETS = ("sinkhorn", "energy-distance")
 _NAMES = (*INTERACTIONS, *LANDSCAPES, *_TARGETS)
 
+_LANDSCAPE_PAIRS = 25  # that cost a CPU as much as one point in a potential
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
@@ -118,7 +120,8 @@ def _learnt(
 ) -> tuple[Measure, Record]:
     duration = args.duration or model.course.times[-1] - model.course.times[0]
     cloud = model_cloud(reading, reading.cloud, model.course.columns)
-    model.to(device_for(args.device, points=cloud.size, pairs=cloud.size**2 * bool(model.reaches)))
+    pairs, steps = cloud.size**2 * len(model.reaches), model.course.steps(duration)
+    model.to(device_for(args.device, points=cloud.size, pairs=pairs, steps=steps))
     return model.predict(cloud, duration, seed=args.seed), {"time": duration}
 
 
@@ -130,8 +133,10 @@ def _descend(reading: Reading, args: argparse.Namespace) -> tuple[Measure, Recor
     )
     centre = middle((target or cloud).points, (target or cloud).weights)
     origin = centre * (not set(args.energy) & set(LANDSCAPES))
-    partners = max(cloud.size, (target or cloud).size) * (not set(args.energy) <= set(LANDSCAPES))
-    device = device_for(args.device, points=cloud.size, pairs=cloud.size * partners)
+    most = 1000 if args.steps is None else args.steps
+    is_paired = not set(args.energy) <= set(LANDSCAPES)
+    partners = max(cloud.size, (target or cloud).size) if is_paired else _LANDSCAPE_PAIRS
+    device = device_for(args.device, pairs=cloud.size * partners, steps=most)
 
     def near(cloud: Measure) -> Measure:
         return cloud.with_points(cloud.points - origin).to(torch.float32).to(device)
@@ -144,7 +149,7 @@ def _descend(reading: Reading, args: argparse.Namespace) -> tuple[Measure, Recor
     block = Descent(energy, step, torch.Generator(device).manual_seed(args.seed))
     state, steps, time = near(cloud), 0, 0.0
     first = energy(state).item()
-    most, fall = 1000 if args.steps is None else args.steps, 0.0
+    fall = 0.0
     for moment in tqdm(islice(block.run(state), most), total=most, disable=None):
         if not moment.step:
             break

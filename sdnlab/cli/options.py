@@ -2,11 +2,12 @@
 
 import argparse
 import math
+import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
-from sdnlab.devices import choose_device, is_auto
+from sdnlab.devices import choose_device, device_for, is_auto
 from sdnlab.errors import InputError
 
 
@@ -62,3 +63,12 @@ def check_device(args: argparse.Namespace) -> None:
     """Before any file is read. "auto" needs no check, and may never start a card."""
     if not is_auto(args.device):
         choose_device(args.device)
+
+
+def place_model(model: Any, args: argparse.Namespace, sizes: Iterable[int]) -> None:
+    """Move a model to the device that is quickest for clouds of these sizes.
+
+    A cloud that the model merges counts as the few atoms that are left, since the CPU merges it.
+    """
+    most = model.most_atoms if getattr(model, "merges", False) else sys.maxsize
+    model.to(device_for(args.device, points=sum(min(size, most) for size in sizes)))

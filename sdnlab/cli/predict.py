@@ -17,13 +17,12 @@ from sdnlab.cli.files import (
     read_options,
     refuse_unread,
 )
-from sdnlab.cli.options import StoreOnce, add_device, check_device
+from sdnlab.cli.options import StoreOnce, add_device, check_device, place_model
 from sdnlab.cli.outputs import add_overwrite, check_out, write_output
 from sdnlab.cli.printing import as_json, error_text, report_error, report_warnings, warnings_about
 from sdnlab.data.folders import Reader
 from sdnlab.data.labelling import Labelling
 from sdnlab.data.samples import Sample, Samples, Skipped
-from sdnlab.devices import device_for
 from sdnlab.errors import InputError, enough_memory
 from sdnlab.io.names import key
 from sdnlab.io.table import listing
@@ -150,7 +149,7 @@ def _samples(
 @torch.no_grad()
 def _answer(model: Any, sample: Sample, args: argparse.Namespace) -> tuple[Record, Columns]:
     cloud = model_cloud(reading := sample.reading, sample.measure(), model.columns)
-    model.to(device_for(args.device, points=cloud.size))
+    place_model(model, args, [cloud.size])
     record: Record
     if isinstance(model, Classifier):
         chances = model.predict(cloud).cpu()

@@ -22,7 +22,6 @@ from sdnlab.data.clouds import Clouds, Dataset
 from sdnlab.data.folders import Reader
 from sdnlab.data.labelling import respelt
 from sdnlab.data.pairs import as_pairs
-from sdnlab.devices import choose_device
 from sdnlab.errors import InputError, warn
 from sdnlab.estimators.inputs import (
     InputClouds,
@@ -43,7 +42,7 @@ from sdnlab.training.predict import PairJudge
 from sdnlab.training.regress import RegressionJudge
 from sdnlab.training.run import may_replace
 from sdnlab.training.scores import all_logits
-from sdnlab.training.team import Team
+from sdnlab.training.team import Team, training_device
 
 _parameters = dataclass(kw_only=True, repr=False, eq=False)
 
@@ -97,11 +96,10 @@ class _Estimator(TransformerMixin, BaseEstimator):
         with _own_random_numbers(), torch.enable_grad():
             task = Plan(self._task, **settings).make(data)
             if self.out is None:
-                fit(task, Team(choose_device(self.device)))
+                fit(task, Team(training_device(task, self.device)))
             else:
                 train(task, self.out, overwrite=True, device=self.device, owner=owner)
         self.model_: Any = task.model.cpu().eval()
-        self.model_.zero_grad()
         self.n_features_in_ = data.train.dimension
         return self
 

@@ -58,11 +58,16 @@ class Encoder(Fitted):
         return self._encoded(cloud)[0]
 
     @property
+    def merges(self) -> bool:
+        """Whether it compares places, and so merges the close atoms of a large cloud."""
+        return bool(self.architecture.radii or self.architecture.pose)
+
+    @property
     def most_atoms(self) -> int:
         """The size above which a cloud is merged into fewer atoms, or dealt into parts."""
         shape = self.architecture
         widest = max(self.dimension, *shape.widths, shape.features)
-        return MAX_ATOMS if shape.radii or shape.pose else most_atoms(widest)
+        return MAX_ATOMS if self.merges else most_atoms(widest)
 
     def _outputs(self, cloud: Measure, *, scaled: bool = False) -> Tensor:
         """Return the last layer's outputs, for a raw cloud or for one that is `scaled` already.
@@ -74,7 +79,7 @@ class Encoder(Fitted):
         return outputs if self.scaling.kind == "fixed" else outputs * shaped
 
     def _encoded(self, cloud: Measure, *, scaled: bool = False) -> tuple[Tensor, Tensor]:
-        cloud, shape, atoms = self._receive(cloud, self.columns), self.architecture, self.most_atoms
+        cloud, atoms = self._receive(cloud, self.columns), self.most_atoms
         if not exceeds(cloud, atoms):
             return self._finish(*self._pool(cloud if scaled else self.scaling(cloud)))
         if cloud.batched:
@@ -82,7 +87,7 @@ class Encoder(Fitted):
             features, shaped = map(torch.stack, zip(*each, strict=True))
             return features, shaped
         scale = Tensor.clone if scaled else self.scaling.mapping(cloud)
-        if shape.radii or shape.pose:
+        if self.merges:
             return self._finish(*self._pool(coarsen(cloud, atoms, scale)))
         pool = recomputed(lambda x, w: self._pool(Measure._trusted(scale(x), w)))
         found = [(*pool(p.cloud.points, p.cloud.weights), p.mass) for p in parts(cloud, atoms)]
@@ -113,7 +118,7 @@ class Encoder(Fitted):
     def _attribution(self, cloud: Measure, value: Callable[[Measure], Tensor]) -> Tensor:
         if cloud.batched:
             raise InputError("attribution takes a single cloud, not a batch")
-        if self.architecture.radii or self.architecture.pose:  # an atom needs its neighbours
+        if self.merges:  # an atom needs its neighbours
             return self._influence(cloud, value)
         rng, mass = np.random.default_rng(0), cloud.weights.detach().cpu().double().numpy()
         total = torch.zeros_like(cloud.weights)

@@ -1,13 +1,13 @@
 """What the tasks on sets of clouds share: the order, size and noise of batches."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple, Self
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from sdnlab.data.clouds import Clouds
@@ -32,6 +32,13 @@ class Atoms(NamedTuple):
     @property
     def measure(self) -> Measure:
         return Measure._trusted(self.points, self.weights)
+
+
+def scoring_batches(
+    model: nn.Module, clouds: Clouds, n: int | None = None
+) -> Iterator[tuple[NDArray, Measure]]:
+    """Return `clouds.batches`, of a size that fits a CPU's cache, or that keeps a card busy."""
+    return clouds.batches(n, 1 << 13 if next(model.parameters()).is_cpu else 1 << 16)
 
 
 def padded_size(clouds: Clouds, n: int, draw: Draw) -> int:

@@ -17,7 +17,7 @@ from sdnlab.measure import Measure
 from sdnlab.models import Architecture, Scaling
 from sdnlab.models.encoder import Encoder
 from sdnlab.training.bagging import Bagging
-from sdnlab.training.batches import Atoms, epoch_batch, padded_size, stage
+from sdnlab.training.batches import Atoms, epoch_batch, padded_size, scoring_batches, stage
 from sdnlab.training.supervised import Supervised
 from sdnlab.training.task import Draw, Schedule, describe
 
@@ -128,6 +128,6 @@ class EncodingTask(Supervised):
 
 @torch.no_grad()
 def embeddings(model: Any, clouds: Clouds) -> NDArray:
-    found = [(chosen, model.embed(batch).cpu()) for chosen, batch in clouds.batches()]
+    found = [(chosen, model.embed(batch).cpu()) for chosen, batch in scoring_batches(model, clouds)]
     places, rows = zip(*found, strict=True)
     return torch.cat(rows).numpy()[np.concatenate(places).argsort()]

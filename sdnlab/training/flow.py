@@ -54,6 +54,7 @@ class _Batch(NamedTuple):
 
 class FlowTask(Task):
     model: LearntFlow
+    least_seconds = 0.06
 
     def __init__(self, recipe: FlowRecipe, data: Snapshots, start: LearntFlow | None = None):
         self.recipe, self.schedule, self.batch = recipe, recipe.schedule, recipe.batch

@@ -37,12 +37,13 @@ def train(
 
     Ctrl-C saves, and then raises `KeyboardInterrupt`. Divergence, and a lack of memory or disk,
     raise an `InputError` and leave the last good checkpoint. A run that `overwrite` is to replace
-    stays until the new one is finished. An `owner` is noted in it, for `may_replace`.
+    stays until the new one is finished. An `owner` is noted in it, for `may_replace`. The model
+    ends on the device on which it began.
     """
     if resume:
         migrate(task, Path(run))
-    folder = Run(Path(run), task.identity())
-    with assemble(device) as team, ExitStack() as held:
+    folder, home = Run(Path(run), task.identity()), next(task.model.parameters()).device
+    with assemble(device, task) as team, ExitStack() as held:
         trainer = Trainer(task, team)
         about = {"seed": task.schedule.seed, "device": str(team.device), "processes": team.size}
         about |= {"owner": owner} if owner else {}
@@ -63,7 +64,7 @@ def train(
                 team.run_on_first(lambda: folder.finish(task.report(), task.predictions()))
         except InputError as error:
             raise InputError(f"{error}{folder.kept()}") from None
-    task.model.eval()
+    task.model.to(home).eval()
     return log[-1]
 
 

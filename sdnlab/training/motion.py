@@ -64,6 +64,7 @@ def starts_per_step(tracks: Tracks) -> int:
 
 class MotionTask(Task):
     model: LearntMotion
+    least_seconds = 0.1
 
     def __init__(self, recipe: MotionRecipe, data: Tracks, start: LearntMotion | None = None):
         self.recipe, self.schedule, self.batch = recipe, recipe.schedule, recipe.batch

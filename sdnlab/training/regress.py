@@ -15,6 +15,7 @@ from sdnlab.models import Regressor
 from sdnlab.models.regressor import Units
 from sdnlab.strays import reach
 from sdnlab.training.baseline import regression_baselines
+from sdnlab.training.batches import scoring_batches
 from sdnlab.training.encoding import EncodingTask, Recipe
 from sdnlab.training.fitting import acquaint, fitted_scaling
 from sdnlab.training.supervised import Answers, Judge
@@ -29,7 +30,7 @@ class RegressionJudge(Judge):
     @torch.no_grad()
     def answers(self, model: Regressor, clouds: Clouds) -> NDArray:
         found, sizes = np.empty((len(clouds), len(model.targets))), sizes_for(model, clouds)
-        for chosen, batch in clouds.batches():
+        for chosen, batch in scoring_batches(model, clouds):
             found[chosen] = model(batch, None if sizes is None else sizes[chosen]).cpu()
         return found
 

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from filelock import FileLock, Timeout
 from torch import Tensor
 
+from sdnlab import __version__
 from sdnlab.errors import InputError, warn
 from sdnlab.io.writing import DRAFT, replace_file, table_csv
 from sdnlab.models import Scaling, save
@@ -167,8 +168,8 @@ class Run:
         self._describe(about)
 
     def _describe(self, about: dict[str, Any]) -> None:
-        versions = {name: version(name) for name in ("sdnlab", "torch", "numpy", "numba", "scipy")}
-        versions["python"] = platform.python_version()
+        versions = {name: version(name) for name in ("torch", "numpy", "numba", "scipy")}
+        versions |= {"sdnlab": __version__, "python": platform.python_version()}
         self._write_json(CONFIG, {**about, "versions": versions, "settings": self.identity})
 
     def _restored(self, place: Path) -> Checkpoint:

@@ -13,6 +13,7 @@ from sdnlab.data.clouds import Clouds
 from sdnlab.errors import InputError
 from sdnlab.models import Classifier
 from sdnlab.training.baseline import class_baselines
+from sdnlab.training.batches import scoring_batches
 from sdnlab.training.supervised import Answers, Judge
 
 _BINS = 15
@@ -94,7 +95,7 @@ def all_logits(model: Classifier, clouds: Clouds, points: int | None = None) -> 
     """`[N, classes]`, in eval mode, from whole clouds or their first `points` atoms."""
     model.eval()
     logits = torch.empty(len(clouds), len(model.classes))
-    for chosen, batch in clouds.batches(points):
+    for chosen, batch in scoring_batches(model, clouds, points):
         logits[chosen] = model(batch).cpu()
     return logits
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 from torch import Tensor, nn
+from torch.utils._pytree import tree_leaves
 
 from sdnlab.models import Model, Scaling
 from sdnlab.models.fitted import NOTES
@@ -14,6 +15,8 @@ from sdnlab.models.trunks import as_stored
 
 if TYPE_CHECKING:
     from sdnlab.training.plan import Request
+
+_PRODUCT_SECONDS = 8e-11  # for one parameter and one atom, forward and backward
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,8 @@ class Task(ABC):
     """Examples in a step, over all processes."""
     critic: nn.Module | None = None
     """Trained beside the model, and kept in a run's state, but not in the model's file."""
+    least_seconds = 0.005
+    """What a step of the least size takes a CPU core."""
     request: "Request | None" = None
     """What the task was made from, if a plan made it."""
 
@@ -69,6 +74,12 @@ class Task(ABC):
 
         So that it can be captured, it neither reads from the device nor copies to it.
         """
+
+    def step_seconds(self) -> float:
+        """Return roughly how long a step takes a CPU core, by the first clouds of a batch."""
+        points = tree_leaves(self.make_batch(Draw(0, np.random.default_rng(0))))[0]
+        products = points.shape[:-1].numel() * sum(p.numel() for p in self.model.parameters())
+        return self.least_seconds + _PRODUCT_SECONDS * products
 
     def is_capturable(self) -> bool:
         """Return False if these clouds are so large that `losses` must read from the device."""

@@ -10,8 +10,10 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, distributed
 
-from sdnlab.devices import CPU, choose_device
+from sdnlab.devices import CPU, choose_device, device_for, is_auto
 from sdnlab.errors import InputError
+from sdnlab.training.supervised import Supervised
+from sdnlab.training.task import Task
 
 T = TypeVar("T")
 
@@ -60,14 +62,20 @@ class Team:
             distributed.broadcast(tensor.detach(), 0)
 
 
+def training_device(task: Task, name: str | None = None) -> torch.device:
+    """Return the named device, or for "auto" the one on which the whole run is quickest."""
+    runs = 1 + (task.folds.count if isinstance(task, Supervised) and task.folds else 0)
+    seconds = task.step_seconds() if is_auto(name) else 0.0
+    return device_for(name, seconds=seconds, steps=runs * task.schedule.steps)
+
+
 @contextmanager
-def assemble(device: str | None) -> Iterator[Team]:
+def assemble(device: str | None, task: Task) -> Iterator[Team]:
     """Join the processes that `torchrun` started: over NCCL with a GPU each, or else over gloo."""
-    chosen = choose_device(device)
     if not distributed.is_available() or int(os.environ.get("WORLD_SIZE", "1")) == 1:
-        yield Team(chosen)
+        yield Team(training_device(task, device))
         return
-    if chosen.type == "cuda":
+    if (chosen := choose_device(device)).type == "cuda":
         torch.cuda.set_device(chosen := choose_device(f"cuda:{os.environ['LOCAL_RANK']}"))
     else:
         chosen = CPU  # no backend shares an Apple GPU

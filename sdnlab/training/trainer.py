@@ -57,7 +57,7 @@ class Trainer:
         # One vector holds each part's gradient and then the loss, so that one message shares them.
         sizes = [sum(p.numel() for p in group) for group in groups]
         self._totals = self._parameters[0].new_zeros(sum(sizes) + 1)
-        *self._gradients, self._loss = self._totals.split([*sizes, 1])
+        *self.gradients, self._loss = self._totals.split([*sizes, 1])
         self._rate = torch.zeros((), device=team.device)
         self._is_finite = torch.ones(1, dtype=torch.bool, device=team.device)
         self._unread: list[Tensor] = []
@@ -141,10 +141,10 @@ class Trainer:
 
     def _update(self) -> None:
         """Clip each part's gradient to a norm of 1, and step, at a rate of 0 once one diverged."""
-        norms = [gradient.norm() for gradient in self._gradients]
+        norms = [gradient.norm() for gradient in self.gradients]
         self._is_finite &= sum(norms, self._loss).abs() < math.inf
         self._rate *= self._is_finite[0]
-        for gradient, norm in zip(self._gradients, norms, strict=True):
+        for gradient, norm in zip(self.gradients, norms, strict=True):
             gradient.div_(norm.clamp_min(1)).nan_to_num_(0, 0, 0)
         views = self._totals[:-1].split([p.numel() for p in self._parameters])
         for parameter, view in zip(self._parameters, views, strict=True):
@@ -154,10 +154,11 @@ class Trainer:
                 group["lr"] = self._rate
             with _without_denormals():
                 optimizer.step()
+            optimizer.zero_grad()
 
     def _written(self) -> list[Tensor]:
         """Return every tensor that a step writes to."""
-        return [*self.state().values(), *self._gradients, self._loss, self._rate, self._is_finite]
+        return [*self.state().values(), *self.gradients, self._loss, self._rate, self._is_finite]
 
     def _read_losses(self) -> None:
         losses, self._unread = torch.cat(self._unread).tolist() if self._unread else [], []

@@ -13,6 +13,7 @@ from sdnlab.errors import InputError
 from sdnlab.measure import Measure
 from sdnlab.models import Autoencoder, Classifier
 from sdnlab.models.generator import Generative
+from sdnlab.training.batches import scoring_batches
 from sdnlab.transport import matched_cost, wasserstein
 
 POINTS = 100
@@ -69,7 +70,7 @@ def matched_samples(model: Generative, clouds: Clouds, most: int) -> float:
 
 def encode_all(model: Autoencoder, clouds: Clouds) -> Tensor:
     codes = torch.empty(len(clouds), model.latent)
-    for chosen, batch in clouds.batches():
+    for chosen, batch in scoring_batches(model, clouds):
         codes[chosen] = model.encode(batch).cpu()
     return codes
 

@@ -152,6 +152,7 @@ class Dashboard(Lab):
             "past": [self.to_link(v, whole=True) for v in self._restorable_past(_RESTORED_UNDOS)],
             "files": [key for key, _ in files.values()],
             "theme": "dark" if dark_page else self.theme,
+            "device": "GPU" if self._is_on_gpu else "CPU",
             "hints": self._ui.hints(),
             "copies": self._copies(),
             "remembered": json.dumps(remembered) if remembered and self._shown else None,

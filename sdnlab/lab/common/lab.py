@@ -122,6 +122,11 @@ class Lab(State, pn.viewable.Viewer):
         return False
 
     @property
+    def _is_on_gpu(self) -> bool:
+        """Whether a GPU computed what is shown."""
+        return False
+
+    @property
     def _sketch(self) -> str | None:
         """The strokes that the visitor could send to a wall; None where nobody can draw them."""
         return None

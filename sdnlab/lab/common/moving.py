@@ -40,6 +40,10 @@ class MovingLab(Dashboard):
     def _runs_by_itself(self) -> bool:
         return self._shown and self.player.playing
 
+    @property
+    def _is_on_gpu(self) -> bool:
+        return getattr(self.player.frame, "on_gpu", False)
+
     def _played(self, *events: Any) -> None:
         if self._runs_by_itself and all(event.name in ("position", "frames") for event in events):
             self._update_soon()

@@ -1,5 +1,6 @@
 """A scene of birds, its predicted limit, the frames of its flight, and how good the guess is."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -190,9 +191,12 @@ def _fly(key: Alike[Flight], n: int | None, dynamics: tuple, units: Units) -> li
     block = CuckerSmale(**dict(zip(DYNAMICS, dynamics, strict=True)))
     frames: list[Flight] = []
     strides = _strides(int(step), len(rows))
-    for stride, birds in zip(strides, _flown(block, Measure(rows, weights), strides), strict=True):
+    device = device_for(pairs=len(rows) ** 2, steps=math.inf)
+    flown = _flown(block, Measure(rows, weights), strides, device)
+    for stride, birds in zip(strides, flown, strict=True):
         step += stride
         frames.append(_frame(step, birds, weights, groups, dynamics, units))
+        frames[-1].on_gpu = device != CPU
         fate = block.fate(birds, tolerance=3e-3) if step >= MIN_STEPS else "undecided"
         if fate != "undecided" or step >= MAX_STEPS:
             frames[-1].end = _ENDINGS[fate]
@@ -209,9 +213,11 @@ def _strides(step: int, n: int) -> list[int]:
     return strides
 
 
-def _flown(block: CuckerSmale, birds: Measure, strides: list[int]) -> Iterator[Measure]:
+def _flown(
+    block: CuckerSmale, birds: Measure, strides: list[int], device: torch.device
+) -> Iterator[Measure]:
     """Return the birds after each stride, on the CPU. A card makes all, and is waited for once."""
-    start = birds.to(device := device_for(pairs=birds.size**2))
+    start = birds.to(device)
     states = islice(accumulate(strides, partial(rollout, block), initial=start), 1, None)
     if device == CPU:
         return states

@@ -1,5 +1,6 @@
 """Batches of frames of one or two flows that run on one clock."""
 
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -79,7 +80,7 @@ class _Side:
     def __init__(self, terms: Terms, cloud: Measure, target: Measure | None, seed: int):
         # One's own energy may hold tensors of the CPU.
         paired = not terms.own and (terms.pair, terms.match) != ("none", "none")
-        cloud = cloud.to(device := device_for(pairs=paired * cloud.size**2))
+        cloud = cloud.to(device := device_for(pairs=cloud.size**2 if paired else 0, steps=math.inf))
         self.energy, self.cloud, self.time = terms.energy(target and target.to(device)), cloud, 0.0
         self.target = target if terms.match != "none" else None
         self.cost = _SINKHORN_COST if self.target and terms.match == "sinkhorn" else 1
@@ -240,9 +241,9 @@ def _batch(last: Moment, course: Course) -> list[Moment]:
         until = now + min(min(f.longest, _GLIDE / (f.speed + 1e-9)) for f in flows)
         work += sum(flow.advance(until) * flow.cost * flow.cloud.size**2 for flow in flows)
         now, step = min(flow.time for flow in flows), last.step + len(made) + 1
-        made.append(
-            _frame(last, flows, course, plans).replace(step=step, time=last.time + now, end=None)
-        )
+        frame = _frame(last, flows, course, plans)
+        on_gpu = not all(flow.cloud.points.is_cpu for flow in flows)
+        made.append(frame.replace(step=step, time=last.time + now, end=None, on_gpu=on_gpu))
         if all(flow.resting for flow in flows):
             made[-1].end = "At rest: no step lowers the energy any more."
         elif step % MAX_FRAMES == 0:

@@ -31,6 +31,9 @@ _MOST_RECALLED = 200 << 20  # characters
 class Frame:
     """A moment of a run: its time, and any fields for layers to name. `end` marks the last one."""
 
+    on_gpu = False
+    """Whether a GPU computed it."""
+
     def __init__(self, time: float = 0.0, end: str | None = None, **fields: Any):
         self.time, self.end = time, end
         vars(self).update(fields)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from sdnlab.data.tracks import Tracks
+from sdnlab.devices import CPU
 from sdnlab.errors import InputError
 from sdnlab.lab.common import models, strokes
 from sdnlab.lab.common.dashboard import Dashboard
@@ -52,6 +53,10 @@ class TrainActions(Dashboard, TrainState):
     def train(self, *, paused: bool = False) -> None:
         """As pressing Start does. It trains in the background."""
         spawn(self._start(paused), shown=self._shown)
+
+    @property
+    def _is_on_gpu(self) -> bool:
+        return self._run.job is not None and self._run.job.device != CPU
 
     def _prepare(self) -> None:
         self._run = Run(self._update_soon, lambda: self._browser.on_page)

@@ -16,7 +16,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Literal
 
-from sdnlab.devices import choose_device
+from sdnlab.devices import CPU
 from sdnlab.errors import InputError, collected
 from sdnlab.lab.common.models import Kept
 from sdnlab.lab.common.turns import give_way
@@ -25,7 +25,7 @@ from sdnlab.lab.train.pictures import Picture, kept, picture
 from sdnlab.training import Plan
 from sdnlab.training.plan import Data
 from sdnlab.training.supervised import NAMES, Supervised
-from sdnlab.training.team import Team
+from sdnlab.training.team import Team, training_device
 from sdnlab.training.trainer import Trainer
 
 MAX_JOBS = 64
@@ -54,7 +54,7 @@ class Job:
         self.latest: Kept | None = None
         """A copy of the model, as it was at the last row."""
         self.picture: Picture | None = None
-        self.step, self.pace, self.device = 0, 0.0, choose_device()
+        self.step, self.pace, self.device = 0, 0.0, CPU
         self.rate = plan.learning_rate
         self.until = math.inf
         """The step at which to pause."""
@@ -113,6 +113,7 @@ class Job:
         task = self.plan.make(inputs[0], copy.deepcopy(inputs[1]))
         if isinstance(task, Supervised) and not len(task.validation):
             raise InputError("there are too few clouds to hold any out: sdnlab train needs none")
+        self.device = training_device(task)
         trainer = Trainer(task, Team(self.device))
         self._trainer, self._inputs = None if self.ended else trainer, None
         return self._trainer
@@ -135,7 +136,6 @@ class Job:
         if not all(map(math.isfinite, row.values())):
             raise InputError(f"training diverged at step {self.step}: lower the learning rate")
         model = copy.deepcopy(task.model).cpu()
-        model.zero_grad()
         latest = replace(kept(task, model), is_private=self.source in ("file", "drawn"))
         self.latest, self.picture = latest, picture(task, model)
         self.rows = [*self.rows, row]

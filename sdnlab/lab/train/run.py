@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from sdnlab.devices import CPU
 from sdnlab.lab.common.models import Kept
 from sdnlab.lab.parts.background import has_loop, spawn
 from sdnlab.lab.parts.charts import Curves
@@ -130,7 +131,7 @@ class Run:
     def pace(self) -> str:
         if not ((job := self.job) and job.pace):
             return ""
-        device = job.device.type.upper().replace("CUDA", "GPU")
+        device = "CPU" if job.device == CPU else "GPU"
         left = math.ceil(((job.plan.steps or 0) - job.step) * job.pace * 1.2)
         speed = f"{figure(1 / job.pace, 2)} steps a second on the {device}"
         return speed + f" · {left} s left" * (job.phase == "training")

@@ -86,6 +86,7 @@ export const render = component(({model, document: owner, root, signal, ask, lis
       linkTimer ??= setTimeout(writeLink, 700)
     }
     if (changes.theme) showTheme()
+    if (changes.device && model.whole_page) document.querySelector(".device").textContent = `on ${changes.device}`
     if (changes.hints) nameControls(lab, shown.hints)
     if (changes.remembered) stored(memory, changes.remembered)
     if (save) savePiece(save)
