@@ -29,6 +29,8 @@ class Neighbours(NamedTuple):
     neighbour: Tensor
     share: Tensor
     """w_j k_ij / Σ_j w_j k_ij, with the window k_ij = max(0, 1 − |p_i − p_j|² / radius²)."""
+    size: int
+    """The atoms in a cloud. Each cloud's pairs come before the next one's."""
 
 
 def find_neighbours(points: Tensor, weights: Tensor, radius: float) -> Neighbours:
@@ -38,7 +40,7 @@ def find_neighbours(points: Tensor, weights: Tensor, radius: float) -> Neighbour
     if n <= _FEW or not has_values(points):
         index = torch.arange(batch * n, device=p.device, dtype=torch.int32).view(batch, n, 1)
         atom, neighbour = (side.flatten() for side in torch.broadcast_tensors(index, index.mT))
-        return Neighbours(atom, neighbour, _shares(p, w, atom, neighbour))
+        return Neighbours(atom, neighbour, _shares(p, w, atom, neighbour), n)
 
     keys, steps = cell_keys(p.detach().unflatten(0, (batch, n)))
     clouds = torch.arange(batch, device=p.device).unsqueeze(1)
@@ -49,10 +51,10 @@ def find_neighbours(points: Tensor, weights: Tensor, radius: float) -> Neighbour
     if backend.compiled(batch * n * 64, p, w):
         atom, neighbour, share = _search_compiled(p, w, keys, order, steps, skip_padding, n)
         if not differentiate:
-            return Neighbours(atom, neighbour, share)
+            return Neighbours(atom, neighbour, share, n)
     else:
         atom, neighbour = _search(p.detach(), w, keys, order, steps, skip_padding)
-    return Neighbours(atom, neighbour, _shares(p, w, atom, neighbour))
+    return Neighbours(atom, neighbour, _shares(p, w, atom, neighbour), n)
 
 
 def _shares(p: Tensor, w: Tensor, atom: Tensor, neighbour: Tensor) -> Tensor:
@@ -103,7 +105,7 @@ def _search(
 
 def _search_compiled(
     p: Tensor, w: Tensor, keys: Tensor, order: Tensor, steps: Tensor, skip_padding: bool, n: int
-) -> Neighbours:
+) -> list[Tensor]:
     loops = backend.loops()
     ends = np.add.outer(steps.numpy(), [-1, 1])
     if n <= _ONE_RANGE:
@@ -122,7 +124,7 @@ def _search_compiled(
         MASS_FLOOR,
         *backend.arrays(*lists),
     )
-    return Neighbours(*(each[:found] for each in lists))
+    return [each[:found] for each in lists]
 
 
 def _refuse_too_many(candidates: int) -> int:

@@ -15,7 +15,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, suppress
 from itertools import cycle, islice
 from typing import Any
@@ -43,7 +43,7 @@ def batches(make: Callable[[int], Any], steps: range, busy_cores: int) -> Iterat
         yield batch
     workers = min(spare_cores(busy_cores), _MOST_WORKERS)
     if workers and steps[done:] and seconds * len(steps[done:]) > WORTH_SECONDS:
-        with suppress(BrokenExecutor, OSError):
+        with suppress(Exception):  # if a batch is at fault, it fails again below, at its own step
             for batch in _from_workers(make, steps[done:], workers, seconds):
                 done += 1
                 yield batch

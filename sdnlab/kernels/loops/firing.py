@@ -50,15 +50,13 @@ def _add_rows(
     for r in range(len(sums)):
         prefetch(z, ahead + r * z.shape[1])
         prefetch(z, ahead + r * z.shape[1] + 16)
-        for k in range(0, d, 128):
-            if d - k >= 128:
-                add(r, k, 128)
-            elif d - k == 96:
-                add(r, k, 96)
-            elif d - k == 64:
-                add(r, k, 64)
-            else:
-                add(r, k, 32)
+        for k in range(0, d - 127, 128):
+            add(r, k, 128)
+        # Only powers of two: a vector of 96 compiles to code that is ten times as slow.
+        if d & 64:
+            add(r, d & -128, 64)
+        if d & 32:
+            add(r, d & -64, 32)
 
 
 @loop(

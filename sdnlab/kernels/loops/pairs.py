@@ -2,6 +2,7 @@
 
 `uv` is `[N, 2, C]`, with C a multiple of WIDTH. An atom's own terms stay in registers while its
 neighbours go by. Results are cleared just before a pair reaches them, and so stay in the cache.
+A call is given the pairs of some whole clouds, and writes their rows, from `ready` to `stop`.
 """
 
 import numpy as np
@@ -32,11 +33,18 @@ def _clear(array: NDArray, first: int, last: int) -> None:
         store(array, at, fill(0))
 
 
-@loop("i4[::1], i4[::1], f4[:, :, ::1], f4[::1], f4[::1], f4[:, ::1]")
+@loop("i4[::1], i4[::1], f4[:, :, ::1], f4[::1], f4[::1], f4[:, ::1], i8, i8")
 def gather_pairs(
-    atom: NDArray, near: NDArray, uv: NDArray, bias: NDArray, share: NDArray, y: NDArray
+    atom: NDArray,
+    near: NDArray,
+    uv: NDArray,
+    bias: NDArray,
+    share: NDArray,
+    y: NDArray,
+    ready: int,
+    stop: int,
 ) -> None:
-    channels, start, ready = y.shape[1], 0, 0
+    channels, start = y.shape[1], 0
 
     def gather(i: int, start: int, end: int, c: int, width: int) -> None:
         u, total = load(uv, 2 * i * channels + c, width) + load(bias, c, width), fill(0, width)
@@ -56,10 +64,12 @@ def gather_pairs(
         if channels % _WIDE:
             gather(atom[start], start, end, channels - WIDTH, WIDTH)
         start = end
-    _clear(y, ready * channels, y.size)
+    _clear(y, ready * channels, stop * channels)
 
 
-@loop("i4[::1], i4[::1], f4[:, :, ::1], f4[::1], f4[::1], f4[:, ::1], f4[:, :, ::1], f8[::1]")
+@loop(
+    "i4[::1], i4[::1], f4[:, :, ::1], f4[::1], f4[::1], f4[:, ::1], f4[:, :, ::1], f8[::1], i8, i8"
+)
 def scatter_pairs(
     atom: NDArray,
     near: NDArray,
@@ -69,9 +79,11 @@ def scatter_pairs(
     grad: NDArray,
     grad_uv: NDArray,
     grad_bias: NDArray,
+    ready: int,
+    stop: int,
 ) -> None:
     """`grad_bias` is added to."""
-    channels, start, ready = grad.shape[1], 0, 0
+    channels, start = grad.shape[1], 0
 
     def scatter(i: int, start: int, end: int, c: int, width: int) -> None:
         g, mass = load(grad, i * channels + c, width), fill(0, width)
@@ -98,7 +110,7 @@ def scatter_pairs(
         if channels % _WIDE:
             scatter(atom[start], start, end, channels - WIDTH, WIDTH)
         start = end
-    _clear(grad_uv, 2 * ready * channels, grad_uv.size)
+    _clear(grad_uv, 2 * ready * channels, 2 * stop * channels)
 
 
 @loop("i4[::1], i4[::1], f4[:, :, ::1], f4[::1], f4[:, ::1], f4[::1]")
