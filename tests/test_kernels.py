@@ -105,6 +105,7 @@ def test_pieces_and_threads_change_nothing(path, threads, monkeypatch):
     monkeypatch.setattr(backend, "CHUNK", 2000)
     monkeypatch.setattr(backend, "WORTH_COMPILING", 100)
     monkeypatch.setattr("sdnlab.kernels.sorted._BURST", 400)
+    monkeypatch.setattr("sdnlab.kernels.listed._TERMS", 1)
     monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
     for block in blocks():
         problem = random_problem()

@@ -122,7 +122,11 @@ def by_channels(
 
 
 def in_threads(work: Callable[[range], object], count: int, cost: int) -> None:
-    """Share `range(count)`, at `cost` values an item, among as many threads as torch uses."""
+    """Share `range(count)`, at `cost` values an item, among as many threads as torch uses.
+
+    The work must not compute with torch. Each thread would start OpenMP threads of its own, and
+    once those outnumber the cores, every parallel operation waits for a sleeping one.
+    """
     threads = max(1, min(torch.get_num_threads(), count, count * cost // WORTH_COMPILING))
     mine, *others = (
         range(count * k // threads, count * (k + 1) // threads) for k in range(threads)

@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -91,8 +92,8 @@ class _Layered(torch.autograd.Function):
         rows = max(64, _STRETCH // channels)
 
         def work(atoms: range) -> None:
-            sums[atoms.start] = torch.zeros_like(matrix), bias.new_zeros(channels).double()
-            results, first = backend.arrays(*sums[atoms.start]), atoms.start
+            results = sums[atoms.start] = np.zeros(matrix.shape, np.float32), np.zeros(channels)
+            first = atoms.start
             while first < atoms.stop:
                 k, row = divmod(first, step)
                 z = kept[k].numpy()[row : row + min(rows, atoms.stop - first)]
@@ -100,5 +101,6 @@ class _Layered(torch.autograd.Function):
                 first += len(z)
 
         backend.in_threads(work, weights.numel(), channels)
-        matrices, biases = map(torch.stack, zip(*map(sums.get, sorted(sums)), strict=True))
-        return grad_x, matrices.sum(0), biases.sum(0).float(), None, None, None
+        parts = zip(*(sums[start] for start in sorted(sums)), strict=True)
+        grad_matrix, grad_bias = (torch.from_numpy(sum(each)).float() for each in parts)
+        return grad_x, grad_matrix, grad_bias, None, None, None
