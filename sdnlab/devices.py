@@ -18,13 +18,13 @@ CPU = torch.device("cpu")
 
 # What work takes, in seconds. The manual's page on speed has the measurements.
 PAIR_SECONDS, POINT_SECONDS = 2e-9, 3e-6
-"""A CPU core's time for a pair of atoms in a flock or a flow, and for a point in a model."""
+"""These are a CPU core's times for a pair of atoms in a flock or flow, and a point in a model."""
 
 START_SECONDS = 5.0
-"""A CPU core's work that takes as long as starting a card and loading its kernels."""
+"""Starting a card and loading its kernels takes as long as this much of a CPU core's work."""
 
 LAUNCH_SECONDS = 2e-3
-"""What a small step takes on a CUDA card, whose time then goes to launches."""
+"""A small step takes this long on a CUDA card, whose time then goes to launches."""
 
 # With no graphs and no Triton. This also keeps the labs' threads off MPS, which takes only one.
 _MPS_LAUNCH_SECONDS = 0.05
@@ -33,7 +33,10 @@ _choosing = threading.Lock()
 
 
 def choose_device(name: str | None = None) -> torch.device:
-    """The named device. "auto" or None is `$SDNLAB_DEVICE`, or the first of CUDA, MPS and CPU."""
+    """Return the device of that name, once it has been shown to work.
+
+    "auto" or None means `$SDNLAB_DEVICE`, or else the first available of CUDA, MPS and CPU.
+    """
     if is_auto(name):
         name = os.environ.get("SDNLAB_DEVICE") or None
     with _choosing:
@@ -70,14 +73,14 @@ def is_auto(name: str | None) -> bool:
 
 
 def device_name(device: torch.device) -> str:
-    """For people, such as "NVIDIA GeForce RTX 4060"."""
+    """Return the device's name as people know it, such as "NVIDIA GeForce RTX 4060"."""
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
     return "Apple GPU" if device.type == "mps" else device.type.upper()
 
 
 def sent(tensor: Tensor, target: Tensor | torch.dtype | torch.device | str) -> Tensor:
-    """`tensor.to(target)` by MPS's rules, which allow no float64, not even in a copy to the CPU.
+    """Do `tensor.to(target)` by MPS's rules, which allow no float64, even in a copy to the CPU.
 
     So what goes there is narrowed, and no copy, forward or backward, also changes the dtype.
     """
@@ -128,7 +131,7 @@ def _first() -> torch.device:
 
 
 def _own_card(name: str) -> str:
-    """Under `torchrun`, "cuda" is the process's own card, so that not all start the first."""
+    """Turn "cuda" into this process's card under `torchrun`, so that not all start the first."""
     if name == "cuda" and (rank := os.environ.get("LOCAL_RANK")):
         return f"cuda:{int(rank) % max(1, torch.cuda.device_count())}"
     return name
@@ -136,7 +139,9 @@ def _own_card(name: str) -> str:
 
 @cache
 def _tried(name: str) -> torch.device:
-    """A card that is too old for torch's build is there, and fails only at its first kernel.
+    """Return the named device after running a kernel on it, or raise an `InputError`.
+
+    A card that is too old for torch's build is there, and fails only at its first kernel.
 
     Each device is tried once: a server asks from many threads, and MPS takes only one.
     """

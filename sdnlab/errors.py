@@ -26,11 +26,11 @@ class InputError(ValueError):
 
     @property
     def options(self) -> tuple[str, ...]:
-        """The reader's options that could mend it, such as "decimal" or "columns"."""
+        """Return the reader's options that could mend the error, such as "decimal" or "columns"."""
         return options_of(self.args[0]) if self.args else ()
 
     def within(self, place: object) -> "InputError":
-        """The same error, said of a file or a part of one."""
+        """Return the same error, with the name of a file or of a part of one before its message."""
         return InputError(said_of(place, self.args[0] if self.args else ""))
 
 
@@ -47,7 +47,10 @@ def warn(message: str) -> None:
 
 @contextmanager
 def collected() -> Iterator[list[str]]:
-    """This thread's warnings, as a list. `warnings.catch_warnings` would take every thread's."""
+    """Collect this thread's warnings in a list, instead of issuing them.
+
+    `warnings.catch_warnings` would take every thread's.
+    """
     mark = _listener.set(messages := list[str]())
     try:
         yield messages
@@ -57,7 +60,7 @@ def collected() -> Iterator[list[str]]:
 
 @contextmanager
 def enough_memory() -> Iterator[None]:
-    """Running out of memory is an `InputError`. torch reports it as a `RuntimeError`."""
+    """Turn running out of memory, which torch reports as a `RuntimeError`, into an `InputError`."""
     try:
         yield
     except (MemoryError, RuntimeError) as error:

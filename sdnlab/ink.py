@@ -9,23 +9,23 @@ from sdnlab.errors import InputError
 from sdnlab.measure import Measure
 
 BRUSH = 0.05
-"""The width of a stroke as a share of the drawing's longer side.
+"""This is the default width of a stroke, as a share of the drawing's longer side.
 
 MNIST's strokes are about 0.13 wide, but thin ink keeps small loops open, and is read better.
 """
 
 BRUSH_RANGE = (0.02, 0.25)
-"""The widths that the lab offers, and that the shipped classifier was trained on."""
+"""The lab offers widths in this range, and the shipped classifier was trained on them."""
 
 _CELLS = 18  # lattice steps along the longer side, which also matches MNIST
 _CHUNK = 128  # segments measured at once
 
 Stroke = NDArray[np.float64]
-"""Pen samples in order, `[m, 2]`."""
+"""A stroke is an array `[m, 2]` of pen samples, in order."""
 
 
 def ink(strokes: Sequence[Stroke], brush: float = BRUSH) -> Measure:
-    """The lattice points that the brush covers, each weighted by how much of it is covered.
+    """Return the lattice points under the brush, each weighted by how much of it is covered.
 
     Lattice and brush follow the drawing's own centre and size, and ink is laid along the lines
     between samples, once however often the pen passes. So position, size and speed do not matter.
@@ -56,7 +56,7 @@ def split_strokes(samples: NDArray[np.float64], stroke: NDArray) -> list[Stroke]
 
 
 def distance_to(strokes: Sequence[Stroke], points: NDArray) -> NDArray:
-    """From each of the points to the nearest place on any stroke."""
+    """Return the distance from each of the points to the nearest place on any stroke."""
     starts = np.concatenate(strokes)
     steps = np.concatenate([np.diff(stroke, axis=0, append=stroke[-1:]) for stroke in strokes])
     squared = np.full(len(points), np.inf)

@@ -14,13 +14,13 @@ from sdnlab.measure import Measure
 
 
 def collate(items: Sequence[Any]) -> Any:
-    """A DataLoader's `collate_fn`: as torch's own, and it pads clouds into one batch."""
+    """Collate a DataLoader's items as torch does, and pad their clouds into one batch."""
     rules = {Measure: lambda clouds, **_: Measure.stack(clouds), **default_collate_fn_map}
     return collate_by(items, collate_fn_map=rules)
 
 
 def export(model: nn.Module, example: Measure) -> torch.export.ExportedProgram:
-    """The model as a graph from `points` and `weights`, for any number of points.
+    """Export the model as a graph from `points` and `weights`, for any number of points.
 
     It runs without sdnlab, in the `example`'s dtype, on a batch of any size if that is a batch.
     Columns go by position, and nothing is checked. A measure is returned as its points.

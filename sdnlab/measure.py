@@ -18,14 +18,14 @@ from sdnlab.sums import average, rows_of
 
 
 class Preprocessing(NamedTuple):
-    """What the reader did to a cloud's values, and what its file says of them."""
+    """A record of what the reader did to a cloud's values, and of what its file says of them."""
 
     arcsinh: float | None = None
-    """The cofactor c, if each value v became arcsinh(v / c)."""
+    """This is the cofactor c, if each value v became arcsinh(v / c)."""
     compensated: bool | None = None
-    """True if spillover was taken out, and False if a file's spillover matrix was passed over."""
+    """This is True if spillover was taken out, and False if the file's matrix was passed over."""
     up: str | None = None
-    """The axis that points up, where the format says so."""
+    """This names the axis that points up, where the format says so."""
 
 
 class Measure:
@@ -69,7 +69,7 @@ class Measure:
         columns: tuple[str, ...] = (),
         preprocessing: Preprocessing | None = None,
     ) -> Measure:
-        """Skip the checks, each of which would make a GPU wait."""
+        """Make a measure without the constructor's checks, each of which would make a GPU wait."""
         cloud = object.__new__(Measure)
         cloud._points, cloud._weights, cloud._columns = points, weights, columns
         cloud._preprocessing = preprocessing
@@ -77,7 +77,7 @@ class Measure:
 
     @staticmethod
     def stack(clouds: Sequence[Measure]) -> Measure:
-        """One batch from single clouds of any sizes, padded with zero weights."""
+        """Stack single clouds of any sizes into one batch, padded with zero weights."""
         if not clouds or any(cloud.batched for cloud in clouds):
             raise InputError("stack takes one or more single clouds")
         if len(dimensions := {cloud.dimension for cloud in clouds}) > 1:
@@ -96,7 +96,7 @@ class Measure:
     def from_grid(
         density: Tensor | ArrayLike, axes: Sequence[Tensor | ArrayLike] | None = None
     ) -> Measure:
-        """The paper's Eulerian mode: an atom at each node of a grid, weighted by `density`.
+        """Put an atom at each node of a grid, weighted by `density`: the paper's Eulerian mode.
 
         Entry `density[i, j, ...]` sits at `(axes[0][i], axes[1][j], ...)`, or at `(i, j, ...)`
         without `axes`. Empty nodes stay, with weight zero, so gradients reach every entry.
@@ -114,27 +114,27 @@ class Measure:
 
     @property
     def points(self) -> Tensor:
-        """`[n, d]` or `[B, n, d]`."""
+        """The atoms' coordinates have shape `[n, d]`, or `[B, n, d]` in a batch."""
         return self._points
 
     @property
     def weights(self) -> Tensor:
-        """`[n]` or `[B, n]`; each cloud's sum to 1."""
+        """The atoms' weights have shape `[n]` or `[B, n]`, and sum to 1 in each cloud."""
         return self._weights
 
     @property
     def columns(self) -> tuple[str, ...]:
-        """The coordinates' names, or () if they have none."""
+        """These are the coordinates' names, or () if they have none."""
         return self._columns
 
     @property
     def preprocessing(self) -> Preprocessing | None:
-        """What was done to a cloud that was read from a file, or None for any other."""
+        """This records what the reader did to a cloud from a file, and is None for any other."""
         return self._preprocessing
 
     @property
     def size(self) -> int:
-        """The number of atoms n, padding included."""
+        """This is the number of atoms n, padding included."""
         return self.points.shape[-2]
 
     @property
@@ -146,11 +146,11 @@ class Measure:
         return self.points.ndim == 3
 
     def mean(self) -> Tensor:
-        """Σ w_i x_i: `[d]` or `[B, d]`."""
+        """Return the weighted mean Σ w_i x_i, of shape `[d]` or `[B, d]`."""
         return average(self.points, self.weights)
 
     def named(self, names: Sequence[str]) -> Measure:
-        """The same measure, with a name for each coordinate, or with none if `names` is empty."""
+        """Return the measure with a name for each coordinate, or with none if `names` is empty."""
         if isinstance(names, str) or len(names) not in (0, self.dimension):
             raise InputError(f"the cloud needs a list of {self.dimension} column names")
         columns = tuple(map(str, names))
@@ -161,7 +161,7 @@ class Measure:
         return Measure._trusted(self.points, self.weights, (), preprocessing).named(names)
 
     def with_points(self, points: Tensor) -> Measure:
-        """The same weights on other points, of any dimension and without names."""
+        """Return a measure of the same weights on other points, of any dimension and unnamed."""
         if points.shape[:-1] != self.weights.shape:
             raise InputError(
                 f"expected one row for each atom, shape {[*self.weights.shape, 'd']}, "
@@ -172,11 +172,11 @@ class Measure:
         return Measure._trusted(points, sent(self.weights, points))
 
     def moved(self, points: Tensor) -> Measure:
-        """The same atoms at other places in the same coordinates, which keep their names."""
+        """Return the atoms at other places in the same coordinates, which keep their names."""
         return self.with_points(points).described(self.columns, self.preprocessing)
 
     def to(self, target: Tensor | torch.dtype | torch.device | str) -> Measure:
-        """The measure with another dtype or on another device, or with both of a tensor's.
+        """Return the measure with another dtype or device, or with both of a tensor's.
 
         On MPS, which has no float64, it becomes float32.
         """
@@ -184,14 +184,14 @@ class Measure:
         return Measure._trusted(*atoms, self.columns, self.preprocessing)
 
     def __getitem__(self, index: int | slice | Tensor) -> Measure:
-        """One cloud of a batch, or several."""
+        """Select one cloud of a batch, or several."""
         if not self.batched:
             raise TypeError("only a batch can be indexed; a cloud's atoms are in .points")
         atoms = self.points[index], self.weights[index]
         return Measure._trusted(*atoms, self.columns, self.preprocessing)
 
     def __len__(self) -> int:
-        """The number of clouds in a batch."""
+        """Return the number of clouds in a batch."""
         if not self.batched:
             raise TypeError("only a batch has a length; a cloud's number of atoms is .size")
         return len(self.points)
@@ -213,7 +213,10 @@ class Measure:
 def by_name(
     cloud: Measure, names: Sequence[str], key: Callable[[str], str] = str.casefold
 ) -> Measure | None:
-    """The cloud's columns of those names, or None if it lacks one. Without names, the cloud."""
+    """Select the cloud's columns of those names, or return None if it lacks one.
+
+    If either side has no names, the cloud is returned as it is.
+    """
     if not (names and cloud.columns) or cloud.columns == tuple(names):
         return cloud
     for spelling in (str, key):
@@ -239,14 +242,14 @@ def shared_preprocessing(records: Sequence[Preprocessing | None]) -> Preprocessi
 
 
 def aligned(cloud: Measure, names: Sequence[str]) -> Measure:
-    """The cloud in another's order of columns, or in its own with a warning if the names differ."""
+    """Put the cloud's columns in the order of `names`, or warn and leave it if the names differ."""
     if (found := by_name(cloud, names)) is None:
         warn(f"the columns {cloud.columns} were matched by position with {tuple(names)}")
     return found or cloud
 
 
 def centred(cloud: Measure) -> Measure:
-    """The cloud about its mean, with its padding moved there, where it cannot overflow."""
+    """Centre the cloud on its mean, and move its padding there, where it cannot overflow."""
     for _ in range(2):  # the second pass removes the round-off of the first mean
         cloud = cloud.with_points(cloud.points - cloud.mean().unsqueeze(-2))
     if cloud.weights.requires_grad:  # then the place of a zero weight matters to its gradient
@@ -255,12 +258,15 @@ def centred(cloud: Measure) -> Measure:
 
 
 def mean_radius(cloud: Measure) -> Tensor:
-    """Σ w_i |x_i| of a centred cloud. Unlike the root mean square, it is Lipschitz in W1."""
+    """Return Σ w_i |x_i| for a centred cloud.
+
+    Unlike the root mean square, it is Lipschitz in W1.
+    """
     return (cloud.weights * torch.linalg.vector_norm(cloud.points, dim=-1)).sum(-1)
 
 
 def without_padding(cloud: Measure) -> Measure:
-    """The same measure, with each row of weight zero moved on to a real atom.
+    """Return the same measure, with each row of weight zero moved on to a real atom.
 
     A function that is finite on the atoms is then finite on every row. But the place of a zero
     weight matters to its gradient, so the rows stay if that is wanted.
@@ -276,12 +282,12 @@ def _filled(points: Tensor, weights: Tensor, rows: Tensor) -> Tensor:
 
 
 def has_values(tensor: Tensor) -> bool:
-    """False for meta and fake tensors, which have a shape and nothing to look at."""
+    """Return False for meta and fake tensors, which have a shape but no values."""
     return not (tensor.is_meta or isinstance(tensor, FakeTensor))
 
 
 def finite(answer: Tensor, *, wait: bool = False) -> Tensor:
-    """The answer, unless it holds NaN or infinity.
+    """Return the answer, or raise an `InputError` if it holds NaN or infinity.
 
     To look at one on a GPU makes the host `wait`, which an answer can afford and a step cannot.
     """
@@ -310,7 +316,10 @@ def _as_floats(values: Tensor | ArrayLike, name: str) -> Tensor:
 
 
 def _checked(points: Tensor, weights: Tensor) -> Tensor:
-    """The points, with wild padding moved on to a real atom, since 0 × ∞ is NaN."""
+    """Check the points and weights, and return the points.
+
+    Padding with extreme values is moved on to a real atom, since 0 × ∞ is NaN.
+    """
     tame = (points.abs() < 1e15).all(-1)
     massive = ((weights >= 0) & (weights < torch.inf)).all() & (weights > 0).any(-1).all()
     if tame.all() & massive.to(tame.device):  # a card waits once for them all

@@ -18,7 +18,9 @@ def perturb(
     outliers: float = 0,
     seed: int = 0,
 ) -> Measure:
-    """Each change has its own stream of draws, so that altering one leaves the others in place.
+    """Return a single cloud with noise, a rotation, fewer atoms or outliers.
+
+    Each change has its own stream of draws, so that altering one leaves the others in place.
 
     Args:
         thin: the share of atoms to drop. At least one stays.
@@ -46,7 +48,10 @@ def perturb(
 
 
 def subsample(cloud: Measure, n: int, rng: np.random.Generator) -> Measure:
-    """At most `n` atoms that stand for the cloud without bias. A smaller cloud comes whole."""
+    """Draw at most `n` atoms that stand for the cloud without bias.
+
+    A smaller cloud is returned whole.
+    """
     if cloud.size <= n:
         return cloud
     w = cloud.weights.cpu().double().numpy()
@@ -75,14 +80,14 @@ def stand_up(cloud: Measure, up: str | None = None) -> Measure:
 
 
 def tilted(cloud: Measure, degrees: float) -> Measure:
-    """A 3-D cloud, turned about the x axis through its mean."""
+    """Rotate a 3-D cloud about the x axis through its mean."""
     cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
     turn = cloud.points.new_tensor([[1, 0, 0], [0, cos, sin], [0, -sin, cos]])
     return cloud.moved(cloud.mean() + centred(cloud).points @ turn)
 
 
 def parted(cloud: Measure, seed: int = 0) -> Measure:
-    """Atoms that coincide, moved a thousandth of a radius apart. A flow would never part them."""
+    """Move coinciding atoms a thousandth of a radius apart, since a flow would never part them."""
     _, place, counts = cloud.points.unique(dim=0, return_inverse=True, return_counts=True)
     noise = cloud.points.new_tensor(np.random.default_rng(seed).standard_normal(cloud.points.shape))
     size = 1e-3 * bulk_radius(cloud)

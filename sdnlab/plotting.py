@@ -1,4 +1,7 @@
-"""Clouds, batches, plans and trajectories as HoloViews objects. It loads at the first call."""
+"""Clouds, batches, plans and trajectories as HoloViews objects.
+
+HoloViews is imported at the first call.
+"""
 
 from collections.abc import Iterable
 from itertools import islice
@@ -14,7 +17,7 @@ from sdnlab.perturb import subsample
 from sdnlab.transport import wasserstein
 
 MAX_POINTS, MAX_CLOUDS, MAX_FRAMES, MAX_LINES = 20_000, 12, 2000, 5000
-"""Beyond these a picture is thinned or cut, and its title says so."""
+"""Beyond these limits a picture is thinned or cut, and its title says so."""
 
 Axes = tuple[int | str, int | str]
 
@@ -29,7 +32,7 @@ def plot(
     *,
     axes: Axes = (0, 1),
 ) -> Any:
-    """A cloud as points whose area is their weight, or a batch as a grid of them.
+    """Plot a cloud as points whose area is their weight, or a batch as a grid of such plots.
 
     Args:
         cloud: a measure, or the states of a trajectory in order.
@@ -58,7 +61,7 @@ def plot(
 
 
 def displayed(cloud: Measure) -> Any:
-    """What a notebook shows for a measure, with Bokeh loaded from the package if it is not yet."""
+    """Return what a notebook shows for a measure, loading Bokeh from the package if need be."""
     import holoviews as hv
 
     if not hv.extension._loaded:
@@ -73,7 +76,7 @@ def _single(cloud: object) -> Measure:
 
 
 def _places(cloud: Measure, axes: Axes) -> NDArray:
-    """`[n, 2]`. A cloud on a line is drawn at height zero."""
+    """Return the two coordinates to draw, `[n, 2]`. A cloud on a line is drawn at height zero."""
     points = cloud.points.detach().cpu().numpy()
     points = np.pad(points, [(0, 0), (0, int(cloud.dimension == 1))])
     known: dict[int | str, int] = {k: k for k in range(points.shape[1])}

@@ -7,7 +7,7 @@ _FITTED = 4000  # rows
 
 
 def principal_plane(points: NDArray) -> tuple[NDArray, NDArray]:
-    """The centre `[d]` and axes `[d, 2]` of the first two principal components.
+    """Return the centre `[d]` and the axes `[d, 2]` of the first two principal components.
 
     Each axis points to where its largest entry is positive, so that a picture does not flip.
     """

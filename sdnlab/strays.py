@@ -11,7 +11,7 @@ _GAP = 20
 
 
 def reach(distances: NDArray) -> float:
-    """The largest of the distances from a centre that is not a stray's.
+    """Return the largest of the distances from a centre, leaving out those of strays.
 
     A stray is 20 times as far as 99% are, or among the farthest tenth and beyond a twentyfold
     gap. Zeros do not count, so the few values of a sparse column are no strays.
@@ -26,7 +26,7 @@ def reach(distances: NDArray) -> float:
 
 
 def strays(cloud: Measure) -> NDArray[np.bool_]:
-    """Which atoms of a single cloud are strays."""
+    """Return a mask of the atoms of a single cloud that lie far from all the others."""
     gaps = cloud.points.detach() - middle(cloud.points, cloud.weights)
     distances = gaps.abs().amax(1).where(cloud.weights > 0, 0).cpu().numpy()
     return distances > reach(distances)
@@ -40,5 +40,5 @@ def without_strays(cloud: Measure) -> Measure:
 
 
 def bulk_radius(cloud: Measure) -> float:
-    """The mean radius of a single cloud without its strays, or 1 if it has no size."""
+    """Return the mean radius of a single cloud without its strays, or 1 if it has no size."""
     return mean_radius(centred(without_strays(cloud))).item() or 1.0

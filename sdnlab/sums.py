@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 PIECE = 1 << 20
-"""Values in one piece of a large cloud."""
+"""A large cloud is summed in pieces of this many values."""
 
 _FEW = 4096  # terms whose plain sum in float64 keeps twelve digits
 _DRAWS = 15
@@ -16,12 +16,15 @@ _trim = getattr(ctypes.CDLL(None), "malloc_trim", None) if sys.platform == "linu
 
 
 def is_free(size: object) -> bool:
-    """Whether `torch.export` has left it open. To compare it with a number would pin it down."""
+    """Return whether a size is symbolic, as under `torch.export`.
+
+    To compare such a size with a number would fix it.
+    """
     return isinstance(size, torch.SymInt)
 
 
 def average(values: Tensor, weights: Tensor) -> Tensor:
-    """Σ_i w_i v_i, for `values` `[..., n, d]` and `weights` `[..., n]` that sum to 1.
+    """Return Σ_i w_i v_i, for `values` `[..., n, d]` and `weights` `[..., n]` that sum to 1.
 
     A matrix product adds term after term, so its error grows with n. It gives the gradient and a
     first guess, whose error is then summed pairwise.
@@ -36,7 +39,9 @@ def average(values: Tensor, weights: Tensor) -> Tensor:
 
 
 def middle(points: Tensor, weights: Tensor) -> Tensor:
-    """An origin `[..., 1, d]` among most of the mass: the median of a few atoms, drawn by weight.
+    """Return an origin `[..., 1, d]` that lies among most of the mass.
+
+    It is the median of a few atoms, drawn by weight.
 
     About its mean, a cloud with one far atom would lose the others' digits.
     """
@@ -47,7 +52,10 @@ def middle(points: Tensor, weights: Tensor) -> Tensor:
 
 
 def rows_of(points: Tensor, rows: Tensor) -> Tensor:
-    """`rows` `[..., m]` of `points` `[..., n, d]`. `take_along_dim` would pin an exported size."""
+    """Gather the `rows` `[..., m]` of `points` `[..., n, d]`.
+
+    `take_along_dim` would fix an exported size.
+    """
     return points.gather(-2, rows.unsqueeze(-1).expand(*rows.shape, points.shape[-1]))
 
 
@@ -60,7 +68,7 @@ def order_free(values: Tensor) -> Tensor:
 
 
 def pieces(points: Tensor, weights: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
-    """Consecutive rows of `points` `[..., n, d]` with their weights, a piece at a time."""
+    """Yield consecutive rows of `points` `[..., n, d]` with their weights, a piece at a time."""
     if is_free(points.numel()) or points.numel() <= PIECE:
         yield points, weights
         return
@@ -73,7 +81,9 @@ def pieces(points: Tensor, weights: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
 
 
 def release_pages() -> None:
-    """Call now and then between pieces, or memory grows with every one after all.
+    """Return freed pages to the system.
+
+    Call this now and then between pieces, or memory grows with every one.
 
     glibc cannot reuse an aligned block once small lasting ones, such as each piece's result or its
     graph's nodes, sit on both sides of it. But it can hand the pages back.

@@ -17,30 +17,30 @@ _FAINT = 1e-9  # a promised fall below this share of the energy is round-off
 
 
 class Moment(NamedTuple):
-    """A flow's state."""
+    """The state of a flow after one step."""
 
     cloud: Measure
     energy: float
-    """Without the entropy."""
+    """This is the cloud's energy without its entropy."""
     time: float
     step: float
-    """The length of the step that led here; 0 if none could lower the energy."""
+    """This is the length of the step that led here, or 0 if none could lower the energy."""
     speed: float
-    """The root mean square of the atoms' velocities."""
+    """This is the root mean square of the atoms' velocities."""
 
 
 class Field(NamedTuple):
-    """An energy's gradient on a cloud, and all the numbers that a step asks about the two."""
+    """Holds an energy's gradient on a cloud, and the numbers that a step needs of the two."""
 
     cloud: Measure
     gradient: Tensor
     energy: float
     slope: float
-    """The mean square of the gradient: how fast the energy falls."""
+    """The mean square of the gradient says how fast the energy falls."""
     steepest: float
-    """The gradient's largest entry in size, which is finite only if all are."""
+    """The gradient's largest absolute entry is finite only if all are."""
     farthest: float
-    """The largest coordinate in size."""
+    """This is the cloud's largest absolute coordinate."""
 
     @classmethod
     def of(cls, energy: Energy, cloud: Measure) -> Self:
@@ -51,7 +51,7 @@ class Field(NamedTuple):
         return cls(cloud, gradient, *map(float, numbers.detach().cpu()))
 
     def is_worth(self, tau: float) -> bool:
-        """Whether such a step moves a typical point, and lowers the energy, beyond round-off."""
+        """Return whether a step of `tau` moves a typical point and the energy beyond round-off."""
         if not tau * self.slope > _FAINT * abs(self.energy):
             return False
         # The step is lost in the rounding of a coordinate of this size. The median costs a wait.
@@ -83,7 +83,7 @@ class Descent(nn.Module):
         return next(self.run(cloud)).cloud
 
     def run(self, cloud: Measure) -> Iterator[Moment]:
-        """The moments after a single cloud, without end.
+        """Yield the state after each step from a single cloud, without end.
 
         It is quicker than `rollout`: a step starts from the last one's field and length.
         """

@@ -17,23 +17,23 @@ from sdnlab.strays import without_strays
 
 
 class Energy(ABC):
-    """A number for each measure. Energies can be added, and multiplied by a number.
+    """A function from measures to numbers. Energies can be added, and multiplied by a number.
 
     A new kind needs only `field`.
     """
 
     temperature: float = 0.0
-    """The weight of the entropy, which a flow follows by noise and not by a velocity."""
+    """This is the weight of the entropy, which a flow follows by noise and not by a velocity."""
 
     @abstractmethod
     def field(self, cloud: Measure, at: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """A single cloud's energy without its entropy, and the gradient of the first variation.
+        """Return a single cloud's energy without entropy, and its first variation's gradient.
 
         The gradient `[m, d]` is taken at the places `at`, or else at the cloud's atoms.
         """
 
     def __call__(self, cloud: Measure) -> Tensor:
-        """The energy: a scalar, or `[B]`. Its entropy, if any, is an estimate."""
+        """Return the energy as a scalar, or `[B]` for a batch. Its entropy is an estimate."""
         if cloud.batched:
             return torch.stack([self(cloud[k]) for k in range(len(cloud))])
         cloud = without_padding(cloud)
@@ -41,7 +41,7 @@ class Energy(ABC):
         return finite(value + self.temperature * entropy(cloud) if self.temperature else value)
 
     def velocity(self, cloud: Measure, at: Tensor | None = None) -> Tensor:
-        """Where a single cloud's flow sends mass at `at` `[m, d]`, by default at its atoms."""
+        """Return the velocity of a single cloud's flow at `at` `[m, d]`, or else at its atoms."""
         places = None if at is None else sent(torch.as_tensor(at), cloud.points)
         return -finite(self.field(without_padding(cloud), places)[1])
 
@@ -101,7 +101,7 @@ class Entropy(Energy):
 
 
 def entropy(cloud: Measure) -> Tensor:
-    """∫ ρ log ρ for a Gaussian kernel estimate of ρ, at half of Scott's bandwidth."""
+    """Estimate ∫ ρ log ρ, with a Gaussian kernel for ρ at half of Scott's bandwidth."""
     x, w, d = cloud.points, cloud.weights, cloud.dimension
     bulk = centred(without_strays(cloud))
     spread = mean(bulk.points.square().mean(1), bulk).sqrt()
@@ -111,12 +111,15 @@ def entropy(cloud: Measure) -> Tensor:
 
 
 def mean(values: Tensor, cloud: Measure) -> Tensor:
-    """Summed in float64 where there is one, since a descent compares nearly equal energies."""
+    """Return the weighted mean of a value for each atom.
+
+    It is summed in float64 where the device has it, since a descent compares nearly equal energies.
+    """
     return (values * cloud.weights).sum(dtype=torch.float32 if values.is_mps else torch.float64)
 
 
 def with_gradient(f: Callable[[Tensor], Tensor], x: Tensor) -> tuple[Tensor, Tensor]:
-    """f's value at each row and its gradient there, by autograd, in any grad mode."""
+    """Return f's value at each row and its gradient there, by autograd, in any grad mode."""
 
     def total(x: Tensor) -> tuple[Tensor, Tensor]:
         values = f(x)

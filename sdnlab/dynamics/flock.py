@@ -61,7 +61,7 @@ class CuckerSmale(nn.Module):
 
     @torch.no_grad()
     def limit(self, cloud: Measure, *, tolerance: float = 1e-4, patience: float = 2e4) -> Measure:
-        """Where the birds end up, in the frame of their mean velocity: the limit of p_i − t·v̄.
+        """Return where the birds end up in the frame of their mean velocity: lim p_i − t·v̄.
 
         Args:
             tolerance: stop when no bird can move farther than this share of the flock's diameter.
@@ -110,7 +110,7 @@ class CuckerSmale(nn.Module):
     def fate(
         self, cloud: Measure, tolerance: float = 1e-4
     ) -> Literal["flocked", "parting", "undecided"]:
-        """What can already be said of a single flock's future."""
+        """Say whether a single flock has flocked, is parting for good, or is still undecided."""
         cloud = cloud.to(CPU)  # on a card, each of the many small questions below would be a wait
         p, v = (part[cloud.weights > 0] for part in split_phase(self, cloud))
         diameter, spread = ((part.amax(0) - part.amin(0)).norm().item() for part in (p, v))
@@ -121,7 +121,7 @@ class CuckerSmale(nn.Module):
         return "parting" if self._parts_for_good(p, v) else "undecided"
 
     def _parts_for_good(self, p: Tensor, v: Tensor) -> bool:
-        """Whether a group is ahead, and outruns all the pull left: K ∫ ψ from the gap on."""
+        """Return whether a group is ahead and outruns all remaining pull, K ∫ ψ from the gap on."""
         if self.coupling == 0:
             return True
         psi = self._falloff()
@@ -159,7 +159,7 @@ class CuckerSmale(nn.Module):
 
 
 def velocities_last(birds: Measure) -> Measure:
-    """If half of the columns are named like velocities, they go after the positions."""
+    """Put the velocities after the positions, if half of the columns are named like velocities."""
     names = birds.columns
     moving = [name for name in names if name.lower().startswith("v")]
     if not names or 2 * len(moving) != len(names):
@@ -168,7 +168,7 @@ def velocities_last(birds: Measure) -> Measure:
 
 
 def split_phase(block: nn.Module, cloud: Measure) -> tuple[Tensor, Tensor]:
-    """The birds' positions and their velocities."""
+    """Split the birds' rows into their positions and their velocities."""
     check(block, cloud)
     if cloud.dimension % 2:
         raise InputError(
@@ -180,7 +180,7 @@ def split_phase(block: nn.Module, cloud: Measure) -> tuple[Tensor, Tensor]:
 
 
 def observe(birds: Measure) -> dict[str, float]:
-    """A single flock's velocity spread (root mean square), mean velocity and diameter.
+    """Measure a single flock's velocity spread (root mean square), mean velocity and diameter.
 
     In 2-D the diameter is the widest of 32 directions: within 0.2% of the largest distance.
     """

@@ -4,17 +4,17 @@ from torch import Tensor
 
 
 def bowl(x: Tensor) -> Tensor:
-    """|x|² / 2."""
+    """Return |x|² / 2, which is lowest at the origin."""
     return x.square().sum(-1) / 2
 
 
 def double_well(x: Tensor) -> Tensor:
-    """(x₁² − 1)² / 4 + (x₂² + …) / 2: two wells, with a pass ¼ high between them."""
+    """Return (x₁² − 1)² / 4 + (x₂² + …) / 2: two wells, with a pass ¼ high between them."""
     return (x[..., 0].square() - 1).square() / 4 + bowl(x[..., 1:])
 
 
 def moat(x: Tensor) -> Tensor:
-    """(|x|² − 1)² / 4, lowest on the unit sphere."""
+    """Return (|x|² − 1)² / 4, which is lowest on the unit sphere."""
     return (x.square().sum(-1) - 1).square() / 4
 
 

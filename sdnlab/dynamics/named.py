@@ -13,7 +13,7 @@ FAMILIES: dict[str, Callable[..., Energy]] = {
     "gaussian": lambda reach, **_: Gaussian(reach),
     "morse": lambda reach, **_: Morse(core=reach),
 }
-"""Each takes the numbers that it needs, of `attraction`, `repulsion`, `reach` and `softening`."""
+"""Each family takes what it needs of `attraction`, `repulsion`, `reach` and `softening`."""
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Interaction:
     family: str
     numbers: Mapping[str, float]
     in_lab: Mapping[str, float] = field(default_factory=dict)
-    """Where the lab's preset differs. Links and scripts rely on both."""
+    """These numbers replace the command's in the lab's preset. Links and scripts rely on both."""
 
     def energy(self) -> Energy:
         return FAMILIES[self.family](**self.numbers)

@@ -6,7 +6,7 @@ from sdnlab.measure import Measure
 
 
 def order(birds: Measure) -> dict[str, float]:
-    """Of a single group of rows (p, v), in 2-D or 3-D.
+    """Measure the polarisation, milling and spacing of one group of rows (p, v), in 2-D or 3-D.
 
     Polarisation is the length of the mean heading. Milling is that of the mean of r̂ × v̂ about the
     centre. Both are from 0 to 1. Spacing is the mean distance to the nearest neighbour.

@@ -11,7 +11,9 @@ from sdnlab.measure import Measure
 
 
 class Pairs(Energy):
-    """For any torch function F from two tensors `[..., d]` to `[...]`, by autograd.
+    """Σ_ij w_i w_j F(x_i, x_j), for any torch function F from two tensors `[..., d]` to `[...]`.
+
+    Its gradient comes from autograd.
 
     F need not be symmetric. Where two points coincide, what is not finite counts as zero, so F may
     hold a norm or a logarithm.
@@ -34,7 +36,10 @@ class Pairs(Energy):
 
 
 class Radial(Energy):
-    """F is a sum of `terms` in r = √(|x − x′|² + softening²), which keeps each force finite."""
+    """An interaction energy whose F is a sum of `terms` in r = √(|x − x′|² + softening²).
+
+    The softening keeps each force finite.
+    """
 
     def __init__(self, *terms: Term, softening: float = 1e-3):
         check_range(0, strictly=True, softening=softening)
@@ -45,7 +50,7 @@ class Radial(Energy):
         return mean(values, cloud), 2 * (slopes if at is None else self.around(cloud, at)[1])
 
     def around(self, cloud: Measure, at: Tensor) -> tuple[Tensor, Tensor]:
-        """Σ_j w_j F(x, x_j) at each place x, and its gradient."""
+        """Return Σ_j w_j F(x, x_j) at each place x of `at`, and its gradient there."""
         return radial_field(at, cloud.points, cloud.weights, self.terms, self.softening)
 
 

@@ -13,11 +13,14 @@ Step = Callable[[Measure], Measure]
 
 
 def trajectory(step: Step, cloud: Measure, steps: int) -> Iterator[Measure]:
-    """`cloud`, and then the state after each of `steps` steps, computed as they are asked for."""
+    """Yield `cloud`, and then the state after each of `steps` steps, computed on demand."""
     turns = range(as_count("steps", steps, 0, _MOST_STEPS))
     return accumulate(turns, lambda state, _: step(state), initial=cloud)
 
 
 def rollout(step: Step, cloud: Measure, steps: int) -> Measure:
-    """The state after `steps` steps. Gradients flow through all of them."""
+    """Apply `step` that many times, and return the last state.
+
+    Gradients flow through all of them.
+    """
     return deque(trajectory(step, cloud, steps), maxlen=1)[0]

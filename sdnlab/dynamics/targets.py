@@ -93,7 +93,7 @@ class Sinkhorn(_Target):
 
     @torch.no_grad()
     def plan(self, cloud: Measure) -> Tensor:
-        """The blurred plan `[n, m]`, from a single cloud to the target's atoms that have mass."""
+        """Return the blurred plan `[n, m]` from a single cloud to the target's atoms with mass."""
         return self._solved(cloud)[0].plan()[0].to(cloud.points)
 
     def _solved(self, cloud: Measure) -> tuple[Coupling, Tensor]:

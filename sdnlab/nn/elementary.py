@@ -82,12 +82,15 @@ class Integrate(nn.Module):
 
 
 def _rows(values: Tensor, cloud: Measure) -> Tensor:
-    """A scalar for each atom counts as a point of dimension 1."""
+    """Return a function's values as points, where a scalar for each atom has dimension 1."""
     return values.unsqueeze(-1) if values.shape == cloud.weights.shape else values
 
 
 def _finite_padding(cloud: Measure) -> Measure:
-    """A function may be infinite where the padding lies, and 0 × ∞ would spoil the next sum."""
+    """Replace the padding's values by zero where they are not finite.
+
+    A function may be infinite where the padding lies, and 0 × ∞ would spoil the next sum.
+    """
     kept = cloud.points.isfinite() | (cloud.weights > 0).unsqueeze(-1)
     return cloud.with_points(cloud.points.where(kept, 0))
 

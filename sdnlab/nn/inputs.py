@@ -21,7 +21,7 @@ def check(block: nn.Module, cloud: Measure, dimension: int | None = None) -> Non
 
 
 def cast(block: nn.Module, cloud: Measure) -> Measure:
-    """The cloud in the dtype and on the device of the block's parameters, if it has any."""
+    """Move the cloud to the dtype and the device of the block's parameters, if it has any."""
     parameter = next(block.parameters(), None)
     if parameter is None:
         return cloud
@@ -33,7 +33,7 @@ def cast(block: nn.Module, cloud: Measure) -> Measure:
 
 
 def batched(cloud: Measure) -> tuple[Tensor, Tensor]:
-    """Points `[B, n, d]` and weights `[B, n]`, with B = 1 for a single cloud."""
+    """Return the points `[B, n, d]` and the weights `[B, n]`, with B = 1 for a single cloud."""
     if cloud.batched:
         return cloud.points, cloud.weights
     return cloud.points.unsqueeze(0), cloud.weights.unsqueeze(0)

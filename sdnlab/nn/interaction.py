@@ -25,7 +25,7 @@ class _LinearRelu(nn.Module):
         self.linear = nn.Linear(d_in if relative else 2 * d_in, d_out)
 
     def halves(self) -> tuple[Tensor, Tensor]:
-        """A₁ and A₂, each `[d_out, d_in]`: the matrices that act on x_i and on x_j."""
+        """Return the matrices A₁ and A₂, each `[d_out, d_in]`, that act on x_i and on x_j."""
         a = self.linear.weight
         a1, a2 = (-a, a) if self.relative else a.chunk(2, 1)
         return a1, a2
@@ -99,7 +99,7 @@ class LocalInteraction(_LinearRelu):
         return find_near(sent(p, like), sent(w, like), self.radius)
 
     def _average(self, near: Near, *columns: Tensor) -> Tensor:
-        """Of the points that have these columns side by side."""
+        """Apply the block over the pairs in `near`, to points made of `columns` side by side."""
         uv = product(torch.cat(self.halves()), *columns)
         y = local_mean(uv.view(-1, 2, self.d_out), near, self.linear.bias)
         return y.view(*uv.shape[:-1], self.d_out)
@@ -109,6 +109,6 @@ class LocalInteraction(_LinearRelu):
 
 
 def relu_pair_mean(x: Tensor, w: Tensor, a1: Tensor, a2: Tensor, bias: Tensor | None) -> Tensor:
-    """Σ_j w_j relu(A₁x_i + A₂x_j + b): `x` `[B, n, d]` and `w` `[B, n]` give `[B, n, C]`."""
+    """Return Σ_j w_j relu(A₁x_i + A₂x_j + b), `[B, n, C]`, for `x` `[B, n, d]`, `w` `[B, n]`."""
     uv = product(torch.cat([a1, a2]), x).unflatten(-1, (2, -1))
     return pair_mean(uv, w, bias)

@@ -12,7 +12,7 @@ from sdnlab.nn.tensorize import Tensorize
 
 
 def lipschitz_bound(block: nn.Module) -> float:
-    """A constant L with W1(block(a), block(b)) ≤ L · W1(a, b) for all measures a and b.
+    """Return an L with W1(block(a), block(b)) ≤ L · W1(a, b) for all measures a and b.
 
     Where the block gives a vector, the left side is the Euclidean distance. Constants multiply
     along a `Sequential`. A block with no proven bound raises an `InputError`.

@@ -45,7 +45,10 @@ class AppendNoise(nn.Module):
 
 
 def _copies(code: Tensor, n: int) -> Measure:
-    """To check a code's values on a GPU would make it wait."""
+    """Return a measure of `n` equal atoms at the code.
+
+    On a GPU its values are not checked, since that would make the host wait.
+    """
     points = code.unsqueeze(-2).expand(*code.shape[:-1], n, -1)
     if code.is_cpu or not code.numel() or code.dtype not in (torch.float32, torch.float64):
         return Measure(points)

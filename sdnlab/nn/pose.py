@@ -20,7 +20,7 @@ _SWEEPS = 6
 
 
 class AnyPose(nn.Module):
-    """The mean of `network` over a cloud's principal frames, which no turn or shift changes.
+    """Averages `network` over a cloud's principal frames, which no rotation or shift changes.
 
     There are two frames in a plane and four in space, and training takes one at random. Where two
     axes have the same variance, nothing picks their directions. Their coordinates fade to zero
@@ -50,7 +50,7 @@ def check_space(space: int, dimension: int = 3) -> None:
 
 
 def frames(cloud: Measure, space: int, *, training: bool) -> list[Measure]:
-    """The cloud about its mean, in each right-handed frame of its principal axes.
+    """Return the cloud about its mean, in each right-handed frame of its principal axes.
 
     Gradients hold the axes fixed, since their slope is infinite where two variances meet.
     """
@@ -74,7 +74,10 @@ def frames(cloud: Measure, space: int, *, training: bool) -> list[Measure]:
 
 
 def _principal(covariance: Tensor) -> tuple[Tensor, Tensor]:
-    """Rising variances, and right-handed axes, by Jacobi's turns. `eigh` would make a card wait."""
+    """Return the variances along the principal axes, and those axes as a right-handed frame.
+
+    They are found by Jacobi rotations, in rising order. `eigh` would make a card wait.
+    """
     eye = torch.eye(d := covariance.shape[-1], dtype=covariance.dtype, device=covariance.device)
     axes, c = eye.expand_as(covariance), covariance
     for i, j in [(0, 1)] if d == 2 else [(0, 1), (0, 2), (1, 2)] * _SWEEPS:
@@ -126,7 +129,10 @@ class Surroundings(nn.Module):
         return torch.cat([far, at[..., self.space :], *shapes, self._shells(r, atoms, w)], -1)
 
     def _shells(self, r: Tensor, atoms: Tensor, w: Tensor) -> Tensor:
-        """Each atom is shared by the two nearest shells. Sums are over the mass that is close."""
+        """Sum the mass, and each of the other columns, in shells around each atom.
+
+        An atom is shared by its two nearest shells. The sums are divided by the mass that is close.
+        """
         place = (r / _SHELL).clamp_max(_SHELLS)
         inner, outward = place.long(), place.frac()
         found = []
@@ -141,7 +147,7 @@ class Surroundings(nn.Module):
 
 
 def _shape(p: Tensor, x: Tensor, w: Tensor, window: Tensor, radius: float) -> Tensor:
-    """Seven numbers of order 1, from the mean and the covariance in each atom's window."""
+    """Return seven features of order 1, from the mean and covariance in each atom's window."""
     d = x.shape[-1]
     powers = torch.cat([torch.ones_like(x[..., :1]), x, _outer(x).flatten(-2)], -1)
     mass, first, second = (window @ (powers * w.unsqueeze(-1) / radius**2)).split([1, d, d * d], -1)

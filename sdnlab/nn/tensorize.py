@@ -29,7 +29,7 @@ class Tensorize(nn.Module):
 
 
 class Product(Measure):
-    """`order` independent copies of `factor`, side by side."""
+    """The product measure of `order` independent copies of `factor`, built only on demand."""
 
     def __init__(self, factor: Measure, order: int):
         self.factor, self.order = factor, order

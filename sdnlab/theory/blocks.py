@@ -14,24 +14,24 @@ KINDS = ("all-pairs", "local", "push-forward", "integration", "tensorization")
 
 
 def towards(x: Tensor, other: Tensor) -> Tensor:
-    """f(x, x′): a step from x towards x′, of at most 0.25, turned a little to the left."""
+    """Return f(x, x′): x after a step of at most 0.25 towards x′, turned a little to the left."""
     gap = other - x
     step = 0.25 * gap / (0.1 + torch.linalg.vector_norm(gap, dim=-1, keepdim=True))
     return x + step @ x.new_tensor([[0.9, 0.44], [-0.44, 0.9]])
 
 
 def bend(x: Tensor) -> Tensor:
-    """h(x), and also g(x): a wave along y."""
+    """Shift x by a wave along y. This serves as both h and g."""
     return x + 0.12 * torch.sin(7 * x.flip(-1)) * x.new_tensor([1, 0])
 
 
 class Inside(NamedTuple):
     output: Measure
-    """After tensorization, each atom (x, x′) is shown as (x′ − x) / 2."""
+    """This is the block's result. After tensorization, (x, x′) is shown as (x′ − x) / 2."""
     terms: Tensor
-    """f(x_i, x_j) for one i and each j."""
+    """These are the terms f(x_i, x_j), for one i and each j."""
     shares: Tensor
-    """The weight of each term in y_i."""
+    """These are the weights of the terms in y_i."""
 
 
 def inside(kind: str, cloud: Measure, i: int, radius: float) -> Inside:
@@ -59,13 +59,13 @@ def inside(kind: str, cloud: Measure, i: int, radius: float) -> Inside:
 
 @torch.no_grad()
 def features(model: Classifier, cloud: Measure) -> list[Tensor]:
-    """Each atom's features after each of a trained network's blocks."""
+    """Return each atom's features after each of a trained network's blocks."""
     stages = model.trunk.stages(cast(model, model.scaling(cloud)))  # type: ignore[operator]
     return [stage.points for stage in stages]
 
 
 def main_directions(values: Tensor, cloud: Measure, count: int) -> Tensor:
-    """`[n, count]`: the first principal components, of signs that follow the cloud's own axes."""
+    """Return the first principal components, `[n, count]`, with signs set by the cloud's axes."""
     w = cloud.weights.to(values).unsqueeze(1)
     centred = values - (w * values).sum(0)
     scores = centred @ torch.linalg.eigh(centred.T @ (w * centred))[1][:, -count:].flip(1)

@@ -19,7 +19,7 @@ _WIDTH = 8
 
 
 def network(name: str, seed: int) -> Sequential:
-    """A small one with random weights, of the blocks whose Lipschitz constant is proven."""
+    """Build a small network with random weights, of blocks whose Lipschitz constant is proven."""
     with torch.device("meta"):  # so that building it draws nothing from torch's global generator
         layers: list[torch.nn.Module] = [nn.Interaction(2, _WIDTH)]
         if name == "blocks":
@@ -44,13 +44,13 @@ class Trial(NamedTuple):
     kind: str
     cloud: Measure
     before: float
-    """W1 between the inputs."""
+    """This is the distance W1 between the inputs."""
     after: float
-    """W1 between the outputs, or their Euclidean distance if they are vectors."""
+    """This is W1 between the outputs, or their Euclidean distance if they are vectors."""
 
 
 def trials(net: Sequential, cloud: Measure, count: int, seed: int) -> Iterator[Trial]:
-    """`count` perturbations of each kind, from tiny to as large as the cloud."""
+    """Yield `count` perturbations of each kind, from tiny to as large as the cloud."""
     rng, x, output = np.random.default_rng(seed), cloud.points, net(cloud)
     steepest = _steepest(net, cloud, x.new_tensor(rng.standard_normal(x.shape)))
     for kind in KINDS:
@@ -78,7 +78,7 @@ def _values(output: Measure | Tensor) -> Tensor:
 
 @torch.enable_grad()
 def _steepest(net: Sequential, cloud: Measure, way: Tensor) -> Tensor:
-    """Unit moves of the atoms that change the output about the most, by power iteration."""
+    """Find by power iteration the unit moves of the atoms that change the output about the most."""
     output = _values(net(cloud))
     for _ in range(6):
         way = torch.nn.functional.normalize(way, dim=1).requires_grad_()

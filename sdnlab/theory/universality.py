@@ -18,12 +18,12 @@ _TRAINED, _TESTED, _ATOMS = 3000, 500, 48
 
 
 def functional(cloud: Measure) -> Tensor:
-    """F(α) = E|X − EX|, the mean radius. It is 2-Lipschitz in W1, and no polynomial in α."""
+    """Return the mean radius F(α) = E|X − EX|. It is 2-Lipschitz in W1, and no polynomial in α."""
     return mean_radius(centred(cloud))
 
 
 def discretise(cloud: Measure, nodes: int) -> Measure:
-    """Theorem 1's first block: the integral of each hat function on a grid, as mass at its node."""
+    """Apply Theorem 1's first block: each hat function's integral is the mass at its grid node."""
     ticks = torch.linspace(-0.5, 0.5, nodes, dtype=cloud.points.dtype)
 
     def hats(x: Tensor) -> Tensor:
@@ -34,12 +34,12 @@ def discretise(cloud: Measure, nodes: int) -> Measure:
 
 
 def lemma_bound(nodes: int) -> float:
-    """On W1 from a cloud to its discretisation: how far a hat reaches from its node."""
+    """Bound W1 from a cloud to its discretisation, by how far a hat reaches from its node."""
     return math.sqrt(2) / (nodes - 1)
 
 
 def rebuild(grid: Measure, n: int, seed: int) -> Measure:
-    """The poster's third block: uniform noise, pushed through the masses' quantile function."""
+    """Apply the poster's third block: push uniform noise through the masses' quantile function."""
     noise = Measure(np.random.default_rng(seed).random((n, 1)))
     steps = grid.weights.double().cumsum(0)
 
@@ -50,14 +50,17 @@ def rebuild(grid: Measure, n: int, seed: int) -> Measure:
 
 
 def bumps(x: Tensor) -> Tensor:
-    """The functions φ_a of one point, from whose products Theorem 2's integrand is made."""
+    """Evaluate the functions φ_a of one point, whose products make up Theorem 2's integrand."""
     ticks = torch.linspace(-0.35, 0.35, _BUMPS, dtype=x.dtype)
     squares = (x.unsqueeze(-2) - torch.cartesian_prod(ticks, ticks)).square().sum(-1)
     return torch.cat([torch.ones_like(x[..., :1]), (-squares / 0.18).exp()], -1)
 
 
 def monomials(cloud: Measure, order: int) -> Tensor:
-    """Each ∫ φ_a(x) φ_b(x′) … over `order` copies of the cloud. The integral factorises."""
+    """Integrate each product φ_a(x) φ_b(x′) … over `order` copies of the cloud.
+
+    The integral factorises.
+    """
     moments = nn.Integrate(bumps)(cloud.to(torch.float64))
     factors = list(combinations_with_replacement(range(moments.shape[-1]), order))
     return moments[..., factors].prod(-1)
@@ -65,7 +68,10 @@ def monomials(cloud: Measure, order: int) -> Tensor:
 
 @cache
 def fitted(order: int) -> tuple[Tensor, float]:
-    """The monomials' coefficients by least squares on random clouds; and the error on others."""
+    """Fit the monomials' coefficients to random clouds, and return them with the test error.
+
+    The fit is by least squares, and the error is a root mean square.
+    """
     train, test = _random_clouds(_TRAINED, 0), _random_clouds(_TESTED, 1)
     x = monomials(train, order)
     gram = x.T @ x + 1e-9 * _TRAINED * torch.eye(x.shape[1])
@@ -75,12 +81,12 @@ def fitted(order: int) -> tuple[Tensor, float]:
 
 
 def tensorized(cloud: Measure, order: int) -> float:
-    """Theorem 2's approximation of `functional`."""
+    """Approximate `functional` as Theorem 2 does, by a polynomial of that order."""
     return (monomials(cloud, order) @ fitted(order)[0]).item()
 
 
 def _random_clouds(count: int, seed: int) -> Measure:
-    """Scribbles of any size and place: points along a polygon of four random corners."""
+    """Draw scribbles of any size and place, as points along a polygon of four random corners."""
     rng = np.random.default_rng(seed)
     size = rng.uniform(0.05, 0.65, (count, 1, 1))
     corners = rng.uniform(-0.3, 0.3, (count, 1, 2)) + size * rng.uniform(-1, 1, (count, 4, 2))
