@@ -25,7 +25,7 @@ class Model(nn.Module, ABC):
 
     @abstractmethod
     def config(self) -> dict[str, Any]:
-        """All that `from_config` needs, ready for JSON."""
+        """Return all that `from_config` needs, ready for JSON."""
 
     @classmethod
     @abstractmethod
@@ -42,7 +42,7 @@ class Model(nn.Module, ABC):
         return cloud
 
     def _receive(self, cloud: Measure, columns: Sequence[str]) -> Measure:
-        """The cloud's `columns` by name if both have names, and otherwise as it is."""
+        """Check a cloud, and select its `columns` by name if both it and the model have names."""
         check(self, cloud)
         cloud = self.as_trained(cloud)
         if (matched := by_name(cloud, columns, key)) is None:

@@ -22,8 +22,11 @@ from sdnlab.models.regressor import Regressor
 from sdnlab.models.vae import Autoencoder
 
 FORMAT = 2
-"""2 added a scaling's `bound`, `fitted.NOTES`, `pose`, `chart`, committees, and the kinds
-regressor, predictor, GAN and law of motion."""
+"""This is the version of the file format.
+
+Version 2 added a scaling's `bound`, `fitted.NOTES`, `pose`, `chart`, committees, and the kinds
+regressor, predictor, GAN and law of motion.
+"""
 
 KINDS: dict[str, type[Model]] = {
     "classifier": Classifier,
@@ -43,17 +46,20 @@ M = TypeVar("M", bound=Model)
 
 @enough_memory()
 def load(model: str | Path) -> Any:
-    """A shipped model by name, or one from a file or a run's folder: in eval mode, on the CPU."""
+    """Load a shipped model by name, or one from a file or a run's folder.
+
+    It is returned in eval mode, on the CPU.
+    """
     return build(*read_tensors(locate(model)))
 
 
 def from_bytes(content: bytes, name: str) -> Model:
-    """`load`, for a file that is in memory."""
+    """Load a model from the content of its file."""
     return build(*_unpack(content, name))
 
 
 def build(tensors: dict[str, Tensor], header: dict[str, Any]) -> Model:
-    """A model from what its file holds."""
+    """Build a model from a file's tensors and header, and refuse a damaged one."""
     if (kind := str(header.get("kind"))) not in KINDS:
         raise InputError(f"the file holds a {kind!r}, not a model that this sdnlab can open")
     try:
@@ -81,14 +87,14 @@ def build(tensors: dict[str, Tensor], header: dict[str, Any]) -> Model:
 
 
 def _longest(config: dict[str, Any]) -> int:
-    """The most layers that any part of a configuration asks for."""
+    """Return the most layers that any part of a configuration asks for."""
     parts = [config, config.get("architecture", {}), config.get("decoding", {})]
     lists = [part.get(name, ()) for part in parts for name in ("widths", "head", "dense")]
     return max(*map(len, lists), *(part.get("blocks", 0) for part in parts))
 
 
 def load_as(kind: type[M], model: str | Path) -> M:
-    """`load`, for a caller that can use one kind of model only."""
+    """Load a model, and raise an `InputError` unless it is of that kind."""
     network = load(model)
     if not isinstance(network, kind):
         raise InputError(f"{model} is a {kind_of(type(network))}, not a {kind_of(kind)}")

@@ -26,16 +26,16 @@ class Classifier(Encoder):
         self.register_buffer("temperature", torch.ones(()))
 
     def forward(self, cloud: Measure) -> Tensor:
-        """Logits, `[classes]` or `[B, classes]`."""
+        """Return the logits, of shape `[classes]` or `[B, classes]`."""
         return self._outputs(cloud) / self.temperature
 
     @torch.no_grad()
     def predict(self, cloud: Measure) -> Tensor:
-        """Probabilities in the order of `.classes`: `[classes]` or `[B, classes]`."""
+        """Return the probabilities in the order of `.classes`: `[classes]` or `[B, classes]`."""
         return self._answer(cloud).softmax(-1)
 
     def influence(self, cloud: Measure, label: str | None = None) -> Tensor:
-        """Each atom's effect on the log-odds of `label`, by default the most probable class.
+        """Return each atom's effect on the log-odds of `label`, by default the likeliest class.
 
         It is the slope of the log-odds along (1 − ε) · cloud + ε · δ(x_i) at ε = 0: positive
         where more mass would support the label. Its mean under the weights is zero.
@@ -43,7 +43,7 @@ class Classifier(Encoder):
         return self._influence(self._receive(cloud, self.columns), self._odds(label))
 
     def attribution(self, cloud: Measure, label: str | None = None) -> Tensor:
-        """Each atom's `influence` on a single cloud's label, averaged over random subsamples.
+        """Average each atom's `influence` on a single cloud's label over random subsamples.
 
         Where a cloud already holds plenty of some kind of atom, one more changes little, however
         much the answer rests on that kind. Small subsamples often lack it, and so show its worth.

@@ -26,14 +26,17 @@ def coarsen(
     mix = torch.as_tensor(2 * draws + 1, device=cloud.points.device)
 
     def located(level: int) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
-        """Points, weights, and a 64-bit hash of each point's cell."""
+        """Yield the points, their weights and a 64-bit hash of each one's cell, in pieces."""
         for x, w in pieces(cloud.points, cloud.weights):
             x, w = scale(x[w > 0]), w[w > 0]
             place = (x.detach() * 2 ** (-level / 4) + _SHIFT).floor().clamp(-_REACH, _REACH)
             yield x, w, (place.long() * mix).sum(1)
 
     def cells(level: int, most: float) -> Tensor:
-        """Those that hold mass. The search ends once there are too many."""
+        """Return the hashes of the cells that hold mass.
+
+        The search ends once there are too many.
+        """
         found = mix[:0]
         for *_, keys in located(level):
             if len(found := torch.cat([found, keys]).unique()) > most:

@@ -25,7 +25,7 @@ class Committee(nn.Module):
 
     centre: Tensor
     scale: Tensor
-    """Of the summaries, over the clouds that trained it."""
+    """The summaries are standardised by this centre and scale, from the training clouds."""
 
     def __init__(self, dimension: int, width: int, dropout: float):
         super().__init__()
@@ -39,7 +39,7 @@ class Committee(nn.Module):
         return torch.cat([self.learnt(cloud), self.fixed(cloud)], -1)
 
     def learnt(self, cloud: Measure) -> Tensor:
-        """The first and fourth moments of the first two kinds' channels."""
+        """Return the first and fourth moments of the channels of the first two kinds of member."""
         x, w = batched(cloud)
         x = _softened(x, 3)
         found = []
@@ -50,7 +50,7 @@ class Committee(nn.Module):
         return moments if cloud.batched else moments.squeeze(0)
 
     def fixed(self, cloud: Measure) -> Tensor:
-        """The integrals behind the summaries. They depend on no parameter."""
+        """Return the integrals from which the summaries are made. They depend on no parameter."""
         x, w = _softened(cloud.points, 3).clamp(-_FARTHEST, _FARTHEST), cloud.weights.unsqueeze(-1)
         terms = x, x * x, (2 * x).tanh(), (_SHARPNESS * x).exp(), (-_SHARPNESS * x).exp()
         return torch.cat([(w * term).sum(-2) for term in terms], -1)
@@ -67,7 +67,7 @@ class Committee(nn.Module):
         return nn.functional.dropout(torch.cat([seen, hidden], -1), self.dropout, self.training)
 
     def standardise(self, integrals: Tensor) -> None:
-        """By the `fixed` integrals of the clouds that will train it."""
+        """Set the summaries' centre and scale from the training clouds' `fixed` integrals."""
         spread, mean = torch.std_mean(_summaries(integrals), 0, correction=0)
         self.centre.copy_(mean)
         self.scale.copy_(spread + 0.02)
@@ -92,10 +92,10 @@ class Members(nn.Module):
 
 
 class Vote(nn.Module):
-    """The members' last layers, and their weighted sum."""
+    """Applies each member's last layer, and sums the results with a weight for each kind."""
 
     shares: Tensor
-    """Of each kind of member."""
+    """These are the weights of the three kinds of member in the sum."""
 
     def __init__(self, in_features: int, out_features: int):
         super().__init__()
@@ -106,7 +106,7 @@ class Vote(nn.Module):
         self.register_buffer("shares", torch.full((KINDS,), 1 / KINDS))
 
     def each(self, features: Tensor) -> Tensor:
-        """`[KINDS, EACH, ..., outputs]`."""
+        """Return every member's own outputs, of shape `[KINDS, EACH, ..., outputs]`."""
         features = features.unflatten(-1, (MEMBERS, -1))
         votes = torch.einsum("...mi,moi->...mo", features, self.weight) + self.bias.squeeze(1)
         return votes.movedim(-2, 0).unflatten(0, (KINDS, EACH))
@@ -116,7 +116,7 @@ class Vote(nn.Module):
 
 
 def _softened(x: Tensor, knee: float) -> Tensor:
-    """Like x below the knee, and like its square root above."""
+    """Compress x, so that it grows like x below the knee and like its square root above."""
     return x * (1 + (x / knee).square()).rsqrt().sqrt()
 
 

@@ -31,7 +31,7 @@ _FARTHEST = 1e6  # a scaled value beyond this counts as this, and nothing overfl
 
 
 class Encoder(Fitted):
-    """Scaling, a trunk that ends in an integration, and dense layers."""
+    """A network of a scaling, a trunk that ends in an integration, and dense layers."""
 
     def __init__(self, dimension: int, architecture: Architecture, scaling: Scaling, outputs: int):
         super().__init__(dimension, scaling)
@@ -54,17 +54,17 @@ class Encoder(Fitted):
         return layer((shape.features, *shape.head)[-1], outputs)
 
     def embed(self, cloud: Measure) -> Tensor:
-        """What the last layer sees: `[features]` or `[B, features]`."""
+        """Return the features that the last layer sees: `[features]` or `[B, features]`."""
         return self._encoded(cloud)[0]
 
     @property
     def merges(self) -> bool:
-        """Whether it compares places, and so merges the close atoms of a large cloud."""
+        """This is True if the model compares places, and so merges a large cloud's close atoms."""
         return bool(self.architecture.radii or self.architecture.pose)
 
     @property
     def most_atoms(self) -> int:
-        """The size above which a cloud is merged into fewer atoms, or dealt into parts."""
+        """A cloud above this size is merged into fewer atoms, or split into parts."""
         shape = self.architecture
         widest = max(self.dimension, *shape.widths, shape.features)
         return MAX_ATOMS if self.merges else most_atoms(widest)
@@ -95,7 +95,7 @@ class Encoder(Fitted):
         return self._finish(self.trunk.merge(pooled, sent(masses, pooled)), shaped.any(0))
 
     def _pool(self, scaled: Measure) -> tuple[Tensor, Tensor]:
-        """The trunk's integral, and whether any atom is off the origin."""
+        """Return the trunk's integral, and whether any atom is off the origin."""
         scaled = cast(self, scaled.with_points(scaled.points.clamp(-_FARTHEST, _FARTHEST)))
         shaped = scaled.points.flatten(-2).any(-1, keepdim=True)
         if not (space := self.architecture.pose):
@@ -109,7 +109,7 @@ class Encoder(Fitted):
 
     @enough_memory()
     def _influence(self, cloud: Measure, value: Callable[[Measure], Tensor]) -> Tensor:
-        """The slope of `value` along (1 − ε) · cloud + ε · δ(x_i) at ε = 0."""
+        """Return the derivative of `value` along (1 − ε) · cloud + ε · δ(x_i) at ε = 0."""
         with torch.inference_mode(False), torch.enable_grad():
             weights = cloud.weights.detach().clone().requires_grad_()
             total = value(Measure(cloud.points.detach().clone(), weights)).sum()
@@ -130,7 +130,7 @@ class Encoder(Fitted):
 
     @enough_memory()
     def _answer(self, cloud: Measure) -> Tensor:
-        """The model's result for a user: with a warning if it is in doubt, and never NaN."""
+        """Run the model for a user: warn if the cloud is unusual, and never return NaN."""
         cloud = self._receive(cloud, self.columns)
         self.scaling.warn_of(cloud, self.columns)
         return finite(self(cloud), wait=True)
@@ -153,5 +153,5 @@ class Encoder(Fitted):
 
 
 def with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
-    """A dataclass's fields as they were before JSON made lists of them."""
+    """Turn back into tuples the fields of a dataclass that JSON made lists of."""
     return {name: tuple(v) if isinstance(v, list) else v for name, v in fields.items()}

@@ -23,34 +23,34 @@ NOTES = (
     "foreground",
     "positions",
 )
-"""Those that make no difference to training."""
+"""These attributes of a fitted model make no difference to its training."""
 
 
 class Fitted(Model):
     columns: tuple[str, ...] = ()
-    """The names of the coordinates that it was trained on, if they had any."""
+    """These are the names of the coordinates that it was trained on, if they had any."""
     group: str | None = None
-    """The column by which its data was split, so that `evaluate` can make the same splits."""
+    """Its data was split by this column, and `evaluate` makes the same splits."""
     sample: str | None = None
-    """The column that told its data's clouds apart, if that had to be named."""
+    """This column told its data's clouds apart, if that had to be named."""
     label: str | None = None
-    """Likewise its column of labels,"""
+    """This column held its data's labels, if that had to be named."""
     part: str | None = None
-    """and the layer or embedding of an AnnData file."""
+    """Its data came from this layer or embedding of an AnnData file, if that had to be named."""
     seen: tuple[str, ...] = ()
-    """Fingerprints of clouds that trained it, so that `evaluate` can tell when it meets them."""
+    """`evaluate` recognises the clouds that trained it by these fingerprints."""
     compensated: bool = False
-    """Whether its files were read with `compensate`, as later ones must then be."""
+    """This is True if its files were read with `compensate`, as later ones must then be."""
     covariates: tuple[str, ...] = ()
-    """The values of a whole sample, such as an age, from which its last columns are made."""
+    """Its last columns are made from these values of a whole sample, such as an age."""
     stages: tuple[str, ...] = ()
-    """The labels of a predictor's clouds before and after."""
+    """These are the labels of a predictor's clouds before and after."""
     preprocessing: Preprocessing = Preprocessing()
-    """What the reader had done to its clouds, as far as that is known."""
+    """This records what the reader had done to its clouds, as far as that is known."""
     foreground: str | None = None
-    """Which pixels of its images were the mass, if that had to be said."""
+    """This says which pixels of its images were the mass, if that had to be said."""
     positions: tuple[int, ...] = ()
-    """Its files' coordinates, if they were chosen by position."""
+    """These are the positions of its files' coordinates, if they were chosen by position."""
 
     def __init__(self, dimension: int, scaling: Scaling):
         super().__init__()
@@ -112,7 +112,7 @@ class Fitted(Model):
 
 
 def check_sizes(dimension: int, scaling: Scaling, columns: tuple[str, ...]) -> None:
-    """Of a stored configuration."""
+    """Raise a `ValueError` unless a stored scaling and columns fit the stored dimension."""
     needed = (scaling.centre, scaling.scale) if scaling.kind == "fixed" else ()
     if any(len(each) != dimension for each in (*needed, *filter(None, (scaling.bound, columns)))):
         raise ValueError("the scaling or the columns do not fit the dimension")

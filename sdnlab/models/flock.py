@@ -31,7 +31,7 @@ class FlockPredictor(Model):
 
     dimension = 4
     learnt: Tensor
-    """The largest radius, speed and displacement that training covered, as root mean squares."""
+    """This holds the largest radius, speed and displacement in training, as root mean squares."""
 
     def __init__(self, widths: Sequence[int], hidden: int):
         super().__init__()
@@ -46,7 +46,7 @@ class FlockPredictor(Model):
         self.register_buffer("learnt", torch.full((3,), torch.inf))
 
     def forward(self, cloud: Measure) -> Measure:
-        """Rows (x, y, vx, vy) give the limit of each bird's p − t·v̄, with the weights kept."""
+        """Map rows (x, y, vx, vy) to the limit of each bird's p − t·v̄, with the weights kept."""
         check(self, cloud, self.dimension)
         cloud = velocities_last(cloud)
         x, w = batched(centred(cloud))
@@ -71,14 +71,14 @@ class FlockPredictor(Model):
     @torch.no_grad()
     @enough_memory()
     def predict(self, cloud: Measure) -> Measure:
-        """The limit positions: `[n, 2]` or `[B, n, 2]`, in the order of the birds."""
+        """Return the limit positions, `[n, 2]` or `[B, n, 2]`, in the order of the birds."""
         check(self, cloud, self.dimension)
         atoms = most_atoms(max(self.hidden, *self.widths))
         ends = in_parts(lambda part: finite(self(part).points, wait=True), cloud, atoms, 2)
         return cloud.with_points(ends)
 
     def doubt(self, cloud: Measure, predicted: Measure) -> str | None:
-        """Why the scene, or one of a batch, is beyond those that the network learnt from."""
+        """Say why the scene, or one of a batch, is beyond those of training, or return None."""
         reasons = (
             "the birds are spread wider than in training",
             "the birds differ in velocity more than in training",
@@ -88,7 +88,7 @@ class FlockPredictor(Model):
         return next((reason for reason, over in zip(reasons, beyond, strict=True) if over), None)
 
     def excess(self, cloud: Measure, predicted: Measure) -> Tensor:
-        """Its radius, speed and displacement, each over the largest that training covered."""
+        """Return the scene's radius, speed and displacement, each over the largest in training."""
         limits = predicted.points
         if exceeds(cloud, atoms := most_atoms(1)) and not cloud.batched:
             rows, cloud, _ = next(parts(cloud, atoms))
@@ -117,13 +117,16 @@ class FlockPredictor(Model):
 
 
 def _elongation(z: Tensor, w: Tensor) -> Tensor:
-    """Σ w z² / |z| for complex z: its angle is twice the main axis's, and outliers count little."""
+    """Return Σ w z² / |z|, taking each z as a complex number.
+
+    Its angle is twice the main axis's, and outliers count little.
+    """
     x, y = z.unbind(-1)
     share = w / (torch.linalg.vector_norm(z, dim=-1) + 1e-12)
     return torch.stack([(share * (x * x - y * y)).sum(-1), (share * 2 * x * y).sum(-1)], -1)
 
 
 def extents(birds: Measure, limits: Tensor) -> Tensor:
-    """Root mean squares of radius, speed about the mean, and displacement: `[..., 3]`."""
+    """Return the root mean squares `[..., 3]` of radius, speed about the mean and displacement."""
     rows = torch.cat([centred(birds).points, limits - birds.points[..., :2]], -1)
     return birds.with_points(rows.square().unflatten(-1, (3, 2)).sum(-1)).mean().sqrt()

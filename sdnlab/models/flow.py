@@ -24,14 +24,14 @@ from sdnlab.models.scaling import Scaling
 from sdnlab.nn.inputs import cast, check
 
 EXAMPLES = 300
-"""Points that stand for each snapshot in a model, so that the lab can show it alone."""
+"""A model keeps this many points for each snapshot, so that the lab can show it alone."""
 
 _MAX_STEPS = 100_000
 
 
 @dataclass(frozen=True)
 class Course:
-    """What a flow was learnt from."""
+    """The times and columns of the snapshots that a flow was learnt from."""
 
     times: tuple[float, ...]
     columns: tuple[str, ...] = ()
@@ -39,18 +39,18 @@ class Course:
 
     @property
     def unit(self) -> float:
-        """The network's unit of time: the mean gap between snapshots."""
+        """The network's unit of time is the mean gap between snapshots."""
         return (self.times[-1] - self.times[0]) / (len(self.times) - 1)
 
     @property
     def step(self) -> float:
-        """Short enough for the closest snapshots, unless the course would take too many."""
+        """The Euler step is short enough for the closest snapshots, unless that takes too many."""
         closest = min(later - earlier for earlier, later in pairwise(self.times))
         span = self.times[-1] - self.times[0]
         return max(min(closest / 4, span / 16), min(span / 48, self.unit))
 
     def steps(self, duration: float) -> int:
-        """How many Euler steps make up that time."""
+        """Return how many Euler steps make up that duration."""
         duration = as_number("the duration", duration, 0, _MAX_STEPS * self.step)
         return math.ceil(duration / self.step - 1e-6)
 
@@ -63,9 +63,9 @@ class LearntFlow(Model):
     """
 
     part: str | None = None
-    """The layer or embedding of an AnnData that it was learnt from."""
+    """It was learnt from this layer or embedding of an AnnData."""
     examples: Tensor
-    """`[snapshots, EXAMPLES, d]`, scaled: draws from a mixture that was fitted to each."""
+    """These points `[snapshots, EXAMPLES, d]` are scaled draws from a mixture fitted to each."""
 
     def __init__(
         self, scaling: Scaling, course: Course, widths: tuple[int, ...], reaches: tuple[float, ...]
@@ -83,13 +83,13 @@ class LearntFlow(Model):
         self.register_buffer("examples", torch.zeros(len(course.times), EXAMPLES, self.dimension))
 
     def forward(self, cloud: Measure) -> Measure:
-        """The cloud after one step of `course.step`. Noise is drawn in eval mode too."""
+        """Advance the cloud by one step of `course.step`. Noise is drawn in eval mode too."""
         return self.advance(cloud, self.course.step)
 
     @torch.no_grad()
     @enough_memory()
     def predict(self, cloud: Measure, duration: float, *, seed: int = 0) -> Measure:
-        """The population `duration` later, in the data's units of time and space."""
+        """Return the population `duration` later, in the data's units of time and space."""
         generator = torch.Generator(self.examples.device).manual_seed(as_seed(seed))
         moved = self._in_parts(lambda part: self.advance(part, duration, generator).points, cloud)
         return cloud.with_points(moved).named(self._names(cloud))
@@ -97,20 +97,20 @@ class LearntFlow(Model):
     def advance(
         self, cloud: Measure, duration: float, generator: torch.Generator | None = None
     ) -> Measure:
-        """`predict`, with gradients."""
+        """Advance the cloud by `duration`, as `predict` does, but with gradients."""
         steps, scaled = self.course.steps(duration), self._scaled(cloud)
         for _ in range(steps):
             scaled = self.step(scaled, float(duration) / steps, generator)
         return self.scaling.undo(scaled).to(cloud.points).named(self._names(cloud))
 
     def step(self, scaled: Measure, duration: float, generator: torch.Generator | None) -> Measure:
-        """One Euler step, in scaled coordinates."""
+        """Take one Euler step, in scaled coordinates."""
         x, dt = scaled.points, duration / self.course.unit
         noise = torch.randn(x.shape, generator=generator, dtype=x.dtype, device=x.device)
         return scaled.with_points(x + dt * self._drift(scaled) + self.noise * dt**0.5 * noise)
 
     def carry(self, scaled: Measure, lengths: Tensor, kicks: Tensor) -> Measure:
-        """`advance` for training: a scaled batch, each cloud for its own time, in few operations.
+        """Advance a scaled batch for training, each cloud for its own time, in few operations.
 
         Args:
             lengths: `[steps, B]`: of each cloud's steps, in `course.unit`, and 0 once it has
@@ -133,7 +133,7 @@ class LearntFlow(Model):
         return scaled.with_points(torch.cat([x, *reversed(ends)]))
 
     def velocity(self, cloud: Measure) -> Tensor:
-        """Each atom's drift, in the data's units."""
+        """Return each atom's drift, in the data's units."""
         factor, c = self.scaling.scale[0] / self.course.unit, self.scaling.arcsinh
 
         def drift(part: Measure) -> Tensor:
@@ -145,15 +145,15 @@ class LearntFlow(Model):
 
     @property
     def noise(self) -> Tensor:
-        """σ, scaled."""
+        """This is the noise level σ, in scaled coordinates."""
         return (10 * self.log_noise).exp()  # the factor lets it move as fast as the other weights
 
     def potential(self, x: Tensor) -> Tensor:
-        """V at scaled places `[..., d]`."""
+        """Evaluate V at scaled places `[..., d]`."""
         return self.output(self.hidden(2 * x)).squeeze(-1)
 
     def energy(self) -> Energy:
-        """The potential and the interaction, in scaled coordinates."""
+        """Return the sum of the potential and the interaction, in scaled coordinates."""
         terms = [
             Term("gaussian", 3 * reach * strength, reach)
             for reach, strength in zip(self.reaches, self.strengths, strict=True)
@@ -178,7 +178,7 @@ class LearntFlow(Model):
         return in_parts(checked, cloud, atoms, self.dimension)
 
     def _names(self, cloud: Measure) -> tuple[str, ...]:
-        """Of a result's columns, which are in the model's order."""
+        """Return the names of a result's columns, which are in the model's order."""
         return cloud.columns and (self.course.columns or cloud.columns)
 
     def _scaled(self, cloud: Measure) -> Measure:

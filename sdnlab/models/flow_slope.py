@@ -35,11 +35,11 @@ class BatchSlope:
             self._rates, self._heights = -0.5 / widths[:, None] ** 2, -2 * strengths / widths
 
     def fits(self, x: Tensor) -> bool:
-        """Whether the pairs, which are kept for the backward pass, are few enough."""
+        """Return whether the pairs, which are kept for the backward pass, are few enough."""
         return len(x) * x.shape[1] ** 2 * self._count <= CHUNK
 
     def __call__(self, x: Tensor, w: Tensor) -> Tensor:
-        """For points `[B, n, d]` and weights `[B, n]`."""
+        """Return the gradient `[B, n, d]` at points `[B, n, d]` with weights `[B, n]`."""
         return self._potential(x) + self._interaction(x, w) if self._count else self._potential(x)
 
     def _potential(self, x: Tensor) -> Tensor:

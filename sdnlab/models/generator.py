@@ -25,25 +25,28 @@ _MOST_POINTS = 10_000_000  # each takes about a kilobyte while it is decoded
 _CHARTED = 24  # features at each node of a chart
 
 CHART_REACH = 3.0
-"""A chart spans the codes from minus this to this."""
+"""A chart spans the codes from −CHART_REACH to CHART_REACH."""
 
 
 @dataclass(frozen=True)
 class Decoding:
-    """The layers of a decoder."""
+    """The sizes of a decoder's layers."""
 
     latent: int = 2
     dense: tuple[int, ...] = (128, 128)
     patches: int = 16
-    """Components of the noise. One continuous image of a Gaussian could not enclose a hole."""
+    """The noise has this many components, since one image of a Gaussian cannot enclose a hole.
+
+    One continuous image of a Gaussian could not enclose a hole.
+    """
     width: int = 32
     blocks: int = 1
     chart: int = 0
-    """Nodes along each side of a grid of features over 2-D codes, so that borders can be sharp."""
+    """A grid of features over 2-D codes has this many nodes a side, so borders can be sharp."""
 
 
 class Decoder(nn.Module):
-    """A code, joined to noise, pushed forward and sent through residual all-pairs blocks.
+    """Joins a code to noise, pushes it forward and sends it through residual all-pairs blocks.
 
     An atom's noise is a patch and a Gaussian vector. Dense layers give each patch a centre, a
     matrix that shapes the Gaussian, and features, from which the blocks make a correction.
@@ -64,7 +67,7 @@ class Decoder(nn.Module):
         self.chart = _Chart(shape) if shape.chart else None
 
     def forward(self, codes: Tensor, uniform: Tensor) -> Measure:
-        """Codes `[B, k]`, and draws from the unit cube `[n, 1 + d]` or `[B, n, 1 + d]`."""
+        """Decode `codes` `[B, k]` with `uniform` noise `[n, 1 + d]` or `[B, n, 1 + d]`."""
         uniform = uniform.to(codes).expand(len(codes), -1, -1)
         patch = (uniform[..., 0] * self.patches).long().clamp_max(self.patches - 1)
         gaussian = 2**0.5 * (1.96 * uniform[..., 1:] - 0.98).erfinv()  # no tails beyond 1%
@@ -115,7 +118,7 @@ class Generative(Fitted):
 
     @enough_memory()
     def decode(self, z: Tensor | ArrayLike, n: int = 100, *, seed: int = 0) -> Measure:
-        """`n` points of the measure at the code `[k]`, or a batch for `[B, k]`.
+        """Return `n` points of the measure at the code `[k]`, or a batch for codes `[B, k]`.
 
         The noise is an evenly spread sequence that only `seed` changes. So each point moves
         continuously with the code, and a larger `n` adds points to those of a smaller one.
@@ -127,7 +130,7 @@ class Generative(Fitted):
 
     @torch.no_grad()
     def decode_scaled(self, z: Tensor | ArrayLike, n: int, *, seed: int = 0) -> Measure:
-        """`decode`, in the coordinates that the scaling gives, whatever the data's units."""
+        """Decode as `decode` does, but in scaled coordinates, whatever the data's units."""
         n, seed = as_count("n", n, 1, _MOST_POINTS), as_seed(seed)
         try:
             given = torch.as_tensor(z)
@@ -147,7 +150,7 @@ class Generative(Fitted):
 
 
 class Generator(Generative):
-    """A decoder alone: what a GAN trains."""
+    """A model that is a decoder alone, as a GAN trains it."""
 
     def __init__(self, dimension: int, scaling: Scaling, decoding: Decoding):
         super().__init__(dimension, scaling)

@@ -15,24 +15,24 @@ from sdnlab.devices import constants
 from sdnlab.kernels.memory import recomputed
 
 HISTORY = 8
-"""Past steps from which a start is estimated."""
+"""A start is estimated from this many past steps."""
 
 _PAIRS_ON_CPU, _PAIRS_ON_CARD = 1 << 17, 1 << 20  # that are held at once
 _NEAR = 0.05  # within this, the direction to a neighbour fades away
 
 
 class Sizes(NamedTuple):
-    """What is usual in a recording."""
+    """The typical speeds, distances and accelerations of a recording."""
 
     speed: float = 1.0
     fastest: float = 1.0
     disagreement: float = 1.0
-    """The difference between two velocities."""
+    """This is the typical difference between two individuals' velocities."""
     acceleration: float = 1.0
     farthest: float = 1.0
-    """The distance between two individuals."""
+    """This is the largest distance between two individuals."""
     crowding: float = 1.0
-    """The mean of `nearness` over pairs."""
+    """This is the mean of `nearness` over pairs."""
 
 
 class Gains(NamedTuple):
@@ -54,17 +54,20 @@ class Law(nn.Module):
         super().__init__()
         self.sizes = sizes
         self.smoothing = nn.Parameter(torch.zeros(2, HISTORY - 1))
-        """What the past's departures from the law add to a start's position and velocity."""
+        """These weigh the past's departures from the law in a start's position and velocity."""
 
     def own(self, v: Tensor) -> Tensor:
         return torch.zeros_like(v)
 
     def pair(self, r: Tensor, bearing: Tensor, speed: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """a, b and c. `bearing` is the cosine of the angle from i's heading to j."""
+        """Return the coefficients a, b and c of each pair.
+
+        `bearing` is the cosine of the angle from i's heading to j.
+        """
         raise NotImplementedError
 
     def social(self, p: Tensor, v: Tensor, w: Tensor, movers: int, gains: Gains) -> Tensor:
-        """The elementary block's sum, for the first `movers` of each group."""
+        """Return the elementary block's sum, for the first `movers` of each group."""
 
         def piece(pi: Tensor, vi: Tensor, p: Tensor, v: Tensor, w: Tensor) -> Tensor:
             offsets = [p[:, None, :, k] - pi[:, :, None, k] for k in range(p.shape[-1])]
@@ -86,20 +89,20 @@ class Law(nn.Module):
         return torch.cat([recomputed(piece)(pi, vi, p, v, w) for pi, vi in parts], 1)
 
     def heading(self, v: Tensor) -> tuple[Tensor, Tensor]:
-        """The speed, as a share of the usual one; and the direction, which fades towards rest."""
+        """Return the speed as a share of the usual one, and the direction, which fades at rest."""
         speed = (v.square().sum(-1, keepdim=True) + (_NEAR * self.sizes.speed) ** 2).sqrt()
         return speed / self.sizes.speed, v / speed
 
 
 class Aligning(Law):
-    """Cucker-Smale's: b = K (1 + (r / reach)²)^−exponent, and nothing else."""
+    """Cucker-Smale's law, in which b = K (1 + (r / reach)²)^−exponent and all else is zero."""
 
     def __init__(self, sizes: Sizes):
         super().__init__(sizes)
         self.logs = nn.Parameter(torch.zeros(3))
 
     def constants(self) -> Tensor:
-        """K, the reach and the exponent."""
+        """Return the coupling K, the reach and the exponent."""
         rate = 2 * self.sizes.acceleration / self.sizes.disagreement
         return (3 * self.logs).exp() * constants([rate, 2, 0.6], self.logs)
 
@@ -110,7 +113,7 @@ class Aligning(Law):
 
 
 class Alone(Law):
-    """Each speeds up or slows down, by its own speed."""
+    """A law without interaction, in which each speeds up or slows down by its own speed."""
 
     def __init__(self, sizes: Sizes, widths: Sequence[int]):
         super().__init__(sizes)
@@ -147,13 +150,13 @@ class Together(Aligning):
 
     @torch.no_grad()
     def reduce_to(self, simple: Aligning) -> None:
-        """Become that law."""
+        """Copy a Cucker-Smale law's parameters and zero the networks, so that the two agree."""
         self.load_state_dict(simple.state_dict(), strict=False)
         for tensor in (*self.drive[-1].parameters(), *self.pairs[-1].parameters()):
             tensor.zero_()
 
     def complexity(self) -> Tensor:
-        """The sum of the networks' four outputs, each as a root mean square over usual inputs."""
+        """Sum the networks' four outputs, each as a root mean square over usual inputs."""
         line = torch.linspace(-1, 1, 7, device=self.logs.device)
         grid = torch.cartesian_prod(2 * line, line[::2], line[::2])
         outputs = torch.cat([self.drive(grid[:, 2:]), self.pairs(grid)], 1)
@@ -161,7 +164,7 @@ class Together(Aligning):
 
 
 def network(inputs: int, widths: Sequence[int], outputs: int) -> nn.Sequential:
-    """It starts at zero: with no force."""
+    """Build a dense network whose output starts at zero, so that it exerts no force."""
     layers = [m for pair in pairwise([inputs, *widths]) for m in (nn.Linear(*pair), nn.SiLU())]
     last = nn.Linear(widths[-1], outputs)
     nn.init.zeros_(last.weight), nn.init.zeros_(last.bias)

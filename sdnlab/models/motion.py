@@ -33,7 +33,7 @@ class Recording:
 
     origin: tuple[float, ...]
     spacing: float = 1.0
-    """The usual distance to the nearest neighbour."""
+    """This is the usual distance to the nearest neighbour."""
     dt: float = 1.0
     horizon: int = 8
     simulated: bool = False
@@ -41,18 +41,18 @@ class Recording:
 
 
 class Past(NamedTuple):
-    """Groups `[B, n, ...]` as they were last seen, in the laws' scale."""
+    """The recent positions and steps of groups `[B, n, ...]`, in the laws' scale."""
 
     positions: Tensor
     steps: Tensor
-    """`[B, n, HISTORY, d]`, the latest first."""
+    """The past steps have shape `[B, n, HISTORY, d]`, with the latest first."""
     ages: Tensor
-    """Of those steps, in frames."""
+    """These are the ages of those steps, in frames."""
     weights: Tensor
 
 
 class LearntMotion(Model):
-    """One frame of a group's motion, on rows (p, v) in the units of its tracks.
+    """Advances a group by one frame, on rows (p, v) in the units of its tracks.
 
     Beside the learnt law it holds the two that it is judged against: the same with no interaction,
     and a fitted Cucker-Smale model. Without walls, moving or turning a group changes none of them.
@@ -84,7 +84,10 @@ class LearntMotion(Model):
         attraction: float = 1.0,
         alignment: float = 1.0,
     ) -> Measure:
-        """`attraction` and `alignment` scale those parts of the interaction."""
+        """Advance the group by one frame.
+
+        `attraction` and `alignment` scale those parts of the interaction.
+        """
         check(self, cloud, self.dimension)
         as_number("attraction", attraction)
         as_number("alignment", alignment)
@@ -100,7 +103,7 @@ class LearntMotion(Model):
 
     @torch.no_grad()
     def start(self, tracks: Tracks, frame: int, law: LawName = "learnt") -> Measure:
-        """The rows (p, v) to go on from, estimated from that frame and the few before it.
+        """Estimate the rows (p, v) to go on from, using that frame and the few before it.
 
         They are in the law's unit of length, if the tracks are known to be in another.
         """
@@ -116,7 +119,7 @@ class LearntMotion(Model):
     def kernel(
         self, distance: ArrayLike, bearing: ArrayLike = np.pi / 2, law: LawName = "learnt"
     ) -> tuple[Tensor, Tensor]:
-        """What a neighbour of weight 1 does to one at the usual speed.
+        """Return what a neighbour of weight 1 does to an individual at the usual speed.
 
         That is the acceleration towards it, and the rate at which velocities are matched.
         `bearing` is the angle from straight ahead to the neighbour.
@@ -128,7 +131,7 @@ class LearntMotion(Model):
         return (a + c * cosine).cpu().double() * (spacing / dt**2), b.cpu().double() / dt
 
     def cucker_smale(self) -> dict[str, float]:
-        """The fitted model, as the arguments of `dynamics.CuckerSmale`."""
+        """Return the fitted Cucker-Smale model, as the arguments of `dynamics.CuckerSmale`."""
         fitted, dt = self.laws["cucker-smale"], self.recording.dt
         coupling, reach, exponent = fitted.constants().tolist()  # type: ignore[operator]
         reach *= self.recording.spacing
@@ -153,7 +156,7 @@ class LearntMotion(Model):
         return Past(*(torch.from_numpy(each).float() for each in arrays))
 
     def settle(self, name: str, past: Past, movers: int | None = None) -> tuple[Tensor, Tensor]:
-        """A shift of each position, and each velocity, by a learnt filter of the tracker's noise.
+        """Return a shift of each position, and each velocity, from a learnt filter of noise.
 
         The filter sees only how past steps depart from the law. If it saw their trend, it could
         do the law's work, and the law would come out wrong.
@@ -167,7 +170,10 @@ class LearntMotion(Model):
     def change(
         self, name: str, p: Tensor, v: Tensor, w: Tensor, gains: Gains, movers: int | None = None
     ) -> Tensor:
-        """Of the velocities in a frame, in the laws' scale. Only the first `movers` interact."""
+        """Return the change of the velocities in one frame, in the laws' scale.
+
+        Only the first `movers` interact.
+        """
         law, n = self.law(name), p.shape[1]
         social = law.social(p, v, w, movers := min(movers or n, n), gains)
         new = v + law.own(v) + nn.functional.pad(social, (0, 0, 0, n - movers))
@@ -181,7 +187,7 @@ class LearntMotion(Model):
         return new - v
 
     def outside(self, positions: NDArray) -> float:
-        """The share of them that lie beyond the walls, if there are any."""
+        """Return the share of the positions that lie beyond the walls, or 0 without walls."""
         if not self.walls:
             return 0.0
         some = positions[:: 1 + len(positions) // 20_000] - self.recording.origin
@@ -189,7 +195,7 @@ class LearntMotion(Model):
         return (self.walls["learnt"].gaps(p).amin(-1) < -0.2).float().mean().item()  # type: ignore[operator]
 
     def doubt(self, tracks: Tracks) -> str | None:
-        """Why the law does not suit these tracks as they are."""
+        """Say why the law does not suit these tracks as they are, or return None if it does."""
         if conflict := self._conflict(tracks):
             return conflict
         own, given = self.recording.units.length, tracks.units.length
@@ -204,7 +210,7 @@ class LearntMotion(Model):
         return None
 
     def matched(self, tracks: Tracks) -> Tracks:
-        """The tracks in the law's units. Those that cannot be brought to them are refused."""
+        """Convert the tracks to the law's units, and refuse those that cannot be converted."""
         if conflict := self._conflict(tracks):
             raise InputError(conflict)
         if doubt := self.doubt(tracks := tracks.converted(self.recording.units)):

@@ -15,7 +15,10 @@ from sdnlab.measure import Measure, has_values
 from sdnlab.sums import release_pages
 
 VALUES = 1 << 24
-"""Atoms × channels in the widest tensor of a cloud that is taken whole. A part has a quarter."""
+"""A cloud is taken whole while its widest tensor has this many values: atoms × channels.
+
+A part has a quarter of them.
+"""
 
 
 class Part(NamedTuple):
@@ -33,7 +36,10 @@ def exceeds(cloud: Measure, atoms: int) -> bool:
 
 
 def parts(cloud: Measure, most: int) -> Iterator[Part]:
-    """A single cloud is their mixture. A heavy atom is shared by all, and padding is in none."""
+    """Yield random parts of a single cloud, which is their mixture.
+
+    A heavy atom is shared by all parts, and padding is in none.
+    """
     atoms, weights, draws = most // 4, cloud.weights, torch.Generator().manual_seed(0)
     order = torch.randperm(cloud.size, generator=draws, dtype=torch.int32, device="cpu")
     order, heavy = order.to(weights.device), weights > 4 / atoms
@@ -49,7 +55,7 @@ def parts(cloud: Measure, most: int) -> Iterator[Part]:
 
 
 def in_parts(move: Callable[[Measure], Tensor], cloud: Measure, atoms: int, width: int) -> Tensor:
-    """`move`, which gives `width` numbers for each atom, on a cloud or a batch of any size."""
+    """Apply `move`, which gives `width` numbers an atom, to a cloud or a batch of any size."""
     if not exceeds(cloud, atoms):
         return move(cloud)
     if cloud.batched:

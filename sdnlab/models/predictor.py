@@ -21,7 +21,7 @@ from sdnlab.nn.inputs import cast
 
 
 class Predictor(Fitted):
-    """Moves each atom, by what it is and, if atoms `interact`, by the cloud around it."""
+    """Moves each atom, by its own coordinates and, if atoms `interact`, by the cloud around it."""
 
     def __init__(self, dimension: int, widths: Sequence[int], interact: bool, scaling: Scaling):
         super().__init__(dimension, scaling)
@@ -35,7 +35,7 @@ class Predictor(Fitted):
         nn.init.zeros_(self.output.weight)
 
     def forward(self, cloud: Measure) -> Measure:
-        """The atoms in their order and with their weights, at new places in raw units."""
+        """Move the atoms to new places in raw units, keeping their order and their weights."""
         cloud = self._receive(cloud, self.columns)
         x, scaling = cloud.points, self.scaling
         moves = in_parts(lambda part: self.moves(scaling(part)), cloud, self._atoms, self.dimension)
@@ -46,13 +46,13 @@ class Predictor(Fitted):
     @torch.no_grad()
     @enough_memory()
     def predict(self, cloud: Measure) -> Measure:
-        """As `forward`, with a warning if the answer is in doubt."""
+        """Move the atoms as `forward` does, and warn if the cloud is unlike those of training."""
         self.scaling.warn_of(cloud := self._receive(cloud, self.columns), self.columns)
         finite((moved := self(cloud)).points, wait=True)
         return moved
 
     def embed(self, cloud: Measure) -> Tensor:
-        """The mean of the atoms' last features: `[width]` or `[B, width]`."""
+        """Return the mean of the atoms' last features: `[width]` or `[B, width]`."""
         cloud = self._receive(cloud, self.columns)
 
         def features(part: Measure) -> Tensor:
@@ -61,7 +61,7 @@ class Predictor(Fitted):
         return cloud.with_points(in_parts(features, cloud, self._atoms, self.widths[-1])).mean()
 
     def moves(self, scaled: Measure) -> Tensor:
-        """Each atom's displacement, in scaled units."""
+        """Return each atom's displacement, in scaled units."""
         scaled = cast(self, scaled)
         return self.output(torch.cat([scaled.points, self.trunk(scaled).points], -1))
 

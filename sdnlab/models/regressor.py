@@ -19,12 +19,12 @@ from sdnlab.models.trunks import Architecture
 
 @dataclass(frozen=True)
 class Units:
-    """What makes a regressor's targets, and the size that it is told, of order 1."""
+    """The centres and scales that standardise a regressor's targets and a cloud's size."""
 
     centre: tuple[float, ...]
     scale: tuple[float, ...]
     size: Literal["atoms", "mass"] | None = None
-    """A probability measure forgets both. The answer is affine in the one that is named here."""
+    """The answer is affine in this size of a cloud, which a probability measure forgets."""
     usual_size: float = 1.0
     size_spread: float = 1.0
 
@@ -50,7 +50,7 @@ class Regressor(Encoder):
         self.targets, self.units = list(targets), units
 
     def forward(self, cloud: Measure, size: Tensor | ArrayLike | None = None) -> Tensor:
-        """`[targets]` or `[B, targets]`.
+        """Return the targets' values in raw units, of shape `[targets]` or `[B, targets]`.
 
         Args:
             size: the cloud's total mass, if the model takes it. Atoms are counted by default.
@@ -63,7 +63,7 @@ class Regressor(Encoder):
     @torch.no_grad()
     @enough_memory()
     def predict(self, cloud: Measure, size: Tensor | ArrayLike | None = None) -> Tensor:
-        """The numbers, in the order of `.targets`, with a warning if they are in doubt."""
+        """Return the values in the order of `.targets`, and warn if the cloud is unusual."""
         cloud = self._receive(cloud, self.columns)
         self.scaling.warn_of(cloud, self.columns)
         return finite(self(cloud, size), wait=True)
@@ -71,7 +71,10 @@ class Regressor(Encoder):
     def attribution(
         self, cloud: Measure, target: str | None = None, size: float | None = None
     ) -> Tensor:
-        """Each atom's effect on a target, by default the first, in its units: as a classifier's."""
+        """Return each atom's effect on a target, by default the first, in the target's units.
+
+        It is found as in `Classifier.attribution`.
+        """
         cloud = self._receive(cloud, self.columns)
         if target is not None and target not in self.targets:
             raise InputError(
@@ -81,7 +84,7 @@ class Regressor(Encoder):
         return self._attribution(cloud, lambda part: self(part, told)[..., index])
 
     def standard(self, outputs: Tensor, size: Tensor | None) -> Tensor:
-        """The answer in deviations of each target, from the last layer's outputs."""
+        """Turn the last layer's outputs into the answer, in standard deviations of each target."""
         if size is None:
             return outputs
         level, slope = outputs.chunk(2, -1)

@@ -19,7 +19,7 @@ _UNSEEN = 100  # scales from the centre: where a fixed scaling without bounds st
 
 @dataclass(frozen=True)
 class Scaling:
-    """How a cloud is centred and scaled.
+    """Centres and scales a cloud, in one of three ways.
 
     - "cloud": by its own mean and mean radius, so that position and size do not matter.
     - "axes": by its own mean and each axis's standard deviation, as in the paper.
@@ -56,7 +56,7 @@ class Scaling:
         return cloud.with_points(x / _unless_round_off(spread, unit, cloud.mean()))
 
     def mapping(self, cloud: Measure) -> Callable[[Tensor], Tensor]:
-        """What scaling a single cloud does to any of its rows, found without a copy of them all."""
+        """Return the function that scales any rows of a single cloud, without copying them all."""
         if self.kind == "fixed":
             return self._fixed
         centre, parts = cloud.mean(), list(pieces(cloud.points, cloud.weights))
@@ -73,7 +73,7 @@ class Scaling:
         return lambda x: (x - centre) / unit / spread
 
     def undo(self, scaled: Measure) -> Measure:
-        """Back in the data's units, if the scaling is fixed; no other remembers them."""
+        """Return a cloud to the data's units if the scaling is fixed, since no other keeps them."""
         if self.kind != "fixed":
             return scaled
         x = scaled.points if scaled.points.is_mps else scaled.points.double()
@@ -81,16 +81,16 @@ class Scaling:
         return scaled.with_points(x.sinh() * self.arcsinh if self.arcsinh else x)
 
     def compressed(self, x: Tensor) -> Tensor:
-        """After the arcsinh, if there is one."""
+        """Return arcsinh(x / cofactor), or x itself if the scaling has no cofactor."""
         return (x / self.arcsinh).asinh() if self.arcsinh else x
 
     def beyond(self, x: Tensor) -> Tensor:
-        """For a fixed scaling, which raw values lie far outside those that it was fitted to."""
+        """Return a mask of the raw values far outside those that a fixed scaling was fitted to."""
         gaps = (self.compressed(x) - x.new_tensor(self.centre)).abs()
         return gaps > x.new_tensor(self.bound or _UNSEEN) * x.new_tensor(self.scale)
 
     def warn_of(self, cloud: Measure, columns: Sequence[str] = ()) -> None:
-        """Say if the cloud is one that this serves badly."""
+        """Warn if the cloud has values far out of range, too few points, or dominant outliers."""
         if not has_values(cloud.points):
             return
         parts = pieces(cloud.points.detach(), cloud.weights.detach())
@@ -123,6 +123,9 @@ def _root(square: Tensor) -> Tensor:
 
 
 def _unless_round_off(spread: Tensor, unit: Tensor, centre: Tensor) -> Tensor:
-    """A single point has no size, and a vertical 1 no width: what is left there is round-off."""
+    """Return the spread, or infinity where it is only round-off.
+
+    A single point has no size, and a vertical digit 1 no width.
+    """
     noise = 2 * torch.finfo(spread.dtype).eps * centre.abs().amax(-1)[..., None, None]
     return spread.where(spread * unit > noise, torch.inf)

@@ -8,7 +8,9 @@ from sdnlab.measure import Measure
 
 
 def thinned(cloud: Measure, features: Tensor, stride: int) -> tuple[Measure, Tensor]:
-    """One of each `stride` atoms in a row, drawn by weight and given their mass; and its features.
+    """Keep one of each `stride` consecutive atoms, and return the new cloud and its features.
+
+    The atom is drawn by weight, and is given the mass of them all.
 
     A training batch lists atoms along a tour of the cloud, so those that stay are evenly spread.
     """

@@ -28,20 +28,20 @@ _FEWEST = 32  # atoms that a stride leaves
 
 @dataclass(frozen=True)
 class Architecture:
-    """The layers of a classifier."""
+    """The sizes and settings of an encoder's layers."""
 
     trunk: str = "blocks"
-    """A name in `TRUNKS`."""
+    """This names the trunk, as a key of `TRUNKS`."""
     widths: tuple[int, ...] = (32, 64)
-    """Channels after each block."""
+    """Each block has this many channels."""
     radii: tuple[float, ...] = ()
-    """Radii of the first blocks, in scaled coordinates. Those after them see all pairs."""
+    """The first blocks have these radii, in scaled coordinates. Those after them see all pairs."""
     features: int = 128
-    """Length of the vector that the measure is reduced to."""
+    """The measure is reduced to a vector of this length."""
     power: int = 2
     """Features are integrated as the mean of this power, and its root."""
     head: tuple[int, ...] = (128,)
-    """Widths of the dense layers that follow."""
+    """The dense layers after the trunk have these widths."""
     dropout: float = 0.0
     pose: int = 0
     """This many leading columns are a position, and no turn of the cloud changes the result."""
@@ -58,12 +58,15 @@ class Architecture:
 
 
 def as_stored(fields: list[tuple[str, Any]]) -> dict[str, Any]:
-    """For `asdict`. Later fields are left out if unused, so that runs which lack them resume."""
+    """Make a dict for `asdict`, without those of `pose`, `chart` and `strides` that are unset.
+
+    Stored runs that lack these fields then still match, and can resume.
+    """
     return {name: value for name, value in fields if value or name not in _LATER}
 
 
 class Residual(nn.Module):
-    """Measure → Measure: residual interaction blocks, local while radii last, then all-pairs.
+    """Maps a measure to a measure by residual blocks: local while radii last, then all-pairs.
 
     Each block sees an atom's coordinates p beside its features h, and sets
     h ← LayerNorm(h + Linear(block(p, h))).
@@ -71,8 +74,11 @@ class Residual(nn.Module):
 
     strides: tuple[int, ...] = ()
     posed = False
-    """Learnt columns stand beside the position, which so seems to need a gradient too. Training
-    holds the windows fixed, since theirs would double its time."""
+    """This is True if learnt columns stand beside the position, as in a model of any pose.
+
+    The position then seems to need a gradient too. Training holds the windows fixed, since their
+    gradient would double its time.
+    """
 
     def __init__(
         self, dimension: int, widths: Sequence[int], radii: Sequence[float] = (), space: int = 0
@@ -92,7 +98,7 @@ class Residual(nn.Module):
         return deque(self.stages(cloud), maxlen=1)[0]
 
     def stages(self, cloud: Measure) -> Iterator[Measure]:
-        """The measure of the features h after each block."""
+        """Yield the measure of the features h after each block."""
         h, strides = cloud.points[..., :0], iter(self.strides if self.training else ())
         found: dict[float, Near] = {}  # blocks of one radius share a search
         for block, readout, norm in zip(self.blocks, self.readouts, self.norms, strict=True):
@@ -112,7 +118,7 @@ class Residual(nn.Module):
 
 
 class Blocks(Residual):
-    """Residual blocks, and then an integration."""
+    """A trunk of residual blocks, followed by an integration."""
 
     def __init__(self, dimension: int, shape: Architecture):
         super().__init__(dimension, shape.widths, shape.radii, shape.pose)
@@ -154,7 +160,7 @@ class _Offsets(LocalInteraction):
 
 
 class _Moments(nn.Module):
-    """`Integrate` of relu(linear(x))^power, by a fused kernel."""
+    """Integrates relu(linear(x))^power over a cloud, by a fused kernel."""
 
     def __init__(self, linear: nn.Linear, power: int):
         super().__init__()
@@ -167,7 +173,7 @@ class _Moments(nn.Module):
 
 
 class Layers(nn.Sequential):
-    """A trunk whose layers pool, but for a last normalisation."""
+    """A sequential trunk, in which all layers but a last normalisation do the pooling."""
 
     def pool(self, cloud: Measure) -> Any:
         pooling = (layer for layer in self if not isinstance(layer, _NORMS))
@@ -181,14 +187,14 @@ class Layers(nn.Sequential):
 
 
 def paper(dimension: int, shape: Architecture) -> Layers:
-    """Figure 1: one elementary block, tensorization, and an integration."""
+    """Build the trunk of Figure 1: one elementary block, tensorization, and an integration."""
     (width,) = shape.widths
     pairs = nn.Sequential(nn.Linear(2 * width, shape.features), nn.ReLU())
     return Layers(Interaction(dimension, width), Tensorize(), Integrate(pairs))
 
 
 def authors(dimension: int, shape: Architecture) -> Layers:
-    """What the authors' code has in its place: two local blocks, and batch normalisation.
+    """Build the trunk of the authors' code: two local blocks, and batch normalisation.
 
     They take nearest neighbours, where this takes a window, and they normalise the dense layers.
     """
@@ -203,7 +209,7 @@ class _TwoLocal(nn.Module):
         self.second = LocalInteraction(dimension + width, shape.features, radius, dimension)
 
     def forward(self, cloud: Measure) -> Any:
-        """Both blocks have the same windows, which so depend on no parameter."""
+        """Apply both blocks over the same windows, which therefore depend on no parameter."""
         near, p = self.first._neighbours(cloud), cloud.points
         return cloud.with_points(self.second._average(near, p, self.first._average(near, p)))
 
@@ -217,12 +223,15 @@ class _OverTheBatch(nn.BatchNorm1d):
 
 
 def deep_sets(dimension: int, shape: Architecture) -> Layers:
-    """Zaheer et al. (2017) with the mean: no atom sees another before the integration."""
+    """Build Deep Sets (Zaheer et al., 2017) with the mean, where no atom sees another."""
     return Layers(_pointwise(dimension, shape), Integrate(), nn.LayerNorm(shape.features))
 
 
 def pointnet(dimension: int, shape: Architecture) -> Layers:
-    """Qi et al. (2017) without its alignment networks. A function of the set, not the measure."""
+    """Build PointNet (Qi et al., 2017) without its alignment networks.
+
+    It is a function of the set of points, not of the measure.
+    """
     return Layers(_pointwise(dimension, shape), _Maximum(), nn.LayerNorm(shape.features))
 
 
@@ -234,14 +243,17 @@ def _pointwise(dimension: int, shape: Architecture) -> PushForward:
 
 
 class _Maximum(nn.Module):
-    """Over the atoms that have any mass. The features come from a ReLU, so 0 hides the others."""
+    """Takes each feature's maximum over the atoms that have any mass.
+
+    The features come from a ReLU, so 0 hides the others.
+    """
 
     def forward(self, cloud: Measure) -> Tensor:
         return (cloud.points * (cloud.weights > 0).unsqueeze(-1)).max(-2).values
 
 
 def committee(dimension: int, shape: Architecture) -> Committee:
-    """Its members have one layer, and no dense ones follow."""
+    """Build a committee, whose members have one layer and are followed by no dense ones."""
     if (len(shape.widths), shape.features, shape.head) != (1, 2 * MEMBERS * shape.widths[0], ()):
         raise InputError("a committee has a depth of 1, and its features are its members'")
     return Committee(dimension, shape.widths[0], shape.dropout)

@@ -14,7 +14,7 @@ from sdnlab.models.trunks import Architecture, as_stored
 
 
 class Autoencoder(Encoder, Generative):
-    """A Gaussian posterior over codes, a standard Gaussian prior, and a decoder to measures."""
+    """A VAE, with a Gaussian posterior, a standard Gaussian prior and a decoder to measures."""
 
     def __init__(
         self, dimension: int, architecture: Architecture, scaling: Scaling, decoding: Decoding
@@ -27,7 +27,7 @@ class Autoencoder(Encoder, Generative):
         return self.posterior(cloud)[0]
 
     def posterior(self, cloud: Measure, *, scaled: bool = False) -> tuple[Tensor, Tensor]:
-        """The mean code `[..., k]`, and the lower triangular L `[..., k, k]` of covariance L Lᵀ."""
+        """Return the mean code `[..., k]` and its covariance's Cholesky factor `[..., k, k]`."""
         mean, rest = self._outputs(cloud, scaled=scaled).split([self.latent, self.latent**2], -1)
         rest = rest.unflatten(-1, (self.latent, self.latent))
         scale = (rest.diagonal(dim1=-2, dim2=-1) - 2.5).clamp(-10, 2).exp()
@@ -35,7 +35,7 @@ class Autoencoder(Encoder, Generative):
 
     @torch.no_grad()
     def encode(self, cloud: Measure) -> Tensor:
-        """The mean code of a raw cloud: `[k]` or `[B, k]`."""
+        """Return the mean code of a raw cloud, of shape `[k]` or `[B, k]`."""
         return self._answer(cloud)
 
     def config(self) -> dict[str, Any]:

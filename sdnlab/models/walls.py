@@ -11,7 +11,7 @@ FACES = 96
 
 
 class Walls(nn.Module):
-    """Flat faces in evenly spread directions, each as far out as anyone was seen."""
+    """A convex arena of flat faces in even directions, each as far out as anyone was seen."""
 
     normals: Tensor
     offsets: Tensor
@@ -27,11 +27,11 @@ class Walls(nn.Module):
         self.offsets = torch.stack(tops).amax(0)
 
     def gaps(self, p: Tensor) -> Tensor:
-        """To each face, in twentieths of the group's width."""
+        """Return each position's distance to each face, in twentieths of the group's width."""
         return (self.offsets - p @ self.normals.T) * (20 / self.sizes.farthest)
 
     def forward(self, p: Tensor, speed: Tensor, heading: Tensor) -> Tensor:
-        """The acceleration: away from the nearest walls, and along the heading."""
+        """Return the acceleration, away from the nearest walls and along the heading."""
         gaps = self.gaps(p)
         shares = (-4 * gaps).softmax(-1)
         gap, outward = (shares * gaps).sum(-1, keepdim=True).relu(), shares @ self.normals
@@ -40,7 +40,7 @@ class Walls(nn.Module):
         return self.sizes.acceleration * (drive * heading - push * outward) * 3 / (1 + gap) ** 2
 
     def held(self, p: Tensor, v: Tensor) -> Tensor:
-        """The velocity, less what would carry it through a wall."""
+        """Return the velocity without the part that would carry it through a wall."""
         beyond = self.offsets.maximum(p @ self.normals.T)  # one that is outside is not thrown in
         for _ in range(2):
             over, face = ((p + v) @ self.normals.T - beyond).max(-1, keepdim=True)
@@ -49,7 +49,7 @@ class Walls(nn.Module):
 
 
 def _directions(dimension: int) -> Tensor:
-    """Round the circle, or on a Fibonacci spiral over the sphere."""
+    """Return unit vectors round the circle, or on a Fibonacci spiral over the sphere."""
     k = torch.arange(FACES) + 0.5
     if dimension == 2:
         angle = (k - 0.5) * (2 * torch.pi / FACES)
