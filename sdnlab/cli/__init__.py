@@ -54,7 +54,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _leave_the_solver() -> None:
-    """An orderly exit would share the processor with it for seconds."""
+    """Exit at once if the exact solver is still running.
+
+    An orderly exit would share the processor with it for seconds.
+    """
     from sdnlab.transport import is_solving
 
     if is_solving():

@@ -1,4 +1,4 @@
-"""`sdnlab classify`."""
+"""`sdnlab classify` labels the cloud in each file."""
 
 import argparse
 from pathlib import Path
@@ -93,14 +93,17 @@ def run(args: argparse.Namespace) -> int:
 
 
 def label_of(classes: list[str], chances: Tensor) -> str:
-    """A single point has no shape, and leaves all classes equally likely."""
+    """Return the likeliest class, or "No digit" or "No class" if all are equally likely.
+
+    That is so for a single point, which has no shape.
+    """
     if chances.min() < chances.max():
         return classes[int(chances.argmax())]
     return "No digit" if classes == list("0123456789") else "No class"
 
 
 def _places(target: Path, files: list[str]) -> dict[str, Path]:
-    """Where each file's attribution goes. None may land on another's."""
+    """Return the path of each file's attribution, and refuse if two would be the same."""
     if target.suffix.lower() == ".csv":
         places = dict.fromkeys(files, target)
     else:

@@ -83,7 +83,7 @@ def dataset(
 def refuse_unused(
     args: argparse.Namespace, paths: Sequence[str | None], sets: Sequence[Dataset]
 ) -> None:
-    """The flags that none of these data sets had a use for."""
+    """Refuse the flags that none of these data sets has a use for."""
     kinds = [(data.kind, Path(path or "").is_dir()) for path, data in zip(paths, sets, strict=True)]
     if all(kind != "own" for kind, _ in kinds):
         refuse(args, [*_LABELLING, *_READING], "this data set, whose layout is fixed")
@@ -94,7 +94,7 @@ def refuse_unused(
 def snapshots(
     path: str | None, args: argparse.Namespace, arcsinh: float | None = None
 ) -> Snapshots:
-    """In raw units, unless an `arcsinh` is given here."""
+    """Open a flow's snapshots, in raw units unless an `arcsinh` is given here."""
     refuse(args, [*_LABELLING, "id", "recording", "farthest"], "a flow, whose table has only times")
     try:
         options = replace(read_options(args), arcsinh=arcsinh)

@@ -1,4 +1,4 @@
-"""`sdnlab distance`."""
+"""`sdnlab distance` measures the Wasserstein distance between two files' clouds."""
 
 import argparse
 from dataclasses import replace
@@ -67,7 +67,10 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _blurred(a: Measure, b: Measure, blur: float, device: torch.device) -> torch.Tensor:
-    """On a card, in float32 and each about its mean, which loses nothing to an offset."""
+    """Estimate W2 as the root of the Sinkhorn divergence.
+
+    A card takes each cloud in float32 and about its mean, which loses nothing to an offset.
+    """
     if device == CPU:
         return sinkhorn(a, b, blur).sqrt()
     near = (centred(cloud).to(torch.float32) for cloud in (a, b))

@@ -62,7 +62,10 @@ def add_pool(parser: argparse.ArgumentParser) -> None:
 
 
 def refuse_unread(args: argparse.Namespace, paths: Iterable[str | None]) -> None:
-    """The reader's flags that none of these files has a use for. A folder may hold anything."""
+    """Refuse the reader's flags that none of these files has a use for.
+
+    A folder may hold anything.
+    """
     readers = {READERS.get(suffixes(Path(path).name)[0]) for path in paths if path}
     for flag, users in _USED_BY.items():
         if readers and readers.isdisjoint([None, *map(READERS.get, users)]):
@@ -101,7 +104,10 @@ def open_cloud(
 
 
 def model_cloud(reading: Reading, cloud: Measure, columns: Sequence[str]) -> Measure:
-    """The file's `cloud` in a model's order. If --columns gave other names, they go by position."""
+    """Put the file's `cloud` in the order of a model's columns.
+
+    If --columns gave other names, they are matched by position.
+    """
     if reading.named and not reading.strokes and len(columns) == cloud.dimension:
         return by_name(cloud.named(reading.columns), columns, key) or cloud.named(())
     return cloud.named(())
@@ -114,7 +120,7 @@ def for_each_file(
     render: Callable[[Record], str],
     opened: Callable[[str, argparse.Namespace], Reading | None] = open_file,
 ) -> int:
-    """Report on each file, going on past those that fail. Returns the exit status."""
+    """Report on each file, going on past those that fail, and return the exit status."""
     refuse_unread(args, [*paths, getattr(args, "target", None)])
     status = 0
     for path in paths:

@@ -1,4 +1,4 @@
-"""`sdnlab flock`."""
+"""`sdnlab flock` finds where the birds in a file end up."""
 
 import argparse
 from pathlib import Path
@@ -131,7 +131,7 @@ def _has_only_tracks(path: str, args: argparse.Namespace) -> bool:
 def _limit(
     own: Measure, units: Units, by: FlockPredictor | CuckerSmale, args: argparse.Namespace
 ) -> Measure:
-    """In the paper's units."""
+    """Simulate or predict the birds' limit positions, in the paper's units."""
     birds, simulates = units.applied(own), isinstance(by, CuckerSmale)
     work = {"pairs": birds.size**2, "steps": _USUAL_STEPS} if simulates else {"points": birds.size}
     device = device_for(args.device, **work)
@@ -155,7 +155,10 @@ def _limit(
 
 
 def _simulated(step: CuckerSmale, birds: Measure, patience: float, device: torch.device) -> Measure:
-    """On a card, about the birds' mean place and velocity, since it may have only float32."""
+    """Simulate the birds to their limit.
+
+    A card takes them about their mean place and velocity, since it may have only float32.
+    """
     if device == CPU:
         return step.limit(birds, patience=patience)
     shift = step.limit(centred(birds).to(device), patience=patience).points.cpu()

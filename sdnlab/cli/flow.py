@@ -1,4 +1,4 @@
-"""`sdnlab flow`."""
+"""`sdnlab flow` moves a file's cloud down an energy, or along a learnt flow."""
 
 import argparse
 from dataclasses import replace
@@ -126,7 +126,10 @@ def _learnt(
 
 
 def _descend(reading: Reading, args: argparse.Namespace) -> tuple[Measure, Record]:
-    """In float32, about an origin near the clouds unless a potential fixes one."""
+    """Run the gradient flow, and return its last cloud with a record of the run.
+
+    It runs in float32, about an origin near the clouds unless a potential fixes one.
+    """
     cloud, target = (
         parted(reading.cloud, args.seed),
         _target(reading, args) if args.target else None,
@@ -164,12 +167,15 @@ def _descend(reading: Reading, args: argparse.Namespace) -> tuple[Measure, Recor
 
 
 def _distance(cloud: Measure) -> float:
-    """From the origin, on average, strays aside."""
+    """Return the cloud's mean distance from the origin, without its strays."""
     return mean_radius(without_strays(cloud)).item()
 
 
 def _check_arrival(cloud: Measure, energy: Sinkhorn, value: float) -> None:
-    """A plan that is within its tolerance can still miss a few far points, and stop the flow."""
+    """Warn if the flow has stopped short of its target.
+
+    A plan that is within its tolerance can still miss a few far points, and stop the flow.
+    """
     gap = wasserstein(cloud, energy.target).item()
     blurred = 3 * energy.blur * cloud.dimension**0.5
     if gap > 2 * value**0.5 + blurred + 0.05 * energy.radius or gap > 2 * energy.radius:

@@ -1,4 +1,4 @@
-"""`sdnlab info`."""
+"""`sdnlab info` shows what is read from each file."""
 
 import argparse
 from itertools import zip_longest

@@ -44,7 +44,10 @@ class StoreOnce(argparse.Action):
 
 
 def refuse(args: argparse.Namespace, flags: Iterable[str], case: str) -> None:
-    """A flag that would have no effect is an error. One that was not given is None."""
+    """Raise an `InputError` if one of these flags, which would have no effect, was given.
+
+    One that was not given is None.
+    """
     for name in flags:
         if (value := getattr(args, name)) is not None:
             flag = "no-" * (value is False) + name.replace("_", "-")
@@ -60,7 +63,10 @@ def add_device(parser: argparse.ArgumentParser) -> None:
 
 
 def check_device(args: argparse.Namespace) -> None:
-    """Before any file is read. "auto" needs no check, and may never start a card."""
+    """Refuse an unusable `--device` before any file is read.
+
+    "auto" needs no check, and may never start a card.
+    """
     if not is_auto(args.device):
         choose_device(args.device)
 

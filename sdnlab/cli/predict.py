@@ -1,4 +1,4 @@
-"""`sdnlab predict`."""
+"""`sdnlab predict` answers for each sample of a table or a folder."""
 
 import argparse
 from collections.abc import Iterator
@@ -34,7 +34,7 @@ from sdnlab.models.generator import Generative
 from sdnlab.training.run import warn_if_unfinished
 
 Columns = dict[str, Any]
-"""A sample's rows of the table: a value for all of them, or an array."""
+"""These are a sample's rows of the table: each column is one value for all, or an array."""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -173,7 +173,10 @@ def _answer(model: Any, sample: Sample, args: argparse.Namespace) -> tuple[Recor
 
 
 def _joined(samples: list[Columns]) -> dict[str, np.ndarray]:
-    """A column that a sample lacks is empty there, or 1 if it is the weight."""
+    """Concatenate the samples' columns into one table.
+
+    A column that a sample lacks is empty there, or 1 if it is the weight.
+    """
     parts = [
         dict(zip(s, np.broadcast_arrays(*map(np.atleast_1d, s.values())), strict=True))
         for s in samples

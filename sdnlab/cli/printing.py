@@ -13,7 +13,7 @@ from sdnlab.errors import InputError, InputWarning
 
 
 def is_leader() -> bool:
-    """Of the processes that `torchrun` starts, only the first speaks."""
+    """Return whether this process prints: of those that `torchrun` starts, only the first does."""
     return os.environ.get("RANK", "0") == "0"
 
 
@@ -44,7 +44,7 @@ def report_warnings(path: str, messages: Iterable[str]) -> None:
 
 @contextmanager
 def warnings_about(subject: str) -> Iterator[None]:
-    """Meanwhile each of the library's warnings is printed once, as those of a file are."""
+    """Print each of the library's warnings in this context once, under the subject's name."""
     usual, said = warnings.showwarning, set[str]()
 
     def show(message: Warning | str, category: type[Warning], *rest: Any) -> None:

@@ -1,4 +1,4 @@
-"""`sdnlab serve`."""
+"""`sdnlab serve` opens the labs on this computer or to a classroom."""
 
 import argparse
 import os
@@ -62,7 +62,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _origin(text: str) -> str:
-    """As a browser would name it, less the scheme: with no port where that is the usual one."""
+    """Parse an origin as a browser names it, without the scheme or a default port."""
     shape = r"(?:https?://)?([a-z0-9_.-]+)(?::(\d{1,5}))?(?:/.*)?"
     if not (found := re.fullmatch(shape, text.strip().lower())) or int(found[2] or 0) > 65535:
         raise argparse.ArgumentTypeError(
@@ -73,7 +73,7 @@ def _origin(text: str) -> str:
 
 
 def network_addresses() -> list[str]:
-    """This computer's IPv4 addresses, the likeliest to be the classroom's first."""
+    """Return this computer's IPv4 addresses, the likeliest to be the classroom's first."""
     import psutil
 
     running = {name for name, state in psutil.net_if_stats().items() if state.isup}
