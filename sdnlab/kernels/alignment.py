@@ -31,7 +31,7 @@ class Falloff(NamedTuple):
 def fly(
     birds: Tensor, w: Tensor, psi: Falloff, *, kick: float, dt: float, steps: int, fast: bool
 ) -> Tensor:
-    """`steps` times: v += kick · pull, then p += dt · v, on rows (p, v) `[B, n, 2d]`.
+    """Repeat v += kick · pull and then p += dt · v, `steps` times, on rows (p, v) `[B, n, 2d]`.
 
     With `fast`, a float64 state too may have its pair sums made in float32.
     """

@@ -22,11 +22,14 @@ from sdnlab.sums import is_free
 Path = Literal["auto", "torch", "compiled", "triton"]
 
 WORTH_COMPILING = 1 << 16
-"""Values from which a call takes the compiled loops. One digit stays well below. The size alone
-decides, so that a call rounds alike whatever came before it."""
+"""A call takes the compiled loops from this many values on.
+
+A digit's cloud stays well below. The size alone decides, so that a call rounds alike whatever came
+before it.
+"""
 
 CHUNK = 1 << 23
-"""Values in the largest temporary tensor that a torch path aims to hold."""
+"""A torch path aims to hold no temporary tensor of more values than this."""
 
 _BURST = 1 << 26  # pairs
 
@@ -50,7 +53,7 @@ def use(path: Path) -> Iterator[None]:
 
 
 def warm_up() -> threading.Thread:
-    """For a server: load the loops in the background, and then use them for calls of any size.
+    """Load the loops in the background, and then use them for calls of any size, as a server does.
 
     No call waits for them meanwhile.
     """
@@ -61,14 +64,14 @@ def warm_up() -> threading.Thread:
 
 
 def loops() -> ModuleType:
-    """Importing the loops compiles them the first time, and reads numba's cache after that."""
+    """Import the loops, which compiles them the first time and reads numba's cache after that."""
     module = import_module("sdnlab.kernels.loops")
     _warm.set()
     return module
 
 
 def compiled(values: int, *tensors: Tensor) -> bool:
-    """Whether a call on `tensors` that touches about this many values takes the loops."""
+    """Return whether a call on `tensors` that touches about this many values takes the loops."""
     if not (_readable(tensors) and all(t.is_cpu for t in tensors)):
         return False
     if _path.get() != "auto":
@@ -77,34 +80,34 @@ def compiled(values: int, *tensors: Tensor) -> bool:
 
 
 def triton(*tensors: Tensor) -> bool:
-    """Whether a call on `tensors` is one for Triton. `gpu.Kernel` has the last word."""
+    """Return whether a call on `tensors` is one for Triton. `gpu.Kernel` has the last word."""
     if not _readable(tensors) or _path.get() == "torch":
         return False
     return _path.get() == "triton" or all(t.is_cuda for t in tensors)
 
 
 def _readable(tensors: Sequence[Tensor]) -> bool:
-    """Whether code outside torch can work on their memory."""
+    """Return whether code outside torch can work on the tensors' memory."""
     if torch.compiler.is_compiling() or torch._C._are_functorch_transforms_active():
         return False
     return all(t.dtype == torch.float32 and has_values(t) for t in tensors)
 
 
 def bursts(count: int, pairs: int) -> Iterator[slice]:
-    """`count` items of so many pairs, in short stretches, since Ctrl-C cannot stop a loop."""
+    """Split `count` items of `pairs` pairs each into short slices, as Ctrl-C cannot stop a loop."""
     step = max(1, _BURST // pairs)
     return (slice(first, min(first + step, count)) for first in range(0, count, step))
 
 
 def arrays(*tensors: Tensor) -> list[NDArray]:
-    """Views for the loops to read and write."""
+    """Return NumPy views of the tensors, for the loops to read and write."""
     return [tensor.detach().numpy() for tensor in tensors]
 
 
 def graph_gradients(
     plain: Callable[..., Tensor], inputs: Sequence[Tensor], grad: Tensor
 ) -> tuple[Tensor | None, ...]:
-    """A compiled kernel's backward pass by its torch path, which can be differentiated again."""
+    """Run a compiled kernel's backward pass by its torch path, which has further derivatives."""
     # Views, so that where one input was computed from another, that path is not counted twice.
     inputs = [tensor.view_as(tensor) for tensor in inputs]
     wanted = [tensor for tensor in inputs if tensor.requires_grad]
@@ -115,7 +118,7 @@ def graph_gradients(
 def by_channels(
     kernel: Callable[[Tensor, Tensor], Tensor], u: Tensor, v: Tensor, *, dim: int, cost: int
 ) -> Tensor:
-    """`kernel(u, v)`, a few channels at a time if they cost too many values each."""
+    """Return `kernel(u, v)`, computed a few channels at a time if each costs too many values."""
     if is_free(cost) or (width := max(1, CHUNK // max(1, cost))) >= u.shape[dim]:
         return kernel(u, v)
     return torch.cat(list(map(recomputed(kernel), u.split(width, dim), v.split(width, dim))), dim)
@@ -139,5 +142,5 @@ def in_threads(work: Callable[[range], object], count: int, cost: int) -> None:
 
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
-    """One for each process, because a pool's threads do not survive a fork."""
+    """Return this process's own thread pool, because a pool's threads do not survive a fork."""
     return ThreadPoolExecutor(thread_name_prefix="sdnlab kernel")

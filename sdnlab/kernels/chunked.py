@@ -11,13 +11,13 @@ from sdnlab.kernels.memory import recomputed
 from sdnlab.sums import is_free
 
 TUPLES = 1 << 16
-"""How many tuples of atoms f sees at once. Memory is this times the width of f's layers."""
+"""f sees this many tuples of atoms at once. Memory is this times the width of f's layers."""
 
 
 def chunked_mean(
     f: Callable[..., Tensor], x: Tensor, others: Tensor, weights: Tensor, order: int
 ) -> Tensor:
-    """`x` and `others` `[B, n, d]`, and `weights` `[B, n]`, give `[B, n, r]`.
+    """Return the means `[B, n, r]` of f, for `x` and `others` `[B, n, d]` and `weights` `[B, n]`.
 
     The grid of tuples is halved until a piece is small. Each piece is computed again in the
     backward pass, so nothing is kept for a tuple.
@@ -56,6 +56,6 @@ def chunked_mean(
 
 
 def _along(rows: Tensor, axis: int, axes: int) -> Tensor:
-    """`[B, m, d]` with its m on one of several axes, such as `[B, 1, m, 1, d]`."""
+    """Reshape `[B, m, d]` to put its m on one of several axes, such as `[B, 1, m, 1, d]`."""
     sizes = [rows.shape[1] if k == axis else 1 for k in range(axes)]
     return rows.reshape(rows.shape[0], *sizes, rows.shape[-1])

@@ -15,7 +15,10 @@ _LARGE = 1 << 17  # values in a product whose fresh pages cost more than a call 
 
 
 def product(matrix: Tensor, *parts: Tensor) -> Tensor:
-    """`cat(parts, -1) @ matrix.T`. A large one and its gradients lie in memory that is reused."""
+    """Return `cat(parts, -1) @ matrix.T`.
+
+    A large product and its gradients lie in memory that is reused.
+    """
     values = math.prod(parts[0].shape[:-1]) * len(matrix)
     if is_free(values) or values < _LARGE:
         return _joined_product(matrix, *parts)
@@ -25,7 +28,10 @@ def product(matrix: Tensor, *parts: Tensor) -> Tensor:
 
 
 def residual_norm(y: Tensor, h: Tensor, readout: nn.Module, norm: nn.Module) -> Tensor:
-    """`norm(readout(y) + h)`, for a square `Linear` and a `LayerNorm`. `h` is padded to fit."""
+    """Return `norm(readout(y) + h)`, for a square `Linear` and a `LayerNorm`.
+
+    `h` is padded to fit.
+    """
     fused = (
         not is_free(y.numel())
         and y.numel() >= backend.WORTH_COMPILING
@@ -42,7 +48,7 @@ def residual_norm(y: Tensor, h: Tensor, readout: nn.Module, norm: nn.Module) -> 
 
 
 def is_stock(layer: nn.Module, kind: type) -> bool:
-    """Whether a kernel may do the layer's work: no hook, subclass or autocast would change it."""
+    """Return whether a kernel may replace the layer: no hook, subclass or autocast alters it."""
     hooks = (
         layer._forward_pre_hooks,
         layer._forward_hooks,

@@ -16,7 +16,7 @@ _TERMS = 256  # of pairs and channels that count as one value: a thread pays off
 
 
 def listed_mean(uv: Tensor, near: Neighbours, bias: Tensor) -> Tensor:
-    """`uv` `[N, 2, C]` gives `[N, C]`."""
+    """Return the local means `[N, C]` of `uv` `[N, 2, C]`, over the pairs listed in `near`."""
     channels, bias = uv.shape[-1], bias.to(uv.dtype)
     share = near.share.to(uv.dtype)
     if not backend.compiled(uv.numel() // 2, uv, share):
@@ -41,7 +41,7 @@ def _plain(atom: Tensor, neighbour: Tensor, uv: Tensor, bias: Tensor, share: Ten
 
 
 class _Fused(torch.autograd.Function):
-    """One pass over the pairs each way, with nothing stored for a pair and channel."""
+    """Runs the local kernel in one pass each way, with nothing stored for a pair and channel."""
 
     @staticmethod
     def forward(ctx: Any, size: int, *given: Tensor) -> Tensor:

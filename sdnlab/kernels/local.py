@@ -15,7 +15,10 @@ Near = Neighbours | Windows
 
 
 def find_near(points: Tensor, weights: Tensor, radius: float) -> Near:
-    """For centred `points` `[B, n, d]` and `weights` `[B, n]`, as suits their device."""
+    """Find each atom's neighbours, in the form that suits the device.
+
+    `points` `[B, n, d]` must be centred, and `weights` are `[B, n]`.
+    """
     few = not has_values(points) or (not points.is_cpu and points.shape[1] <= EVERY_PAIR)
     if few or KERNEL.serves(points, weights):
         return Windows(points / radius, weights)
@@ -34,7 +37,10 @@ def pair_mean(uv: Tensor, weights: Tensor, bias: Tensor | None = None) -> Tensor
 
 
 def local_mean(uv: Tensor, near: Near, bias: Tensor | None = None) -> Tensor:
-    """`uv` `[N, 2, C]`, for all N atoms of a batch, gives `[N, C]`. `bias` `[C]` is added to u."""
+    """Return the local means `[N, C]` of `uv` `[N, 2, C]`, for all N atoms of a batch.
+
+    `bias` `[C]` is added to u.
+    """
     bias = uv.new_zeros(uv.shape[-1]) if bias is None else bias
     if isinstance(near, Windows):
         return windowed_mean(uv, near, bias)

@@ -17,7 +17,7 @@ from sdnlab.sums import release_pages
 T = TypeVar("T")
 
 SPARE = 1 << 27
-"""The most bytes that are kept for `empty` to use again."""
+"""At most this many bytes are kept for `empty` to use again."""
 
 _SMALL = 1 << 17  # below this, malloc keeps the pages itself
 _spare: dict[int, NDArray] = {}
@@ -25,7 +25,7 @@ _keys = itertools.count()
 
 
 def recomputed(piece: Callable[..., T]) -> Callable[..., T]:
-    """`piece`, for many calls: the backward pass runs it again, so no temporary is kept."""
+    """Wrap `piece` so that the backward pass runs each call again, and no temporary is kept."""
     if not torch.is_grad_enabled() or torch._C._are_functorch_transforms_active():
         return piece
     calls = itertools.count(1)
@@ -39,7 +39,7 @@ def recomputed(piece: Callable[..., T]) -> Callable[..., T]:
 
 
 def empty(*shape: int, dtype: type = np.float32) -> Tensor:
-    """A CPU tensor aligned to the cache, in a block that an earlier one has left if there is one.
+    """Return a cache-aligned CPU tensor, in a block that an earlier one has left if there is one.
 
     The system clears each fresh page on its first touch, and malloc hands the pages back after
     every backward pass. That took a quarter of a training step.
@@ -63,7 +63,10 @@ def _take(size: int) -> NDArray:
 
 
 def _leave(block: NDArray) -> None:
-    """Any thread may come here at any time, even from within `_take`. So there is no lock."""
+    """Keep a freed block for reuse, and drop the oldest beyond `SPARE` bytes.
+
+    Any thread may come here at any time, even from within `_take`, so there is no lock.
+    """
     _spare[next(_keys)] = block
     blocks = _spare.copy()
     excess = sum(map(len, blocks.values())) - SPARE

@@ -14,7 +14,10 @@ _STRETCH = 1 << 17  # values of z that stay in the cache from their product to t
 
 
 def relu_moment(x: Tensor, weights: Tensor, power: int, linear: nn.Linear | None = None) -> Tensor:
-    """`x` `[B, n, d]` and `weights` `[B, n]` give `[B, C]`, for z = `linear(x)`, or else z = x."""
+    """Return the moments `[B, C]` of z = `linear(x)`, or of x without a layer.
+
+    `x` is `[B, n, d]`, and `weights` are `[B, n]`.
+    """
     channels = linear.out_features if linear else x.shape[-1]
     values = weights.numel() * channels
     if power > 4 or weights.requires_grad or not backend.compiled(values // 8, x, weights):
@@ -36,7 +39,7 @@ def _plain(x: Tensor, *layer: Tensor, weights: Tensor, power: int) -> Tensor:
 
 
 class _Fused(torch.autograd.Function):
-    """One pass over z each way, where the torch path makes nine."""
+    """The moment in one pass over z each way, where the torch path makes nine."""
 
     @staticmethod
     def forward(ctx: Any, z: Tensor, weights: Tensor, power: int) -> Tensor:
@@ -61,7 +64,10 @@ class _Fused(torch.autograd.Function):
 
 
 class _Layered(torch.autograd.Function):
-    """With the layer that makes z. Its gradient is never stored, nor z itself without one."""
+    """The moment, fused with the linear layer that makes z.
+
+    The gradient of z is never stored, and z itself only if a gradient is wanted.
+    """
 
     @staticmethod
     def forward(

@@ -12,10 +12,10 @@ from sdnlab.kernels import backend, memory
 from sdnlab.measure import has_values
 
 MASS_FLOOR = 1e-9
-"""The least local mass that is divided by, so a lone atom's output fades with its weight."""
+"""The local mass that is divided by is at least this, so a lone atom fades with its weight."""
 
 MAX_CANDIDATES = 1 << 30
-"""Pairs in adjacent cells beyond which the search is refused: they would take over 4 GB."""
+"""The search is refused beyond this many pairs in adjacent cells, which would take over 4 GB."""
 
 _FEW = 16  # up to this many atoms, listing every pair is quicker than a search
 _ONE_RANGE = 1024  # up to this many, the loops pass over far atoms sooner than skip them
@@ -28,13 +28,16 @@ class Neighbours(NamedTuple):
     atom: Tensor
     neighbour: Tensor
     share: Tensor
-    """w_j k_ij / Σ_j w_j k_ij, with the window k_ij = max(0, 1 − |p_i − p_j|² / radius²)."""
+    """A share is w_j k_ij / Σ_j w_j k_ij, with k_ij = max(0, 1 − |p_i − p_j|² / radius²)."""
     size: int
-    """The atoms in a cloud. Each cloud's pairs come before the next one's."""
+    """Each cloud has this many atoms. Each cloud's pairs come before the next one's."""
 
 
 def find_neighbours(points: Tensor, weights: Tensor, radius: float) -> Neighbours:
-    """For centred `points` `[B, n, d]` and `weights` `[B, n]`, in time that follows the pairs."""
+    """List the pairs within the radius, in time that follows their number.
+
+    `points` `[B, n, d]` must be centred, and `weights` are `[B, n]`.
+    """
     batch, n, _ = points.shape
     p, w = (points / radius).flatten(0, 1), weights.flatten()
     if n <= _FEW or not has_values(points):
@@ -65,7 +68,7 @@ def _shares(p: Tensor, w: Tensor, atom: Tensor, neighbour: Tensor) -> Tensor:
 
 
 def cell_keys(p: Tensor) -> tuple[Tensor, Tensor]:
-    """Each atom's cell as one integer, and the rising steps to each adjacent row of 3 cells.
+    """Return each atom's cell as one integer, and the rising steps to each adjacent row of 3.
 
     Cells have side 1 in the first three coordinates. Far outliers share the outermost ones.
     """

@@ -17,14 +17,14 @@ _KINDS = ("power", "gaussian", "exponential")
 
 
 class Term(NamedTuple):
-    """weight × one of r^p / p (log r if p is 0), exp(−r² / 2p²) and exp(−r / p)."""
+    """A profile F: `weight` times r^p / p (log r if p is 0), exp(−r² / 2p²) or exp(−r / p)."""
 
     kind: Literal["power", "gaussian", "exponential"]
     weight: float | Tensor
     p: float
 
     def __call__(self, s: Tensor) -> tuple[Tensor, Tensor]:
-        """F and F′(r) / r, from s = r²."""
+        """Return F and F′(r) / r, from s = r²."""
         c, p = self.weight, self.p
         if self.kind == "power":
             slope = c * s ** (p / 2 - 1)
@@ -40,7 +40,10 @@ class Term(NamedTuple):
 def radial_field(
     at: Tensor, y: Tensor, w: Tensor, terms: Sequence[Term], softening: float
 ) -> tuple[Tensor, Tensor]:
-    """Values `[m]` and gradients `[m, d]` at `at` `[m, d]`, with r² = |x − y|² + softening²."""
+    """Return the values `[m]` and the gradients `[m, d]` of the sum, at places `at` `[m, d]`.
+
+    The distance is softened: r² = |x − y|² + softening².
+    """
     learnt = [term.weight for term in terms if isinstance(term.weight, Tensor)]
     tensors = [at, y, w, *learnt]
     wants_graph = torch.is_grad_enabled() and any(t.requires_grad for t in tensors)
@@ -110,7 +113,7 @@ def _by_torch(
 
 
 def squared_distances(x: Tensor, y: Tensor) -> Tensor:
-    """`[m, n]`, by a matrix product: quick, but close pairs lose precision."""
+    """Return squared distances `[m, n]` by a matrix product: quick, but rough for close pairs."""
     squares = torch.addmm(y.square().sum(1), x, y.T, alpha=-2)
     return (squares + x.square().sum(1, keepdim=True)).clamp_min(0)
 

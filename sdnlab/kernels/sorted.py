@@ -20,7 +20,9 @@ _MOST = 1 << 27  # atoms in a cloud whose places fit the loops' 32 bits
 
 
 def sorted_mean(uv: Tensor, weights: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`uv` `[2, C, B, n]` and `weights` `[B, n]` give `[B, n, C]`. `bias` `[C]` is added to u.
+    """Return the means `[B, n, C]`, for `uv` `[2, C, B, n]` and `weights` `[B, n]`.
+
+    `bias` `[C]` is added to u.
 
     The loops want the channels last in memory, and the torch path first. Any other order is copied.
     """
@@ -36,7 +38,7 @@ def sorted_mean(uv: Tensor, weights: Tensor, bias: Tensor | None = None) -> Tens
 
 
 def _plain(uv: Tensor, weights: Tensor, bias: Tensor) -> Tensor:
-    """`uv` is `[B, n, 2, C]`."""
+    """Compute the means by torch's sort and running sums, for `uv` `[B, n, 2, C]`."""
 
     def kernel(u: Tensor, v: Tensor) -> Tensor:
         falling, order = v.sort(descending=True)
@@ -56,7 +58,7 @@ def _plain(uv: Tensor, weights: Tensor, bias: Tensor) -> Tensor:
 
 
 class _Swept(torch.autograd.Function):
-    """One merged sort of v and −u, then one sweep down it forward and one up it backward."""
+    """Makes one merged sort of v and −u, then sweeps down it forward and up it backward."""
 
     @staticmethod
     def forward(ctx: Any, uv: Tensor, weights: Tensor, bias: Tensor, keep: bool) -> Tensor:
@@ -104,6 +106,6 @@ class _Swept(torch.autograd.Function):
 
 
 def _bursts(tasks: range, n: int) -> Iterator[tuple[int, int]]:
-    """Ctrl-C cannot stop a loop, so each is short."""
+    """Split the tasks into short ranges, since Ctrl-C cannot stop a loop."""
     step = max(1, _BURST // n)
     return ((first, min(first + step, tasks.stop)) for first in tasks[::step])

@@ -6,6 +6,6 @@ Every other module here imports Triton, so it is imported only inside a kernel's
 from sdnlab.kernels.gpu.kernel import Kernel
 
 MOST_AXES = 32
-"""The highest dimension for the kernels of `pairs`, which keep a sum for each axis in registers."""
+"""The kernels of `pairs` keep a sum for each axis in registers, and go up to this dimension."""
 
 __all__ = ["MOST_AXES", "Kernel"]

@@ -18,7 +18,7 @@ from sdnlab.kernels import backend
 T = TypeVar("T")
 
 TOLERANCE = 1e-3
-"""By how much the two may differ on the sample, as a share of a result's largest value."""
+"""The two paths may differ on the sample by this share of a result's largest value."""
 
 # The torch path would need more memory still; and the second is how a checkpoint stops early.
 _NO_FAULT = torch.OutOfMemoryError, _StopRecomputationError
@@ -26,16 +26,22 @@ _NO_FAULT = torch.OutOfMemoryError, _StopRecomputationError
 
 @dataclass
 class Kernel:
-    """Call it as you would `plain`. Its tensors' device and type decide which of the two runs."""
+    """A function with a Triton path and a torch path.
+
+    Call it as you would `plain`. Its tensors' device and type decide which of the two runs.
+    """
 
     name: str
-    """What it computes, for the warning: "the local block"."""
+    """This says in the warning what it computes, such as "the local block"."""
     fast: Callable[..., Any]
-    """Imports the Triton code and launches it. It gives a tensor or a tuple of them."""
+    """This imports the Triton code and launches it, and returns a tensor or a tuple of them."""
     plain: Callable[..., Any]
-    """The torch path, with the same arguments and results."""
+    """This is the torch path, with the same arguments and results."""
     sample: Callable[[torch.Generator], Sequence[Any]]
-    """Small arguments on the CPU, for the check. Gradients are compared for those that ask."""
+    """This makes small arguments on the CPU for the check.
+
+    Gradients are compared for those that require them.
+    """
 
     _sound: dict[torch.device, bool] = field(default_factory=dict, init=False, repr=False)
     _lock: threading.Lock = field(default_factory=threading.Lock, init=False, repr=False)
@@ -47,7 +53,10 @@ class Kernel:
         return self.attempt(tensors[0].device, self.fast, self.plain, *arguments)
 
     def serves(self, *tensors: Tensor) -> bool:
-        """Whether a call on these takes the kernel. The first on each device runs the check."""
+        """Return whether a call on these tensors takes the kernel.
+
+        The first on each device runs the check.
+        """
         if not backend.triton(*tensors):
             return False
         device = tensors[0].device
@@ -59,7 +68,9 @@ class Kernel:
     def attempt(
         self, device: torch.device, fast: Callable[..., T], plain: Callable[..., T], *arguments: Any
     ) -> T:
-        """`fast(*arguments)`, or, from its first failure on, `plain`. For a backward pass too.
+        """Return `fast(*arguments)`, or `plain(*arguments)` from its first failure on.
+
+        A backward pass goes through here too.
 
         Triton compiles again for other sizes, so a kernel can fail after it has passed its check.
         """
@@ -93,7 +104,7 @@ class Kernel:
     def _outcome(
         self, way: Callable[..., Any], device: torch.device, dtype: torch.dtype
     ) -> list[Tensor]:
-        """The results on the sample, and their gradients."""
+        """Return one path's results on the sample, and their gradients."""
         generator = torch.Generator().manual_seed(0)
         arguments = [_placed(argument, device, dtype) for argument in self.sample(generator)]
         # The caller may be autograd's own thread for the device, which is now waiting for this one.
@@ -113,5 +124,5 @@ def _placed(argument: Any, device: torch.device, dtype: torch.dtype) -> Any:
 
 
 def _current(device: torch.device) -> torch.cuda.device:
-    """Triton launches on the current card, wherever its tensors are."""
+    """Make the device current, since Triton launches there wherever its tensors are."""
     return torch.cuda.device(device if device.type == "cuda" and torch.cuda.is_available() else -1)

@@ -14,13 +14,16 @@ _COLUMNS = 128
 _MANY = 4096  # rows, from which taller tiles fill a card too, and load each column less often
 
 Profile = tuple[str, float, float]
-"""The kind, the weight and the parameter of a `Term`."""
+"""A profile is the kind, the weight and the parameter of a `Term`."""
 
 
 def flock_steps(
     birds: Tensor, w: Tensor, psi: tuple[float, float, float], kick: float, dt: float, steps: int
 ) -> Tensor:
-    """Launch once for each step. The state keeps its type, and the pair sums are in float32."""
+    """Advance a flock, with one launch for each step.
+
+    The state keeps its type, and the pair sums are in float32.
+    """
     birds, w, (count, n), (reach, inner, outer) = birds.contiguous(), w.contiguous(), w.shape, psi
     tile = _tile(count * n, birds.shape[2] // 2)
     launch = _flock_step[(count * triton.cdiv(n, tile["ROWS"]),)]
@@ -66,7 +69,10 @@ def _flock_step(
     ROWS: tl.constexpr,
     COLUMNS: tl.constexpr,
 ) -> None:
-    """`INNER` says that the inner exponent is not 1, so that the outer one is."""
+    """Advance a few birds by one step.
+
+    `INNER` says that the inner exponent is not 1, so that the outer one is.
+    """
     blocks = tl.cdiv(n, ROWS)
     start = (tl.program_id(0) // blocks).to(tl.int64) * n
     rows = tl.program_id(0) % blocks * ROWS + tl.arange(0, ROWS)

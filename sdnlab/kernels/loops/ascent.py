@@ -35,7 +35,7 @@ def climb_tiles(
     sweeps: NDArray,
     kernel: tuple[Any, ...],
 ) -> None:
-    """L-BFGS by its two loops, on the kernel's `change`. Each problem is one part."""
+    """Run two-loop L-BFGS on the kernel's `change`. Each problem is one part."""
     (memory, stride, softest), change, received, m = settings, kernel[5], kernel[-1], b.shape[1]
     steps, falls, along = np.empty((memory, m)), np.empty((memory, m)), np.empty(memory)
     lack, before, ease, step = np.zeros(m), np.zeros(m), np.empty(m), np.empty(m)

@@ -22,7 +22,7 @@ def align_birds(
     dt: float,
     steps: int,
 ) -> None:
-    """In place, `steps` times: v_i += kick · Σ_j w_j ψ_ij (v_j − v_i), and then p_i += dt · v_i.
+    """Repeat in place, `steps` times: v_i += kick · Σ_j w_j ψ_ij (v_j − v_i); p_i += dt · v_i.
 
     `p` and `v` are `[d, n]`, d ≤ 3. The state is in float64, and the pair sums in float32.
     """

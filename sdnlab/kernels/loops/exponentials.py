@@ -12,7 +12,7 @@ _ROOT_HALF = int(np.float32(0.5**0.5).view(np.int32))
 
 @njit(inline="always")
 def log2(x: Any) -> Any:
-    """For x > 0."""
+    """Return log₂ x, for x > 0."""
     bits = np.float32(x).view(np.int32)
     octave = np.int32(np.int32(bits - _ROOT_HALF) >> 23)
     mantissa = np.int32(bits - (octave << 23)).view(np.float32)  # between √½ and √2
@@ -23,7 +23,7 @@ def log2(x: Any) -> Any:
 
 @njit(inline="always")
 def exp2(y: Any) -> Any:
-    """Held between 2⁻⁶⁰ and 2⁶⁰."""
+    """Return 2^y, clamped between 2⁻⁶⁰ and 2⁶⁰."""
     y = min(max(y, np.float32(-60)), np.float32(60))
     whole = np.rint(y)
     f = y - whole

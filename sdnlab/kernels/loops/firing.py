@@ -36,7 +36,10 @@ def _turn_bits(rows: NDArray, columns: NDArray) -> None:
 def _add_rows(
     sums: NDArray, chosen: NDArray, slopes: NDArray, terms: NDArray, z: NDArray, ahead: int
 ) -> None:
-    """sums += slopes · terms, by the chosen entries. Meanwhile half a tile of `z` is fetched."""
+    """Add `gradients` · `terms` to `sums`, over the chosen entries.
+
+    Meanwhile half a tile of `z` is fetched.
+    """
     d = sums.shape[1]
 
     def add(r: int, k: int, width: int) -> None:
@@ -77,7 +80,9 @@ def layer_slopes(
     grad_matrix: NDArray,
     grad_bias: NDArray,
 ) -> None:
-    """The gradients of `sum_powers` through z = x · matrixᵀ. The last two are added to.
+    """Compute the gradients of `sum_powers` through z = x · matrixᵀ.
+
+    `grad_x` is written, and `grad_matrix` and `grad_bias` are added to.
 
     A tile of atoms and units goes by twice, so that each sum stays in registers.
     """

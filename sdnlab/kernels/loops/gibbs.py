@@ -22,7 +22,7 @@ KERNEL = (
 
 @njit(inline="always")
 def _exponents(x: Any, i: Any, y: Any, lift: Any, cost: Any, bits: Any) -> Any:
-    """Fills `cost` for row i, and gives its least. `bits` is the same memory, as integers."""
+    """Fill `cost` for row i, and return its least entry. `bits` is the same memory, as integers."""
     if len(y) == 2:
         first, second = x[i, 0], x[i, 1]
         for j in range(len(cost)):
@@ -44,7 +44,10 @@ def _exponents(x: Any, i: Any, y: Any, lift: Any, cost: Any, bits: Any) -> Any:
 def soft_minima(
     start: int, stop: int, x: NDArray, y: NDArray, lift: NDArray, minima: NDArray, means: NDArray
 ) -> None:
-    """−log₂ of a row's sum, and the mean of y that it weighs. `x` has all the problems' rows."""
+    """Write −log₂ of each row's sum, and the mean of y under that row.
+
+    `x` has all the problems' rows.
+    """
     cost, rows = np.empty(y.shape[2]), len(x) // len(y)
     bits = cost.view(np.int64)
     for i in range(start, stop):
@@ -63,8 +66,10 @@ def soft_minima(
 
 @loop(f"i8[::1], {KERNEL}")
 def sweep_tiles(parts: NDArray, kernel: tuple[Any, ...]) -> None:
-    """For the lift `base − change`: each row's sum, up to its offset, and the mass that each
-    column gets when row i is scaled to sum to a_i. A part is some rows of one problem.
+    """Compute the kernel's row sums and the columns' masses, for the lift `base − change`.
+
+    A row's sum is up to its offset. A column's mass is what it gets when row i is scaled to sum to
+    a_i. A part is some rows of one problem.
 
     A tile is `WIDTH` columns of a row. It is dropped if each entry is `depth` below the row's top.
     The others are stored for the first `kept` rows, as far as there is room, and serve until

@@ -15,10 +15,10 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 WIDTH = 32
-"""The number of lanes, unless a call names another."""
+"""A vector has this many lanes, unless a call names another number."""
 
 COLUMNS = 8
-"""The channels that are sorted and swept together, one to a lane."""
+"""This many channels are sorted and swept together, one to a lane."""
 
 
 class Lanes(types.Type):
@@ -34,7 +34,7 @@ def _model(manager: Any, kind: Lanes) -> Any:
 
 
 def address(context: Any, builder: Any, kind: Any, array: Any, offset: Any, target: Any) -> Any:
-    """Of `array.flat[offset]`, in a contiguous array of that `kind`, as a pointer to `target`."""
+    """Return a pointer of type `target` to `array.flat[offset]`, in a contiguous array."""
     data = context.make_array(kind)(context, builder, array).data
     return builder.bitcast(builder.gep(data, [offset]), target.as_pointer())
 
@@ -66,13 +66,13 @@ def _fill(typing: Any, value: Any, width: Any) -> Any:
 
 @njit(inline="always")
 def load(array: Any, offset: Any, width: int = WIDTH) -> Any:
-    """`array.flat[offset : offset + width]` of a contiguous array, unchecked."""
+    """Load `array.flat[offset : offset + width]` from a contiguous array, unchecked."""
     return _load(array, offset, width)
 
 
 @njit(inline="always")
 def fill(value: Any, width: int = WIDTH) -> Any:
-    """The same number in every lane, as float32."""
+    """Put the same number in every lane, as float32."""
     return _fill(value, width)
 
 
@@ -87,7 +87,7 @@ def store(typing: Any, array: Any, offset: Any, value: Any) -> Any:
 
 @intrinsic
 def pick(typing: Any, array: Any, places: Any, offset: Any) -> Any:
-    """`array.flat[places[offset : offset + COLUMNS]]`. By single loads: gathers are often slow."""
+    """Load `array.flat[places[offset : offset + COLUMNS]]` singly, as gathers are often slow."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         result = ir.Constant(context.get_value_type(signature.return_type), None)
@@ -101,7 +101,7 @@ def pick(typing: Any, array: Any, places: Any, offset: Any) -> Any:
 
 @intrinsic
 def put(typing: Any, array: Any, places: Any, offset: Any, value: Any) -> Any:
-    """The reverse of `pick`."""
+    """Store the lanes at the places from which `pick` loads them."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
         for lane, place in _places(context, builder, signature, args):
@@ -137,7 +137,7 @@ def prefetch(typing: Any, array: Any, offset: Any) -> Any:
 
 @intrinsic
 def relu(typing: Any, value: Any) -> Any:
-    """It passes NaN on."""
+    """Return max(value, 0) in each lane, and pass NaN on."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         zero = ir.Constant(args[0].type, None)
@@ -148,7 +148,7 @@ def relu(typing: Any, value: Any) -> Any:
 
 @intrinsic
 def if_above(typing: Any, value: Any, limit: Any, this: Any, other: Any) -> Any:
-    """`other` where `value` ≤ `limit`, and `this` elsewhere."""
+    """Select `other` where `value` ≤ `limit`, and `this` elsewhere."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.select(builder.fcmp_unordered(">", *args[:2]), *args[2:])
@@ -158,7 +158,7 @@ def if_above(typing: Any, value: Any, limit: Any, this: Any, other: Any) -> Any:
 
 @intrinsic
 def positives(typing: Any, value: Any) -> Any:
-    """A bit for each lane that is above zero, from the lowest."""
+    """Return a bit for each lane that is above zero, starting from the lowest bit."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         above = builder.fcmp_ordered(">", args[0], ir.Constant(args[0].type, None))
@@ -169,7 +169,7 @@ def positives(typing: Any, value: Any) -> Any:
 
 @intrinsic
 def across(typing: Any, value: Any) -> Any:
-    """The sum of a power of two of lanes, by halves: in the same order on every processor."""
+    """Sum a power of two of lanes by halves, in the same order on every processor."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         total, width = args[0], value.width
@@ -184,7 +184,7 @@ def across(typing: Any, value: Any) -> Any:
 
 @intrinsic
 def widen(typing: Any, value: Any) -> Any:
-    """float32 to float64."""
+    """Convert float32 lanes to float64."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.fpext(args[0], context.get_value_type(signature.return_type))
@@ -194,7 +194,7 @@ def widen(typing: Any, value: Any) -> Any:
 
 @intrinsic
 def narrow(typing: Any, value: Any) -> Any:
-    """float64 to float32."""
+    """Convert float64 lanes to float32."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.fptrunc(args[0], context.get_value_type(signature.return_type))

@@ -26,13 +26,19 @@ def _all(kind: Any, value: float) -> Any:
 
 
 def _row_bits(builder: Any, bits: Any, row: Any) -> Any:
-    """Inverted in a negative key, where a larger mantissa sorts lower. It is its own inverse."""
+    """Return the row's number as a key's spare bits hold it, or the reverse.
+
+    The bits are inverted in a negative key, where a larger mantissa sorts lower.
+    """
     return builder.and_(builder.xor(row, builder.ashr(bits, _all(_BITS, 63))), _all(_BITS, _SPARE))
 
 
 @intrinsic
 def to_keys(typing: Any, values: Any, row: Any) -> Any:
-    """Every key is a normal number, whatever the value: ±∞ become ±2⁹⁰⁰, and NaN 2⁹⁰⁰."""
+    """Make sort keys of a row's values.
+
+    Every key is a normal number, whatever the value: ±∞ become ±2⁹⁰⁰, and NaN 2⁹⁰⁰.
+    """
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         t = builder.fpext(args[0], _FLOATS)
@@ -58,7 +64,7 @@ def values_of(typing: Any, keys: Any) -> Any:
 
 @intrinsic
 def places_of(typing: Any, keys: Any) -> Any:
-    """Where each key came from, in a flat array `[rows, COLUMNS]`."""
+    """Return where each key came from, in a flat array `[rows, COLUMNS]`."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         bits = builder.bitcast(args[0], _BITS)
@@ -70,7 +76,7 @@ def places_of(typing: Any, keys: Any) -> Any:
 
 @intrinsic
 def before(typing: Any, places: Any, row: Any, this: Any, other: Any) -> Any:
-    """`this` in the lanes whose place is before that row, and `other` in the rest."""
+    """Select `this` in the lanes whose place is before that row, and `other` in the rest."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         limit = splat(builder, builder.mul(args[1], args[1].type(COLUMNS)), COLUMNS)
@@ -80,7 +86,7 @@ def before(typing: Any, places: Any, row: Any, this: Any, other: Any) -> Any:
 
 
 def _exchanger(comparisons: Sequence[tuple[int, int]]) -> Any:
-    """Makes these comparisons among rows `step` apart: half from each of two starts."""
+    """Build an intrinsic that orders pairs of rows `step` apart, half from each of two starts."""
     half = (1 + max(map(max, comparisons))) // 2
 
     @intrinsic
@@ -107,7 +113,7 @@ def _exchanger(comparisons: Sequence[tuple[int, int]]) -> Any:
 
 
 def _stages(rows: int, *masks: int) -> list[tuple[int, int]]:
-    """In each stage a row meets the one whose number differs by that mask."""
+    """List the comparisons of stages in which rows meet whose numbers differ by that mask."""
     return [(i, i ^ mask) for mask in masks for i in range(rows) if i < i ^ mask]
 
 
@@ -118,7 +124,7 @@ _fold8, _halve8 = _exchanger(_stages(8, 7, 2, 1)), _exchanger(_stages(8, 4, 2, 1
 
 @njit(inline="always")
 def _merge(keys: NDArray, start: int, level: int, rows: int) -> None:
-    """Two sorted runs into one of 2^level rows: three stages a pass, and depth first."""
+    """Merge two sorted runs into one of 2^level rows, three stages a pass and depth first."""
     size, rest = 1 << level, (level - 1) // 3 * 3
     step, half = 1 << rest, size // 2
     for k in range(step):  # the first stage meets the upper run backwards
@@ -142,7 +148,10 @@ def _merge(keys: NDArray, start: int, level: int, rows: int) -> None:
 
 @loop("f8[:, ::1], i8")
 def sort_columns(keys: NDArray, rows: int) -> None:
-    """The first `rows` of `keys`, whose length is a power of two from 16. The others hold ∞."""
+    """Sort the first `rows` of `keys`, whose length is a power of two from 16 up.
+
+    The other rows must hold ∞.
+    """
     for first in range(0, rows, 16):
         _sort16(keys, first, first + 8, 1)
         end, level = first + 16, 5

@@ -21,7 +21,10 @@ def normalise(
     out: NDArray,
     eps: float,
 ) -> None:
-    """Of z + bias + h, where `h` may be narrower. `z` is left with the standardised rows."""
+    """Write the layer normalisation of z + bias + h to `out`, where `h` may be narrower.
+
+    `z` is left with the standardised rows.
+    """
     rows, channels = z.shape
     share, carried = np.float32(1 / channels), h.shape[1]
     for r in range(rows):
@@ -51,7 +54,10 @@ def normalise(
 def norm_slopes(
     z: NDArray, scales: NDArray, gain: NDArray, grad: NDArray, grad_z: NDArray, sums: NDArray
 ) -> None:
-    """The gradients of the bias, the gain and the shift are added to `sums`, end to end."""
+    """Run the backward pass of `normalise`.
+
+    The gradients of the bias, the gain and the shift are added to `sums`, end to end.
+    """
     rows, channels = z.shape
     share, part = np.float32(1 / channels), np.zeros(3 * channels, np.float32)
     for r in range(rows):

@@ -18,7 +18,7 @@ _WIDE = 2 * WIDTH  # enough sums at once to hide the time that each addition tak
 
 @njit(inline="always")
 def _run(atom: NDArray, near: NDArray, start: int) -> tuple[int, int]:
-    """Where the pairs of the atom at `start` end, and the last row that they reach."""
+    """Return where the pairs of the atom at `start` end, and the last row that they reach."""
     i = last = atom[unsigned(start)]
     end = start
     while end < len(atom) and atom[unsigned(end)] == i:
@@ -82,7 +82,7 @@ def scatter_pairs(
     ready: int,
     stop: int,
 ) -> None:
-    """`grad_bias` is added to."""
+    """Run the backward pass of `gather_pairs`, writing `grad_uv` and adding to `grad_bias`."""
     channels, start = grad.shape[1], 0
 
     def scatter(i: int, start: int, end: int, c: int, width: int) -> None:

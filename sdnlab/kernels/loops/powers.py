@@ -17,7 +17,7 @@ from sdnlab.kernels.loops.lanes import (
 )
 
 FEW = 32
-"""Atoms that are summed in float32, on their way into a float64 sum over millions."""
+"""This many atoms are summed in float32, on their way into a float64 sum over millions."""
 
 
 @njit(inline="always")
@@ -29,7 +29,7 @@ def flush(part: NDArray, total: NDArray, offset: int) -> None:
 
 @njit(inline="always")
 def times_power(factor: Any, z: Any, power: int, zero: Any) -> Any:
-    """factor · z^power, but zero where z ≤ 0."""
+    """Return factor · z^power, or zero where z ≤ 0."""
     if power & 1:
         factor = factor * z
     if power & 2:
@@ -43,7 +43,10 @@ def times_power(factor: Any, z: Any, power: int, zero: Any) -> Any:
 def sum_powers(
     z: NDArray, bias: NDArray, weights: NDArray, first: int, n: int, power: int, out: NDArray
 ) -> None:
-    """`z` is the atoms from `first` on, of clouds of n. They are added to their rows of `out`."""
+    """Add w · relu(z + bias)^power for each atom to its cloud's row of `out`.
+
+    `z` holds the atoms from `first` on, of clouds of n atoms.
+    """
     rows, channels = z.shape
     part = np.zeros(channels, np.float32)
     for r in range(rows):

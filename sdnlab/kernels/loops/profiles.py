@@ -19,7 +19,10 @@ def sum_profiles(
     values: NDArray,
     slopes: NDArray,
 ) -> None:
-    """`at` is `[m, 2]` and `sources` `[2, n]`. A term is a row: its kind, weight and shape."""
+    """Write the profile's sum and its gradient at each place of `at` `[m, 2]`.
+
+    `sources` is `[2, n]`. A term is a row of its kind, weight and shape.
+    """
     x, y = sources[0], sources[1]
     n = len(w)
     s, f, df = np.empty(n, np.float32), np.empty(n, np.float32), np.empty(n, np.float32)

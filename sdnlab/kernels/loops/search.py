@@ -13,7 +13,7 @@ _WIDE = 64  # candidates that are tried at once, with a bit for each
 
 @loop("i8[::1], i8[:, ::1]")
 def cell_ranges(keys: NDArray, steps: NDArray) -> tuple[NDArray, NDArray]:
-    """For each atom and pair of steps, the atoms whose keys lie between those from its own."""
+    """Find, for each atom and pair of steps, the atoms whose keys lie that far from its own."""
     first = np.empty((len(keys), len(steps)), np.int32)
     last = np.empty((len(keys), len(steps)), np.int32)
     for s in range(len(steps)):
@@ -40,7 +40,7 @@ def filter_pairs(
     neighbour: NDArray,
     share: NDArray,
 ) -> int:
-    """Lists the candidates closer than 1, and counts them. `p` is `[d, N + 64]`."""
+    """List the candidates closer than 1, and return their count. `p` is `[d, N + 64]`."""
     found, windows = 0, np.empty(_WIDE, np.float32)
     for i in range(len(w)):
         start, mass = found, 0.0

@@ -49,7 +49,9 @@ def sweep_down(
     orders: NDArray,
     y: NDArray,
 ) -> None:
-    """t ↦ Σ_j w_j relu(v_j − t) is piecewise linear: add up its rise from the largest key down.
+    """Compute the sorted kernel's forward pass.
+
+    t ↦ Σ_j w_j relu(v_j − t) is piecewise linear: add up its rise from the largest key down.
 
     The order of each task's keys is left in `orders`, which has a place for all or for one.
     """
@@ -96,7 +98,7 @@ def sweep_up(
     grad_uv: NDArray,
     grad_bias: NDArray,
 ) -> None:
-    """∂u_i = g_i Σ w_j over v_j above −u_i, and ∂v_j = w_j Σ g_i over −u_i below v_j.
+    """Compute ∂u_i = g_i Σ w_j over v_j above −u_i, and ∂v_j = w_j Σ g_i over −u_i below v_j.
 
     `grad_bias` is `[B, C]`.
     """
@@ -139,7 +141,7 @@ def sweep_weights(
     grad: NDArray,
     grad_w: NDArray,
 ) -> None:
-    """∂w_j = Σ_i g_i relu(u_i + v_j), in each channel: `sweep_down` with the roles exchanged."""
+    """Compute ∂w_j = Σ_i g_i relu(u_i + v_j) by channel, as `sweep_down` with roles swapped."""
     _, n, channels = grad.shape
     zero, values = fill(0, COLUMNS), np.empty_like(slot)
     for task in range(first, last):
