@@ -12,11 +12,11 @@ from sdnlab.io.names import key
 from sdnlab.io.table import Column, Table, listing, quote
 
 MOST = 100
-"""Categories in a column."""
+"""A column may have at most this many categories."""
 
 
 def indicators(name: str, words: Iterable[str]) -> list[str]:
-    """The names of the coordinates that stand for a column with these words."""
+    """Return the names of the one-hot coordinates that stand for a column with these words."""
     if len(found := sorted(set(words) - {""})) > MOST:
         message = f"column {quote(name)} has {len(found):,} different words, over {MOST}"
         raise InputError(Advice(message, "columns"))
@@ -24,7 +24,7 @@ def indicators(name: str, words: Iterable[str]) -> list[str]:
 
 
 def with_indicators(table: Table, wanted: Sequence[str | int]) -> Table:
-    """With those of the wanted columns that it lacks, but that one of its own can give."""
+    """Add to the table each wanted column NAME=WORD that one of its own can give."""
     own, asked = {key(column.name): column for column in table.columns}, defaultdict(list)
     for name in map(str, wanted):
         source, sign, word = name.partition("=")

@@ -35,7 +35,7 @@ _QUANTITY = re.compile(
 
 
 def number(cell: str, decimal: str) -> float | None:
-    """A cell's value: NaN if it is missing or infinite, and None if it is no number."""
+    """Parse a cell as a number: NaN if it is missing or infinite, and None if it is no number."""
     if _PLAIN.fullmatch(cell) and decimal == ".":
         return float(cell)
     cell = cell.strip().lower()
@@ -51,13 +51,16 @@ def is_missing(cell: str) -> bool:
 
 
 def is_number(cell: str) -> bool:
-    """With either decimal mark."""
+    """Return whether a cell is a finite number, with either decimal mark."""
     value = number(cell, ".")
     return number(cell, ",") is not None if value is None else not math.isnan(value)
 
 
 def decimal_mark(cells: Iterable[str], usual: str | None) -> str:
-    """The mark that the cells prove. If all are like 1,234, it is the `usual` one or an error."""
+    """Return the decimal mark that the cells prove.
+
+    If all are like 1,234, it is the `usual` one, and without that an error.
+    """
     votes, doubtful = {".": 0, ",": 0}, None
     for cell in cells:
         point, comma = number(cell, "."), number(cell, ",")
@@ -79,7 +82,7 @@ def decimal_mark(cells: Iterable[str], usual: str | None) -> str:
 
 
 def doubt_of_points(cells: Iterable[str]) -> list[str]:
-    """A warning if every point could mark thousands, as in a German table of counts."""
+    """Return a warning if every point could mark thousands, as in a German table of counts."""
     pointed = [cell for cell in cells if "." in cell and is_number(cell)]
     if not pointed or any(number(cell, ",") is None for cell in pointed):
         return []
@@ -156,7 +159,7 @@ class ColumnBuilder:
         )
 
     def _number_strokes(self, cells: "pd.Series") -> NDArray:
-        """Strokes may go by names as well as numbers."""
+        """Number the strokes in order of appearance, since they may go by names as well."""
         codes, distinct = cells.factorize()
         known = self._strokes
         return np.array([*(known.setdefault(s, len(known)) for s in distinct), np.nan])[codes]

@@ -13,7 +13,7 @@ from sdnlab.io.table import XYZ, Column, Table, listing, quote
 REMEDY = "choose others with the columns option"
 
 _NUMBERING = ("sample", "specimen", "subject", "batch", "recording", "label", "stage", "target")
-"""The roles whose columns are no coordinates if they hold whole numbers."""
+"""A column with one of these roles is no coordinate if it holds whole numbers."""
 
 
 def by_key(table: Table, name: str) -> Column | None:
@@ -22,12 +22,15 @@ def by_key(table: Table, name: str) -> Column | None:
 
 
 def marker_of(column: Column) -> str:
-    """FlowJo exports a detector and its marker as "FITC-A :: CD3"."""
+    """Return a column's marker, which FlowJo puts after the detector, as in "FITC-A :: CD3"."""
     return column.marker or column.name.partition("::")[2].strip()
 
 
 def pick(table: Table, wanted: Sequence[str | int]) -> tuple[list[Column], list[str], bool]:
-    """The columns asked for by name, marker or position; their names; and if none by position."""
+    """Find the columns that are asked for by name, marker or position.
+
+    Returns the columns, their names, and whether none was chosen by position.
+    """
     names = {key(column.name): column for column in reversed(table.columns)}
     names |= {column.name: column for column in table.columns}
     markers = defaultdict(list)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from sdnlab.errors import Advice, InputError
 
 Box = tuple[int, int, int, int]
-"""Pixels as Pillow counts them, with y down: left, top, and one past the right and the bottom."""
+"""A box is left, top, and one past the right and the bottom, in Pillow's pixels with y down."""
 
 
 def as_crop(given: Sequence[float] | str) -> tuple[float, ...]:

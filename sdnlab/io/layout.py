@@ -27,7 +27,7 @@ class Row(NamedTuple):
 
     @property
     def width(self) -> int:
-        """Without trailing separators."""
+        """This is the number of cells, without those that trailing separators make."""
         return next((i + 1 for i in reversed(range(len(self.cells))) if self.cells[i]), 0)
 
     def at(self, columns: Sequence[int]) -> list[str]:
@@ -39,22 +39,25 @@ class Layout:
     names: list[str]
     named: bool
     first_line: int
-    """Where the data starts."""
+    """The data starts on this line."""
     declared: int | None = None
-    """The count of points that some scanners write above them."""
+    """This is the count of points that some scanners write above them."""
     warnings: tuple[str, ...] = ()
     second_names: Sequence[str] = ()
-    """The keys that TrackMate writes in a header row of their own."""
+    """These are the keys that TrackMate writes in a header row of their own."""
     repeats: Mapping[str, str] = field(default_factory=dict)
-    """For a name that was made distinct, such as A.1, the one that was written."""
+    """This maps each name that was made distinct, such as A.1, to the one that was written."""
     units: Sequence[str] = ()
-    """The cells of a row of units under the header, without their brackets."""
+    """These are the cells of a row of units under the header, without their brackets."""
 
 
 def find_layout(
     rows: list[Row], comments: list[Row], delimiter: str, header: bool | None
 ) -> Layout:
-    """`rows` are those that are neither blank nor comments. `header` overrules the guess."""
+    """Find a table's header and the line on which its data starts.
+
+    `rows` are those that are neither blank nor comments. `header` overrules the guess.
+    """
     width, numeric = _shape(rows)
     start = _first_full_row(rows, numeric)
     above, data = rows[:start], rows[start:]
@@ -89,7 +92,7 @@ def find_layout(
 
 
 def stacked_names(rows: Sequence[Sequence[str]]) -> list[str]:
-    """One name for each column under several header rows, such as mouse1/snout/x.
+    """Return one name for each column under several header rows, such as mouse1/snout/x.
 
     DeepLabCut's first row only names its network, and is left out.
     """
@@ -108,7 +111,7 @@ def are_units(cells: Sequence[str]) -> bool:
 
 
 def _with_upper_rows(layout: Layout, header: Row, above: list[Row]) -> Layout:
-    """The layout with the names in the rows above its header, where those belong to it."""
+    """Add to the layout the names in the rows above its header, where those belong to it."""
     upper = [row for row in above if row.line < header.line]
     if keys := next((row for row in upper if "POSITION_X" in row.cells), None):
         return replace(layout, second_names=keys.cells)
@@ -133,7 +136,10 @@ def _with_upper_rows(layout: Layout, header: Row, above: list[Row]) -> Layout:
 
 
 def _doubt_of_first_point(body: list[Row]) -> tuple[str, ...]:
-    """Columns may be named by rising whole numbers, such as wavelengths or doses."""
+    """Return a warning if the first row, which was taken for a point, may be a header.
+
+    Columns may be named by rising whole numbers, such as wavelengths or doses.
+    """
     first = body[0].cells[: body[0].width]
     if len(first) < 3 or len(body) < 4 or not all(re.fullmatch(r"\d{1,9}", c) for c in first):
         return ()
@@ -170,7 +176,10 @@ def _under(header: Row, rows: list[Row], width: int, numeric: list[int]) -> Layo
 
 
 def _first_full_row(rows: list[Row], numeric: list[int]) -> int:
-    """Failing that, the first with any number; failing that, the one after a header."""
+    """Return the index of the first row that has a number in every numeric column.
+
+    Failing that, it is the first with any number, and failing that the one after a header.
+    """
     found = (
         i
         for enough in (all, any)
@@ -181,7 +190,7 @@ def _first_full_row(rows: list[Row], numeric: list[int]) -> int:
 
 
 def distinct_names(cells: Sequence[str]) -> list[str]:
-    """Blank and repeated names are filled in the way that pandas does it."""
+    """Return the cells as names, with blank and repeated ones filled in as pandas does."""
     names, seen = [], Counter[str]()
     for position, cell in enumerate(cells):
         name = " ".join(cell.split()) or f"Unnamed: {position}"
@@ -193,7 +202,7 @@ def distinct_names(cells: Sequence[str]) -> list[str]:
 
 
 def _shape(rows: list[Row]) -> tuple[int, list[int]]:
-    """The width of the rows that hold most of the numbers, and which columns hold them."""
+    """Return the width of the rows that hold most of the numbers, and the numeric columns."""
     data = [row for row in rows if any(map(is_number, row.cells))]
     if not data:
         width = max(row.width for row in rows)
@@ -208,7 +217,7 @@ def _shape(rows: list[Row]) -> tuple[int, list[int]]:
 
 
 def _header(above: list[Row], data: list[Row], width: int, numeric: list[int]) -> Row | None:
-    """The lowest row of words that spans the data, unless a better one stands above it."""
+    """Return the lowest row of words that spans the data, unless a better one stands above it."""
 
     def spans(row: Row) -> bool:
         cells = row.at(numeric)
@@ -238,7 +247,7 @@ def _names_pairs(row: Row, width: int) -> bool:
 
 
 def _repeats_a_word(row: Row, numeric: list[int]) -> bool:
-    """As a unit does, such as MFI under each marker."""
+    """Tell whether a row has one word in every numeric column, such as MFI under each marker."""
     word, *rest = row.at(numeric) or [""]
     return set(rest) == {word} and not is_number(word) and not is_missing(word)
 
@@ -269,7 +278,7 @@ def _has_row_names(data: list[Row]) -> bool:
 
 
 def _numbers_columns(row: Row, index: bool) -> bool:
-    """pandas saves a frame without names under "0,1,2", or ",0,1,2" with its index."""
+    """Tell whether a row is pandas' header for no names: "0,1,2", or ",0,1,2" with an index."""
     names = [""] * index + [str(i) for i in range(row.width - index)]
     return row.cells[: row.width] == names
 
@@ -279,7 +288,10 @@ def _fractions(rows: list[Row]) -> bool:
 
 
 def _commented_header(comments: list[Row], width: int, delimiter: str) -> Row | None:
-    """NumPy and CloudCompare write the names in a comment. Most comments are only prose."""
+    """Return the comment that holds the names, as NumPy and CloudCompare write it, or None.
+
+    Most comments are only prose.
+    """
     for row in reversed(comments):
         cells = row.cells[: row.width]
         if not 1 < len(cells) == width or any(map(is_number, cells)):

@@ -45,7 +45,10 @@ def _size(count: int) -> str:
 
 
 MAX_COLUMNS = 50_000
-"""Room for every gene of a cell. A column has a cost of its own, however few its rows."""
+"""This leaves room for every gene of a cell.
+
+A column has a cost of its own, however few its rows.
+"""
 
 COMMAND_LIMITS = Limits(
     file_bytes=4096 * _MB, points=50_000_000, values=500_000_000, unpacked_bytes=4096 * _MB

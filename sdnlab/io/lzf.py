@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 @numba.njit(cache=True, nogil=True)
 def unpack(source: NDArray, target: NDArray) -> bool:
-    """Fill `target` from `source`. False if the two do not come out even."""
+    """Fill `target` from `source`, and return False if the two do not come out even."""
     read = written = np.int64(0)
     while read < len(source):
         # The top three bits are 0 for literal bytes, or else the length of a copy, less 2.

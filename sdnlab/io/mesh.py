@@ -10,7 +10,7 @@ _MOST_CORNERS = 256  # clipping ears takes cubic time, so a larger face is taken
 
 
 def among(faces: Polygons, kept: NDArray[np.bool_]) -> Polygons:
-    """The faces whose vertices are all kept, renumbered to match."""
+    """Return the faces whose vertices are all kept, renumbered to match."""
     faces = [group for group in faces if len(group) and group.shape[1] >= 3]
     if any(group.min() < 0 or group.max() >= len(kept) for group in faces):
         raise InputError(f"a face uses a vertex that is not among the file's {len(kept):,}")
@@ -21,7 +21,7 @@ def among(faces: Polygons, kept: NDArray[np.bool_]) -> Polygons:
 
 
 def sample(vertices: NDArray, faces: Polygons, n: int, seed: int) -> NDArray[np.float64]:
-    """`n` independent points, uniform on the surface."""
+    """Draw `n` independent points, uniformly on the surface."""
     triangles = np.concatenate([_triangles(vertices, group) for group in faces])
     origin = vertices[triangles[:, 0]]
     u, v = vertices[triangles[:, 1]] - origin, vertices[triangles[:, 2]] - origin
@@ -37,7 +37,7 @@ def sample(vertices: NDArray, faces: Polygons, n: int, seed: int) -> NDArray[np.
 
 
 def _triangles(vertices: NDArray, polygons: NDArray[np.int64]) -> NDArray[np.int64]:
-    """A fan from each polygon's first corner, unless that would spill over its edge."""
+    """Split each polygon into a fan from its first corner, or by ears if that would spill over."""
     if polygons.shape[1] == 3:
         return polygons
     hub = np.broadcast_to(polygons[:, :1], polygons[:, 2:].shape)

@@ -17,12 +17,12 @@ SUBJECTS = (
     "donor|patient|subject|subj|participant|person|individual|volunteer|proband|paciente|sujet"
     "|animal|mouse|rat|monkey|writer|speaker"
 )
-"""The words for one who gives several samples."""
+"""These are the words for an individual who gives several samples."""
 
 PLACE = "pos(ition)?|w?centroid|cent(er|re)|location|loc|coord(inate)?"
 LONGITUDE, LATITUDE = "lon|long|lng|longitude", "lat|latitude"
 SINGLE_PARTS = "nose|snout|head|neck|mouth|beak|thorax|abdomen|body|torso|trunk"
-"""The parts of which a body has one."""
+"""These are the parts of which a body has only one."""
 
 # How trackers spell a position, where {0} stands for an axis, a degree or a side of a box.
 AXIS_FORMS = ("{0}", f"({PLACE})[ _.-]?{{0}}", f"{{0}}[ _.#-]?({PLACE})", "c{0}|{0}c|{0}m")
@@ -146,7 +146,10 @@ NAMES: dict[str, tuple[str, ...]] = {
 }
 
 COLOURS = (("r", "g", "b", "a"), ("red", "green", "blue", "alpha"))
-"""These describe a point only as a family. Alone, "b" or "green" may well be a measurement."""
+"""These columns describe a point only as a whole family.
+
+Alone, "b" or "green" may well be a measurement.
+"""
 
 MAP_AXES = {
     **dict.fromkeys(("lon", "longitude", "easting"), "x"),
@@ -157,7 +160,7 @@ MARKER = re.compile(
     r"(?i:class|type)[ _.-]?[IVX]+(?![A-Za-z]{2})"
     r"|(?i:(mhc|hla|collagen).?(class|type))|^I[Dd][1-4]$"
 )
-"""Names that only look like labels: MHC class II, collagen type 1, type I IFN, the gene Id2."""
+"""These names only look like labels: MHC class II, collagen type 1, type I IFN, the gene Id2."""
 
 _PATTERNS = {
     role: [re.compile(pattern.replace(" ", " ?")) for pattern in patterns]

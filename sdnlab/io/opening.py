@@ -45,7 +45,7 @@ def read(
     compensate: bool | None = None,
     crop: Sequence[float] | None = None,
 ) -> Measure:
-    """The cloud in a file, in float64. The suffix gives the format.
+    """Read the cloud in a file, in float64. The suffix gives the format.
 
     Args:
         path: A file, a folder of partitioned Parquet, a DataFrame or an AnnData.
@@ -88,7 +88,7 @@ def inspect(
     compensate: bool | None = None,
     crop: Sequence[float] | None = None,
 ) -> Reading:
-    """As `read`, but with what was understood, and with the warnings returned, not raised.
+    """Read as `read` does, and return all that was understood, with the warnings in a list.
 
     `source` may also be a file's bytes, along with its `name`. Safe to call from any thread.
     """

@@ -11,7 +11,10 @@ from sdnlab.io.names import has_role, words
 
 @dataclass(frozen=True)
 class Options:
-    """See `sdnlab.read`. None always means: work it out from the file."""
+    """The reader's options, which `sdnlab.read` describes.
+
+    None always means: work it out from the file.
+    """
 
     columns: Sequence[str | int] | None = None
     header: bool | None = None
@@ -45,7 +48,7 @@ class Options:
 
 @dataclass(frozen=True)
 class Naming(Options):
-    """For a table in which some columns hold names, so that 01 is not 1."""
+    """Options for a table in which some columns hold names, so that 01 is not read as 1."""
 
     roles: Sequence[str] = ()
     """A column with a usual name for one of these roles is kept as it was written."""
@@ -62,7 +65,10 @@ class Naming(Options):
 
 @dataclass(frozen=True)
 class Words(Naming):
-    """For a table that need hold no number. Its header is the row with most of the `names`."""
+    """Options for a table that need hold no number.
+
+    Its header is the row with most of the `names`.
+    """
 
     def is_verbatim(self, column: str) -> bool:
         return True

@@ -30,7 +30,10 @@ OPENERS: dict[str, Callable[[IO[bytes]], Any]] = {
 
 
 def suffixes(name: str) -> tuple[str, str]:
-    """The format's and the compression's, in lower case. Either may be empty."""
+    """Return a file name's suffixes of format and of compression, in lower case.
+
+    Either may be empty.
+    """
     path = PurePath(name.lower())
     return (
         (PurePath(path.stem).suffix, path.suffix) if path.suffix in OPENERS else (path.suffix, "")
@@ -38,7 +41,7 @@ def suffixes(name: str) -> tuple[str, str]:
 
 
 def unpack(data: bytes, suffix: str, limits: Limits) -> bytes:
-    """In pieces, since a stream does not declare its size."""
+    """Decompress the data in pieces, within the limits, as a stream does not declare its size."""
     plain = io.BytesIO()
     with OPENERS[suffix](io.BytesIO(data)) as file:
         while piece := file.read(2**20):

@@ -13,7 +13,7 @@ from sdnlab.io.names import key
 from sdnlab.io.table import Column, Table, folded
 
 MOSTLY = 0.9
-"""The share of samples in which a rule must hold, so that a few slips do not hide it."""
+"""A rule must hold in this share of the samples, so that a few slips do not hide it."""
 
 _GLANCE = 16  # rows that rule out most columns
 
@@ -23,7 +23,7 @@ class Partition:
     """A table's rows, sample by sample."""
 
     order: NDArray | slice
-    """The rows, with each sample's together and in the table's own order."""
+    """This order of the rows keeps each sample's together, in the table's own order."""
     sizes: NDArray
 
     @classmethod
@@ -57,21 +57,27 @@ class Partition:
 
 
 class Cell(NamedTuple):
-    """What a column says of a whole sample."""
+    """The value that one column has for a whole sample."""
 
     text: str = ""
-    """Empty if it is missing on every row."""
+    """The text is empty if it is missing on every row."""
     number: float = np.nan
     varies: bool = False
-    """Whether its rows differ. The text is then one of theirs, and a word if there is one."""
+    """This is True if the sample's rows differ.
+
+    The text is then one of theirs, and a word if there is one.
+    """
 
 
 Metadata = dict[str, Cell]
-"""What is known of a whole sample, by the name of each column."""
+"""This holds what is known of a whole sample, by the name of each column."""
 
 
 class Summary:
-    """One column of one table, sample by sample. Missing cells count for nothing."""
+    """The range and the words of one table's column, sample by sample.
+
+    Missing cells count for nothing.
+    """
 
     def __init__(self, column: Column, partition: Partition):
         self.column = column

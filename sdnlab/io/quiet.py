@@ -10,7 +10,10 @@ _LOCK = threading.RLock()  # the warning filters belong to the whole process
 
 @contextmanager
 def quiet(package: str) -> Iterator[None]:
-    """Threads take turns in here, so keep the block short."""
+    """Ignore a package's warnings within the block.
+
+    Threads take turns in here, so keep the block short.
+    """
     with _LOCK, warnings.catch_warnings():
         warnings.filterwarnings("ignore", module=package)
         yield

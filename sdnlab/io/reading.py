@@ -28,29 +28,29 @@ class Reading:
 
     cloud: Measure
     columns: tuple[str, ...]
-    """The coordinates. Columns without a name are called by their position: "0", "1", ..."""
+    """These name the coordinates. An unnamed column is called by its position, such as "0"."""
     named: bool
-    """False if the file has no names of its own, or the columns were chosen by position."""
+    """This is False if the file has no names, or the columns were chosen by position."""
     available: tuple[str, ...]
-    """Every numeric column."""
+    """These are the names of all the numeric columns."""
     warnings: tuple[str, ...]
     arcsinh: float | None
-    """The cofactor c, if each value v became arcsinh(v / c)."""
+    """This is the cofactor c, if each value v became arcsinh(v / c)."""
     strokes: list[Stroke] | None = field(repr=False)
-    """A drawing's pen samples, of which `cloud` is the ink."""
+    """These are a drawing's pen samples, of which `cloud` is the ink."""
     lines: NDArray[np.int64] | None = field(repr=False)
-    """For each atom of a text table or spreadsheet, its line or row there, counted from 1."""
+    """This is each atom's line in a text table, or row in a spreadsheet, counted from 1."""
     complete: NDArray[np.bool_] = field(repr=False)
-    """For each row of the file's data, whether it became an atom."""
+    """This says for each row of the file's data whether it became an atom."""
     faces: Polygons | None = field(repr=False)
     markers: tuple[str, ...] = ()
-    """For each coordinate, the marker that a cytometer measured there, or ""."""
+    """This is the marker that a cytometer measured for each coordinate, or ""."""
     mass: float = 1.0
-    """The sum of the file's weights, or else its number of points."""
+    """This is the sum of the file's weights, or else its number of points."""
 
     @property
     def up(self) -> str | None:
-        """The axis that points up, where the format says so."""
+        """This names the axis that points up, where the format says so."""
         return self.cloud.preprocessing.up if self.cloud.preprocessing else None
 
     @property
@@ -58,7 +58,7 @@ class Reading:
         return bool(self.faces)
 
     def surface(self, n: int, seed: int = 0) -> Measure:
-        """`n` points drawn evenly by area from a mesh; for anything else, the cloud."""
+        """Draw `n` points evenly by area from a mesh, or return any other cloud as it is."""
         if not isinstance(n, int | np.integer) or n < 1:
             raise InputError(f"the sample must be a whole number of points, 1 or more, not {n!r}")
         if not self.faces:
@@ -183,7 +183,7 @@ class Coordinates:
 def align(
     a: Reading, b: Reading, *, warn: Callable[[str], None] = log.warning
 ) -> tuple[Measure, Measure]:
-    """Both clouds in `a`'s order of columns: by marker or by name, or else by position."""
+    """Return both clouds in `a`'s order of columns, matched by marker, name or else position."""
     if a.arcsinh != b.arcsinh:
         raise InputError("the two files were read with different arcsinh cofactors")
     if len(a.columns) != len(b.columns):
@@ -211,7 +211,7 @@ def align(
 
 
 def _measured(reading: Reading) -> list[str]:
-    """A marker stays itself on whichever detector it was measured."""
+    """Name each coordinate by its marker, which stays the same whichever detector measured it."""
     pairs = zip(reading.markers, reading.columns, strict=False)
     return [_marker_key(marker or name) for marker, name in pairs]
 
@@ -221,7 +221,7 @@ def _marker_key(marker: str) -> str:
 
 
 def _order(first: Sequence[str], second: Sequence[str]) -> list[int] | None:
-    """Where each of the first names is among the second, if they are the same names."""
+    """Return where each of the first names is among the second, or None if the names differ."""
     if len(set(map(key, first))) == len(first):  # or else some differ only in case
         first, second = [*map(key, first)], [*map(key, second)]
     if [*first] == [*second]:
@@ -248,7 +248,10 @@ def _measure(points: NDArray[np.float64], weights: NDArray | None) -> Measure:
 
 
 def _could_be_measured(weights: NDArray | None, names: list[str]) -> bool:
-    """As a body's weight is, beside its height. Not if they add up to 1."""
+    """Return whether the weights may be a measurement, as a body's is beside its height.
+
+    They are not if they add up to 1.
+    """
     return weights is not None and are_sizes(names) and abs(weights.sum() - 1) > 0.01
 
 
@@ -259,7 +262,7 @@ def _complete_rows(
     lines: NDArray | None,
     columns: Sequence[Column],
 ) -> tuple[NDArray[np.bool_], list[str]]:
-    """The rows that become atoms, and a warning for each kind that does not."""
+    """Return a mask of the rows that become atoms, and a warning for each kind that does not."""
     lost = np.zeros(len(points), bool) if weights is None else ~np.isfinite(weights)
     if not (finite := np.isfinite(points)).all():
         lost |= ~finite.all(1)

@@ -38,7 +38,10 @@ Content = bytes | mmap.mmap
 
 
 def survey(data: Content) -> tuple[int, bool]:
-    """The number of lines, and whether the text is ASCII with plain line ends. One quick pass."""
+    """Return the number of lines, and whether the text is ASCII with plain line ends.
+
+    It takes one quick pass.
+    """
     codes = np.frombuffer(data, np.int8)  # signed, so that what is not ASCII is below a space
 
     def count(span: slice) -> tuple[int, int]:
@@ -58,7 +61,7 @@ def survey(data: Content) -> tuple[int, bool]:
 def read_rows(
     data: Content, layout: Layout, delimiter: str, decimal: str, most: int, verbatim: list[int]
 ) -> Table:
-    """The rows from the layout's first line on, `most` at most, without comments and blank rows."""
+    """Read up to `most` rows from the layout's first line on, without comments and blank rows."""
     width = len(layout.names)
     # pandas checks the width of every row but the first, so the first is one of our own.
     ruler = delimiter.join(["NA"] * width).encode() + b"\n"
@@ -91,7 +94,7 @@ def read_rows(
 
 
 def _blocks(data: Content, first_line: int, width: int) -> Iterator[slice]:
-    """Spans of whole rows. Each column has a cost in each, so a wide table's are longer."""
+    """Yield spans of whole rows. Each column has a cost in each, so a wide table's are longer."""
 
     def line_end(position: int) -> int:
         return data.find(b"\n", position) + 1 or len(data)
@@ -111,7 +114,7 @@ def _blocks(data: Content, first_line: int, width: int) -> Iterator[slice]:
 
 
 def _in_threads(work: Callable[[slice], T], spans: Iterable[slice]) -> Iterator[T]:
-    """Like `map`, working only a little ahead, so that results do not pile up."""
+    """Map `work` over the spans in threads, only a little ahead, so results do not pile up."""
     with ThreadPoolExecutor(_THREADS) as pool:
         ahead = deque[Future[T]]()
         for span in spans:
@@ -179,7 +182,10 @@ def _has_only_short_numbers(block: bytes) -> bool:
 
 
 def _blank_rows(block: bytes, frame: "pd.DataFrame") -> NDArray[np.bool_]:
-    """Rows with nothing in them. A row of NaN is not one: it is a lost point, to be counted."""
+    """Return a mask of the rows with nothing in them.
+
+    A row of NaN is not one: it is a lost point, to be counted.
+    """
     blank = frame[0].isna().to_numpy(copy=True)
     if blank[1:].any():
         blank &= frame.isna().all(axis=1).to_numpy()

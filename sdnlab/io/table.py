@@ -10,38 +10,38 @@ from numpy.typing import NDArray
 from sdnlab.errors import Advice, InputError
 
 FORMULA = ("=", "+", "-", "@")
-"""How a spreadsheet's formulas start. An apostrophe before one marks it as text."""
+"""A spreadsheet's formulas start with one of these. An apostrophe before one marks it as text."""
 
 XYZ = ("x", "y", "z")
 
 NO_NAME = {"NA", "N/A", "NaN", "nan", "NULL", "#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?"}
-"""Marks for a missing name. An apostrophe before one makes it a name."""
+"""These mark a missing name. An apostrophe before one makes it a name."""
 
 Polygons = list[NDArray[np.int64]]
-"""A mesh's faces as vertex numbers: one `[faces, corners]` array for each number of corners."""
+"""A mesh's faces are vertex numbers, in one `[faces, corners]` array for each size of face."""
 
 
 @dataclass(frozen=True, eq=False)
 class Column:
     name: str
     values: NDArray
-    """Real numbers of any width, NaN where one is missing."""
+    """The values are real numbers of any width, and NaN where one is missing."""
     fault: str | None = None
-    """Where a cell is not a number. That is an error only if the column is used."""
+    """This says where a cell is not a number. That is an error only if the column is used."""
     is_text: bool = False
-    """Words, or nothing at all, rather than numbers with a slip among them."""
+    """This is True for words or nothing at all, and False for numbers with a slip among them."""
     words: NDArray[np.object_] | None = None
-    """The cells as they were written, where a text table's were not all numbers."""
+    """These are the cells as they were written, where a text table's were not all numbers."""
     marker: str = ""
-    """What a cytometer's detector measured, which is a second name for its column."""
+    """This is what a cytometer's detector measured, which is a second name for its column."""
     describes: bool = False
-    """Whether the file itself says that this is a time, a counter or a label."""
+    """This is True if the file itself says that the column is a time, a counter or a label."""
     measures: bool = False
-    """Whether the file itself says that this is a coordinate, whatever its name."""
+    """This is True if the file itself says that the column is a coordinate, whatever its name."""
     source: str = ""
-    """The column of words, one of whose categories this marks."""
+    """If the column is one-hot, this names the column of words whose category it marks."""
     unit: str = ""
-    """What a row of units under the header says of it."""
+    """This is what a row of units under the header says of the column."""
 
     def factorize(self, *, keep_na: bool = False) -> tuple[NDArray[np.intp], NDArray[np.str_]]:
         """Return each cell's place among the column's different names, and those names in order.
@@ -83,21 +83,21 @@ class Column:
 class Table:
     columns: Sequence[Column]
     named: bool = True
-    """Whether the names are the file's own, and so can be matched with another file's."""
+    """This is True if the names are the file's own, and so can be matched with another file's."""
     spatial: bool = False
-    """Whether the format is one for places in space, so that columns past x, y, z describe them."""
+    """This is True in a format for places in space, where columns past x, y, z describe them."""
     lines: NDArray[np.int64] | None = None
-    """The line or spreadsheet row that each row came from."""
+    """This is the line, or the spreadsheet's row, that each row came from."""
     faces: Polygons | None = None
     warnings: Sequence[str] = ()
     matrix: NDArray[np.float64] | None = None
-    """An array of which the columns are views, and which can become the points without a copy."""
+    """The columns are views of this array, which can become the points without a copy."""
     void: NDArray[np.bool_] | None = None
-    """The rows that the file itself marks as deleted, or as holding no measurement."""
+    """This masks the rows that the file itself marks as deleted, or as holding no measurement."""
     compensated: bool | None = None
-    """True if spillover was taken out, and False if nobody said what to do about its matrix."""
+    """This is True if spillover was taken out, and False if nobody said what to do about it."""
     up: str | None = None
-    """The axis that points up, where the format says so."""
+    """This names the axis that points up, where the format says so."""
 
     def without(self, names: Container[str]) -> "Table":
         """Return the table without the columns of those names."""
@@ -106,7 +106,7 @@ class Table:
 
     @property
     def length(self) -> int:
-        """The number of rows."""
+        """This is the number of rows."""
         return len(self.columns[0].values) if self.columns else 0
 
     def only(self, rows: NDArray[np.bool_]) -> "Table":
@@ -120,20 +120,20 @@ class Table:
 
 
 def unnamed(array: NDArray) -> Table:
-    """The columns of `[n, d]`, called "0", "1", ..."""
+    """Make a table of an array `[n, d]`, whose columns are called "0", "1" and so on."""
     return Table([Column(str(i), values) for i, values in enumerate(array.T)], named=False)
 
 
 def geometry(
     vertices: NDArray, faces: Polygons | None = None, warnings: Sequence[str] = ()
 ) -> Table:
-    """The vertices `[n, 3]` of a format that stores x, y and z without naming them."""
+    """Make a table of the vertices `[n, 3]` of a format that stores x, y and z without names."""
     columns = [Column(name, values) for name, values in zip(XYZ, vertices.T, strict=True)]
     return Table(columns, named=False, spatial=True, faces=faces, warnings=warnings)
 
 
 def check_complete(found: int, declared: int, noun: str = "points") -> None:
-    """Never pass off part of a cloud as the whole."""
+    """Refuse a file that holds less than it declares, so that no part passes for the whole."""
     if found < declared:
         raise InputError(
             f"the file is cut short: it declares {declared:,} {noun} but holds {max(found, 0):,}"
@@ -141,13 +141,13 @@ def check_complete(found: int, declared: int, noun: str = "points") -> None:
 
 
 def surplus(rest: bytes | Sequence[bytes]) -> list[str]:
-    """A warning if the bytes or lines that follow the declared data are more than padding."""
+    """Return a warning if the bytes or lines after the declared data are more than padding."""
     more = rest.strip(b"\0 \t\r\n") if isinstance(rest, bytes) else rest
     return ["the file holds more than its header declares; the rest was not read"] if more else []
 
 
 def choose_part(names: Sequence[str], wanted: str | None, noun: str) -> str:
-    """Which of a file's sheets or arrays to read: the one asked for, the only one, or "points"."""
+    """Choose a sheet or an array: the one asked for, the one called "points", or the only one."""
     if wanted in names:
         return str(wanted)
     if matches := [name for name in names if name.casefold() == (wanted or "points").casefold()]:
@@ -167,7 +167,7 @@ def choose_part(names: Sequence[str], wanted: str | None, noun: str) -> str:
 
 
 def choose_numbered(count: int, wanted: str | None, noun: str) -> tuple[int, list[str]]:
-    """The index of the part that is asked for, counting from 1; or the first, with a warning."""
+    """Return the index of the part asked for, counted from 1, or of the first with a warning."""
     if wanted is None:
         warning = f"the file holds {count:,} {noun}s; read the first, which the part option changes"
         return 0, [Advice(warning, "part")] if count > 1 else []
@@ -178,7 +178,7 @@ def choose_numbered(count: int, wanted: str | None, noun: str) -> tuple[int, lis
 
 
 def as_name(cell: str) -> str:
-    """A cell that names something, however it was typed or guarded. Empty if it is missing."""
+    """Return the name in a cell, however it was typed or escaped, or "" if it is missing."""
     name = unicodedata.normalize("NFC", " ".join(cell.split()))
     if name in NO_NAME:
         return ""
@@ -191,7 +191,7 @@ def folded(name: str) -> str:
 
 
 def quote(value: object) -> str:
-    """A piece of a file, made fit for a one-line message."""
+    """Quote a piece of a file, shortened to fit a one-line message."""
     text = str(value)
     return repr(text if len(text) <= 40 else text[:40] + "...")
 

@@ -16,7 +16,7 @@ _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")
 
 
 def decode(data: bytes, code_page: str = "cp1252") -> str:
-    """Unicode, or else that older code page."""
+    """Decode text as Unicode, or else in that older code page."""
     import chardet
 
     found = chardet.detect(
@@ -26,7 +26,7 @@ def decode(data: bytes, code_page: str = "cp1252") -> str:
 
 
 def utf8(data: bytes) -> bytes:
-    """As UTF-8 with plain line ends, and without the marks that joined files and DOS leave."""
+    """Convert text to UTF-8 with plain line ends, without the marks of joined files and DOS."""
     content = decode(data).replace("\ufeff", "")
     if "\0" in content:
         raise InputError(_BINARY)
@@ -35,7 +35,7 @@ def utf8(data: bytes) -> bytes:
 
 
 def lines(data: bytes, limits: Limits) -> list[bytes]:
-    """The lines that hold anything but a `#` comment, stripped."""
+    """Return the stripped lines that hold anything but a `#` comment."""
     data = utf8(data)
     limits.check_values(3 * data.count(b"\n"))
     if b"#" in data:
@@ -44,7 +44,7 @@ def lines(data: bytes, limits: Limits) -> list[bytes]:
 
 
 def numbers(rows: Sequence[bytes], columns: range, dtype: type = np.float64) -> NDArray:
-    """The given words of each line, `[len(rows), len(columns)]`."""
+    """Parse those columns of each line, into an array `[len(rows), len(columns)]`."""
     if not rows:
         return np.empty((0, len(columns)), dtype)
     if columns.stop > len(rows[0]):
@@ -58,7 +58,7 @@ def numbers(rows: Sequence[bytes], columns: range, dtype: type = np.float64) -> 
 
 
 def polygons(rows: Sequence[bytes], first: int = 0) -> Polygons:
-    """Faces written as a count of corners, at word `first`, and then the corners."""
+    """Parse faces that are written as a count of corners, at word `first`, and the corners."""
     counts = numbers(rows, range(first, first + 1), np.int64)[:, 0]
     order = np.argsort(counts, kind="stable")
     sizes, starts = np.unique(counts[order], return_index=True)

@@ -19,7 +19,7 @@ from sdnlab.io.table import FORMULA, XYZ, quote
 from sdnlab.measure import Measure
 
 DRAFT = ".sdnlab-part"
-"""The suffix of a file until it is whole."""
+"""A file has this suffix until it is whole."""
 
 
 def write(path: str | Path, cloud: Measure, columns: Sequence[str] | None = None) -> None:
@@ -28,7 +28,7 @@ def write(path: str | Path, cloud: Measure, columns: Sequence[str] | None = None
 
 
 def replace_file(path: Path, content: bytes) -> None:
-    """In one step, so that a kill, a power cut or a full disk leaves the old file whole."""
+    """Write a file in one step, so that a kill, a power cut or a full disk spares the old one."""
     target = path.resolve()
     draft = target.with_name(f".{secrets.token_hex(8)}{DRAFT}")  # no other writer's
     try:
@@ -47,7 +47,9 @@ def replace_file(path: Path, content: bytes) -> None:
 
 
 def encode(cloud: Measure, suffix: str, columns: Sequence[str] | None = None) -> bytes:
-    """A file's bytes. Unequal weights go in a last column, `weight`.
+    """Return a cloud as the bytes of a file with that suffix.
+
+    Unequal weights go in a last column, `weight`.
 
     The coordinates are named by `columns`, or by the cloud, or else x, y, z, or x1, x2, ...
     """
@@ -69,7 +71,10 @@ def encode(cloud: Measure, suffix: str, columns: Sequence[str] | None = None) ->
 
 
 def table_csv(columns: Mapping[str, NDArray]) -> bytes:
-    """Columns of equal length. Whole numbers stay whole, and text stays text in a spreadsheet."""
+    """Return columns of equal length as a CSV file.
+
+    Whole numbers stay whole, and text stays text in a spreadsheet.
+    """
     text = io.StringIO()
     cells = (
         [*map(_as_text, values)] if values.dtype.kind == "U" else values.tolist()
@@ -82,7 +87,7 @@ def table_csv(columns: Mapping[str, NDArray]) -> bytes:
 
 
 def text_cell(name: object) -> str:
-    """As it stands in a line of a CSV file."""
+    """Return a name as it stands in a line of a CSV file, quoted and escaped as needed."""
     text = _as_text(str(name))
     return '"' + text.replace('"', '""') + '"' if re.search(r'[",]', text) else text
 
@@ -110,7 +115,7 @@ def _csv(names: list[str], values: NDArray) -> bytes:
 
 
 def _as_text(name: str) -> str:
-    """A leading apostrophe tells a spreadsheet that a cell is no formula."""
+    """Escape a name that a spreadsheet would take for a formula, by a leading apostrophe."""
     name = " ".join(name.split())
     return "'" + name if name.startswith(FORMULA) and not re.fullmatch(r"-\d+", name) else name
 

@@ -71,7 +71,7 @@ READERS: dict[str, Callable[[bytes, Options, Limits], Table]] = {
     ".heif": image.read,
 }
 SUFFIXES = (*READERS, *OPENERS)
-"""All that a readable file's name may end in. A compression's suffix follows a format's."""
+"""A readable file's name ends in one of these. A compression's suffix follows a format's."""
 
 MAPPABLE = (delimited.read, xyz.read)
-"""Readers that also take a memory map, which saves a copy of a large file."""
+"""These readers also take a memory map, which saves a copy of a large file."""

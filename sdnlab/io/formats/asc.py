@@ -21,7 +21,7 @@ def read(data: bytes, options: Options, limits: Limits) -> Table:
 
 
 def _grid(data: bytes, limits: Limits) -> Table:
-    """A point at the centre of each cell. Rows run from north to south."""
+    """Read an Esri grid as a point at the centre of each cell. Rows run from north to south."""
     header, at = {}, 0
     while found := _SETTING.match(data, at):
         header[found[1].decode().lower()], at = float(found[2].replace(b",", b".")), found.end()

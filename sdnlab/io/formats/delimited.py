@@ -83,7 +83,7 @@ def _header_of_words(lines: dict[int, str], options: Words) -> tuple[str, Layout
 
 
 def _without_total(data: Content, body: list[Row]) -> tuple[Content, list[str]]:
-    """A spreadsheet's last rows may sum up the others, and are then no points."""
+    """Cut off a spreadsheet's last rows if they sum up the others, and return a warning of it."""
     above = tail = data[-_HEAD_BYTES:]
     heading = body[0].line - 1 if len(tail) == len(data) else 0  # a column may be called Mean
     labels: list[bytes] = []
@@ -121,7 +121,7 @@ def _counted(table: Table, declared: int) -> Table:
 
 
 def _head(data: Content, limits: Limits) -> tuple[dict[int, str], dict[int, str]]:
-    """The first lines of data and the comments among them, by line number."""
+    """Return the first lines of data and the comments among them, by line number."""
     lines: dict[int, str] = {}
     comments: dict[int, str] = {}
     size = 0
@@ -141,7 +141,10 @@ def _head(data: Content, limits: Limits) -> tuple[dict[int, str], dict[int, str]
 
 
 def _split(lines: dict[int, str], delimiter: str) -> list[Row]:
-    """Rows that are not blank. A quoted cell may run over several lines."""
+    """Split the lines into rows, leaving out blank ones.
+
+    A quoted cell may run over several lines.
+    """
     texts = [" ".join(line.split()) if delimiter == " " else line for line in lines.values()]
     reader = csv.reader(texts, delimiter=delimiter, skipinitialspace=True)
     numbers, rows, taken = list(lines), [], 0
@@ -155,7 +158,10 @@ def _split(lines: dict[int, str], delimiter: str) -> list[Row]:
 
 
 def _delimiter(lines: dict[int, str], decimal: str | None) -> str:
-    """Of those that split most rows, the one that puts most digits into rows of equal width."""
+    """Guess the delimiter.
+
+    Of those that split most rows, it is the one that puts most digits into rows of equal width.
+    """
 
     def score(delimiter: str) -> tuple[bool, int]:
         if not any(delimiter in line for line in lines.values()) and delimiter != " ":

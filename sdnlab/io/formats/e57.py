@@ -19,7 +19,10 @@ _FIELDS = {"cartesian": ("X", "Y", "Z"), "spherical": ("Range", "Azimuth", "Elev
 
 
 def read(data: bytes, options: Options, limits: Limits, path: Path | None = None) -> Table:
-    """`path` is a file with just these bytes, if there is one: the library opens only paths."""
+    """Read the scans of an E57 file as one table.
+
+    `path` is a file with just these bytes, if there is one, since the library opens only paths.
+    """
     if not data.startswith(b"ASTM-E57"):
         raise InputError("the file does not start with ASTM-E57, so it is not in E57 format")
     check_complete(len(data), int.from_bytes(data[16:24], "little"), "bytes")
@@ -56,7 +59,10 @@ def _in_memory(data: bytes) -> Iterator[str]:
 
 
 def _scan(file: Any, header: Any) -> tuple[NDArray, NDArray[np.bool_]]:
-    """pye57's own `read_scan` hides invalid points, and takes a pose's parts by their order."""
+    """Return a scan's points in the world's frame, and a mask of the invalid ones.
+
+    pye57's own `read_scan` hides invalid points, and takes a pose's parts by their order.
+    """
     from scipy.spatial.transform import Rotation
 
     system = "cartesian" if "cartesianX" in header.point_fields else "spherical"

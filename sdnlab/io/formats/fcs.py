@@ -26,13 +26,13 @@ _MOST_SETS = 10_000
 
 
 class _Set(NamedTuple):
-    """One data set. Its own offsets count from `base`."""
+    """One data set of an FCS file, whose own offsets count from `base`."""
 
     base: int
     keywords: dict[str, str]
-    """In upper case, without the $. Each byte of a value is one character."""
+    """The keywords are in upper case, without the $. Each byte of a value is one character."""
     spans: list[tuple[int, int]]
-    """The first and last byte of the events, according to the header and to the keywords."""
+    """These are the events' first and last bytes, according to the header and the keywords."""
     end: int
 
 
@@ -72,7 +72,7 @@ def read(data: bytes, options: Options, limits: Limits) -> Table:
 
 
 def _starts(data: bytes) -> Iterator[int]:
-    """Where each data set begins: where $NEXTDATA says, or where files were joined."""
+    """Yield where each data set begins: where $NEXTDATA says, or where files were joined."""
     base = 0
     for _ in range(_MOST_SETS):
         yield base
@@ -109,12 +109,15 @@ def _data_set(data: bytes, base: int) -> _Set:
 
 
 def _offset(field: str | bytes) -> int:
-    """A blank is 0, and so is a negative one, which some writers put for "none"."""
+    """Parse an offset, taking a blank for 0, and also a negative one, which stands for "none"."""
     return max(int(field.strip() or 0), 0)
 
 
 def _keywords(segment: bytes) -> dict[str, str]:
-    """A doubled delimiter stands for itself inside a value, and after a name for an empty value."""
+    """Parse a segment into its keywords and their values.
+
+    A doubled delimiter stands for itself inside a value, and after a name for an empty value.
+    """
     content = segment.decode("latin-1")
     mark, escaped = content[:1], re.escape(content[:1])
     other = f"[^{escaped}]"
@@ -133,7 +136,7 @@ def _as_text(values: list[str]) -> list[str]:
 
 
 def _number(value: str | None, default: float) -> float:
-    """Writers put such things as NA where they have no number."""
+    """Parse a positive number, or return the default, since writers put such things as NA."""
     with suppress(ValueError):
         if 0 < (number := float(value or "")) < math.inf:
             return number
@@ -157,7 +160,7 @@ def _linear(values: NDArray, keywords: dict[str, str], i: int) -> NDArray:
 
 
 def _spillover(keywords: dict[str, str]) -> list[str]:
-    """The count of channels, their names, and the matrix row by row; or nothing."""
+    """Return the count of channels, their names and the matrix row by row, or an empty list."""
     for name in ("SPILLOVER", "SPILL", "COMP"):
         if len(fields := keywords.get(name, "").strip(", ").split(",")) > 1:
             return [field.strip() for field in fields]
@@ -173,7 +176,10 @@ def _is_identity(spillover: list[str]) -> bool:
 
 
 def _compensate(values: list[NDArray], detectors: list[str], spillover: list[str]) -> None:
-    """In place. What was measured is the true signal, as a row, times the matrix."""
+    """Take the spillover out of the channels' values, in place.
+
+    What was measured is the true signal, as a row, times the matrix.
+    """
     places = {str(i + 1): i for i in range(len(detectors))}
     places |= {name.casefold(): i for i, name in enumerate(detectors)}
     try:

@@ -16,7 +16,10 @@ _WIDTHS = {"I": range(1, 65), "F": (32, 64), "D": (32, 64), "A": range(1, 20)}
 def decode(
     data: memoryview, spans: list[tuple[int, int]], keywords: dict[str, str], limits: Limits
 ) -> list[NDArray]:
-    """`spans` are the places that the file gives for its events, by first and last byte."""
+    """Return each channel's values as they are stored.
+
+    `spans` are the places that the file gives for its events, by first and last byte.
+    """
     if keywords.get("MODE", "L").upper() != "L":
         raise InputError("the file holds histograms; only list-mode FCS data has events to read")
     declared = _whole(keywords, "TOT") if keywords.get("TOT") else None
@@ -58,14 +61,14 @@ def _whole(keywords: dict[str, str], name: str) -> int:
 
 
 def _fits(span: tuple[int, int], bits: int) -> bool:
-    """The last byte is often given as one too many."""
+    """Return whether a span holds just that many bits, or a byte more, as many files have it."""
     return 0 <= span[1] + 1 - span[0] - -(-bits // 8) <= 1
 
 
 def _extent(
     length: int, spans: list[tuple[int, int]], declared: int | None, bits: int
 ) -> tuple[int, int]:
-    """Where the events start, and their number, which version 2.0 need not declare."""
+    """Return where the events start, and their number, which version 2.0 need not declare."""
     spans = [span for span in spans if _fits(span, (declared or 0) * bits)] or spans
     if len({start for start, _ in spans}) > 1:
         raise InputError("the file gives two different places for its events")
@@ -94,7 +97,7 @@ def _byte_order(keywords: dict[str, str]) -> str:
 
 
 def _values(block: NDArray[np.uint8], kind: str, order: str) -> NDArray:
-    """From a row of bytes for each event."""
+    """Decode one channel's values from a row of bytes for each event."""
     size = block.shape[1]
     if kind == "A":
         return block.view(f"S{size}")[:, 0].astype(np.int64)
@@ -108,7 +111,7 @@ def _values(block: NDArray[np.uint8], kind: str, order: str) -> NDArray:
 def _packed(
     raw: NDArray[np.uint8], events: int, bits: list[int], kinds: list[str], order: str
 ) -> list[NDArray]:
-    """Integers that run on across the bounds of bytes, with their bits in the bytes' order."""
+    """Decode integers that run on across the bounds of bytes, with bits in the bytes' order."""
     if set(kinds) != {"I"} or order == "PDP":
         raise InputError("only integers in a plain byte order can be packed bit by bit")
     stream = np.unpackbits(
@@ -123,7 +126,7 @@ def _packed(
 def _delimited(
     data: memoryview, span: tuple[int, int], declared: int | None, count: int, limits: Limits
 ) -> list[NDArray]:
-    """Numbers as text, between spaces, commas or line ends."""
+    """Decode numbers that are stored as text, between spaces, commas or line ends."""
     check_complete(len(data), span[1] + 1, "bytes")
     limits.check_values((span[1] - span[0]) // 2)
     words = bytes(data[span[0] : span[1] + 1]).replace(b",", b" ").split()

@@ -28,7 +28,10 @@ Json = dict[str, Any]
 
 
 def read(data: bytes, options: Options, limits: Limits, folder: Path | None = None) -> Table:
-    """`folder` is where the file lies, if it is on disk: its data may be in files beside it."""
+    """Read the scene's vertices and faces.
+
+    `folder` is where the file lies, if it is on disk: its data may be in files beside it.
+    """
     description, chunk = _chunks(data) if data.startswith(b"glTF") else (text.utf8(data), b"")
     limits.check_values(sum(map(description.count, b",[{")))
     header = json.loads(description)
@@ -116,7 +119,7 @@ def _matrices(
     rotation: ArrayLike = ((0, 0, 0, 1),),
     scale: ArrayLike = ((1, 1, 1),),
 ) -> NDArray:
-    """Return `[k, 4, 4]` that scale, then turn by quaternions, and then shift."""
+    """Return matrices `[k, 4, 4]` that scale, then rotate by quaternions, and then shift."""
     from scipy.spatial.transform import Rotation
 
     turns = np.asarray(rotation, np.float64)

@@ -12,7 +12,7 @@ from sdnlab.io.table import Table
 
 
 def read(data: bytes, options: Options, limits: Limits) -> Table:
-    """Only the matrix that is asked for is unpacked."""
+    """Read an H5AD file, unpacking only the matrix that is asked for."""
     try:
         import anndata
         import h5py
@@ -20,7 +20,10 @@ def read(data: bytes, options: Options, limits: Limits) -> Table:
         raise InputError('reading H5AD needs an extra: pip install "sdnlab[anndata]"') from None
 
     def unpacked(item: Any) -> int:
-        """An HDF5 file can point to other files, which a visitor's upload must not read."""
+        """Return an item's size in bytes, and refuse one that is not all in this file.
+
+        An HDF5 file can point to other files, which a visitor's upload must not read.
+        """
         if isinstance(item, h5py.Dataset):
             if not (item.external or item.is_virtual):
                 return item.nbytes

@@ -43,7 +43,7 @@ class _Mass(NamedTuple):
     places: NDArray
     weights: NDArray
     block: int
-    """How many of the picture's pixels, along each side, make one atom."""
+    """An atom covers this many of the picture's pixels along each side."""
     warnings: list[str]
 
     @classmethod
@@ -169,5 +169,5 @@ def _edge(pixels: NDArray) -> NDArray:
 
 
 def _centres(index: NDArray, block: int, length: int) -> NDArray:
-    """Of blocks along one side, where the last may be short."""
+    """Return the centres of blocks along one side, where the last block may be short."""
     return (index * block + np.minimum((index + 1) * block, length) - 1) / 2

@@ -56,7 +56,7 @@ def _columns(node: Any, part: str | None, limits: Limits) -> _Columns:
 
 
 def _is_indexed_records(node: dict) -> bool:
-    """Like {"0": {"x": 1, "y": 2}, "1": ...}."""
+    """Return whether an object is of the form {"0": {"x": 1, "y": 2}, "1": ...}."""
     first = next(iter(node.values()), None)
     has_names = isinstance(first, dict) and not all(map(str.isdecimal, first))
     return has_names and all(map(str.isdecimal, node))
@@ -70,7 +70,7 @@ def _is_flat(node: Any) -> bool:
 
 
 def _is_table(node: list | dict) -> bool:
-    """A list of rows, or an object with one inside; not a lone column, nor a few settings."""
+    """Return whether a node is or holds a list of rows, and is no lone column or few settings."""
     if isinstance(node, list):
         return not _is_flat(node)
     lists = [value for value in node.values() if isinstance(value, list)]

@@ -53,7 +53,10 @@ def read(data: bytes, options: Options, limits: Limits) -> Table:
 
 
 def _check_chunks(data: bytes, start: int, header: Any) -> None:
-    """lazrs ends the whole process if a damaged count asks for more memory than there is."""
+    """Refuse a LAZ file whose description of its chunks is damaged.
+
+    lazrs ends the whole process if a damaged count asks for more memory than there is.
+    """
     description = header.vlrs.get("LasZipVlr")[0].record_data
     (length,) = struct.unpack_from("<H", description, 32)
     items = [struct.unpack_from("<2H", description, 34 + 6 * i) for i in range(length)]
@@ -80,7 +83,10 @@ def _check_chunks(data: bytes, start: int, header: Any) -> None:
 
 
 def _layered_counts(data: bytes, at: int, end: int, point_size: int, layers: int) -> list[int]:
-    """LAS 1.4 starts each chunk with one plain point, its count and the sizes of its layers."""
+    """Return the number of points in each chunk of a layered LAZ file.
+
+    LAS 1.4 starts each chunk with one plain point, its count and the sizes of its layers.
+    """
     counts = []
     while at < end:
         count, *sizes = struct.unpack_from(f"<{1 + layers}I", data, at + point_size)

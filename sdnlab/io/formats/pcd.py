@@ -22,7 +22,7 @@ class _Field(NamedTuple):
     width: int
 
     def columns(self, values: NDArray) -> list[Column]:
-        """From `[points, width]`. Fields named "_" are padding."""
+        """Split the field's values `[points, width]` into columns. Fields named "_" are padding."""
         if self.width == 1 and self.name != "_":
             return [Column(self.name, values[:, 0])]
         return [Column(f"{self.name}_{i}", v) for i, v in enumerate(values.T) if self.name != "_"]
@@ -77,7 +77,7 @@ def _binary(body: bytes, fields: list[_Field], count: int, limits: Limits) -> _D
 
 
 def _compressed(body: bytes, fields: list[_Field], count: int, limits: Limits) -> _Decoded:
-    """Unpacked, the data runs field by field, not point by point."""
+    """Decode LZF-compressed data, which runs field by field and not point by point."""
     from sdnlab.io import lzf
 
     packed, unpacked = struct.unpack_from("<II", body)

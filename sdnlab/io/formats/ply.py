@@ -32,7 +32,7 @@ class _Property(NamedTuple):
     name: str
     dtype: np.dtype
     length: np.dtype | None
-    """If the property is a list, the type of the count before it."""
+    """If the property is a list, this is the type of the count before it."""
 
 
 @dataclass
@@ -47,7 +47,7 @@ class _Element:
 
     @property
     def corners(self) -> int | None:
-        """Which property lists a face's vertices."""
+        """This is the index of the property that lists a face's vertices, or None."""
         found = (
             i for i, p in enumerate(self.properties) if p.length is not None and p.name in _CORNERS
         )
@@ -132,7 +132,10 @@ def _read_binary(
 
 
 def _vertices(columns: dict[str, list[Column]]) -> list[Column]:
-    """A compressed Gaussian splat packs each place into 32 bits, within its chunk's bounds."""
+    """Return the vertices' columns, with packed positions unpacked.
+
+    A compressed Gaussian splat packs each place into 32 bits, within its chunk's bounds.
+    """
     vertex, chunk = ({c.name: c.values for c in columns.get(name, [])} for name in _TABLES)
     if "packed_position" not in vertex or "x" in vertex:
         return columns.get("vertex", [])
@@ -150,7 +153,7 @@ def _vertices(columns: dict[str, list[Column]]) -> list[Column]:
 def _records(
     data: bytes, offset: int, element: _Element, order: Literal["little", "big"]
 ) -> Iterator[tuple[list[int], NDArray]]:
-    """The records, in groups whose lists have equal lengths, each with its records' offsets."""
+    """Yield the records in groups whose lists have equal lengths, each after its offsets."""
     lengths, size = _measure(data, offset, element, order)
     if not lengths:
         check_complete((len(data) - offset) // size, element.count, element.noun)
@@ -175,7 +178,7 @@ def _records(
 def _measure(
     data: bytes, offset: int, element: _Element, order: Literal["little", "big"]
 ) -> tuple[tuple[tuple[int, int], ...], int]:
-    """For the record at `offset`: which properties are lists and how long, and its size."""
+    """Return the index and length of each list in the record at `offset`, and its size."""
     lengths, at = [], offset
     for i, prop in enumerate(element.properties):
         count = 1

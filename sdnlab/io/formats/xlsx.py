@@ -54,7 +54,10 @@ def _rows(sheet: Any) -> Iterator[tuple]:
 
 
 def _holds_data(sheet: Any, options: Options) -> bool:
-    """Blank sheets, covers and notes do not: they have at most one row with a number in it."""
+    """Return whether a sheet holds data, as a hidden or blank one, a cover or a note does not.
+
+    Those have at most one row with a number in it.
+    """
     if sheet.sheet_state != "visible":
         return False
     if isinstance(options, Words):

@@ -35,14 +35,17 @@ def texture_of(contrast: NDArray) -> NDArray:
 class Picture:
     tone: NDArray
     channels: NDArray
-    """The tones of red, green and blue, `[height, width, 3]`."""
+    """These are the tones of red, green and blue, `[height, width, 3]`."""
     roughness: NDArray
-    """How much the tone varies around each pixel, counting what a reduced copy no longer shows."""
+    """This is how much the tone varies around each pixel, counting what a reduced copy hides."""
     is_wanted: NDArray[np.bool_]
-    """Where marks are sought. The rest of the picture only shows what they lie on."""
+    """Marks are sought where this mask is True.
+
+    The rest of the picture only shows what they lie on.
+    """
 
     def signed(self, sign: int) -> "Picture":
-        """Return it as it is, or for −1 its negative, in which light marks are dark."""
+        """Return the picture as it is, or for −1 its negative, in which light marks are dark."""
         return Picture(sign * self.tone, sign * self.channels, self.roughness, self.is_wanted)
 
     def halved(self) -> "Picture":
@@ -62,22 +65,22 @@ class Marks:
     picture: Picture
     ground: NDArray
     pixels: NDArray
-    """The row and column of each pixel that belongs to a mark, `[n, 2]`."""
+    """These are the row and the column of each pixel that belongs to a mark, `[n, 2]`."""
     owner: NDArray
-    """The mark that each of those belongs to."""
+    """This is the index of the mark that each of the `pixels` belongs to."""
     area: NDArray
     size: NDArray
-    """The longer side of its box."""
+    """A mark's size is the longer side of its box."""
     width: NDArray
     contrast: NDArray
     texture: NDArray
-    """The contrast that is usual around it."""
+    """A mark's texture is the contrast that is usual around it."""
     hue: NDArray
-    """How its contrast is shared among red, green and blue, `[marks, 3]`."""
+    """This is how each mark's contrast is shared among red, green and blue, `[marks, 3]`."""
     on_edge: NDArray
-    """The share of it that is the edge or a detail of something else, as a sheet's shadow is."""
+    """This share of a mark is the edge or a detail of something else, as a sheet's shadow is."""
     is_cut: NDArray
-    """Whether it reaches the picture's side."""
+    """This is True for a mark that reaches the picture's side."""
 
 
 def find_marks(picture: Picture) -> Marks:

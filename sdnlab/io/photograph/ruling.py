@@ -22,11 +22,11 @@ class _Line:
     normal: tuple[float, float]
     middle: tuple[float, float]
     pixels: NDArray
-    """Their flat indices, in order."""
+    """These are the pixels' flat indices, in order."""
     contrast: float
     tone: float
     crosses: bool
-    """Whether it runs from one side of the picture to another."""
+    """This is True if the line runs from one side of the picture to another."""
 
 
 def without_ruling(tone: NDArray) -> NDArray:

@@ -28,21 +28,21 @@ _RIVAL = 0.6  # the share of the best score at which another group is worth a wa
 @dataclass(frozen=True, eq=False)
 class Writing:
     ink: NDArray
-    """Each pixel's contrast with the ground beside it, or 0 where it is not writing."""
+    """This is each pixel's contrast with the ground beside it, or 0 where it is not writing."""
     is_sure: bool
-    """False if it is a poor likeness of writing, or if something else is nearly as good a one."""
+    """This is False if it looks little like writing, or something else looks nearly as much so."""
 
 
 @dataclass(frozen=True, eq=False)
 class _Group:
     score: float
     pixels: NDArray
-    """Its rows and columns in the copy where it was found, `[n, 2]`."""
+    """These are its rows and columns in the copy where it was found, `[n, 2]`."""
     width: float
     block: int
-    """How many of the picture's pixels, along each side, make one of that copy's."""
+    """A pixel of that copy covers this many of the picture's along each side."""
     sign: int
-    """1 if it is dark on light, and −1 if it is light on dark."""
+    """The sign is 1 for dark on light, and −1 for light on dark."""
 
     def overlaps(self, other: "_Group") -> bool:
         low = np.maximum(self.pixels.min(0) * self.block, other.pixels.min(0) * other.block)
