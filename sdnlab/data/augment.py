@@ -9,20 +9,23 @@ from sdnlab.measure import Measure
 
 @dataclass(frozen=True)
 class Augmentation:
-    """Lengths are in mean radii, and the distortions are about the cloud's mean."""
+    """Random distortions of a batch of clouds.
+
+    Lengths are in mean radii, and the distortions are about the cloud's mean.
+    """
 
     turn: float = 0.0
-    """Standard deviation of a rotation in the x-y plane, in degrees."""
+    """A rotation in the x-y plane has this standard deviation, in degrees."""
     quarter_turns: float = 0.0
-    """Probability of a further rotation by a random multiple of 90°."""
+    """A further rotation by a random multiple of 90° has this probability."""
     mirror: bool = False
-    """Flip x half of the time."""
+    """If this is True, x is flipped half of the time."""
     stretch: float = 0.0
-    """Standard deviation of the logarithm of each axis's factor."""
+    """The logarithm of each axis's factor has this standard deviation."""
     shear: float = 0.0
-    """Standard deviation of the slant of x along y."""
+    """The slant of x along y has this standard deviation."""
     warp: float = 0.0
-    """Typical displacement by a smooth random field, whose waves are a few radii long."""
+    """A smooth random field, with waves a few radii long, typically moves a point this far."""
     jitter: float = 0.0
     """Each cloud's noise has a standard deviation between 0 and this."""
 

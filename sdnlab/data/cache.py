@@ -5,7 +5,7 @@ from pathlib import Path
 
 
 def cache_folder(name: str) -> Path:
-    """A subfolder of `$SDNLAB_CACHE`, or else of `sdnlab` in the user's cache folder."""
+    """Create and return a subfolder of `$SDNLAB_CACHE`, or of `sdnlab` in the user's cache."""
     from platformdirs import user_cache_path
 
     folder = Path(os.environ.get("SDNLAB_CACHE") or user_cache_path("sdnlab", False)) / name

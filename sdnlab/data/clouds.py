@@ -17,33 +17,36 @@ from sdnlab.io.table import listing, quote
 from sdnlab.measure import Measure, Preprocessing
 
 NO_CLASS = -1
-"""The label of a cloud that belongs to none of the classes."""
+"""This is the label of a cloud that belongs to none of the classes."""
 
 
 @dataclass(frozen=True, eq=False)
 class Clouds:
-    """Cloud k is rows `offsets[k]:offsets[k + 1]` of `points` and `weights`."""
+    """Labelled clouds of any sizes, packed end to end.
+
+    Cloud k is rows `offsets[k]:offsets[k + 1]` of `points` and `weights`.
+    """
 
     points: NDArray
     weights: NDArray
     offsets: NDArray
     labels: NDArray
     names: tuple[str, ...] = ()
-    """Each cloud's file or sample, if it has one."""
+    """These name each cloud's file or sample, if it has one."""
     groups: tuple[str, ...] = ()
     """Clouds of one group, such as a donor, stay on one side of any split."""
     targets: NDArray | None = None
-    """`[N, k]`: the numbers that a regressor is to give."""
+    """These are the numbers `[N, k]` that a regressor is to give."""
     masses: NDArray | None = None
-    """The sum of each cloud's weights before they were scaled to 1."""
+    """These are the sums of each cloud's weights before they were scaled to 1."""
     after: Clouds | None = None
-    """What each became, for a predictor."""
+    """For a predictor, these are the clouds that each one became."""
     stored: tuple[Stored, ...] = ()
-    """Where the clouds are on disk, if `points` holds only a sample of each."""
+    """These are the whole clouds on disk, if `points` holds only a sample of each."""
     totals: NDArray | None = None
-    """Each cloud's atoms, if it is such a sample."""
+    """These count the whole clouds' atoms, if `points` holds only a sample of each."""
     sample_weights: NDArray | None = None
-    """How much each cloud counts in a loss, if they do not count equally."""
+    """These say how much each cloud counts in a loss, if they do not count equally."""
 
     @staticmethod
     def pack(clouds: Sequence[Measure], labels: ArrayLike, names: Sequence[str] = ()) -> Clouds:
@@ -93,7 +96,7 @@ class Clouds:
 
     @property
     def counts(self) -> NDArray:
-        """Each cloud's atoms, those on disk included."""
+        """These are the numbers of atoms in each cloud, those on disk included."""
         return self.sizes if self.totals is None else self.totals
 
     @cached_property
@@ -129,7 +132,7 @@ class Clouds:
         return Clouds(*atoms, *map(of, about), after, *rest)  # type: ignore[call-arg]
 
     def reordered(self, order: list[int]) -> Clouds:
-        """With these of its columns."""
+        """Return the clouds with only these columns, in this order."""
         return replace(
             self,
             points=self.points[:, order],
@@ -148,7 +151,7 @@ class Clouds:
         return replace(self, **atoms, stored=())  # type: ignore[arg-type]
 
     def resident(self) -> Clouds:
-        """Only what is in memory, for a quick look."""
+        """Return only the part of the clouds that is in memory, for a quick look."""
         return replace(self, stored=()) if self.stored else self
 
     def fingerprints(self) -> set[str]:
@@ -157,14 +160,14 @@ class Clouds:
         return set(map(fingerprint, np.split(self.points, self.offsets[1:-1])))
 
     def first(self, chosen: NDArray, n: int | None = None) -> Measure:
-        """A batch of the chosen clouds' first `n` atoms, or of all of them."""
+        """Return a batch of the chosen clouds' first `n` atoms, or of all of them."""
         sizes = self.sizes[chosen, None]
         column = np.arange(sizes.max() if n is None else min(n, sizes.max()))
         rows = self.offsets[chosen, None] + np.minimum(column, sizes - 1)
         return Measure(self.points[rows], self.weights[rows] * (column < sizes))
 
     def sample(self, chosen: NDArray, n: int, rng: np.random.Generator) -> Measure:
-        """A batch of `n` atoms a cloud, drawn by weight. Smaller clouds come whole.
+        """Return a batch of `n` atoms a cloud, drawn by weight. Smaller clouds come whole.
 
         The draws are evenly spaced in mass along a tour of the cloud, from a random start. That
         is unbiased, like independent draws, but leaves no clumps or gaps.
@@ -181,11 +184,11 @@ class Clouds:
         return Measure(self.points[rows], weights)
 
     def draw(self, chosen: NDArray, n: int, rng: np.random.Generator) -> Measure:
-        """As `sample`, but always `n` equal atoms: those of a smaller cloud are repeated."""
+        """Draw as `sample` does, but always `n` equal atoms, repeating a smaller cloud's."""
         return Measure(self.points[self._drawn(chosen, n, rng)])
 
     def batches(self, n: int | None = None, atoms: int = 8192) -> Iterator[tuple[NDArray, Measure]]:
-        """Every cloud once, with its index, in batches of similar size and about `atoms` in all."""
+        """Yield all clouds with their indices, in batches of like sizes and about `atoms` atoms."""
         if self.stored:
             for k, cloud in enumerate(self.stored):
                 whole = cloud.whole()
@@ -205,7 +208,10 @@ class Clouds:
 
     @cached_property
     def _tour(self) -> tuple[NDArray, NDArray]:
-        """Rows in the order of each cloud's k-d tree; the mass so far, k to k + 1 in cloud k."""
+        """Order each cloud's rows along its k-d tree, and return them with the running mass.
+
+        In cloud k, that mass runs from k to k + 1.
+        """
         from scipy.spatial import cKDTree
 
         tour, mass = np.empty(len(self.points), np.int64), np.empty(len(self.points))
@@ -218,34 +224,37 @@ class Clouds:
 
 @dataclass(frozen=True)
 class Dataset:
-    """Clouds in splits. Models are chosen on `validation`; `test` is only for reporting."""
+    """Clouds that are split for training, validation and testing.
+
+    Models are chosen on `validation`; `test` is only for reporting.
+    """
 
     kind: str
     classes: tuple[str, ...]
     train: Clouds
     validation: Clouds
     test: Clouds | None = None
-    """None where the data has no test split of its own."""
+    """This is None where the data has no test split of its own."""
     columns: tuple[str, ...] = ()
-    """The coordinates' names, if the files gave any."""
+    """These are the coordinates' names, if the files gave any."""
     group: str | None = None
-    """The column by which clouds were kept together in the splits."""
+    """Clouds were kept together in the splits by this column."""
     targets: tuple[str, ...] = ()
-    """The names of the clouds' numbers, for a regressor."""
+    """For a regressor, these name the clouds' numbers."""
     covariates: tuple[str, ...] = ()
-    """The columns that hold a value of the whole sample, and gave the last coordinates."""
+    """These columns hold a value of the whole sample, and gave the last coordinates."""
     sample: str | None = None
-    """The column that told the clouds apart, if it had to be named."""
+    """This column told the clouds apart, if it had to be named."""
     label: str | None = None
-    """The column of labels, if it had to be named."""
+    """This column held the labels, if it had to be named."""
     matrix: str | None = None
-    """The layer or embedding of an AnnData that was read in place of `X`."""
+    """This layer or embedding of an AnnData was read in place of `X`."""
     preprocessing: Preprocessing | None = None
-    """What the reader did to all of the clouds."""
+    """This records what the reader did to all of the clouds."""
     foreground: str | None = None
-    """Which pixels of its images were the mass, if that was said."""
+    """This says which pixels of its images were the mass, if that was said."""
     positions: tuple[int, ...] = ()
-    """The coordinates, if they were chosen by position."""
+    """These are the positions of the coordinates, if they were chosen by position."""
 
     def summary(self) -> str:
         held, classes = len(self.validation), len(self.classes)
@@ -272,17 +281,17 @@ class Dataset:
         )
 
     def pooled(self) -> Dataset:
-        """With nothing held out, but for a test split."""
+        """Return the data set with its validation split joined to its training split."""
         train = Clouds.join([self.train, self.validation])
         return replace(self, train=train, validation=train.select(slice(0)))
 
     def like(self, names: Sequence[str]) -> Dataset:
-        """In a model's order of columns, if they are the same ones."""
+        """Put the columns in the order of a model's `names`, if they are the same ones."""
         same = sorted(map(key, names)) == sorted(map(key, self.columns))
         return self.with_columns(names) if same else self
 
     def with_columns(self, names: Sequence[str]) -> Dataset:
-        """With the columns that a model was trained on, if both have names."""
+        """Select the columns that a model was trained on, if both sides have names."""
         if not (names and self.columns) or tuple(names) == self.columns:
             return self
         known = [key(name) for name in self.columns]
@@ -292,7 +301,7 @@ class Dataset:
         return replace(self._with_each(lambda part: part.reordered(order)), columns=tuple(names))
 
     def split(self, name: str) -> Clouds:
-        """One split by its name, or "all" of them."""
+        """Return one split by its name, or all of them joined for "all"."""
         if name == "all":
             return Clouds.join([part for part in (self.train, self.validation, self.test) if part])
         if (clouds := getattr(self, name)) is None:

@@ -31,7 +31,7 @@ class Collection:
     samples: list[Sample] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
     columns: tuple[str, ...] = ()
-    """The coordinates' names, if the files gave any."""
+    """These are the coordinates' names, if the files gave any."""
 
     def keep(self, outcomes: Iterable[Sample | Skipped]) -> None:
         """Take these in place of the samples, and add those that failed to the skipped."""
@@ -163,7 +163,10 @@ def _like(sample: Sample, model: Reading, names: tuple[str, ...]) -> Sample | Sk
 
 
 def _by_markers(model: Reading, readings: list[Reading]) -> tuple[str, ...]:
-    """Where markers move between detectors, only the markers' names hold for every file."""
+    """Name the columns by their markers, if every file has the same ones.
+
+    Where markers move between detectors, only the markers' names hold for every file.
+    """
     names = tuple(marker or name for marker, name in zip(model.markers, model.columns, strict=True))
     is_shared = all({*model.markers} == {*reading.markers} for reading in readings)
     return names if is_shared and len(set(names)) == len(names) else model.columns

@@ -14,11 +14,11 @@ LEVELS = range(1, 6)
 _POINTS = 1024  # in the protocol's shapes; for another number, those dropped or added scale with it
 
 Rows = tuple[NDArray, NDArray]
-"""Points in the unit ball, and their weights."""
+"""Rows are points in the unit ball, and their weights."""
 
 
 def corrupt(cloud: Measure, kind: str, level: int, rng: Generator) -> Measure:
-    """The cloud is damaged within the least ball about its mean, and keeps its units."""
+    """Damage a 3-D cloud within the least ball about its mean, and keep its units."""
     if cloud.dimension != 3:
         raise InputError(f"corruptions are for 3-D shapes, not for dimension {cloud.dimension}")
     live = cloud.weights.cpu().numpy() > 0
@@ -29,7 +29,7 @@ def corrupt(cloud: Measure, kind: str, level: int, rng: Generator) -> Measure:
 
 
 def turned(cloud: Measure, rng: Generator) -> Measure:
-    """About its mean, by a uniformly random rotation."""
+    """Rotate a cloud about its mean, by a uniformly random rotation."""
     from scipy.stats import special_ortho_group
 
     turn = cloud.points.new_tensor(special_ortho_group.rvs(cloud.dimension, random_state=rng))

@@ -14,10 +14,10 @@ from sdnlab.io.profile import MOSTLY, Partition
 from sdnlab.io.table import Column, Table, listing, quote
 
 ALONE = ("sample", "specimen", "subject", "frame")
-"""The roles that can divide a table which stands alone, in order of preference."""
+"""These roles can divide a table that stands alone, in order of preference."""
 
 IN_A_FOLDER = ("sample", "subject")
-"""Those that can divide one file among many, which is usually a single sample."""
+"""These roles can divide one file among many, which is usually a single sample."""
 
 _MOST_TIMES = 200  # more than this are rather a clock that ran during one measurement
 
@@ -29,9 +29,9 @@ class Division(NamedTuple):
     names: list[str]
     """A sample's name is empty if its rows have none."""
     columns: list[str]
-    """Those that tell the samples apart."""
+    """These columns tell the samples apart."""
     keys: list[dict[str, str]]
-    """Where names repeat, each sample's "labelled" and "group"."""
+    """Where names repeat, these give each sample's "labelled" and "group"."""
     warnings: list[str]
 
 

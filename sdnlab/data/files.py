@@ -15,17 +15,17 @@ from sdnlab.io.profile import Metadata
 from sdnlab.io.table import Table, listing
 
 AnySource: TypeAlias = "Source | Table | list[Entry]"
-"""A long table, one cloud, a folder, a ZIP archive, a table of files, or the files themselves."""
+"""A source is a long table, a cloud, a folder, a ZIP archive, a table of files, or the files."""
 
 
 @dataclass(frozen=True)
 class Files:
     entries: dict[Entry, Metadata]
     folder: Path | None
-    """The folder or the archive, unless the source is a single table."""
+    """This is the folder or the archive, or None if the source is a single table."""
     listing: Listing | None = None
     by_sample: bool = False
-    """Whether the listing's rows are those of samples or subjects, and not of files."""
+    """This is True if the listing's rows are those of samples or subjects, and not of files."""
 
 
 def find_files(

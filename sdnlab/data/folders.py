@@ -20,10 +20,10 @@ from sdnlab.io.table import Table
 from sdnlab.io.text import decode
 
 SURFACE_POINTS = 1024
-"""Points drawn by area from a mesh, to classify it or to train on it."""
+"""This many points are drawn by area from a mesh, to classify it or to train on it."""
 
 MAX_ARCHIVED = 20_000
-"""Files in a ZIP archive."""
+"""A ZIP archive may hold at most this many files."""
 
 _UTF8_FLAG = 0x800
 
@@ -32,19 +32,19 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Reader:
-    """How files are read, and who is told of those that are passed over."""
+    """Holds the settings by which files are read, and the function that takes the warnings."""
 
     options: Options = field(default_factory=Options)
     limits: Limits = COMMAND_LIMITS
     warn: Callable[[str], None] = log.warning
     on_disk: bool = True
-    """Whether a large data set may be kept in a temporary file."""
+    """If this is True, a large data set may be kept in a temporary file."""
     columns: Sequence[str] = ()
-    """The columns that a model takes of a table with names, unless `options` asks for others."""
+    """A model takes these columns of a table with names, unless `options` asks for others."""
     matrix: str | None = None
-    """The layer or embedding that a model takes of an AnnData, unless `options` names a part."""
+    """A model takes this layer or embedding of an AnnData, unless `options` names a part."""
     positions: Sequence[int] = ()
-    """The columns that a model takes by position, of a table that has more than those."""
+    """A model takes these columns by position, of a table that has more than those."""
     surface_points: int = SURFACE_POINTS
 
     def open(self, source: Source, name: str, options: Options) -> tuple[Table, Options]:
@@ -93,7 +93,7 @@ def _is_archive(name: str) -> bool:
 
 
 def in_folder(folder: Path) -> list[Entry]:
-    """At any depth, through links to folders too, but not round in a circle."""
+    """List a folder's readable files at any depth, following links but not round in a circle."""
 
     def below(here: Path, above: set[Path]) -> Iterator[Path]:
         for path in sorted(here.iterdir()):
@@ -107,7 +107,7 @@ def in_folder(folder: Path) -> list[Entry]:
 
 
 def _is_data(folder: Path) -> bool:
-    """A run that was put among the data is not a class."""
+    """Tell whether this is a folder of data, and not a run that was put among the data."""
     return folder.is_dir() and not (folder / "state.safetensors").exists()
 
 
@@ -116,7 +116,7 @@ def on_disk(path: Path, name: str) -> Entry:
 
 
 def in_archive(source: Path | bytes, limits: Limits) -> list[Entry]:
-    """Nothing is unpacked to disk."""
+    """List the readable files of a ZIP archive, without unpacking anything to disk."""
     try:
         archive = zipfile.ZipFile(io.BytesIO(source) if isinstance(source, bytes) else source)
     except (zipfile.BadZipFile, NotImplementedError, ValueError):
@@ -140,7 +140,10 @@ def in_archive(source: Path | bytes, limits: Limits) -> list[Entry]:
 
 
 def _names(members: list[zipfile.ZipInfo]) -> list[str]:
-    """macOS writes UTF-8 without setting the flag that says so; Windows writes a DOS code page."""
+    """Decode the names of an archive's members.
+
+    macOS writes UTF-8 without setting the flag that says so; Windows writes a DOS code page.
+    """
     unflagged = [member for member in members if not member.flag_bits & _UTF8_FLAG]
     stored = "\n".join(
         member.orig_filename.partition("\0")[0].replace("\n", " ") for member in unflagged

@@ -7,7 +7,10 @@ from sdnlab.data.clouds import Clouds
 
 
 def assign_folds(clouds: Clouds, count: int, seed: int) -> NDArray:
-    """Stratified by class, or by the first target's rank. A group is never divided."""
+    """Return each cloud's fold, stratified by class or by the first target's rank.
+
+    A group is never divided.
+    """
     rng, strata = np.random.default_rng([seed, count]), clouds.labels - clouds.labels.min()
     if clouds.targets is not None:
         ranks = clouds.targets[:, 0].argsort().argsort()

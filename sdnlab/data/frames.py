@@ -36,7 +36,7 @@ def clouds_from(
 
 
 def to_frame(clouds: Measure | Sequence[Measure] | Mapping[str, Measure]) -> Any:
-    """A DataFrame with a row for each atom, which `clouds_from` reads back.
+    """Return a DataFrame with a row for each atom, which `clouds_from` reads back.
 
     Several clouds get a column `sample`, and unequal weights a column `weight`.
     """

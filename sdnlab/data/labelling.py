@@ -13,15 +13,17 @@ from sdnlab.io.options import Naming, Options
 from sdnlab.io.table import folded, listing
 
 UNLABELLED = "unlabelled"
-"""The one class of data that has no labels, which is enough for a VAE."""
+"""This is the one class of data that has no labels, which is enough for a VAE."""
 
 NONE = "none"
-"""As a `group` it says that the samples are independent, and as a `label` that there is none."""
+"""As a `group` this says that samples are independent, and as a `label` that there is none."""
 
 
 @dataclass(frozen=True)
 class Labelling:
-    """Which columns say what. None means the column with a usual name.
+    """The columns that hold labels, samples, groups, targets and covariates.
+
+    None means the column with a usual name.
 
     `sample` and `group` may each name several columns, with commas between them.
     """
@@ -31,15 +33,15 @@ class Labelling:
     group: str | None = None
     """Clouds that share its value, such as a donor, stay in one split."""
     targets: Sequence[str] | None = None
-    """Columns of numbers to learn, in place of a label. With () they are looked for."""
+    """These columns hold numbers to learn, in place of a label. With () they are looked for."""
     covariates: Sequence[str] = ()
-    """Values of the sample, such as an age, that become coordinates of each of its atoms."""
+    """These values of the sample, such as an age, become coordinates of each of its atoms."""
     paired: bool = False
-    """Whether the label says "before" or "after", and the group which two belong together."""
+    """If this is True, the label says "before" or "after", and the group joins the two."""
     supervised: bool = True
-    """Whether labels are to be learnt. If not, unusable ones are passed over."""
+    """If this is False, no labels are to be learnt, and unusable ones are passed over."""
     remembered: Mapping[str, str | None] = field(default_factory=dict)
-    """A model's own "label", "sample" and "group", which hold where there are such columns."""
+    """These are a model's own "label", "sample" and "group", used where such columns exist."""
 
     def named(self, role: str, names: Sequence[str]) -> list[str]:
         """Return those of the `names` that were given this role. A missing one is an error."""

@@ -30,7 +30,10 @@ class Listing:
     """The table's rows, each under the name of its file or sample."""
 
     def __init__(self, entries: Sequence[Entry], labelling: Labelling, reader: Reader):
-        """Several tables are those of the splits that their names or their folders give."""
+        """Read the tables of labels.
+
+        Several tables are those of the splits that their names or their folders give.
+        """
         self.entry, self._rows = entries[0], list[tuple[str, Metadata]]()
         for entry in reversed(entries):
             try:

@@ -13,13 +13,13 @@ _SCATTERED = 0.3  # of the trades; the others are of one patch for another
 class Mixed(NamedTuple):
     clouds: Measure
     partners: NDArray
-    """Each cloud's partner, as a place in the batch."""
+    """This is each cloud's partner, as an index into the batch."""
     foreign: NDArray
-    """The share of each cloud's mass that is its partner's."""
+    """This is the share of each cloud's mass that is its partner's."""
 
 
 def mixed(batch: Measure, chance: float, rng: np.random.Generator) -> Mixed:
-    """With that `chance`, a cloud trades up to half of its atoms.
+    """Let each cloud, with that `chance`, trade up to half of its atoms for a partner's.
 
     They are scattered, as in PointCutMix (Zhang et al. 2022), or else a patch that moves rigidly
     to where the lost one was, as in RSMix (Lee et al. 2021). The other atoms keep their rows.
@@ -30,7 +30,7 @@ def mixed(batch: Measure, chance: float, rng: np.random.Generator) -> Mixed:
     scattered = rng.random((count, 1)) < _SCATTERED
 
     def trading_order(x: NDArray, w: NDArray) -> NDArray:
-        """With padding last."""
+        """Return the order in which each cloud's atoms are traded, with padding last."""
         luck = rng.random((count, n)) + (w == 0)
         distance = np.square(x - x[rows, luck.argmin(1)[:, None]]).sum(-1)
         return np.where(w > 0, np.where(scattered, luck, distance), np.inf).argsort(1)

@@ -14,11 +14,11 @@ class Flock(NamedTuple):
     path: Stroke
     velocity: tuple[float, float]
     spread: float
-    """The standard deviation of the birds about the path."""
+    """The birds lie about the path with this standard deviation."""
 
 
 def paint(flocks: Sequence[Flock], n: int, seed: int) -> tuple[NDArray, NDArray]:
-    """`n` birds (x, y, vx, vy) and the flock of each, shared out by the area that a stroke covers.
+    """Return `n` birds (x, y, vx, vy) and the flock of each, shared out by the strokes' areas.
 
     The first birds are a fair sample of all, and stay as they are when `n` grows.
     """
@@ -40,7 +40,7 @@ def paint(flocks: Sequence[Flock], n: int, seed: int) -> tuple[NDArray, NDArray]
 
 
 def resized(birds: NDArray, n: int) -> tuple[NDArray, NDArray]:
-    """The first `n` birds, with new ones beside the old if there are too few; and their parents."""
+    """Return `n` birds and the parent of each, adding new ones beside the old if need be."""
     parents = np.arange(n) % len(birds)
     rows, new = birds[parents], max(0, n - len(birds))
     rows[n - new :, :2] += np.random.default_rng(0).normal(0, 0.1, (new, 2))

@@ -22,7 +22,7 @@ _AFTER = r"after|post([ _.-]?treat\w*)?|stim\w*|treated|end|final|target|output"
 
 
 def as_pairs(data: Dataset, before: str | None = None, after: str | None = None) -> Dataset:
-    """The clouds of the label `before`, each with its `after`.
+    """Return the data set of the clouds labelled `before`, each paired with its `after`.
 
     Two belong together if they have the same group, and where that leaves a choice the same name.
     """
@@ -74,7 +74,7 @@ def _paired(clouds: Clouds, first: int, second: int, classes: tuple[str, str]) -
 
 
 def _stem(name: str) -> str:
-    """A file's, in whichever folder; a sample's name stays."""
+    """Return a file's name without its folder, or a sample's name as it is."""
     path = PurePosixPath(name)
     return path.name if len(path.parts) > 1 and path.suffix else name
 

@@ -17,10 +17,10 @@ FOLDER, SUBFOLDER, FILE, SPLIT, SUBJECT, PREFIX = COLUMNS = (
     "name-subject",
     "name-prefix",
 )
-"""The names of the metadata that a path gives. Flags take them as they take a column."""
+"""These name the metadata that a path gives. Flags take them as they take a column."""
 
 PART = "name-part-"
-"""The prefix of the metadata that holds a part of a name: in T0_P5, name-part-2 is P5."""
+"""This prefix names the metadata that holds a part of a name: in T0_P5, name-part-2 is P5."""
 
 TRAIN, VALIDATION, TEST = "train", "validation", "test"
 

@@ -26,12 +26,12 @@ from sdnlab.measure import Measure
 @dataclass(frozen=True, eq=False)
 class _Named:
     name: str
-    """The sample's name in a long table, or else its file's path below the folder."""
+    """This is the sample's name in a long table, or else its file's path below the folder."""
     file: PurePosixPath
     key: Mapping[str, str]
-    """Its "labelled" and its "group", if others in its table have the same name."""
+    """This gives its "labelled" and its "group", if others in its table have the same name."""
     where: str
-    """What messages call it."""
+    """Messages call the sample by this."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +48,7 @@ class Sample(_Named):
     about: Metadata
     reading: Reading
     cloud: Measure | Stored
-    """Its atoms, which for a mesh are drawn from the surface."""
+    """These are its atoms, which for a mesh are drawn from the surface."""
 
     def measure(self) -> Measure:
         """Return its cloud, from the disk if it is kept there."""
@@ -104,7 +104,7 @@ class Samples:
             source, labelling, reader, name=name, labels=table, training=training
         )
         self.matrix: str | None = None
-        """The layer or embedding that was read of an AnnData."""
+        """This is the layer or embedding that was read of an AnnData."""
         self._is_divided = training or divided
         self.restart(None)
 

@@ -25,7 +25,7 @@ class Schema(NamedTuple):
     constants: frozenset[str] = frozenset()
     counters: frozenset[str] = frozenset()
     words: tuple[tuple[str, tuple[str, ...]], ...] = ()
-    """Each column of words that becomes coordinates, with its categories."""
+    """These are the columns of words that become coordinates, each with its categories."""
 
 
 class Survey:
@@ -37,9 +37,9 @@ class Survey:
         self.profile = Profile()
         self.names: list[str] = []
         self.dividers: list[str] = []
-        """The columns that told samples apart."""
+        """These columns told samples apart."""
         self.measurements: set[str] = set()
-        """The columns that a file itself calls measurements, such as an AnnData's genes."""
+        """A file itself calls these columns measurements, as an AnnData does its genes."""
         self.rows, self.is_named = 0, False
         self._described, self._measured = set[str](), set[str]()
 

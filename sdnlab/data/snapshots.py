@@ -27,12 +27,12 @@ from sdnlab.io.table import Column, listing, quote
 from sdnlab.measure import Measure
 
 SIMULATED = "snapshots"
-"""The name that stands for the simulated population, where a path is expected."""
+"""This name stands for the simulated population, where a path is expected."""
 
 MAX_SNAPSHOTS = 200
 
 _QUANTITY = re.compile(r"(\D*?)((?:(?<![^\s=])-)?(?:\d+(?:\.\d+)?|(?<![^\s=-])\.\d+))(\D*)")
-"""A number between words. In day-2 and Day.2 it is 2."""
+"""This matches a number between words. In day-2 and Day.2 it is 2."""
 
 log = logging.getLogger(__name__)
 
@@ -40,12 +40,12 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Snapshots:
     times: tuple[float, ...]
-    """In increasing order."""
+    """The times are in increasing order."""
     clouds: tuple[Measure, ...]
     columns: tuple[str, ...] = ()
     simulated: bool = False
     matrix: str | None = None
-    """The layer or embedding of an AnnData that was read in place of `X`."""
+    """This layer or embedding of an AnnData was read in place of `X`."""
 
     def summary(self) -> str:
         kind = "simulated snapshots" if self.simulated else "snapshots"
@@ -58,7 +58,7 @@ class Snapshots:
         return self.times.index(time)
 
     def with_columns(self, names: Sequence[str]) -> "Snapshots":
-        """In a model's order of columns, if they are the same ones."""
+        """Put the columns in the order of a model's `names`, if they are the same ones."""
         if not names or sorted(names) != sorted(self.columns):
             return self
         order = [self.columns.index(name) for name in names]
@@ -82,7 +82,10 @@ def open_snapshots(
     limits: Limits = COMMAND_LIMITS,
     warn: Callable[[str], None] = log.warning,
 ) -> Snapshots:
-    """A table with a row for each individual. `time` names the column of times, if need be."""
+    """Read snapshots from a table with a row for each individual.
+
+    `time` names the column of times, if need be.
+    """
     if isinstance(source, str) and source == SIMULATED and not Path(SIMULATED).exists():
         return simulated()
     if (
@@ -166,19 +169,19 @@ def _unit(words: str) -> str:
 
 
 def _valley(x: Tensor) -> Tensor:
-    """Slopes down along x, and forks into two troughs on the way."""
+    """Return a potential that slopes down along x, and forks into two troughs on the way."""
     along, across = x.unbind(-1)
     return 0.14 * (along - 2.2) ** 2 + 0.3 * (across**2 - 1.1 * torch.tanh(along + 0.6)) ** 2
 
 
 def true_energy() -> Energy:
-    """The simulated population's: a forking valley, repulsion between neighbours, and noise."""
+    """Return the simulated population's energy: a forking valley, near repulsion and noise."""
     return Potential(_valley) + Gaussian(0.6, -0.9) + Entropy(0.01)
 
 
 @cache
 def simulated(seed: int = 0) -> Snapshots:
-    """Different individuals at each time, as in an experiment that destroys what it measures."""
+    """Simulate snapshots with new individuals at each time, as when measuring destroys them."""
     generator = torch.Generator().manual_seed(seed)
     sizes = {0.0: 500, 0.4: 400, 1.0: 600, 1.8: 450, 2.8: 550, 4.0: 500}
     points = 0.3 * torch.randn(sum(sizes.values()), 2, generator=generator) - torch.tensor([1.6, 0])

@@ -38,7 +38,7 @@ def open_dataset(
     farthest: bool = False,
     augment: bool = False,
 ) -> Dataset:
-    """Your own clouds, MNIST's folder, ModelNet's, a prepared `.npz` file, or a built-in set.
+    """Open your own clouds, MNIST's or ModelNet's folder, a prepared `.npz` or a built-in set.
 
     Args:
         path: or a DataFrame or an AnnData, as a long table. None stands for MNIST, downloaded once.
@@ -73,7 +73,10 @@ def open_dataset(
 
 
 def dataset_in(content: bytes, name: str, labelling: Labelling, reader: Reader) -> Dataset:
-    """From a ZIP archive or a long table that is in memory. No other file is opened."""
+    """Read a data set from a ZIP archive or a long table that is in memory.
+
+    No other file is opened.
+    """
     return own_dataset(Samples(content, labelling, reader, name=name, training=True))
 
 

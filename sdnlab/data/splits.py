@@ -6,13 +6,13 @@ from numpy.typing import NDArray
 from sdnlab.errors import InputError
 
 HELD = 0.2
-"""The share of one's own clouds that validates."""
+"""This share of a user's own clouds is held out for validation."""
 
 _TRIES = 300
 
 
 def hold_out(labels: NDArray, share: float, groups: NDArray | None = None) -> NDArray:
-    """A mask of that share of each class, and of at least one cloud where a class has several.
+    """Return a mask of that share of each class, and of at least one where a class has several.
 
     With `groups`, each group is held whole or not at all, and the shares are as near as can be.
     """
@@ -29,7 +29,7 @@ def hold_out(labels: NDArray, share: float, groups: NDArray | None = None) -> ND
 def _whole_groups(
     labels: NDArray, share: float, groups: NDArray, rng: np.random.Generator
 ) -> NDArray:
-    """The best of many random orders of the groups, each cut at its best place."""
+    """Hold out whole groups, by the best of many random orders, each cut at its best place."""
     names, member = np.unique(groups, return_inverse=True)
     shares = np.zeros((len(names), labels.max() + 1))
     np.add.at(shares, (member, labels), 1 / np.bincount(labels)[labels])

@@ -18,19 +18,22 @@ from sdnlab.errors import InputError
 from sdnlab.measure import Measure
 
 IN_MEMORY = 24_000_000
-"""Values in a data set above which its files are kept on disk."""
+"""A data set of more values than this is kept on disk."""
 
 _SAMPLED = 6_000_000  # values that stay in memory then, to fit the scaling and to follow a run
 
 
 def fingerprint(points: NDArray) -> str:
-    """A short hash of a cloud's values, whatever the order of its rows and columns."""
+    """Return a short hash of a cloud's values, whatever the order of its rows and columns."""
     values = np.sort(points, None).astype("<f8", copy=False)
     return hashlib.blake2b(values.data, digest_size=6).hexdigest()
 
 
 class Store:
-    """The file has no name, and goes when the last of its clouds does, or the process."""
+    """A temporary file of clouds.
+
+    The file has no name, and goes when the last of its clouds does, or the process.
+    """
 
     def __init__(self) -> None:
         self._folder, self._lock, self._end = cache_folder("cohorts"), threading.Lock(), 0
@@ -73,9 +76,9 @@ class Stored:
     shape: tuple[int, ...]
     dtype: np.dtype
     weighted: bool
-    """Whether the last stored column holds weights."""
+    """This is True if the last stored column holds weights."""
     columns: tuple[int, ...]
-    """Which of the stored columns and the `constants`, counted after them, are the cloud's."""
+    """These index the cloud's coordinates, among the stored columns and then the `constants`."""
     fingerprint: str
     constants: tuple[float, ...] = ()
 
@@ -87,12 +90,15 @@ class Stored:
         return replace(self, columns=tuple(self.columns[k] for k in order))
 
     def extended(self, values: list[float]) -> "Stored":
-        """With these as further coordinates of every atom."""
+        """Return the cloud with these values as further coordinates of every atom."""
         more = range(first := self.shape[1] + len(self.constants), first + len(values))
         return replace(self, columns=(*self.columns, *more), constants=(*self.constants, *values))
 
     def part(self, n: int, first: int = 0) -> Measure:
-        """`n` atoms from that place in the shuffled order, and round its end. It has some mass."""
+        """Read `n` atoms from that place in the shuffled order, wrapping round at its end.
+
+        A part without any mass is passed over for the next.
+        """
         rows = np.empty((min(n, self.size), self.shape[1]), self.dtype)
         before = min(len(rows), self.size - first)
         self.store.read(self.start + first * rows.strides[0], rows[:before])
@@ -103,11 +109,11 @@ class Stored:
         return self._measure(rows)
 
     def resident(self, count: int) -> Measure:
-        """The part that stays in memory, if there are so many clouds."""
+        """Return the part of this cloud that stays in memory, in a data set of `count` clouds."""
         return self.part(max(64, _SAMPLED // (count * len(self.columns))))
 
     def whole(self) -> Measure:
-        """As it was read."""
+        """Read the whole cloud, with its rows in their original order."""
         rows = np.empty(self.shape, self.dtype)
         self.store.read(self.start, rows)
         return self._measure(rows[np.argsort(_shuffle(self.size))])

@@ -19,7 +19,7 @@ from sdnlab.io.table import listing, quote
 INDEPENDENT = f"if the samples are independent, set the group option to {NONE}"
 
 UNKNOWN = "unknown"
-"""The subject of the samples that name none."""
+"""This is the subject of the samples that name none."""
 
 _PLACES = (paths.SUBJECT, paths.SUBFOLDER, paths.FOLDER)
 _CODE = re.compile(r"[^\W\d_]+\d+")
@@ -28,7 +28,7 @@ _REPEAT = re.compile(
     r"|frame|fov|roi|tile|img|image|z|ch)\d+",
     re.I,
 )
-"""The parts of a name that count one subject's samples."""
+"""This matches the parts of a name that count one subject's samples."""
 _FEWEST = 6  # subjects, where only their values give them away
 _SHARED = 1.5  # samples to a subject, on average
 

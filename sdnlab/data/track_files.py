@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 SIMULATED = "tracks"
-"""The name that stands for the simulated school, where a path is expected."""
+"""This name stands for the simulated school, where a path is expected."""
 
 
 def open_tracks(
@@ -39,7 +39,7 @@ def open_tracks(
     recording: str | None = None,
     reader: Reader | None = None,
 ) -> Tracks:
-    """The tracks in a tracker's file, a folder or ZIP archive of such files, or a DataFrame.
+    """Read the tracks in a tracker's file, a folder or ZIP of such files, or a DataFrame.
 
     Args:
         name: The file's name, if `source` is its bytes.
@@ -80,7 +80,7 @@ def open_track_table(
     reader: Reader,
     choices: Choices = Choices(),  # noqa: B008
 ) -> Table:
-    """A file's columns, with ids and recordings as they were written, so that 1.10 is not 1.1."""
+    """Read a file's columns, keeping ids and recordings as written, so that 1.10 is not 1.1."""
     if (name or ("" if isinstance(source, bytes) else str(source))).lower().endswith(hdf5.SUFFIX):
         return hdf5.read_hdf5(source if isinstance(source, bytes) else Path(source), reader.limits)
     given = [choices.id or "", *(choices.recording or "").split(",")]
@@ -92,7 +92,7 @@ def open_track_table(
 
 
 def holds_tracks(table: Table) -> bool:
-    """Whether it follows individuals through several frames, by the usual names."""
+    """Tell whether a table follows individuals through several frames, by the usual names."""
     try:
         roles = roles_of(table, Choices())
     except InputError:
@@ -105,7 +105,7 @@ def holds_tracks(table: Table) -> bool:
 
 
 def _entries(source: str | Path | bytes, name: str | None, reader: Reader) -> list[Entry] | None:
-    """The files in a folder or an archive, or None if the source is neither."""
+    """List the files in a folder or an archive, or return None if the source is neither."""
     if isinstance(source, bytes):
         return in_archive(source, reader.limits) if str(name).lower().endswith(".zip") else None
     if (path := Path(source)).is_dir():

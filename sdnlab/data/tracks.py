@@ -19,17 +19,17 @@ from sdnlab.measure import Measure
 
 
 class Span(NamedTuple):
-    """Where one recording lies among the frames of the tracks."""
+    """The place of one recording among the frames of the tracks."""
 
     name: str = ""
     first: int = 0
     start: float = 0.0
-    """The file's time or frame number at its first frame."""
+    """This is the file's time or frame number at the recording's first frame."""
 
 
 @dataclass(frozen=True, eq=False)
 class Tracks:
-    """A row for each sighting, ordered by individual and then by frame.
+    """Tracked positions, with a row for each sighting, ordered by individual and then by frame.
 
     A stretch is a run of rows with no gap and no jump. No step is taken between two stretches.
     Recordings follow one another in the count of frames, so a frame holds only one recording.
@@ -37,16 +37,16 @@ class Tracks:
 
     positions: NDArray
     frames: NDArray
-    """Counted from 0."""
+    """This is each row's frame, counted from 0."""
     individuals: NDArray
-    """Places among the `names`."""
+    """This is each row's individual, as an index into `names`."""
     names: Sequence[str]
-    """Each individual's id. Two recordings may have the same id, for two individuals."""
+    """These are the individuals' ids. Two recordings may have the same id, for two individuals."""
     behind: NDArray
-    """The steps since its stretch began."""
+    """This is each row's number of steps since its stretch began."""
     recordings: tuple[Span, ...] = (Span(),)
     dt: float = 1.0
-    """The length of a frame, in the file's times or frame numbers."""
+    """This is the length of a frame, in the file's times or frame numbers."""
     jumps: int = 0
     columns: tuple[str, ...] = ()
     simulated: bool = False
@@ -58,7 +58,10 @@ class Tracks:
     def of(
         cls, times: NDArray, ids: NDArray, positions: NDArray, counted: bool = False, **about: Any
     ) -> Self:
-        """One recording, from finite sightings in any order. `counted` times are frame numbers."""
+        """Make one recording of finite sightings in any order.
+
+        `counted` times are frame numbers.
+        """
         import pandas as pd
 
         individuals, names = pd.factorize(ids, sort=True)
@@ -82,7 +85,7 @@ class Tracks:
 
     @classmethod
     def joined(cls, recordings: Mapping[str, Self]) -> Self:
-        """Single recordings in one unit of length, by their names, one after another."""
+        """Join single recordings in one unit of length, given by name, one after another."""
         (first_name, first), parts = next(iter(recordings.items())), [*recordings.values()]
         for name, part in recordings.items():
             for own, other in (part.dt, first.dt), (part.units.interval, first.units.interval):
@@ -112,19 +115,19 @@ class Tracks:
 
     @cached_property
     def length(self) -> int:
-        """In frames."""
+        """This is the number of frames."""
         return int(self.frames.max(initial=-1)) + 1
 
     @cached_property
     def ahead(self) -> NDArray:
-        """The steps until its stretch ends."""
+        """This is each row's number of steps until its stretch ends."""
         firsts = np.flatnonzero(self.behind == 0)
         sizes = np.diff(firsts, append=len(self.behind))
         return np.repeat(sizes, sizes) - 1 - self.behind
 
     @cached_property
     def pace(self) -> float:
-        """The root mean square of a step."""
+        """This is the root mean square of a step's length."""
         steps = self.steps(np.flatnonzero(self.behind > 0))
         return float(np.sqrt(np.square(steps).sum() / max(1, len(steps))))
 
@@ -134,23 +137,26 @@ class Tracks:
         return order, self.frames[order]
 
     def seen(self, frame: int) -> NDArray:
-        """The rows of that frame."""
+        """Return the indices of that frame's rows."""
         order, frames = self._by_frame
         return order[slice(*np.searchsorted(frames, [frame, frame + 1]))]
 
     def moving(self, frame: int) -> NDArray:
-        """Those of them that have a velocity."""
+        """Return the indices of that frame's rows that have a velocity."""
         rows = self.seen(frame)
         return rows[self.behind[rows] > 0]
 
     def steps(self, rows: NDArray, count: int = 1) -> NDArray:
-        """`[n, count, d]`, the latest first. A short stretch repeats its earliest, or gives 0."""
+        """Return the last `count` steps that led to each row, `[n, count, d]`, the latest first.
+
+        A short stretch repeats its earliest, or gives 0.
+        """
         behind = self.behind[rows, None]
         ends = rows[:, None] - np.minimum(np.arange(count), (behind - 1).clip(0))
         return self.positions[ends] - self.positions[ends - (behind > 0)]
 
     def birds(self, frame: int) -> Measure:
-        """Rows (p, v) of those that were seen in the frame before too."""
+        """Return rows (p, v) for the individuals of a frame who were seen in the one before too."""
         if not 0 <= frame < self.length:
             raise InputError(f"the frames are counted from 0 to {self.length - 1}, not to {frame}")
         if not len(rows := self.moving(frame)):
@@ -161,15 +167,15 @@ class Tracks:
 
     @cached_property
     def bounds(self) -> NDArray:
-        """The first frame of each recording, and then the `length`."""
+        """These are the first frame of each recording, and then the `length`."""
         return np.array([*(span.first for span in self.recordings), self.length])
 
     def recording_of(self, frames: int | NDArray) -> NDArray:
-        """The place among the `recordings` of each of these frames."""
+        """Return the index among the `recordings` of each of these frames."""
         return np.searchsorted(self.bounds[1:-1], frames, side="right")
 
     def recording(self, name: str) -> Self:
-        """That recording alone, with its frames counted from 0."""
+        """Return that recording alone, with its frames counted from 0."""
         if name not in (names := [span.name for span in self.recordings]):
             known = f"only {listing(names)}" if len(names) > 1 else "since they are all one"
             raise InputError(f"the tracks have no recording {quote(name)}, {known}")
@@ -189,12 +195,12 @@ class Tracks:
         )
 
     def time(self, frame: int) -> float:
-        """The file's time or frame number."""
+        """Return the file's time or frame number at that frame."""
         span = self.recordings[self.recording_of(frame)]
         return span.start + self.dt * (frame - span.first)
 
     def frame_at(self, time: float | str) -> int:
-        """The frame at a time or frame number of the file, or at a date and time in ISO 8601."""
+        """Return the frame at one of the file's times or frame numbers, or at an ISO 8601 time."""
         number = self._as_number(time)
         counts = (number - np.array([span.start for span in self.recordings])) / self.dt
         places = np.flatnonzero((counts > -0.5) & (counts < np.diff(self.bounds) - 0.5))
@@ -223,17 +229,20 @@ class Tracks:
             return instant(str(time)) - self.epoch
 
     def only(self, rows: NDArray) -> Self:
-        """The rows that a mask keeps. It may end a stretch early, but must not start one late."""
+        """Return the tracks of the rows that a mask keeps.
+
+        It may end a stretch early, but must not start one late.
+        """
         parts = ("positions", "frames", "individuals", "behind")
         return replace(self, **{name: getattr(self, name)[rows] for name in parts})
 
     def until(self, frame: int) -> Self:
-        """As if the tracks had stopped before that frame."""
+        """Return the tracks as if they had stopped before that frame."""
         begun = self.recordings[: self.recording_of(frame - 1) + 1]
         return replace(self.only(self.frames < frame), recordings=begun)
 
     def converted(self, units: Units) -> Self:
-        """In that unit of length and on that map, as far as both are known."""
+        """Return the tracks in that unit of length and on that map, as far as both are known."""
         ratio, shift = length_ratio(self.units.length, units.length) or 1, np.zeros(self.dimension)
         if ratio != 1:
             own = self.units._replace(length=units.length)
@@ -261,7 +270,7 @@ class Tracks:
 
 
 def _jumps(steps: NDArray, linked: NDArray) -> NDArray:
-    """The steps that are far longer than usual, and unlike those on either side."""
+    """Return a mask of the steps far longer than usual, and unlike those on either side."""
     both = linked[1:] & linked[:-1]
     if not both.any():
         return np.zeros_like(linked)

@@ -19,13 +19,13 @@ from sdnlab.io.writing import replace_file
 from sdnlab.measure import Measure
 
 PAPER_VELOCITIES = ((0.057, -0.081), (0.0081, -0.098), (0.086, -0.048))
-"""The first flock's velocity in the three cases of Figures 4 and 5."""
+"""These are the first flock's velocities in the three cases of Figures 4 and 5."""
 
 _CACHE_FORMAT = 1
 
 
 def birds_in(reading: Reading) -> Measure:
-    """A file's rows as birds in 2-D or 3-D. Columns named like velocities are put last."""
+    """Return a file's rows as birds in 2-D or 3-D. Columns named like velocities are put last."""
     if reading.cloud.dimension not in (4, 6):
         raise InputError(
             f"its points have dimension {reading.cloud.dimension}, but birds need x, y, vx, vy"
@@ -34,13 +34,13 @@ def birds_in(reading: Reading) -> Measure:
 
 
 def paper_scene(velocity: tuple[float, float], n: int, rng: np.random.Generator) -> Measure:
-    """Unit Gaussians at (−4, 2) and (4, −2), with this velocity and its opposite."""
+    """Draw unit Gaussian flocks at (−4, 2) and (4, −2), with this velocity and its opposite."""
     side = np.where(np.arange(n) % 2, -1, 1)[:, None]
     return Measure(np.hstack([side * [-4, 2] + rng.normal(size=(n, 2)), side * np.array(velocity)]))
 
 
 def random_scene(n: int, rng: np.random.Generator) -> Measure:
-    """One to four flocks of random place, spread, shape, size and heading.
+    """Draw one to four flocks of random place, spread, shape, size and heading.
 
     One scene in ten is the paper's, at a random angle.
     """
@@ -63,7 +63,7 @@ def random_scene(n: int, rng: np.random.Generator) -> Measure:
 
 
 def _outline(n: int, rng: np.random.Generator) -> NDArray:
-    """Complex positions about 0: a Gaussian, a disc, or a brush stroke that may curl to a ring."""
+    """Draw complex positions about 0: a Gaussian, a disc, or a stroke that may curl to a ring."""
     spread, noise = rng.uniform(0.3, 1.8), rng.normal(size=(n, 2))
     match rng.integers(4):
         case 0:
@@ -77,13 +77,16 @@ def _outline(n: int, rng: np.random.Generator) -> NDArray:
 
 class Flights(NamedTuple):
     birds: Tensor
-    """`[scenes, n, 4]`."""
+    """The birds' first states have shape `[scenes, n, 4]`."""
     limits: Tensor
-    """`[scenes, n, 2]`, by the figures' dynamics; NaN where the birds do not flock."""
+    """The limits `[scenes, n, 2]` are by the figures' dynamics, and NaN where none exists."""
 
 
 def flights(scenes: int, n: int, seed: int, **precision: float) -> Flights:
-    """Random scenes, simulated once and cached. `precision` goes to `CuckerSmale.limit`."""
+    """Return random scenes with their limits, simulated once and then cached.
+
+    `precision` goes to `CuckerSmale.limit`.
+    """
     from tqdm import tqdm
 
     name = "-".join(map(str, (_CACHE_FORMAT, scenes, n, seed, *precision.values())))

@@ -19,7 +19,7 @@ from sdnlab.errors import InputError
 DIGITS = tuple("0123456789")
 
 BUNDLED = 3000
-"""How many test digits, the first, are shipped for the lab."""
+"""The first this many test digits are shipped for the lab."""
 
 MIRRORS = (
     "https://ossci-datasets.s3.amazonaws.com/mnist/",
@@ -40,28 +40,37 @@ def holds_mnist(folder: Path) -> bool:
 
 
 def read_mnist(folder: Path) -> Dataset:
-    """The last twelfth of the training file validates, which leaves the paper's 55,000."""
+    """Read MNIST from a folder of its four files.
+
+    The last twelfth of the training file validates, which leaves the paper's 55,000.
+    """
     known, test = (_read_pair(folder, prefix) for prefix in ("train", "t10k"))
     cut = len(known) - len(known) // 12
     return Dataset("mnist", DIGITS, known.select(slice(cut)), known.select(slice(cut, None)), test)
 
 
 def bundled_digits() -> Clouds:
-    """The shipped sample, which keeps one bit a pixel."""
+    """Load the shipped sample of digits, which keeps one bit a pixel."""
     with np.load(ASSETS / "mnist-sample.npz", allow_pickle=False) as sample:
         images = np.unpackbits(sample["bits"], axis=1).reshape(-1, 28, 28) * 255
         return digits_from_images(images, sample["labels"])
 
 
 def bundled_dataset() -> Dataset:
-    """For training with no download. They are test digits, so its scores say nothing of MNIST's."""
+    """Return the shipped digits as a data set, for training with no download.
+
+    They are test digits, so its scores say nothing of MNIST's.
+    """
     digits = bundled_digits()
     held = hold_out(digits.labels, 0.15)
     return Dataset("mnist-sample", DIGITS, digits.select(~held), digits.select(held))
 
 
 def digits_from_images(images: NDArray, labels: NDArray) -> Clouds:
-    """From bytes `[N, rows, columns]`. A digit's pixels are listed from the brightest down."""
+    """Make clouds of images of bytes `[N, rows, columns]`.
+
+    A digit's pixels are listed from the brightest down.
+    """
     image, row, column = np.nonzero(images > 127)
     order = np.argsort(image * 256 - images[image, row, column], kind="stable")
     points = np.stack([column, images.shape[1] - 1 - row], 1)[order].astype(np.float32)
@@ -72,7 +81,7 @@ def digits_from_images(images: NDArray, labels: NDArray) -> Clouds:
 
 
 def fetch_mnist() -> Path:
-    """The cache's folder of the four files, downloading those that it lacks."""
+    """Return the cache's folder of the four files, after downloading those that it lacks."""
     folder = cache_folder("mnist")
     for name in CHECKSUMS:
         if not (folder / name).exists():
@@ -81,7 +90,10 @@ def fetch_mnist() -> Path:
 
 
 def _download(name: str, folder: Path) -> None:
-    """pooch gives each process a draft of its own, and keeps it only if this check passes."""
+    """Download one of the files from the first mirror that gives it with the right checksum.
+
+    pooch gives each process a draft of its own, and keeps it only if that check passes.
+    """
     import pooch
 
     def checked(url: str, draft: str, _: object) -> None:
@@ -113,7 +125,7 @@ def _read_pair(folder: Path, prefix: str) -> Clouds:
 
 
 def _read_idx(folder: Path, stem: str, axes: int) -> NDArray:
-    """Gzipped or not, and with the "-idx" or ".idx" that different unpackers leave."""
+    """Read an idx file, gzipped or not, named with "-idx" or ".idx" as unpackers leave it."""
     found = [path for path in sorted(folder.glob(f"{stem}[-.]idx{axes}-ubyte*")) if path.is_file()]
     if not found:
         raise InputError(f"{folder} lacks {stem}-idx{axes}-ubyte.gz")

@@ -23,7 +23,10 @@ _CACHE_FORMAT = 1
 
 
 def read_prepared(arrays: Mapping[str, NDArray]) -> Dataset:
-    """`points` is `[N, n, 3]`. A twentieth of each class's training shapes validates."""
+    """Make a data set of prepared arrays, in which `points` is `[N, n, 3]`.
+
+    A twentieth of each class's training shapes validates.
+    """
     points = arrays["points"].astype(np.float32) * np.float32(arrays["scale"])
     classes, rank = np.unique(arrays["class_names"], return_inverse=True)
     count, n, d = points.shape
@@ -80,7 +83,7 @@ def read_meshes(folder: Path, farthest: bool = False) -> Dataset:
 
 
 def farthest_points(points: NDArray, n: int) -> NDArray:
-    """`n` of the points: the first, and then always the one farthest from all chosen so far."""
+    """Choose `n` points: the first, and then always the one farthest from all chosen so far."""
     columns, chosen, gap = points.T.copy(), [0], np.full(len(points), np.inf)
     for _ in range(n - 1):
         gap = np.minimum(gap, np.square(columns - points[chosen[-1], :, None]).sum(0))

@@ -16,7 +16,9 @@ ARRAYS = {"points", "offsets", "stroke", "labels", "writer"}
 
 
 def read_pen(arrays: Mapping[str, NDArray], brush: float = BRUSH, augment: bool = False) -> Dataset:
-    """Split by writer, 6 : 2 : 2. Of 30, writers 1–18 train, 19–24 validate and 25–30 test.
+    """Make a data set of inked pen digits, split by writer as 6 : 2 : 2.
+
+    Of 30, writers 1–18 train, 19–24 validate and 25–30 test.
 
     With `augment`, each training digit comes three times: at two random brush widths, and as its
     bare pen samples.

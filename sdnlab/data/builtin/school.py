@@ -11,7 +11,10 @@ _TANK, _SPEED = 320.0, 6.0
 
 @cache
 def simulated(fish: int = 40, frames: int = 900, seed: int = 0) -> Tracks:
-    """Each avoids its nearest neighbours, swims along with the next, and heads for the far ones."""
+    """Simulate the tracks of a school of fish.
+
+    Each avoids its nearest neighbours, swims along with the next, and heads for the far ones.
+    """
     rng = np.random.default_rng(seed)
     p = 70 * rng.normal(size=(fish, 2)) @ [1, 1j]
     v, film = _SPEED * np.exp(2j * np.pi * rng.random(fish)), []

@@ -9,7 +9,10 @@ from sdnlab.measure import Measure
 
 
 def scribbles(count: int, seed: int) -> Clouds:
-    """Tangles, crossing lines, zigzags, spirals and clumps of dust. A few are digits by chance."""
+    """Draw tangles, crossing lines, zigzags, spirals and clumps of dust.
+
+    A few are digits by chance.
+    """
     rng = np.random.default_rng(seed)
     clouds = [_scribble(k % 6, rng).to(torch.float32) for k in range(count)]
     return Clouds.pack(clouds, np.full(count, NO_CLASS))

@@ -11,7 +11,7 @@ from sdnlab.io import mesh
 from sdnlab.measure import Measure
 
 Quads = NDArray
-"""Faces by their corners, `[m, 4, 3]`."""
+"""Quadrilaterals are an array `[m, 4, 3]` of their corners."""
 Range = tuple[float, float]
 
 
@@ -22,13 +22,13 @@ def build_shape(name: str) -> Measure:
 
 
 def _skin(rings: NDArray) -> Quads:
-    """The surface between closed rings `[r, k, 3]`."""
+    """Return the surface between closed rings `[r, k, 3]`."""
     turned = np.roll(rings, 1, axis=1)
     return np.stack([rings[:-1], turned[:-1], turned[1:], rings[1:]], 2).reshape(-1, 4, 3)
 
 
 def _slab(outline: Sequence[tuple[float, float]], z: Range) -> Quads:
-    """A prism on a quadrilateral."""
+    """Return the faces of a prism on a quadrilateral."""
     ends = np.array([[(*corner, height) for corner in outline] for height in z])
     return np.concatenate([_skin(ends), ends])
 
@@ -38,7 +38,7 @@ def _box(x: Range, y: Range, z: Range) -> Quads:
 
 
 def _lathe(*profile: tuple[float, float]) -> Quads:
-    """A profile of (radius, height) turned about z."""
+    """Return the surface that a profile of (radius, height) sweeps about the z axis."""
     angle = np.linspace(0, 2 * np.pi, 24, endpoint=False)
     rings = [[r * np.cos(angle), r * np.sin(angle), np.full(24, z)] for r, z in profile]
     return _skin(np.array(rings, float).transpose(0, 2, 1))

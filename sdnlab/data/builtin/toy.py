@@ -13,7 +13,10 @@ CLASSES = ("blob", "cross", "ring", "spots")
 
 
 def toy_clouds(count: int = 800) -> Dataset:
-    """Four classes. Each cloud is turned at random, and given zero mean and unit covariance."""
+    """Make a data set of blobs, crosses, rings and spots.
+
+    Each cloud is turned at random, and given zero mean and unit covariance.
+    """
     rng, labels = np.random.default_rng(0), np.arange(count) % len(CLASSES)
     clouds = Clouds.pack([_cloud(CLASSES[label], rng) for label in labels], labels)
     held = hold_out(labels, 0.25)
@@ -21,7 +24,7 @@ def toy_clouds(count: int = 800) -> Dataset:
 
 
 def toy_numbers(count: int = 600) -> Dataset:
-    """A ring around a blob, with the percentage of points that the ring has."""
+    """Make a data set of a ring around a blob, whose target is the ring's percentage of points."""
     rng, labels = np.random.default_rng(0), np.zeros(count, int)
     shares, clouds = rng.uniform(0.1, 0.9, count), []
     for share in shares:
@@ -35,7 +38,10 @@ def toy_numbers(count: int = 600) -> Dataset:
 
 
 def toy_pairs(count: int = 40) -> Dataset:
-    """Two kinds of cell, in each donor's own proportion. A drug bends one kind into an arc."""
+    """Make a data set of pairs, with two kinds of cell in each donor's own proportion.
+
+    A drug bends one kind into an arc.
+    """
     rng, labels = np.random.default_rng(0), np.zeros(count, int)
 
     def cells(share: float, offset: complex, treated: bool) -> Measure:

@@ -17,13 +17,15 @@ _UNEVEN = "the times are not those of evenly spaced frames: put all individuals 
 
 class Clock(NamedTuple):
     frames: NDArray
-    """Each row's frame, counted from 0; or -1 if it lies between frames."""
+    """This is each row's frame, counted from 0, or -1 if it lies between frames."""
     start: float
     dt: float
 
 
 def find_clock(times: NDArray, same: NDArray, positions: NDArray, counted: bool) -> Clock:
-    """The clock of rows in order of individual and time, where `same` joins a row to the next.
+    """Find the frames of rows in order of individual and time.
+
+    `same` says whether a row and the next are one individual's.
 
     Times that are `counted` are frame numbers, which are never late or rounded.
     """
@@ -44,7 +46,7 @@ def find_clock(times: NDArray, same: NDArray, positions: NDArray, counted: bool)
 
 
 def keeps_pace(times: NDArray) -> bool:
-    """Whether these rising times are those of one frame after another, rounded."""
+    """Tell whether these rising times are those of one frame after another, rounded."""
     gaps = np.diff(times)
     if not len(gaps) or not gaps.min() >= 0 or not gaps.any():
         return False
@@ -52,19 +54,19 @@ def keeps_pace(times: NDArray) -> bool:
 
 
 def _departure(frames: NDArray, times: NDArray) -> float:
-    """The range of the times about the straight line that fits them best."""
+    """Return the range of the times about the straight line that fits them best."""
     since = times - times[0]
     return float(np.ptp(since - np.polyfit(frames, since, 1)[0] * frames))
 
 
 def _single(gaps: NDArray) -> NDArray:
-    """Which gaps are one frame long, allowing for a 2 and a 3 that both stand for 2.5."""
+    """Return which gaps are one frame long, allowing for a 2 and a 3 that both stand for 2.5."""
     least = np.quantile(gaps, 0.1, method="lower")
     return (gaps > 0.6 * least) & (gaps < 1.55 * least)
 
 
 def _ticks(gaps: NDArray) -> NDArray:
-    """The frames in each gap."""
+    """Return the number of frames in each gap, and refuse times that are uneven."""
     single = _single(gaps)
     lengths = gaps / gaps[single].mean()
     ticks = np.where(single, 1, lengths.round())
@@ -77,7 +79,7 @@ def _ticks(gaps: NDArray) -> NDArray:
 def _rounded_ticks(
     distinct: NDArray, places: NDArray, own: NDArray, positions: NDArray
 ) -> NDArray | None:
-    """The frames in each gap, if a frame lasts between one and two units of the last decimal.
+    """Count the frames in each gap, if a frame lasts one to two units of the last decimal.
 
     A gap of two units is then one frame, where otherwise it hides a missing one. Only the animals
     can tell which: in a missing frame they go twice as far. Each of their `own` steps in time
@@ -131,7 +133,7 @@ def _strides(units: NDArray, places: NDArray, own: NDArray, lengths: NDArray) ->
 
 
 def _schedule(times: NDArray, same: NDArray, steps: NDArray) -> Clock:
-    """The clock of fixes that were due at the same times, and that each came a little late."""
+    """Find the frames of fixes that were due at the same times, and each came a little late."""
     since, single = times - times.min(), steps[_single(steps)]
     some = since[:: 1 + len(since) // 20_000]
 

@@ -14,7 +14,7 @@ from sdnlab.io.packing import suffixes
 from sdnlab.io.table import Table, listing
 
 _SUFFIXES = (".csv", ".tsv", ".parquet", ".xlsx", ".npz", ".h5", ".txt", ".json", ".npy")
-"""In order of preference, where the same tracks were saved in several formats."""
+"""These are in order of preference, where the same tracks were saved in several formats."""
 _ANYTHING = (".h5", ".txt", ".json", ".npy", ".npz")
 """Files with these suffixes need not be tables at all."""
 
@@ -30,7 +30,7 @@ def read_entries(
     read: Callable[[Table, str], Sightings],
     warn: Callable[[str], None],
 ) -> list[Sightings]:
-    """The sightings in each file of tracks, named after the file where they have no names."""
+    """Read the sightings in each file of tracks, named after the file where they have no names."""
     found: dict[str, tuple[PurePosixPath, Sightings]] = {}
     failures: dict[PurePosixPath, InputError] = {}
     copies = []
@@ -73,7 +73,7 @@ def _series(path: PurePosixPath) -> str:
 
 
 def _source(path: PurePosixPath) -> str:
-    """The name that all versions of a file's tracks share."""
+    """Return the name that all versions of a file's tracks share."""
     return _IDTRACKER.sub("trajectories", _stem(path).removesuffix(_FILTERED))
 
 
@@ -84,7 +84,10 @@ def _preference(path: PurePosixPath) -> tuple[int, bool, int]:
 
 
 def _named(sightings: Sightings, path: PurePosixPath, source: str) -> Sightings:
-    """A file of several individuals is a recording. Files of one each make one up together."""
+    """Give a file's sightings the names of their recording and their individual.
+
+    A file of several individuals is a recording. Files of one each make one up together.
+    """
     rows, recording, name = sightings.rows, source, str(path)
     if rows["id"].nunique() <= 1 and (numbered(source, ID) or not sightings.is_one_video):
         recording, name = _recording_and_individual(source)
@@ -96,7 +99,10 @@ def _named(sightings: Sightings, path: PurePosixPath, source: str) -> Sightings:
 
 
 def _recording_and_individual(source: str) -> tuple[str, str]:
-    """What the path of one individual's file says, as in TRex's VIDEO_id3, or trial2/anna."""
+    """Return the recording and the individual that a path names, as VIDEO_id3 or trial2/anna do.
+
+    The first of those forms is TRex's.
+    """
     folder, _, stem = source.rpartition("/")
     if found := numbered(source, ID):
         before, name, after = source[: found[-1].start()], found[-1][0], source[found[-1].end() :]

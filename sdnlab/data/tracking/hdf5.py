@@ -24,7 +24,10 @@ def read_hdf5(source: Path | bytes, limits: Limits) -> Table:
         raise InputError('reading HDF5 needs an extra: pip install "sdnlab[anndata]"') from None
 
     def array(name: str) -> NDArray:
-        """An HDF5 file can point to other files, which a visitor's upload must not read."""
+        """Read an array within the limits, and refuse one that is not all in this file.
+
+        An HDF5 file can point to other files, which a visitor's upload must not read.
+        """
         is_own = isinstance(file.get(name, getlink=True), h5py.HardLink)
         if not is_own or file[name].external or file[name].is_virtual:
             raise InputError("the file keeps some of its data in other files")
@@ -52,7 +55,10 @@ def read_hdf5(source: Path | bytes, limits: Limits) -> Table:
 
 
 def _sleap(tracks: NDArray, dims: Any, names: NDArray, nodes: NDArray) -> Table:
-    """Newer files name their axes, which may then be in another order."""
+    """Make a table of SLEAP's tracks.
+
+    Newer files name their axes, which may then be in another order.
+    """
     if dims is not None:
         dims = json.loads(dims) if isinstance(dims, str | bytes) else list(dims)
         tracks = tracks.transpose([dims.index(axis) for axis in _SLEAP_AXES])

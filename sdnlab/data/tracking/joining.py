@@ -23,7 +23,10 @@ _ONE_SITE = 1.0  # degrees of latitude: recordings that are this close share a m
 
 
 def join(parts: Sequence[Sightings], recording: str | None, warn: Callable[[str], None]) -> Tracks:
-    """`recording` is the user's choice of that column, if she made one."""
+    """Join tables of sightings into tracks.
+
+    `recording` is the user's choice of that column, if she made one.
+    """
     if not (parts := [part for part in parts if len(part.rows)]):
         raise InputError("no row has a whole position: a column of it may be empty")
     rows, unit = _in_one_unit(parts)
@@ -102,14 +105,17 @@ def _in_one_unit(parts: Sequence[Sightings]) -> tuple["pd.DataFrame", str]:
 
 
 def _together(rows: "pd.DataFrame") -> "pd.DataFrame":
-    """Files that each count their individuals from 0 get their names before the ids."""
+    """Put all rows in one recording.
+
+    Files that each count their individuals from 0 get their names before the ids.
+    """
     if rows.duplicated(["id", "time"]).any() and rows["recording"].nunique() > 1:
         rows = rows.assign(id=rows["recording"] + "/" + rows["id"])
     return rows.assign(recording="")
 
 
 def _refuse_lone_individuals(rows: "pd.DataFrame") -> None:
-    """A recording for each individual may only be the file that each was saved in."""
+    """Refuse recordings of one individual each, which may only be each one's own file."""
     sizes = rows.groupby("recording")["id"].nunique()
     if len(sizes) > 1 and sizes.max() == 1:
         raise InputError(
@@ -122,7 +128,7 @@ def _refuse_lone_individuals(rows: "pd.DataFrame") -> None:
 
 
 def _shared_centre(recordings: Sequence[np.ndarray]) -> tuple[float, float] | None:
-    """The middle of a map for all, unless they are at sites far apart."""
+    """Return the middle of one map for all recordings, or None if their sites are far apart."""
     middles = np.array([*map(middle, recordings)])
     centre = middle(middles)
     apart = (middles - centre + 180) % 360 - 180

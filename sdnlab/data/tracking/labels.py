@@ -29,13 +29,13 @@ _SUFFIX = re.compile(r"(?P<name>.+?)(?:\s*[(\[](?P<enclosed>.*)[)\]]|[/_ .](?P<p
 
 
 def with_role(columns: Sequence[Column], role: str) -> list[Column]:
-    """The columns whose names give them that role, with or without a unit, the likeliest first."""
+    """Return the columns whose names give them that role, unit or no unit, the likeliest first."""
     named = {split_unit(column.name)[0]: column for column in reversed(columns)}
     return [named[name] for name in usual(reversed(named), role)]
 
 
 def chosen(columns: Sequence[Column], wanted: str | int, option: str) -> Column:
-    """The column that an option gives by its name, its second name or its position."""
+    """Return the column that an option gives by its name, its second name or its position."""
     text = str(wanted).strip()
     for spelling in (str.strip, str.casefold, lambda name: split_unit(name)[0].casefold()):
         for column in columns:
@@ -48,7 +48,7 @@ def chosen(columns: Sequence[Column], wanted: str | int, option: str) -> Column:
 
 
 def unit_named(text: str) -> str:
-    """The usual symbol of a unit of length or time, or "" if the text is none."""
+    """Return the usual symbol of a unit of length or time, or "" if the text is none."""
     text = text.strip().lower()
     if text in (*METRES, *SECONDS, PIXELS, DEGREES):
         return text
@@ -56,7 +56,7 @@ def unit_named(text: str) -> str:
 
 
 def split_unit(name: str) -> tuple[str, str]:
-    """A name without its unit, and that unit: "X (cm)", "x/cm" and "x_cm" have the same."""
+    """Split a name from its unit, with one result for "X (cm)", "x/cm" and "x_cm"."""
     if match := _SUFFIX.fullmatch(name := name.strip()):
         unit = unit_named(match["enclosed"] or match["plain"] or "")
         if unit or match["enclosed"] is not None:
@@ -70,6 +70,6 @@ def unit_of(column: Column) -> str:
 
 
 def numbered(name: str, role: str) -> list[re.Match[str]]:
-    """The places where a name gives a role's word and a number, such as "trial 2" or "fishB"."""
+    """Find where a name gives a role's word and a number, such as "trial 2" or "fishB"."""
     places = re.finditer(r"([A-Z]?[a-z]+|[A-Z]+)[ _.=-]?(\d+|[A-Z](?![A-Za-z]))", name)
     return [place for place in places if has_role(place[1], role)]

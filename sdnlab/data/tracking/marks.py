@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 MARKS = (0, -1, -9, *(sign * (10**digits - 1) for digits in range(2, 7) for sign in (1, -1)))
-"""The usual marks. Any other takes more evidence."""
+"""These are the usual marks. Any other takes more evidence."""
 
 _MOST_MARKS = 6
 _WALK, _JUMP, _LEAP = 2, 3, 20  # times the individual's step nearby
 
 
 def find_marks(positions: NDArray, individuals: NDArray, times: NDArray) -> dict[str, NDArray]:
-    """The rows that hold each mark, among rows in order of individual and time."""
+    """Return the rows that hold each mark, among rows in order of individual and time."""
     found: dict[str, NDArray] = {}
     rows = np.flatnonzero(np.isfinite(positions[:, 0]))
     while len(found) < _MOST_MARKS and len(rows) > 1:
@@ -33,14 +33,14 @@ def find_marks(positions: NDArray, individuals: NDArray, times: NDArray) -> dict
 
 
 def _steps(positions: NDArray, individuals: NDArray, times: NDArray) -> NDArray:
-    """The length of the step from each row to the next, per frame; NaN between individuals."""
+    """Return each row's distance to the next, per frame, with NaN between individuals."""
     same, gaps = np.diff(individuals) == 0, np.diff(times)
     frames = gaps / (np.median(gaps[same]) or 1) if same.any() else gaps
     return np.where(same, np.hypot(*np.diff(positions, axis=0).T) / np.maximum(frames, 1), np.nan)
 
 
 def _candidates(positions: NDArray, steps: NDArray) -> Iterator[tuple[str, NDArray, bool]]:
-    """The usual marks that occur, and the repeated places that the longest steps lead to."""
+    """Yield the usual marks that occur, and the repeated places that the longest steps lead to."""
     import pandas as pd
 
     x, y = np.ascontiguousarray(positions.T)
@@ -59,7 +59,7 @@ def _candidates(positions: NDArray, steps: NDArray) -> Iterator[tuple[str, NDArr
 
 
 def _lost(positions: NDArray, there: NDArray, steps: NDArray, is_usual: bool) -> NDArray:
-    """Those of the rows that are `there` which were not reached by walking."""
+    """Return a mask of the rows that are `there`, and were not reached by walking."""
     lost, rows = np.zeros_like(there), np.flatnonzero(there)
     elsewhere = np.where(there[:-1] | there[1:], np.nan, steps)
     some = elsewhere[:: 1 + len(steps) // 50_000]
@@ -86,7 +86,7 @@ def _lost(positions: NDArray, there: NDArray, steps: NDArray, is_usual: bool) ->
 
 
 def _is_mark(passages: NDArray, round_trips: NDArray, is_usual: bool) -> bool:
-    """Whether the steps to and from a place, over those nearby, are too long for an animal's darts.
+    """Tell whether the steps to and from a place, over those nearby, are too long for darts.
 
     `round_trips` has the shorter of the two for each stay that ends about where it began.
     """
@@ -99,7 +99,7 @@ def _is_mark(passages: NDArray, round_trips: NDArray, is_usual: bool) -> bool:
 
 
 def _is_empty_slot(positions: NDArray, there: NDArray) -> bool:
-    """Whether a mark that nobody enters or leaves stands for those who were never found.
+    """Tell whether a mark that nobody enters or leaves stands for those who were never found.
 
     One may rest at the origin, but not at -1,-1 or 9999,9999 where nobody else comes near.
     """

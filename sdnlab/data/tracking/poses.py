@@ -7,7 +7,7 @@ _FRESH = 2  # rows for which a body may be taken not to have turned
 
 
 def centres(poses: NDArray, individuals: NDArray) -> NDArray:
-    """The mean keypoint of poses `[n, keypoints, d]`, in order of individual and time.
+    """Return the mean keypoint of poses `[n, keypoints, d]`, in order of individual and time.
 
     Where keypoints are NaN, the individual's last whole pose is turned and moved onto the others.
     Keypoints that are seldom seen are left out altogether.
@@ -32,7 +32,7 @@ def centres(poses: NDArray, individuals: NDArray) -> NDArray:
 
 
 def _reliable(seen: NDArray) -> NDArray:
-    """The keypoints seen at least half as often as the best, and fewer until some pose is whole."""
+    """Choose the keypoints seen at least half as often as the best, or fewer for a whole pose."""
     counts = seen.sum(0)
     order = np.argsort(-counts, kind="stable")
     whole = np.logical_and.accumulate(seen[:, order], axis=1).sum(0)
@@ -41,7 +41,7 @@ def _reliable(seen: NDArray) -> NDArray:
 
 
 def _fitted(shapes: NDArray, poses: NDArray, seen: NDArray) -> NDArray:
-    """Where the origin of each shape lands when it is laid on the keypoints seen (Kabsch)."""
+    """Return where each shape's origin lands when it is laid on the keypoints seen (Kabsch)."""
     weights = (seen / seen.sum(1, keepdims=True))[..., None]
     poses = np.where(seen[..., None], poses, 0)
     before, now = (weights * shapes).sum(1), (weights * poses).sum(1)

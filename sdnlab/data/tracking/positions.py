@@ -26,7 +26,7 @@ from sdnlab.io.names import (
 from sdnlab.io.table import XYZ, Column, listing, quote
 
 LEAST_LIKELIHOOD = 0.6
-"""DeepLabCut's own default cutoff, below which a keypoint's position is only a guess."""
+"""This is DeepLabCut's default cutoff, below which a keypoint's position is only a guess."""
 
 _LABELLED = (
     r"(?P<label>.+)/(?P<axis>[xyz])",
@@ -43,7 +43,7 @@ class Point:
     axes: Sequence[Column]
     likelihood: Column | None = None
     extent: Sequence[Column] = ()
-    """The width and height of a box, if the `axes` are its top left corner."""
+    """These are the width and the height of a box, if the `axes` are its top left corner."""
 
     @property
     def unit(self) -> str:
@@ -53,7 +53,7 @@ class Point:
         return "" if unit == DEGREES else unit
 
     def values(self) -> NDArray:
-        """The positions `[n, d]`, which are NaN where the tracker was not sure."""
+        """Return the positions `[n, d]`, which are NaN where the tracker was not sure."""
         positions = np.column_stack([*map(numbers, self.axes)])
         if self.extent:
             positions += np.column_stack([*map(numbers, self.extent)]) / 2
@@ -69,7 +69,7 @@ def numbers(column: Column) -> NDArray:
 
 
 def chosen_point(columns: Sequence[Column], wanted: Sequence[str | int]) -> Point:
-    """The point that the columns option gives."""
+    """Return the point that the columns option gives."""
     axes = [chosen(columns, each, "columns") for each in wanted]
     if len(axes) not in (2, 3):
         raise InputError(f"a position has 2 or 3 columns, not {len(axes)}")
@@ -79,7 +79,7 @@ def chosen_point(columns: Sequence[Column], wanted: Sequence[str | int]) -> Poin
 
 
 def plain_point(columns: Sequence[Column]) -> Point | None:
-    """The one position of each row: x and y in their usual spellings, degrees, or a box."""
+    """Find the one position of each row: x and y in their usual spellings, degrees, or a box."""
 
     def find(*patterns: str) -> list[Column]:
         found = [next((c for c in columns if _is(each, c)), None) for each in patterns]
@@ -98,7 +98,7 @@ def plain_point(columns: Sequence[Column]) -> Point | None:
 
 
 def labelled_points(columns: Sequence[Column]) -> dict[str, Point]:
-    """Points that share a row, such as x1 and y1, or anna_x and anna_y, by their labels."""
+    """Find the points that share a row, such as x1 and y1, or anna_x and anna_y, by label."""
     found: dict[str, dict[str, Column]] = defaultdict(dict)
     for column in columns:
         name = split_unit(column.name)[0]
@@ -114,7 +114,7 @@ def labelled_points(columns: Sequence[Column]) -> dict[str, Point]:
 
 
 def keypoints(columns: Sequence[Column]) -> list[Point]:
-    """The points of the one individual that each row names: its body's, or its box's corners."""
+    """Find the points of the one individual in each row: its body's, or its box's corners."""
     corners = [
         [c for axis in "xy" for c in columns if _is(BOX_FORM.format(form.format(axis)), c)]
         for form in ("{0}[ _.]?(1|min)", "{0}[ _.]?(2|max)")
@@ -134,12 +134,15 @@ def keypoints(columns: Sequence[Column]) -> list[Point]:
 
 
 def has_numbered_individuals(columns: Sequence[Column]) -> bool:
-    """Whether the names speak of several, as fish0_x and fish1_x do beside a shoal's centre_x."""
+    """Tell whether the names number several, as fish0_x and fish1_x do beside a centre_x."""
     return len({_owner(label) for label in labelled_points(columns) if numbered(label, ID)}) > 1
 
 
 def individuals(columns: Sequence[Column]) -> dict[str, list[Point]]:
-    """Each individual's keypoints in a wide table. A lone body that has no name is under ""."""
+    """Find each individual's keypoints in a wide table.
+
+    A lone body that has no name is under "".
+    """
     points = labelled_points(columns)
     places = {label: point for label, point in points.items() if not _is_no_place(label)}
     owners = {label: _owner(label) for label in places}
@@ -154,14 +157,14 @@ def individuals(columns: Sequence[Column]) -> dict[str, list[Point]]:
 
 
 def _owner(label: str) -> str:
-    """The individual in a label that may say more: fish0 in fish0_pos or fish0_smooth."""
+    """Return the individual in a label that may say more: fish0 in fish0_pos or fish0_smooth."""
     if found := numbered(label, ID):
         return label[: found[-1].end()]
     return re.sub(rf"^({PLACE})[ _./-]|[ _./-]({PLACE})$", "", label, flags=re.I)
 
 
 def _owners_of_bodies(labels: Sequence[str]) -> dict[str, str]:
-    """The individual that each keypoint belongs to, as in mouse1_nose or Nose_1."""
+    """Return the individual that each keypoint belongs to, as in mouse1_nose or Nose_1."""
 
     def owner(label: str) -> str:
         if found := numbered(label, ID):
@@ -191,7 +194,7 @@ def _owners_of_bodies(labels: Sequence[str]) -> dict[str, str]:
 
 
 def _own_points(owner: str, body: dict[str, Point]) -> list[Point]:
-    """An individual's keypoints; or its position alone, if its other points are not on its body."""
+    """Return an individual's keypoints, or only its position if the others are off its body."""
     if len(body) == 1 or all(p.likelihood or _is_on_body(label) for label, p in body.items()):
         return [*body.values()]
     for label, point in body.items():

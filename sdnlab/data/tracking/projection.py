@@ -10,7 +10,7 @@ _FARTHEST = 2_000_000  # metres from the centre, where lengths are 2.5% too long
 
 
 def middle(degrees: NDArray) -> tuple[float, float]:
-    """The longitude and latitude amid these, on either side of the date line."""
+    """Return the longitude and latitude amid these, on either side of the date line."""
     if (abs(degrees[:, :2]) > [360, 90]).any():
         raise InputError(
             "the longitudes and latitudes are not all degrees: "
@@ -21,7 +21,10 @@ def middle(degrees: NDArray) -> tuple[float, float]:
 
 
 def project(degrees: NDArray, centre: tuple[float, float]) -> NDArray:
-    """The metres east and north of `centre`. A third column, of heights, stays as it is."""
+    """Convert degrees to metres east and north of `centre`.
+
+    A third column, of heights, stays as it is.
+    """
     here, longitude = np.array([centre]), np.radians(centre[0])
     up, ups = _up(here), _up(degrees)
     if (farthest := _RADIUS * np.arccos(np.clip(ups @ up[0], -1, 1)).max()) > _FARTHEST:

@@ -14,11 +14,11 @@ if TYPE_CHECKING:
     import pandas as pd
 
 TOGETHER = "none"
-"""As the column of recordings, it says that all were recorded together."""
+"""As the column of recordings, this says that all individuals were recorded together."""
 
 
 def row_recordings(table: Table, roles: Roles, choices: Choices) -> NDArray:
-    """Each row's recording, named by all the columns that tell recordings apart."""
+    """Return each row's recording, named by all the columns that tell recordings apart."""
     import pandas as pd
 
     if choices.recording == TOGETHER:
@@ -73,7 +73,7 @@ def _refuse_days(column: Column, recordings: "pd.Series", roles: Roles) -> None:
 
 
 def _names_frames(names: "pd.Series", roles: Roles) -> bool:
-    """Whether nobody has a name at two times, as with the file of each frame's image."""
+    """Tell whether a column changes with every frame, as the file of each frame's image does."""
     import pandas as pd
 
     keys = [names, cell_names(roles.id)] if roles.id else [names]

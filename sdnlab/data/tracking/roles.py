@@ -22,7 +22,7 @@ class NoTracksError(InputError):
 
 
 class Choices(NamedTuple):
-    """The columns that the user has named."""
+    """The columns of times, ids, recordings and positions that the user has named."""
 
     time: str | None = None
     id: str | None = None
@@ -32,14 +32,14 @@ class Choices(NamedTuple):
 
 @dataclass(frozen=True)
 class Roles:
-    """The part that each column plays."""
+    """The columns of a table of tracks, by the part that each plays."""
 
     schema: Schema
     times: NDArray
     timing: Timing
     id: Column | None
     bodies: dict[str, list[Point]]
-    """Each individual's keypoints. They are under "" if a row has only one individual."""
+    """These are each individual's keypoints. They are under "" if a row has only one individual."""
 
 
 def roles_of(table: Table, choices: Choices) -> Roles:
@@ -90,7 +90,7 @@ def _schema(table: Table, choices: Choices) -> Schema:
 
 
 def _id_column(columns: Sequence[Column], schema: Schema) -> Column | None:
-    """The first of the usual columns that does more than number the rows, or name them all."""
+    """Return the first usual column of ids that does more than number the rows or name them all."""
     import pandas as pd
 
     if schema.id or schema.bodies or schema.is_one_individual:
@@ -124,7 +124,7 @@ def _bodies(
 
 
 def cell_names(column: Column) -> NDArray:
-    """Each cell as a name, where 7.0 is 7 unless other names have decimals too."""
+    """Return each cell as a name, where 7.0 is 7 unless other names have decimals too."""
     import pandas as pd
 
     codes = pd.factorize(column.values if column.words is None else column.words)[0]

@@ -14,27 +14,27 @@ from sdnlab.errors import Advice, InputError
 from sdnlab.io.table import Column, Table
 
 VERBATIM = ("parent", "individual-local-identifier", "tag-local-identifier")
-"""Columns of these tools that hold names, however much they look like numbers."""
+"""These columns of the tools hold names, however much they look like numbers."""
 
 
 @dataclass(frozen=True)
 class Schema:
-    """What a tool's format settles. The rest goes by the usual names."""
+    """The roles and units that a tracker's format settles. The rest goes by the usual names."""
 
     time: Column | None = None
     id: Column | None = None
     point: Point | None = None
     bodies: dict[str, list[Point]] = field(default_factory=dict)
-    """Each individual's keypoints, if a row holds them all."""
+    """These are each individual's keypoints, if a row holds them all."""
     void: tuple[NDArray, str] | None = None
-    """The rows that the tool disowns, and what it calls them."""
+    """These are the rows that the tool marks as invalid, and what it calls them."""
     not_id: Column | None = None
-    """A column that has the name of an id, and follows nobody."""
+    """This column has the name of an id, but follows nobody."""
     unit: str = ""
     is_one_individual: bool = False
     is_one_video: bool = False
     is_one_arena: bool = False
-    """Whether its groups are known to have moved among each other."""
+    """This is True if its groups are known to have moved among each other."""
 
 
 def schema_of(table: Table) -> Schema:
@@ -43,7 +43,10 @@ def schema_of(table: Table) -> Schema:
 
 
 def _deeplabcut(columns: Sequence[Column], named: dict[str, Column]) -> Schema | None:
-    """Its header's rows are joined by slashes, and its first column counts the frames."""
+    """Recognise DeepLabCut's table.
+
+    Its header's rows are joined by slashes, and its first column counts the frames.
+    """
     if not columns[0].name.lower().endswith("/coords"):
         return None
     bodies = defaultdict(list)
@@ -57,7 +60,7 @@ def _deeplabcut(columns: Sequence[Column], named: dict[str, Column]) -> Schema |
 
 
 def _sleap(columns: Sequence[Column], named: dict[str, Column]) -> Schema | None:
-    """A project of one animal leaves the track empty."""
+    """Recognise SLEAP's table, in which a project of one animal leaves the track empty."""
     if not {"track", "frame_idx"} <= named.keys():
         return None
     is_untracked = (named["track"].labels() == "").all()
@@ -65,7 +68,10 @@ def _sleap(columns: Sequence[Column], named: dict[str, Column]) -> Schema | None
 
 
 def _trex(columns: Sequence[Column], named: dict[str, Column]) -> Schema | None:
-    """Its plain X and Y are the head's, which is lost whenever the posture is."""
+    """Recognise TRex's table, and take its centroid.
+
+    Its plain X and Y are the head's, which is lost whenever the posture is.
+    """
     sources = [s for s in ("#wcentroid", "#centroid", "#pcentroid") if f"y{s}" in named]
     if not sources or f"x{sources[0]}" not in named:
         return None
@@ -76,7 +82,7 @@ def _trex(columns: Sequence[Column], named: dict[str, Column]) -> Schema | None:
 
 
 def _imaris(columns: Sequence[Column], named: dict[str, Column]) -> Schema | None:
-    """Its ID is a spot's, and the spot's parent is its track."""
+    """Recognise Imaris's table, in which the ID is a spot's, and the spot's parent its track."""
     if not {"position x", "position y"} <= named.keys():
         return None
     units = named["unit"].take(np.arange(1)).texts() if "unit" in named else [""]
@@ -84,7 +90,10 @@ def _imaris(columns: Sequence[Column], named: dict[str, Column]) -> Schema | Non
 
 
 def _movebank(columns: Sequence[Column], named: dict[str, Column]) -> Schema | None:
-    """Its names have hyphens on the website, underscores from the API, and points from R."""
+    """Recognise Movebank's table.
+
+    Its names have hyphens on the website, underscores from the API, and points from R.
+    """
     named = {re.sub("[_. ]", "-", name): column for name, column in named.items()}
     if not {"location-long", "location-lat"} <= named.keys():
         return None
@@ -112,14 +121,17 @@ def _movebank(columns: Sequence[Column], named: dict[str, Column]) -> Schema | N
 
 
 def _cellprofiler(columns: Sequence[Column], named: dict[str, Column]) -> Schema | None:
-    """Its objects are numbered afresh in each image, so only another column can name a track."""
+    """Recognise CellProfiler's table.
+
+    Its objects are numbered afresh in each image, so only another column can name a track.
+    """
     if not {"imagenumber", "objectnumber"} <= named.keys():
         return None
     return Schema(not_id=named["objectnumber"])
 
 
 def _highd(columns: Sequence[Column], named: dict[str, Column]) -> Schema | None:
-    """Its x and y are the upper left corner of a vehicle's box, in metres."""
+    """Recognise highD's table, whose x and y are a vehicle's upper left corner, in metres."""
     if not {"x", "y", "width", "height", "xvelocity", "precedingid", "laneid"} <= named.keys():
         return None
     box = Point([named["x"], named["y"]], extent=[named["width"], named["height"]])
@@ -127,7 +139,7 @@ def _highd(columns: Sequence[Column], named: dict[str, Column]) -> Schema | None
 
 
 def _metrica(columns: Sequence[Column], named: dict[str, Column]) -> Schema | None:
-    """Each player's name stands over the x, and nothing over the y."""
+    """Recognise Metrica's table, with each player's name over the x and nothing over the y."""
     xs, ys = columns[3::2], columns[4::2]
     if [column.name for column in columns[:2]] != ["Period", "Frame"] or len(xs) != len(ys):
         return None
@@ -137,7 +149,7 @@ def _metrica(columns: Sequence[Column], named: dict[str, Column]) -> Schema | No
 
 
 def _flock_lab(columns: Sequence[Column], named: dict[str, Column]) -> Schema | None:
-    """Its groups are the flocks that were painted in one sky."""
+    """Recognise the Flock lab's export, whose groups are flocks that were painted in one sky."""
     names = [column.name for column in columns]
     is_own = names[:5] == ["time", "id", "group", "x", "y"] and names[-1] == "weight"
     return Schema(is_one_arena=True) if is_own and "vx" in names else None
@@ -177,7 +189,7 @@ def unstacked(table: Table) -> Table:
 
 
 def schema_without_header(table: Table) -> Schema | None:
-    """That of MOT, VATIC, ETH and UCY, or PeTrack, if the values bear it out."""
+    """Return the schema of MOT, VATIC, ETH and UCY, or PeTrack, if the values bear it out."""
     columns = table.columns
     if len(columns) >= 10 and columns[9].is_text and columns[9].fault:
         return _vatic(columns)
@@ -205,7 +217,11 @@ def schema_without_header(table: Table) -> Schema | None:
 
 
 def _mot(columns: Sequence[Column]) -> Schema | None:
-    """Frame, id, left, top, width, height and confidence; then x, y, z, or class and visibility."""
+    """Recognise a table in MOT's format.
+
+    Its columns are frame, id, left, top, width, height and confidence; then x, y, z, or class and
+    visibility.
+    """
     _, _, left, top, width, height, confidence, *rest = (column.values for column in columns)
     if len(rest) == 2:
         fits = _are_whole(rest[0]) and (abs(rest[1]) <= 1).all()
@@ -232,7 +248,10 @@ def _mot(columns: Sequence[Column]) -> Schema | None:
 
 
 def _vatic(columns: Sequence[Column]) -> Schema | None:
-    """Stanford Drone has an id, two corners, a frame, the flags lost, occluded and generated."""
+    """Recognise a table in VATIC's format, as Stanford Drone has it.
+
+    Its columns are an id, two corners, a frame, and the flags lost, occluded and generated.
+    """
     ids, left, top, right, bottom, frames, *flags = (column.values for column in columns[:9])
     are_boxes = (left <= right).all() and (top <= bottom).all()
     if not (are_boxes and _are_whole(ids) and _are_whole(frames) and np.isin(flags, (0, 1)).all()):
@@ -252,7 +271,7 @@ def _are_whole(values: NDArray) -> bool:
 
 
 def _usual_step(times: NDArray, ids: NDArray, positions: NDArray) -> float:
-    """The median step along the tracks that these times and ids would make."""
+    """Return the median step along the tracks that these times and ids would make."""
     order = np.lexsort([times, ids])
     steps = np.linalg.norm(np.diff(positions[order], axis=0), axis=1)
     steps = steps[(np.diff(ids[order]) == 0) & np.isfinite(steps)]

@@ -28,21 +28,24 @@ if TYPE_CHECKING:
     import pandas as pd
 
 MOST_REPEATS = 0.05
-"""The share of dated fixes that a collar may have sent twice."""
+"""A collar may have sent this share of its dated fixes twice."""
 
 
 @dataclass(frozen=True)
 class Sightings:
     rows: "pd.DataFrame"
-    """The columns recording, id, time, x, y and perhaps z. A name that is not given is empty."""
+    """The columns are recording, id, time, x, y and perhaps z.
+
+    A name that is not given is empty.
+    """
     timing: Timing
     unit: str
     is_one_video: bool
-    """Whether the format says that nobody in another file was present."""
+    """This is True if the format says that nobody in another file was present."""
 
 
 def read_sightings(table: Table, choices: Choices, warn: Callable[[str], None]) -> Sightings:
-    """The rows that have a whole position. The others are gaps."""
+    """Return the sightings in a table's rows that have a whole position. The others are gaps."""
     import pandas as pd
 
     roles = roles_of(table, choices)
@@ -79,7 +82,10 @@ def read_sightings(table: Table, choices: Choices, warn: Callable[[str], None]) 
 
 
 def _row_times(times: NDArray, recordings: NDArray, roles: Roles) -> NDArray:
-    """A wide table has a row for each frame, even where rounding gives several the same time."""
+    """Return the rows' times, spaced evenly where rounding gave several rows the same one.
+
+    That is done only in a wide table, which has a row for each frame.
+    """
     if len(roles.bodies) == 1 or roles.timing.counts_frames:
         return times
     times = times.copy()
@@ -92,7 +98,7 @@ def _row_times(times: NDArray, recordings: NDArray, roles: Roles) -> NDArray:
 
 
 def _kept(roles: Roles, times: NDArray, ids: NDArray, warn: Callable[[str], None]) -> NDArray:
-    """The rows that have a position, a time and an identity, and that the tool stands by."""
+    """Mask the rows that have a position, a time and an id, and that the tool calls valid."""
     axes = [point.axes[0] for points in roles.bodies.values() for point in points]
     kept = np.any([np.isfinite(positions.numbers(axis)) for axis in axes], 0)
     reasons = [(~np.isfinite(times), "without a time")]
@@ -129,7 +135,7 @@ def _unsure(roles: Roles) -> int:
 def _gathered(
     rows: "pd.DataFrame", poses: dict[str, NDArray], parts: NDArray
 ) -> tuple["pd.DataFrame", dict[str, NDArray]]:
-    """A row for each pose, from a row for each keypoint."""
+    """Gather a row for each keypoint into a row for each pose."""
     import pandas as pd
 
     if rows.assign(part=parts).duplicated().any():
@@ -189,7 +195,7 @@ def _tells_apart(column: Column, rows: "pd.DataFrame") -> bool:
 def _placed(
     rows: "pd.DataFrame", poses: dict[str, NDArray], warn: Callable[[str], None]
 ) -> "pd.DataFrame":
-    """A row for each sighting of each individual, with its centre."""
+    """Return a row for each sighting of each individual, with its centre."""
     import pandas as pd
 
     rows = pd.concat([_owned(rows, name) for name in poses], ignore_index=True)
@@ -211,7 +217,7 @@ def _placed(
 
 
 def _owned(rows: "pd.DataFrame", name: str) -> "pd.DataFrame":
-    """The rows of a wide table's individual, whose name may give its recording: tank1_fish2."""
+    """Label rows with a wide table's individual, whose name may give a recording: tank1_fish2."""
     if not name:
         return rows
     if (within := numbered(name, RECORDING)) and numbered(name, ID):

@@ -30,22 +30,22 @@ _ZONE = re.compile(r":\d\d(\.\d+)? ?(Z|UTC|[+-]\d\d(:?\d\d)?)$")
 
 
 class Timing(NamedTuple):
-    """What a table's times mean."""
+    """The unit and the origin of a table's times."""
 
     column: str = ""
     counts_frames: bool = True
     seconds: float | None = None
-    """The seconds in one of its units, if the table says."""
+    """One unit of the times has this many seconds, if the table says."""
     dated: bool = False
-    """Whether they are the seconds since 1970."""
+    """This is True if the times are the seconds since 1970."""
     of_day: bool = False
-    """Whether they start again at midnight, with no date that turns."""
+    """This is True if the times start again at midnight, with no date that turns."""
 
 
 def read_times(
     columns: Sequence[Column], column: Column | None = None
 ) -> tuple[NDArray, Timing] | None:
-    """The times in `column`, or else in the first of the usual columns that changes."""
+    """Read the times in `column`, or else in the first of the usual columns that changes."""
     frames, clocks = with_role(columns, FRAME), with_role(columns, TIME)
     usual = [each for each in (*frames, *clocks) if not each.is_text or _is_clock(each, columns)]
     usual.sort(key=lambda each: (each not in frames, _is_day(each), not each.is_text))
@@ -63,7 +63,10 @@ def read_times(
 
 
 def instant(text: str) -> float:
-    """The seconds since 1970 of a time in ISO 8601. Without a zone it is in UTC, as a file's is."""
+    """Return the seconds since 1970 of a time in ISO 8601.
+
+    Without a zone it is in UTC, as a file's is.
+    """
     if np.isnan(seconds := _instants([text])[0]):
         raise InputError(f"{quote(text)} is neither a number nor a time like 2024-05-01T10:00:00")
     return float(seconds)
@@ -153,7 +156,7 @@ def _instants(texts: Sequence[str]) -> NDArray:
 
 
 def _in_local_form(texts: Sequence[str], failing: "pd.DatetimeIndex") -> "pd.DatetimeIndex":
-    """Dates as a spreadsheet writes them, if only one order of day and month fits them all."""
+    """Parse dates as a spreadsheet writes them, if only one order of day and month fits all."""
     import pandas as pd
     from pandas.tseries.api import guess_datetime_format
 
@@ -197,7 +200,7 @@ def _seconds_in(column: Column) -> float | None:
 
 
 def _slope(frames: NDArray, seconds: NDArray) -> float | None:
-    """The seconds from one frame number to the next, if the two columns keep step."""
+    """Return the seconds from one frame number to the next, if the two columns keep step."""
     known = np.isfinite(frames) & np.isfinite(seconds)
     frames, seconds = frames[known], seconds[known]
     if not len(frames) or not np.ptp(frames) or not np.ptp(seconds):
