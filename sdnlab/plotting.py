@@ -82,7 +82,7 @@ def _places(cloud: Measure, axes: Axes) -> NDArray:
     known: dict[int | str, int] = {k: k for k in range(points.shape[1])}
     known |= {name: k for k, name in enumerate(cloud.columns)}
     if len(axes) != 2 or not all(axis in known for axis in axes):
-        named = f", or of {', '.join(cloud.columns)}" * bool(cloud.columns)
+        named = f", or of {', '.join(cloud.columns)}" if cloud.columns else ""
         raise InputError(f"axes must be two of 0 to {points.shape[1] - 1}{named}, not {axes}")
     return points[:, [known[axis] for axis in axes]]
 

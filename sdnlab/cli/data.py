@@ -58,14 +58,17 @@ def dataset(
 
     It is read as the `model`'s own data was, but by other `columns` if those are given.
     """
-    refuse(args, ["target"] * (takes != "numbers"), "a model other than a regressor")
-    refuse(args, ["before", "after"] * (takes != "pairs"), "a model other than a predictor")
+    if takes != "numbers":
+        refuse(args, ["target"], "a model other than a regressor")
+    if takes != "pairs":
+        refuse(args, ["before", "after"], "a model other than a predictor")
     if path is None and takes in ("numbers", "pairs"):
         raise InputError(f"give your clouds with --data, or try --data toy-{takes}")
     labelling = Labelling(args.label, args.sample, args.group, None, args.covariates or ())
     labelling = replace(labelling, paired=takes == "pairs", supervised=takes != "clouds")
     if takes == "numbers":  # a label is what it is to learn
-        refuse(args, ["label"] * bool(args.target), "--target, which names the same")
+        if args.target:
+            refuse(args, ["label"], "--target, which names the same")
         labelling = replace(labelling, label=None, targets=args.target or _names(args.label or ""))
     refuse(args, ["time", "id", "recording"], "a model of clouds; it is for a flow or for tracks")
     reader = Reader(replace(read_options(args), arcsinh=None), warn=tell, on_disk=on_disk)

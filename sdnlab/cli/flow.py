@@ -87,7 +87,8 @@ def run(args: argparse.Namespace) -> int:
         refuse(args, ["blur", "temperature", "step", "steps"], "--model")
     else:
         refuse(args, ["duration"], "--energy")
-        refuse(args, ["blur"] * ("sinkhorn" not in args.energy), "an energy other than sinkhorn")
+        if "sinkhorn" not in args.energy:
+            refuse(args, ["blur"], "an energy other than sinkhorn")
     model = load_as(LearntFlow, args.model) if args.model else None
     if args.model:
         warn_if_unfinished(args.model)

@@ -50,7 +50,7 @@ def refuse(args: argparse.Namespace, flags: Iterable[str], case: str) -> None:
     """
     for name in flags:
         if (value := getattr(args, name)) is not None:
-            flag = "no-" * (value is False) + name.replace("_", "-")
+            flag = ("no-" if value is False else "") + name.replace("_", "-")
             raise InputError(f"--{flag} does not go with {case}")
 
 

@@ -55,7 +55,7 @@ def run(args: argparse.Namespace) -> int:
     model = load(args.model)
     if not isinstance(model, Classifier | Regressor | Predictor):
         kinds = "classifier, regressor or predictor"
-        hint = ": in Python, its .decode makes clouds" * isinstance(model, Generative)
+        hint = ": in Python, its .decode makes clouds" if isinstance(model, Generative) else ""
         raise InputError(f"{args.model} is a {kind_of(type(model))}, not a {kinds}{hint}")
     warn_if_unfinished(args.model)
     _check(args, model)
@@ -88,10 +88,11 @@ def run(args: argparse.Namespace) -> int:
         if args.json or not args.out:
             print(line, flush=True)
         report_warnings(where, sample.reading.warnings)
-        table += [names | columns] * bool(args.out)
+        if args.out:
+            table.append(names | columns)
     if table:
         write_output(args.out, table_csv(_joined(table)), args)
-        tell(f"wrote {args.out}: {len(table):,} sample{'s' * (len(table) > 1)}")
+        tell(f"wrote {args.out}: {len(table):,} sample{'s' if len(table) > 1 else ''}")
     return status
 
 

@@ -47,7 +47,7 @@ def run(args: argparse.Namespace) -> int:
         local_shapes()  # now, so that a fault in the data is reported before anything starts
     hosts, address = ["localhost", "127.0.0.1"], "0.0.0.0" if args.classroom else "127.0.0.1"
     if args.classroom:
-        public = [args.host] * bool(args.host) + network_addresses()
+        public = [args.host, *network_addresses()] if args.host else network_addresses()
         _announce([f"http://{host}:{args.port}/apps" for host in public])
         name = socket.gethostname().lower()
         hosts += [*public, address, name, f"{name.removesuffix('.local')}.local"]
@@ -56,7 +56,8 @@ def run(args: argparse.Namespace) -> int:
     answer_only_to(origins)
     sys.argv = ["panel", "serve", str(APPS), f"--address={address}", f"--port={args.port}"]
     sys.argv += [f"--allow-websocket-origin={origin}" for origin in origins]
-    sys.argv += ["--show"] * args.show
+    if args.show:
+        sys.argv.append("--show")
     panel()
     return 0
 

@@ -81,7 +81,7 @@ class Clouds:
             _offsets(np.concatenate([part.sizes for part in parts])),
             np.concatenate([part.labels for part in parts]),
             tuple(name for part in parts for name in part.names or [""] * len(part)),
-            sum((part.groups for part in parts), ()) * all(part.groups for part in parts),
+            sum((part.groups for part in parts), ()) if all(part.groups for part in parts) else (),
             joined([part.targets for part in parts]),
             joined([part.masses for part in parts]),
             Clouds.join(later) if later else None,
@@ -258,7 +258,7 @@ class Dataset:
 
     def summary(self) -> str:
         held, classes = len(self.validation), len(self.classes)
-        what = f"clouds of {classes} class{'es' * (classes > 1)}"
+        what = f"clouds of {classes} class{'es' if classes > 1 else ''}"
         if self.targets:
             what = f"clouds, with {listing(self.targets)},"
         elif self.train.after is not None:

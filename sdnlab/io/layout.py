@@ -279,7 +279,7 @@ def _has_row_names(data: list[Row]) -> bool:
 
 def _numbers_columns(row: Row, index: bool) -> bool:
     """Tell whether a row is pandas' header for no names: "0,1,2", or ",0,1,2" with an index."""
-    names = [""] * index + [str(i) for i in range(row.width - index)]
+    names = ["", *map(str, range(row.width - 1))] if index else [*map(str, range(row.width))]
     return row.cells[: row.width] == names
 
 

@@ -278,7 +278,8 @@ def _complete_rows(
     complete = ~(lost | void)
     if not complete.any():
         empty = [c.name for c, values in zip(columns, finite.T, strict=False) if not values.any()]
-        warnings += [f"there are no numbers in {listing(empty)}"] * bool(empty)
+        if empty:
+            warnings.append(f"there are no numbers in {listing(empty)}")
         raise InputError(f"no points are left: {'; '.join(warnings)}")
     return complete, warnings
 

@@ -98,10 +98,10 @@ class Scaling:
             found = [(self.beyond(x) & (w > 0)[..., None]).flatten(0, -2).any(0) for x, w in parts]
             if any(far := torch.stack(found).any(0).tolist()):
                 names = [name for name, is_far in zip(columns, far, strict=False) if is_far]
-                fate = ", and were clipped" * bool(self.bound) + f": see {listing(names)}" * bool(
-                    names
-                )
-                warn(f"some values lie far outside those that the model was trained on{fate}")
+                message = "some values lie far outside those that the model was trained on"
+                if self.bound:
+                    message += ", and were clipped"
+                warn(f"{message}: see {listing(names)}" if names else message)
             return
         centre = cloud.mean().detach().unsqueeze(-2)
         r = np.concatenate([(x - centre).abs_().amax(-1).cpu().numpy() for x, _ in parts], -1)

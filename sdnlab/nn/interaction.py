@@ -37,7 +37,7 @@ class _LinearRelu(nn.Module):
         return cast(self, cloud)
 
     def extra_repr(self) -> str:
-        return f"{self.d_in}, {self.d_out}" + ", relative=True" * self.relative
+        return f"{self.d_in}, {self.d_out}" + (", relative=True" if self.relative else "")
 
 
 class Interaction(_LinearRelu):
