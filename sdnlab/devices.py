@@ -40,7 +40,7 @@ def choose_device(name: str | None = None) -> torch.device:
     if is_auto(name):
         name = os.environ.get("SDNLAB_DEVICE") or None
     with _choosing:
-        return _first() if is_auto(name) else _tried(_own_card(str(name)))
+        return _default_device() if is_auto(name) else _checked_device(_own_card(str(name)))
 
 
 def device_for(
@@ -120,11 +120,11 @@ def _empty(device: torch.device) -> Tensor:
 
 
 @cache
-def _first() -> torch.device:
+def _default_device() -> torch.device:
     if not (torch.cuda.is_available() or torch.backends.mps.is_available()):
         return CPU
     try:
-        return _tried(_own_card("cuda") if torch.cuda.is_available() else "mps")
+        return _checked_device(_own_card("cuda") if torch.cuda.is_available() else "mps")
     except InputError as error:
         warn(f"{error}; the CPU does the work")
         return CPU
@@ -138,7 +138,7 @@ def _own_card(name: str) -> str:
 
 
 @cache
-def _tried(name: str) -> torch.device:
+def _checked_device(name: str) -> torch.device:
     """Return the named device after running a kernel on it, or raise an `InputError`.
 
     A card that is too old for torch's build is there, and fails only at its first kernel.

@@ -31,7 +31,7 @@ class InputError(ValueError):
 
     def within(self, place: object) -> "InputError":
         """Return the same error, with the name of a file or of a part of one before its message."""
-        return InputError(said_of(place, self.args[0] if self.args else ""))
+        return InputError(prefixed(place, self.args[0] if self.args else ""))
 
 
 class InputWarning(UserWarning):
@@ -81,8 +81,8 @@ def cause_of(error: BaseException) -> str:
     return traceback.format_exception_only(error)[0].strip().splitlines()[0]
 
 
-def said_of(place: object, message: str) -> Advice:
-    """Return the message as one about a file or a part of one, with the options that it names."""
+def prefixed(place: object, message: str) -> Advice:
+    """Put the name of a file or its part before a message, and keep the message's options."""
     return Advice(f"{place}: {message}", *options_of(message))
 
 

@@ -15,7 +15,7 @@ _DRAWS = 15
 _trim = getattr(ctypes.CDLL(None), "malloc_trim", None) if sys.platform == "linux" else None
 
 
-def is_free(size: object) -> bool:
+def is_symbolic(size: object) -> bool:
     """Return whether a size is symbolic, as under `torch.export`.
 
     To compare such a size with a number would fix it.
@@ -30,7 +30,7 @@ def average(values: Tensor, weights: Tensor) -> Tensor:
     first guess, whose error is then summed pairwise.
     """
     guess = (weights.unsqueeze(-2) @ values).squeeze(-2)
-    if guess.dtype == torch.float64 and (is_free(values.shape[-2]) or values.shape[-2] <= _FEW):
+    if guess.dtype == torch.float64 and (is_symbolic(values.shape[-2]) or values.shape[-2] <= _FEW):
         return guess
     level, parts = guess.detach().unsqueeze(-2), pieces(values.detach(), weights.detach())
     first, *others = [((v - level) * w.unsqueeze(-1)).sum(-2) for v, w in parts]
@@ -59,8 +59,8 @@ def rows_of(points: Tensor, rows: Tensor) -> Tensor:
     return points.gather(-2, rows.unsqueeze(-1).expand(*rows.shape, points.shape[-1]))
 
 
-def order_free(values: Tensor) -> Tensor:
-    """Return values that a scatter, or a gather's gradient, is to add up in the same way each time.
+def upcast_on_cuda(values: Tensor) -> Tensor:
+    """Cast values to float64 on CUDA, so that a scatter or a gather's gradient is repeatable.
 
     CUDA adds them in any order. In float64, that changes digits which float32 then drops.
     """
@@ -69,7 +69,7 @@ def order_free(values: Tensor) -> Tensor:
 
 def pieces(points: Tensor, weights: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
     """Yield consecutive rows of `points` `[..., n, d]` with their weights, a piece at a time."""
-    if is_free(points.numel()) or points.numel() <= PIECE:
+    if is_symbolic(points.numel()) or points.numel() <= PIECE:
         yield points, weights
         return
     room = PIECE if points.is_cpu else PIECE << 5

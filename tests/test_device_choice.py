@@ -31,7 +31,7 @@ FAR = 1e7  # where float32 has no digits left after the point
 @pytest.fixture(autouse=True)
 def unchosen(monkeypatch):
     monkeypatch.delenv("SDNLAB_DEVICE", raising=False)
-    caches = devices._first, devices._tried, devices._empty
+    caches = devices._default_device, devices._checked_device, devices._empty
     for cache in caches:
         cache.cache_clear()
     yield

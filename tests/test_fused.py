@@ -70,7 +70,7 @@ def test_a_moment_with_its_layer(power, d, n, threads, monkeypatch):
     assert_agree(
         lambda x, linear: kernels.relu_moment(x, w, power, linear),
         lambda x, linear: (w.unsqueeze(-1) * linear(x).relu() ** power).sum(1),
-        "Layered",
+        "LinearReluMoment",
         [torch.randn(5, n, d)],
         [torch.nn.Linear(d, 128)],
     )

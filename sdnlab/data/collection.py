@@ -13,7 +13,7 @@ from sdnlab.data.folders import Reader
 from sdnlab.data.labelling import Labelling
 from sdnlab.data.samples import Sample, Samples, Skipped
 from sdnlab.data.schema import Schema
-from sdnlab.errors import Advice, InputError, said_of
+from sdnlab.errors import Advice, InputError, prefixed
 from sdnlab.io import Reading
 from sdnlab.io.names import spelling
 from sdnlab.io.opening import Source
@@ -51,8 +51,8 @@ class Collection:
         return [
             *source.survey.left_out(source.schema or Schema(), [*used, *unmet]),
             *source.warnings,
-            *(said_of(f"{each.where}: skipped", each.error.args[0]) for each in self.skipped),
-            *(said_of(f"{s.where}: warning", w) for s in self.samples for w in s.reading.warnings),
+            *(prefixed(f"{each.where}: skipped", each.error.args[0]) for each in self.skipped),
+            *(prefixed(f"{s.where}: warning", w) for s in self.samples for w in s.reading.warnings),
         ]
 
     def check_whole(self) -> None:

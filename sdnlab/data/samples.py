@@ -14,7 +14,7 @@ from sdnlab.data.folders import Entry, Reader, is_annotated
 from sdnlab.data.labelling import Labelling
 from sdnlab.data.schema import Schema, Survey
 from sdnlab.data.stored import Stored
-from sdnlab.errors import InputError, said_of
+from sdnlab.errors import InputError, prefixed
 from sdnlab.io import Reading
 from sdnlab.io.names import find, has_role, no_column
 from sdnlab.io.options import Options
@@ -200,7 +200,7 @@ class Samples:
         is_listed, in_folder = self.files.listing is not None, self.files.folder is not None
         coordinates = self.survey.coordinates(table, options, schema, dividers, is_listed=is_listed)
         for warning in (*coordinates.warnings, *warnings):
-            self.warnings.append(said_of(f"{file}: warning", warning) if in_folder else warning)
+            self.warnings.append(prefixed(f"{file}: warning", warning) if in_folder else warning)
         if division and in_folder:
             about = about | {paths.FILE: Cell(str(file))}
         order = np.arange(len(names))

@@ -17,7 +17,7 @@ from torch import Tensor
 
 from sdnlab.kernels.memory import recomputed
 from sdnlab.measure import has_values
-from sdnlab.sums import is_free
+from sdnlab.sums import is_symbolic
 
 Path = Literal["auto", "torch", "compiled", "triton"]
 
@@ -119,7 +119,7 @@ def by_channels(
     kernel: Callable[[Tensor, Tensor], Tensor], u: Tensor, v: Tensor, *, dim: int, cost: int
 ) -> Tensor:
     """Return `kernel(u, v)`, computed a few channels at a time if each costs too many values."""
-    if is_free(cost) or (width := max(1, CHUNK // max(1, cost))) >= u.shape[dim]:
+    if is_symbolic(cost) or (width := max(1, CHUNK // max(1, cost))) >= u.shape[dim]:
         return kernel(u, v)
     return torch.cat(list(map(recomputed(kernel), u.split(width, dim), v.split(width, dim))), dim)
 

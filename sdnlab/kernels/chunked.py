@@ -8,7 +8,7 @@ from torch import Tensor
 
 from sdnlab.errors import InputError
 from sdnlab.kernels.memory import recomputed
-from sdnlab.sums import is_free
+from sdnlab.sums import is_symbolic
 
 TUPLES = 1 << 16
 """f sees this many tuples of atoms at once. Memory is this times the width of f's layers."""
@@ -40,7 +40,7 @@ def chunked_mean(
 
     def halve(atoms: list[Tensor], masses: list[Tensor], whole: bool = False) -> Tensor:
         sizes = [side.shape[1] for side in atoms]
-        if is_free(count := atoms[0].shape[0] * math.prod(sizes)) or count <= TUPLES:
+        if is_symbolic(count := atoms[0].shape[0] * math.prod(sizes)) or count <= TUPLES:
             return (piece if whole else lean_piece)(atoms, masses)
         if len(atoms[0]) > 1:
             clouds = zip(*(tensor.chunk(2) for tensor in atoms + masses), strict=True)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import layer_norm, linear, pad
 
 from sdnlab.kernels import backend, memory
-from sdnlab.sums import is_free
+from sdnlab.sums import is_symbolic
 
 _LARGE = 1 << 17  # values in a product whose fresh pages cost more than a call into Python
 
@@ -20,7 +20,7 @@ def product(matrix: Tensor, *parts: Tensor) -> Tensor:
     A large product and its gradients lie in memory that is reused.
     """
     values = math.prod(parts[0].shape[:-1]) * len(matrix)
-    if is_free(values) or values < _LARGE:
+    if is_symbolic(values) or values < _LARGE:
         return _joined_product(matrix, *parts)
     if not backend.compiled(values // 2, matrix, *parts) or _autocast():
         return _joined_product(matrix, *parts)
@@ -33,11 +33,11 @@ def residual_norm(y: Tensor, h: Tensor, readout: nn.Module, norm: nn.Module) -> 
     `h` is padded to fit.
     """
     fused = (
-        not is_free(y.numel())
+        not is_symbolic(y.numel())
         and y.numel() >= backend.WORTH_COMPILING
         and backend.compiled(y.numel(), y, h)
-        and is_stock(readout, nn.Linear)
-        and is_stock(norm, nn.LayerNorm)
+        and is_unmodified(readout, nn.Linear)
+        and is_unmodified(norm, nn.LayerNorm)
         and h.shape[-1] <= y.shape[-1]
         and not any(side.shape[-1] % backend.loops().WIDTH for side in (y, h))
     )
@@ -47,7 +47,7 @@ def residual_norm(y: Tensor, h: Tensor, readout: nn.Module, norm: nn.Module) -> 
     return _ResidualNorm.apply(norm.eps, y.contiguous(), h.contiguous(), *parameters)
 
 
-def is_stock(layer: nn.Module, kind: type) -> bool:
+def is_unmodified(layer: nn.Module, kind: type) -> bool:
     """Return whether a kernel may replace the layer: no hook, subclass or autocast alters it."""
     hooks = (
         layer._forward_pre_hooks,
@@ -94,9 +94,9 @@ class _Product(torch.autograd.Function):
         grad, columns = _rows(grad), matrix.split([part.shape[-1] for part in parts], 1)
         found = [grad.T @ _rows(x) if ctx.needs_input_grad[0] else None]
         for part, own, needed in zip(parts, columns, ctx.needs_input_grad[1:], strict=True):
-            found.append(slope := memory.empty(*part.shape) if needed else None)
-            if slope is not None:
-                torch.mm(grad, own, out=_rows(slope))
+            found.append(gradient := memory.empty(*part.shape) if needed else None)
+            if gradient is not None:
+                torch.mm(grad, own, out=_rows(gradient))
         return tuple(found)
 
 
@@ -128,7 +128,7 @@ class _ResidualNorm(torch.autograd.Function):
         grad_z, grad_y = memory.empty(*y.shape), memory.empty(*y.shape)
         sums = y.new_zeros(3 * len(gain), dtype=torch.float64)
         arrays = backend.arrays(z, scales, gain, _rows(grad.contiguous()), _rows(grad_z), sums)
-        backend.loops().norm_slopes(*arrays)
+        backend.loops().norm_gradients(*arrays)
         torch.mm(_rows(grad_z), matrix, out=_rows(grad_y))
         grad_matrix = _rows(grad_z).T @ _rows(y) if ctx.needs_input_grad[3] else None
         grad_h = grad_z if h.shape == y.shape else grad_z[..., : h.shape[-1]]

@@ -23,7 +23,7 @@ def listed_mean(uv: Tensor, near: Neighbours, bias: Tensor) -> Tensor:
         return _plain(near.atom, near.neighbour, uv, bias, share)
     if spare := -channels % backend.loops().WIDTH:
         uv, bias = pad(uv, (0, spare)), pad(bias, (0, spare))
-    y = _Fused.apply(
+    y = _ListedMean.apply(
         near.size, near.atom, near.neighbour, uv.contiguous(), bias.contiguous(), share
     )
     return y[:, :channels].contiguous() if spare else y
@@ -40,7 +40,7 @@ def _plain(atom: Tensor, neighbour: Tensor, uv: Tensor, bias: Tensor, share: Ten
     return backend.by_channels(kernel, u + bias, v, dim=1, cost=len(share))
 
 
-class _Fused(torch.autograd.Function):
+class _ListedMean(torch.autograd.Function):
     """Runs the local kernel in one pass each way, with nothing stored for a pair and channel."""
 
     @staticmethod

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from sdnlab.kernels import backend, memory
-from sdnlab.kernels.dense import is_stock
+from sdnlab.kernels.dense import is_unmodified
 
 _STRETCH = 1 << 17  # values of z that stay in the cache from their product to their sum
 
@@ -24,13 +24,13 @@ def relu_moment(x: Tensor, weights: Tensor, power: int, linear: nn.Linear | None
         return _plain(linear(x) if linear else x, weights=weights, power=power)
     weights, width = weights.contiguous(), backend.loops().WIDTH
     fits = not (channels % (2 * width) or x.shape[-1] % width)
-    if linear and fits and is_stock(linear, nn.Linear):
+    if linear and fits and is_unmodified(linear, nn.Linear):
         given = [tensor.contiguous() for tensor in (x, linear.weight, linear.bias)]
         keep = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in given)
-        return _Layered.apply(*given, weights, power, keep)
+        return _LinearReluMoment.apply(*given, weights, power, keep)
     z = linear(x).to(x.dtype) if linear else x
     z = nn.functional.pad(z, (0, -channels % width)) if channels % width else z
-    return _Fused.apply(z.contiguous(), weights, power)[:, :channels]
+    return _ReluMoment.apply(z.contiguous(), weights, power)[:, :channels]
 
 
 def _plain(x: Tensor, *layer: Tensor, weights: Tensor, power: int) -> Tensor:
@@ -38,7 +38,7 @@ def _plain(x: Tensor, *layer: Tensor, weights: Tensor, power: int) -> Tensor:
     return (weights.unsqueeze(-1) * z.relu() ** power).sum(1)  # pairwise, unlike a matrix product
 
 
-class _Fused(torch.autograd.Function):
+class _ReluMoment(torch.autograd.Function):
     """The moment in one pass over z each way, where the torch path makes nine."""
 
     @staticmethod
@@ -59,11 +59,11 @@ class _Fused(torch.autograd.Function):
             return *backend.graph_gradients(plain, (z,), grad), None, None
         grad_z = memory.empty(*z.shape)
         arrays = backend.arrays(z, weights, grad.contiguous(), grad_z)
-        backend.loops().power_slopes(*arrays, ctx.power)
+        backend.loops().power_gradients(*arrays, ctx.power)
         return grad_z, None, None
 
 
-class _Layered(torch.autograd.Function):
+class _LinearReluMoment(torch.autograd.Function):
     """The moment, fused with the linear layer that makes z.
 
     The gradient of z is never stored, and z itself only if a gradient is wanted.
@@ -103,7 +103,7 @@ class _Layered(torch.autograd.Function):
             while first < atoms.stop:
                 k, row = divmod(first, step)
                 z = kept[k].numpy()[row : row + min(rows, atoms.stop - first)]
-                backend.loops().layer_slopes(z, *given, first, n, ctx.power, *layer, *results)
+                backend.loops().layer_gradients(z, *given, first, n, ctx.power, *layer, *results)
                 first += len(z)
 
         backend.in_threads(work, weights.numel(), channels)

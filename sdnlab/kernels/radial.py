@@ -60,12 +60,12 @@ def _by_loops(
     at: Tensor, y: Tensor, w: Tensor, terms: Sequence[Term], softening: float
 ) -> tuple[Tensor, Tensor]:
     table = at.new_tensor([[_KINDS.index(t.kind), float(t.weight), t.p] for t in terms])
-    values, slopes = at.new_empty(len(at)), at.new_empty(at.shape)
+    values, gradients = at.new_empty(len(at)), at.new_empty(at.shape)
     sources = backend.arrays(y.T.contiguous(), w.contiguous(), table)
     for part in backend.bursts(len(at), len(y)):
-        own, *results = backend.arrays(at[part].contiguous(), values[part], slopes[part])
+        own, *results = backend.arrays(at[part].contiguous(), values[part], gradients[part])
         backend.loops().sum_profiles(own, *sources, softening**2, *results)
-    return values, slopes
+    return values, gradients
 
 
 def _by_triton(at: Tensor, y: Tensor, w: Tensor, terms: Sequence[Term], softening: float) -> Tensor:

@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from sdnlab.kernels import backend, memory
-from sdnlab.sums import order_free
+from sdnlab.sums import upcast_on_cuda
 
 _BURST = 1 << 18  # atoms
 _MOST = 1 << 27  # atoms in a cloud whose places fit the loops' 32 bits
@@ -48,7 +48,7 @@ def _plain(uv: Tensor, weights: Tensor, bias: Tensor) -> Tensor:
         median = (running < 0.5 * running[..., -1:]).sum(-1, keepdim=True)
         shift = falling.detach().gather(-1, median)  # keeps the running sum small
         mass = pad(running, (1, 0)).gather(-1, above)
-        moments = order_free(pad((w * (falling - shift)).cumsum(-1), (1, 0)))
+        moments = upcast_on_cuda(pad((w * (falling - shift)).cumsum(-1), (1, 0)))
         return (u + shift) * mass + moments.gather(-1, above).to(u.dtype)
 
     # Under autocast, the sums must not be in half precision.

@@ -18,7 +18,7 @@ from sdnlab.models.encoder import with_tuples
 from sdnlab.models.fitted import Fitted
 from sdnlab.models.scaling import Scaling
 from sdnlab.nn import Interaction
-from sdnlab.sums import order_free, rows_of
+from sdnlab.sums import rows_of, upcast_on_cuda
 
 _FARTHEST = 1e3  # a code beyond this decodes as if it lay here, and nothing overflows
 _MOST_POINTS = 10_000_000  # each takes about a kilobyte while it is decoded
@@ -72,7 +72,9 @@ class Decoder(nn.Module):
         patch = (uniform[..., 0] * self.patches).long().clamp_max(self.patches - 1)
         gaussian = 2**0.5 * (1.96 * uniform[..., 1:] - 0.98).erfinv()  # no tails beyond 1%
         table = self.table(self._features(codes)).view(len(codes), self.patches, -1)
-        centre, matrix, features = rows_of(order_free(table), patch).to(table).split(self.sizes, -1)
+        centre, matrix, features = (
+            rows_of(upcast_on_cuda(table), patch).to(table).split(self.sizes, -1)
+        )
         shaped = (matrix.unflatten(-1, (self.sizes[0], -1)) * gaussian.unsqueeze(-2)).sum(-1)
         h = nn.functional.silu(features + self.noise(gaussian))
         cloud = Measure._trusted(h, h.new_full(h.shape[:-1], 1 / h.shape[1]))
@@ -104,7 +106,7 @@ class _Chart(nn.Module):
         self.mix = nn.Linear(_CHARTED, sum(shape.dense), bias=False)
 
     def forward(self, codes: Tensor) -> tuple[Tensor, ...]:
-        nodes, where = order_free(self.nodes), order_free(codes / CHART_REACH)[None, None]
+        nodes, where = upcast_on_cuda(self.nodes), upcast_on_cuda(codes / CHART_REACH)[None, None]
         found = nn.functional.grid_sample(nodes, where, align_corners=True)[0, :, 0].T.to(codes)
         return self.mix(8 * found).split(self.sizes, -1)  # a node is seldom met: hasten it
 

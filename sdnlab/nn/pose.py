@@ -9,7 +9,7 @@ from sdnlab.errors import InputError
 from sdnlab.kernels.memory import recomputed
 from sdnlab.measure import Measure, without_padding
 from sdnlab.nn.inputs import batched, cast, check
-from sdnlab.sums import order_free
+from sdnlab.sums import upcast_on_cuda
 
 _GAP = 0.002  # of the total variance: two axes whose variances are closer begin to fade
 _RADII = (0.35, 0.7)  # of the neighbourhoods whose shape is measured
@@ -137,7 +137,7 @@ class Surroundings(nn.Module):
         inner, outward = place.long(), place.frac()
         found = []
         for value in (w, *(w * column for column in atoms[..., self.space :].unbind(-1))):
-            value = order_free(value).unsqueeze(1).expand_as(r)
+            value = upcast_on_cuda(value).unsqueeze(1).expand_as(r)
             none = value.new_zeros(*r.shape[:-1], _SHELLS + 1)
             passed = none.scatter_add(-1, inner, value * outward)
             whole = none.scatter_add(-1, inner, value) - passed

@@ -112,8 +112,8 @@ class Kernel:
             results = way(*arguments)
             results = [results] if isinstance(results, Tensor) else list(results)
             if wanted := [a for a in arguments if isinstance(a, Tensor) and a.requires_grad]:
-                slopes = [torch.randn(r.shape, generator=generator).to(r) for r in results]
-                results += torch.autograd.grad(results, wanted, slopes)
+                grad_outputs = [torch.randn(r.shape, generator=generator).to(r) for r in results]
+                results += torch.autograd.grad(results, wanted, grad_outputs)
         return [result.detach().cpu().double() for result in results]
 
 

@@ -6,12 +6,12 @@ threads enter it. Indices are unsigned where they can be, which spares numba's w
 
 from sdnlab.kernels.loops.ascent import climb_tiles
 from sdnlab.kernels.loops.birds import align_birds
-from sdnlab.kernels.loops.firing import layer_slopes
+from sdnlab.kernels.loops.firing import layer_gradients
 from sdnlab.kernels.loops.gibbs import soft_minima, sweep_tiles
 from sdnlab.kernels.loops.lanes import COLUMNS, WIDTH
-from sdnlab.kernels.loops.norms import norm_slopes, normalise
+from sdnlab.kernels.loops.norms import norm_gradients, normalise
 from sdnlab.kernels.loops.pairs import dot_pairs, gather_pairs, scatter_pairs
-from sdnlab.kernels.loops.powers import power_slopes, sum_powers
+from sdnlab.kernels.loops.powers import power_gradients, sum_powers
 from sdnlab.kernels.loops.profiles import sum_profiles
 from sdnlab.kernels.loops.search import cell_ranges, filter_pairs
 from sdnlab.kernels.loops.sweeps import sweep_down, sweep_up, sweep_weights
@@ -25,10 +25,10 @@ __all__ = [
     "dot_pairs",
     "filter_pairs",
     "gather_pairs",
-    "layer_slopes",
-    "norm_slopes",
+    "layer_gradients",
+    "norm_gradients",
     "normalise",
-    "power_slopes",
+    "power_gradients",
     "scatter_pairs",
     "soft_minima",
     "sum_powers",

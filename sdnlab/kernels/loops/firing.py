@@ -17,7 +17,7 @@ _TILE = 64  # atoms and units, with a bit for each
 
 
 @njit(inline="always")
-def _turn_bits(rows: NDArray, columns: NDArray) -> None:
+def _transpose_bits(rows: NDArray, columns: NDArray) -> None:
     """Transpose 64 × 64 bits, by swapping ever smaller corners."""
     for k in range(64):
         columns[k] = rows[k]
@@ -34,7 +34,7 @@ def _turn_bits(rows: NDArray, columns: NDArray) -> None:
 
 @loop("f4[:, ::1], i8[::1], f4[:, :], f4[:, ::1], f4[:, ::1], i8")
 def _add_rows(
-    sums: NDArray, chosen: NDArray, slopes: NDArray, terms: NDArray, z: NDArray, ahead: int
+    sums: NDArray, chosen: NDArray, gradients: NDArray, terms: NDArray, z: NDArray, ahead: int
 ) -> None:
     """Add `gradients` · `terms` to `sums`, over the chosen entries.
 
@@ -46,8 +46,8 @@ def _add_rows(
         total, bits = load(sums, r * d + k, width), chosen[r]
         while bits:
             lane, bits = trailing_zeros(bits), bits & (bits - 1)
-            slope = fill(slopes[r, np.uintp(lane)], width)
-            total = total + slope * load(terms, lane * d + k, width)
+            gradient = fill(gradients[r, np.uintp(lane)], width)
+            total = total + gradient * load(terms, lane * d + k, width)
         store(sums, r * d + k, total)
 
     for r in range(len(sums)):
@@ -66,7 +66,7 @@ def _add_rows(
     "f4[:, ::1], f4[::1], f4[::1], i8, i8, i8, f4[:, ::1],"
     "f4[:, ::1], f4[:, ::1], f4[:, ::1], f4[:, ::1], f8[::1]"
 )
-def layer_slopes(
+def layer_gradients(
     z: NDArray,
     bias: NDArray,
     weights: NDArray,
@@ -87,7 +87,7 @@ def layer_slopes(
     A tile of atoms and units goes by twice, so that each sum stays in registers.
     """
     rows, channels = z.shape
-    slopes, zero = np.empty((_TILE, _TILE), np.float32), fill(0, _TILE)
+    gradients, zero = np.empty((_TILE, _TILE), np.float32), fill(0, _TILE)
     units, atoms = np.empty(_TILE, np.int64), np.empty(_TILE, np.int64)
     for top in range(0, rows, _TILE):
         height = min(_TILE, rows - top)
@@ -102,12 +102,12 @@ def layer_slopes(
                 value = load(z, at, _TILE) + load(bias, c, _TILE)
                 factor = fill(np.float32(power) * weights[first + top + r], _TILE)
                 factor = factor * load(grad, b * channels + c, _TILE)
-                slope = times_power(factor, value, power - 1, zero)
-                store(slopes, r * _TILE, slope)
-                summed, units[r] = summed + slope, positives(value)
+                gradient = times_power(factor, value, power - 1, zero)
+                store(gradients, r * _TILE, gradient)
+                summed, units[r] = summed + gradient, positives(value)
                 b, j = (b + 1, 0) if j == n - 1 else (b, j + 1)
             store(grad_bias, c, load(grad_bias, c, _TILE) + widen(summed))
-            _turn_bits(units, atoms)
+            _transpose_bits(units, atoms)
             ahead = top * channels + c + _TILE if c + _TILE < channels else (top + _TILE) * channels
-            _add_rows(grad_own, units, slopes, matrix[c:], z, ahead)
-            _add_rows(grad_matrix[c : c + _TILE], atoms, slopes.T, own, z, ahead + 32)
+            _add_rows(grad_own, units, gradients, matrix[c:], z, ahead)
+            _add_rows(grad_matrix[c : c + _TILE], atoms, gradients.T, own, z, ahead + 32)

@@ -51,7 +51,7 @@ def normalise(
 
 
 @loop("f4[:, ::1], f4[::1], f4[::1], f4[:, ::1], f4[:, ::1], f8[::1]")
-def norm_slopes(
+def norm_gradients(
     z: NDArray, scales: NDArray, gain: NDArray, grad: NDArray, grad_z: NDArray, sums: NDArray
 ) -> None:
     """Run the backward pass of `normalise`.
@@ -63,8 +63,8 @@ def norm_slopes(
     for r in range(rows):
         row, total, along = r * channels, fill(0), fill(0)
         for c in range(0, channels, WIDTH):
-            slope = load(grad, row + c) * load(gain, c)
-            total, along = total + slope, along + slope * load(z, row + c)
+            gradient = load(grad, row + c) * load(gain, c)
+            total, along = total + gradient, along + gradient * load(z, row + c)
             for line in (0, WIDTH // 2):
                 prefetch(z, row + c + line + _AHEAD)
                 prefetch(grad, row + c + line + _AHEAD)
@@ -72,9 +72,9 @@ def norm_slopes(
         mean, lean = fill(across(total) * share), fill(across(along) * share)
         for c in range(0, channels, WIDTH):
             g, value = load(grad, row + c), load(z, row + c)
-            slope = fill(scales[r]) * (g * load(gain, c) - mean - lean * value)
-            store(grad_z, row + c, slope)
-            store(part, c, load(part, c) + slope)
+            gradient = fill(scales[r]) * (g * load(gain, c) - mean - lean * value)
+            store(grad_z, row + c, gradient)
+            store(part, c, load(part, c) + gradient)
             store(part, channels + c, load(part, channels + c) + g * value)
             store(part, 2 * channels + c, load(part, 2 * channels + c) + g)
         if r % FEW == FEW - 1 or r == rows - 1:

@@ -60,11 +60,11 @@ def sum_powers(
 
 
 @loop("f4[:, :, ::1], f4[:, ::1], f4[:, ::1], f4[:, :, ::1], i8")
-def power_slopes(z: NDArray, weights: NDArray, grad: NDArray, out: NDArray, power: int) -> None:
+def power_gradients(z: NDArray, weights: NDArray, grad: NDArray, out: NDArray, power: int) -> None:
     batch, n, channels = z.shape
     for b in range(batch):
         for j in range(n):
             row, factor = (b * n + j) * channels, fill(np.float32(power) * weights[b, j])
             for c in range(0, channels, WIDTH):
-                slope = factor * load(grad, b * channels + c)
-                store(out, row + c, times_power(slope, load(z, row + c), power - 1, fill(0)))
+                gradient = factor * load(grad, b * channels + c)
+                store(out, row + c, times_power(gradient, load(z, row + c), power - 1, fill(0)))

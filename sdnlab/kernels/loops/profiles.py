@@ -17,7 +17,7 @@ def sum_profiles(
     terms: NDArray,
     floor: float,
     values: NDArray,
-    slopes: NDArray,
+    gradients: NDArray,
 ) -> None:
     """Write the profile's sum and its gradient at each place of `at` `[m, 2]`.
 
@@ -60,4 +60,4 @@ def sum_profiles(
             total += w[j] * f[j]
             along_x += w[j] * df[j] * (xi - x[j])
             along_y += w[j] * df[j] * (yi - y[j])
-        values[i], slopes[i, 0], slopes[i, 1] = total, along_x, along_y
+        values[i], gradients[i, 0], gradients[i, 1] = total, along_x, along_y

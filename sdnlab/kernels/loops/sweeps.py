@@ -29,7 +29,7 @@ _AHEAD = 12  # so it asks for them this many rows early
 
 
 @njit(inline="always")
-def _ask(slot: NDArray, order: NDArray, row: int) -> None:
+def _prefetch_row(slot: NDArray, order: NDArray, row: int) -> None:
     for lane in range(COLUMNS):
         prefetch(slot, order[np.uintp(row), lane])
 
@@ -77,7 +77,7 @@ def sweep_down(
         height = mass = previous = widen(zero)
         for k in range(2 * n - 1, -1, -1):
             if n > _CACHED:
-                _ask(slot, order, max(k - _AHEAD, 0))
+                _prefetch_row(slot, order, max(k - _AHEAD, 0))
             key = values_of(load(keys, k * COLUMNS, COLUMNS))
             height = height + mass * (previous - key)
             mass, previous = mass + widen(pick(slot, order, k * COLUMNS)), key
@@ -115,7 +115,7 @@ def sweep_up(
             above = above + widen(w)
         for k in range(2 * n):
             if n > _CACHED:
-                _ask(slot, order, min(k + _AHEAD, 2 * n - 1))
+                _prefetch_row(slot, order, min(k + _AHEAD, 2 * n - 1))
             places, own = load(order, k * COLUMNS, COLUMNS), widen(pick(slot, order, k * COLUMNS))
             above = above - before(places, n, own, zero)
             below = below + before(places, n, zero, own)
