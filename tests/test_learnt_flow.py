@@ -62,7 +62,7 @@ def test_real_cells_held_out(shared, tmp_path):
 
 @pytest.mark.parametrize("room", [0, 10**6])
 def test_training_carries_a_batch_as_the_energy_moves_each_cloud(monkeypatch, room):
-    monkeypatch.setattr("sdnlab.models.flow_slope.CHUNK", room)
+    monkeypatch.setattr("sdnlab.models.flow_gradient.CHUNK", room)
     model = sdnlab.load("flow").double().requires_grad_()
     batch, times = Measure(torch.randn(2, 20, 2).double(), torch.rand(2, 20)), [0.3, 0.15]
     kicks, ends = torch.randn(model.course.steps(0.3), 2, 20, 2).double(), []

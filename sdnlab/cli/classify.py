@@ -74,10 +74,10 @@ def run(args: argparse.Namespace) -> int:
         cloud = model_cloud(reading, reading.surface(SURFACE_POINTS), model.columns)
         cloud = stand_up(cloud, args.up) if args.up else cloud
         place_model(model, args, [cloud.size])  # the cloud is scaled here, in float64
-        chances = model.predict(cloud).cpu()
+        probabilities = model.predict(cloud).cpu()
         record = {
-            "label": label_of(model.classes, chances),
-            "probabilities": dict(zip(model.classes, chances.tolist(), strict=True)),
+            "label": label_of(model.classes, probabilities),
+            "probabilities": dict(zip(model.classes, probabilities.tolist(), strict=True)),
         }
         if not places:
             return record
@@ -92,13 +92,13 @@ def run(args: argparse.Namespace) -> int:
     return for_each_file(args.files, args, describe, _render, opened)
 
 
-def label_of(classes: list[str], chances: Tensor) -> str:
+def label_of(classes: list[str], probabilities: Tensor) -> str:
     """Return the likeliest class, or "No digit" or "No class" if all are equally likely.
 
     That is so for a single point, which has no shape.
     """
-    if chances.min() < chances.max():
-        return classes[int(chances.argmax())]
+    if probabilities.min() < probabilities.max():
+        return classes[int(probabilities.argmax())]
     return "No digit" if classes == list("0123456789") else "No class"
 
 

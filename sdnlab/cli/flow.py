@@ -154,11 +154,11 @@ def _descend(reading: Reading, args: argparse.Namespace) -> tuple[Measure, Recor
     state, steps, time = near(cloud), 0, 0.0
     first = energy(state).item()
     fall = 0.0
-    for moment in tqdm(islice(block.run(state), most), total=most, disable=None):
-        if not moment.step:
+    for reached in tqdm(islice(block.run(state), most), total=most, disable=None):
+        if not reached.step:
             break
-        state, steps, time = moment.cloud, steps + 1, moment.time
-        fall = moment.step * moment.speed**2
+        state, steps, time = reached.cloud, steps + 1, reached.time
+        fall = reached.step * reached.speed**2
     record = {"steps": steps, "time": time, "first_energy": first, "energy": energy(state).item()}
     if steps == most and not args.temperature and most * fall > 0.01 * (first - record["energy"]):
         warn(f"the flow is still moving after {most:,} steps: raise --steps")

@@ -153,9 +153,9 @@ def _answer(model: Any, sample: Sample, args: argparse.Namespace) -> tuple[Recor
     place_model(model, args, [cloud.size])
     record: Record
     if isinstance(model, Classifier):
-        chances = model.predict(cloud).cpu()
-        each = dict(zip(model.classes, chances.tolist(), strict=True))
-        record = {"label": label_of(model.classes, chances), "probabilities": each}
+        probabilities = model.predict(cloud).cpu()
+        each = dict(zip(model.classes, probabilities.tolist(), strict=True))
+        record = {"label": label_of(model.classes, probabilities), "probabilities": each}
         columns = {"predicted": record["label"], **{f"P({n})": p for n, p in each.items()}}
     elif isinstance(model, Regressor):
         size = reading.mass if model.units.size == "mass" else None

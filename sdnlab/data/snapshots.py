@@ -186,9 +186,9 @@ def simulated(seed: int = 0) -> Snapshots:
     sizes = {0.0: 500, 0.4: 400, 1.0: 600, 1.8: 450, 2.8: 550, 4.0: 500}
     points = 0.3 * torch.randn(sum(sizes.values()), 2, generator=generator) - torch.tensor([1.6, 0])
     cloud, now, clouds = Measure(points), 0.0, []
-    moments = Descent(true_energy(), 0.04, generator).run(cloud)
+    states = Descent(true_energy(), 0.04, generator).run(cloud)
     for time, rows in zip(sizes, torch.arange(cloud.size).split([*sizes.values()]), strict=True):
         while now < time - 1e-6:
-            cloud, _, now, *_ = next(moments)
+            cloud, _, now, *_ = next(states)
         clouds.append(Measure(cloud.points[rows]))
     return Snapshots(tuple(sizes), tuple(clouds), ("x", "y"), simulated=True)

@@ -16,7 +16,7 @@ _ENOUGH = 0.25  # of the fall that the slope promises; less would let a step bou
 _FAINT = 1e-9  # a promised fall below this share of the energy is round-off
 
 
-class Moment(NamedTuple):
+class FlowState(NamedTuple):
     """The state of a flow after one step."""
 
     cloud: Measure
@@ -37,9 +37,9 @@ class Field(NamedTuple):
     energy: float
     slope: float
     """The mean square of the gradient says how fast the energy falls."""
-    steepest: float
+    max_gradient: float
     """The gradient's largest absolute entry is finite only if all are."""
-    farthest: float
+    max_coordinate: float
     """This is the cloud's largest absolute coordinate."""
 
     @classmethod
@@ -50,13 +50,13 @@ class Field(NamedTuple):
         numbers = torch.hstack([value, slope, gradient.abs().max(), cloud.points.abs().max()])
         return cls(cloud, gradient, *map(float, numbers.detach().cpu()))
 
-    def is_worth(self, tau: float) -> bool:
+    def exceeds_round_off(self, tau: float) -> bool:
         """Return whether a step of `tau` moves a typical point and the energy beyond round-off."""
         if not tau * self.slope > _FAINT * abs(self.energy):
             return False
         # The step is lost in the rounding of a coordinate of this size. The median costs a wait.
-        size = tau * self.steepest / torch.finfo(self.gradient.dtype).eps
-        return size > self.farthest or size > self.cloud.points.abs().amax(1).median().item()
+        size = tau * self.max_gradient / torch.finfo(self.gradient.dtype).eps
+        return size > self.max_coordinate or size > self.cloud.points.abs().amax(1).median().item()
 
 
 class Descent(nn.Module):
@@ -82,14 +82,14 @@ class Descent(nn.Module):
             return cloud.moved(torch.stack([self(one).points for one in _each(cloud)]))
         return next(self.run(cloud)).cloud
 
-    def run(self, cloud: Measure) -> Iterator[Moment]:
+    def run(self, cloud: Measure) -> Iterator[FlowState]:
         """Yield the state after each step from a single cloud, without end.
 
         It is quicker than `rollout`: a step starts from the last one's field and length.
         """
         here, time, tau = Field.of(self.energy, without_padding(cloud)), 0.0, math.inf
         while True:
-            if not (math.isfinite(here.energy) and math.isfinite(here.steepest)):
+            if not (math.isfinite(here.energy) and math.isfinite(here.max_gradient)):
                 raise InputError("the energy or its gradient is not finite on this cloud")
             tried = min(tau, self.step)
             here, taken = self._downhill(here, tried)
@@ -102,14 +102,14 @@ class Descent(nn.Module):
                 here = Field.of(self.energy, shaken)
             if taken:  # a step that `step` cut short says nothing against a longer one
                 time, tau = time + taken, max(1.5 * taken, tau if taken == tried else 0)
-            yield Moment(here.cloud, here.energy, time, taken, math.sqrt(here.slope))
+            yield FlowState(here.cloud, here.energy, time, taken, math.sqrt(here.slope))
 
     def _downhill(self, here: Field, tau: float) -> tuple[Field, float]:
         """Follow Armijo's rule, and return where it leads with the length of the step."""
-        while here.is_worth(tau):
+        while here.exceeds_round_off(tau):
             there = Field.of(self.energy, here.cloud.moved(here.cloud.points - tau * here.gradient))
             enough = here.energy - _ENOUGH * tau * here.slope
-            if there.energy <= enough and math.isfinite(there.steepest):
+            if there.energy <= enough and math.isfinite(there.max_gradient):
                 return there, tau
             tau /= 2
         return here, 0.0

@@ -67,8 +67,8 @@ class Sum(Energy):
             if type(part) is not Entropy  # whose field is zero
         ]
         (value, gradient), *others = fields or [Entropy().field(cloud, at)]
-        for more, slope in others:
-            value, gradient = value + more, gradient + slope
+        for other_value, other_gradient in others:
+            value, gradient = value + other_value, gradient + other_gradient
         return value, gradient
 
 
@@ -85,8 +85,8 @@ class Potential(Energy):
         self.v = v
 
     def field(self, cloud: Measure, at: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        heights, slopes = with_gradient(self.v, cloud.points)
-        return mean(heights, cloud), slopes if at is None else with_gradient(self.v, at)[1]
+        heights, gradients = with_gradient(self.v, cloud.points)
+        return mean(heights, cloud), gradients if at is None else with_gradient(self.v, at)[1]
 
 
 class Entropy(Energy):

@@ -17,7 +17,7 @@ FAMILIES: dict[str, Callable[..., Energy]] = {
 
 
 @dataclass(frozen=True)
-class Interaction:
+class Preset:
     family: str
     numbers: Mapping[str, float]
     in_lab: Mapping[str, float] = field(default_factory=dict)
@@ -28,8 +28,8 @@ class Interaction:
 
 
 INTERACTIONS = {
-    "ring": Interaction("power", {"attraction": 3, "repulsion": 2}),
-    "disk": Interaction("power", {"attraction": 2, "repulsion": 0}),
-    "clusters": Interaction("gaussian", {"reach": 0.3}, in_lab={"reach": 0.2}),
-    "morse": Interaction("morse", {"reach": 0.3}),
+    "ring": Preset("power", {"attraction": 3, "repulsion": 2}),
+    "disk": Preset("power", {"attraction": 2, "repulsion": 0}),
+    "clusters": Preset("gaussian", {"reach": 0.3}, in_lab={"reach": 0.2}),
+    "morse": Preset("morse", {"reach": 0.3}),
 }

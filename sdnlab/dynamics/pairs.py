@@ -24,8 +24,8 @@ class Pairs(Energy):
 
     def field(self, cloud: Measure, at: Tensor | None = None) -> tuple[Tensor, Tensor]:
         def pair(x: Tensor, y: Tensor) -> Tensor:
-            both, slope = with_gradient(lambda x: self.f(x, y) + self.f(y, x), x.contiguous())
-            rows = torch.cat([both.unsqueeze(-1) / 2, slope], -1)
+            both, gradient = with_gradient(lambda x: self.f(x, y) + self.f(y, x), x.contiguous())
+            rows = torch.cat([both.unsqueeze(-1) / 2, gradient], -1)
             return rows.where(rows.isfinite() | (x != y).any(-1, keepdim=True), 0)
 
         def sums(x: Tensor) -> Tensor:
@@ -46,8 +46,8 @@ class Radial(Energy):
         self.terms, self.softening = terms, softening
 
     def field(self, cloud: Measure, at: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        values, slopes = self.around(cloud, cloud.points)
-        return mean(values, cloud), 2 * (slopes if at is None else self.around(cloud, at)[1])
+        values, gradients = self.around(cloud, cloud.points)
+        return mean(values, cloud), 2 * (gradients if at is None else self.around(cloud, at)[1])
 
     def around(self, cloud: Measure, at: Tensor) -> tuple[Tensor, Tensor]:
         """Return Σ_j w_j F(x, x_j) at each place x of `at`, and its gradient there."""

@@ -30,8 +30,11 @@ class Committee(nn.Module):
     def __init__(self, dimension: int, width: int, dropout: float):
         super().__init__()
         self.width, self.dropout, count = width, dropout, _SUMMARIES * dimension
-        self.atoms, self.offsets = Members(EACH, dimension, width), Members(EACH, dimension, width)
-        self.summaries = Members(EACH, count, 2 * width)
+        self.atoms, self.offsets = (
+            EnsembleLinear(EACH, dimension, width),
+            EnsembleLinear(EACH, dimension, width),
+        )
+        self.summaries = EnsembleLinear(EACH, count, 2 * width)
         self.register_buffer("centre", torch.zeros(count))
         self.register_buffer("scale", torch.ones(count))
 
@@ -73,7 +76,7 @@ class Committee(nn.Module):
         self.scale.copy_(spread + 0.02)
 
 
-class Members(nn.Module):
+class EnsembleLinear(nn.Module):
     """A linear layer for each member: `[..., d_in]` gives `[..., members * d_out]`.
 
     Each input has a gain that all of a member's outputs share, by which it can pick a few.

@@ -124,8 +124,8 @@ class Encoder(Fitted):
         total = torch.zeros_like(cloud.weights)
         for size in _SUBSAMPLES:
             some = Measure(cloud.points, rng.multinomial(size, mass / mass.sum()))
-            slopes = self._influence(some, value)
-            total += slopes - (cloud.weights * slopes).sum()
+            gradients = self._influence(some, value)
+            total += gradients - (cloud.weights * gradients).sum()
         return total / len(_SUBSAMPLES)
 
     @enough_memory()

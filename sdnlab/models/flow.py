@@ -18,7 +18,7 @@ from sdnlab.measure import Measure, finite, without_padding
 from sdnlab.models.base import Model
 from sdnlab.models.encoder import with_tuples
 from sdnlab.models.fitted import check_sizes
-from sdnlab.models.flow_slope import BatchSlope
+from sdnlab.models.flow_gradient import BatchGradient
 from sdnlab.models.parts import in_parts, most_atoms
 from sdnlab.models.scaling import Scaling
 from sdnlab.nn.inputs import cast, check
@@ -121,14 +121,14 @@ class LearntFlow(Model):
         # A CPU saves the work for those that have arrived. A card would have to wait for the count.
         counts = (lengths > 0).sum(1).tolist() if x.is_cpu else [len(x)] * len(lengths)
         strengths = 3 * self.strengths  # as in `energy`
-        slope, ends = BatchSlope(self.hidden, self.output, strengths, self.reaches), []
+        gradient, ends = BatchGradient(self.hidden, self.output, strengths, self.reaches), []
         for going, back, kick in zip(counts, -dt, self.noise * dt.sqrt() * kicks, strict=True):
             if going < len(x):
                 x, done = x.split([going, len(x) - going])
                 ends.append(done)
             rows = slice(None) if going == len(w) else slice(going)
-            fits = slope.fits(x)
-            uphill = slope(x, w[rows]) if fits else -self._drift(Measure._trusted(x, w[rows]))
+            fits = gradient.fits(x)
+            uphill = gradient(x, w[rows]) if fits else -self._drift(Measure._trusted(x, w[rows]))
             x = torch.addcmul(x + kick[rows], uphill, back[rows])
         return scaled.with_points(torch.cat([x, *reversed(ends)]))
 
@@ -138,8 +138,8 @@ class LearntFlow(Model):
 
         def drift(part: Measure) -> Tensor:
             scaled, raw = self._scaled(part), self._receive(part, self.course.columns).points
-            slope = (raw.square() + c**2).sqrt().to(scaled.points) if c else 1  # of c · sinh
-            return self._drift(scaled) * factor * slope
+            stretch = (raw.square() + c**2).sqrt().to(scaled.points) if c else 1  # (c sinh)′
+            return self._drift(scaled) * factor * stretch
 
         return self._in_parts(drift, cloud)
 

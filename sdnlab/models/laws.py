@@ -94,7 +94,7 @@ class Law(nn.Module):
         return speed / self.sizes.speed, v / speed
 
 
-class Aligning(Law):
+class CuckerSmaleLaw(Law):
     """Cucker-Smale's law, in which b = K (1 + (r / reach)²)^−exponent and all else is zero."""
 
     def __init__(self, sizes: Sizes):
@@ -112,7 +112,7 @@ class Aligning(Law):
         return torch.zeros_like(b), b, torch.zeros_like(b)
 
 
-class Alone(Law):
+class IndependentLaw(Law):
     """A law without interaction, in which each speeds up or slows down by its own speed."""
 
     def __init__(self, sizes: Sizes, widths: Sequence[int]):
@@ -127,7 +127,7 @@ class Alone(Law):
         return torch.zeros_like(v[:, :movers])
 
 
-class Together(Aligning):
+class InteractingLaw(CuckerSmaleLaw):
     """Cucker-Smale's law, plus networks for the own term and for what that lacks in a, b and c.
 
     The pairs' network sees the neighbour's distance and bearing, and one's own speed.
@@ -137,7 +137,7 @@ class Together(Aligning):
         super().__init__(sizes)
         self.drive, self.pairs = network(1, widths, 1), network(3, widths, 3)
 
-    own = Alone.own
+    own = IndependentLaw.own
 
     def pair(self, r: Tensor, bearing: Tensor, speed: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         sizes, within = self.sizes, r.clamp_max(self.sizes.farthest)
@@ -149,7 +149,7 @@ class Together(Aligning):
         return a * unit, b, c * unit
 
     @torch.no_grad()
-    def reduce_to(self, simple: Aligning) -> None:
+    def reduce_to(self, simple: CuckerSmaleLaw) -> None:
         """Copy a Cucker-Smale law's parameters and zero the networks, so that the two agree."""
         self.load_state_dict(simple.state_dict(), strict=False)
         for tensor in (*self.drive[-1].parameters(), *self.pairs[-1].parameters()):

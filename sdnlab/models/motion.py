@@ -18,7 +18,15 @@ from sdnlab.dynamics.flock import velocities_last
 from sdnlab.errors import InputError, warn
 from sdnlab.measure import Measure, without_padding
 from sdnlab.models.base import Model
-from sdnlab.models.laws import HISTORY, Aligning, Alone, Gains, Law, Sizes, Together
+from sdnlab.models.laws import (
+    HISTORY,
+    CuckerSmaleLaw,
+    Gains,
+    IndependentLaw,
+    InteractingLaw,
+    Law,
+    Sizes,
+)
 from sdnlab.models.walls import Walls
 from sdnlab.nn.inputs import batched, check
 
@@ -67,9 +75,9 @@ class LearntMotion(Model):
         self.dimension = 2 * d
         self.laws = nn.ModuleDict(
             {
-                "learnt": Together(sizes, widths),
-                "alone": Alone(sizes, widths),
-                "cucker-smale": Aligning(sizes),
+                "learnt": InteractingLaw(sizes, widths),
+                "alone": IndependentLaw(sizes, widths),
+                "cucker-smale": CuckerSmaleLaw(sizes),
             }
         )
         self.walls = nn.ModuleDict(

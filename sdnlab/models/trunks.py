@@ -22,7 +22,7 @@ from sdnlab.nn import Integrate, Interaction, LocalInteraction, PushForward, Ten
 from sdnlab.nn.inputs import at_least, batched
 
 _NORMS = nn.LayerNorm, nn.BatchNorm1d
-_LATER = "pose", "chart", "strides"
+_OPTIONAL_FIELDS = "pose", "chart", "strides"
 _FEWEST = 32  # atoms that a stride leaves
 
 
@@ -62,7 +62,7 @@ def as_stored(fields: list[tuple[str, Any]]) -> dict[str, Any]:
 
     Stored runs that lack these fields then still match, and can resume.
     """
-    return {name: value for name, value in fields if value or name not in _LATER}
+    return {name: value for name, value in fields if value or name not in _OPTIONAL_FIELDS}
 
 
 class Residual(nn.Module):
@@ -198,7 +198,7 @@ def authors(dimension: int, shape: Architecture) -> Layers:
 
     They take nearest neighbours, where this takes a window, and they normalise the dense layers.
     """
-    return Layers(_TwoLocal(dimension, shape), Integrate(), _OverTheBatch(shape.features))
+    return Layers(_TwoLocal(dimension, shape), Integrate(), _BatchNorm(shape.features))
 
 
 class _TwoLocal(nn.Module):
@@ -214,7 +214,7 @@ class _TwoLocal(nn.Module):
         return cloud.with_points(self.second._average(near, p, self.first._average(near, p)))
 
 
-class _OverTheBatch(nn.BatchNorm1d):
+class _BatchNorm(nn.BatchNorm1d):
     def forward(self, input: Tensor) -> Tensor:
         rows = input.view(-1, self.num_features)
         if len(rows) == 1 and self.training:

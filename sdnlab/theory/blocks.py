@@ -25,7 +25,7 @@ def bend(x: Tensor) -> Tensor:
     return x + 0.12 * torch.sin(7 * x.flip(-1)) * x.new_tensor([1, 0])
 
 
-class Inside(NamedTuple):
+class BlockTrace(NamedTuple):
     output: Measure
     """This is the block's result. After tensorization, (x, x′) is shown as (x′ − x) / 2."""
     terms: Tensor
@@ -34,25 +34,27 @@ class Inside(NamedTuple):
     """These are the weights of the terms in y_i."""
 
 
-def inside(kind: str, cloud: Measure, i: int, radius: float) -> Inside:
+def inside(kind: str, cloud: Measure, i: int, radius: float) -> BlockTrace:
     x, w = cloud.points, cloud.weights
     if kind == "push-forward":
-        return Inside(nn.PushForward(bend)(cloud), bend(x[i]).expand_as(x), torch.eye(len(w))[i])
+        return BlockTrace(
+            nn.PushForward(bend)(cloud), bend(x[i]).expand_as(x), torch.eye(len(w))[i]
+        )
     if kind == "integration":
-        return Inside(Measure(nn.Integrate(bend)(cloud)[None]), bend(x), w)
+        return BlockTrace(Measure(nn.Integrate(bend)(cloud)[None]), bend(x), w)
     if kind == "tensorization":
         pairs = nn.Tensorize()(cloud)
         halved = pairs.with_points((pairs.points[:, 2:] - pairs.points[:, :2]) / 2)
-        return Inside(halved, halved.points.view(len(w), -1, 2)[i], w)
+        return BlockTrace(halved, halved.points.view(len(w), -1, 2)[i], w)
     if kind == "all-pairs":
-        return Inside(nn.Elementary(towards)(cloud), towards(x[i], x), w)
+        return BlockTrace(nn.Elementary(towards)(cloud), towards(x[i], x), w)
 
     def window(x: Tensor, other: Tensor) -> Tensor:
         return (1 - (x - other).square().sum(-1, keepdim=True) / radius**2).relu()
 
     sums = nn.Elementary(lambda x, other: window(x, other) * towards(x, other))(cloud).points
     masses = nn.Elementary(window)(cloud).points
-    return Inside(
+    return BlockTrace(
         cloud.with_points(sums / masses), towards(x[i], x), w * window(x[i], x)[:, 0] / masses[i]
     )
 

@@ -12,7 +12,7 @@ from sdnlab.devices import constants
 from sdnlab.kernels.backend import CHUNK
 
 
-class BatchSlope:
+class BatchGradient:
     """∇V(x_i) + 2 Σ_j w_j ∇F(|x_i − x_j|), where F = Σ_k strength_k p_k exp(−r² / 2p_k²).
 
     V(x) is `output(hidden(2x))`, and `hidden` is linear layers and SiLUs in turn.
@@ -43,14 +43,14 @@ class BatchSlope:
         return self._potential(x) + self._interaction(x, w) if self._count else self._potential(x)
 
     def _potential(self, x: Tensor) -> Tensor:
-        slopes = []
+        derivatives = []
         for weight, bias in zip(self._weights, self._biases, strict=True):
             z = linear(x, weight, bias)
             x = z * (gate := z.sigmoid())
-            slopes.append(x.lerp(self._one, gate))  # SiLU's derivative
-        result = slopes.pop() @ self._last
+            derivatives.append(x.lerp(self._one, gate))  # SiLU's derivative
+        result = derivatives.pop() @ self._last
         for weight in self._weights[-2::-1]:
-            result = (result * slopes.pop()) @ weight
+            result = (result * derivatives.pop()) @ weight
         return result
 
     def _interaction(self, x: Tensor, w: Tensor) -> Tensor:
@@ -59,5 +59,5 @@ class BatchSlope:
         exponents = self._rates * squares.view(1, -1)
         if x.is_cpu:  # where exp is slow to underflow
             exponents = exponents.clamp_min(-40)
-        slopes = (self._heights @ exponents.exp()).view_as(squares) * w.unsqueeze(1)
-        return torch.baddbmm(slopes.sum(2, keepdim=True) * x, slopes, x, alpha=-1)
+        derivatives = (self._heights @ exponents.exp()).view_as(squares) * w.unsqueeze(1)
+        return torch.baddbmm(derivatives.sum(2, keepdim=True) * x, derivatives, x, alpha=-1)
