@@ -19,7 +19,7 @@ AnySource: TypeAlias = "Source | Table | list[Entry]"
 
 
 @dataclass(frozen=True)
-class Files:
+class SourceFiles:
     entries: dict[Entry, Metadata]
     folder: Path | None
     """This is the folder or the archive, or None if the source is a single table."""
@@ -36,7 +36,7 @@ def find_files(
     name: str | None,
     labels: Path | None,
     training: bool,
-) -> Files:
+) -> SourceFiles:
     """Return a source's files. For `training`, those that a table of labels lacks are left out."""
     path = Path(source) if isinstance(source, str | PathLike) else None
     own = Entry(PurePosixPath(name or (path.name if path else "")), lambda: source)
@@ -65,13 +65,17 @@ def find_files(
     )
     found = dict(zip(entries, metadata, strict=True))
     if listed is None:
-        return Files(found, folder)
+        return SourceFiles(found, folder)
     rows, faults = listed.by_file(entries)
     if not rows:
-        return Files(found, folder, listed, by_sample=True)
+        return SourceFiles(found, folder, listed, by_sample=True)
     if not training:
-        return Files({e: about | rows.get(e, {}) for e, about in found.items()}, folder, listed)
+        return SourceFiles(
+            {e: about | rows.get(e, {}) for e, about in found.items()}, folder, listed
+        )
     if left := [str(entry.path) for entry in entries if entry not in rows]:
         faults.append(f"left out {listing(left)}, for want of a row in {listed.entry.path.name}")
     reader.tell(faults)
-    return Files({entry: found[entry] | about for entry, about in rows.items()}, folder, listed)
+    return SourceFiles(
+        {entry: found[entry] | about for entry, about in rows.items()}, folder, listed
+    )

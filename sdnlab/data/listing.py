@@ -17,7 +17,7 @@ from sdnlab.io import Limits
 from sdnlab.io.cells import decimal_mark, is_number, number
 from sdnlab.io.names import find, key, no_column
 from sdnlab.io.opening import open_table
-from sdnlab.io.options import Options, Words
+from sdnlab.io.options import Options, TextOptions
 from sdnlab.io.packing import suffixes
 from sdnlab.io.profile import Cell, Metadata
 from sdnlab.io.table import Column, as_name, listing, quote
@@ -159,7 +159,7 @@ def _split_of(table: Entry) -> str | None:
 
 def _words(entry: Entry, labelling: Labelling, limits: Limits) -> Sequence[Column]:
     naming = labelling.naming(Options(), "specimen")
-    options = Words(roles=naming.roles, names=labelling.given())
+    options = TextOptions(roles=naming.roles, names=labelling.given())
     return open_table(entry.source(), entry.path.name, limits, options).columns
 
 

@@ -14,7 +14,7 @@ class Mixed(NamedTuple):
     clouds: Measure
     partners: NDArray
     """This is each cloud's partner, as an index into the batch."""
-    foreign: NDArray
+    partner_share: NDArray
     """This is the share of each cloud's mass that is its partner's."""
 
 

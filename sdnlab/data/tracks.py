@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from sdnlab.data.tracking.clock import find_clock
 from sdnlab.data.tracking.projection import project
 from sdnlab.data.tracking.times import instant
-from sdnlab.data.tracking.units import Units, are_alike, length_ratio
+from sdnlab.data.tracking.units import TrackUnits, is_same_rate, length_ratio
 from sdnlab.errors import InputError
 from sdnlab.io.table import listing, quote
 from sdnlab.measure import Measure
@@ -50,7 +50,7 @@ class Tracks:
     jumps: int = 0
     columns: tuple[str, ...] = ()
     simulated: bool = False
-    units: Units = Units()  # noqa: RUF009 (a tuple)
+    units: TrackUnits = TrackUnits()  # noqa: RUF009 (a tuple)
     epoch: float | None = None
     """If the file has dates, times are the seconds since this many seconds after 1970."""
 
@@ -89,7 +89,7 @@ class Tracks:
         (first_name, first), parts = next(iter(recordings.items())), [*recordings.values()]
         for name, part in recordings.items():
             for own, other in (part.dt, first.dt), (part.units.interval, first.units.interval):
-                if not are_alike(own, other):
+                if not is_same_rate(own, other):
                     raise InputError(
                         f"frames are {other:.4g} apart in {quote(first_name)} and {own:.4g} in "
                         f"{quote(name)}: give recordings that have one frame rate"
@@ -241,7 +241,7 @@ class Tracks:
         begun = self.recordings[: self.recording_of(frame - 1) + 1]
         return replace(self.only(self.frames < frame), recordings=begun)
 
-    def converted(self, units: Units) -> Self:
+    def converted(self, units: TrackUnits) -> Self:
         """Return the tracks in that unit of length and on that map, as far as both are known."""
         ratio, shift = length_ratio(self.units.length, units.length) or 1, np.zeros(self.dimension)
         if ratio != 1:

@@ -81,7 +81,7 @@ def decimal_mark(cells: Iterable[str], usual: str | None) -> str:
     return usual
 
 
-def doubt_of_points(cells: Iterable[str]) -> list[str]:
+def thousands_warning(cells: Iterable[str]) -> list[str]:
     """Return a warning if every point could mark thousands, as in a German table of counts."""
     pointed = [cell for cell in cells if "." in cell and is_number(cell)]
     if not pointed or any(number(cell, ",") is None for cell in pointed):

@@ -87,8 +87,8 @@ def find_layout(
         return Layout(distinct_names(names.cells[:width]), True, body[0].line, declared)
     separated = min(len(row.cells) for row in body)  # a last column may be mostly blank
     width = max(width, min(separated, max(row.width for row in body)))
-    doubts = _doubt_of_first_point(body) if header is None else ()
-    return Layout([str(i) for i in range(width)], False, body[0].line, declared, doubts)
+    warnings = _first_point_warning(body) if header is None else ()
+    return Layout([str(i) for i in range(width)], False, body[0].line, declared, warnings)
 
 
 def stacked_names(rows: Sequence[Sequence[str]]) -> list[str]:
@@ -135,7 +135,7 @@ def _with_upper_rows(layout: Layout, header: Row, above: list[Row]) -> Layout:
     return replace(layout, names=names)
 
 
-def _doubt_of_first_point(body: list[Row]) -> tuple[str, ...]:
+def _first_point_warning(body: list[Row]) -> tuple[str, ...]:
     """Return a warning if the first row, which was taken for a point, may be a header.
 
     Columns may be named by rising whole numbers, such as wavelengths or doses.

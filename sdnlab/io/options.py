@@ -64,7 +64,7 @@ class Naming(Options):
 
 
 @dataclass(frozen=True)
-class Words(Naming):
+class TextOptions(Naming):
     """Options for a table that need hold no number.
 
     Its header is the row with most of the `names`.

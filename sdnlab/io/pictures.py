@@ -17,13 +17,13 @@ _FORMATS = ("PNG", "JPEG", "WEBP", "TIFF", "BMP")
 _HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
 
 
-class Decoded(NamedTuple):
+class DecodedImage(NamedTuple):
     image: "Image"
     is_lossy: bool
     warnings: list[str]
 
 
-def decode(data: bytes, part: str | None, limits: Limits) -> Decoded:
+def decode(data: bytes, part: str | None, limits: Limits) -> DecodedImage:
     """Return the picture, or the page of it that `part` names. The content decides the format."""
     if data[4:8] == b"ftyp" and data[8:12] in _HEIF_BRANDS:
         return _decode_heif(data, limits)
@@ -35,7 +35,7 @@ def block_for(image: "Image", most: int) -> int:
     return math.ceil(math.sqrt(image.width * image.height / most))
 
 
-def _decode_heif(data: bytes, limits: Limits) -> Decoded:
+def _decode_heif(data: bytes, limits: Limits) -> DecodedImage:
     try:
         import pi_heif
     except ImportError:
@@ -43,10 +43,10 @@ def _decode_heif(data: bytes, limits: Limits) -> Decoded:
 
     file = pi_heif.open_heif(io.BytesIO(data))  # it turns the picture upright itself
     limits.check_values(math.prod(file.size), "pixels")
-    return Decoded(file.to_pillow(), True, [])
+    return DecodedImage(file.to_pillow(), True, [])
 
 
-def _decode_with_pillow(data: bytes, part: str | None, limits: Limits) -> Decoded:
+def _decode_with_pillow(data: bytes, part: str | None, limits: Limits) -> DecodedImage:
     """Call the format's own decoder, since `Image.open` applies Pillow's limit and not ours."""
     from PIL import Image, ImageOps
 
@@ -72,4 +72,4 @@ def _decode_with_pillow(data: bytes, part: str | None, limits: Limits) -> Decode
     )
     with quiet("PIL"):
         ImageOps.exif_transpose(image, in_place=True)
-    return Decoded(image, lossy, warnings)
+    return DecodedImage(image, lossy, warnings)

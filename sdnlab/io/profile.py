@@ -15,7 +15,7 @@ from sdnlab.io.table import Column, Table, folded
 MOSTLY = 0.9
 """A rule must hold in this share of the samples, so that a few slips do not hide it."""
 
-_GLANCE = 16  # rows that rule out most columns
+_HEAD_ROWS = 16  # rows that rule out most columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +45,7 @@ class Partition:
             return self.order
         return self.order[self.starts[sample] :][: self.sizes[sample]]
 
-    def glance(self, values: NDArray, count: int) -> NDArray:
+    def head(self, values: NDArray, count: int) -> NDArray:
         """Return the first values of the largest sample."""
         rows = self.rows(int(self.sizes.argmax()))
         return values[:count] if isinstance(rows, slice) else values[rows[:count]]
@@ -85,7 +85,7 @@ class Summary:
         self.varies, self.names = self.low < self.high, None
         if column.words is None:
             return
-        if len(set(partition.glance(column.words, 2 * MOST))) > MOST + 1:  # a name for each row
+        if len(set(partition.head(column.words, 2 * MOST))) > MOST + 1:  # a name for each row
             self.varies = np.ones(len(partition.sizes), bool)
             self.names, self._last = column.take(slice(4 * MOST)).factorize()[1], 0.0 * self.varies
         else:
@@ -194,13 +194,14 @@ def xy_names(table: Table) -> set[str]:
 def are_whole(values: NDArray) -> bool:
     """Tell whether all values that are not missing are whole numbers."""
     return all(
-        not (part != np.round(part))[np.isfinite(part)].any() for part in (values[:_GLANCE], values)
+        not (part != np.round(part))[np.isfinite(part)].any()
+        for part in (values[:_HEAD_ROWS], values)
     )
 
 
 def counts_rows(name: str, values: NDArray) -> bool:
     """Tell whether these are the rows' numbers, of which a filter may have removed some."""
-    if not (np.diff(values[:_GLANCE].astype(float)) >= 1).all():
+    if not (np.diff(values[:_HEAD_ROWS].astype(float)) >= 1).all():
         return False
     steps = np.diff(values.astype(float))
     is_dense = 0 <= values[0] <= 10 and 2 * np.count_nonzero(steps == 1) >= len(steps)
@@ -235,7 +236,7 @@ def _counting(column: Column, partition: Partition) -> NDArray:
     row 2 where it never comes back to a value.
     """
     marks, values = np.zeros((3, len(partition.sizes)), bool), column.values
-    if not _never_returns(_known(partition.glance(values, _GLANCE))):
+    if not _never_returns(_known(partition.head(values, _HEAD_ROWS))):
         return marks
     for sample in range(len(partition.sizes)):
         if len(own := _known(values[partition.rows(sample)])):

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor, nn
 
 from sdnlab.arguments import as_count, as_number
-from sdnlab.data.tracking.units import Units, are_alike, length_ratio
+from sdnlab.data.tracking.units import TrackUnits, is_same_rate, length_ratio
 from sdnlab.data.tracks import Tracks
 from sdnlab.devices import sent, sent_all
 from sdnlab.dynamics.flock import velocities_last
@@ -45,7 +45,7 @@ class Recording:
     dt: float = 1.0
     horizon: int = 8
     simulated: bool = False
-    units: Units = Units()  # noqa: RUF009 (a tuple)
+    units: TrackUnits = TrackUnits()  # noqa: RUF009 (a tuple)
 
 
 class Past(NamedTuple):
@@ -231,7 +231,7 @@ class LearntMotion(Model):
             return f"the law was learnt in {d}-D, and these tracks are in {tracks.dimension}-D"
         if length_ratio(given.length, own.length) is None:
             return f"the law was learnt in {own.length}, and these tracks are in {given.length}"
-        if not are_alike(own.interval, given.interval):
+        if not is_same_rate(own.interval, given.interval):
             return (
                 f"the law was learnt from frames {own.interval:.4g} s apart, and these are "
                 f"{given.interval:.4g} s apart: give tracks at its frame rate, or train another"
@@ -248,9 +248,9 @@ class LearntMotion(Model):
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
         stored = config["recording"]
-        length, interval, centre = Units(**config.get("units", {}))
+        length, interval, centre = TrackUnits(**config.get("units", {}))
         place = (float(centre[0]), float(centre[1])) if centre else None
-        units = Units(str(length), float(interval) if interval else None, place)
+        units = TrackUnits(str(length), float(interval) if interval else None, place)
         origin = tuple(map(float, stored["origin"]))
         recording = Recording(**stored | {"origin": origin, "units": units})
         return cls(recording, Sizes(**config["sizes"]), config["widths"], config["walls"])

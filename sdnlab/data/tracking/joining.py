@@ -11,7 +11,7 @@ from sdnlab.data.tracking.midnight import DAY, past_midnight
 from sdnlab.data.tracking.projection import middle, project
 from sdnlab.data.tracking.recordings import TOGETHER
 from sdnlab.data.tracking.sightings import MOST_REPEATS, Sightings
-from sdnlab.data.tracking.units import Units, length_ratio
+from sdnlab.data.tracking.units import TrackUnits, length_ratio
 from sdnlab.data.tracks import Tracks
 from sdnlab.errors import Advice, InputError
 from sdnlab.io.table import XYZ, listing, quote
@@ -81,7 +81,7 @@ def join(parts: Sequence[Sightings], recording: str | None, warn: Callable[[str]
         if strays := len(own) - len(tracks.frames):
             warn(f"left out {strays:,} of the rows, which fall between the frames")
         interval = (each := seconds.get(name, timing.seconds)) and each * tracks.dt
-        units = Units("m" if unit == DEGREES else unit, interval, centre)
+        units = TrackUnits("m" if unit == DEGREES else unit, interval, centre)
         found[str(name)] = replace(tracks, units=units)
     if not found:
         raise InputError("too few frames: tracks need at least 2, and each recording has 1")

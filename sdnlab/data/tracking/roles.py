@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from sdnlab.data.tracking import positions
 from sdnlab.data.tracking.labels import ID, chosen, with_role
 from sdnlab.data.tracking.positions import Point
-from sdnlab.data.tracking.schemas import Schema, schema_of, schema_without_header
+from sdnlab.data.tracking.schemas import TrackerSchema, schema_of, schema_without_header
 from sdnlab.data.tracking.times import Timing, read_times
 from sdnlab.errors import Advice, InputError
 from sdnlab.io.table import Column, Table, listing, quote
@@ -34,7 +34,7 @@ class Choices(NamedTuple):
 class Roles:
     """The columns of a table of tracks, by the part that each plays."""
 
-    schema: Schema
+    schema: TrackerSchema
     times: NDArray
     timing: Timing
     id: Column | None
@@ -67,15 +67,15 @@ def roles_of(table: Table, choices: Choices) -> Roles:
     return Roles(schema, times, timing, identity, bodies)
 
 
-def _schema(table: Table, choices: Choices) -> Schema:
+def _schema(table: Table, choices: Choices) -> TrackerSchema:
     if table.named or not all(column.name.isdecimal() for column in table.columns):
         return schema_of(table)
     if choices.columns and choices.time and choices.id:
-        return Schema()
+        return TrackerSchema()
     if schema := schema_without_header(table):
         return schema
     if choices.columns:
-        return Schema()
+        return TrackerSchema()
     raise NoTracksError(
         Advice(
             f"the table has no header, and its {len(table.columns)} columns are not clearly those "
@@ -89,7 +89,7 @@ def _schema(table: Table, choices: Choices) -> Schema:
     )
 
 
-def _id_column(columns: Sequence[Column], schema: Schema) -> Column | None:
+def _id_column(columns: Sequence[Column], schema: TrackerSchema) -> Column | None:
     """Return the first usual column of ids that does more than number the rows or name them all."""
     import pandas as pd
 
@@ -105,7 +105,7 @@ def _id_column(columns: Sequence[Column], schema: Schema) -> Column | None:
 
 
 def _bodies(
-    columns: Sequence[Column], schema: Schema, choices: Choices, has_ids: bool
+    columns: Sequence[Column], schema: TrackerSchema, choices: Choices, has_ids: bool
 ) -> dict[str, list[Point]]:
     if choices.columns:
         return {"": [positions.chosen_point(columns, choices.columns)]}

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from sdnlab.data.tracking.labels import PIXELS, split_unit, unit_named
 from sdnlab.data.tracking.positions import Point, labelled_points
 from sdnlab.errors import Advice, InputError
+from sdnlab.io.profile import are_whole
 from sdnlab.io.table import Column, Table
 
 VERBATIM = ("parent", "individual-local-identifier", "tag-local-identifier")
@@ -18,7 +19,7 @@ VERBATIM = ("parent", "individual-local-identifier", "tag-local-identifier")
 
 
 @dataclass(frozen=True)
-class Schema:
+class TrackerSchema:
     """The roles and units that a tracker's format settles. The rest goes by the usual names."""
 
     time: Column | None = None
@@ -37,12 +38,12 @@ class Schema:
     """This is True if its groups are known to have moved among each other."""
 
 
-def schema_of(table: Table) -> Schema:
+def schema_of(table: Table) -> TrackerSchema:
     named = {split_unit(column.name)[0].lower(): column for column in reversed(table.columns)}
-    return next(filter(None, (schema(table.columns, named) for schema in SCHEMAS)), Schema())
+    return next(filter(None, (schema(table.columns, named) for schema in SCHEMAS)), TrackerSchema())
 
 
-def _deeplabcut(columns: Sequence[Column], named: dict[str, Column]) -> Schema | None:
+def _deeplabcut(columns: Sequence[Column], named: dict[str, Column]) -> TrackerSchema | None:
     """Recognise DeepLabCut's table.
 
     Its header's rows are joined by slashes, and its first column counts the frames.
@@ -54,20 +55,20 @@ def _deeplabcut(columns: Sequence[Column], named: dict[str, Column]) -> Schema |
         bodies[label.rpartition("/")[0]].append(point)
     if len(bodies) > 1:
         bodies.pop("single", None)  # the arena's landmarks
-    return Schema(
+    return TrackerSchema(
         Column("frame", columns[0].values, columns[0].fault), bodies=bodies, is_one_video=True
     )
 
 
-def _sleap(columns: Sequence[Column], named: dict[str, Column]) -> Schema | None:
+def _sleap(columns: Sequence[Column], named: dict[str, Column]) -> TrackerSchema | None:
     """Recognise SLEAP's table, in which a project of one animal leaves the track empty."""
     if not {"track", "frame_idx"} <= named.keys():
         return None
     is_untracked = (named["track"].labels() == "").all()
-    return Schema(is_one_individual=is_untracked, is_one_video=True)
+    return TrackerSchema(is_one_individual=is_untracked, is_one_video=True)
 
 
-def _trex(columns: Sequence[Column], named: dict[str, Column]) -> Schema | None:
+def _trex(columns: Sequence[Column], named: dict[str, Column]) -> TrackerSchema | None:
     """Recognise TRex's table, and take its centroid.
 
     Its plain X and Y are the head's, which is lost whenever the posture is.
@@ -78,18 +79,18 @@ def _trex(columns: Sequence[Column], named: dict[str, Column]) -> Schema | None:
     point = Point([named[axis + sources[0]] for axis in "xy"])
     void = (named["missing"].values == 1, "") if "missing" in named else None
     has_ids = any(name in named for name in ("id", "individual", "fish"))
-    return Schema(point=point, void=void, is_one_individual=not has_ids)
+    return TrackerSchema(point=point, void=void, is_one_individual=not has_ids)
 
 
-def _imaris(columns: Sequence[Column], named: dict[str, Column]) -> Schema | None:
+def _imaris(columns: Sequence[Column], named: dict[str, Column]) -> TrackerSchema | None:
     """Recognise Imaris's table, in which the ID is a spot's, and the spot's parent its track."""
     if not {"position x", "position y"} <= named.keys():
         return None
     units = named["unit"].take(np.arange(1)).texts() if "unit" in named else [""]
-    return Schema(id=named.get("trackid") or named.get("parent"), unit=unit_named(units[0]))
+    return TrackerSchema(id=named.get("trackid") or named.get("parent"), unit=unit_named(units[0]))
 
 
-def _movebank(columns: Sequence[Column], named: dict[str, Column]) -> Schema | None:
+def _movebank(columns: Sequence[Column], named: dict[str, Column]) -> TrackerSchema | None:
     """Recognise Movebank's table.
 
     Its names have hyphens on the website, underscores from the API, and points from R.
@@ -112,7 +113,7 @@ def _movebank(columns: Sequence[Column], named: dict[str, Column]) -> Schema | N
         outliers = np.any(marked, 0) & ~says("manually-marked-valid", "true")
     ids = ("individual-local-identifier", "individual-id", "tag-local-identifier", "tag-id")
     given = (named[name] for name in ids if name in named)
-    return Schema(
+    return TrackerSchema(
         named.get("timestamp"),
         next((c for c in given if c.fault or np.isfinite(c.values).any()), None),
         Point([named["location-long"], named["location-lat"]]),
@@ -120,42 +121,42 @@ def _movebank(columns: Sequence[Column], named: dict[str, Column]) -> Schema | N
     )
 
 
-def _cellprofiler(columns: Sequence[Column], named: dict[str, Column]) -> Schema | None:
+def _cellprofiler(columns: Sequence[Column], named: dict[str, Column]) -> TrackerSchema | None:
     """Recognise CellProfiler's table.
 
     Its objects are numbered afresh in each image, so only another column can name a track.
     """
     if not {"imagenumber", "objectnumber"} <= named.keys():
         return None
-    return Schema(not_id=named["objectnumber"])
+    return TrackerSchema(not_id=named["objectnumber"])
 
 
-def _highd(columns: Sequence[Column], named: dict[str, Column]) -> Schema | None:
+def _highd(columns: Sequence[Column], named: dict[str, Column]) -> TrackerSchema | None:
     """Recognise highD's table, whose x and y are a vehicle's upper left corner, in metres."""
     if not {"x", "y", "width", "height", "xvelocity", "precedingid", "laneid"} <= named.keys():
         return None
     box = Point([named["x"], named["y"]], extent=[named["width"], named["height"]])
-    return Schema(point=box, unit="m")
+    return TrackerSchema(point=box, unit="m")
 
 
-def _metrica(columns: Sequence[Column], named: dict[str, Column]) -> Schema | None:
+def _metrica(columns: Sequence[Column], named: dict[str, Column]) -> TrackerSchema | None:
     """Recognise Metrica's table, with each player's name over the x and nothing over the y."""
     xs, ys = columns[3::2], columns[4::2]
     if [column.name for column in columns[:2]] != ["Period", "Frame"] or len(xs) != len(ys):
         return None
     if not ys or not all(y.name.startswith("Unnamed: ") for y in ys):
         return None
-    return Schema(bodies={x.name: [Point([x, y])] for x, y in zip(xs, ys, strict=True)})
+    return TrackerSchema(bodies={x.name: [Point([x, y])] for x, y in zip(xs, ys, strict=True)})
 
 
-def _flock_lab(columns: Sequence[Column], named: dict[str, Column]) -> Schema | None:
+def _flock_lab(columns: Sequence[Column], named: dict[str, Column]) -> TrackerSchema | None:
     """Recognise the Flock lab's export, whose groups are flocks that were painted in one sky."""
     names = [column.name for column in columns]
     is_own = names[:5] == ["time", "id", "group", "x", "y"] and names[-1] == "weight"
-    return Schema(is_one_arena=True) if is_own and "vx" in names else None
+    return TrackerSchema(is_one_arena=True) if is_own and "vx" in names else None
 
 
-SCHEMAS: tuple[Callable[[Sequence[Column], dict[str, Column]], Schema | None], ...] = (
+SCHEMAS: tuple[Callable[[Sequence[Column], dict[str, Column]], TrackerSchema | None], ...] = (
     _deeplabcut,
     _sleap,
     _trex,
@@ -182,13 +183,13 @@ def unstacked(table: Table) -> Table:
     ids, x, y, major, minor, angle = flies[present].T
     frames = present // (len(columns) // 6)
     are_ellipses = (major >= minor) & (minor > 0) & (abs(angle) < 2 * np.pi)
-    if not len(ids) or not _are_whole(ids) or are_ellipses.mean() < 0.95:
+    if not len(ids) or not are_whole(ids) or are_ellipses.mean() < 0.95:
         return table
     found = {"frame": frames.astype(float), "id": ids, "x": x, "y": y}
     return Table([*map(Column, found, found.values())], warnings=table.warnings)
 
 
-def schema_without_header(table: Table) -> Schema | None:
+def schema_without_header(table: Table) -> TrackerSchema | None:
     """Return the schema of MOT, VATIC, ETH and UCY, or PeTrack, if the values bear it out."""
     columns = table.columns
     if len(columns) >= 10 and columns[9].is_text and columns[9].fault:
@@ -196,7 +197,7 @@ def schema_without_header(table: Table) -> Schema | None:
     if len(columns) < 4 or any(column.is_text for column in columns):
         return None
     first, second = (column.values for column in columns[:2])
-    if not (_are_whole(first) and _are_whole(second)):
+    if not (are_whole(first) and are_whole(second)):
         return None
     if len(columns) in (9, 10):
         return _mot(columns)
@@ -213,10 +214,10 @@ def schema_without_header(table: Table) -> Schema | None:
     time, identity = columns[:2] if as_given < swapped else columns[1::-1]
     if len(columns) == 5 and _usual_step(time.values, identity.values, columns[4].values[:, None]):
         return None  # the last is no person's height, so it may be a depth or anything else
-    return Schema(Column("frame", time.values, time.fault), identity, Point(axes))
+    return TrackerSchema(Column("frame", time.values, time.fault), identity, Point(axes))
 
 
-def _mot(columns: Sequence[Column]) -> Schema | None:
+def _mot(columns: Sequence[Column]) -> TrackerSchema | None:
     """Recognise a table in MOT's format.
 
     Its columns are frame, id, left, top, width, height and confidence; then x, y, z, or class and
@@ -224,7 +225,7 @@ def _mot(columns: Sequence[Column]) -> Schema | None:
     """
     _, _, left, top, width, height, confidence, *rest = (column.values for column in columns)
     if len(rest) == 2:
-        fits = _are_whole(rest[0]) and (abs(rest[1]) <= 1).all()
+        fits = are_whole(rest[0]) and (abs(rest[1]) <= 1).all()
     else:
         fits = np.isin(rest[2], (-1, 0)).all()
     if not fits or np.mean((width > 0) & (height > 0)) < 0.5:
@@ -238,7 +239,7 @@ def _mot(columns: Sequence[Column]) -> Schema | None:
             )
         )
     is_flag = np.isin(confidence, (0, 1)).all() and confidence.any()
-    return Schema(
+    return TrackerSchema(
         Column("frame", columns[0].values, columns[0].fault),
         columns[1],
         Point(columns[2:4], extent=columns[4:6]),
@@ -247,27 +248,23 @@ def _mot(columns: Sequence[Column]) -> Schema | None:
     )
 
 
-def _vatic(columns: Sequence[Column]) -> Schema | None:
+def _vatic(columns: Sequence[Column]) -> TrackerSchema | None:
     """Recognise a table in VATIC's format, as Stanford Drone has it.
 
     Its columns are an id, two corners, a frame, and the flags lost, occluded and generated.
     """
     ids, left, top, right, bottom, frames, *flags = (column.values for column in columns[:9])
     are_boxes = (left <= right).all() and (top <= bottom).all()
-    if not (are_boxes and _are_whole(ids) and _are_whole(frames) and np.isin(flags, (0, 1)).all()):
+    if not (are_boxes and are_whole(ids) and are_whole(frames) and np.isin(flags, (0, 1)).all()):
         return None
     extent = [Column("width", right - left), Column("height", bottom - top)]
-    return Schema(
+    return TrackerSchema(
         Column("frame", frames, columns[5].fault),
         columns[0],
         Point(columns[1:3], extent=extent),
         void=(flags[0] == 1, "marked as lost"),
         unit=PIXELS,
     )
-
-
-def _are_whole(values: NDArray) -> bool:
-    return np.array_equal(values, values.round(), equal_nan=True)
 
 
 def _usual_step(times: NDArray, ids: NDArray, positions: NDArray) -> float:

@@ -7,7 +7,7 @@ from sdnlab.data.tracking.labels import METRES
 _SAME_RATE = 0.03  # 29.97 frames a second are as good as 30
 
 
-class Units(NamedTuple):
+class TrackUnits(NamedTuple):
     length: str = ""
     """This is the unit of length, such as "cm" or "px", or "" if the file does not say."""
     interval: float | None = None
@@ -23,6 +23,6 @@ def length_ratio(given: str, wanted: str) -> float | None:
     return 1.0 if given == wanted or not given or not wanted else None
 
 
-def are_alike(first: float | None, second: float | None) -> bool:
+def is_same_rate(first: float | None, second: float | None) -> bool:
     """Tell whether two lengths of a frame are the same, as far as they are known."""
     return not first or not second or abs(first / second - 1) < _SAME_RATE

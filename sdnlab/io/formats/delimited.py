@@ -10,10 +10,10 @@ import numpy as np
 
 from sdnlab.errors import InputError
 from sdnlab.io import text
-from sdnlab.io.cells import decimal_mark, doubt_of_points, is_number
+from sdnlab.io.cells import decimal_mark, is_number, thousands_warning
 from sdnlab.io.layout import Layout, Row, distinct_names, find_layout
 from sdnlab.io.limits import Limits
-from sdnlab.io.options import Options, Words
+from sdnlab.io.options import Options, TextOptions
 from sdnlab.io.repeats import made_distinct
 from sdnlab.io.rows import BLANK, COMMENT, REMARK, Content, read_rows, survey
 from sdnlab.io.table import Table, check_complete
@@ -35,8 +35,8 @@ def read(data: Content, options: Options, limits: Limits, delimiter: str | None 
         line_count, _ = survey(data)
     limits.check_shape(max(line_count - _HEAD_LINES, 0), 1, "rows")
     lines, comments = _head(data, limits)
-    if isinstance(options, Words):
-        delimiter, layout = _header_of_words(lines, options)
+    if isinstance(options, TextOptions):
+        delimiter, layout = _text_header(lines, options)
         most, width = max(line_count - layout.first_line + 1, 0), len(layout.names)
         limits.check_shape(most, width, "rows")
         return read_rows(data, layout, delimiter, ".", most, [*range(width)])
@@ -58,7 +58,7 @@ def read(data: Content, options: Options, limits: Limits, delimiter: str | None 
 
     data, warnings = _without_total(data, body)
     if delimiter == ";" and decimal == "." and not options.decimal:
-        warnings += doubt_of_points([cell for row in body for cell in row.cells])
+        warnings += thousands_warning([cell for row in body for cell in row.cells])
     layout = replace(layout, warnings=(*layout.warnings, *warnings))
     verbatim = [k for k, name in enumerate(layout.names) if options.is_verbatim(name)]
     table = read_rows(data, layout, delimiter, decimal, most, verbatim)
@@ -74,7 +74,7 @@ def read(data: Content, options: Options, limits: Limits, delimiter: str | None 
     return table if layout.declared is None else _counted(table, layout.declared)
 
 
-def _header_of_words(lines: dict[int, str], options: Words) -> tuple[str, Layout]:
+def _text_header(lines: dict[int, str], options: TextOptions) -> tuple[str, Layout]:
     rows = [(d, row) for d in _DELIMITERS[:-1] for row in _split(lines, d) if row.width > 1]
     if not rows:
         raise InputError("it is empty, or has only one column")

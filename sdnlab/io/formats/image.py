@@ -29,7 +29,7 @@ _NO_WRITING = Advice(
     "crop it to that",
     "crop",
 )
-_DOUBT = Advice("this may not be the writing, or not all of it; if not, crop the picture", "crop")
+_UNSURE = Advice("this may not be the writing, or not all of it; if not, crop the picture", "crop")
 _MORE_THAN_WRITING = Advice(
     "the picture is evenly lit, as a scan or a plot is, so all that stands out in it was taken; "
     "to take only some writing, crop it to that",
@@ -54,7 +54,7 @@ class _Mass(NamedTuple):
         x, y = _centres(column, block, right - left), _centres(row, block, bottom - top)
         return cls(np.column_stack([left + x, top + y]), pixels[row, column], block, warnings)
 
-    def saying(self, warning: str) -> "_Mass":
+    def with_warning(self, warning: str) -> "_Mass":
         return self._replace(warnings=[warning, *self.warnings])
 
 
@@ -67,7 +67,7 @@ def read(data: bytes, options: Options, limits: Limits) -> Table:
     if origin == "drawn":
         mass = _density(image, box, lossy, options.foreground)
     elif (writing := _writing(image, box)) is None:
-        mass = _density(image, box, lossy, None).saying(_NO_WRITING)
+        mass = _density(image, box, lossy, None).with_warning(_NO_WRITING)
     elif origin == "scanned":
         mass = _of_scan(_density(image, box, lossy, None), writing, image)
     else:
@@ -91,14 +91,14 @@ def _writing(image: "Image", box: Box) -> _Mass | None:
     colours = np.asarray((part if part.mode == "RGB" else part.convert("RGB")).reduce(block))
     if (found := find_writing(colours, np.s_[top:bottom, left:right])) is None:
         return None
-    mass = _Mass.of(found.ink, block, around, [] if found.is_sure else [_DOUBT])
+    mass = _Mass.of(found.ink, block, around, [] if found.is_sure else [_UNSURE])
     (x0, y1), (x1, y0) = mass.places.min(0), mass.places.max(0)
     taken = (
         f"read as a photograph: took the writing in x {x0:.0f} to {x1:.0f} and "
         f"y {image.height - 1 - y0:.0f} to {image.height - 1 - y1:.0f}; "
         "if it shows no writing, set the foreground option"
     )
-    return mass.saying(Advice(taken, "foreground"))
+    return mass.with_warning(Advice(taken, "foreground"))
 
 
 def _of_scan(density: _Mass, writing: _Mass, image: "Image") -> _Mass:
@@ -116,7 +116,7 @@ def _of_scan(density: _Mass, writing: _Mass, image: "Image") -> _Mass:
     is_paper = 128 < np.median(_edge(np.asarray(image.convert("L")))) < 252
     if is_paper and (is_grain or along > 16 * across):
         return writing
-    return density.saying(_MORE_THAN_WRITING)
+    return density.with_warning(_MORE_THAN_WRITING)
 
 
 def _density(image: "Image", box: Box, lossy: bool, wanted: str | None) -> _Mass:

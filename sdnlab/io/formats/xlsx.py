@@ -10,7 +10,7 @@ from sdnlab.errors import InputError
 from sdnlab.io.cells import is_number
 from sdnlab.io.formats import delimited
 from sdnlab.io.limits import Limits
-from sdnlab.io.options import Options, Words
+from sdnlab.io.options import Options, TextOptions
 from sdnlab.io.quiet import quiet
 from sdnlab.io.table import Table, choose_part
 
@@ -31,7 +31,7 @@ def read(data: bytes, options: Options, limits: Limits) -> Table:
     names = [sheet.title for sheet in book.worksheets]
     if options.part is None and len(names) > 1:
         names = [name for name in names if _holds_data(book[name], options)]
-    if isinstance(options, Words) and names:
+    if isinstance(options, TextOptions) and names:
         names = [max(names, key=lambda name: _count_known(book[name], options))]
     sheet = book[choose_part(names, options.part, "sheet")]
 
@@ -60,13 +60,13 @@ def _holds_data(sheet: Any, options: Options) -> bool:
     """
     if sheet.sheet_state != "visible":
         return False
-    if isinstance(options, Words):
+    if isinstance(options, TextOptions):
         return True
     rows = islice(_rows(sheet), 200)
     return sum(any(is_number(str(cell)) for cell in row) for row in rows) > 1
 
 
-def _count_known(sheet: Any, options: Words) -> int:
+def _count_known(sheet: Any, options: TextOptions) -> int:
     rows = islice(_rows(sheet), 100)
     return max((options.count_known(map(str, row)) for row in rows), default=0)
 

@@ -32,7 +32,7 @@ def texture_of(contrast: NDArray) -> NDArray:
 
 
 @dataclass(frozen=True, eq=False)
-class Picture:
+class Photograph:
     tone: NDArray
     channels: NDArray
     """These are the tones of red, green and blue, `[height, width, 3]`."""
@@ -44,25 +44,25 @@ class Picture:
     The rest of the picture only shows what they lie on.
     """
 
-    def signed(self, sign: int) -> "Picture":
+    def signed(self, sign: int) -> "Photograph":
         """Return the picture as it is, or for −1 its negative, in which light marks are dark."""
-        return Picture(sign * self.tone, sign * self.channels, self.roughness, self.is_wanted)
+        return Photograph(sign * self.tone, sign * self.channels, self.roughness, self.is_wanted)
 
-    def halved(self) -> "Picture":
+    def halved(self) -> "Photograph":
         def half(values: NDArray) -> NDArray:
             rows = values[:-1:2] + values[1::2]
             return (rows[:, :-1:2] + rows[:, 1::2]) / 4
 
         tone = half(self.tone)
         roughness = np.maximum(ndimage.morphological_gradient(tone, 3), 1.3 * half(self.roughness))
-        return Picture(tone, half(self.channels), roughness, self.is_wanted[1::2, 1::2])
+        return Photograph(tone, half(self.channels), roughness, self.is_wanted[1::2, 1::2])
 
 
 @dataclass(frozen=True, eq=False)
 class Marks:
     """The marks in a picture. The arrays from `area` on have an entry for each."""
 
-    picture: Picture
+    picture: Photograph
     ground: NDArray
     pixels: NDArray
     """These are the row and the column of each pixel that belongs to a mark, `[n, 2]`."""
@@ -83,7 +83,7 @@ class Marks:
     """This is True for a mark that reaches the picture's side."""
 
 
-def find_marks(picture: Picture) -> Marks:
+def find_marks(picture: Photograph) -> Marks:
     """Cut each mark out at about half its own contrast, so that faint and strong ones both show."""
     tone, channels = picture.tone, picture.channels
     ground = ground_of(tone, WINDOW)

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from sdnlab.io.photograph.marks import Marks, Picture, find_marks, ground_of
+from sdnlab.io.photograph.marks import Marks, Photograph, find_marks, ground_of
 from sdnlab.io.photograph.ruling import without_ruling
 
 _BLACK = 25  # is added to the light, whose logarithm would magnify the noise in the dark
@@ -76,7 +76,7 @@ def find_writing(colours: NDArray[np.uint8], within: tuple[slice, ...] = ()) -> 
     roughness = np.maximum(*(ndimage.morphological_gradient(t, 3) for t in (tone, ruled / 2)))
     is_wanted = np.zeros(tone.shape, bool)
     is_wanted[within] = True
-    picture = Picture(tone, channels, roughness, is_wanted)
+    picture = Photograph(tone, channels, roughness, is_wanted)
     groups = [
         _Group(score, pixels, width, block, sign)
         for block, copy in _copies(picture)
@@ -94,7 +94,7 @@ def find_writing(colours: NDArray[np.uint8], within: tuple[slice, ...] = ()) -> 
     return Writing(ink, is_sure) if ink.any() else None
 
 
-def _copies(picture: Picture) -> Iterator[tuple[int, Picture]]:
+def _copies(picture: Photograph) -> Iterator[tuple[int, Photograph]]:
     """Yield the picture, and copies of it that are halved again and again, each with its block."""
     block = 1
     yield block, picture
