@@ -5,7 +5,7 @@ HoloViews is imported at the first call.
 
 from collections.abc import Iterable
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -15,6 +15,9 @@ from sdnlab.errors import InputError
 from sdnlab.measure import Measure
 from sdnlab.perturb import subsample
 from sdnlab.transport import wasserstein
+
+if TYPE_CHECKING:
+    import holoviews as hv
 
 MAX_POINTS, MAX_CLOUDS, MAX_FRAMES, MAX_LINES = 20_000, 12, 2000, 5000
 """Beyond these limits a picture is thinned or cut, and its title says so."""
@@ -31,7 +34,7 @@ def plot(
     plan: torch.Tensor | ArrayLike | bool | None = None,
     *,
     axes: Axes = (0, 1),
-) -> Any:
+) -> "hv.Dimensioned":
     """Plot a cloud as points whose area is their weight, or a batch as a grid of such plots.
 
     Args:
@@ -60,7 +63,7 @@ def plot(
     return _framed(picture, 320)
 
 
-def displayed(cloud: Measure) -> Any:
+def displayed(cloud: Measure) -> object:
     """Return what a notebook shows for a measure, loading Bokeh from the package if need be."""
     import holoviews as hv
 
@@ -87,7 +90,7 @@ def _places(cloud: Measure, axes: Axes) -> NDArray:
     return points[:, [known[axis] for axis in axes]]
 
 
-def _points(cloud: Measure, axes: Axes, colour: str = _BLUE, label: str = "") -> Any:
+def _points(cloud: Measure, axes: Axes, colour: str = _BLUE, label: str = "") -> "hv.Points":
     import holoviews as hv
 
     live = cloud.weights > 0
@@ -110,7 +113,7 @@ def _names(axes: Axes) -> list[str]:
     return [k if isinstance(k, str) else "xyz"[k] if few else f"x{k + 1}" for k in axes]
 
 
-def _pair(a: Measure, b: Measure, plan: Any, axes: Axes) -> Any:
+def _pair(a: Measure, b: Measure, plan: Any, axes: Axes) -> "hv.Overlay":
     import holoviews as hv
 
     clouds = _points(a, axes, _BLUE, "source") * _points(b, axes, _ORANGE, "target")
@@ -132,7 +135,7 @@ def _pair(a: Measure, b: Measure, plan: Any, axes: Axes) -> Any:
     return (lines.opts(color=_GREY, alpha=0.1 + 0.6 * strength) * clouds).opts(title=title)
 
 
-def _trajectory(states: Iterable[Measure], axes: Axes) -> Any:
+def _trajectory(states: Iterable[Measure], axes: Axes) -> "hv.Overlay":
     import holoviews as hv
 
     if not isinstance(states, Iterable) or isinstance(states, np.ndarray | torch.Tensor | str):
@@ -150,6 +153,6 @@ def _trajectory(states: Iterable[Measure], axes: Axes) -> Any:
     return (trails * ends).opts(title=title)
 
 
-def _framed(picture: Any, side: int) -> Any:
+def _framed(picture: "hv.Dimensioned", side: int) -> "hv.Dimensioned":
     sizes = {"frame_width": side, "frame_height": side, "data_aspect": 1, "padding": 0.08}
     return picture.opts(**sizes, shared_axes=False, legend_position="top")

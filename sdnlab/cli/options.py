@@ -34,8 +34,8 @@ class StoreOnce(argparse.Action):
         self,
         parser: argparse.ArgumentParser,
         args: argparse.Namespace,
-        value: Any,
-        flag: Any = None,
+        value: object,
+        flag: str | None = None,
     ) -> None:
         if getattr(args, self.dest) not in (None, value):
             cure = ": join them with a comma" if self.metavar == "A,B" else ", and takes one value"

@@ -33,6 +33,7 @@ from sdnlab.models.checkpoint import kind_of
 from sdnlab.models.generator import Generative
 from sdnlab.training.run import warn_if_unfinished
 
+SampleModel = Classifier | Regressor | Predictor
 Columns = dict[str, Any]
 """These are a sample's rows of the table: each column is one value for all, or an array."""
 
@@ -53,7 +54,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     check_device(args)
     model = load(args.model)
-    if not isinstance(model, Classifier | Regressor | Predictor):
+    if not isinstance(model, SampleModel):
         kinds = "classifier, regressor or predictor"
         hint = ": in Python, its .decode makes clouds" if isinstance(model, Generative) else ""
         raise InputError(f"{args.model} is a {kind_of(type(model))}, not a {kinds}{hint}")
@@ -96,7 +97,7 @@ def run(args: argparse.Namespace) -> int:
     return status
 
 
-def _check(args: argparse.Namespace, model: Any) -> None:
+def _check(args: argparse.Namespace, model: SampleModel) -> None:
     if args.arcsinh and model.scaling.arcsinh:
         raise InputError(TWO_ARCSINHS)
     if args.embeddings and not (args.out or args.json):
@@ -116,7 +117,7 @@ def _check(args: argparse.Namespace, model: Any) -> None:
 
 
 def _samples(
-    args: argparse.Namespace, model: Any
+    args: argparse.Namespace, model: SampleModel
 ) -> Iterator[tuple[dict[str, str], Sample | InputError]]:
     """Yield each sample under its `sample` and `file`, or why a path gives none."""
     given = Labelling(sample=args.sample, paired=isinstance(model, Predictor), supervised=False)
@@ -148,7 +149,7 @@ def _samples(
 
 
 @torch.no_grad()
-def _answer(model: Any, sample: Sample, args: argparse.Namespace) -> tuple[Record, Columns]:
+def _answer(model: SampleModel, sample: Sample, args: argparse.Namespace) -> tuple[Record, Columns]:
     cloud = model_cloud(reading := sample.reading, sample.measure(), model.columns)
     place_model(model, args, [cloud.size])
     record: Record

@@ -71,8 +71,9 @@ class Clouds:
         if not all(part.stored for part in parts):
             parts = [part.in_memory() for part in parts]
 
-        def joined(arrays: list[Any]) -> NDArray | None:
-            return None if any(each is None for each in arrays) else np.concatenate(arrays)
+        def joined(arrays: list[NDArray | None]) -> NDArray | None:
+            known = [each for each in arrays if each is not None]
+            return np.concatenate(known) if len(known) == len(arrays) else None
 
         later = [part.after for part in parts if part.after is not None]
         return Clouds(

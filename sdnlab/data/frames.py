@@ -1,7 +1,7 @@
 """Clouds by their samples' names, from any source; and back to a DataFrame."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from sdnlab.io.opening import Source
 from sdnlab.io.options import Options
 from sdnlab.io.table import XYZ, quote
 from sdnlab.measure import Measure, aligned
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def clouds_from(
@@ -35,7 +38,7 @@ def clouds_from(
     return {name: sample.measure() for name, sample in found.items()}
 
 
-def to_frame(clouds: Measure | Sequence[Measure] | Mapping[str, Measure]) -> Any:
+def to_frame(clouds: Measure | Sequence[Measure] | Mapping[str, Measure]) -> "pd.DataFrame":
     """Return a DataFrame with a row for each atom, which `clouds_from` reads back.
 
     Several clouds get a column `sample`, and unequal weights a column `weight`.

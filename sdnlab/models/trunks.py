@@ -208,7 +208,7 @@ class _TwoLocal(nn.Module):
         self.first = LocalInteraction(dimension, width, radius)
         self.second = LocalInteraction(dimension + width, shape.features, radius, dimension)
 
-    def forward(self, cloud: Measure) -> Any:
+    def forward(self, cloud: Measure) -> Measure:
         """Apply both blocks over the same windows, which therefore depend on no parameter."""
         near, p = self.first._neighbours(cloud), cloud.points
         return cloud.with_points(self.second._average(near, p, self.first._average(near, p)))

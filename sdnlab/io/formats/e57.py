@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,9 @@ from sdnlab.errors import InputError
 from sdnlab.io.limits import Limits
 from sdnlab.io.options import Options
 from sdnlab.io.table import Table, check_complete, choose_numbered, geometry
+
+if TYPE_CHECKING:
+    import pye57
 
 _FIELDS = {"cartesian": ("X", "Y", "Z"), "spherical": ("Range", "Azimuth", "Elevation")}
 
@@ -58,7 +61,7 @@ def _in_memory(data: bytes) -> Iterator[str]:
         yield f"/proc/self/fd/{file.fileno()}"
 
 
-def _scan(file: Any, header: Any) -> tuple[NDArray, NDArray[np.bool_]]:
+def _scan(file: "pye57.E57", header: "pye57.ScanHeader") -> tuple[NDArray, NDArray[np.bool_]]:
     """Return a scan's points in the world's frame, and a mask of the invalid ones.
 
     pye57's own `read_scan` hides invalid points, and takes a pose's parts by their order.

@@ -1,7 +1,6 @@
 """AnnData's files, through anndata."""
 
 import io
-from typing import Any
 
 from sdnlab.errors import InputError
 from sdnlab.io.annotated import RAW, choose_matrix, of_matrix
@@ -19,7 +18,7 @@ def read(data: bytes, options: Options, limits: Limits) -> Table:
     except ImportError:
         raise InputError('reading H5AD needs an extra: pip install "sdnlab[anndata]"') from None
 
-    def unpacked(item: Any) -> int:
+    def unpacked(item: h5py.Dataset | h5py.Group) -> int:
         """Return an item's size in bytes, and refuse one that is not all in this file.
 
         An HDF5 file can point to other files, which a visitor's upload must not read.

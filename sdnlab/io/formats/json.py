@@ -36,7 +36,7 @@ def read(data: bytes, options: Options, limits: Limits) -> Table:
     return Table(columns, named=not all(name.isdecimal() or name == WEIGHT for name in names))
 
 
-def _columns(node: Any, part: str | None, limits: Limits) -> _Columns:
+def _columns(node: object, part: str | None, limits: Limits) -> _Columns:
     if isinstance(node, list):
         return _from_rows(node, limits)
     if not isinstance(node, dict):
@@ -62,7 +62,7 @@ def _is_indexed_records(node: dict) -> bool:
     return has_names and all(map(str.isdecimal, node))
 
 
-def _is_flat(node: Any) -> bool:
+def _is_flat(node: object) -> bool:
     if not isinstance(node, list | dict):
         return False
     cells = node.values() if isinstance(node, dict) else node

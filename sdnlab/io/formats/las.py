@@ -2,7 +2,7 @@
 
 import io
 import struct
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,6 +10,9 @@ from sdnlab.errors import InputError
 from sdnlab.io.limits import Limits
 from sdnlab.io.options import Options
 from sdnlab.io.table import XYZ, Column, Table, check_complete, surplus
+
+if TYPE_CHECKING:
+    import laspy
 
 _ATTRIBUTES = ("intensity", "classification", "return_number", "gps_time", "red", "green", "blue")
 _RECORD_HEADER = 54  # bytes before each of the header's variable-length records
@@ -52,7 +55,7 @@ def read(data: bytes, options: Options, limits: Limits) -> Table:
     return Table(columns, spatial=True, warnings=warnings, void=void, up="z")
 
 
-def _check_chunks(data: bytes, start: int, header: Any) -> None:
+def _check_chunks(data: bytes, start: int, header: "laspy.LasHeader") -> None:
     """Refuse a LAZ file whose description of its chunks is damaged.
 
     lazrs ends the whole process if a damaged count asks for more memory than there is.

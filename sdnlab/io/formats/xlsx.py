@@ -4,7 +4,7 @@ import io
 import zipfile
 from collections.abc import Iterator
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING
 
 from sdnlab.errors import InputError
 from sdnlab.io.cells import is_number
@@ -13,6 +13,9 @@ from sdnlab.io.limits import Limits
 from sdnlab.io.options import Options, TextOptions
 from sdnlab.io.quiet import quiet
 from sdnlab.io.table import Table, choose_part
+
+if TYPE_CHECKING:
+    from openpyxl.worksheet._read_only import ReadOnlyWorksheet
 
 _LAST_ROW = 2**20  # of any sheet
 
@@ -42,7 +45,7 @@ def read(data: bytes, options: Options, limits: Limits) -> Table:
     return delimited.read("\n".join(lines).encode(), options, limits, delimiter="\t")
 
 
-def _rows(sheet: Any) -> Iterator[tuple]:
+def _rows(sheet: "ReadOnlyWorksheet") -> Iterator[tuple]:
     sheet.reset_dimensions()  # some programs declare fewer rows than they write
     rows = islice(sheet.iter_rows(values_only=True), _LAST_ROW + 1)
     while True:
@@ -53,7 +56,7 @@ def _rows(sheet: Any) -> Iterator[tuple]:
         yield from batch
 
 
-def _holds_data(sheet: Any, options: Options) -> bool:
+def _holds_data(sheet: "ReadOnlyWorksheet", options: Options) -> bool:
     """Return whether a sheet holds data, as a hidden or blank one, a cover or a note does not.
 
     Those have at most one row with a number in it.
@@ -66,7 +69,7 @@ def _holds_data(sheet: Any, options: Options) -> bool:
     return sum(any(is_number(str(cell)) for cell in row) for row in rows) > 1
 
 
-def _count_known(sheet: Any, options: TextOptions) -> int:
+def _count_known(sheet: "ReadOnlyWorksheet", options: TextOptions) -> int:
     rows = islice(_rows(sheet), 100)
     return max((options.count_known(map(str, row)) for row in rows), default=0)
 

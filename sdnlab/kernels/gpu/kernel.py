@@ -117,7 +117,7 @@ class Kernel:
         return [result.detach().cpu().double() for result in results]
 
 
-def _placed(argument: Any, device: torch.device, dtype: torch.dtype) -> Any:
+def _placed(argument: object, device: torch.device, dtype: torch.dtype) -> object:
     if not isinstance(argument, Tensor):
         return argument
     return argument.to(device, dtype if argument.is_floating_point() else argument.dtype)

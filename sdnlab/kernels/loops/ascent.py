@@ -11,7 +11,7 @@ from sdnlab.kernels.loops.jit import loop
 
 
 @njit(inline="always")
-def _dot(u: Any, v: Any) -> Any:
+def _dot(u: NDArray, v: NDArray) -> float:
     total = 0.0
     for j in range(len(u)):
         total += u[j] * v[j]
@@ -19,7 +19,7 @@ def _dot(u: Any, v: Any) -> Any:
 
 
 @njit(inline="always")
-def _add(u: Any, factor: Any, v: Any) -> None:
+def _add(u: NDArray, factor: float, v: NDArray) -> None:
     for j in range(len(u)):
         u[j] += factor * v[j]
 

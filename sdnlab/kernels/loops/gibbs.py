@@ -21,7 +21,9 @@ KERNEL = (
 
 
 @njit(inline="always")
-def _exponents(x: Any, i: Any, y: Any, lift: Any, cost: Any, bits: Any) -> Any:
+def _exponents(
+    x: NDArray, i: int, y: NDArray, lift: NDArray, cost: NDArray, bits: NDArray
+) -> np.float64:
     """Fill `cost` for row i, and return its least entry. `bits` is the same memory, as integers."""
     if len(y) == 2:
         first, second = x[i, 0], x[i, 1]

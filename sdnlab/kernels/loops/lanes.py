@@ -6,13 +6,17 @@ The width of the processor's registers changes no result.
 """
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from llvmlite import ir
 from numba import njit, types
 from numba.core import cgutils
+from numba.core.base import BaseContext
+from numba.core.datamodel import DataModelManager
+from numba.core.typing import Context, Signature
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numpy.typing import NDArray
 
 WIDTH = 32
 """A vector has this many lanes, unless a call names another number."""
@@ -20,26 +24,37 @@ WIDTH = 32
 COLUMNS = 8
 """This many channels are sorted and swept together, one to a lane."""
 
+Values = Sequence[ir.Value]
+Lowering = tuple[Signature, Callable[..., ir.Value | None]]
+"""An intrinsic returns its signature, and the function that builds its code."""
+
 
 class Lanes(types.Type):
-    def __init__(self, element: Any, width: int):
+    def __init__(self, element: types.Type, width: int):
         self.element, self.width = element, width
         super().__init__(f"{width} lanes of {element}")
 
 
 @register_model(Lanes)
-def _model(manager: Any, kind: Lanes) -> Any:
+def _model(manager: DataModelManager, kind: Lanes) -> models.PrimitiveModel:
     vector = ir.VectorType(manager.lookup(kind.element).get_value_type(), kind.width)
     return models.PrimitiveModel(manager, kind, vector)
 
 
-def address(context: Any, builder: Any, kind: Any, array: Any, offset: Any, target: Any) -> Any:
+def address(
+    context: BaseContext,
+    builder: ir.IRBuilder,
+    kind: types.Array,
+    array: ir.Value,
+    offset: ir.Value,
+    target: ir.Type,
+) -> ir.Value:
     """Return a pointer of type `target` to `array.flat[offset]`, in a contiguous array."""
     data = context.make_array(kind)(context, builder, array).data
     return builder.bitcast(builder.gep(data, [offset]), target.as_pointer())
 
 
-def splat(builder: Any, value: Any, width: int) -> Any:
+def splat(builder: ir.IRBuilder, value: ir.Value, width: int) -> ir.Value:
     blank = ir.Constant(ir.VectorType(value.type, width), None)
     first = builder.insert_element(blank, value, cgutils.int32_t(0))
     everywhere = ir.Constant(ir.VectorType(cgutils.int32_t, width), None)
@@ -47,8 +62,12 @@ def splat(builder: Any, value: Any, width: int) -> Any:
 
 
 @intrinsic(prefer_literal=True)
-def _load(typing: Any, array: Any, offset: Any, width: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def _load(
+    typing: Context, array: types.Array, offset: types.Integer, width: types.IntegerLiteral
+) -> Lowering:
+    def build(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values
+    ) -> ir.Value:
         vector = context.get_value_type(signature.return_type)
         place = address(context, builder, array, args[0], args[1], vector)
         return builder.load(place, align=4, typ=vector)
@@ -57,15 +76,17 @@ def _load(typing: Any, array: Any, offset: Any, width: Any) -> Any:
 
 
 @intrinsic(prefer_literal=True)
-def _fill(typing: Any, value: Any, width: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def _fill(typing: Context, value: types.Number, width: types.IntegerLiteral) -> Lowering:
+    def build(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values
+    ) -> ir.Value:
         return splat(builder, args[0], width.literal_value)
 
     return Lanes(types.float32, width.literal_value)(types.float32, width), build
 
 
 @njit(inline="always")
-def load(array: Any, offset: Any, width: int = WIDTH) -> Any:
+def load(array: NDArray, offset: int, width: int = WIDTH) -> Any:
     """Load `array.flat[offset : offset + width]` from a contiguous array, unchecked."""
     return _load(array, offset, width)
 
@@ -77,8 +98,12 @@ def fill(value: Any, width: int = WIDTH) -> Any:
 
 
 @intrinsic
-def store(typing: Any, array: Any, offset: Any, value: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+def store(
+    typing: Context, array: types.Array, offset: types.Integer, value: Lanes
+) -> Lowering | None:
+    def build(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values
+    ) -> None:
         place = address(context, builder, array, args[0], args[1], args[2].type)
         builder.store(args[2], place, align=4)
 
@@ -86,10 +111,14 @@ def store(typing: Any, array: Any, offset: Any, value: Any) -> Any:
 
 
 @intrinsic
-def pick(typing: Any, array: Any, places: Any, offset: Any) -> Any:
+def pick(
+    typing: Context, array: types.Array, places: types.Array, offset: types.Integer
+) -> Lowering:
     """Load `array.flat[places[offset : offset + COLUMNS]]` singly, as gathers are often slow."""
 
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def build(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values
+    ) -> ir.Value:
         result = ir.Constant(context.get_value_type(signature.return_type), None)
         for lane, place in _places(context, builder, signature, args):
             value = builder.load(place, typ=result.type.element)
@@ -100,17 +129,23 @@ def pick(typing: Any, array: Any, places: Any, offset: Any) -> Any:
 
 
 @intrinsic
-def put(typing: Any, array: Any, places: Any, offset: Any, value: Any) -> Any:
+def put(
+    typing: Context, array: types.Array, places: types.Array, offset: types.Integer, value: Lanes
+) -> Lowering:
     """Store the lanes at the places from which `pick` loads them."""
 
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+    def build(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values
+    ) -> None:
         for lane, place in _places(context, builder, signature, args):
             builder.store(builder.extract_element(args[3], lane), place)
 
     return types.void(array, places, types.intp, value), build
 
 
-def _places(context: Any, builder: Any, signature: Any, args: Any) -> Iterator[tuple[Any, Any]]:
+def _places(
+    context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values
+) -> Iterator[tuple[ir.Value, ir.Value]]:
     (array, places), word, offset = signature.args[:2], cgutils.int32_t, args[2]
     element = context.get_value_type(array.dtype)
     for lane in range(COLUMNS):
@@ -122,10 +157,12 @@ def _places(context: Any, builder: Any, signature: Any, args: Any) -> Iterator[t
 
 
 @intrinsic
-def prefetch(typing: Any, array: Any, offset: Any) -> Any:
+def prefetch(typing: Context, array: types.Array, offset: types.Integer) -> Lowering:
     """Start fetching `array.flat[offset]` into the cache."""
 
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+    def build(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values
+    ) -> None:
         word, pointer = cgutils.int32_t, cgutils.voidptr_t
         kind = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
@@ -136,10 +173,12 @@ def prefetch(typing: Any, array: Any, offset: Any) -> Any:
 
 
 @intrinsic
-def relu(typing: Any, value: Any) -> Any:
+def relu(typing: Context, value: Lanes) -> Lowering:
     """Return max(value, 0) in each lane, and pass NaN on."""
 
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def build(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values
+    ) -> ir.Value:
         zero = ir.Constant(args[0].type, None)
         return builder.select(builder.fcmp_ordered(">", zero, args[0]), zero, args[0])
 
@@ -147,20 +186,24 @@ def relu(typing: Any, value: Any) -> Any:
 
 
 @intrinsic
-def if_above(typing: Any, value: Any, limit: Any, this: Any, other: Any) -> Any:
+def if_above(typing: Context, value: Lanes, limit: Lanes, this: Lanes, other: Lanes) -> Lowering:
     """Select `other` where `value` ≤ `limit`, and `this` elsewhere."""
 
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def build(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values
+    ) -> ir.Value:
         return builder.select(builder.fcmp_unordered(">", *args[:2]), *args[2:])
 
     return this(value, value, this, this), build
 
 
 @intrinsic
-def positives(typing: Any, value: Any) -> Any:
+def positives(typing: Context, value: Lanes) -> Lowering:
     """Return a bit for each lane that is above zero, starting from the lowest bit."""
 
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def build(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values
+    ) -> ir.Value:
         above = builder.fcmp_ordered(">", args[0], ir.Constant(args[0].type, None))
         return builder.zext(builder.bitcast(above, ir.IntType(value.width)), ir.IntType(64))
 
@@ -168,10 +211,12 @@ def positives(typing: Any, value: Any) -> Any:
 
 
 @intrinsic
-def across(typing: Any, value: Any) -> Any:
+def across(typing: Context, value: Lanes) -> Lowering:
     """Sum a power of two of lanes by halves, in the same order on every processor."""
 
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def build(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values
+    ) -> ir.Value:
         total, width = args[0], value.width
         while width := width // 2:
             picks = ir.VectorType(cgutils.int32_t, width)
@@ -183,20 +228,24 @@ def across(typing: Any, value: Any) -> Any:
 
 
 @intrinsic
-def widen(typing: Any, value: Any) -> Any:
+def widen(typing: Context, value: Lanes) -> Lowering:
     """Convert float32 lanes to float64."""
 
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def build(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values
+    ) -> ir.Value:
         return builder.fpext(args[0], context.get_value_type(signature.return_type))
 
     return Lanes(types.float64, value.width)(value), build
 
 
 @intrinsic
-def narrow(typing: Any, value: Any) -> Any:
+def narrow(typing: Context, value: Lanes) -> Lowering:
     """Convert float64 lanes to float32."""
 
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def build(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values
+    ) -> ir.Value:
         return builder.fptrunc(args[0], context.get_value_type(signature.return_type))
 
     return Lanes(types.float32, value.width)(value), build
@@ -208,7 +257,9 @@ def _define(operation: Callable[..., Any], instruction: str) -> None:
     )
 
     @lower_builtin(operation, Lanes, Lanes)
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def build(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values
+    ) -> ir.Value:
         return getattr(builder, instruction)(*args, flags=["contract"])
 
 

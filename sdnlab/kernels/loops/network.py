@@ -9,11 +9,13 @@ from typing import Any
 
 from llvmlite import ir
 from numba import njit, types
+from numba.core.base import BaseContext
+from numba.core.typing import Context, Signature
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from sdnlab.kernels.loops.jit import loop
-from sdnlab.kernels.loops.lanes import COLUMNS, Lanes, address, splat
+from sdnlab.kernels.loops.lanes import COLUMNS, Lanes, Lowering, Values, address, splat
 
 _SPARE = (1 << 29) - 1
 _KEYS = Lanes(types.float64, COLUMNS)
@@ -21,11 +23,11 @@ _FLOATS, _BITS = ir.VectorType(ir.DoubleType(), COLUMNS), ir.VectorType(ir.IntTy
 _WORDS = ir.VectorType(ir.IntType(32), COLUMNS)
 
 
-def _all(kind: Any, value: float) -> Any:
+def _all(kind: ir.VectorType, value: float) -> ir.Constant:
     return kind([value] * COLUMNS)
 
 
-def _row_bits(builder: Any, bits: Any, row: Any) -> Any:
+def _row_bits(builder: ir.IRBuilder, bits: ir.Value, row: ir.Value) -> ir.Value:
     """Return the row's number as a key's spare bits hold it, or the reverse.
 
     The bits are inverted in a negative key, where a larger mantissa sorts lower.
@@ -34,13 +36,15 @@ def _row_bits(builder: Any, bits: Any, row: Any) -> Any:
 
 
 @intrinsic
-def to_keys(typing: Any, values: Any, row: Any) -> Any:
+def to_keys(typing: Context, values: Lanes, row: types.Integer) -> Lowering:
     """Make sort keys of a row's values.
 
     Every key is a normal number, whatever the value: ±∞ become ±2⁹⁰⁰, and NaN 2⁹⁰⁰.
     """
 
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def build(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values
+    ) -> ir.Value:
         t = builder.fpext(args[0], _FLOATS)
         for test, limit in (("<", 2.0**900), (">", -(2.0**900))):
             bound = _all(_FLOATS, limit)
@@ -54,8 +58,10 @@ def to_keys(typing: Any, values: Any, row: Any) -> Any:
 
 
 @intrinsic
-def values_of(typing: Any, keys: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def values_of(typing: Context, keys: Lanes) -> Lowering:
+    def build(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values
+    ) -> ir.Value:
         bits = builder.bitcast(args[0], _BITS)
         return builder.bitcast(builder.and_(bits, _all(_BITS, ~_SPARE)), _FLOATS)
 
@@ -63,10 +69,12 @@ def values_of(typing: Any, keys: Any) -> Any:
 
 
 @intrinsic
-def places_of(typing: Any, keys: Any) -> Any:
+def places_of(typing: Context, keys: Lanes) -> Lowering:
     """Return where each key came from, in a flat array `[rows, COLUMNS]`."""
 
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def build(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values
+    ) -> ir.Value:
         bits = builder.bitcast(args[0], _BITS)
         rows = builder.trunc(_row_bits(builder, bits, bits), _WORDS)
         return builder.add(builder.mul(rows, _all(_WORDS, COLUMNS)), _WORDS(list(range(COLUMNS))))
@@ -75,10 +83,14 @@ def places_of(typing: Any, keys: Any) -> Any:
 
 
 @intrinsic
-def before(typing: Any, places: Any, row: Any, this: Any, other: Any) -> Any:
+def before(
+    typing: Context, places: Lanes, row: types.Integer, this: Lanes, other: Lanes
+) -> Lowering:
     """Select `this` in the lanes whose place is before that row, and `other` in the rest."""
 
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def build(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values
+    ) -> ir.Value:
         limit = splat(builder, builder.mul(args[1], args[1].type(COLUMNS)), COLUMNS)
         return builder.select(builder.icmp_unsigned("<", args[0], limit), *args[2:])
 
@@ -90,8 +102,16 @@ def _exchanger(comparisons: Sequence[tuple[int, int]]) -> Any:
     half = (1 + max(map(max, comparisons))) // 2
 
     @intrinsic
-    def exchange(typing: Any, keys: Any, low: Any, high: Any, step: Any) -> Any:
-        def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+    def exchange(
+        typing: Context,
+        keys: types.Array,
+        low: types.Integer,
+        high: types.Integer,
+        step: types.Integer,
+    ) -> Lowering:
+        def build(
+            context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values
+        ) -> None:
             array, *starts, stride = args
             whole = stride.type
             rows = [
