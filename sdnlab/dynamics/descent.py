@@ -12,7 +12,9 @@ from sdnlab.errors import InputError
 from sdnlab.measure import Measure, without_padding
 from sdnlab.nn.inputs import check
 
-_ENOUGH = 0.25  # of the fall that the slope promises; less would let a step bounce across a valley
+_ENOUGH = (
+    0.25  # of the fall that the gradient promises; less would let a step bounce across a valley
+)
 _FAINT = 1e-9  # a promised fall below this share of the energy is round-off
 
 
@@ -35,7 +37,7 @@ class Field(NamedTuple):
     cloud: Measure
     gradient: Tensor
     energy: float
-    slope: float
+    mean_square: float
     """The mean square of the gradient says how fast the energy falls."""
     max_gradient: float
     """The gradient's largest absolute entry is finite only if all are."""
@@ -46,13 +48,13 @@ class Field(NamedTuple):
     def of(cls, energy: Energy, cloud: Measure) -> Self:
         """Evaluate the energy, and read the numbers together, so that a card waits once."""
         value, gradient = energy.field(cloud)
-        slope = mean(gradient.square().sum(1), cloud)
-        numbers = torch.hstack([value, slope, gradient.abs().max(), cloud.points.abs().max()])
+        mean_square = mean(gradient.square().sum(1), cloud)
+        numbers = torch.hstack([value, mean_square, gradient.abs().max(), cloud.points.abs().max()])
         return cls(cloud, gradient, *map(float, numbers.detach().cpu()))
 
     def exceeds_round_off(self, tau: float) -> bool:
         """Return whether a step of `tau` moves a typical point and the energy beyond round-off."""
-        if not tau * self.slope > _FAINT * abs(self.energy):
+        if not tau * self.mean_square > _FAINT * abs(self.energy):
             return False
         # The step is lost in the rounding of a coordinate of this size. The median costs a wait.
         size = tau * self.max_gradient / torch.finfo(self.gradient.dtype).eps
@@ -102,13 +104,13 @@ class Descent(nn.Module):
                 here = Field.of(self.energy, shaken)
             if taken:  # a step that `step` cut short says nothing against a longer one
                 time, tau = time + taken, max(1.5 * taken, tau if taken == tried else 0)
-            yield FlowState(here.cloud, here.energy, time, taken, math.sqrt(here.slope))
+            yield FlowState(here.cloud, here.energy, time, taken, math.sqrt(here.mean_square))
 
     def _downhill(self, here: Field, tau: float) -> tuple[Field, float]:
         """Follow Armijo's rule, and return where it leads with the length of the step."""
         while here.exceeds_round_off(tau):
             there = Field.of(self.energy, here.cloud.moved(here.cloud.points - tau * here.gradient))
-            enough = here.energy - _ENOUGH * tau * here.slope
+            enough = here.energy - _ENOUGH * tau * here.mean_square
             if there.energy <= enough and math.isfinite(there.max_gradient):
                 return there, tau
             tau /= 2

@@ -90,7 +90,7 @@ class _Side:
         self.moments = self.block.run(cloud)
         self.probes = PROBES.to(device)
         start = Field.of(self.energy, cloud)
-        self.value, self.speed = start.energy, start.slope**0.5
+        self.value, self.speed = start.energy, start.mean_square**0.5
         if not np.isfinite([self.value, self.speed]).all():
             raise InputError("The energy or its gradient is not finite on this cloud.")
 
