@@ -18,7 +18,7 @@ from sdnlab.models.trunks import Architecture
 
 
 @dataclass(frozen=True)
-class Units:
+class TargetScaling:
     """The centres and scales that standardise a regressor's targets and a cloud's size."""
 
     centre: tuple[float, ...]
@@ -44,7 +44,7 @@ class Regressor(Encoder):
         dimension: int,
         architecture: Architecture,
         scaling: Scaling,
-        units: Units,
+        units: TargetScaling,
     ):
         super().__init__(dimension, architecture, scaling, len(targets) * (1 + bool(units.size)))
         self.targets, self.units = list(targets), units
@@ -105,7 +105,10 @@ class Regressor(Encoder):
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
-        targets, units = [*map(str, config["targets"])], Units(**with_tuples(config["units"]))
+        targets, units = (
+            [*map(str, config["targets"])],
+            TargetScaling(**with_tuples(config["units"])),
+        )
         if not len(targets) == len(units.centre) == len(units.scale):
             raise ValueError("the units do not fit the targets")
         return cls(targets, *cls._parts(config), units)._named(config)

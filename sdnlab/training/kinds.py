@@ -26,7 +26,7 @@ from sdnlab.models import (
 from sdnlab.models.flow import Course
 from sdnlab.models.laws import Sizes
 from sdnlab.models.motion import Recording
-from sdnlab.models.regressor import Units
+from sdnlab.models.regressor import TargetScaling
 from sdnlab.training import recipes
 from sdnlab.training.classify import ClassifyTask
 from sdnlab.training.flock import FlockTask
@@ -160,7 +160,7 @@ class _Regressor(_Encoding):
         return RegressTask(recipe, _only(data, "a regressor"), start, settings.size)
 
     def blank(self, recipe: Any, data: Sequence[Dataset], start: Any) -> Model:
-        shape = data[0].train.dimension, recipe.architecture, Scaling(), Units((), ())
+        shape = data[0].train.dimension, recipe.architecture, Scaling(), TargetScaling((), ())
         return start or Regressor(data[0].targets, *shape)
 
 

@@ -12,7 +12,7 @@ from sdnlab.errors import InputError, warn
 from sdnlab.io.profile import leaks_answer
 from sdnlab.io.table import listing
 from sdnlab.models import Regressor
-from sdnlab.models.regressor import Units
+from sdnlab.models.regressor import TargetScaling
 from sdnlab.strays import reach
 from sdnlab.training.baseline import regression_baselines
 from sdnlab.training.batches import scoring_batches
@@ -123,7 +123,7 @@ def _sizes(clouds: Clouds, kind: str) -> NDArray:
     return clouds.masses
 
 
-def _units(data: Dataset, size: Any) -> Units:
+def _units(data: Dataset, size: Any) -> TargetScaling:
     """From the targets that are no strays."""
     clouds, centres, scales, tame = data.train, [], [], np.ones(len(data.train), bool)
     assert clouds.targets is not None
@@ -140,10 +140,10 @@ def _units(data: Dataset, size: Any) -> Units:
         tame &= ~far
     size = _telling_size(clouds, tame) if size is None else size
     if size == "none":
-        return Units(tuple(centres), tuple(scales))
+        return TargetScaling(tuple(centres), tuple(scales))
     sizes = _sizes(clouds, size)
     spread = float(sizes.std() or sizes.mean())
-    return Units(tuple(centres), tuple(scales), size, float(sizes.mean()), spread)
+    return TargetScaling(tuple(centres), tuple(scales), size, float(sizes.mean()), spread)
 
 
 def _telling_size(clouds: Clouds, tame: NDArray) -> str:
