@@ -68,6 +68,7 @@ def test_the_fitted_model_is_cucker_smale_with_the_parameters_that_it_reports():
     assert_close(found.points, expected(birds).points, atol=0.01, rtol=0)
 
 
+@pytest.mark.slow
 def test_a_known_kernel_is_recovered_from_noisy_tracks(tmp_path):
     film = cucker_smale_film(24, 150, 0.3, 1.5, 0.7, 0.2)
     noisy = film + np.random.default_rng(2).normal(0, 0.004, film.shape)

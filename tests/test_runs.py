@@ -62,6 +62,7 @@ def test_a_run_is_never_overwritten_unasked_or_resumed_with_other_settings(tmp_p
     assert train(task(steps=2), tmp_path, overwrite=True)["step"] == 2
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_to_the_weights_of_an_unbroken_one(tmp_path, command):
     flags, run = [*TOY, "--steps", "300", "--out"], tmp_path / "run"
     line = [sys.executable, "-m", "sdnlab", *flags, run]
@@ -149,6 +150,7 @@ def torchrun(folder, *words, worker=WORKER):
     return subprocess.check_output(line, cwd=folder, env=ONE_THREAD, text=True, timeout=300)
 
 
+@pytest.mark.slow
 def test_two_processes_keep_equal_weights_and_match_one(tmp_path, command):
     flags = [*TOY, "--steps", "6", "--out"]  # a batch of 7, which they share unevenly
     printed = torchrun(tmp_path, *flags, "two", "--json")
@@ -202,6 +204,7 @@ assert main(["train", "flow", *flags.split()]) == 0
 """
 
 
+@pytest.mark.slow
 def test_two_processes_fill_one_cache_and_train_a_flow_with_unused_weights(tmp_path):
     torchrun(tmp_path, worker=CROWDED)
     assert [np.load(file).shape for file in (tmp_path / "cache/flocks").iterdir()] == [(1, 8, 6)]

@@ -126,6 +126,7 @@ def test_real_meshes_are_read(shared, command):
     assert [record["label"] for record in records] == [mesh.name.split("_")[1] for mesh in meshes]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "data"),
     [("digits", "mnist"), ("pointnet", "mnist"), ("shapes", "modelnet40_1024.npz")],

@@ -83,6 +83,7 @@ def bare(name):
     return name.rpartition("/")[2].removesuffix(".csv")
 
 
+@pytest.mark.slow
 @settings(max_examples=3)
 @given(st.integers(0, 999), st.sets(st.sampled_from(NUISANCES), min_size=3))
 def test_every_layout_gives_the_same_samples_through_every_interface(seed, nuisances):
