@@ -16,7 +16,7 @@ from sdnlab.training import Plan, train
 from sdnlab.training.migration import migrate, with_current_name
 from sdnlab.training.recipes import PLAIN_SHAPES
 
-FIXTURES = Path(__file__).parent / "fixtures"
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 FIRST_RUN = FIXTURES / "shapes-run-format-1"
 CLOUDS = FIRST_RUN / "clouds.csv"
 STORED = json.loads((FIXTURES / "recipes-format-1.json").read_text())

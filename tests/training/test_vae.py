@@ -34,7 +34,7 @@ def test_reconstructions_keep_their_class(vae):
 
 
 def test_the_codes_of_old_links_show_the_same_digits(vae):
-    stored = json.loads((Path(__file__).parent / "fixtures/codes-format-1.json").read_text())
+    stored = json.loads((Path(__file__).parents[1] / "fixtures/codes-format-1.json").read_text())
     assert (read(vae.decode(stored["codes"])).numpy() == stored["digits"]).mean() >= 0.98
 
 

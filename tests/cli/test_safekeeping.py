@@ -22,7 +22,7 @@ from sdnlab.cli import main
 from sdnlab.data import open_dataset
 from sdnlab.models.checkpoint import locate, read_tensors
 from sdnlab.training import Plan, train
-from tests.test_runs import FIXTURES, failing_at, task
+from tests.training.test_runs import FIXTURES, failing_at, task
 
 
 @pytest.fixture(autouse=True)

@@ -11,7 +11,7 @@ from sdnlab import InputError, Measure
 from sdnlab.models import Architecture, Classifier, Scaling, save
 from sdnlab.models.checkpoint import FORMAT, read_tensors
 
-FIXTURES = Path(__file__).parent / "fixtures"
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import pytest
 
 from sdnlab import InputError
 from sdnlab.data import open_tracks
-from tests.test_track_tables import FILM, LONG, OTHER, assert_film, timed
+from tests.data.test_track_tables import FILM, LONG, OTHER, assert_film, timed
 from tests.tracking import film_table, opened
 
 EVENING = pd.Timestamp("2021-06-21 20:00")

@@ -22,8 +22,8 @@ from sdnlab.lab.flow import film, scenes
 from sdnlab.lab.flow.state import FlowState
 from sdnlab.transport import coupling
 from tests.ahead_of_time import CARDS, compile_launches
-from tests.test_energies import PROFILES, weighted
-from tests.test_flock import PSI, birds, paper_case
+from tests.dynamics.test_energies import PROFILES, weighted
+from tests.dynamics.test_flock import PSI, birds, paper_case
 
 close = partial(assert_close, check_dtype=False, check_device=False)
 

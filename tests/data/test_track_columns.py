@@ -9,7 +9,7 @@ import pytest
 from sdnlab import InputError
 from sdnlab.data import open_tracks
 from sdnlab.io import inspect
-from tests.test_track_tables import FILM, LONG, OTHER, assert_film, timed, wide
+from tests.data.test_track_tables import FILM, LONG, OTHER, assert_film, timed, wide
 from tests.tracking import body, deeplabcut, film_table, opened, walk
 
 RASTER = LONG.groupby("frame").y.rank().astype(int)

@@ -15,7 +15,7 @@ from sdnlab.training.trainer import Trainer
 from sdnlab.transport import sinkhorn_loss
 from tests.ahead_of_time import CARDS, compile_launches
 from tests.stand_in import stand_in
-from tests.test_sinkhorn import GAPS, assert_near, by_pot, cloud, exactly, with_gradients
+from tests.transport.test_sinkhorn import GAPS, assert_near, by_pot, cloud, exactly, with_gradients
 
 
 @pytest.fixture

@@ -26,7 +26,7 @@ from sdnlab.training.team import Team
 from sdnlab.training.trainer import Trainer
 from tests.steps import failing_at, losses_of
 
-FIXTURES = Path(__file__).parent / "fixtures"
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1"}
 TOY = ["train", "classifier", "--data", "toy", "--device", "cpu", "--width", "16", "--batch", "7"]
 

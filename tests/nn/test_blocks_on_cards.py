@@ -10,9 +10,9 @@ from torch.testing import assert_close
 from sdnlab import InputWarning, Measure, nn
 from sdnlab.kernels import local, windowed
 from tests.ahead_of_time import CARDS, compile_launches
+from tests.kernels.test_kernels import fast, naive, with_gradients
 from tests.stand_in import RULES, stand_in
 from tests.test_contract import SUBJECTS
-from tests.test_kernels import fast, naive, with_gradients
 
 BLOCKS = {name: SUBJECTS[name] for name in SUBJECTS if name not in ("CuckerSmale", "flock", "vae")}
 

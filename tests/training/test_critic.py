@@ -25,7 +25,7 @@ from sdnlab.training.team import Team
 from sdnlab.training.trainer import Trainer
 from tests.steps import losses_of
 
-FIXTURES = Path(__file__).parent / "fixtures"
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
 def test_one_pass_gives_each_player_the_gradient_of_its_own_loss():

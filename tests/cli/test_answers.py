@@ -19,7 +19,7 @@ from sdnlab.models import Architecture, Classifier, Scaling, save
 from sdnlab.training import Plan, train
 from sdnlab.training.fitting import fitted_scaling
 
-FIXTURES = Path(__file__).parent / "fixtures"
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 MARKERS = ("CD3", "CD4", "CD8", "CD19")
 
 
