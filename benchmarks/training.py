@@ -19,8 +19,12 @@ from sdnlab.data import open_dataset
 from sdnlab.training.classify import ClassifyTask
 from sdnlab.training.encoding import Recipe
 from sdnlab.training.recipes import CLASSIFIERS
-from sdnlab.training.team import Team
 from sdnlab.training.trainer import Trainer
+
+try:
+    from sdnlab.training.process_group import ProcessGroup
+except ImportError:  # the other checkout may be an earlier release
+    from sdnlab.training.team import Team as ProcessGroup  # type: ignore[no-redef]
 
 ROUNDS, WARM_UP, SECONDS = 5, 8, 4
 
@@ -28,7 +32,7 @@ ROUNDS, WARM_UP, SECONDS = 5, 8, 4
 def milliseconds(recipe: Recipe, data: str) -> float:
     """Return the mean time of a step, at the recipe's mean number of points."""
     recipe = replace(recipe, points=(round(statistics.fmean(recipe.points)),))
-    trainer = Trainer(ClassifyTask(recipe, [open_dataset(data)]), Team(torch.device("cpu")))
+    trainer = Trainer(ClassifyTask(recipe, [open_dataset(data)]), ProcessGroup(torch.device("cpu")))
     for _ in range(WARM_UP):
         trainer.advance()
     began = time.perf_counter()

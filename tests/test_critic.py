@@ -18,10 +18,10 @@ from sdnlab.data.builtin.mnist import bundled_digits
 from sdnlab.data.clouds import Clouds, Dataset
 from sdnlab.devices import CPU
 from sdnlab.models import Architecture
-from sdnlab.training import Plan, likeness
+from sdnlab.training import Plan, similarity
 from sdnlab.training.critic import Critic
 from sdnlab.training.loop import fit
-from sdnlab.training.team import Team
+from sdnlab.training.process_group import ProcessGroup
 from sdnlab.training.trainer import Trainer
 from tests.steps import losses_of
 
@@ -32,7 +32,7 @@ def test_one_pass_gives_each_player_the_gradient_of_its_own_loss():
     critic = Critic(2, Architecture(widths=(8, 8), radii=(0.8,), features=8)).double()
     real, made = torch.randn(2, 3, 20, 2, dtype=torch.float64)
     made.requires_grad_()
-    critic.contest(real, made).sum().backward()
+    critic.losses(real, made).sum().backward()
     of_real, of_made = critic(Measure(real)), critic(Measure(made))
     (makers,) = torch.autograd.grad(softplus(-of_made).sum(), made, retain_graph=True)
     loss = (softplus(-of_real) + softplus(of_made)).sum()
@@ -54,7 +54,7 @@ def test_a_gan_learns_both_kinds_of_cloud_in_their_own_units():
         two_kinds()
     )
     before = task.validate()["validation_w2"]
-    fit(task, Team(CPU))
+    fit(task, ProcessGroup(CPU))
     made = task.model.decode(torch.randn(200, 2), 64)
     x, y = made.mean().T
     assert task.validate()["validation_w2"] < 0.75 * before
@@ -64,7 +64,7 @@ def test_a_gan_learns_both_kinds_of_cloud_in_their_own_units():
 
 def test_a_resumed_gan_has_its_critic_back():
     plan = Plan("gan", steps=6, batch=4, points=16)
-    whole, resumed = (Trainer(plan.make(two_kinds()), Team(CPU)) for _ in range(2))
+    whole, resumed = (Trainer(plan.make(two_kinds()), ProcessGroup(CPU)) for _ in range(2))
     for _ in range(3):
         whole.advance()
     resumed.restore(copy.deepcopy(whole.state()), 3)
@@ -97,7 +97,11 @@ def test_a_stored_decoder_still_gives_the_cloud_that_it_gave(name):
 def test_like_digits_are_mostly_of_one_class_however_they_slant():
     digits = bundled_digits().select(slice(1000))
     slanted = replace(digits, points=digits.points @ np.array([[1, 0], [0.5, 1]], np.float32))
-    likest = (likeness.edges(slanted) @ likeness.edges(digits).T).fill_diagonal_(-1).argmax(1)
+    likest = (
+        (similarity.edge_features(slanted) @ similarity.edge_features(digits).T)
+        .fill_diagonal_(-1)
+        .argmax(1)
+    )
     assert (digits.labels[likest] == digits.labels).mean() > 0.9
 
 
@@ -111,12 +115,12 @@ def test_a_stray_joins_its_kin_and_a_stranger_gets_an_island():
     homes = torch.tensor([[-1.0, 0], [1, 0], [0, 1.5]])
     drawings, codes = families(kinds), homes[kinds] + 0.1 * torch.randn(600, 2)
     codes[1] = homes[0]
-    places = likeness.tidied(codes, drawings)
+    places = similarity.relocate_outliers(codes, drawings)
     assert (places - homes[kinds]).norm(dim=1).max() < 0.5
     assert (places == codes).all(1).double().mean() > 0.95
 
     newcomers = torch.tensor([1] * 60 + [7] * 60)
-    theirs, strange = likeness.settled(families(newcomers), places, drawings)
+    theirs, strange = similarity.place_new_drawings(families(newcomers), places, drawings)
     assert strange.tolist() == (newcomers == 7).tolist()
     assert (theirs[~strange] - homes[1]).norm(dim=1).max() < 0.5
     assert theirs[strange].norm(dim=1).min() > 2
@@ -127,7 +131,7 @@ def test_strangers_that_shade_into_each_other_share_an_island():
     shades = torch.eye(8)[5] * turns.cos() + torch.eye(8)[6] * turns.sin()
     newcomers = torch.cat([shades, families(torch.full((60,), 7))])
     known = families(torch.arange(600) % 3)
-    theirs, strange = likeness.settled(newcomers, torch.randn(600, 2), known)
+    theirs, strange = similarity.place_new_drawings(newcomers, torch.randn(600, 2), known)
     assert strange.all() and len(theirs[:600].unique(dim=0)) == 1
     assert (theirs[600:] - theirs[0]).norm(dim=1).min() > 1
 
@@ -137,7 +141,7 @@ def test_an_island_keeps_off_a_crowded_shore_even_of_its_nearest_kin():
     known = torch.cat([kin, families(torch.full((300,), 1))])
     places = 0.1 * torch.randn(600, 2)
     places[:300, 0] += 2.3
-    theirs, strange = likeness.settled(families(torch.full((60,), 7)), places, known)
+    theirs, strange = similarity.place_new_drawings(families(torch.full((60,), 7)), places, known)
     assert strange.all() and torch.cdist(theirs, places).min() > 1
 
 

@@ -22,7 +22,7 @@ from sdnlab.lab.flow.state import MAX_POINTS, FlowState
 from sdnlab.lab.train.jobs import Job
 from sdnlab.training import Plan, train
 from sdnlab.training.precision import has_bfloat16
-from sdnlab.training.team import training_device
+from sdnlab.training.process_group import training_device
 from tests.steps import small_task
 
 FAR = 1e7  # where float32 has no digits left after the point

@@ -53,7 +53,10 @@ def test_labels_that_mean_nothing_score_as_chance_though_they_are_learnt_by_hear
     data = open_dataset(frame.assign(label=frame["sample"] % 2))
     train(task := Plan("classifier", folds=3, steps=60, width=16).make(data), tmp_path)
     assert task.report()["auc"] < 0.7
-    assert task.judge.scores(task.judge.answers(task.model, task.clouds), task.clouds)["auc"] > 0.95
+    assert (
+        task.metrics.scores(task.metrics.outputs(task.model, task.clouds), task.clouds)["auc"]
+        > 0.95
+    )
 
 
 @given(st.lists(st.integers(0, 2), min_size=6, max_size=40), st.integers(2, 5), st.integers(1, 3))

@@ -18,7 +18,7 @@ from sdnlab.errors import collected
 from sdnlab.kernels.gpu import graphs
 from sdnlab.models import encoder
 from sdnlab.training import Plan, train
-from sdnlab.training.team import Team
+from sdnlab.training.process_group import ProcessGroup
 from sdnlab.training.trainer import MOST_UNREAD, Trainer
 from tests.stand_in import stand_in
 from tests.steps import EXACT_PLAN, TASKS, failing_at, losses_of, small_task
@@ -38,7 +38,7 @@ def device():
 
 
 def trained(task, device, *, graphed=True):
-    trainer = Trainer(task, Team(device))
+    trainer = Trainer(task, ProcessGroup(device))
     trainer.graphs.enabled &= graphed
     while not trainer.done:
         trainer.advance()
@@ -50,7 +50,7 @@ def outcome(trainer):
 
 
 def assert_as_eager(trainer, task):
-    eager = trained(task, trainer.team.device, graphed=False)
+    eager = trained(task, trainer.process_group.device, graphed=False)
     assert_close(outcome(trainer), outcome(eager), atol=0, rtol=0)
 
 
@@ -71,7 +71,7 @@ def test_replayed_steps_give_the_bits_of_eager_ones(device, name, recipe):
 @pytest.mark.parametrize(("name", "recipe"), TASKS)
 def test_a_step_makes_the_same_operations_and_waits_only_for_an_exact_plan(name, recipe):
     with stand_in("cuda") as card:
-        trainer, seen = Trainer(small_task(name, recipe, STEPS), Team(card.device)), []
+        trainer, seen = Trainer(small_task(name, recipe, STEPS), ProcessGroup(card.device)), []
         for _ in range(STEPS - 1):
             card.reset()
             trainer.advance()
@@ -84,7 +84,7 @@ def test_a_step_makes_the_same_operations_and_waits_only_for_an_exact_plan(name,
 @pytest.mark.parametrize(("recipe", "most"), [("general", 186), ("small", 187), ("digits", 314)])
 def test_a_classifiers_step_takes_few_operations(recipe, most):
     with stand_in("cuda") as card:
-        trainer = Trainer(small_task("classifier", recipe, STEPS), Team(card.device))
+        trainer = Trainer(small_task("classifier", recipe, STEPS), ProcessGroup(card.device))
         for _ in range(2):
             card.reset()
             trainer.advance()
@@ -168,7 +168,7 @@ def test_a_wrong_update_is_undone(device, monkeypatch):
 
 def test_divergence_in_a_graph_names_its_step_and_changes_no_weight(device):
     task = failing_at(small_task("classifier", "general", 999), 4, lambda: torch.inf)
-    trainer = Trainer(task, Team(device))
+    trainer = Trainer(task, ProcessGroup(device))
     for _ in range(4):
         trainer.advance()
     before = [p.detach().clone() for p in trainer.model.parameters()]
@@ -187,7 +187,7 @@ def test_a_graph_follows_a_changed_rate(device):
     def task(*changes):
         return Plan("classifier", steps=6, batch=2, rate_from=changes).make(unequal_clouds())
 
-    trainer = Trainer(task(), Team(device))
+    trainer = Trainer(task(), ProcessGroup(device))
     while not trainer.done:
         if trainer.step == 3:
             trainer.task.schedule = task((3, 0.05)).schedule

@@ -18,7 +18,7 @@ from sdnlab import InputError, Measure
 from sdnlab.data.stored import Store
 from sdnlab.devices import CPU
 from sdnlab.training import loader, train
-from sdnlab.training.team import Team
+from sdnlab.training.process_group import ProcessGroup
 from sdnlab.training.trainer import Trainer
 from tests.browser import ROOT
 from tests.steps import small_task
@@ -99,7 +99,7 @@ def test_no_worker_starts_for_a_short_run_without_a_spare_core_or_in_a_thread():
 )
 def test_a_run_with_workers_has_the_bits_of_one_without(name, recipe, request):
     def state():
-        trainer = Trainer(small_task(name, recipe, 12), Team(CPU))
+        trainer = Trainer(small_task(name, recipe, 12), ProcessGroup(CPU))
         while not trainer.done:
             trainer.advance()
         return trainer.state()

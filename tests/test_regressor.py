@@ -128,12 +128,15 @@ def test_a_total_mass_is_an_input_where_the_target_follows_it(tmp_path, command)
 
 def test_the_answer_follows_the_targets_units():
     from sdnlab.training.loop import fit
-    from sdnlab.training.team import Team
+    from sdnlab.training.process_group import ProcessGroup
 
     def answer(factor, offset):
         frame = molecules(20).eval(f"energy = energy * {factor} + {offset}")
         data = open_dataset(frame, labelling=Labelling(targets=["energy", "age"]))
-        fit(task := Plan("regressor", steps=5, size="none").make(data), Team(torch.device("cpu")))
+        fit(
+            task := Plan("regressor", steps=5, size="none").make(data),
+            ProcessGroup(torch.device("cpu")),
+        )
         return (task.model.predict(data.train[0])[0].item() - offset) / factor
 
     assert answer(1e-9, 0) == pytest.approx(answer(1e3, 1e12), rel=1e-4)

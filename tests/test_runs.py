@@ -22,7 +22,7 @@ from sdnlab.data import open_dataset
 from sdnlab.data.snapshots import simulated
 from sdnlab.training import Plan, train
 from sdnlab.training.precision import mixed_precision
-from sdnlab.training.team import Team
+from sdnlab.training.process_group import ProcessGroup
 from sdnlab.training.trainer import Trainer
 from tests.steps import failing_at, losses_of
 
@@ -165,14 +165,14 @@ IMPATIENT = """
 import time
 from datetime import timedelta
 from torch import distributed
-from sdnlab.training.team import assemble
+from sdnlab.training.process_group import join_process_group
 
 def main():
-    with assemble("cpu", None) as team:
+    with join_process_group("cpu", None) as processes:
         distributed.barrier()
         # The group that trains gives up at once, as NCCL's does after ten minutes.
         distributed.distributed_c10d._set_pg_timeout(timedelta(seconds=0.2))
-        assert team.run_on_first(lambda: time.sleep(1.5) or "the report") == "the report"
+        assert processes.run_on_first(lambda: time.sleep(1.5) or "the report") == "the report"
 
 main()
 """
@@ -236,7 +236,9 @@ def test_each_task_trains_on_a_gpu(name):
     data = {"flock": None, "flow": simulated()}.get(name, [open_dataset("toy")])
     losses = []
     for device in ("cpu", "cuda"):
-        trainer = Trainer(Plan(name, steps=2, batch=4).make(data), Team(torch.device(device)))
+        trainer = Trainer(
+            Plan(name, steps=2, batch=4).make(data), ProcessGroup(torch.device(device))
+        )
         trainer.advance(), trainer.advance()
         losses.append([*trainer.pop_losses(), *trainer.task.validate().values()])
     assert losses[1] == pytest.approx(losses[0], rel=0.2, abs=0.1)

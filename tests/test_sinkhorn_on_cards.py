@@ -10,7 +10,7 @@ from sdnlab import InputWarning, Measure, kernels, sinkhorn
 from sdnlab.data.snapshots import simulated
 from sdnlab.kernels import gibbs
 from sdnlab.training import Plan
-from sdnlab.training.team import Team
+from sdnlab.training.process_group import ProcessGroup
 from sdnlab.training.trainer import Trainer
 from sdnlab.transport import sinkhorn_loss
 from tests.ahead_of_time import CARDS, compile_launches
@@ -96,7 +96,7 @@ def test_the_default_blur_and_the_balancing_run_on_a_card(card):
 
 def test_a_flows_step_takes_few_operations():
     with stand_in("cuda") as card:
-        trainer = Trainer(Plan("flow").make(simulated()), Team(card.device))
+        trainer = Trainer(Plan("flow").make(simulated()), ProcessGroup(card.device))
         card.reset()
         trainer.advance()
     assert card.operations <= 2200

@@ -24,9 +24,9 @@ from sdnlab.training import Plan
 from sdnlab.training.classify import ClassifyTask
 from sdnlab.training.flock import FlockTask
 from sdnlab.training.kinds import TASKS
+from sdnlab.training.process_group import ProcessGroup
 from sdnlab.training.recipes import CLASSIFIERS, FLOCKS
 from sdnlab.training.task import Task
-from sdnlab.training.team import Team
 from sdnlab.training.trainer import Trainer
 
 Case = Callable[[torch.device, Path], list[Tensor]]
@@ -86,7 +86,7 @@ def task(name: str, batch: int, points: int) -> Task:
 
 
 def trainer(task: Task, device: torch.device, path: Path) -> Trainer:
-    made = Trainer(task, Team(device))
+    made = Trainer(task, ProcessGroup(device))
     made.path = path
     return made
 

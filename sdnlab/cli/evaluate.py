@@ -31,16 +31,16 @@ from sdnlab.models import (
 )
 from sdnlab.models.fitted import Fitted
 from sdnlab.training.baseline import baseline_accuracy, class_baselines
-from sdnlab.training.damage import changed, evaluate_corruptions
+from sdnlab.training.damage import evaluate_corruptions, transform_clouds
 from sdnlab.training.fitting import was_trained_on
 from sdnlab.training.flock import evaluate_flock
 from sdnlab.training.flow import evaluate_flow
 from sdnlab.training.motion import evaluate_motion
-from sdnlab.training.predict import PairJudge
-from sdnlab.training.regress import RegressionJudge
+from sdnlab.training.predict import PairMetrics
+from sdnlab.training.regress import RegressionMetrics
 from sdnlab.training.run import warn_if_unfinished
-from sdnlab.training.scores import ClassJudge, evaluate
-from sdnlab.training.supervised import Judge
+from sdnlab.training.scores import ClassificationMetrics, evaluate
+from sdnlab.training.supervised import Metrics
 from sdnlab.training.vae_scores import evaluate_generator, evaluate_vae
 
 Scores = dict[str, Any]
@@ -139,7 +139,7 @@ def _classifier(model: Classifier, args: argparse.Namespace) -> Scores:
     clouds = data.split(split)
     if args.turned and model.dimension not in (2, 3):
         raise InputError("--turned is for clouds in 2-D or 3-D")
-    clouds = changed(clouds, turned) if args.turned and len(clouds) else clouds
+    clouds = transform_clouds(clouds, turned) if args.turned and len(clouds) else clouds
     if args.corruptions:
         refuse(args, ["points"], "--corruptions")
     scores = {"split": split, **evaluate(model, clouds, data.classes, args.points)}
@@ -149,20 +149,20 @@ def _classifier(model: Classifier, args: argparse.Namespace) -> Scores:
         scores |= evaluate_corruptions(model, clouds, data.classes)
     if split in ("validation", "test") and len(data.classes) > 1 and len(data.train):
         scores["baseline_accuracy"] = baseline_accuracy(data.train, clouds, model.scaling.arcsinh)
-        judge = ClassJudge()
+        judge = ClassificationMetrics()
         found = class_baselines(data.train, clouds, model.scaling.arcsinh, len(data.classes))
         scores["baselines"] = {name: judge.scores(given, clouds) for name, given in found.items()}
     return scores
 
 
-def _judged(judge: Judge, takes: str, model: Fitted, args: argparse.Namespace) -> Scores:
+def _judged(judge: Metrics, takes: str, model: Fitted, args: argparse.Namespace) -> Scores:
     """Baselines are fitted to the data's training split, unless that is among what is scored."""
     refuse(args, ["points"], "this model")
     data, split = _open(model, args, takes)
     if takes == "numbers" and len(data.targets) != len(wanted := cast(Regressor, model).targets):
         raise InputError(f"the model gives {len(wanted)} numbers, and the data {len(data.targets)}")
     clouds, train = data.split(split), data.train if split in ("validation", "test") else None
-    return {"split": split, **judge.report(model, judge.ask(model, train, clouds), clouds)}
+    return {"split": split, **judge.report(model, judge.all_outputs(model, train, clouds), clouds)}
 
 
 def _vae(model: Autoencoder, args: argparse.Namespace) -> Scores:
@@ -218,8 +218,8 @@ def _motion(model: LearntMotion, args: argparse.Namespace) -> Scores:
 
 _KINDS: dict[type, tuple[Callable[..., Scores], Callable[[Scores], str]]] = {
     Classifier: (_classifier, reports.report_text),
-    Regressor: (partial(_judged, RegressionJudge(), "numbers"), reports.report_text),
-    Predictor: (partial(_judged, PairJudge(), "pairs"), reports.report_text),
+    Regressor: (partial(_judged, RegressionMetrics(), "numbers"), reports.report_text),
+    Predictor: (partial(_judged, PairMetrics(), "pairs"), reports.report_text),
     Autoencoder: (_vae, reports.vae_text),
     Generator: (_generator, reports.vae_text),
     FlockPredictor: (_flock, reports.flock_text),

@@ -34,7 +34,7 @@ from sdnlab.training.plan import Data
 from sdnlab.training.regress import SIZES
 from sdnlab.training.run import FILES, MODEL, PAGE, REPORT, stored_settings
 from sdnlab.training.settings import BLOCKS
-from sdnlab.training.supervised import Supervised
+from sdnlab.training.supervised import SupervisedTask
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -115,7 +115,7 @@ def run(args: argparse.Namespace) -> int:
         return 0
     model, written = args.out / MODEL, args.out / REPORT
     report = json.loads(written.read_bytes()) if written.exists() else None
-    page = report and isinstance(task, Supervised) and _write_page(task, report, args.out)
+    page = report and isinstance(task, SupervisedTask) and _write_page(task, report, args.out)
     if args.json:
         print(as_json({"model": str(model), **last, **({"report": report} if report else {})}))
         return 0
@@ -133,7 +133,7 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _write_page(task: Supervised, report: dict, run: Path) -> bool:
+def _write_page(task: SupervisedTask, report: dict, run: Path) -> bool:
     """For one's own samples, which have names, and wherever there are folds."""
     if not (task.clouds.names or task.folds):
         return False

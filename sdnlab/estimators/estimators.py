@@ -25,11 +25,11 @@ from sdnlab.data.pairs import as_pairs
 from sdnlab.errors import InputError, warn
 from sdnlab.estimators.inputs import (
     InputClouds,
+    align_with_clouds,
     clouds_of,
     in_test_split,
     is_source,
-    matched,
-    named,
+    names_at,
     reader_for,
     without_leaks,
 )
@@ -38,11 +38,11 @@ from sdnlab.measure import Measure, finite, shared_preprocessing
 from sdnlab.training import Plan, train
 from sdnlab.training.encoding import embeddings
 from sdnlab.training.loop import fit
-from sdnlab.training.predict import PairJudge
-from sdnlab.training.regress import RegressionJudge
+from sdnlab.training.predict import PairMetrics
+from sdnlab.training.process_group import ProcessGroup, training_device
+from sdnlab.training.regress import RegressionMetrics
 from sdnlab.training.run import may_replace
 from sdnlab.training.scores import all_logits
-from sdnlab.training.team import Team, training_device
 
 _parameters = dataclass(kw_only=True, repr=False, eq=False)
 
@@ -76,7 +76,7 @@ class _Estimator(TransformerMixin, BaseEstimator):
 
     def transform(self, X: Any) -> NDArray:
         """Return an embedding of each cloud."""
-        clouds = self._asked(X).data.train
+        clouds = self._validate_clouds(X).data.train
         return embeddings(self.model_, clouds)
 
     def _fit(self, data: Dataset) -> Self:
@@ -93,17 +93,17 @@ class _Estimator(TransformerMixin, BaseEstimator):
                 f"{self.out} holds a run that this estimator did not write: "
                 "delete it, or set out to another folder"
             )
-        with _own_random_numbers(), torch.enable_grad():
+        with _fork_rng(), torch.enable_grad():
             task = Plan(self._task, **settings).make(data)
             if self.out is None:
-                fit(task, Team(training_device(task, self.device)))
+                fit(task, ProcessGroup(training_device(task, self.device)))
             else:
                 train(task, self.out, overwrite=True, device=self.device, owner=owner)
         self.model_: Any = task.model.cpu().eval()
         self.n_features_in_ = data.train.dimension
         return self
 
-    def _asked(self, X: Any) -> InputClouds:
+    def _validate_clouds(self, X: Any) -> InputClouds:
         check_is_fitted(self)
         clouds = (given := clouds_of(X, self.model_)).data.train
         if clouds.dimension != self.n_features_in_:
@@ -121,21 +121,21 @@ class _Estimator(TransformerMixin, BaseEstimator):
 
 
 @_parameters
-class _Encoding(_Estimator):
+class _EncoderEstimator(_Estimator):
     radius: float | None = None
     scaling: str | None = None
     augment: bool = True
 
-    def _fit_given(
+    def _fit_clouds(
         self, given: InputClouds, data: Dataset, groups: Any, sample_weight: Any
     ) -> Self:
         """Fit `data`, which is the given clouds with their answers."""
         clouds, kept = data.train, ~in_test_split(given)
         if groups is not None:
-            names = np.asarray(matched(groups, given, "groups")).ravel()
+            names = np.asarray(align_with_clouds(groups, given, "groups")).ravel()
             clouds = replace(clouds, groups=tuple(map(str, names)))
         if sample_weight is not None:
-            weights = np.asarray(matched(sample_weight, given, "sample weights"), float)
+            weights = np.asarray(align_with_clouds(sample_weight, given, "sample weights"), float)
             if weights.ndim != 1 or not (np.isfinite(weights) & (weights >= 0)).all():
                 raise InputError("sample_weight needs a finite number of 0 or more for each cloud")
             if not weights.any():
@@ -144,15 +144,15 @@ class _Encoding(_Estimator):
         clouds = clouds if kept.all() else clouds.select(kept)
         return self._fit(without_leaks(replace(data, train=clouds)))
 
-    def _scored(self, X: Any, y: Any, labelling: Labelling) -> tuple[InputClouds, Any]:
+    def _clouds_and_targets(self, X: Any, y: Any, labelling: Labelling) -> tuple[InputClouds, Any]:
         """Return the clouds and their answers, which are `y` or stand in the source."""
         if not (y is None or isinstance(y, str)):
-            return (given := self._asked(X)), matched(y, given, "answers")
+            return (given := self._validate_clouds(X)), align_with_clouds(y, given, "answers")
         check_is_fitted(self)
         if not is_source(X):
             raise InputError("give y, with an answer for each cloud")
         reader = reader_for(X, self.model_)
-        data = _opened(X, self.model_.labelling(labelling), reader)
+        data = _open_source(X, self.model_.labelling(labelling), reader)
         clouds = data.test or data.split("all")
         answers = (
             np.array(data.classes)[clouds.labels] if clouds.targets is None else clouds.targets
@@ -167,12 +167,12 @@ class _Encoding(_Estimator):
             raise InputError(
                 "where y is a column, groups must be one too, and weights cannot be given"
             )
-        self._fit(data := _opened(X, replace(labelling, group=groups)).pooled())
+        self._fit(data := _open_source(X, replace(labelling, group=groups)).pooled())
         return data
 
 
 @_parameters
-class CloudClassifier(ClassifierMixin, _Encoding):
+class CloudClassifier(ClassifierMixin, _EncoderEstimator):
     """From a cloud to a label."""
 
     _task = "classifier"
@@ -187,11 +187,13 @@ class CloudClassifier(ClassifierMixin, _Encoding):
         import pandas as pd
 
         if y is None or isinstance(y, str):
-            self.classes_ = _typed(self._fit_source(X, Labelling(y), groups, sample_weight).classes)
+            self.classes_ = _parse_classes(
+                self._fit_source(X, Labelling(y), groups, sample_weight).classes
+            )
             return self
-        labels = np.asarray(matched(y, given := clouds_of(X), "answers"))
+        labels = np.asarray(align_with_clouds(y, given := clouds_of(X), "answers"))
         if labels.ndim == 1 and (missing := np.flatnonzero(pd.isna(labels))).size:
-            raise InputError(f"there is no label for cloud {named(given.data.train, missing)}")
+            raise InputError(f"there is no label for cloud {names_at(given.data.train, missing)}")
         if (kind := type_of_target(labels)) not in ("binary", "multiclass"):
             raise InputError(f"the labels are {kind}: for numbers, take a CloudRegressor")
         if isinstance((labels := labels.ravel())[0], str):
@@ -199,32 +201,36 @@ class CloudClassifier(ClassifierMixin, _Encoding):
         classes, codes = np.unique(labels, return_inverse=True)
         clouds = replace(given.data.train, labels=codes)
         data = replace(given.data, classes=tuple(map(str, classes)), train=clouds)
-        self._fit_given(given, data, groups, sample_weight)
+        self._fit_clouds(given, data, groups, sample_weight)
         self.classes_ = classes
         return self
 
     def predict_proba(self, X: Any) -> NDArray:
-        return self._chances(self._asked(X))
+        return self._probabilities(self._validate_clouds(X))
 
     def predict(self, X: Any) -> NDArray:
-        chances = self.predict_proba(X)
-        return self.classes_[chances.argmax(1)]
+        probabilities = self.predict_proba(X)
+        return self.classes_[probabilities.argmax(1)]
 
     def score(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
         """Return the accuracy."""
-        given, answers = self._scored(X, y, Labelling(y if isinstance(y, str) else None))
-        labels, said = np.asarray(answers), self.classes_[self._chances(given).argmax(1)]
-        if isinstance(labels.flat[0], str) or isinstance(said[0], str):  # as in `fit`, Ctrl is ctrl
-            both = respelt(np.r_[labels.ravel().astype(str), said.astype(str)], lambda _: None)
-            labels, said = np.split(both, 2)
-        return accuracy_score(labels, said, sample_weight=_weights(sample_weight, given))
+        given, answers = self._clouds_and_targets(
+            X, y, Labelling(y if isinstance(y, str) else None)
+        )
+        labels, predicted = np.asarray(answers), self.classes_[self._probabilities(given).argmax(1)]
+        if isinstance(labels.flat[0], str) or isinstance(
+            predicted[0], str
+        ):  # as in `fit`, Ctrl is ctrl
+            both = respelt(np.r_[labels.ravel().astype(str), predicted.astype(str)], lambda _: None)
+            labels, predicted = np.split(both, 2)
+        return accuracy_score(labels, predicted, sample_weight=_weights(sample_weight, given))
 
-    def _chances(self, given: InputClouds) -> NDArray:
+    def _probabilities(self, given: InputClouds) -> NDArray:
         return finite(all_logits(self.model_, given.data.train)).double().softmax(-1).numpy()
 
 
 @_parameters
-class CloudRegressor(RegressorMixin, _Encoding):
+class CloudRegressor(RegressorMixin, _EncoderEstimator):
     """From a cloud to one number, or to several."""
 
     _task = "regressor"
@@ -241,20 +247,20 @@ class CloudRegressor(RegressorMixin, _Encoding):
             labelling = Labelling(targets=y.split(",") if y else ())
             self._flat = len(self._fit_source(X, labelling, groups, sample_weight).targets) == 1
             return self
-        frame = pd.DataFrame(y := matched(y, given := clouds_of(X), "answers"))
+        frame = pd.DataFrame(y := align_with_clouds(y, given := clouds_of(X), "answers"))
         targets = frame.apply(pd.to_numeric, errors="coerce").to_numpy(float, na_value=np.nan)
         if (missing := np.flatnonzero(~np.isfinite(targets).all(1))).size:
             raise InputError(
-                f"the target of cloud {named(given.data.train, missing)} is not a number"
+                f"the target of cloud {names_at(given.data.train, missing)} is not a number"
             )
         names = tuple(f"target {n}" if isinstance(n, int) else str(n) for n in frame.columns)
         data = replace(given.data, targets=names, train=replace(given.data.train, targets=targets))
-        self._fit_given(given, data, groups, sample_weight)
+        self._fit_clouds(given, data, groups, sample_weight)
         self._flat = np.ndim(y) == 1
         return self
 
     def predict(self, X: Any) -> NDArray:
-        return self._numbers(self._asked(X))
+        return self._predict_targets(self._validate_clouds(X))
 
     def score(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
         """Return R²."""
@@ -264,12 +270,12 @@ class CloudRegressor(RegressorMixin, _Encoding):
             targets = own
         if len(targets) != len(own):
             raise InputError(f"it gives {listing(own)}: y must name a column for each")
-        given, answers = self._scored(X, y, Labelling(targets=targets))
+        given, answers = self._clouds_and_targets(X, y, Labelling(targets=targets))
         weights = _weights(sample_weight, given)
-        return r2_score(answers, self._numbers(given), sample_weight=weights)
+        return r2_score(answers, self._predict_targets(given), sample_weight=weights)
 
-    def _numbers(self, given: InputClouds) -> NDArray:
-        answers = RegressionJudge().answers(self.model_, given.data.train)
+    def _predict_targets(self, given: InputClouds) -> NDArray:
+        answers = RegressionMetrics().outputs(self.model_, given.data.train)
         found = finite(torch.from_numpy(answers)).numpy()
         return found[:, 0] if self._flat else found
 
@@ -287,27 +293,27 @@ class CloudPredictor(_Estimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn to move the clouds `X` to the clouds `y`. A table may hold both."""
         if is_source(X) and (y is None or (isinstance(y, str) and not Path(y).exists())):
-            return self._fit(as_pairs(_opened(X, Labelling(y, paired=True))).pooled())
+            return self._fit(as_pairs(_open_source(X, Labelling(y, paired=True))).pooled())
         data = (given := clouds_of(X)).data
-        pairs = _paired(given, y, None)
+        pairs = _pair_clouds(given, y, None)
         return self._fit(replace(data, classes=("before", "after"), train=pairs))
 
     def predict(self, X: Any) -> list[Measure]:
-        clouds = self._asked(X).data.train
+        clouds = self._validate_clouds(X).data.train
         return [self.model_.predict(clouds[k]) for k in range(len(clouds))]
 
     def score(self, X: Any, y: Any) -> float:
         """Return minus the mean energy distance, which a cloud cannot lower by being too narrow."""
-        pairs = _paired(self._asked(X), y, self.model_)
-        return -PairJudge().scores(PairJudge().answers(self.model_, pairs), pairs)["energy"]
+        pairs = _pair_clouds(self._validate_clouds(X), y, self.model_)
+        return -PairMetrics().scores(PairMetrics().outputs(self.model_, pairs), pairs)["energy"]
 
 
-def _opened(source: Any, labelling: Labelling, reader: Reader | None = None) -> Dataset:
+def _open_source(source: Any, labelling: Labelling, reader: Reader | None = None) -> Dataset:
     reader = reader or Reader(warn=warn)
     return open_dataset(source, labelling=labelling, reader=reader, validates=False)
 
 
-def _typed(classes: Sequence[str]) -> NDArray:
+def _parse_classes(classes: Sequence[str]) -> NDArray:
     """Return classes that were read as text, as whole numbers or truth values if they are such."""
     if all(name.lower() in ("true", "false") for name in classes):
         return np.array([name.lower() == "true" for name in classes])
@@ -316,10 +322,12 @@ def _typed(classes: Sequence[str]) -> NDArray:
 
 
 def _weights(sample_weight: Any, given: InputClouds) -> Any:
-    return None if sample_weight is None else matched(sample_weight, given, "sample weights")
+    return (
+        None if sample_weight is None else align_with_clouds(sample_weight, given, "sample weights")
+    )
 
 
-def _paired(given: InputClouds, later: Any, model: Any) -> Clouds:
+def _pair_clouds(given: InputClouds, later: Any, model: Any) -> Clouds:
     if later is None:
         raise InputError("give y, with what each cloud became")
     before = given.data.train
@@ -340,7 +348,7 @@ def _paired(given: InputClouds, later: Any, model: Any) -> Clouds:
 
 
 @contextmanager
-def _own_random_numbers() -> Iterator[None]:
+def _fork_rng() -> Iterator[None]:
     """Afterwards torch's generators are as they were, those of the cards too.
 
     A card that has not been started is not started for this: it has drawn nothing, so its state is

@@ -55,7 +55,7 @@ def clouds_of(given: Any, model: Fitted | None = None, columns: Sequence[str] = 
         found = {n: (_as_given(s.measure(), given), s.reading.mass) for n, s in samples.items()}
         metadata = [sample.about for sample in samples.values()]
     else:
-        found = _listed(given, model, columns)
+        found = _read_each(given, model, columns)
     if not found:
         raise InputError("there are no clouds")
     first = next(iter(found.values()))[0]
@@ -63,7 +63,7 @@ def clouds_of(given: Any, model: Fitted | None = None, columns: Sequence[str] = 
     clouds = []
     for name, (cloud, _) in found.items():
         try:
-            clouds.append(_checked(cloud, names, model))
+            clouds.append(_conform(cloud, names, model))
             if (size := clouds[-1].dimension) != clouds[0].dimension:
                 raise InputError(f"it has {size} columns, and the first has {clouds[0].dimension}")
         except InputError as error:
@@ -87,7 +87,7 @@ def _as_given(cloud: Measure, source: Any) -> Measure:
     return cloud if isinstance(source, str | PathLike) else cloud.described(cloud.columns, None)
 
 
-def matched(values: Any, given: InputClouds, what: str) -> Any:
+def align_with_clouds(values: Any, given: InputClouds, what: str) -> Any:
     """Return a value for each cloud, in their order: by name where both have names."""
     import pandas as pd
 
@@ -114,8 +114,8 @@ def matched(values: Any, given: InputClouds, what: str) -> Any:
                 "sdnlab.data.clouds_from finds them, or give a list in the clouds' order"
             )
     if len(values) != len(names):
-        cure = "; sdnlab.data.clouds_from shows a table's clouds" if given.is_named else ""
-        raise InputError(f"there are {len(names):,} clouds, but {len(values):,} {what}{cure}")
+        remedy = "; sdnlab.data.clouds_from shows a table's clouds" if given.is_named else ""
+        raise InputError(f"there are {len(names):,} clouds, but {len(values):,} {what}{remedy}")
     return values
 
 
@@ -153,12 +153,12 @@ def in_test_split(given: InputClouds) -> NDArray[np.bool_]:
     return tested
 
 
-def named(clouds: Clouds, places: NDArray) -> str:
+def names_at(clouds: Clouds, places: NDArray) -> str:
     """Return the names of the clouds at those places, for a message."""
     return listing([clouds.names[k] for k in places])
 
 
-def _listed(
+def _read_each(
     given: Any, model: Fitted | None, columns: Sequence[str]
 ) -> dict[str, tuple[Measure, float]]:
     """Return each cloud of a list, a batch or a dictionary, with the sum of its weights."""
@@ -183,10 +183,10 @@ def _listed(
     for name, each in pairs:
         try:
             if name in opened:
-                cloud, mass = _of_table(*opened[name], columns, f"cloud {name}")
+                cloud, mass = _from_table(*opened[name], columns, f"cloud {name}")
                 found[str(name)] = _as_given(cloud, each), mass
             else:
-                found[str(name)] = _of_array(each)
+                found[str(name)] = _from_array(each)
         except InputError as error:
             raise error.within(f"cloud {name}") from None
     return found
@@ -220,7 +220,7 @@ def _columns(tables: Sequence[Table]) -> list[str]:
     return [*numbers, *(n for name in words for n in indicators(name, categories[name]))]
 
 
-def _of_table(
+def _from_table(
     table: Table, options: Options, columns: Sequence[str], where: str
 ) -> tuple[Measure, float]:
     if not (table.named or table.spatial or options.columns):
@@ -231,7 +231,7 @@ def _of_table(
     return reading.surface(SURFACE_POINTS), reading.mass
 
 
-def _of_array(given: Any) -> tuple[Measure, float]:
+def _from_array(given: Any) -> tuple[Measure, float]:
     cloud = given if isinstance(given, Measure) else Measure(given)
     if cloud.batched:
         raise InputError("it is a batch, and not one cloud")
@@ -239,7 +239,7 @@ def _of_array(given: Any) -> tuple[Measure, float]:
     return cloud, np.nan if weights.min() < weights.max() else float(len(weights))
 
 
-def _checked(cloud: Measure, columns: Sequence[str], model: Fitted | None) -> Measure:
+def _conform(cloud: Measure, columns: Sequence[str], model: Fitted | None) -> Measure:
     """Return the cloud in those columns, in float64 on the CPU, and without padding."""
     cloud = stand_up(cloud) if model is None else model.as_trained(cloud)
     if (found := by_name(cloud, columns, key)) is None:

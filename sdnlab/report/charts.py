@@ -9,9 +9,9 @@ from bokeh.palettes import Category10_10, Viridis256
 from sdnlab.data.clouds import Clouds
 from sdnlab.models import Classifier, Regressor
 from sdnlab.projection import principal_plane
-from sdnlab.report.evidence import Example, name_of
+from sdnlab.report.examples import Example, name_of
 from sdnlab.training.encoding import embeddings
-from sdnlab.training.supervised import MODEL, NAMES, Outcome
+from sdnlab.training.supervised import MODEL, NAMES, HeldOut
 
 _BLUE, _ORANGE, _GREY = "#2460d8", "#e07b1f", "#8a8f9e"
 _MOST = 2000  # samples in a chart
@@ -19,36 +19,38 @@ _TARGETS = 4
 _LEGEND = {"legend_position": "bottom", "legend_cols": 3, "legend_opts": {"border_line_alpha": 0}}
 
 
-def answers(model: Any, outcome: Outcome) -> list[Any]:
+def prediction_charts(model: Any, held_out: HeldOut) -> list[Any]:
     """ROC curves for two classes, residuals, or each pair's distances beside the baselines'."""
-    clouds, given = outcome.clouds, outcome.answers
+    clouds, outputs = held_out.clouds, held_out.outputs
     if isinstance(model, Classifier):
-        return [_roc(outcome)] if len(model.classes) == len(set(clouds.labels)) == 2 else []
-    some = _some(clouds)
+        return [_roc(held_out)] if len(model.classes) == len(set(clouds.labels)) == 2 else []
+    some = _subsample(clouds)
     names = [name_of(clouds, k) for k in some]
     if isinstance(model, Regressor):
         assert clouds.targets is not None
         charts = []
         for k, target in enumerate(model.targets[:_TARGETS]):
-            true, said = clouds.targets[some, k], given[MODEL][some, k]
-            dots = _dots(true, said - true, names).opts(color=_BLUE)
+            true, predicted = clouds.targets[some, k], outputs[MODEL][some, k]
+            dots = _dots(true, predicted - true, names).opts(color=_BLUE)
             zero = hv.HLine(0).opts(color=_GREY, line_width=1)
-            charts.append(_framed(zero * dots, f"true {target}", "predicted − true").opts(xticks=3))
+            charts.append(
+                _with_axes(zero * dots, f"true {target}", "predicted − true").opts(xticks=3)
+            )
         return charts
-    rival = [*given][-1]
+    baseline = [*outputs][-1]
     return [
-        _framed(
-            _diagonal(given[rival][some, k], given[MODEL][some, k])
-            * _dots(given[rival][some, k], given[MODEL][some, k], names).opts(color=_BLUE),
-            f"{NAMES[score]}: {rival}",
+        _with_axes(
+            _diagonal(outputs[baseline][some, k], outputs[MODEL][some, k])
+            * _dots(outputs[baseline][some, k], outputs[MODEL][some, k], names).opts(color=_BLUE),
+            f"{NAMES[score]}: {baseline}",
             f"{NAMES[score]}: sdnlab",
         )
         for k, score in enumerate(("w2", "energy"))
     ]
 
 
-def embedding(model: Any, clouds: Clouds) -> Any:
-    clouds = clouds.resident().select(_some(clouds))
+def embedding_chart(model: Any, clouds: Clouds) -> Any:
+    clouds = clouds.resident().select(_subsample(clouds))
     centre, axes = principal_plane(features := embeddings(model, clouds))
     x, y = ((features - centre) @ axes).T
     names = np.array([name_of(clouds, k) for k in range(len(clouds))])
@@ -64,10 +66,10 @@ def embedding(model: Any, clouds: Clouds) -> Any:
         picture.opts(color="target", cmap=list(Viridis256), colorbar=True, size=6, tools=["hover"])
     else:
         picture = _dots(x, y, names).opts(color=_BLUE)
-    return _framed(picture, "PC 1", "PC 2")
+    return _with_axes(picture, "PC 1", "PC 2")
 
 
-def atoms(example: Example) -> Any:
+def example_chart(example: Example) -> Any:
     if "" not in example.layers:
         layers = [
             hv.Scatter(dots, label=name).opts(color=colour, size=3, alpha=0.6)
@@ -75,7 +77,7 @@ def atoms(example: Example) -> Any:
                 example.layers.items(), (_GREY, _ORANGE, _BLUE), strict=True
             )
         ]
-        return _framed(hv.Overlay(layers).opts(**_LEGEND), *example.axes)
+        return _with_axes(hv.Overlay(layers).opts(**_LEGEND), *example.axes)
     dots = example.layers[""]
     reach = float(abs(dots[:, 2]).max()) or 1.0
     picture = hv.Scatter(dots, "x", ["y", "attribution"]).opts(
@@ -85,10 +87,10 @@ def atoms(example: Example) -> Any:
         size=float(np.clip(90 / len(dots) ** 0.5, 4, 12)),
         tools=["hover"],
     )
-    return _framed(picture, *example.axes)
+    return _with_axes(picture, *example.axes)
 
 
-def curves(rows: list[dict[str, str]]) -> list[Any]:
+def training_curves(rows: list[dict[str, str]]) -> list[Any]:
     """One for the loss and for each score in a run's metrics."""
     charts = []
     for name in (name for name in rows[0] if "loss" in name or "validation" in name):
@@ -96,23 +98,23 @@ def curves(rows: list[dict[str, str]]) -> list[Any]:
         line = hv.Curve(points).opts(color=_BLUE) * hv.Scatter(points).opts(color=_BLUE, size=4)
         score = name.removeprefix("validation_")
         label = name.replace(score, NAMES.get(score, score)).replace("_", " ")
-        charts.append(_framed(line, "step", label, height=220))
+        charts.append(_with_axes(line, "step", label, height=220))
     return charts
 
 
-def _roc(outcome: Outcome) -> Any:
+def _roc(held_out: HeldOut) -> Any:
     from sklearn.metrics import roc_curve
 
     lines = []
-    for k, (name, logits) in reversed(list(enumerate(outcome.answers.items()))):
-        points = roc_curve(outcome.clouds.labels, logits[:, 1] - logits[:, 0])[:2]
+    for k, (name, logits) in reversed(list(enumerate(held_out.outputs.items()))):
+        points = roc_curve(held_out.clouds.labels, logits[:, 1] - logits[:, 0])[:2]
         line = hv.Curve(points, label="sdnlab" if name == MODEL else name)
         lines.append(line.opts(color=Category10_10[k], line_width=1.2 if k else 3))
     picture = hv.Overlay(lines).opts(legend_position="bottom_right")
-    return _framed(picture, "false positive rate", "true positive rate")
+    return _with_axes(picture, "false positive rate", "true positive rate")
 
 
-def _some(clouds: Clouds) -> np.ndarray:
+def _subsample(clouds: Clouds) -> np.ndarray:
     return np.sort(np.random.default_rng(0).permutation(len(clouds))[:_MOST])
 
 
@@ -126,7 +128,7 @@ def _diagonal(*values: np.ndarray) -> Any:
     return hv.Curve([(0, 0), (most, most)]).opts(color=_GREY, line_width=1)
 
 
-def _framed(picture: Any, x: str, y: str, *, height: int = 320) -> Any:
+def _with_axes(picture: Any, x: str, y: str, *, height: int = 320) -> Any:
     x, y = (label.replace("$", "＄").replace("\\", "⧵") for label in (x, y))  # or Bokeh takes TeX
     frame = {"width": 340, "height": height, "padding": 0.06, "show_grid": True}
     return picture.opts(xlabel=x, ylabel=y, toolbar=None, title="", active_tools=[], **frame)

@@ -12,25 +12,25 @@ from jinja2 import Environment, PackageLoader
 
 from sdnlab.io.writing import replace_file
 from sdnlab.models.checkpoint import kind_of
-from sdnlab.report import charts, evidence
+from sdnlab.report import charts, examples
 from sdnlab.training.run import METRICS, PAGE
-from sdnlab.training.supervised import Supervised, comparison, scope
+from sdnlab.training.supervised import SupervisedTask, comparison, scope
 
 _MATRIX = 40  # classes
 
 
-def write_page(task: Supervised, report: dict[str, Any], run: Path) -> None:
+def write_page(task: SupervisedTask, report: dict[str, Any], run: Path) -> None:
     """For a task that has ended, and has an outcome."""
-    outcome, model = task.outcome(), task.model.cpu().eval()
-    assert outcome is not None
+    held_out, model = task.held_out(), task.model.cpu().eval()
+    assert held_out is not None
     rows = list(csv.DictReader((run / METRICS).read_text().splitlines()))
     hv.renderer("bokeh")
-    found = evidence.of(model, outcome)
+    found = examples.choose_examples(model, held_out)
     pictures = {
-        "answers": charts.answers(model, outcome),
-        "embedding": [charts.embedding(model, outcome.clouds)],
-        "atoms": [charts.atoms(example) for example in found],
-        "curves": charts.curves(rows),
+        "answers": charts.prediction_charts(model, held_out),
+        "embedding": [charts.embedding_chart(model, held_out.clouds)],
+        "atoms": [charts.example_chart(example) for example in found],
+        "curves": charts.training_curves(rows),
     }
     figures = [hv.render(picture) for part in pictures.values() for picture in part]
     script, places = components(figures)

@@ -18,12 +18,14 @@ from sdnlab.nn.inputs import cast
 Loss = Callable[[Tensor], Tensor]
 """A function from the outputs `[..., B, outputs]` for some clouds to their losses `[..., B]`."""
 
-_DOUBT = 4.0  # how firmly the kinds' shares are held to being equal, in units of one cloud's loss
-_JUDGED = 8192  # atoms of a cloud
+_SHARE_PENALTY = (
+    4.0  # how firmly the kinds' shares are held to being equal, in units of one cloud's loss
+)
+_SCORED_ATOMS = 8192  # atoms of a cloud
 
 
 class Bagging:
-    def __init__(self, model: Encoder, clouds: Clouds, seed: int, *, fresh: bool):
+    def __init__(self, model: Encoder, clouds: Clouds, seed: int, *, is_new: bool):
         assert isinstance(model.trunk, Committee) and isinstance(model.output, Vote)
         self.model, self.trunk, self.vote, self.clouds = model, model.trunk, model.output, clouds
         self.folds = assign_folds(clouds, EACH, seed)
@@ -32,7 +34,7 @@ class Bagging:
         self.integrals = torch.empty(len(clouds), len(self.trunk.centre))
         for chosen, batch in clouds.batches():  # whole: a draw would have milder extremes
             self.integrals[chosen] = self.trunk.fixed(model.scaling(batch).to(torch.float32))
-        if fresh:
+        if is_new:
             self.trunk.standardise(self.integrals)
 
     def bags(self, chosen: NDArray) -> tuple[Tensor, Tensor]:
@@ -44,7 +46,7 @@ class Bagging:
         """Return each cloud's mean loss in the members that see it, given its `bags`."""
         return (loss(self._votes(scaled, integrals)) * shares).sum((0, 1))
 
-    def weigh(self, loss: Loss) -> None:
+    def fit_shares(self, loss: Loss) -> None:
         """Give each kind the share that does best on the clouds which its members never saw."""
         from scipy.optimize import minimize
 
@@ -52,7 +54,7 @@ class Bagging:
             return
         unseen = torch.empty(KINDS, len(self.clouds), self.vote.out_features, dtype=torch.float64)
         with torch.no_grad():
-            for chosen, batch in self.clouds.batches(_JUDGED):
+            for chosen, batch in self.clouds.batches(_SCORED_ATOMS):
                 scaled = cast(self.model, self.model.scaling(batch))
                 votes = self._votes(scaled, sent(self.integrals[chosen], scaled.points))
                 votes = votes.cpu().double()
@@ -61,7 +63,7 @@ class Bagging:
         def cost(values: NDArray) -> tuple[float, NDArray]:
             shares = torch.tensor(values, requires_grad=True)
             total = loss(unseen.movedim(0, -1) @ shares).sum()
-            total = total + _DOUBT * (shares - 1 / KINDS).square().sum()
+            total = total + _SHARE_PENALTY * (shares - 1 / KINDS).square().sum()
             return total.item(), torch.autograd.grad(total, shares)[0].numpy()
 
         found = minimize(cost, np.full(KINDS, 1 / KINDS), jac=True, bounds=[(0.02, 4)] * KINDS)

@@ -10,7 +10,10 @@ from sdnlab.data.clouds import NO_CLASS, Clouds
 from sdnlab.models import Scaling
 from sdnlab.training.fitting import fitted_scaling
 
-_MOST, _MOST_COSTLY = 10_000, 6000  # training clouds: for a linear model, and for the others
+_MOST_FOR_LINEAR, _MOST_FOR_OTHERS = (
+    10_000,
+    6000,
+)  # training clouds: for a linear model, and for the others
 _TREES = 200
 _WIDE = 64  # above this dimension, only the covariance's diagonal
 
@@ -23,13 +26,13 @@ def class_baselines(
     from sklearn.linear_model import LogisticRegression
     from sklearn.svm import SVC
 
-    train = train.select(_some(train, _MOST_COSTLY))
+    train = train.select(_labelled_subset(train, _MOST_FOR_OTHERS))
     if len(known := np.unique(train.labels)) < 2:
         return {}
     x, unseen = _standardised(_summaries(train, arcsinh), _summaries(held, arcsinh))
-    margins = _taught(SVC(C=10), x, train.labels).decision_function(unseen)
-    linear = _taught(LogisticRegression(max_iter=2000), x, train.labels)
-    forest = _taught(RandomForestClassifier(_TREES, random_state=0), x, train.labels)
+    margins = _fit_quietly(SVC(C=10), x, train.labels).decision_function(unseen)
+    linear = _fit_quietly(LogisticRegression(max_iter=2000), x, train.labels)
+    forest = _fit_quietly(RandomForestClassifier(_TREES, random_state=0), x, train.labels)
     found = {
         "SVM": margins if margins.ndim > 1 else np.column_stack([-margins, margins]),
         "logistic regression": np.log(linear.predict_proba(unseen) + 1e-300),
@@ -61,7 +64,7 @@ def regression_baselines(
             return found
         return np.column_stack([found, sizes, sizes[:, None] * found[:, : clouds.dimension]])
 
-    train = train.select(some := _some(train, _MOST_COSTLY))
+    train = train.select(some := _labelled_subset(train, _MOST_FOR_OTHERS))
     own = features(train, None if train_sizes is None else train_sizes[some])
     x, unseen = _standardised(own, features(held, held_sizes))
     y = (units := StandardScaler()).fit_transform(train.targets)
@@ -83,21 +86,21 @@ def baseline_accuracy(train: Clouds, held: Clouds, arcsinh: float | None) -> flo
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import StandardScaler
 
-    train = train.select(_some(train, _MOST))
+    train = train.select(_labelled_subset(train, _MOST_FOR_LINEAR))
     scaling = fitted_scaling("fixed", train, arcsinh)
     fit = make_pipeline(StandardScaler(), LogisticRegression(max_iter=2000))
-    _taught(fit, _moments(train, scaling), train.labels)
+    _fit_quietly(fit, _moments(train, scaling), train.labels)
     return float(fit.score(_moments(held, scaling), held.labels))
 
 
-def _taught(classifier: Any, x: NDArray, labels: NDArray) -> Any:
+def _fit_quietly(classifier: Any, x: NDArray, labels: NDArray) -> Any:
     """With few clouds to a class, scikit-learn suspects the labels of being numbers to regress."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The number of unique classes")
         return classifier.fit(x, labels)
 
 
-def _some(clouds: Clouds, most: int) -> NDArray:
+def _labelled_subset(clouds: Clouds, most: int) -> NDArray:
     return np.random.default_rng(0).permutation(np.flatnonzero(clouds.labels != NO_CLASS))[:most]
 
 

@@ -57,12 +57,12 @@ def _shuffle(count: int, seed: int, epoch: int) -> NDArray:
     return np.random.default_rng([seed, epoch, count]).permutation(count)
 
 
-def stage(values: Sequence[int], step: int, steps: int) -> int:
+def value_at_step(values: Sequence[int], step: int, steps: int) -> int:
     """The value whose turn it is, when each has an equal stretch of the run."""
     return values[step * len(values) // steps]
 
 
-def lattice(batch: int, n: int, dimension: int, rng: np.random.Generator) -> Tensor:
+def sobol_noise(batch: int, n: int, dimension: int, rng: np.random.Generator) -> Tensor:
     """Evenly spread draws from the unit cube, shifted at random for each cloud.
 
     Independent draws would leave clumps and gaps, which a decoder hedges against by blurring.

@@ -15,14 +15,14 @@ from sdnlab.measure import Measure
 from sdnlab.models import Classifier, Scaling
 from sdnlab.training.baseline import baseline_accuracy
 from sdnlab.training.encoding import EncodingTask, Recipe
-from sdnlab.training.fitting import acquaint, fitted_scaling
-from sdnlab.training.scores import ClassJudge, all_logits, best_temperature, score
+from sdnlab.training.fitting import fitted_scaling, record_columns
+from sdnlab.training.scores import ClassificationMetrics, all_logits, best_temperature, score
 from sdnlab.training.supervised import MODEL
 
 
 class ClassifyTask(EncodingTask):
     model: Classifier
-    judge = ClassJudge()
+    metrics = ClassificationMetrics()
     last_logits: Tensor
     """Of the validation clouds, at the last `validate`."""
 
@@ -41,7 +41,7 @@ class ClassifyTask(EncodingTask):
             raise InputError("training needs at least two classes, and two clouds of one of them")
         if start is not None and start.dimension != dimension:
             raise InputError("the model to start from takes clouds of another dimension")
-        self.recipe, self.schedule, self.fresh = recipe, recipe.schedule, start is None
+        self.recipe, self.schedule, self.is_new = recipe, recipe.schedule, start is None
         extra = [scribbles(recipe.scribbles, self.schedule.seed)] if recipe.scribbles else []
         self.clouds = Clouds.join([source.train for source in sources] + extra)
         self.validation = Clouds.join([source.validation for source in sources])
@@ -52,11 +52,11 @@ class ClassifyTask(EncodingTask):
         self.class_weights = counts.mean() / counts.clip(1) if recipe.balanced else 1.0
 
         torch.manual_seed(self.schedule.seed)
-        self.model = _fresh(recipe, classes, self.clouds) if start is None else start
+        self.model = _new_model(recipe, classes, self.clouds) if start is None else start
         if tuple(self.model.classes) != classes:
             self.model.classes = list(classes)
             self.model.output = self.model.last_layer(len(classes))
-        acquaint(self.model, first, self.clouds, self.validation)
+        record_columns(self.model, first, self.clouds, self.validation)
         self.model.temperature.fill_(1)
         self.rescale(self.model.scaling)
 
@@ -79,8 +79,8 @@ class ClassifyTask(EncodingTask):
         if self.bagging:
             return
         if self.folds:
-            clouds, answers, _ = self.folds.outcome()
-            logits = torch.from_numpy(answers[MODEL])
+            clouds, outputs, _ = self.folds.held_out()
+            logits = torch.from_numpy(outputs[MODEL])
         elif len(clouds := self.validation):
             logits = all_logits(self.model, clouds.resident())
         else:
@@ -93,15 +93,15 @@ class ClassifyTask(EncodingTask):
             found["baseline_accuracy"] = baseline_accuracy(self.clouds, self.validation, arcsinh)
         return found
 
-    def _truth(self, chosen: NDArray) -> Tensor:
+    def _targets(self, chosen: NDArray) -> Tensor:
         """Return the factor of each class's log-probability in each cloud's loss."""
         labels, count = self.clouds.labels[chosen, None], len(self.model.classes)
         target = np.where(labels == NO_CLASS, 1 / count, labels == np.arange(count))
         target = target * (1 - self.recipe.smoothing) + self.recipe.smoothing / count
         return torch.from_numpy(-target * self.class_weights) * self._sample_weights(chosen)
 
-    def _loss(self, outputs: Tensor, truth: Tensor) -> Tensor:
-        return (truth * outputs.log_softmax(-1, truth.dtype)).sum(-1)
+    def _loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        return (targets * outputs.log_softmax(-1, targets.dtype)).sum(-1)
 
     def _shifts_within_classes(self) -> NDArray:
         """Each training cloud's scaled mean, less that of its class."""
@@ -111,9 +111,9 @@ class ClassifyTask(EncodingTask):
             means[clouds.labels == label] -= means[clouds.labels == label].mean(0)
         return means
 
-    def _distorted(self, batch: Measure, chosen: NDArray, rng: np.random.Generator) -> Measure:
+    def _augment(self, batch: Measure, chosen: NDArray, rng: np.random.Generator) -> Measure:
         """Each cloud's own shift gives way to a Gaussian one with the covariance of them all."""
-        batch = super()._distorted(batch, chosen, rng)
+        batch = super()._augment(batch, chosen, rng)
         if self.shifts is None:
             return batch
         some = self.shifts[rng.integers(len(self.shifts), size=(len(chosen), 16))]
@@ -123,7 +123,7 @@ class ClassifyTask(EncodingTask):
         return self.model.scaling.undo(scaled.with_points(moved))
 
 
-def _fresh(recipe: Recipe, classes: Sequence[str], clouds: Clouds) -> Classifier:
+def _new_model(recipe: Recipe, classes: Sequence[str], clouds: Clouds) -> Classifier:
     scaling = fitted_scaling(recipe.scaling, clouds, recipe.arcsinh, recipe.architecture.pose)
     model = Classifier(classes, clouds.dimension, recipe.architecture, scaling)
     for layer in model.modules():

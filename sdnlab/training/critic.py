@@ -8,7 +8,7 @@ from sdnlab.measure import Measure
 from sdnlab.models import Architecture
 from sdnlab.models.trunks import TRUNKS
 
-_SUREST = 15.0  # log-odds beyond which the maker's gradient is no longer restored
+_MOST_LOG_ODDS = 15.0  # log-odds beyond which the maker's gradient is no longer restored
 
 
 class Critic(nn.Module):
@@ -23,20 +23,20 @@ class Critic(nn.Module):
     def forward(self, cloud: Measure) -> Tensor:
         return self.output(self.head(self.trunk(cloud))).squeeze(-1)
 
-    def contest(self, real: Tensor, made: Tensor) -> Tensor:
+    def losses(self, real: Tensor, generated: Tensor) -> Tensor:
         """The critic's loss on each pair of clouds `[B, n, d]`, with both players' gradients.
 
         Whatever made the clouds gets those of softplus(−odds), the non-saturating loss.
         They are the critic's own, softplus(odds), times −exp(−odds): one pass gives both.
         """
-        made = made.clone()
-        points = torch.cat([real, made])
+        generated = generated.clone()
+        points = torch.cat([real, generated])
         weights = points.new_full(points.shape[:-1], 1 / points.shape[1])
-        of_real, of_made = self(Measure._trusted(points, weights)).chunk(2)
-        if made.requires_grad:
-            factor = -(-of_made.detach()).clamp_max(_SUREST).exp()
-            made.register_hook(lambda gradient: gradient * factor[:, None, None])
-        return nn.functional.softplus(-of_real) + nn.functional.softplus(of_made)
+        of_real, of_generated = self(Measure._trusted(points, weights)).chunk(2)
+        if generated.requires_grad:
+            factor = -(-of_generated.detach()).clamp_max(_MOST_LOG_ODDS).exp()
+            generated.register_hook(lambda gradient: gradient * factor[:, None, None])
+        return nn.functional.softplus(-of_real) + nn.functional.softplus(of_generated)
 
 
 def jitter(size: float, shape: tuple[int, ...], rng: np.random.Generator) -> Tensor:

@@ -17,7 +17,7 @@ _DGCNN = dict(zip(KINDS, (0.906, 0.684, 0.785, 0.752, 0.793, 0.705, 0.725), stri
 """Its published accuracies on ModelNet40, as means over the levels."""
 
 
-def changed(clouds: Clouds, change: Callable[..., Measure], *seed: int) -> Clouds:
+def transform_clouds(clouds: Clouds, change: Callable[..., Measure], *seed: int) -> Clouds:
     """Each by `change(cloud, rng=...)`."""
     rng = np.random.default_rng([0, *seed])
     return Clouds.pack([change(clouds[k], rng=rng) for k in range(len(clouds))], clouds.labels)
@@ -31,7 +31,9 @@ def evaluate_corruptions(
 
     found: dict[str, Any] = {}
     for k, kind in enumerate(tqdm(KINDS, desc="corruptions", disable=None, leave=False)):
-        damaged = (changed(clouds, partial(corrupt, kind=kind, level=n), k, n) for n in LEVELS)
+        damaged = (
+            transform_clouds(clouds, partial(corrupt, kind=kind, level=n), k, n) for n in LEVELS
+        )
         accuracy = fmean(levels := [evaluate(model, each, classes)["accuracy"] for each in damaged])
         ratio = (1 - accuracy) / (1 - _DGCNN[kind])
         found[kind] = {"accuracy": accuracy, "levels": levels, "error_ratio": ratio}

@@ -17,9 +17,9 @@ from sdnlab.measure import Measure
 from sdnlab.models import Architecture, Scaling
 from sdnlab.models.encoder import Encoder
 from sdnlab.training.bagging import Bagging
-from sdnlab.training.batches import Atoms, epoch_batch, padded_size, scoring_batches, stage
-from sdnlab.training.supervised import Supervised
-from sdnlab.training.task import Draw, Schedule, describe
+from sdnlab.training.batches import Atoms, epoch_batch, padded_size, scoring_batches, value_at_step
+from sdnlab.training.supervised import SupervisedTask
+from sdnlab.training.task import Draw, Schedule, make_identity
 
 
 @dataclass(frozen=True)
@@ -56,59 +56,61 @@ class Recipe:
 class _Batch(NamedTuple):
     clouds: Atoms
     """After the model's scaling."""
-    truth: Tensor
+    targets: Tensor
     bags: tuple[Tensor, ...]
     """For a committee."""
 
 
-class EncodingTask(Supervised):
+class EncodingTask(SupervisedTask):
     model: Encoder
     recipe: Recipe
-    fresh: bool
+    is_new: bool
     bagging: Bagging | None
 
     def rescale(self, scaling: Scaling) -> None:
         self.model.scaling, self.bagging = scaling, None
         if self.model.architecture.trunk == "committee":
-            self.bagging = Bagging(self.model, self.clouds, self.schedule.seed, fresh=self.fresh)
+            self.bagging = Bagging(self.model, self.clouds, self.schedule.seed, is_new=self.is_new)
 
     def make_batch(self, draw: Draw) -> _Batch:
         recipe, (step, rng, share, _) = self.recipe, draw
         chosen = epoch_batch(len(self.clouds), self.batch, self.schedule.seed, step)
-        n = stage(recipe.points, step, self.schedule.steps)
+        n = value_at_step(recipe.points, step, self.schedule.steps)
         leading = rng.random() < recipe.leading
         batch = self.clouds.first(chosen, n) if leading else self.clouds.sample(chosen, n, rng)
-        batch, truth = self._distorted(batch, chosen, rng), self._truth(chosen)
+        batch, targets = self._augment(batch, chosen, rng), self._targets(chosen)
         if recipe.mixing and not self.bagging:
-            batch, partners, foreign = mixed(batch, recipe.mixing, rng)
-            truth = truth.lerp(truth[partners], torch.from_numpy(foreign)[:, None].to(truth))
+            batch, partners, traded = mixed(batch, recipe.mixing, rng)
+            targets = targets.lerp(targets[partners], torch.from_numpy(traded)[:, None].to(targets))
         clouds = Atoms.of(self.model.scaling(batch[share]), padded_size(self.clouds, n, draw))
         return _Batch(
-            clouds, truth[share], self.bagging.bags(chosen[share]) if self.bagging else ()
+            clouds, targets[share], self.bagging.bags(chosen[share]) if self.bagging else ()
         )
 
     def losses(self, batch: _Batch) -> Tensor:
         if self.bagging:
-            loss = partial(self._loss, truth=batch.truth)
+            loss = partial(self._loss, targets=batch.targets)
             return self.bagging.losses(batch.clouds.measure, *batch.bags, loss=loss)
-        return self._loss(self.model._outputs(batch.clouds.measure, scaled=True), batch.truth)
+        return self._loss(self.model._outputs(batch.clouds.measure, scaled=True), batch.targets)
 
     def is_capturable(self) -> bool:
         return min(max(self.recipe.points), self.clouds.most_atoms) <= self.model.most_atoms
 
     def finish(self) -> None:
         if self.bagging:
-            truth = self._truth(np.arange(len(self.clouds)))
-            self.bagging.weigh(partial(self._loss, truth=truth))
+            targets = self._targets(np.arange(len(self.clouds)))
+            self.bagging.fit_shares(partial(self._loss, targets=targets))
 
     def identity(self) -> dict[str, Any]:
         clouds = self.clouds
-        truth = clouds.labels if clouds.targets is None else clouds.targets
+        targets = clouds.labels if clouds.targets is None else clouds.targets
         shares = () if clouds.sample_weights is None else (clouds.sample_weights,)
-        found = describe(self.recipe, self.model, clouds.points, clouds.weights, truth, *shares)
-        return found | self._about_folds()
+        found = make_identity(
+            self.recipe, self.model, clouds.points, clouds.weights, targets, *shares
+        )
+        return found | self._fold_identity()
 
-    def _distorted(self, batch: Measure, chosen: NDArray, rng: np.random.Generator) -> Measure:
+    def _augment(self, batch: Measure, chosen: NDArray, rng: np.random.Generator) -> Measure:
         return self.recipe.augmentation(batch, rng)
 
     def _sample_weights(self, chosen: NDArray) -> Tensor:
@@ -118,11 +120,11 @@ class EncodingTask(Supervised):
         return torch.from_numpy(found).unsqueeze(1)
 
     @abstractmethod
-    def _truth(self, chosen: NDArray) -> Tensor:
+    def _targets(self, chosen: NDArray) -> Tensor:
         """Return a row of float64 for each chosen cloud, with all that `_loss` needs to know."""
 
     @abstractmethod
-    def _loss(self, outputs: Tensor, truth: Tensor) -> Tensor:
+    def _loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
         """Return the losses `[..., B]` of the last layer's outputs `[..., B, outputs]`."""
 
 

@@ -16,7 +16,7 @@ from sdnlab.strays import reach
 
 _MARGIN = 3  # values are clipped at this many times the farthest one that is no stray,
 _LEAST_BOUND = 12.0  # or at this many deviations, if that is more
-_REMEMBERED = 1024  # clouds
+_MOST_FINGERPRINTS = 1024  # clouds
 
 
 def fitted_scaling(
@@ -32,9 +32,9 @@ def fitted_scaling(
     points = clouds.points.astype(np.float64)
     points = np.arcsinh(points / arcsinh) if arcsinh else points
     live = clouds.weights > 0
-    tame = np.column_stack([_tame(column, live) for column in points.T])
-    weights = clouds.weights[:, None] * tame
-    points = np.where(tame, points, points[tame.argmax(0), np.arange(clouds.dimension)])
+    inliers = np.column_stack([_inliers(column, live) for column in points.T])
+    weights = clouds.weights[:, None] * inliers
+    points = np.where(inliers, points, points[inliers.argmax(0), np.arange(clouds.dimension)])
     with np.errstate(all="ignore"):
         centre = np.average(points, 0, weights)
         spread = np.sqrt(np.average((points - centre) ** 2, 0, weights))
@@ -44,23 +44,23 @@ def fitted_scaling(
     # It is rounded, or the model's file would give away each column's farthest value.
     bound = np.ceil(np.maximum(_MARGIN * abs(points - centre).max(0) / spread, _LEAST_BOUND))
     if pose:
-        centre[:pose], spread[:pose], bound[:pose] = 0, _usual_radius(clouds, pose), 1e30
+        centre[:pose], spread[:pose], bound[:pose] = 0, _median_radius(clouds, pose), 1e30
     return Scaling("fixed", (*centre.tolist(),), (*spread.tolist(),), arcsinh, (*bound.tolist(),))
 
 
-def _usual_radius(clouds: Clouds, space: int) -> float:
+def _median_radius(clouds: Clouds, space: int) -> float:
     x, w, starts = clouds.points[:, :space].astype(np.float64), clouds.weights, clouds.offsets[:-1]
     w = w / np.add.reduceat(w, starts).repeat(clouds.counts)
     x = x - np.add.reduceat(w[:, None] * x, starts).repeat(clouds.counts, 0)
     return float(np.median(np.add.reduceat(w * np.linalg.norm(x, axis=1), starts))) or 1.0
 
 
-def _tame(values: NDArray, live: NDArray) -> NDArray:
+def _inliers(values: NDArray, live: NDArray) -> NDArray:
     distances = abs(values - np.quantile(values[live], 0.5, method="lower"))
     return live & (distances <= reach(distances[live]))
 
 
-def acquaint(model: Fitted, data: Dataset, *splits: Clouds) -> None:
+def record_columns(model: Fitted, data: Dataset, *splits: Clouds) -> None:
     """Give the model the data's names and the first split's fingerprints, and warn of strays."""
     if data.covariates and model.scaling.kind != "fixed":
         raise InputError("scaling each cloud by itself would erase its covariates: take fixed")
@@ -72,7 +72,7 @@ def acquaint(model: Fitted, data: Dataset, *splits: Clouds) -> None:
     model.sample, model.label, model.part = data.sample, data.label, data.matrix
     model.foreground, model.positions = data.foreground, data.positions
     model.stages = () if data.train.after is None else data.classes
-    model.seen = tuple(sorted({*model.seen, *splits[0].fingerprints()})[:_REMEMBERED])
+    model.seen = tuple(sorted({*model.seen, *splits[0].fingerprints()})[:_MOST_FINGERPRINTS])
     if model.scaling.kind != "fixed":
         return
     count, places, columns = 0, list[str](), set[int]()
@@ -86,8 +86,9 @@ def acquaint(model: Fitted, data: Dataset, *splits: Clouds) -> None:
         names = [data.columns[k] if data.columns else str(k) for k in sorted(columns)]
         where = f" of {listing(places)}" if places else ""
         fate = ", and kept them out of the scaling" if model.scaling.bound else ""
+        values = "values" if count > 1 else "value"
         warn(
-            f"{'clipped' if fate else 'found'} {count:,} value{'s' * (count > 1)} far from all "
+            f"{'clipped' if fate else 'found'} {count:,} {values} far from all "
             f"others{fate}: see column {listing(names)}{where}"
         )
 

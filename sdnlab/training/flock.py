@@ -13,7 +13,7 @@ from sdnlab.dynamics import CuckerSmale
 from sdnlab.measure import Measure
 from sdnlab.models.flock import FlockPredictor, extents
 from sdnlab.training.batches import Atoms
-from sdnlab.training.task import Draw, Schedule, Task, describe
+from sdnlab.training.task import Draw, Schedule, Task, make_identity
 from sdnlab.transport import sinkhorn_loss, wasserstein
 
 _TRAIN, _VALIDATION, _TEST = range(3)  # the seeds of the three sets of scenes
@@ -38,8 +38,8 @@ class FlockTask(Task):
         self.recipe, self.schedule, self.batch = recipe, recipe.schedule, recipe.batch
         scenes = min(recipe.scenes, recipe.batch * self.schedule.steps)
         rough = {"tolerance": 3e-3, "patience": 3e3}
-        self.flights = _flocked(flights(scenes, recipe.birds, _TRAIN, **rough))
-        self.validation = _flocked(
+        self.flights = _converged(flights(scenes, recipe.birds, _TRAIN, **rough))
+        self.validation = _converged(
             flights(max(12, 1 + scenes // 120), 3 * recipe.birds, _VALIDATION, **rough)
         )
         torch.manual_seed(self.schedule.seed)
@@ -68,7 +68,7 @@ class FlockTask(Task):
         return {"validation_median_error": median_error(self.model, self.validation)}
 
     def identity(self) -> dict[str, Any]:
-        return describe(self.recipe, self.model)
+        return make_identity(self.recipe, self.model)
 
 
 def relative_error(model: FlockPredictor, birds: Measure, limit: Measure) -> float:
@@ -90,7 +90,7 @@ def paper_errors(model: FlockPredictor, birds: int = 750) -> list[float]:
 
 def evaluate_flock(model: FlockPredictor, birds: int = 750, scenes: int = 100) -> dict[str, Any]:
     """Relative errors on the paper's three cases, and on those unseen scenes that flock."""
-    unseen = _flocked(flights(scenes, birds, _TEST))
+    unseen = _converged(flights(scenes, birds, _TEST))
     return {
         "birds": birds,
         "paper_errors": paper_errors(model, birds),
@@ -99,6 +99,6 @@ def evaluate_flock(model: FlockPredictor, birds: int = 750, scenes: int = 100) -
     }
 
 
-def _flocked(scenes: Flights) -> Flights:
+def _converged(scenes: Flights) -> Flights:
     settled = scenes.limits[:, 0, 0].isfinite()
     return Flights(scenes.birds[settled], scenes.limits[settled])

@@ -19,10 +19,10 @@ from sdnlab.perturb import subsample
 from sdnlab.strays import strays
 from sdnlab.training.batches import Atoms, padded_size
 from sdnlab.training.privacy import mixture_draws
-from sdnlab.training.task import Draw, Schedule, Task, describe
+from sdnlab.training.task import Draw, Schedule, Task, make_identity
 from sdnlab.transport import interpolate, sinkhorn_loss, wasserstein
 
-_HELD, _MOST_HELD = 0.12, 400  # of each snapshot, for validation
+_VALIDATION_SHARE, _MOST_VALIDATION_ROWS = 0.12, 400  # of each snapshot, for validation
 _SWEEPS = 3  # of Sinkhorn at each blur, which keeps a step on a card short
 _SCORED = 600  # individuals in each cloud of a reported distance
 
@@ -49,7 +49,7 @@ class _Batch(NamedTuple):
     before: Atoms
     after: Atoms
     lengths: Tensor
-    kicks: Tensor
+    noise: Tensor
 
 
 class FlowTask(Task):
@@ -67,11 +67,11 @@ class FlowTask(Task):
         given = [_rows(cloud, kept) for cloud, (kept, _) in zip(data.clouds, splits, strict=True)]
         self.given = Clouds.pack(given, range(len(given)))  # strays included: a run's identity
         train, self.validation = [], []
-        for time, cloud, (kept, spared) in zip(data.times, data.clouds, splits, strict=True):
+        for time, cloud, (kept, held) in zip(data.times, data.clouds, splits, strict=True):
             if (far := strays(_compressed(units, cloud))).any():
                 warn(f"at time {time:g}: left out {far.sum():,} of the rows, far from all others")
             train.append(_rows(cloud, kept[~far[kept]]))
-            self.validation.append(_rows(cloud, spared[~far[spared]]))
+            self.validation.append(_rows(cloud, held[~far[held]]))
         self.clouds = Clouds.pack(train, range(len(train)))
         torch.manual_seed(self.schedule.seed)
         course = Course(data.times, data.columns, data.simulated)
@@ -109,31 +109,34 @@ class FlowTask(Task):
         gaps = (draw.step * self.batch + np.arange(self.batch))[draw.share] % len(durations)
         seeds = draw.rng.integers(1 << 62, size=self.batch)[draw.share]
         order = np.argsort(-durations[gaps], kind="stable")
-        befores, afters, kicks = zip(*map(self._drawn, gaps[order], seeds[order]), strict=True)
+        befores, afters, noise = zip(*map(self._sample_gap, gaps[order], seeds[order]), strict=True)
         size = padded_size(self.clouds, self.recipe.points, draw)
         before, after = (Atoms.of(Measure.stack(side), size) for side in (befores, afters))
-        steps = course.steps(durations.max()) if draw.pad else len(kicks[0])
-        lengths, noise = torch.zeros(steps, len(gaps)), torch.zeros(steps, *before.points.shape)
-        for k, (kick, gap) in enumerate(zip(kicks, gaps[order], strict=True)):
-            lengths[: len(kick), k] = durations[gap] / course.unit / len(kick)
-            noise[: len(kick), k, : kick.shape[1]] = kick
-        return _Batch(before, after, lengths, noise)
+        steps = course.steps(durations.max()) if draw.pad else len(noise[0])
+        lengths, padded_noise = (
+            torch.zeros(steps, len(gaps)),
+            torch.zeros(steps, *before.points.shape),
+        )
+        for k, (own_noise, gap) in enumerate(zip(noise, gaps[order], strict=True)):
+            lengths[: len(own_noise), k] = durations[gap] / course.unit / len(own_noise)
+            padded_noise[: len(own_noise), k, : own_noise.shape[1]] = own_noise
+        return _Batch(before, after, lengths, padded_noise)
 
     def losses(self, batch: _Batch) -> Tensor:
         """The Sinkhorn divergence from each snapshot to the one before it, carried forward."""
-        moved = self.model.carry(batch.before.measure, batch.lengths, batch.kicks)
+        moved = self.model.carry(batch.before.measure, batch.lengths, batch.noise)
         losses = sinkhorn_loss(moved, batch.after.measure, self.recipe.blur, sweeps=_SWEEPS)
         return losses.where(moved.points.abs().amax((1, 2)) < 1e6, torch.nan)  # it has diverged
 
-    def _drawn(self, gap: int, seed: int) -> tuple[Measure, Measure, Tensor]:
+    def _sample_gap(self, gap: int, seed: int) -> tuple[Measure, Measure, Tensor]:
         """On the CPU: scaled samples from both ends of a gap, and the noise of its Euler steps."""
         rng, generator = np.random.default_rng(seed), torch.Generator().manual_seed(int(seed))
         pair = self.model.scaling(
             self.clouds.sample(np.array([gap, gap + 1]), self.recipe.points, rng)
         )
         steps = self.model.course.steps(self.times[gap + 1] - self.times[gap])
-        kicks = torch.randn(steps, *pair.points.shape[1:], generator=generator, device="cpu")
-        return pair[0], pair[1], kicks
+        noise = torch.randn(steps, *pair.points.shape[1:], generator=generator, device="cpu")
+        return pair[0], pair[1], noise
 
     def validate(self) -> dict[str, float]:
         pairs = zip(pairwise(self.times), pairwise(self.validation), strict=True)
@@ -144,13 +147,13 @@ class FlowTask(Task):
         return {"validation_w2": statistics.mean(errors)}
 
     def identity(self) -> dict[str, Any]:
-        return describe(self.recipe, self.model, self.given.points, self.given.weights)
+        return make_identity(self.recipe, self.model, self.given.points, self.given.weights)
 
 
 def _split(cloud: Measure, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """A snapshot too small to spare any validates on what it trains on."""
     order = rng.permutation(np.flatnonzero(cloud.weights))
-    held = min(int(_HELD * len(order)), _MOST_HELD)
+    held = min(int(_VALIDATION_SHARE * len(order)), _MOST_VALIDATION_ROWS)
     return order[held:], order[: held or None]
 
 

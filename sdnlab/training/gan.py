@@ -9,15 +9,15 @@ from torch import Tensor
 from sdnlab.data.clouds import Dataset
 from sdnlab.errors import InputError
 from sdnlab.models import Architecture, Decoding, Generator, Scaling
-from sdnlab.training.batches import epoch_batch, lattice, stage
+from sdnlab.training.batches import epoch_batch, sobol_noise, value_at_step
 from sdnlab.training.critic import Critic, jitter
-from sdnlab.training.fitting import acquaint, fitted_scaling
-from sdnlab.training.task import Draw, Schedule, Task, describe
+from sdnlab.training.fitting import fitted_scaling, record_columns
+from sdnlab.training.task import Draw, Schedule, Task, make_identity
 from sdnlab.training.vae_scores import matched_samples
 from sdnlab.transport import matched_cost
 from sdnlab.transport.exact import best_partners
 
-_JITTER, _NUDGE = 0.09, 0.04  # of an atom, and of a whole cloud's place and size
+_JITTER, _CLOUD_JITTER = 0.09, 0.04  # of an atom, and of a whole cloud's place and size
 _VALIDATED = 20
 
 
@@ -72,7 +72,7 @@ class GanTask(Task):
         self.model = start or Generator(
             dimension, fitted_scaling(recipe.scaling, self.clouds, recipe.arcsinh), recipe.decoding
         )
-        acquaint(self.model, data, self.clouds, self.validation)
+        record_columns(self.model, data, self.clouds, self.validation)
 
     def rescale(self, scaling: Scaling) -> None:
         self.model.scaling = scaling
@@ -80,33 +80,35 @@ class GanTask(Task):
     def make_batch(self, draw: Draw) -> _Batch:
         model, batch, (step, rng, share, _) = self.model, self.batch, draw
         chosen = epoch_batch(len(self.clouds), batch, self.schedule.seed, step)
-        n, d = stage(self.recipe.points, step, self.schedule.steps), model.dimension
+        n, d = value_at_step(self.recipe.points, step, self.schedule.steps), model.dimension
         real = model.scaling(self.clouds.draw(chosen, n, rng)).points
         codes = torch.from_numpy(rng.standard_normal((batch, model.latent)))
-        uniform, gains, shifts = lattice(batch, n, 1 + d, rng), [], []
+        uniform, gains, shifts = sobol_noise(batch, n, 1 + d, rng), [], []
         for _ in ("real", "made"):
-            nudge = torch.from_numpy(_NUDGE * rng.standard_normal((batch, 1, 1 + d)))
-            gains.append(1 + nudge[..., :1])
-            shifts.append(nudge[..., 1:] + jitter(_JITTER, (batch, n, d), rng))
+            cloud_noise = torch.from_numpy(_CLOUD_JITTER * rng.standard_normal((batch, 1, 1 + d)))
+            gains.append(1 + cloud_noise[..., :1])
+            shifts.append(cloud_noise[..., 1:] + jitter(_JITTER, (batch, n, d), rng))
         lines, rows = torch.from_numpy(rng.standard_normal((d, 16))), torch.arange(batch)[share]
         return _Batch(real, codes, uniform, torch.stack(gains), torch.stack(shifts), lines, rows)
 
     def losses(self, batch: _Batch) -> Tensor:
         """The critic's, which is 2 log 2 when it is at a loss, and the matching term."""
-        made, rows = self.model.decoder(batch.codes, batch.uniform).points, batch.rows
-        shown = batch.shifts.addcmul(batch.gains, torch.stack([batch.real, made]))
-        losses = self.critic.contest(*shown.index_select(1, rows))
-        partners = batch.real[_partners(made.detach(), batch.real, batch.lines)[rows]]
-        return losses + self.recipe.matching * matched_cost(made.index_select(0, rows), partners)
+        generated, rows = self.model.decoder(batch.codes, batch.uniform).points, batch.rows
+        shown = batch.shifts.addcmul(batch.gains, torch.stack([batch.real, generated]))
+        losses = self.critic.losses(*shown.index_select(1, rows))
+        partners = batch.real[_partners(generated.detach(), batch.real, batch.lines)[rows]]
+        return losses + self.recipe.matching * matched_cost(
+            generated.index_select(0, rows), partners
+        )
 
     def validate(self) -> dict[str, float]:
         return {"validation_w2": matched_samples(self.model.eval(), self.validation, _VALIDATED)}
 
     def identity(self) -> dict[str, Any]:
-        return describe(self.recipe, self.model, self.clouds.points, self.clouds.weights)
+        return make_identity(self.recipe, self.model, self.clouds.points, self.clouds.weights)
 
 
-def _partners(made: Tensor, real: Tensor, lines: Tensor) -> Tensor:
+def _partners(generated: Tensor, real: Tensor, lines: Tensor) -> Tensor:
     """Return the order of the real clouds that matches the made ones best in sliced W2."""
-    ours, theirs = ((x @ lines).sort(1).values.flatten(1) for x in (made, real))
+    ours, theirs = ((x @ lines).sort(1).values.flatten(1) for x in (generated, real))
     return best_partners(ours[None], theirs[None])[0]

@@ -35,7 +35,7 @@ from sdnlab.training.gan import GanTask
 from sdnlab.training.motion import MotionTask, starts_per_step
 from sdnlab.training.predict import PredictTask
 from sdnlab.training.regress import RegressTask
-from sdnlab.training.settings import Settings, changed
+from sdnlab.training.settings import Settings, override
 from sdnlab.training.sharpen import SharpenTask, SharpRecipe
 from sdnlab.training.task import Task
 from sdnlab.training.vae import VaeTask
@@ -112,8 +112,8 @@ class _Encoding(Kind):
         )
 
     def tuned(self, recipe: Any, settings: Settings) -> Any:
-        return changed(
-            settings.unaugmented(recipe),
+        return override(
+            settings.without_augmentations(recipe),
             architecture=settings.architecture(recipe.architecture),
             points=settings.points and (settings.points,),
             scaling=settings.scaling,
@@ -174,7 +174,7 @@ class _Predictor(Kind):
     def tuned(self, recipe: Any, settings: Settings) -> Any:
         if settings.block == "local":
             raise InputError("a predictor's blocks are all-pairs or pointwise")
-        return changed(
+        return override(
             recipe,
             widths=settings.widths(recipe.widths),
             interact=settings.block and settings.block == "all-pairs",
@@ -196,7 +196,7 @@ class _Vae(_Encoding):
     by_data: ClassVar = {"mnist": "digits", **_SMALL}
 
     def tuned(self, recipe: Any, settings: Settings) -> Any:
-        decoding = changed(recipe.decoding, latent=settings.latent)
+        decoding = override(recipe.decoding, latent=settings.latent)
         return replace(super().tuned(recipe, settings), decoding=decoding)
 
     def task(self, recipe: Any, data: Sequence[Dataset], start: Any, settings: Settings) -> Task:
@@ -217,10 +217,10 @@ class _Gan(_Encoding):
     uses = ("block", "radius", "scaling", "arcsinh", "latent")
 
     def tuned(self, recipe: Any, settings: Settings) -> Any:
-        return changed(
+        return override(
             recipe,
             architecture=settings.architecture(recipe.architecture),
-            decoding=changed(recipe.decoding, latent=settings.latent),
+            decoding=override(recipe.decoding, latent=settings.latent),
             points=settings.points and (settings.points,),
             scaling=settings.scaling,
             arcsinh=settings.arcsinh,
@@ -237,7 +237,7 @@ class _Flock(Kind):
     model, takes, recipes, uses = FlockPredictor, "nothing", recipes.FLOCKS, ()
 
     def tuned(self, recipe: Any, settings: Settings) -> Any:
-        return changed(recipe, widths=settings.widths(recipe.widths), birds=settings.points)
+        return override(recipe, widths=settings.widths(recipe.widths), birds=settings.points)
 
     def task(self, recipe: Any, data: None, start: Any, settings: Settings) -> Task:
         return FlockTask(recipe, start)
@@ -250,7 +250,7 @@ class _Flow(Kind):
     model, takes, recipes, uses = LearntFlow, "snapshots", recipes.FLOWS, ("block", "arcsinh")
 
     def tuned(self, recipe: Any, settings: Settings) -> Any:
-        return changed(
+        return override(
             recipe,
             widths=settings.widths(recipe.widths),
             reaches={"pointwise": (), "local": recipe.reaches[:2]}.get(settings.block or ""),
@@ -276,7 +276,7 @@ class _Motion(Kind):
         if settings.points:
             raise InputError("a law of motion sees the whole group, and has no setting --points")
         widths = settings.widths(recipe.widths)
-        return changed(recipe, widths=widths, horizon=settings.horizon, walls=settings.walls)
+        return override(recipe, widths=widths, horizon=settings.horizon, walls=settings.walls)
 
     def task(self, recipe: Any, data: Tracks, start: Any, settings: Settings) -> Task:
         return MotionTask(recipe, data, start)

@@ -14,10 +14,10 @@ from typing import Any
 from sdnlab.errors import InputError, enough_memory, warn
 from sdnlab.models import Scaling
 from sdnlab.training.migration import migrate
+from sdnlab.training.process_group import ProcessGroup, join_process_group
 from sdnlab.training.run import Log, Run
-from sdnlab.training.supervised import Folds, Supervised
+from sdnlab.training.supervised import Folds, SupervisedTask
 from sdnlab.training.task import Task
-from sdnlab.training.team import Team, assemble
 from sdnlab.training.trainer import Trainer
 
 SAVE_SECONDS = 20
@@ -42,60 +42,67 @@ def train(
     """
     if resume:
         migrate(task, Path(run))
-    folder, home = Run(Path(run), task.identity()), next(task.model.parameters()).device
-    with assemble(device, task) as team, ExitStack() as held:
-        trainer = Trainer(task, team)
-        about = {"seed": task.schedule.seed, "device": str(team.device), "processes": team.size}
-        about |= {"owner": owner} if owner else {}
-        team.run_on_first(lambda: held.enter_context(folder.owned()))
-        stored = team.run_on_first(lambda: folder.open(resume, overwrite, **about))
+    folder, first_device = Run(Path(run), task.identity()), next(task.model.parameters()).device
+    with join_process_group(device, task) as process_group, ExitStack() as held:
+        trainer = Trainer(task, process_group)
+        metadata = {
+            "seed": task.schedule.seed,
+            "device": str(process_group.device),
+            "processes": process_group.size,
+        }
+        metadata |= {"owner": owner} if owner else {}
+        process_group.run_on_first(lambda: held.enter_context(folder.locked()))
+        stored = process_group.run_on_first(lambda: folder.open(resume, overwrite, **metadata))
         log = stored.log if stored else []
         if stored:
             trainer.restore(stored.tensors, stored.step)
             if stored.scaling and stored.scaling != task.model.scaling:
-                _keep(stored.scaling, task)
+                _restore_scaling(stored.scaling, task)
         try:
             with enough_memory():
-                if isinstance(task, Supervised) and task.folds:
-                    _cross_validate(task.folds, folder, team)
+                if isinstance(task, SupervisedTask) and task.folds:
+                    _cross_validate(task.folds, folder, process_group)
                 if trainer.done:  # a file of the finished run may have been lost
-                    team.run_on_first(lambda: folder.save(trainer, log))
-                _steps(trainer, folder, log)
-                team.run_on_first(lambda: folder.finish(task.report(), task.predictions()))
+                    process_group.run_on_first(lambda: folder.save(trainer, log))
+                _run_steps(trainer, folder, log)
+                process_group.run_on_first(lambda: folder.finish(task.report(), task.predictions()))
         except InputError as error:
-            raise InputError(f"{error}{folder.kept()}") from None
-    task.model.to(home).eval()
+            raise InputError(f"{error}{folder.describe_kept()}") from None
+    task.model.to(first_device).eval()
     return log[-1]
 
 
 @enough_memory()
-def fit(task: Task, team: Team, label: str | None = None) -> None:
+def fit(task: Task, process_group: ProcessGroup, label: str | None = None) -> None:
     """Train to the end with no folder, and with a progress bar if it has a `label`."""
     from tqdm import trange
 
-    trainer, hidden = Trainer(task, team), True if team.rank or not label else None
+    trainer, hidden = (
+        Trainer(task, process_group),
+        True if process_group.rank or not label else None,
+    )
     for _ in trange(task.schedule.steps, desc=label, unit="step", disable=hidden, leave=False):
         trainer.advance()
 
 
-def _cross_validate(folds: Folds, run: Run, team: Team) -> None:
-    folds.done = team.run_on_first(run.saved_folds)
+def _cross_validate(folds: Folds, run: Run, process_group: ProcessGroup) -> None:
+    folds.done = process_group.run_on_first(run.saved_folds)
 
     def save() -> None:
         if folds.done:
-            team.run_on_first(lambda: run.save_folds(folds.done))
+            process_group.run_on_first(lambda: run.save_folds(folds.done))
 
     try:
         for task in folds.remaining():
             save()
-            fit(task, team, f"fold {len(folds.done) + 1} of {folds.count}")
+            fit(task, process_group, f"fold {len(folds.done) + 1} of {folds.count}")
     except KeyboardInterrupt:
         done = f"{len(folds.done)} of {folds.count} folds are saved"
         raise KeyboardInterrupt(f"{done}: add --resume to go on") from None
     save()
 
 
-def _keep(scaling: Scaling, task: Task) -> None:
+def _restore_scaling(scaling: Scaling, task: Task) -> None:
     """The stored weights go with the stored scaling."""
     fitted = getattr(task.model, "scaling", scaling)
     if not all(map(math.isclose, scaling.scale, fitted.scale)):
@@ -103,33 +110,37 @@ def _keep(scaling: Scaling, task: Task) -> None:
     task.rescale(scaling)
 
 
-def _steps(trainer: Trainer, run: Run, log: Log) -> None:
+def _run_steps(trainer: Trainer, run: Run, log: Log) -> None:
     from tqdm import tqdm
 
-    team, schedule = trainer.team, trainer.task.schedule
+    process_group, schedule = trainer.process_group, trainer.task.schedule
     began, saved = time.monotonic() - (log[-1]["seconds"] if log else 0), time.monotonic()
     every = max(1, schedule.steps // schedule.validations)
 
     def checkpoint(losses: list[float], validate: bool) -> dict[str, float]:
         row = {"step": trainer.step, "seconds": round(time.monotonic() - began, 1)}
         row |= {"learning_rate": schedule.rate(trainer.step - 1), "loss": statistics.fmean(losses)}
-        sound = all(weight.isfinite().all() for weight in trainer.model.parameters())
-        row |= trainer.task.validate() if validate and sound else {}
-        if not (sound and all(map(math.isfinite, row.values()))):
+        is_finite = all(weight.isfinite().all() for weight in trainer.model.parameters())
+        row |= trainer.task.validate() if validate and is_finite else {}
+        if not (is_finite and all(map(math.isfinite, row.values()))):
             raise InputError(f"training diverged at step {trainer.step}: lower the learning rate")
         run.save(trainer, [*log, row])
         return row
 
-    hidden = True if team.rank else None  # None: only where there is no terminal
+    hidden = True if process_group.rank else None  # None: only where there is no terminal
     bar = tqdm(total=schedule.steps, initial=trainer.step, unit="step", disable=hidden)
     with bar, _deferred_interrupt() as interrupted:
         while not trainer.done:
             trainer.advance()
             bar.update()
-            stop, late = team.any(interrupted.is_set(), time.monotonic() - saved > SAVE_SECONDS)
+            stop, late = process_group.any(
+                interrupted.is_set(), time.monotonic() - saved > SAVE_SECONDS
+            )
             due = trainer.done or trainer.step % every == 0
             if due or late or stop:
-                log.append(team.run_on_first(partial(checkpoint, trainer.pop_losses(), due)))
+                log.append(
+                    process_group.run_on_first(partial(checkpoint, trainer.pop_losses(), due))
+                )
                 saved = time.monotonic()
             if due:
                 bar.set_postfix({k: v for k, v in log[-1].items() if "loss" in k or "valid" in k})
@@ -140,21 +151,21 @@ def _steps(trainer: Trainer, run: Run, log: Log) -> None:
 @contextmanager
 def _deferred_interrupt() -> Iterator[threading.Event]:
     """Ctrl-C, or a scheduler's SIGTERM, only sets the event. A second one acts as usual."""
-    asked = threading.Event()
+    interrupted = threading.Event()
     if threading.current_thread() is not threading.main_thread():
-        yield asked
+        yield interrupted
         return
 
     def restore() -> None:
-        for number, handler in usual.items():
+        for number, handler in previous.items():
             signal.signal(number, handler)
 
     def note(*_: object) -> None:
-        asked.set()
+        interrupted.set()
         restore()
 
-    usual = {number: signal.signal(number, note) for number in (signal.SIGINT, signal.SIGTERM)}
+    previous = {number: signal.signal(number, note) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
-        yield asked
+        yield interrupted
     finally:
         restore()

@@ -17,10 +17,10 @@ from sdnlab.training.classify import ClassifyTask
 from sdnlab.training.encoding import Recipe
 from sdnlab.training.kinds import TASKS
 from sdnlab.training.motion import MotionTask, without_extremes
-from sdnlab.training.plan import Plan, Request
+from sdnlab.training.plan import BuildArguments, Plan
 from sdnlab.training.recipes import CLASSIFIERS, PLAIN_SHAPES
 from sdnlab.training.run import MODEL, STATE, stored_settings
-from sdnlab.training.task import Task, describe
+from sdnlab.training.task import Task, make_identity
 
 
 def _like(name: str, steps: int, **changes: Any) -> Recipe:
@@ -74,12 +74,14 @@ def migrate(task: Task, run: Path) -> None:
     for place, stored in stored_settings(run).items():
         if isinstance(task, MotionTask):
             _keep_sizes(task, stored)
-        elif (request := task.request) and (recipe := _recipe_that_began(stored, task, request)):
-            data, start = request.data, _model_to_start_from(place, request)
+        elif (build_arguments := task.build_arguments) and (
+            recipe := _recipe_that_began(stored, task, build_arguments)
+        ):
+            data, start = build_arguments.data, _model_to_start_from(place, build_arguments)
             if in_memory := isinstance(task, ClassifyTask) and is_from_first_release(stored):
                 data = [source.in_memory() for source in data]
-            if in_memory or recipe != request.recipe or start is not request.start:
-                task.__dict__ = request.plan.build(recipe, data, start).__dict__
+            if in_memory or recipe != build_arguments.recipe or start is not build_arguments.start:
+                task.__dict__ = build_arguments.plan.build(recipe, data, start).__dict__
             return
 
 
@@ -96,9 +98,9 @@ def is_from_first_release(stored: dict[str, Any]) -> bool:
     return bool(stored) and "folds" not in stored
 
 
-def _recipe_that_began(stored: dict[str, Any], task: Task, request: Request) -> Any:
+def _recipe_that_began(stored: dict[str, Any], task: Task, build_arguments: BuildArguments) -> Any:
     """Return the form of the task's recipe that has the stored settings, or None if none has."""
-    plan, recipe, data, start = request
+    plan, recipe, data, start = build_arguments
     earlier = []
     if isinstance(task, ClassifyTask):
         earlier = _EARLIER.get(name := plan.recipe_name(data, start), [])
@@ -106,7 +108,7 @@ def _recipe_that_began(stored: dict[str, Any], task: Task, request: Request) -> 
             earlier = [TASKS[plan.task].sized("general", data)]
 
     def fits(form: Any) -> bool:
-        settings = json.loads(json.dumps(describe(form, task.model)))
+        settings = json.loads(json.dumps(make_identity(form, task.model)))
         compared = (settings.keys() & stored.keys()) - {"steps", "data", "layers"}
         return all(settings[key] == stored[key] for key in compared)
 
@@ -116,16 +118,20 @@ def _recipe_that_began(stored: dict[str, Any], task: Task, request: Request) -> 
     return next(iter(as_long or fitting), None)
 
 
-def _model_to_start_from(place: Path, request: Request) -> Any:
+def _model_to_start_from(place: Path, build_arguments: BuildArguments) -> Any:
     """Return the run's own model if the shipped one that it began from has other layers today.
 
     Folds cannot take it, since it has trained on the clouds that they hold out.
     """
-    if request.start is not None and not request.plan.folds and (place / STATE).exists():
+    if (
+        build_arguments.start is not None
+        and not build_arguments.plan.folds
+        and (place / STATE).exists()
+    ):
         with suppress(InputError):  # resuming says what differs
-            if _was_replaced_by(own := load(place / MODEL), request.start):
+            if _was_replaced_by(own := load(place / MODEL), build_arguments.start):
                 return own
-    return request.start
+    return build_arguments.start
 
 
 def _was_replaced_by(old: Any, new: Any) -> bool:

@@ -16,12 +16,14 @@ from sdnlab.errors import InputError, warn
 from sdnlab.models.laws import HISTORY, Gains, Sizes, nearness
 from sdnlab.models.motion import LearntMotion, Past, Recording
 from sdnlab.training.privacy import blurred, rounded_up
-from sdnlab.training.task import Draw, Schedule, Task, describe
+from sdnlab.training.task import Draw, Schedule, Task, make_identity
 
-_HELD = 8  # one in so many of the individuals validates, and another set of them in each spell
-_SPELL = 5  # horizons
+_VALIDATE_ONE_IN = (
+    8  # one in so many of the individuals validates, and another set of them in each spell
+)
+_HORIZONS_PER_SPLIT = 5  # horizons
 _PAIRS = 12_000  # in one frame of a rollout that trains; larger groups have fewer that interact
-_WORTH = 0.05  # the share of Cucker-Smale's error that the networks must remove
+_LEAST_GAIN = 0.05  # the share of Cucker-Smale's error that the networks must remove
 _WALL_BLUR = 0.003  # of the group's width, so that no corner of the walls is a sighting
 _VALIDATED, _SCORED = 24, 400  # frames to start from, at most
 
@@ -77,26 +79,28 @@ class MotionTask(Task):
         # A start from few steps is noisy, and to shrink that noise would pass for alignment.
         known = tracks.behind >= min(HISTORY, np.median(tracks.behind[usable]))
         usable &= known
-        turns = tracks.individuals + 3 * (tracks.frames // (_SPELL * horizon))
-        held = usable & (turns % _HELD == 0)
+        split_keys = tracks.individuals + 3 * (tracks.frames // (_HORIZONS_PER_SPLIT * horizon))
+        held = usable & (split_keys % _VALIDATE_ONE_IN == 0)
         spare = held.any() and (usable & ~held).any()
         self.validating = held if spare else usable
         self.training = known & (tracks.ahead > 0) & ~(held & spare)
         self.frames = np.unique(tracks.frames[self.training & usable])
         self._largest = max(len(tracks.moving(frame)) for frame in self.frames)
         torch.manual_seed(self.schedule.seed)
-        self.model = start or _blank(tracks, usable, recipe, rng)
+        self.model = start or _new_model(tracks, usable, recipe, rng)
         if self.model.walls:
             _check_one_arena(tracks)
         self.model.recording = replace(self.model.recording, horizon=horizon)
-        self.usual = _steady_error(tracks, usable, horizon) / self.model.recording.spacing**2
+        self.baseline_error = (
+            _constant_velocity_error(tracks, usable, horizon) / self.model.recording.spacing**2
+        )
 
     def make_batch(self, draw: Draw) -> _Starts:
         """Return some groups, in which only the first interact, and so only those are scored."""
         frames = draw.rng.choice(self.frames, self.batch)
         groups = [draw.rng.permutation(self.tracks.moving(frame)) for frame in frames]
         groups = [rows[np.argsort(~self.training[rows], kind="stable")] for rows in groups]
-        size = min(_usual_size(max(map(len, groups))), self._largest)
+        size = min(_padded_size(max(map(len, groups))), self._largest)
         least = size if draw.pad else 0
         starts = _starts(self.model, self.tracks, groups[draw.share], self.training, least)
         return starts._replace(scored=starts.scored[:, : max(8, _PAIRS // size)])
@@ -104,14 +108,14 @@ class MotionTask(Task):
     def losses(self, starts: _Starts) -> Tensor:
         """The squared error along a rollout, over constant velocity's, for each of the laws."""
         scored, movers = starts.scored, starts.scored.shape[1]
-        usual = self.usual * scored[..., 0].sum(1).clamp_min(1)
+        baseline = self.baseline_error * scored[..., 0].sum(1).clamp_min(1)
         errors = {
-            law: (_errors(self.model, law, starts, movers) * scored).sum((1, 2)) / usual
+            law: (_errors(self.model, law, starts, movers) * scored).sum((1, 2)) / baseline
             for law in self.model.laws
         }
         # Without a price on each term, some would stand in for others, and the maps would mislead.
-        price = self.recipe.parsimony * self.model.law("learnt").complexity()  # type: ignore[operator]
-        return sum(errors.values(), price * errors["learnt"].detach())
+        penalty = self.recipe.parsimony * self.model.law("learnt").complexity()  # type: ignore[operator]
+        return sum(errors.values(), penalty * errors["learnt"].detach())
 
     def validate(self) -> dict[str, float]:
         found = _relative_errors(self.model, self.tracks, self.validating, _VALIDATED, ["learnt"])
@@ -121,11 +125,11 @@ class MotionTask(Task):
         """Where the networks gain next to nothing, they have learnt noise, and are dropped."""
         learnt, simple = laws = ["learnt", "cucker-smale"]
         found = _relative_errors(self.model, self.tracks, self.validating, _SCORED // 4, laws)
-        if found[learnt] > (1 - _WORTH) * found[simple] and not self.model.walls:
+        if found[learnt] > (1 - _LEAST_GAIN) * found[simple] and not self.model.walls:
             self.model.law(learnt).reduce_to(self.model.law(simple))  # type: ignore[operator]
 
     def identity(self) -> dict[str, Any]:
-        found = describe(self.recipe, self.model, self.tracks.positions, self.tracks.behind)
+        found = make_identity(self.recipe, self.model, self.tracks.positions, self.tracks.behind)
         found["layers"].pop("units", None)  # they describe the data, and change no step
         return found
 
@@ -185,7 +189,7 @@ def _usable(tracks: Tracks, horizon: int, part: str, among: NDArray | bool = Tru
     return usable
 
 
-def _steady_error(tracks: Tracks, usable: NDArray, horizon: int) -> float:
+def _constant_velocity_error(tracks: Tracks, usable: NDArray, horizon: int) -> float:
     """Of constant velocity, squared, and summed along a rollout."""
     rows = np.flatnonzero(usable)
     here, step = tracks.positions[rows], tracks.steps(rows)[:, 0]
@@ -196,7 +200,7 @@ def _steady_error(tracks: Tracks, usable: NDArray, horizon: int) -> float:
     return error
 
 
-def _blank(
+def _new_model(
     tracks: Tracks, usable: NDArray, recipe: MotionRecipe, rng: np.random.Generator
 ) -> LearntMotion:
     """An untrained model, on the scale of these tracks."""
@@ -214,7 +218,7 @@ def _blank(
     spacing = gaps[gaps.isfinite()].median().item()
     speeds = np.linalg.norm(tracks.steps(np.flatnonzero(usable))[:, 0], axis=1) / spacing
     falls = sum((k * (k + 1) / 2) ** 2 for k in range(1, horizon + 1))
-    acceleration = (_steady_error(tracks, usable, horizon) / falls) ** 0.5 / spacing
+    acceleration = (_constant_velocity_error(tracks, usable, horizon) / falls) ** 0.5 / spacing
     sizes = Sizes(
         max(float(np.sqrt(np.mean(speeds**2))), acceleration),
         max(float(speeds.max()), acceleration),
@@ -240,7 +244,7 @@ def without_extremes(sizes: Sizes) -> Sizes:
     return sizes._replace(fastest=rounded_up(sizes.fastest), farthest=rounded_up(sizes.farthest))
 
 
-def _usual_size(group: int) -> int:
+def _padded_size(group: int) -> int:
     """Round a group's size up to the most in which all interact, times a power of √2."""
     whole = math.isqrt(_PAIRS)
     return math.ceil(whole * 2 ** (math.ceil(2 * math.log2(max(group / whole, 1))) / 2))

@@ -14,11 +14,11 @@ _LAUNCHES_ON_CPU, _LAUNCHES_ON_CARD = 1 << 20, 1 << 30
 
 
 def optimizers_for(
-    model: nn.Module, schedule: Schedule, *, nimble: bool = False
+    model: nn.Module, schedule: Schedule, *, low_momentum: bool = False
 ) -> list[torch.optim.Optimizer]:
     """Return optimisers whose rate may be a tensor, and whose steps can be captured.
 
-    `nimble` ones have little momentum, for a critic, whose aim keeps moving.
+    `low_momentum` ones have little momentum, for a critic, whose aim keeps moving.
     """
     options: dict[str, Any] = {"fused": True, "capturable": next(model.parameters()).is_cuda}
     if schedule.optimizer == "adam":
@@ -28,7 +28,7 @@ def optimizers_for(
     for name, tensor in model.named_parameters():
         wide = tensor.ndim == 2 and min(tensor.shape) >= 16 and not name.startswith("output.")
         (hidden if wide else rest).append(tensor)
-    beta, momentum = (0.5, 0.5) if nimble else (0.9, 0.95)
+    beta, momentum = (0.5, 0.5) if low_momentum else (0.9, 0.95)
     adam = torch.optim.AdamW(rest, betas=(beta, 0.99), weight_decay=0, **options)
     if not hidden:
         return [adam]

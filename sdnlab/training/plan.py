@@ -19,8 +19,8 @@ from sdnlab.data.tracks import Tracks
 from sdnlab.errors import InputError, enough_memory
 from sdnlab.models import Model
 from sdnlab.training.kinds import TASKS, Kind
-from sdnlab.training.settings import Settings, changed
-from sdnlab.training.supervised import Folds, Supervised
+from sdnlab.training.settings import Settings, override
+from sdnlab.training.supervised import Folds, SupervisedTask
 from sdnlab.training.task import Task
 
 _LAYERS: tuple[str, ...] = (
@@ -40,7 +40,7 @@ _SPECIAL = {name for kind in TASKS.values() for name in kind.uses}
 Data = Sequence[Dataset] | Snapshots | Tracks | None
 
 
-class Request(NamedTuple):
+class BuildArguments(NamedTuple):
     """A plan and the arguments with which its `build` made a task, and can make it again."""
 
     plan: "Plan"
@@ -81,7 +81,7 @@ class Plan(Settings):
             task = self._in_folds(recipe, data[0], start, self.folds)
         else:
             task = self._kind.task(recipe, data, start, self)
-        task.request = Request(self, recipe, data, start)
+        task.build_arguments = BuildArguments(self, recipe, data, start)
         return task
 
     def recipe_name(self, data: Data, start: Any) -> str:
@@ -90,14 +90,14 @@ class Plan(Settings):
 
     def tuned(self, recipe: Any) -> Any:
         """Return the recipe with the settings that this plan changes."""
-        schedule = changed(
+        schedule = override(
             recipe.schedule,
             steps=self.steps,
             learning_rate=self.learning_rate,
             seed=self.seed,
             changes=tuple(sorted(dict(self.rate_from).items())),
         )
-        return self._kind.tuned(changed(recipe, schedule=schedule, batch=self.batch), self)
+        return self._kind.tuned(override(recipe, schedule=schedule, batch=self.batch), self)
 
     def blank(self, data: Data, start: Any = None) -> Model:
         """The layers that `make` would build, with no weights: to count and to draw."""
@@ -142,7 +142,7 @@ class Plan(Settings):
             return self._kind.task(recipe, [part], copy.deepcopy(original), self)
 
         task = self._kind.task(recipe, [everything], start, self)
-        assert isinstance(task, Supervised)
+        assert isinstance(task, SupervisedTask)
         task.folds = Folds(everything, count, self.seed, make)
         return task
 

@@ -13,15 +13,15 @@ from sdnlab.errors import InputError
 from sdnlab.measure import Measure
 from sdnlab.models import Predictor, Scaling
 from sdnlab.training.batches import Atoms, epoch_batch, padded_size
-from sdnlab.training.fitting import acquaint, fitted_scaling
-from sdnlab.training.supervised import Answers, Judge, Supervised
-from sdnlab.training.task import Draw, Schedule, describe
+from sdnlab.training.fitting import fitted_scaling, record_columns
+from sdnlab.training.supervised import Metrics, Outputs, SupervisedTask
+from sdnlab.training.task import Draw, Schedule, make_identity
 from sdnlab.transport import wasserstein
 
 SCORED = 1000
 """Atoms of each cloud in a reported distance."""
 
-_WATCHED, _WATCHED_PAIRS = 256, 16  # atoms and pairs, while training goes on
+_VALIDATION_ATOMS, _VALIDATION_PAIRS = 256, 16  # atoms and pairs, while training goes on
 
 
 @dataclass(frozen=True)
@@ -39,40 +39,46 @@ class PredictorRecipe:
     transport, and so keeps each atom as like itself as the data allow."""
 
 
-class PairJudge(Judge):
+class PairMetrics(Metrics):
     """An answer is how far the prediction is from the true cloud: W2, and the energy distance."""
 
     NAMES = ("w2", "energy")
 
     @torch.no_grad()
-    def answers(self, model: Predictor, clouds: Clouds, n: int = SCORED) -> NDArray:
-        starts, ends = _drawn(clouds, n)
+    def outputs(self, model: Predictor, clouds: Clouds, n: int = SCORED) -> NDArray:
+        starts, ends = _sample_pairs(clouds, n)
         moved = (_compressed(model.scaling, model(start).to("cpu")) for start in starts)
         return np.array([*map(_distances, moved, (_compressed(model.scaling, e) for e in ends))])
 
-    def baselines(self, model: Predictor, train: Clouds | None, clouds: Clouds) -> Answers:
+    def baselines(self, model: Predictor, train: Clouds | None, clouds: Clouds) -> Outputs:
         starts, ends = (
-            [_compressed(model.scaling, cloud) for cloud in side] for side in _drawn(clouds, SCORED)
+            [_compressed(model.scaling, cloud) for cloud in side]
+            for side in _sample_pairs(clouds, SCORED)
         )
-        guesses = {"nothing moves": starts}
+        predictions = {"nothing moves": starts}
         if train is not None:
             shift = mean_shift(model.scaling, train)
-            guesses["mean shift"] = [start.with_points(start.points + shift) for start in starts]
-        return {name: np.array([*map(_distances, made, ends)]) for name, made in guesses.items()}
+            predictions["mean shift"] = [
+                start.with_points(start.points + shift) for start in starts
+            ]
+        return {
+            name: np.array([*map(_distances, predicted, ends)])
+            for name, predicted in predictions.items()
+        }
 
-    def scores(self, answers: NDArray, clouds: Clouds) -> dict[str, float]:
-        return dict(zip(self.NAMES, answers.mean(0).tolist(), strict=True))
+    def scores(self, outputs: NDArray, clouds: Clouds) -> dict[str, float]:
+        return dict(zip(self.NAMES, outputs.mean(0).tolist(), strict=True))
 
-    def details(self, model: Predictor, answers: NDArray, clouds: Clouds) -> dict[str, Any]:
+    def details(self, model: Predictor, outputs: NDArray, clouds: Clouds) -> dict[str, Any]:
         return {}
 
-    def columns(self, model: Predictor, answers: NDArray, clouds: Clouds) -> dict[str, NDArray]:
-        return dict(zip(self.NAMES, answers.T, strict=True))
+    def columns(self, model: Predictor, outputs: NDArray, clouds: Clouds) -> dict[str, NDArray]:
+        return dict(zip(self.NAMES, outputs.T, strict=True))
 
 
-class PredictTask(Supervised):
+class PredictTask(SupervisedTask):
     model: Predictor
-    judge: PairJudge = PairJudge()  # type: ignore[misc]
+    metrics: PairMetrics = PairMetrics()  # type: ignore[misc]
 
     def __init__(self, recipe: PredictorRecipe, data: Dataset, start: Predictor | None = None):
         """Each of the data's clouds has its `after`."""
@@ -90,7 +96,7 @@ class PredictTask(Supervised):
         if start is None:
             shift = mean_shift(scaling, self.clouds) / torch.tensor(scaling.scale)
             self.model.output.bias.data.copy_(shift)
-        acquaint(self.model, data, self.clouds, self.after, self.validation)
+        record_columns(self.model, data, self.clouds, self.after, self.validation)
         self.rescale(scaling)
 
     def rescale(self, scaling: Scaling) -> None:
@@ -112,19 +118,21 @@ class PredictTask(Supervised):
         """The energy distance, whose least expected value on draws is at the true cloud."""
         start, end, gains = batch[0].measure, batch[1].measure, batch[2]
         moves = self.model.moves(start)
-        made = start.with_points((start.points + moves) * gains)
+        predicted = start.with_points((start.points + moves) * gains)
         work = (start.weights * (moves * gains).square().sum(-1)).sum(-1)
-        return energy(made, end.with_points(end.points * gains)) + self.recipe.thrift * work
+        return energy(predicted, end.with_points(end.points * gains)) + self.recipe.thrift * work
 
     def validate(self) -> dict[str, float]:
-        if not len(held := self.validation.select(slice(_WATCHED_PAIRS))):
+        if not len(held := self.validation.select(slice(_VALIDATION_PAIRS))):
             return {}
-        scores = self.judge.scores(self.judge.answers(self.model.eval(), held, _WATCHED), held)
+        scores = self.metrics.scores(
+            self.metrics.outputs(self.model.eval(), held, _VALIDATION_ATOMS), held
+        )
         return {f"validation_{name}": value for name, value in scores.items()}
 
     def identity(self) -> dict[str, Any]:
         arrays = (a for side in (self.clouds, self.after) for a in (side.points, side.weights))
-        return describe(self.recipe, self.model, *arrays) | self._about_folds()
+        return make_identity(self.recipe, self.model, *arrays) | self._fold_identity()
 
 
 def energy(a: Measure, b: Measure) -> Tensor:
@@ -152,7 +160,7 @@ def mean_shift(scaling: Scaling, pairs: Clouds) -> Tensor:
     return means[1] - means[0]
 
 
-def _drawn(pairs: Clouds, n: int) -> list[list[Measure]]:
+def _sample_pairs(pairs: Clouds, n: int) -> list[list[Measure]]:
     """The same draws for the model and for each baseline."""
     assert pairs.after is not None
     return [
@@ -165,7 +173,7 @@ def _compressed(scaling: Scaling, cloud: Measure) -> Measure:
     return cloud.with_points(scaling.compressed(cloud.points.double()))
 
 
-def _distances(made: Measure, true: Measure) -> tuple[float, float]:
+def _distances(predicted: Measure, true: Measure) -> tuple[float, float]:
     centre = true.mean()
-    made, true = (cloud.with_points(cloud.points - centre) for cloud in (made, true))
-    return wasserstein(made, true).item(), energy(made, true).item()
+    predicted, true = (cloud.with_points(cloud.points - centre) for cloud in (predicted, true))
+    return wasserstein(predicted, true).item(), energy(predicted, true).item()

@@ -50,10 +50,10 @@ class Run:
 
     def __init__(self, folder: Path, identity: dict[str, Any]):
         self.folder, self.identity = folder, json.loads(json.dumps(identity))
-        self.aside, self.working = folder / "replacement", folder
+        self.replacement, self.working = folder / "replacement", folder
 
     @contextmanager
-    def owned(self) -> Iterator[None]:
+    def locked(self) -> Iterator[None]:
         """No other process can work here meanwhile. The lock ends with the process."""
         lock = FileLock(path := self.folder / ".lock", blocking=False)
         try:
@@ -70,24 +70,24 @@ class Run:
                 path.unlink()
             lock.release()
 
-    def open(self, resume: bool, overwrite: bool, **about: Any) -> Checkpoint | None:
+    def open(self, resume: bool, overwrite: bool, **metadata: Any) -> Checkpoint | None:
         """The checkpoint to go on from; or nothing, in a folder made ready."""
-        for place in (self.folder, self.aside):
+        for place in (self.folder, self.replacement):
             for draft in place.glob(f".*{DRAFT}"):  # left by a process that was killed
                 draft.unlink()
         refusals = []
-        for place in (self.aside, self.folder) if resume else ():
+        for place in (self.replacement, self.folder) if resume else ():
             if (place / STATE).exists():
                 try:
-                    checkpoint, self.working = self._restored(place), place
+                    checkpoint, self.working = self._read_checkpoint(place), place
                 except InputError as error:
                     refusals.append(error)
                     continue
-                self._describe(about)
+                self._write_config(metadata)
                 return checkpoint
-            if self._is_ours(place):  # it was killed before its first checkpoint
+            if self._has_same_settings(place):  # it was killed before its first checkpoint
                 self.working = place
-                self._describe(about)
+                self._write_config(metadata)
                 return None
         if refusals:
             raise refusals[0]
@@ -103,7 +103,7 @@ class Run:
                 f"{self.folder} already holds a run: {remedy}"
                 "add --overwrite to replace it, or choose another folder"
             )
-        self._begin(about)
+        self._begin(metadata)
         return None
 
     def save(self, trainer: Trainer, log: Log) -> None:
@@ -138,8 +138,8 @@ class Run:
             return
         for name in FILES:
             try:
-                if (self.aside / name).exists():
-                    (self.aside / name).replace(self.folder / name)
+                if (self.replacement / name).exists():
+                    (self.replacement / name).replace(self.folder / name)
                 else:
                     (self.folder / name).unlink(missing_ok=True)
             except OSError as error:
@@ -148,31 +148,34 @@ class Run:
                     raise InputError(fault) from None
                 warn(fault)
         with suppress(OSError):
-            self.aside.rmdir()
+            self.replacement.rmdir()
 
-    def kept(self) -> str:
+    def describe_kept(self) -> str:
         """What is left after a failure, as sentences that follow its own."""
-        text = f". The last good checkpoint is kept in {self.working}"
-        text *= (self.working / STATE).exists()
-        return text + f". The earlier run in {self.folder} is kept" * (self.working != self.folder)
+        text = ""
+        if (self.working / STATE).exists():
+            text += f". The last good checkpoint is kept in {self.working}"
+        if self.working != self.folder:
+            text += f". The earlier run in {self.folder} is kept"
+        return text
 
-    def _begin(self, about: dict[str, Any]) -> None:
+    def _begin(self, metadata: dict[str, Any]) -> None:
         if any((self.folder / name).exists() for name in FILES if name != CONFIG):
-            self.working = self.aside
+            self.working = self.replacement
         try:
             self.working.mkdir(exist_ok=True)
             for name in reversed(FILES):
-                (self.aside / name).unlink(missing_ok=True)
+                (self.replacement / name).unlink(missing_ok=True)
         except OSError as error:
             raise InputError(f"cannot make a run in {self.working}: {error.strerror}") from None
-        self._describe(about)
+        self._write_config(metadata)
 
-    def _describe(self, about: dict[str, Any]) -> None:
+    def _write_config(self, metadata: dict[str, Any]) -> None:
         versions = {name: version(name) for name in ("torch", "numpy", "numba", "scipy")}
         versions |= {"sdnlab": __version__, "python": platform.python_version()}
-        self._write_json(CONFIG, {**about, "versions": versions, "settings": self.identity})
+        self._write_json(CONFIG, {**metadata, "versions": versions, "settings": self.identity})
 
-    def _restored(self, place: Path) -> Checkpoint:
+    def _read_checkpoint(self, place: Path) -> Checkpoint:
         tensors, header = read_tensors(place / STATE)
         try:
             before, log, layers = header["identity"], header["log"], self.identity["layers"]
@@ -196,7 +199,7 @@ class Run:
         self.identity = {key: now for key, now in identity.items() if key in before}
         return checkpoint
 
-    def _is_ours(self, place: Path) -> bool:
+    def _has_same_settings(self, place: Path) -> bool:
         return _config(place).get("settings") == self.identity
 
     def _write_json(self, name: str, content: dict[str, Any]) -> None:

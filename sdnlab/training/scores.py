@@ -14,33 +14,33 @@ from sdnlab.errors import InputError
 from sdnlab.models import Classifier
 from sdnlab.training.baseline import class_baselines
 from sdnlab.training.batches import scoring_batches
-from sdnlab.training.supervised import Answers, Judge
+from sdnlab.training.supervised import Metrics, Outputs
 
 _BINS = 15
 
 
-class ClassJudge(Judge):
+class ClassificationMetrics(Metrics):
     """An answer is a logit for each class."""
 
-    def answers(self, model: Classifier, clouds: Clouds) -> NDArray:
+    def outputs(self, model: Classifier, clouds: Clouds) -> NDArray:
         return all_logits(model, clouds).numpy()
 
-    def baselines(self, model: Classifier, train: Clouds | None, clouds: Clouds) -> Answers:
+    def baselines(self, model: Classifier, train: Clouds | None, clouds: Clouds) -> Outputs:
         if train is None:
             return {}
         return class_baselines(train, clouds, model.scaling.arcsinh, len(model.classes))
 
-    def scores(self, answers: NDArray, clouds: Clouds) -> dict[str, float]:
-        right = answers.argmax(1) == clouds.labels
-        return {"accuracy": float(right.mean()), **_auc(answers, clouds.labels)}
+    def scores(self, outputs: NDArray, clouds: Clouds) -> dict[str, float]:
+        right = outputs.argmax(1) == clouds.labels
+        return {"accuracy": float(right.mean()), **_auc(outputs, clouds.labels)}
 
-    def details(self, model: Classifier, answers: NDArray, clouds: Clouds) -> dict[str, Any]:
-        return report(torch.from_numpy(answers), torch.from_numpy(clouds.labels), model.classes)
+    def details(self, model: Classifier, outputs: NDArray, clouds: Clouds) -> dict[str, Any]:
+        return report(torch.from_numpy(outputs), torch.from_numpy(clouds.labels), model.classes)
 
-    def columns(self, model: Classifier, answers: NDArray, clouds: Clouds) -> dict[str, NDArray]:
-        names, chances = np.array(model.classes), torch.from_numpy(answers).double().softmax(-1)
+    def columns(self, model: Classifier, outputs: NDArray, clouds: Clouds) -> dict[str, NDArray]:
+        names, chances = np.array(model.classes), torch.from_numpy(outputs).double().softmax(-1)
         each = {f"P({name})": column for name, column in zip(names, chances.T.numpy(), strict=True)}
-        return {"label": names[clouds.labels], "predicted": names[answers.argmax(1)], **each}
+        return {"label": names[clouds.labels], "predicted": names[outputs.argmax(1)], **each}
 
 
 def _auc(logits: NDArray, labels: NDArray) -> dict[str, float]:
@@ -70,12 +70,12 @@ def evaluate(
 def report(logits: Tensor, labels: Tensor, classes: Sequence[str]) -> dict[str, Any]:
     """`score`, with counts, each class's scores, and the confusion matrix."""
     matrix = confusion(logits, labels)
-    right, members, answers = matrix.diagonal().double(), matrix.sum(1), matrix.sum(0)
+    right, members, predicted = matrix.diagonal().double(), matrix.sum(1), matrix.sum(0)
     columns = {
         "count": members,
-        "precision": right / answers.clamp_min(1),
+        "precision": right / predicted.clamp_min(1),
         "recall": right / members.clamp_min(1),
-        "f1": 2 * right / (members + answers).clamp_min(1),
+        "f1": 2 * right / (members + predicted).clamp_min(1),
     }
     return {
         "count": len(labels),
@@ -136,13 +136,13 @@ def best_temperature(logits: Tensor, labels: Tensor) -> float:
     logits, softness = logits.double(), 1 / (len(labels) + 1)
     targets = (1 - softness) * one_hot(labels, logits.shape[-1]) + softness / logits.shape[-1]
 
-    def slope(inverse: float) -> float:
+    def gradient(inverse: float) -> float:
         """Of the loss, which is convex in 1 / T. Its last term settles a flat loss at T = 1."""
         gaps = (inverse * logits).softmax(-1) - targets.double()
         return (gaps * (logits - logits.mean(-1, True))).sum(-1).mean().item() + 1e-9 * (
             inverse - 1
         )
 
-    if not slope(1 / 4) < 0:
+    if not gradient(1 / 4) < 0:
         return 4.0
-    return 1 / 4 if slope(4) <= 0 else 1 / brentq(slope, 1 / 4, 4)
+    return 1 / 4 if gradient(4) <= 0 else 1 / brentq(gradient, 1 / 4, 4)

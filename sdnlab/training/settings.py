@@ -78,35 +78,35 @@ class Settings:
     def augments(self, name: str) -> bool:
         return {name, "all"}.isdisjoint(self.no_augment)
 
-    def unaugmented(self, recipe: Any) -> Any:
-        def off(settings: Any) -> Any:
+    def without_augmentations(self, recipe: Any) -> Any:
+        def switched_off(settings: Any) -> Any:
             names = [n for n in AUGMENTATIONS if hasattr(settings, n) and not self.augments(n)]
             return replace(settings, **{name: type(getattr(settings, name))() for name in names})
 
-        return replace(off(recipe), augmentation=off(recipe.augmentation))
+        return replace(switched_off(recipe), augmentation=switched_off(recipe.augmentation))
 
-    def widths(self, usual: tuple[int, ...]) -> tuple[int, ...]:
+    def widths(self, default: tuple[int, ...]) -> tuple[int, ...]:
         if not (self.depth or self.width):
-            return usual
-        return (self.width or usual[-1],) * (self.depth or len(usual))
+            return default
+        return (self.width or default[-1],) * (self.depth or len(default))
 
-    def architecture(self, usual: Architecture) -> Architecture:
-        widths, usual = self.widths(usual.widths), changed(usual, pose=self.any_pose)
-        if usual.trunk in ("paper", "authors") and len(widths) > 1:
+    def architecture(self, default: Architecture) -> Architecture:
+        widths, default = self.widths(default.widths), override(default, pose=self.any_pose)
+        if default.trunk in ("paper", "authors") and len(widths) > 1:
             raise InputError("the paper's classifier has a depth of 1")
         block = self.block or ("local" if self.radius else None)
-        if usual.trunk == "committee":
+        if default.trunk == "committee":
             if block or len(widths) > 1:
                 raise InputError("a committee's members have a depth of 1, and no --block")
-            return replace(usual, widths=widths, features=2 * MEMBERS * widths[0])
+            return replace(default, widths=widths, features=2 * MEMBERS * widths[0])
         if block is None:
-            return replace(usual, widths=widths, radii=usual.radii[: len(widths)])
+            return replace(default, widths=widths, radii=default.radii[: len(widths)])
         if self.radius and block != "local":
             raise InputError("only local blocks have a --radius")
         radii = (self.radius or 0.5,) * len(widths) if block == "local" else ()
         trunk = "deep-sets" if block == "pointwise" else "blocks"
-        return replace(usual, trunk=trunk, widths=widths, radii=radii)
+        return replace(default, trunk=trunk, widths=widths, radii=radii)
 
 
-def changed(settings: Any, **changes: Any) -> Any:
+def override(settings: Any, **changes: Any) -> Any:
     return replace(settings, **{name: new for name, new in changes.items() if new is not None})

@@ -15,9 +15,14 @@ from sdnlab.data.clouds import Clouds, Dataset
 from sdnlab.errors import InputError
 from sdnlab.models import Autoencoder, Scaling
 from sdnlab.models.generator import CHART_REACH
-from sdnlab.training.batches import Atoms, lattice, stage
+from sdnlab.training.batches import Atoms, sobol_noise, value_at_step
 from sdnlab.training.critic import Critic, jitter
-from sdnlab.training.likeness import edges, settled, tidied, typical
+from sdnlab.training.similarity import (
+    edge_features,
+    most_typical,
+    place_new_drawings,
+    relocate_outliers,
+)
 from sdnlab.training.task import Draw
 from sdnlab.training.vae import Reconstruction, VaeRecipe, VaeTask, code_distance
 from sdnlab.training.vae_scores import encode_all
@@ -55,7 +60,7 @@ class _Prior(NamedTuple):
 
 class _Batch(NamedTuple):
     reconstruction: Reconstruction
-    places: Tensor
+    target_codes: Tensor
     glances: tuple[tuple[Atoms, Tensor], ...]
     """Clouds for the encoder alone, with their places."""
     prior: _Prior
@@ -64,7 +69,7 @@ class _Batch(NamedTuple):
 class SharpenTask(VaeTask):
     recipe: SharpRecipe
     critic: Critic
-    places: Tensor
+    target_codes: Tensor
 
     def __init__(self, recipe: SharpRecipe, sets: Sequence[Dataset], start: Autoencoder | None):
         """The first data set is the one that `start` knows. Any others are newcomers."""
@@ -80,66 +85,81 @@ class SharpenTask(VaeTask):
         self.critic = Critic(2, recipe.architecture)
         validation = Clouds.join([each.validation.select(slice(256)) for each in sets])
         data = replace(sets[0], train=Clouds.join(self._sets), validation=validation)
-        super().__init__(recipe, data, _charted(start, recipe.chart))
+        super().__init__(recipe, data, _with_chart(start, recipe.chart))
 
     def rescale(self, scaling: Scaling) -> None:
         """Find each drawing's place, and the drawing that is typical of each node of the chart."""
-        self.model.scaling, (known, *others) = scaling, map(edges, self._sets)
+        self.model.scaling, (known, *others) = scaling, map(edge_features, self._sets)
         side = torch.linspace(-CHART_REACH, CHART_REACH, self.model.decoding.chart)
-        nodes, places = torch.cartesian_prod(side, side), tidied(self._codes, known)
-        self.places, self._typical = places, typical(nodes, places, known, self.recipe.among)
+        nodes, target_codes = (
+            torch.cartesian_prod(side, side),
+            relocate_outliers(self._codes, known),
+        )
+        self.target_codes, self._typical = (
+            target_codes,
+            most_typical(nodes, target_codes, known, self.recipe.among),
+        )
         self._targets = torch.arange(len(self.clouds))
         if not others:
             return
-        theirs, strange = settled(newcomers := torch.cat(others), places, known)
-        for island in theirs[strange].unique(dim=0):
+        theirs, is_novel = place_new_drawings(
+            new_drawings := torch.cat(others), target_codes, known
+        )
+        for island in theirs[is_novel].unique(dim=0):
             group = (theirs == island).all(1).nonzero()[:, 0]
             # Their mean would be a blur, so the island shows one of them.
-            shown = len(places) + group[(newcomers[group] @ newcomers[group].mean(0)).argmax()]
-            self._targets[len(places) + group] = shown
+            shown = (
+                len(target_codes)
+                + group[(new_drawings[group] @ new_drawings[group].mean(0)).argmax()]
+            )
+            self._targets[len(target_codes) + group] = shown
             self._typical[(nodes - island).norm(dim=1) < _ISLAND] = shown
-            places[(places - island).norm(dim=1) < _ISLAND] *= 0.8
-        self.places = torch.cat([places, theirs])
+            target_codes[(target_codes - island).norm(dim=1) < _ISLAND] *= 0.8
+        self.target_codes = torch.cat([target_codes, theirs])
 
     def make_batch(self, draw: Draw) -> _Batch:
-        n = stage(self.recipe.points, draw.step, self.schedule.steps)
-        chosen = self._chosen(draw.rng, evenness=0.5)
+        n = value_at_step(self.recipe.points, draw.step, self.schedule.steps)
+        chosen = self._choose_batch(draw.rng, evenness=0.5)
         return _Batch(
             self._reconstruction(self.clouds, chosen, self._targets.numpy()[chosen], n, draw),
-            self.places[chosen][draw.share],
-            tuple(self._glance(n, draw) for _ in range(self.recipe.glances)),
+            self.target_codes[chosen][draw.share],
+            tuple(self._encoder_batch(n, draw) for _ in range(self.recipe.glances)),
             self._prior(n, draw),
         )
 
     def losses(self, batch: _Batch) -> Tensor:
         model, recipe, prior = self.model, self.recipe, batch.prior
         # The decoder is given the place: on so uneven a plane, the slope of W2 misleads a code.
-        mean, error, divergence = self._terms(batch.reconstruction, batch.places)
-        distances = [code_distance(mean, batch.places)]
-        for seen, places in batch.glances:
-            distances.append(code_distance(model.posterior(seen.measure, scaled=True)[0], places))
+        mean, error, divergence = self._terms(batch.reconstruction, batch.target_codes)
+        distances = [code_distance(mean, batch.target_codes)]
+        for seen, target_codes in batch.glances:
+            distances.append(
+                code_distance(model.posterior(seen.measure, scaled=True)[0], target_codes)
+            )
         made = model.decoder(prior.codes, prior.uniform).points
-        verdict = self.critic.contest(prior.real + prior.jitter[0], made + prior.jitter[1])
+        adversarial = self.critic.losses(prior.real + prior.jitter[0], made + prior.jitter[1])
         return (
             recipe.rebuilding * (error + recipe.divergence * divergence)
             + recipe.tether * torch.stack(distances).mean(0)
             + matched_cost(made, prior.real)
-            + recipe.critic * verdict
+            + recipe.critic * adversarial
         )
 
     def is_capturable(self) -> bool:
         return min(max(self.recipe.points), self.clouds.most_atoms) <= self.model.most_atoms
 
-    def _chosen(self, rng: np.random.Generator, evenness: float) -> np.ndarray:
+    def _choose_batch(self, rng: np.random.Generator, evenness: float) -> np.ndarray:
         """A batch. At an `evenness` of 0 all drawings are as likely, and at 1 all data sets."""
         sizes = np.array([len(each) for each in self._sets])
         odds = sizes ** (1.0 - evenness)
         sets = rng.choice(len(sizes), self.batch, p=odds / odds.sum())
         return (sizes.cumsum() - sizes)[sets] + rng.integers(sizes[sets])
 
-    def _glance(self, n: int, draw: Draw) -> tuple[Atoms, Tensor]:
-        chosen = self._chosen(draw.rng, evenness=1)
-        return self._seen(self.clouds, chosen, n, draw), self.places[chosen][draw.share]
+    def _encoder_batch(self, n: int, draw: Draw) -> tuple[Atoms, Tensor]:
+        chosen = self._choose_batch(draw.rng, evenness=1)
+        return self._encoder_input(self.clouds, chosen, n, draw), self.target_codes[chosen][
+            draw.share
+        ]
 
     def _prior(self, n: int, draw: Draw) -> _Prior:
         (_, rng, share, _), batch, side = draw, self.batch, self.model.decoding.chart
@@ -148,13 +168,13 @@ class SharpenTask(VaeTask):
         chosen = self._typical.numpy()[across * side + up]
         return _Prior(
             torch.from_numpy(codes[share]),
-            lattice(batch, n, 3, rng)[share],
+            sobol_noise(batch, n, 3, rng)[share],
             self.model.scaling(self.clouds.draw(chosen, n, rng)[share]).points,
             torch.stack([jitter(_JITTER, (batch, n, 2), rng)[share] for _ in range(2)]),
         )
 
 
-def _charted(model: Autoencoder, side: int) -> Autoencoder:
+def _with_chart(model: Autoencoder, side: int) -> Autoencoder:
     if model.decoding.chart:
         return model
     config = model.config()

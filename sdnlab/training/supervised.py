@@ -28,55 +28,58 @@ NAMES = {
 }
 """The scores that a model and its baselines have in common."""
 
-Answers = dict[str, NDArray]
+Outputs = dict[str, NDArray]
 """A row for each cloud, from the `MODEL` and from each baseline."""
 
 
-class Judge(ABC):
+class Metrics(ABC):
     """How one kind of model is scored."""
 
     @abstractmethod
-    def answers(self, model: Any, clouds: Clouds) -> NDArray: ...
+    def outputs(self, model: Any, clouds: Clouds) -> NDArray: ...
 
     @abstractmethod
-    def baselines(self, model: Any, train: Clouds | None, clouds: Clouds) -> Answers:
+    def baselines(self, model: Any, train: Clouds | None, clouds: Clouds) -> Outputs:
         """Fitted on `train`. Without it, those that need no fitting."""
 
     @abstractmethod
-    def scores(self, answers: NDArray, clouds: Clouds) -> dict[str, float]:
+    def scores(self, outputs: NDArray, clouds: Clouds) -> dict[str, float]:
         """Those that baselines have too. One that these clouds do not define is left out."""
 
     @abstractmethod
-    def details(self, model: Any, answers: NDArray, clouds: Clouds) -> dict[str, Any]: ...
+    def details(self, model: Any, outputs: NDArray, clouds: Clouds) -> dict[str, Any]: ...
 
     @abstractmethod
-    def columns(self, model: Any, answers: NDArray, clouds: Clouds) -> dict[str, NDArray]:
+    def columns(self, model: Any, outputs: NDArray, clouds: Clouds) -> dict[str, NDArray]:
         """For a table with a row for each cloud."""
 
-    def ask(self, model: Any, train: Clouds | None, clouds: Clouds) -> Answers:
+    def all_outputs(self, model: Any, train: Clouds | None, clouds: Clouds) -> Outputs:
         if not len(clouds):
             raise InputError("that split of the data is empty")
-        return {MODEL: self.answers(model.eval(), clouds), **self.baselines(model, train, clouds)}
+        return {MODEL: self.outputs(model.eval(), clouds), **self.baselines(model, train, clouds)}
 
     def report(
-        self, model: Any, answers: Answers, clouds: Clouds, folds: NDArray | None = None
+        self, model: Any, outputs: Outputs, clouds: Clouds, folds: NDArray | None = None
     ) -> dict[str, Any]:
         """Scores over all the clouds; and with `folds`, in each, with their mean and spread."""
 
-        def scored(given: NDArray) -> dict[str, Any]:
+        def scored(values: NDArray) -> dict[str, Any]:
             if folds is None:
-                return self.scores(given, clouds)
-            light = replace(clouds, after=None)
-            each = [self.scores(given[folds == k], light.select(folds == k)) for k in set(folds)]
+                return self.scores(values, clouds)
+            without_pairs = replace(clouds, after=None)
+            each = [
+                self.scores(values[folds == k], without_pairs.select(folds == k))
+                for k in set(folds)
+            ]
             lists = {name: [f[name] for f in each if name in f] for fold in each for name in fold}
-            return self.scores(given, clouds) | {
+            return self.scores(values, clouds) | {
                 "mean": {name: statistics.fmean(v) for name, v in lists.items()},
                 "spread": {name: statistics.stdev(v) for name, v in lists.items() if len(v) > 1},
                 "folds": each,
             }
 
-        found = {name: scored(given) for name, given in answers.items()}
-        own = {"count": len(clouds), **self.details(model, answers[MODEL], clouds)}
+        found = {name: scored(values) for name, values in outputs.items()}
+        own = {"count": len(clouds), **self.details(model, outputs[MODEL], clouds)}
         return own | found.pop(MODEL) | ({"baselines": found} if found else {})
 
 
@@ -106,46 +109,46 @@ def scope(report: dict[str, Any]) -> str:
     return f"{report['split']} split of {report['count']:,}"
 
 
-class Outcome(NamedTuple):
+class HeldOut(NamedTuple):
     """The answers for clouds that did not train the model which gave them."""
 
     clouds: Clouds
-    answers: Answers
+    outputs: Outputs
     folds: NDArray | None = None
 
 
-class Supervised(Task):
-    judge: ClassVar[Judge]
+class SupervisedTask(Task):
+    metrics: ClassVar[Metrics]
     clouds: Clouds
     validation: Clouds
     folds: "Folds | None" = None
-    _outcome: Outcome | None = None
+    _held_out: HeldOut | None = None
 
-    def outcome(self) -> Outcome | None:
+    def held_out(self) -> HeldOut | None:
         """Once training has ended."""
         if self.folds:
-            return self.folds.outcome()
-        if self._outcome is None and len(self.validation):
-            answers = self.judge.ask(self.model, self.clouds, self.validation)
-            self._outcome = Outcome(self.validation, answers)
-        return self._outcome
+            return self.folds.held_out()
+        if self._held_out is None and len(self.validation):
+            outputs = self.metrics.all_outputs(self.model, self.clouds, self.validation)
+            self._held_out = HeldOut(self.validation, outputs)
+        return self._held_out
 
     def report(self) -> dict[str, Any] | None:
-        if (found := self.outcome()) is None:
+        if (found := self.held_out()) is None:
             return None
-        scores = self.judge.report(self.model, found.answers, found.clouds, found.folds)
+        scores = self.metrics.report(self.model, found.outputs, found.clouds, found.folds)
         return {"split": "folds" if self.folds else "validation", **scores}
 
     def predictions(self) -> dict[str, NDArray] | None:
-        if (found := self.outcome()) is None or not found.clouds.names:
+        if (found := self.held_out()) is None or not found.clouds.names:
             return None
-        clouds, answers, folds = found
+        clouds, outputs, folds = found
         about = {"sample": np.array(clouds.names)}
         about |= {"group": np.array(clouds.groups)} if clouds.groups else {}
         about |= {} if folds is None else {"fold": folds + 1}
-        return about | self.judge.columns(self.model, answers[MODEL], clouds)
+        return about | self.metrics.columns(self.model, outputs[MODEL], clouds)
 
-    def _about_folds(self) -> dict[str, Any]:
+    def _fold_identity(self) -> dict[str, Any]:
         return {"folds": self.folds.count if self.folds else None}
 
 
@@ -161,30 +164,32 @@ class Folds:
             if len(units) < 2:
                 raise InputError(f"{few}, so none can be held out")
             warn(f"{few}: took {len(units)} folds in place of {count}, with one held out in each")
-        self.places = np.unique(
+        self.assignments = np.unique(
             assign_folds(clouds, min(count, len(units)), seed), return_inverse=True
         )[1]
-        self.count = int(self.places.max()) + 1
+        self.count = int(self.assignments.max()) + 1
         self.done: list[dict[str, list]] = []
         """Each finished fold's answers, ready for JSON."""
         for label, name in enumerate(data.classes):
-            if len(set(self.places[clouds.labels == label])) == 1:
+            if len(set(self.assignments[clouds.labels == label])) == 1:
                 warn(f"every cloud labelled {name!r} is in one fold, whose model never meets it")
 
-    def remaining(self) -> Iterator[Supervised]:
+    def remaining(self) -> Iterator[SupervisedTask]:
         """Each task is to be trained before the next is asked for."""
         clouds = self._data.train
         while (k := len(self.done)) < self.count:
             with collected():  # the task on all of the data has said it already
-                task = self._make(replace(self._data, train=clouds.select(self.places != k)))
+                task = self._make(replace(self._data, train=clouds.select(self.assignments != k)))
             yield task
-            answers = task.judge.ask(task.model, task.clouds, clouds.select(self.places == k))
-            self.done.append({name: given.tolist() for name, given in answers.items()})
+            outputs = task.metrics.all_outputs(
+                task.model, task.clouds, clouds.select(self.assignments == k)
+            )
+            self.done.append({name: values.tolist() for name, values in outputs.items()})
 
-    def outcome(self) -> Outcome:
-        order = self.places.argsort(kind="stable").argsort()
+    def held_out(self) -> HeldOut:
+        order = self.assignments.argsort(kind="stable").argsort()
         shared = [name for name in self.done[0] if all(name in fold for fold in self.done)]
         if lost := {name for fold in self.done for name in fold} - {*shared}:
             warn(f"left out {listing(sorted(lost))}, since a fold had one class to learn from")
-        answers = {n: np.concatenate([fold[n] for fold in self.done])[order] for n in shared}
-        return Outcome(self._data.train, answers, self.places)
+        outputs = {n: np.concatenate([fold[n] for fold in self.done])[order] for n in shared}
+        return HeldOut(self._data.train, outputs, self.assignments)

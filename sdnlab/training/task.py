@@ -14,7 +14,7 @@ from sdnlab.models.fitted import NOTES
 from sdnlab.models.trunks import as_stored
 
 if TYPE_CHECKING:
-    from sdnlab.training.plan import Request
+    from sdnlab.training.plan import BuildArguments
 
 _PRODUCT_SECONDS = 8e-11  # for one parameter and one atom, forward and backward
 
@@ -58,7 +58,7 @@ class Task(ABC):
     """Trained beside the model, and kept in a run's state, but not in the model's file."""
     least_seconds = 0.005
     """What a step of the least size takes a CPU core."""
-    request: "Request | None" = None
+    build_arguments: "BuildArguments | None" = None
     """What the task was made from, if a plan made it."""
 
     @abstractmethod
@@ -109,7 +109,7 @@ class Task(ABC):
         return None
 
 
-def describe(recipe: Any, model: Model, *data: np.ndarray) -> dict[str, Any]:
+def make_identity(recipe: Any, model: Model, *data: np.ndarray) -> dict[str, Any]:
     """A task's identity: its recipe's fields, its model's layers, and a digest of its data."""
     settings, digest = asdict(recipe, dict_factory=as_stored), hashlib.sha256()
     for array in data:

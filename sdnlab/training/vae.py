@@ -13,10 +13,10 @@ from sdnlab.data.clouds import Clouds, Dataset
 from sdnlab.devices import sent_all
 from sdnlab.errors import InputError
 from sdnlab.models import Architecture, Autoencoder, Decoding, Scaling
-from sdnlab.training.batches import Atoms, epoch_batch, lattice, padded_size, stage
-from sdnlab.training.first_codes import first_codes
-from sdnlab.training.fitting import acquaint, fitted_scaling
-from sdnlab.training.task import Draw, Schedule, Task, describe
+from sdnlab.training.batches import Atoms, epoch_batch, padded_size, sobol_noise, value_at_step
+from sdnlab.training.fitting import fitted_scaling, record_columns
+from sdnlab.training.initial_codes import initial_codes
+from sdnlab.training.task import Draw, Schedule, Task, make_identity
 from sdnlab.transport import matched_cost, sinkhorn_loss
 
 _GUIDED = 0.4  # the share of the run after which only the tether holds codes to the arrangement
@@ -60,7 +60,7 @@ class Reconstruction(NamedTuple):
 
 class VaeTask(Task):
     model: Autoencoder
-    places: Tensor | None
+    target_codes: Tensor | None
 
     def __init__(self, recipe: VaeRecipe, data: Dataset, start: Autoencoder | None = None):
         """With `start`, that model is trained further, in place of a new one."""
@@ -83,37 +83,37 @@ class VaeTask(Task):
             fitted_scaling(recipe.scaling, self.clouds, recipe.arcsinh),
             recipe.decoding,
         )
-        acquaint(self.model, data, self.clouds, data.validation)
+        record_columns(self.model, data, self.clouds, data.validation)
         enough = min(recipe.anchors, len(self.clouds)) >= 16
         self.guided = start is None and latent in (2, 3) and enough
         self.rescale(self.model.scaling)
 
     def rescale(self, scaling: Scaling) -> None:
-        self.model.scaling, self.places, recipe = scaling, None, self.recipe
+        self.model.scaling, self.target_codes, recipe = scaling, None, self.recipe
         if self.guided:
             shape = recipe.decoding.latent, recipe.anchors, recipe.upright
-            places = first_codes(self.clouds, scaling, *shape)
-            self.places = None if places is None else torch.from_numpy(places)
+            target_codes = initial_codes(self.clouds, scaling, *shape)
+            self.target_codes = None if target_codes is None else torch.from_numpy(target_codes)
 
     def make_batch(self, draw: Draw) -> Any:
         """Return a reconstruction, and for guided codes their places and the weight of those."""
         chosen = epoch_batch(len(self.clouds), self.batch, self.schedule.seed, draw.step)
-        n = stage(self.recipe.points, draw.step, self.schedule.steps)
+        n = value_at_step(self.recipe.points, draw.step, self.schedule.steps)
         batch = self._reconstruction(self.clouds, chosen, chosen, n, draw)
-        if self.places is None:
+        if self.target_codes is None:
             return (batch,)
         guidance = np.clip(2 - 2 * draw.step / (_GUIDED * self.schedule.steps), 0, 1)
         weight = torch.tensor(max(0.2 * guidance**3, self.recipe.tether))
-        return batch, self.places[chosen][draw.share], weight
+        return batch, self.target_codes[chosen][draw.share], weight
 
     def losses(self, batch: Any) -> Tensor:
         """The negative evidence bound, for a likelihood that falls as exp(−W2² / divergence)."""
         mean, error, divergence = self._terms(batch[0])
         losses = error + self.recipe.divergence * divergence
-        if self.places is None:
+        if self.target_codes is None:
             return losses
-        _, places, weight = batch
-        return losses + weight * code_distance(mean, places)
+        _, target_codes, weight = batch
+        return losses + weight * code_distance(mean, target_codes)
 
     @torch.no_grad()
     def validate(self) -> dict[str, float]:
@@ -127,9 +127,9 @@ class VaeTask(Task):
         }
 
     def identity(self) -> dict[str, Any]:
-        return describe(self.recipe, self.model, self.clouds.points, self.clouds.weights)
+        return make_identity(self.recipe, self.model, self.clouds.points, self.clouds.weights)
 
-    def _seen(self, clouds: Clouds, chosen: NDArray, n: int, draw: Draw) -> Atoms:
+    def _encoder_input(self, clouds: Clouds, chosen: NDArray, n: int, draw: Draw) -> Atoms:
         """Return samples for the encoder, which are augmented if they are to train it."""
         seen = clouds.sample(chosen, n, draw.rng)
         if clouds is self.clouds:
@@ -141,22 +141,24 @@ class VaeTask(Task):
     ) -> Reconstruction:
         model, (_, rng, share, _) = self.model, draw
         return Reconstruction(
-            self._seen(clouds, chosen, min(n, 128), draw),
+            self._encoder_input(clouds, chosen, min(n, 128), draw),
             torch.from_numpy(rng.standard_normal((len(chosen), model.latent, 1))[share]),
-            lattice(len(chosen), n, 1 + model.dimension, rng)[share],
+            sobol_noise(len(chosen), n, 1 + model.dimension, rng)[share],
             Atoms.of(model.scaling(clouds.draw(targets, n, rng)[share])),
         )
 
     def _terms(
-        self, batch: Reconstruction, places: Tensor | None = None
+        self, batch: Reconstruction, target_codes: Tensor | None = None
     ) -> tuple[Tensor, Tensor, Tensor]:
         """Return the mean codes, W2² to a reconstruction from a drawn code, and KL to the prior.
 
-        Codes are drawn about `places`, if given, and otherwise about their means.
+        Codes are drawn about `target_codes`, if given, and otherwise about their means.
         """
         model = self.model
         mean, factor = model.posterior(batch.seen.measure, scaled=True)
-        codes = (mean if places is None else places) + (factor @ batch.noise).squeeze(-1)
+        codes = (mean if target_codes is None else target_codes) + (factor @ batch.noise).squeeze(
+            -1
+        )
         decoded = model.decoder(codes, batch.uniform)
         if self.recipe.loss == "exact":
             error = matched_cost(decoded.points, batch.target.points)
@@ -167,6 +169,6 @@ class VaeTask(Task):
         return mean, error, (spread - model.latent) / 2 - volume
 
 
-def code_distance(codes: Tensor, places: Tensor) -> Tensor:
+def code_distance(codes: Tensor, target_codes: Tensor) -> Tensor:
     """Return each code's distance from its place, softened so that it has a gradient at zero."""
-    return ((codes - places).square().sum(-1) + 0.01).sqrt()
+    return ((codes - target_codes).square().sum(-1) + 0.01).sqrt()

@@ -23,9 +23,9 @@ _COMPARED, _CANDIDATES, _NEIGHBOURS, _SAMPLES = 1000, 40, 250, 10_000
 
 
 def evaluate_vae(
-    model: Autoencoder, clouds: Clouds, classes: Sequence[str], judge: Classifier | None = None
+    model: Autoencoder, clouds: Clouds, classes: Sequence[str], classifier: Classifier | None = None
 ) -> dict[str, Any]:
-    """Distances are in the model's scaled units. `judge` names the classes of decoded clouds."""
+    """Return the scores, in scaled units. A `classifier` names the classes of decoded clouds."""
     rng = np.random.default_rng(0)
     codes = encode_all(model, clouds)
     scores: dict[str, Any] = {
@@ -33,15 +33,17 @@ def evaluate_vae(
         **_reconstruction(model, clouds, codes, rng),
         **_nearest_neighbours(model, clouds, rng),
     }
-    if judge is not None:
-        labels = torch.tensor([judge.classes.index(name) for name in classes])[clouds.labels]
-        scores["class_kept"] = (_judged(model, judge, codes) == labels).double().mean().item()
-        scores["prior_shares"] = _prior_shares(model, judge, rng)
+    if classifier is not None:
+        labels = torch.tensor([classifier.classes.index(name) for name in classes])[clouds.labels]
+        scores["class_kept"] = (
+            (_predicted_classes(model, classifier, codes) == labels).double().mean().item()
+        )
+        scores["prior_shares"] = _prior_shares(model, classifier, rng)
     return scores
 
 
 def evaluate_generator(
-    model: Generative, clouds: Clouds, judge: Classifier | None = None
+    model: Generative, clouds: Clouds, classifier: Classifier | None = None
 ) -> dict[str, Any]:
     if clouds.dimension != model.dimension or not len(clouds):
         raise InputError(f"the model makes {model.dimension}-D clouds, and that split has none")
@@ -51,7 +53,7 @@ def evaluate_generator(
         "matched_w2": matched_samples(model, clouds, _NEIGHBOURS),
         **_nearest_neighbours(model, clouds, rng),
     }
-    return scores | ({"prior_shares": _prior_shares(model, judge, rng)} if judge else {})
+    return scores | ({"prior_shares": _prior_shares(model, classifier, rng)} if classifier else {})
 
 
 def matched_samples(model: Generative, clouds: Clouds, most: int) -> float:
@@ -63,8 +65,10 @@ def matched_samples(model: Generative, clouds: Clouds, most: int) -> float:
 
     rng, count = np.random.default_rng(0), min(most, len(clouds))
     real = _drawn(model, clouds, rng.permutation(len(clouds))[:count], rng)
-    made = _decoded(model, _prior(model, count, rng)).points
-    costs = torch.stack([matched_cost(each.expand_as(made), made).sqrt() for each in real]).numpy()
+    generated = _decoded(model, _prior(model, count, rng)).points
+    costs = torch.stack(
+        [matched_cost(each.expand_as(generated), generated).sqrt() for each in real]
+    ).numpy()
     return float(costs[linear_sum_assignment(costs)].mean())
 
 
@@ -105,22 +109,22 @@ def _nearest_neighbours(
     if (count := min(_NEIGHBOURS, len(clouds) // 2)) < 2:
         return {}
     real, more = _drawn(model, clouds, rng.permutation(len(clouds))[: 2 * count], rng).chunk(2)
-    made = _decoded(model, _prior(model, count, rng)).points
+    generated = _decoded(model, _prior(model, count, rng)).points
     side = torch.arange(2 * count) < count
 
     def accuracy(other: Tensor) -> float:
         nearest = _all_pairs(torch.cat([real, other])).fill_diagonal_(torch.inf).argmin(1)
         return (side[nearest] == side).double().mean().item()
 
-    return {"nearest_neighbour": accuracy(made), "nearest_neighbour_control": accuracy(more)}
+    return {"nearest_neighbour": accuracy(generated), "nearest_neighbour_control": accuracy(more)}
 
 
 def _prior_shares(
-    model: Generative, judge: Classifier, rng: np.random.Generator
+    model: Generative, classifier: Classifier, rng: np.random.Generator
 ) -> dict[str, float]:
-    prior = _judged(model, judge, _prior(model, _SAMPLES, rng))
-    shares = prior.bincount(minlength=len(judge.classes)).double() / _SAMPLES
-    return dict(zip(judge.classes, shares.tolist(), strict=True))
+    prior = _predicted_classes(model, classifier, _prior(model, _SAMPLES, rng))
+    shares = prior.bincount(minlength=len(classifier.classes)).double() / _SAMPLES
+    return dict(zip(classifier.classes, shares.tolist(), strict=True))
 
 
 def _all_pairs(clouds: Tensor) -> Tensor:
@@ -148,6 +152,6 @@ def _decoded(model: Generative, codes: Tensor) -> Measure:
     return model.decode_scaled(codes, POINTS).to("cpu")
 
 
-def _judged(model: Generative, judge: Classifier, codes: Tensor) -> Tensor:
-    parts = (judge.predict(model.decode(some, POINTS)).argmax(-1) for some in codes.split(100))
+def _predicted_classes(model: Generative, classifier: Classifier, codes: Tensor) -> Tensor:
+    parts = (classifier.predict(model.decode(some, POINTS)).argmax(-1) for some in codes.split(100))
     return torch.cat([part.cpu() for part in parts])

@@ -159,7 +159,9 @@ def test_a_subject_stays_on_one_side(name, layout, tmp_path):
     train, held = sides(data, quarter)
     assert (data.group, data.columns, train & held, len(held)) == (name, tuple(COLUMNS), set(), 2)
     folds = Plan("classifier", folds=4).make(data).folds
-    assert (pd.Series(folds.places).groupby([*data.pooled().train.groups]).nunique() == 1).all()
+    assert (
+        pd.Series(folds.assignments).groupby([*data.pooled().train.groups]).nunique() == 1
+    ).all()
 
 
 NAMES = [

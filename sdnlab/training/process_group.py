@@ -12,16 +12,16 @@ from torch import Tensor, distributed
 
 from sdnlab.devices import CPU, choose_device, device_for, is_auto
 from sdnlab.errors import InputError
-from sdnlab.training.supervised import Supervised
+from sdnlab.training.supervised import SupervisedTask
 from sdnlab.training.task import Task
 
 T = TypeVar("T")
 
-_PATIENCE = timedelta(days=7)  # NCCL's own is ten minutes, which a report or a validation can pass
+_TIMEOUT = timedelta(days=7)  # NCCL's own is ten minutes, which a report or a validation can pass
 
 
 @dataclass(frozen=True)
-class Team:
+class ProcessGroup:
     device: torch.device
     rank: int = 0
     size: int = 1
@@ -64,25 +64,25 @@ class Team:
 
 def training_device(task: Task, name: str | None = None) -> torch.device:
     """Return the named device, or for "auto" the one on which the whole run is quickest."""
-    runs = 1 + (task.folds.count if isinstance(task, Supervised) and task.folds else 0)
+    runs = 1 + (task.folds.count if isinstance(task, SupervisedTask) and task.folds else 0)
     seconds = task.step_seconds() if is_auto(name) else 0.0
     return device_for(name, seconds=seconds, steps=runs * task.schedule.steps)
 
 
 @contextmanager
-def assemble(device: str | None, task: Task) -> Iterator[Team]:
+def join_process_group(device: str | None, task: Task) -> Iterator[ProcessGroup]:
     """Join the processes that `torchrun` started: over NCCL with a GPU each, or else over gloo."""
     if not distributed.is_available() or int(os.environ.get("WORLD_SIZE", "1")) == 1:
-        yield Team(training_device(task, device))
+        yield ProcessGroup(training_device(task, device))
         return
     if (chosen := choose_device(device)).type == "cuda":
         torch.cuda.set_device(chosen := choose_device(f"cuda:{os.environ['LOCAL_RANK']}"))
     else:
         chosen = CPU  # no backend shares an Apple GPU
-    if ours := not distributed.is_initialized():
+    if is_started_here := not distributed.is_initialized():
         distributed.init_process_group("nccl" if chosen.type == "cuda" else "gloo")
-    waiting = distributed.new_group(backend="gloo", timeout=_PATIENCE)
+    waiting = distributed.new_group(backend="gloo", timeout=_TIMEOUT)
     try:
-        yield Team(chosen, distributed.get_rank(), distributed.get_world_size(), waiting)
+        yield ProcessGroup(chosen, distributed.get_rank(), distributed.get_world_size(), waiting)
     finally:
-        distributed.destroy_process_group(None if ours else waiting)
+        distributed.destroy_process_group(None if is_started_here else waiting)

@@ -15,7 +15,7 @@ from sdnlab.models import Scaling
 _LANDMARKS, _FEATURES, _ATOMS = 256, 48, 256
 
 
-def first_codes(
+def initial_codes(
     clouds: Clouds, scaling: Scaling, latent: int, anchors: int, upright: bool
 ) -> NDArray | None:
     """Codes `[N, latent]`, near for clouds that are alike, and spread as a standard Gaussian.

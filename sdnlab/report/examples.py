@@ -11,7 +11,7 @@ from sdnlab.measure import Measure
 from sdnlab.models import Classifier, Predictor
 from sdnlab.projection import principal_plane
 from sdnlab.training.regress import sizes_for
-from sdnlab.training.supervised import MODEL, Outcome
+from sdnlab.training.supervised import MODEL, HeldOut
 
 _SAMPLES, _ATOMS, _SHOWN, _LISTED, _COLUMNS = 4, 20_000, 1500, 8, 5
 
@@ -26,36 +26,42 @@ class Example:
     """A table with a heading."""
 
 
-def of(model: Any, outcome: Outcome) -> list[Example]:
+def choose_examples(model: Any, held_out: HeldOut) -> list[Example]:
     """Each class's surest sample, or the highest and the lowest answer, or the first pairs."""
-    clouds, answers = outcome.clouds, outcome.answers[MODEL]
+    clouds, outputs = held_out.clouds, held_out.outputs[MODEL]
     if isinstance(model, Predictor):
-        return [_foreseen(model, clouds, k) for k in range(min(len(clouds), _SAMPLES // 2))]
+        return [
+            _prediction_example(model, clouds, k) for k in range(min(len(clouds), _SAMPLES // 2))
+        ]
     if isinstance(model, Classifier):
-        margins = answers - answers.mean(1, keepdims=True)
+        margins = outputs - outputs.mean(1, keepdims=True)
         present = np.unique(clouds.labels)[:_SAMPLES]
         best = [np.where(clouds.labels == c, margins[:, c], -np.inf).argmax() for c in present]
-        return [_attributed(model, clouds, k, model.classes[clouds.labels[k]]) for k in best]
+        return [
+            _attribution_example(model, clouds, k, model.classes[clouds.labels[k]]) for k in best
+        ]
     ends, sizes = (
-        dict.fromkeys([answers[:, 0].argmax(), answers[:, 0].argmin()]),
+        dict.fromkeys([outputs[:, 0].argmax(), outputs[:, 0].argmin()]),
         sizes_for(model, clouds),
     )
-    told = [None] * len(clouds) if sizes is None else sizes
-    return [_attributed(model, clouds, k, model.targets[0], told[k]) for k in ends]
+    input_sizes = [None] * len(clouds) if sizes is None else sizes
+    return [_attribution_example(model, clouds, k, model.targets[0], input_sizes[k]) for k in ends]
 
 
 def name_of(clouds: Clouds, k: int) -> str:
     return clouds.names[k] if clouds.names else str(k)
 
 
-def _attributed(model: Any, clouds: Clouds, k: Any, towards: str, *size: float | None) -> Example:
-    rows, cloud = _some(clouds.whole(k), _ATOMS)
+def _attribution_example(
+    model: Any, clouds: Clouds, k: Any, towards: str, *size: float | None
+) -> Example:
+    rows, cloud = _subsample(clouds.whole(k), _ATOMS)
     effects, scaled = model.attribution(cloud, towards, *size).numpy(), model.scaling(cloud)
-    best, names = np.argsort(-effects)[:_LISTED], _names(model)
-    telling = np.sort(np.argsort(-abs(scaled.points[best].mean(0).numpy()))[:_COLUMNS])
-    top = [["point", "attribution", *(names[c] for c in telling)]]
+    best, names = np.argsort(-effects)[:_LISTED], _column_names(model)
+    shown_columns = np.sort(np.argsort(-abs(scaled.points[best].mean(0).numpy()))[:_COLUMNS])
+    top = [["point", "attribution", *(names[c] for c in shown_columns)]]
     for row in best:
-        values = effects[row], *cloud.points[row, telling].tolist()
+        values = effects[row], *cloud.points[row, shown_columns].tolist()
         top.append([str(rows[row]), *(f"{value:.4g}" for value in values)])
     axes, (places,) = _in_plane(model, [cloud])
     shown = np.union1d(np.arange(cloud.size)[:: -(-cloud.size // _SHOWN)], best)
@@ -63,28 +69,28 @@ def _attributed(model: Any, clouds: Clouds, k: Any, towards: str, *size: float |
     return Example(f"Sample {name_of(clouds, k)}, towards {towards}", axes, {"": dots}, top)
 
 
-def _foreseen(model: Predictor, pairs: Clouds, k: int) -> Example:
+def _prediction_example(model: Predictor, pairs: Clouds, k: int) -> Example:
     assert pairs.after is not None
-    before, after = (_some(side[k], _SHOWN // 2)[1] for side in (pairs, pairs.after))
+    before, after = (_subsample(side[k], _SHOWN // 2)[1] for side in (pairs, pairs.after))
     axes, places = _in_plane(model, [before, after, model(before)])
     layers = dict(zip(("before", "after", "predicted"), places, strict=True))
     return Example(f"Sample {name_of(pairs, k)}", axes, layers)
 
 
-def _some(cloud: Measure, most: int) -> tuple[NDArray, Measure]:
+def _subsample(cloud: Measure, most: int) -> tuple[NDArray, Measure]:
     live = np.flatnonzero(cloud.weights.numpy())
     rows = np.sort(np.random.default_rng(0).permutation(live)[:most])
     return rows, Measure(cloud.points[rows], cloud.weights[rows])
 
 
-def _names(model: Any) -> list[str]:
+def _column_names(model: Any) -> list[str]:
     return list(model.columns) or [f"column {k}" for k in range(model.dimension)]
 
 
 def _in_plane(model: Any, clouds: list[Measure]) -> tuple[list[str], list[NDArray]]:
     """By the first two columns if they are a place, and otherwise by principal components."""
     if model.dimension in (2, 3) or model.columns[:2] == ("x", "y"):
-        return _names(model)[:2], [cloud.points.detach().numpy()[:, :2] for cloud in clouds]
+        return _column_names(model)[:2], [cloud.points.detach().numpy()[:, :2] for cloud in clouds]
     scaled = [model.scaling(cloud).points.detach().numpy() for cloud in clouds]
     centre, axes = principal_plane(np.concatenate(scaled))
     return ["PC 1", "PC 2"], [(points - centre) @ axes for points in scaled]
