@@ -24,8 +24,8 @@ from sdnlab.lab.parts.readings import figure, sentence
 from sdnlab.lab.train.pictures import Picture, kept, picture
 from sdnlab.training import Plan
 from sdnlab.training.plan import Data
-from sdnlab.training.supervised import NAMES, Supervised
-from sdnlab.training.team import Team, training_device
+from sdnlab.training.process_group import ProcessGroup, training_device
+from sdnlab.training.supervised import NAMES, SupervisedTask
 from sdnlab.training.trainer import Trainer
 
 MAX_JOBS = 64
@@ -111,10 +111,10 @@ class Job:
         if (inputs := self._inputs) is None:
             return None
         task = self.plan.make(inputs[0], copy.deepcopy(inputs[1]))
-        if isinstance(task, Supervised) and not len(task.validation):
+        if isinstance(task, SupervisedTask) and not len(task.validation):
             raise InputError("there are too few clouds to hold any out: sdnlab train needs none")
         self.device = training_device(task)
-        trainer = Trainer(task, Team(self.device))
+        trainer = Trainer(task, ProcessGroup(self.device))
         self._trainer, self._inputs = None if self.ended else trainer, None
         return self._trainer
 

@@ -210,7 +210,7 @@ def picture(task: Task, model: Model) -> Picture:
         )
     if isinstance(task, RegressTask):
         assert task.validation.targets is not None
-        dots = np.column_stack([task.validation.targets[:, 0], task.last_answers[:, 0]])[
+        dots = np.column_stack([task.validation.targets[:, 0], task.last_outputs[:, 0]])[
             :_MOST_DOTS
         ]
         dots = (dots - task.model.units.centre[0]) / task.model.units.scale[0]
