@@ -9,7 +9,7 @@ from typing import Any
 from sdnlab.data.snapshots import Snapshots, open_snapshots, simulated
 from sdnlab.models import LearntFlow
 from sdnlab.training import Plan, train
-from sdnlab.training.flow import evaluate_flow, true_cosine
+from sdnlab.training.tasks.flow import evaluate_flow, true_cosine
 
 SEEDS = (0, 1, 2)
 

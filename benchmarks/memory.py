@@ -14,7 +14,7 @@ import torch
 import sdnlab
 from sdnlab import Measure, kernels
 from sdnlab.models import Classifier, Scaling
-from sdnlab.training.recipes import CLASSIFIERS
+from sdnlab.training.tasks.classifier.recipes import RECIPES
 
 MARKERS = 24
 MODELS = ("digits", "shapes", "pointnet", "vae", "flock", "general")
@@ -25,7 +25,7 @@ def predictor(name: str) -> tuple[Callable[[Measure], object], int]:
     model: Any
     if name == "general":
         scaling = Scaling("fixed", (0.0,) * MARKERS, (1.0,) * MARKERS)
-        model = Classifier("ab", MARKERS, CLASSIFIERS[name].architecture, scaling).eval()
+        model = Classifier("ab", MARKERS, RECIPES[name].architecture, scaling).eval()
     else:
         model = sdnlab.load(name)
     return model.encode if name == "vae" else model.predict, model.dimension

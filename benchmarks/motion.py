@@ -14,7 +14,7 @@ from sdnlab.data import open_tracks
 from sdnlab.data.tracks import Tracks
 from sdnlab.dynamics import CuckerSmale, order, trajectory
 from sdnlab.training import Plan, train
-from sdnlab.training.motion import first_unseen
+from sdnlab.training.tasks.motion.rollouts import first_unseen
 
 BIRDS, FRAMES, DT = 60, 200, 0.2
 

@@ -7,8 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from sdnlab.cli.reports import aligned
-from sdnlab.training.supervised import comparison
+from sdnlab.training.formatting import comparison_table, format_table
 
 STUDIES = {
     "musk1": "classifier --folds 5",
@@ -30,7 +29,7 @@ def main() -> None:
             data = ["--data", str(args.folder / f"{name}.csv.gz"), "--seed", args.seed]
             words = ["train", *STUDIES[name].split(), *data, "--out", run, "--json"]
             last = json.loads(subprocess.check_output([sys.executable, "-m", "sdnlab", *words]))
-        table = aligned(comparison(last["report"]))
+        table = format_table(comparison_table(last["report"]))
         print(f"\n{name}: the last fit took {last['seconds']:.0f} s\n{table}", flush=True)
 
 

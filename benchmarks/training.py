@@ -11,20 +11,22 @@ import subprocess
 import sys
 import time
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import torch
 
 from sdnlab.data import open_dataset
-from sdnlab.training.classify import ClassifyTask
 from sdnlab.training.encoding import Recipe
-from sdnlab.training.recipes import CLASSIFIERS
 from sdnlab.training.trainer import Trainer
 
-try:
+if TYPE_CHECKING or find_spec("sdnlab.training.tasks"):
     from sdnlab.training.process_group import ProcessGroup
-except ImportError:  # the other checkout may be an earlier release
-    from sdnlab.training.team import Team as ProcessGroup  # type: ignore[no-redef]
+    from sdnlab.training.tasks.classifier import RECIPES, ClassifyTask
+else:  # the other checkout is an earlier release
+    from sdnlab.training.classify import ClassifyTask
+    from sdnlab.training.team import Team as ProcessGroup
 
 ROUNDS, WARM_UP, SECONDS = 5, 8, 4
 
@@ -57,9 +59,7 @@ def main() -> None:
     print(f"| A step, in ms | Now | {args.against} | Ratio, and its range |\n|---|---|---|---|")
     for name, data in (("digits", "mnist-sample"), ("shapes", args.modelnet)):
         both = Path(__file__).parents[1], args.against
-        times = [
-            [in_checkout(each, CLASSIFIERS[name], data) for each in both] for _ in range(ROUNDS)
-        ]
+        times = [[in_checkout(each, RECIPES[name], data) for each in both] for _ in range(ROUNDS)]
         ratios = sorted(then / now for now, then in times)
         medians = " | ".join(f"{statistics.median(each):.0f}" for each in zip(*times, strict=True))
         spread = f"{ratios[0]:.2f} to {ratios[-1]:.2f}"

@@ -17,7 +17,7 @@ from benchmarks.card.report import TRITON, Report
 from sdnlab.errors import warn
 from sdnlab.kernels.gpu import Kernel
 from sdnlab.models.checkpoint import shipped
-from sdnlab.training.kinds import TASKS
+from sdnlab.training.tasks import TASKS
 from tests.browser import ROOT
 from tests.stand_in import REAL_CARD, stand_in
 

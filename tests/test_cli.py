@@ -8,9 +8,9 @@ import torch
 import sdnlab
 from sdnlab import Measure
 from sdnlab.cli import main
-from sdnlab.cli.reports import report_text
 from sdnlab.data.builtin.shapes import build_shape
-from sdnlab.training.scores import report
+from sdnlab.training.tasks.classifier.scores import report
+from sdnlab.training.tasks.classifier.text import format_report
 from tests.drawings import DRAWINGS, as_csv
 
 
@@ -103,7 +103,7 @@ def test_a_plain_import_reaches_every_name_and_subpackage():
 def test_a_share_of_no_clouds_is_printed_as_a_dash():
     answers, labels = torch.eye(4)[[0, 0, 2]], torch.tensor([0, 1, 0])
     scores = report(answers, labels, ["seen", "missed", "invented", "absent"])
-    lines = report_text({**scores, "split": "test"}).splitlines()
+    lines = format_report({**scores, "split": "test"}).splitlines()
     assert [line.split()[:5] for line in lines[-4:]] == [
         ["seen", "2", "50.0%", "50.0%", "50.0%"],
         ["missed", "1", "-", "0.0%", "0.0%"],

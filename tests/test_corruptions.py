@@ -9,13 +9,13 @@ from scipy.spatial.transform import Rotation
 import sdnlab
 from sdnlab import InputError, Measure
 from sdnlab.cli import main
-from sdnlab.cli.reports import report_text
 from sdnlab.data import open_dataset
 from sdnlab.data.builtin.shapes import build_shape
 from sdnlab.data.clouds import Clouds
 from sdnlab.data.corruptions import KINDS, corrupt, turned
 from sdnlab.training import Plan
 from sdnlab.training.baseline import baseline_accuracy, class_baselines
+from sdnlab.training.tasks.classifier.text import format_report
 
 BALL = np.random.default_rng(0).normal(size=(512, 3))
 BALL = np.vstack([BALL, -BALL]) / np.linalg.norm(BALL, axis=1).max()
@@ -73,7 +73,7 @@ def test_the_command_divides_each_error_by_dgcnns(command, tmp_path):
     published = np.array([0.906, 0.684, 0.785, 0.752, 0.793, 0.705, 0.725])
     assert scores["mce"] == pytest.approx(np.mean(errors / (1 - published)))
     scores = command("evaluate", "shapes", "--data", data, "--turned")[1][0]
-    assert scores["errors"] > 0 and "turned at random" in report_text(scores)
+    assert scores["errors"] > 0 and "turned at random" in format_report(scores)
     assert command("evaluate", "flock", "--corruptions")[0] == 1
 
 

@@ -18,10 +18,11 @@ from sdnlab.data.builtin.mnist import bundled_digits
 from sdnlab.data.clouds import Clouds, Dataset
 from sdnlab.devices import CPU
 from sdnlab.models import Architecture
-from sdnlab.training import Plan, similarity
+from sdnlab.training import Plan
 from sdnlab.training.critic import Critic
 from sdnlab.training.loop import fit
 from sdnlab.training.process_group import ProcessGroup
+from sdnlab.training.tasks.vae import similarity
 from sdnlab.training.trainer import Trainer
 from tests.steps import losses_of
 

@@ -16,7 +16,7 @@ from sdnlab.data.painting import Flock, paint
 from sdnlab.dynamics import CuckerSmale, NoFlockError, rollout, trajectory
 from sdnlab.dynamics.flock import observe
 from sdnlab.kernels import alignment
-from sdnlab.training.flock import evaluate_flock
+from sdnlab.training.tasks.flock import evaluate_flock
 
 PSI = {"figures": lambda r: (1 + (r / 0.7) ** 2) ** -0.6, "text": lambda r: 1 / (1 + r**0.6)}
 

@@ -6,7 +6,7 @@ import sdnlab
 from sdnlab import InputError, Measure
 from sdnlab.data.snapshots import open_snapshots, simulated
 from sdnlab.training import Plan, train
-from sdnlab.training.flow import evaluate_flow, true_cosine
+from sdnlab.training.tasks.flow import evaluate_flow, true_cosine
 
 
 def table(times, cell=str, header="time,a,b,c"):

@@ -14,7 +14,7 @@ from sdnlab.data import open_dataset
 from sdnlab.models import Autoencoder, Classifier, Scaling
 from sdnlab.training import Plan, train
 from sdnlab.training.migration import migrate, with_current_name
-from sdnlab.training.recipes import PLAIN_SHAPES
+from sdnlab.training.tasks.classifier.recipes import PLAIN_SHAPES
 
 FIXTURES = Path(__file__).parent / "fixtures"
 FIRST_RUN = FIXTURES / "shapes-run-format-1"
@@ -29,7 +29,7 @@ def settings_of(task):
 
 def begin_plain_run(run, plan=SMALL):
     plan = replace(plan, recipe="shapes-plain")
-    train(plan.build(plan.tuned(PLAIN_SHAPES), [open_dataset(CLOUDS)], None), run)
+    train(plan.build(plan.apply_settings(PLAIN_SHAPES), [open_dataset(CLOUDS)], None), run)
 
 
 @pytest.mark.parametrize("stored", STORED, ids=lambda row: f"{row['release']}-{row['recipe']}")

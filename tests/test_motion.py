@@ -19,7 +19,7 @@ from sdnlab.models import LearntMotion
 from sdnlab.models.laws import Sizes
 from sdnlab.models.motion import Recording
 from sdnlab.training import Plan, train
-from sdnlab.training.motion import evaluate_motion
+from sdnlab.training.tasks.motion.scores import evaluate_motion
 from tests.tracking import cucker_smale_film, from_film, long_table
 
 SMALL = school.simulated(10, 60, seed=2)

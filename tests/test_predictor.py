@@ -11,7 +11,7 @@ from scipy.spatial.distance import cdist, pdist
 import sdnlab
 from sdnlab.data import Labelling, open_dataset
 from sdnlab.data.pairs import as_pairs
-from sdnlab.training.predict import energy
+from sdnlab.training.tasks.predictor import energy
 from tests.cohorts import saved, treated
 
 PAIRED = Labelling(paired=True)

@@ -106,7 +106,7 @@ def test_a_law_of_motion_holds_no_sighting(tmp_path, command):
 def test_a_run_of_motion_with_exact_extremes_resumes(tmp_path, monkeypatch):
     tracks = school.simulated(5, 30)
     with monkeypatch.context() as patch:
-        patch.setattr("sdnlab.training.motion.rounded_up", float)
+        patch.setattr("sdnlab.training.tasks.motion.task.rounded_up", float)
         train(first := Plan("motion", steps=2, horizon=2, walls=True).make(tracks), tmp_path)
     longer = Plan("motion", steps=3, horizon=2, walls=True).make(tracks)
     assert longer.model.sizes != first.model.sizes

@@ -17,7 +17,7 @@ from sdnlab.data.builtin.shapes import SHAPES, build_shape
 from sdnlab.ink import BRUSH_RANGE, ink
 from sdnlab.lab.parts.readings import UNSURE
 from sdnlab.models.coarsen import coarsen
-from sdnlab.training.scores import all_logits, evaluate
+from sdnlab.training.tasks.classifier.scores import all_logits, evaluate
 from tests.drawings import DRAWINGS
 
 

@@ -12,7 +12,8 @@ from sdnlab.data import open_tracks
 from sdnlab.data.folders import Reader
 from sdnlab.io.options import Options
 from sdnlab.training import Plan, train
-from sdnlab.training.motion import evaluate_motion, unseen
+from sdnlab.training.tasks.motion.rollouts import unseen
+from sdnlab.training.tasks.motion.scores import evaluate_motion
 from tests.tracking import as_film, body, film_table, movebank, opened, walk
 
 FILM, OTHER = walk(), walk(seed=1)

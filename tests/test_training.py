@@ -8,10 +8,10 @@ import sdnlab
 from sdnlab import Measure
 from sdnlab.data.clouds import Clouds, Dataset
 from sdnlab.training import train
-from sdnlab.training.classify import ClassifyTask
-from sdnlab.training.kinds import TASKS
 from sdnlab.training.optimizer import Muon
-from sdnlab.training.scores import best_temperature, confusion, score
+from sdnlab.training.tasks import TASKS
+from sdnlab.training.tasks.classifier import ClassifyTask
+from sdnlab.training.tasks.classifier.scores import best_temperature, confusion, score
 
 
 @pytest.fixture
@@ -65,7 +65,7 @@ def test_every_recipe_lowers_its_loss(name, tmp_path):
 def test_fewer_shapes_get_a_shorter_run(count, steps):
     clouds = Clouds.uniform(np.zeros((count, 3)), np.ones(count, int), np.arange(count) % 2)
     data = [Dataset("modelnet", ("a", "b"), clouds, clouds)]
-    assert TASKS["classifier"].sized("shapes", data).schedule.steps == steps
+    assert TASKS["classifier"].sized_recipe("shapes", data).schedule.steps == steps
 
 
 def test_scores_on_a_case_worked_by_hand():

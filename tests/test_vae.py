@@ -13,8 +13,8 @@ from sdnlab import InputError, Measure
 from sdnlab.data import open_dataset
 from sdnlab.data.builtin.mnist import bundled_digits
 from sdnlab.training import Plan, train
-from sdnlab.training.kinds import TASKS
-from sdnlab.training.vae import VaeTask
+from sdnlab.training.tasks import TASKS
+from sdnlab.training.tasks.vae import VaeTask
 from tests.steps import losses_of
 
 

@@ -21,12 +21,11 @@ from sdnlab.kernels.backend import Path
 from sdnlab.models import Classifier, LearntFlow
 from sdnlab.models.checkpoint import build, shipped
 from sdnlab.training import Plan
-from sdnlab.training.classify import ClassifyTask
-from sdnlab.training.flock import FlockTask
-from sdnlab.training.kinds import TASKS
 from sdnlab.training.process_group import ProcessGroup
-from sdnlab.training.recipes import CLASSIFIERS, FLOCKS
 from sdnlab.training.task import Task
+from sdnlab.training.tasks import TASKS
+from sdnlab.training.tasks.classifier import ClassifyTask
+from sdnlab.training.tasks.flock import FlockTask
 from sdnlab.training.trainer import Trainer
 
 Case = Callable[[torch.device, Path], list[Tensor]]
@@ -64,7 +63,7 @@ def task(name: str, batch: int, points: int) -> Task:
     if name == "motion":
         return Plan(name, **size).make(school.simulated(points, 60))
     if name == "flock":
-        recipe: Any = FLOCKS["small"]
+        recipe: Any = TASKS["flock"].recipes["small"]
         schedule = replace(recipe.schedule, steps=size["steps"])
         return FlockTask(replace(recipe, schedule=schedule, scenes=2 * batch, birds=points))
     made = [Measure(torch.randn(2 * points, 2)) for _ in range(max(2 * batch, 3))]
@@ -80,7 +79,7 @@ def task(name: str, batch: int, points: int) -> Task:
         return Plan(name, "general", latent=4, points=points, **size).make(data)
     if name in TASKS:
         return Plan(name, "general", points=points, **size).make(data)
-    recipe = CLASSIFIERS[name]
+    recipe = TASKS["classifier"].recipes[name]
     recipe = replace(recipe, batch=batch, points=(points,), scribbles=0)
     return ClassifyTask(recipe, [data])
 

@@ -1,49 +1,30 @@
 """`sdnlab evaluate`."""
 
 import argparse
-from collections.abc import Callable
-from dataclasses import replace
-from functools import partial
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
-from sdnlab.cli import reports
 from sdnlab.cli.data import DATA_FLAGS, add_data_options, dataset, refuse_unused, snapshots, tracks
 from sdnlab.cli.options import StoreOnce, add_device, check_device, place_model, refuse, whole
 from sdnlab.cli.printing import as_json
 from sdnlab.data.clouds import Dataset
-from sdnlab.data.corruptions import KINDS, LEVELS, turned
+from sdnlab.data.corruptions import KINDS, LEVELS
 from sdnlab.data.folders import is_annotated
 from sdnlab.data.labelling import NONE
+from sdnlab.data.snapshots import Snapshots
+from sdnlab.data.tracks import Tracks
 from sdnlab.devices import device_for
 from sdnlab.errors import InputError, warn
 from sdnlab.ink import BRUSH
-from sdnlab.models import (
-    Autoencoder,
-    Classifier,
-    FlockPredictor,
-    Generator,
-    LearntFlow,
-    LearntMotion,
-    Predictor,
-    Regressor,
-    load,
-)
+from sdnlab.models import LearntFlow, LearntMotion, load
 from sdnlab.models.fitted import Fitted
-from sdnlab.training.baseline import baseline_accuracy, class_baselines
-from sdnlab.training.damage import evaluate_corruptions, transform_clouds
 from sdnlab.training.fitting import was_trained_on
-from sdnlab.training.flock import evaluate_flock
-from sdnlab.training.flow import evaluate_flow
-from sdnlab.training.motion import evaluate_motion
-from sdnlab.training.predict import PairMetrics
-from sdnlab.training.regress import RegressionMetrics
+from sdnlab.training.plan import Data
 from sdnlab.training.run import warn_if_unfinished
-from sdnlab.training.scores import ClassificationMetrics, evaluate
-from sdnlab.training.supervised import Metrics
-from sdnlab.training.vae_scores import evaluate_generator, evaluate_vae
+from sdnlab.training.spec import EvaluationOptions, TaskSpec
+from sdnlab.training.tasks import spec_for
 
-Scores = dict[str, Any]
+_TASK_FLAGS = ("turned", "corruptions", "points")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -74,16 +55,35 @@ def run(args: argparse.Namespace) -> int:
     check_device(args)
     model = load(args.model)
     warn_if_unfinished(args.model)
-    if not isinstance(model, Classifier):
-        refuse(args, ["turned", "corruptions"], "a model other than a classifier")
-    measure, render = _KINDS[type(model)]
+    spec = spec_for(model)
+    refuse(args, [name for name in _TASK_FLAGS if name not in spec.evaluation_uses], spec.noun)
     model.to(device_for(args.device))  # a named one; "auto" waits to see the clouds
-    scores = measure(model, args)
-    print(as_json({"model": args.model, **scores}) if args.json else render(scores))
+    data, split = _read_data(spec, model, args)
+    options = EvaluationOptions(split, args.points, bool(args.turned), bool(args.corruptions))
+    scores = spec.evaluate(model, data, options)
+    print(as_json({"model": args.model, **scores}) if args.json else spec.format_scores(scores))
     return 0
 
 
-def _open(model: Fitted, args: argparse.Namespace, takes: str = "labels") -> tuple[Dataset, str]:
+def _read_data(spec: TaskSpec, model: Any, args: argparse.Namespace) -> tuple[Data, str]:
+    """Return the data in the form that the task takes, and the name of the split to score."""
+    if spec.takes not in ("snapshots", "tracks", "nothing"):
+        data, split = _read_dataset(spec, model, args)
+        return [data], split
+    refuse(args, ["split", "brush"], spec.noun)
+    if spec.takes == "snapshots":
+        return _read_snapshots(model, args), "all"
+    if spec.takes == "tracks":
+        return _read_tracks(model, args), "all"
+    if args.data:
+        raise InputError(f"{spec.noun} is scored on simulated scenes, and takes no --data")
+    refuse(args, DATA_FLAGS, spec.noun)
+    return None, "all"
+
+
+def _read_dataset(spec: TaskSpec, model: Fitted, args: argparse.Namespace) -> tuple[Dataset, str]:
+    """Read clouds as the model's own were read, and move the model to a device that suits them."""
+    takes = spec.takes
     brush = BRUSH if args.brush is None else args.brush
     if not 0 <= brush <= 1:
         raise InputError(f"--brush must be between 0 and 1, not {args.brush}")
@@ -92,19 +92,19 @@ def _open(model: Fitted, args: argparse.Namespace, takes: str = "labels") -> tup
             "a model takes raw values, and applies the arcsinh that it was trained with"
         )
     is_split = args.split in ("train", "validation")  # which must then be the model's own
-    as_before: dict[str, Any] = {}
+    remembered: dict[str, object] = {}
     if is_split and takes != "pairs":
-        as_before["group"] = args.group or model.group or NONE
+        remembered["group"] = args.group or model.group or NONE
     if takes == "numbers":
-        as_before["target"] = args.target or (None if args.label else model.targets)
+        remembered["target"] = args.target or (None if args.label else model.targets)
     elif takes == "pairs":
         first, second = model.stages or (None, None)
-        as_before |= {"before": args.before or first, "after": args.after or second}
+        remembered |= {"before": args.before or first, "after": args.after or second}
     refuse(args, ["covariates"], "evaluate, which takes the model's")
-    if not args.data and takes in ("labels", "clouds") and not _may_know_mnist(model):
+    if not args.data and takes in ("labels", "clouds") and not spec.can_score_mnist(model):
         raise InputError("this model is not one of MNIST's digits: give its clouds with --data")
-    how: dict[str, Any] = {"takes": takes, "brush": brush, "validates": is_split}
-    data = dataset(args.data, _with(args, **as_before), model, **how)
+    options: dict[str, Any] = {"takes": takes, "brush": brush, "validates": is_split}
+    data = dataset(args.data, _with_flags(args, **remembered), model, **options)
     refuse_unused(args, [args.data], [data])
     if data.kind != "pen":
         refuse(args, ["brush"], "data other than pen digits")
@@ -124,105 +124,25 @@ def _open(model: Fitted, args: argparse.Namespace, takes: str = "labels") -> tup
     return data, split
 
 
-def _may_know_mnist(model: Fitted) -> bool:
-    if isinstance(model, Classifier) and not any(name.isdigit() for name in model.classes):
-        return False
-    return model.dimension == 2 and not (isinstance(model, Generator) and model.columns)
-
-
-def _with(args: argparse.Namespace, **changes: object) -> argparse.Namespace:
-    return argparse.Namespace(**(vars(args) | changes))
-
-
-def _classifier(model: Classifier, args: argparse.Namespace) -> Scores:
-    data, split = _open(model, args)
-    clouds = data.split(split)
-    if args.turned and model.dimension not in (2, 3):
-        raise InputError("--turned is for clouds in 2-D or 3-D")
-    clouds = transform_clouds(clouds, turned) if args.turned and len(clouds) else clouds
-    if args.corruptions:
-        refuse(args, ["points"], "--corruptions")
-    scores = {"split": split, **evaluate(model, clouds, data.classes, args.points)}
-    if args.turned:
-        scores["turned"] = True
-    if args.corruptions:
-        scores |= evaluate_corruptions(model, clouds, data.classes)
-    if split in ("validation", "test") and len(data.classes) > 1 and len(data.train):
-        scores["baseline_accuracy"] = baseline_accuracy(data.train, clouds, model.scaling.arcsinh)
-        judge = ClassificationMetrics()
-        found = class_baselines(data.train, clouds, model.scaling.arcsinh, len(data.classes))
-        scores["baselines"] = {name: judge.scores(given, clouds) for name, given in found.items()}
-    return scores
-
-
-def _judged(judge: Metrics, takes: str, model: Fitted, args: argparse.Namespace) -> Scores:
-    """Baselines are fitted to the data's training split, unless that is among what is scored."""
-    refuse(args, ["points"], "this model")
-    data, split = _open(model, args, takes)
-    if takes == "numbers" and len(data.targets) != len(wanted := cast(Regressor, model).targets):
-        raise InputError(f"the model gives {len(wanted)} numbers, and the data {len(data.targets)}")
-    clouds, train = data.split(split), data.train if split in ("validation", "test") else None
-    return {"split": split, **judge.report(model, judge.all_outputs(model, train, clouds), clouds)}
-
-
-def _vae(model: Autoencoder, args: argparse.Namespace) -> Scores:
-    refuse(args, ["points"], "a VAE")
-    data, split = _open(model, args, "clouds")
-    judge = _reader_of(data, model)
-    return {"split": split, **evaluate_vae(model, data.split(split), data.classes, judge)}
-
-
-def _generator(model: Generator, args: argparse.Namespace) -> Scores:
-    refuse(args, ["points"], "a GAN")
-    data, split = _open(model, args, "clouds")
-    return {"split": split, **evaluate_generator(model, data.split(split), _reader_of(data, model))}
-
-
-def _reader_of(data: Dataset, model: Fitted) -> Classifier | None:
-    digits = data.kind in ("mnist", "mnist-sample", "pen")
-    return load("digits").to(next(model.parameters()).device) if digits else None
-
-
-def _flock(model: FlockPredictor, args: argparse.Namespace) -> Scores:
-    if args.data:
-        raise InputError("a flock predictor is scored on simulated scenes, and takes no --data")
-    refuse(args, ["split", "brush", *DATA_FLAGS], "a flock predictor")
-    if args.points is not None and args.points < 8:
-        raise InputError("a scene needs at least 8 birds")
-    return evaluate_flock(model, args.points or 750)
-
-
-def _flow(model: LearntFlow, args: argparse.Namespace) -> Scores:
+def _read_snapshots(model: LearntFlow, args: argparse.Namespace) -> Snapshots:
     if not (args.data or model.course.simulated):
         raise InputError("give the snapshots that the flow was learnt from with --data")
-    refuse(args, ["split", "points", "brush"], "a flow")
     if model.scaling.arcsinh and args.arcsinh not in (None, model.scaling.arcsinh):
         raise InputError(
             "the flow takes raw values, and applies the arcsinh that it was trained with"
         )
     if Path(args.data or "").is_file():
-        args = _with(args, columns=args.columns or model.course.columns or None)
+        args = _with_flags(args, columns=args.columns or model.course.columns or None)
     if is_annotated(None, args.data or ""):
-        args = _with(args, part=args.part or model.part)
-    data = snapshots(args.data, args, None if model.scaling.arcsinh else args.arcsinh)
-    data = data.with_columns(model.course.columns)
-    return evaluate_flow(model, replace(data, clouds=tuple(c.named(()) for c in data.clouds)))
+        args = _with_flags(args, part=args.part or model.part)
+    return snapshots(args.data, args, None if model.scaling.arcsinh else args.arcsinh)
 
 
-def _motion(model: LearntMotion, args: argparse.Namespace) -> Scores:
+def _read_tracks(model: LearntMotion, args: argparse.Namespace) -> Tracks:
     if not (args.data or model.recording.simulated):
         raise InputError("give the tracks to score the law on with --data")
-    refuse(args, ["split", "points", "brush"], "a law of motion")
-    return evaluate_motion(model, tracks(args.data, args))
+    return tracks(args.data, args)
 
 
-_KINDS: dict[type, tuple[Callable[..., Scores], Callable[[Scores], str]]] = {
-    Classifier: (_classifier, reports.report_text),
-    Regressor: (partial(_judged, RegressionMetrics(), "numbers"), reports.report_text),
-    Predictor: (partial(_judged, PairMetrics(), "pairs"), reports.report_text),
-    Autoencoder: (_vae, reports.vae_text),
-    Generator: (_generator, reports.vae_text),
-    FlockPredictor: (_flock, reports.flock_text),
-    LearntFlow: (_flow, reports.flow_text),
-    LearntMotion: (_motion, reports.report_text),
-}
+def _with_flags(args: argparse.Namespace, **changes: object) -> argparse.Namespace:
+    return argparse.Namespace(**(vars(args) | changes))

@@ -19,7 +19,6 @@ from sdnlab.cli.data import (
 from sdnlab.cli.options import add_device, check_device, positive, refuse, whole
 from sdnlab.cli.outputs import check_apart
 from sdnlab.cli.printing import as_json, is_leader
-from sdnlab.cli.reports import report_text
 from sdnlab.data.labelling import NONE
 from sdnlab.data.paths import TEST, split_of
 from sdnlab.data.snapshots import Snapshots, time_in
@@ -27,14 +26,15 @@ from sdnlab.errors import InputError, warn
 from sdnlab.io.table import listing
 from sdnlab.models import load_as
 from sdnlab.models.checkpoint import locate
+from sdnlab.models.fitted import Fitted
 from sdnlab.training import Plan, train
-from sdnlab.training.kinds import TASKS
 from sdnlab.training.migration import is_from_first_release, with_current_name
 from sdnlab.training.plan import Data
-from sdnlab.training.regress import SIZES
 from sdnlab.training.run import FILES, MODEL, PAGE, REPORT, stored_settings
-from sdnlab.training.settings import BLOCKS
+from sdnlab.training.settings import BLOCKS, SIZES
 from sdnlab.training.supervised import SupervisedTask
+from sdnlab.training.task import Scores
+from sdnlab.training.tasks import TASKS
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -65,7 +65,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--latent", type=whole(1, 256), metavar="N", help="the length of a VAE's or a GAN's code")
     add("--scaling", choices=["fixed", "cloud", "axes"], help="by the training split, or per cloud")
     add("--learning-rate", type=positive, metavar="RATE")
-    add("--rate-from", type=_change, action="append", metavar="STEP:RATE", help="change it mid-run")
+    add(
+        "--rate-from",
+        type=_rate_change,
+        action="append",
+        metavar="STEP:RATE",
+        help="change it mid-run",
+    )
     add("--batch", type=whole(1), metavar="N", help="clouds in a step, over all processes")
     add("--points", type=whole(8), metavar="N", help="drawn from each cloud at each step")
     add("--steps", type=whole(1), metavar="N", help="the length of the run")
@@ -101,11 +107,11 @@ def run(args: argparse.Namespace) -> int:
     stored = next(iter(stored_settings(args.out).values()), {}) if args.resume else {}
     if stored:
         plan = with_current_name(plan)
-    start = load_as(TASKS[args.task].model, args.start) if args.start else None
+    start = load_as(plan.spec.model, args.start) if args.start else None
     origin = locate(args.start) if args.start and not args.resume else None
     inputs = [*(args.data or ()), args.labels, origin]
     check_apart("--out", [args.out, *(args.out / name for name in FILES)], inputs)
-    task = plan.make(_data(args, plan, start, stored), start)
+    task = plan.make(_read_data(args, plan, start, stored), start)
     if args.batch and args.batch > task.batch:
         warn(f"--batch was lowered to {task.batch:,}, the number of clouds that train")
     if any(step >= task.schedule.steps for step, _ in plan.rate_from):
@@ -120,20 +126,18 @@ def run(args: argparse.Namespace) -> int:
         print(as_json({"model": str(model), **last, **({"report": report} if report else {})}))
         return 0
     if report:
-        print(report_text(report), end="\n\n")
+        print(plan.spec.format_scores(report), end="\n\n")
     scores = ", ".join(
         f"{key} {value:{'.4g' if 0 < abs(value) < 0.1 else '.4f'}}"
         for key, value in last.items()
         if "validation" in key
     )
-    print(
-        f"wrote {model}{f' and {PAGE}' * bool(page)}"
-        + f": {scores}".replace("_", " ") * bool(scores)
-    )
+    files = f"{model} and {PAGE}" if page else model
+    print(f"wrote {files}: {scores.replace('_', ' ')}" if scores else f"wrote {files}")
     return 0
 
 
-def _write_page(task: SupervisedTask, report: dict, run: Path) -> bool:
+def _write_page(task: SupervisedTask, report: Scores, run: Path) -> bool:
     """For one's own samples, which have names, and wherever there are folds."""
     if not (task.clouds.names or task.folds):
         return False
@@ -147,49 +151,53 @@ def _write_page(task: SupervisedTask, report: dict, run: Path) -> bool:
     return True
 
 
-def _data(args: argparse.Namespace, plan: Plan, start: Any, stored: dict[str, Any]) -> Data:
+def _read_data(
+    args: argparse.Namespace, plan: Plan, start: Fitted | None, stored: dict[str, Any]
+) -> Data:
     """Read the data as the task takes it, and as a `stored` run that is to resume read it."""
-    paths, takes = args.data or [None], TASKS[args.task].takes
+    paths, takes = args.data or [None], plan.spec.takes
     if args.hold_out is not None and takes != "snapshots":
         raise InputError("only a flow has snapshots to hold out")
     if takes == "nothing":
         if args.data:
-            raise InputError("the flock task simulates its own scenes, and takes no --data")
-        refuse(args, DATA_FLAGS, "the flock task, which simulates its own scenes")
+            raise InputError(f"the {plan.task} task simulates its own scenes, and takes no --data")
+        refuse(args, DATA_FLAGS, f"the {plan.task} task, which simulates its own scenes")
         return None
     if takes == "snapshots":
         if len(paths) > 1:
-            raise InputError("a flow is learnt from one table")
+            raise InputError(f"{plan.spec.noun} is learnt from one table")
         found = snapshots(paths[0], args)
-        tell(f"read {found.summary()}{_by(found.columns)}")
+        tell(f"read {found.summary()}{_columns_note(found.columns)}")
         return reduce(Snapshots.without, dict.fromkeys(args.hold_out or ()), found)
     if takes == "tracks":
         if len(paths) > 1:
-            raise InputError("a law of motion is learnt from one recording")
-        tell(f"read {(followed := tracks(paths[0], args)).summary()}")
-        return followed
+            raise InputError(f"{plan.spec.noun} is learnt from one recording")
+        tell(f"read {(tracked := tracks(paths[0], args)).summary()}")
+        return tracked
     if tested := [path for path in paths if paths[1:] and split_of(Path(path).name) == TEST]:
         raise InputError(
             f"{tested[0]} is a test split, which never trains: give it to sdnlab evaluate"
         )
-    if not args.data and "shapes" in (args.recipe or ""):
-        raise InputError("this recipe is for ModelNet: give its folder with --data")
-    how = {"takes": takes, "on_disk": takes != "clouds" and not is_from_first_release(stored)}
+    if not args.data:
+        plan.spec.check_default_data(plan)
+    options = {"takes": takes, "on_disk": takes != "clouds" and not is_from_first_release(stored)}
     layers, flags = stored.get("layers", {}), args
     if layers and not args.group:  # a run goes on with the columns and the split that it began with
         flags = argparse.Namespace(**vars(args) | {"group": layers.get("group") or NONE})
-    how |= {"columns": layers.get("columns", ()), "augment": plan.augments("inkings")}
-    sets = [dataset(path, flags, start, **how) for path in paths]  # type: ignore[arg-type]
+    options |= {"columns": layers.get("columns", ()), "augment": plan.augments("inkings")}
+    sets = [dataset(path, flags, start, **options) for path in paths]  # type: ignore[arg-type]
     refuse_unused(args, paths, sets)
     for each in sets:
-        tell(f"read {(each.pooled() if args.folds else each).summary()}{_by(each.columns)}")
+        tell(
+            f"read {(each.pooled() if args.folds else each).summary()}{_columns_note(each.columns)}"
+        )
     return sets
 
 
-def _by(columns: tuple[str, ...]) -> str:
+def _columns_note(columns: tuple[str, ...]) -> str:
     return f"; columns {listing(columns)}" if columns else ""
 
 
-def _change(text: str) -> tuple[int, float]:
+def _rate_change(text: str) -> tuple[int, float]:
     step, _, rate = text.partition(":")
     return whole(0)(step), positive(rate)

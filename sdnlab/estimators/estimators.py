@@ -38,11 +38,11 @@ from sdnlab.measure import Measure, finite, shared_preprocessing
 from sdnlab.training import Plan, train
 from sdnlab.training.encoding import embeddings
 from sdnlab.training.loop import fit
-from sdnlab.training.predict import PairMetrics
 from sdnlab.training.process_group import ProcessGroup, training_device
-from sdnlab.training.regress import RegressionMetrics
 from sdnlab.training.run import may_replace
-from sdnlab.training.scores import all_logits
+from sdnlab.training.tasks.classifier.scores import all_logits
+from sdnlab.training.tasks.predictor import PairMetrics
+from sdnlab.training.tasks.regressor import RegressionMetrics
 
 _parameters = dataclass(kw_only=True, repr=False, eq=False)
 

@@ -11,7 +11,8 @@ from sdnlab.models import Classifier, Regressor
 from sdnlab.projection import principal_plane
 from sdnlab.report.examples import Example, name_of
 from sdnlab.training.encoding import embeddings
-from sdnlab.training.supervised import MODEL, NAMES, HeldOut
+from sdnlab.training.metrics import METRIC_NAMES, MODEL
+from sdnlab.training.supervised import HeldOut
 
 _BLUE, _ORANGE, _GREY = "#2460d8", "#e07b1f", "#8a8f9e"
 _MOST = 2000  # samples in a chart
@@ -42,8 +43,8 @@ def prediction_charts(model: Any, held_out: HeldOut) -> list[Any]:
         _with_axes(
             _diagonal(outputs[baseline][some, k], outputs[MODEL][some, k])
             * _dots(outputs[baseline][some, k], outputs[MODEL][some, k], names).opts(color=_BLUE),
-            f"{NAMES[score]}: {baseline}",
-            f"{NAMES[score]}: sdnlab",
+            f"{METRIC_NAMES[score]}: {baseline}",
+            f"{METRIC_NAMES[score]}: sdnlab",
         )
         for k, score in enumerate(("w2", "energy"))
     ]
@@ -97,7 +98,7 @@ def training_curves(rows: list[dict[str, str]]) -> list[Any]:
         points = [(float(row["step"]), float(row[name])) for row in rows if row[name]]
         line = hv.Curve(points).opts(color=_BLUE) * hv.Scatter(points).opts(color=_BLUE, size=4)
         score = name.removeprefix("validation_")
-        label = name.replace(score, NAMES.get(score, score)).replace("_", " ")
+        label = name.replace(score, METRIC_NAMES.get(score, score)).replace("_", " ")
         charts.append(_with_axes(line, "step", label, height=220))
     return charts
 

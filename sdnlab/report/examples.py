@@ -10,8 +10,9 @@ from sdnlab.data.clouds import Clouds
 from sdnlab.measure import Measure
 from sdnlab.models import Classifier, Predictor
 from sdnlab.projection import principal_plane
-from sdnlab.training.regress import sizes_for
-from sdnlab.training.supervised import MODEL, HeldOut
+from sdnlab.training.metrics import MODEL
+from sdnlab.training.supervised import HeldOut
+from sdnlab.training.tasks.regressor import sizes_for
 
 _SAMPLES, _ATOMS, _SHOWN, _LISTED, _COLUMNS = 4, 20_000, 1500, 8, 5
 

@@ -13,8 +13,9 @@ from jinja2 import Environment, PackageLoader
 from sdnlab.io.writing import replace_file
 from sdnlab.models.checkpoint import kind_of
 from sdnlab.report import charts, examples
+from sdnlab.training.formatting import comparison_table, describe_split
 from sdnlab.training.run import METRICS, PAGE
-from sdnlab.training.supervised import SupervisedTask, comparison, scope
+from sdnlab.training.supervised import SupervisedTask
 
 _MATRIX = 40  # classes
 
@@ -41,8 +42,8 @@ def write_page(task: SupervisedTask, report: dict[str, Any], run: Path) -> None:
         name=run.resolve().name,
         kind=kind_of(type(model)),
         report=report,
-        scope=scope(report),
-        scores=comparison(report),
+        scope=describe_split(report),
+        scores=comparison_table(report),
         matrix=report.get("confusion") if len(report.get("classes", ())) <= _MATRIX else None,
         columns=getattr(model, "columns", ()),
         targets=getattr(model, "targets", ()),

@@ -10,6 +10,8 @@ from sdnlab.models.trunks import TRUNKS
 
 _MOST_LOG_ODDS = 15.0  # log-odds beyond which the maker's gradient is no longer restored
 
+CRITIC_ARCHITECTURE = Architecture(widths=(32, 32), radii=(0.5,), features=64, power=2, head=())
+
 
 class Critic(nn.Module):
     """Measure → the log-odds that it is real."""

@@ -15,6 +15,7 @@ from sdnlab.data.clouds import Clouds
 from sdnlab.data.mixing import mixed
 from sdnlab.measure import Measure
 from sdnlab.models import Architecture, Scaling
+from sdnlab.models.committee import MEMBERS
 from sdnlab.models.encoder import Encoder
 from sdnlab.training.bagging import Bagging
 from sdnlab.training.batches import Atoms, epoch_batch, padded_size, scoring_batches, value_at_step
@@ -51,6 +52,23 @@ class Recipe:
     mixing: float = 0.0
     """The chance that a cloud trades atoms with another. Its target is then a blend of the two,
     in the shares of their mass."""
+
+
+COMMITTEE_RECIPE = Recipe(
+    Architecture("committee", widths=(64,), features=128 * MEMBERS, head=(), dropout=0.3),
+    Schedule(steps=150, learning_rate=5e-3, validations=5),
+    scaling="fixed",
+    batch=32,
+    smoothing=0.05,
+)
+"""The recipe for few clouds in many columns."""
+
+SMALL_ARCHITECTURE = Architecture(
+    widths=(32, 32), radii=(0.5, 0.5), features=128, power=4, head=(128,)
+)
+"""An encoder for a few hundred drawings or digits."""
+
+DRAWING_AUGMENTATION = Augmentation(turn=8, stretch=0.1, shear=0.12, warp=0.07, jitter=0.06)
 
 
 class _Batch(NamedTuple):

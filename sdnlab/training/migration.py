@@ -5,27 +5,27 @@ The command that began a run must resume it. So when a recipe changes, its earli
 """
 
 import json
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from sdnlab.errors import InputError
-from sdnlab.models import Architecture, Autoencoder, Classifier, LearntMotion, load
+from sdnlab.models import Architecture, Autoencoder, Classifier, LearntMotion, Model, load
 from sdnlab.models.laws import Sizes
-from sdnlab.training.classify import ClassifyTask
 from sdnlab.training.encoding import Recipe
-from sdnlab.training.kinds import TASKS
-from sdnlab.training.motion import MotionTask, without_extremes
 from sdnlab.training.plan import BuildArguments, Plan
-from sdnlab.training.recipes import CLASSIFIERS, PLAIN_SHAPES
 from sdnlab.training.run import MODEL, STATE, stored_settings
-from sdnlab.training.task import Task, make_identity
+from sdnlab.training.task import Task, TaskRecipe, make_identity
+from sdnlab.training.tasks.classifier import ClassifyTask
+from sdnlab.training.tasks.classifier.recipes import PLAIN_SHAPES, RECIPES
+from sdnlab.training.tasks.motion.task import MotionTask, without_extremes
 
 
 def _like(name: str, steps: int, **changes: Any) -> Recipe:
     """Return today's recipe of that name, with another length and those changes."""
-    recipe = CLASSIFIERS[name]
+    recipe = RECIPES[name]
     return replace(recipe, schedule=replace(recipe.schedule, steps=steps), **changes)
 
 
@@ -39,7 +39,7 @@ _STRIDED = Architecture(
     strides=(2, 3),
 )
 _STRIDED_POINTS = (324,) * 6 + (384, 384, 432, 576)
-_QUARTER_SIZE = replace(CLASSIFIERS["authors-digits"].architecture, features=256)
+_QUARTER_SIZE = replace(RECIPES["authors-digits"].architecture, features=256)
 
 _EARLIER = {
     "shapes": [
@@ -74,14 +74,14 @@ def migrate(task: Task, run: Path) -> None:
     for place, stored in stored_settings(run).items():
         if isinstance(task, MotionTask):
             _keep_sizes(task, stored)
-        elif (build_arguments := task.build_arguments) and (
-            recipe := _recipe_that_began(stored, task, build_arguments)
+        elif (arguments := task.build_arguments) and (
+            recipe := _recipe_that_began(stored, task, arguments)
         ):
-            data, start = build_arguments.data, _model_to_start_from(place, build_arguments)
+            data, start = arguments.data, _model_to_start_from(place, arguments)
             if in_memory := isinstance(task, ClassifyTask) and is_from_first_release(stored):
                 data = [source.in_memory() for source in data]
-            if in_memory or recipe != build_arguments.recipe or start is not build_arguments.start:
-                task.__dict__ = build_arguments.plan.build(recipe, data, start).__dict__
+            if in_memory or recipe != arguments.recipe or start is not arguments.start:
+                task.__dict__ = arguments.plan.build(recipe, data, start).__dict__
             return
 
 
@@ -98,47 +98,45 @@ def is_from_first_release(stored: dict[str, Any]) -> bool:
     return bool(stored) and "folds" not in stored
 
 
-def _recipe_that_began(stored: dict[str, Any], task: Task, build_arguments: BuildArguments) -> Any:
+def _recipe_that_began(
+    stored: dict[str, Any], task: Task, arguments: BuildArguments
+) -> TaskRecipe | None:
     """Return the form of the task's recipe that has the stored settings, or None if none has."""
-    plan, recipe, data, start = build_arguments
-    earlier = []
+    plan, recipe, data, start = arguments
+    earlier: Sequence[TaskRecipe] = []
     if isinstance(task, ClassifyTask):
         earlier = _EARLIER.get(name := plan.recipe_name(data, start), [])
         if name == "committee" and not (plan.recipe or start):  # it was not always the default
-            earlier = [TASKS[plan.task].sized("general", data)]
+            earlier = [plan.spec.sized_recipe("general", data)]
 
-    def fits(form: Any) -> bool:
+    def fits(form: TaskRecipe) -> bool:
         settings = json.loads(json.dumps(make_identity(form, task.model)))
         compared = (settings.keys() & stored.keys()) - {"steps", "data", "layers"}
         return all(settings[key] == stored[key] for key in compared)
 
     # A run may be lengthened, so its steps only decide between forms that are otherwise alike.
-    fitting = list(filter(fits, [recipe, *map(plan.tuned, earlier)]))
+    fitting = list(filter(fits, [recipe, *map(plan.apply_settings, earlier)]))
     as_long = [form for form in fitting if form.schedule.steps == stored.get("steps")]
     return next(iter(as_long or fitting), None)
 
 
-def _model_to_start_from(place: Path, build_arguments: BuildArguments) -> Any:
+def _model_to_start_from(place: Path, arguments: BuildArguments) -> Model | None:
     """Return the run's own model if the shipped one that it began from has other layers today.
 
     Folds cannot take it, since it has trained on the clouds that they hold out.
     """
-    if (
-        build_arguments.start is not None
-        and not build_arguments.plan.folds
-        and (place / STATE).exists()
-    ):
+    if arguments.start is not None and not arguments.plan.folds and (place / STATE).exists():
         with suppress(InputError):  # resuming says what differs
-            if _was_replaced_by(own := load(place / MODEL), build_arguments.start):
+            if _was_replaced_by(own := load(place / MODEL), arguments.start):
                 return own
-    return build_arguments.start
+    return arguments.start
 
 
-def _was_replaced_by(old: Any, new: Any) -> bool:
+def _was_replaced_by(old: Model, new: Model) -> bool:
     """Tell whether two models have the layers of an earlier `shapes` or `vae`, and of today's."""
     if isinstance(old, Classifier) and isinstance(new, Classifier):
         was_shapes = any(old.architecture == form.architecture for form in _EARLIER["shapes"])
-        return was_shapes and new.architecture == CLASSIFIERS["shapes"].architecture
+        return was_shapes and new.architecture == RECIPES["shapes"].architecture
     if isinstance(old, Autoencoder) and isinstance(new, Autoencoder) and new.decoding.chart:
         uncharted = replace(new.decoding, chart=0)
         return (old.architecture, old.decoding) == (new.architecture, uncharted)

@@ -18,24 +18,14 @@ from sdnlab.data.snapshots import Snapshots
 from sdnlab.data.tracks import Tracks
 from sdnlab.errors import InputError, enough_memory
 from sdnlab.models import Model
-from sdnlab.training.kinds import TASKS, Kind
 from sdnlab.training.settings import Settings, override
+from sdnlab.training.spec import TaskSpec
 from sdnlab.training.supervised import Folds, SupervisedTask
-from sdnlab.training.task import Task
+from sdnlab.training.task import Task, TaskRecipe
+from sdnlab.training.tasks import TASKS
 
-_LAYERS: tuple[str, ...] = (
-    "depth",
-    "width",
-    "block",
-    "radius",
-    "latent",
-    "scaling",
-    "arcsinh",
-    "size",
-    "any_pose",
-)
-_LAYERS += ("walls",)
-_SPECIAL = {name for kind in TASKS.values() for name in kind.uses}
+_LAYER_SETTINGS = ("depth", "width", "block", "radius", "latent", "any_pose", "walls")
+_FIXED_BY_START = (*_LAYER_SETTINGS, "scaling", "arcsinh", "size")
 
 Data = Sequence[Dataset] | Snapshots | Tracks | None
 
@@ -44,9 +34,9 @@ class BuildArguments(NamedTuple):
     """A plan and the arguments with which its `build` made a task, and can make it again."""
 
     plan: "Plan"
-    recipe: Any
+    recipe: TaskRecipe
     data: Any
-    start: Any
+    start: Model | None
 
 
 @dataclass(frozen=True)
@@ -59,36 +49,37 @@ class Plan(Settings):
         super().__post_init__()
 
     @property
-    def _kind(self) -> Kind:
+    def spec(self) -> TaskSpec:
         return TASKS[self.task]
 
     @enough_memory()
-    def make(self, data: Dataset | Data = None, start: Any = None) -> Task:
+    def make(self, data: Dataset | Data = None, start: Model | None = None) -> Task:
         """`data` is one data set or several, snapshots for a flow, tracks, or None for flocks."""
-        data = self._suited([data] if isinstance(data, Dataset) else data)
-        for name in self._given():
-            if name in _SPECIAL and name not in self._kind.uses:
+        data = self._checked_data([data] if isinstance(data, Dataset) else data)
+        task_specific = {name for spec in TASKS.values() for name in spec.uses}
+        for name in self._changed_fields():
+            if name in task_specific and name not in self.spec.uses:
                 raise InputError(f"the {self.task} task has no setting {_flag(name)}")
-            if name in _LAYERS and start is not None:
+            if name in _FIXED_BY_START and start is not None:
                 raise InputError(f"{_flag(name)} is settled by the model to start from")
         if self.folds:
             data = _pooled(data)
         return self.build(self._recipe(data, start), data, start)
 
-    def build(self, recipe: Any, data: Any, start: Any) -> Task:
+    def build(self, recipe: TaskRecipe, data: Any, start: Model | None) -> Task:
         """Return the task of a tuned recipe, on data that `make` has checked."""
         if self.folds:
-            task = self._in_folds(recipe, data[0], start, self.folds)
+            task = self._build_with_folds(recipe, data[0], start, self.folds)
         else:
-            task = self._kind.task(recipe, data, start, self)
+            task = self.spec.build_task(recipe, data, start, self)
         task.build_arguments = BuildArguments(self, recipe, data, start)
         return task
 
-    def recipe_name(self, data: Data, start: Any) -> str:
+    def recipe_name(self, data: Data, start: Model | None) -> str:
         """Return the name of the recipe that was asked for, or of the one that suits the data."""
-        return self.recipe or self._kind.usual(self, data, start)
+        return self.recipe or self.spec.default_recipe(self, data, start)
 
-    def tuned(self, recipe: Any) -> Any:
+    def apply_settings(self, recipe: TaskRecipe) -> TaskRecipe:
         """Return the recipe with the settings that this plan changes."""
         schedule = override(
             recipe.schedule,
@@ -97,63 +88,68 @@ class Plan(Settings):
             seed=self.seed,
             changes=tuple(sorted(dict(self.rate_from).items())),
         )
-        return self._kind.tuned(override(recipe, schedule=schedule, batch=self.batch), self)
+        return self.spec.apply_settings(override(recipe, schedule=schedule, batch=self.batch), self)
 
-    def blank(self, data: Data, start: Any = None) -> Model:
+    def meta_model(self, data: Data, start: Model | None = None) -> Model:
         """The layers that `make` would build, with no weights: to count and to draw."""
-        recipe = self._recipe(data := self._suited(data), start)
+        recipe = self._recipe(data := self._checked_data(data), start)
         with torch.device("meta"):
-            return self._kind.blank(recipe, data, start)
+            return self.spec.build_model(recipe, data, start)
 
     def arguments(self) -> list[str]:
         """The task and the flags that ask `sdnlab train` for this plan."""
         words = [self.task]
-        for name in self._given():
+        for name in self._changed_fields():
             value = ",".join(self.no_augment) if name == "no_augment" else getattr(self, name)
             changes = [f"{step}:{rate}" for step, rate in self.rate_from]
             for each in changes if name == "rate_from" else [str(value)]:
                 words += [_flag(name)] if value is True else [_flag(name), each]
         return words
 
-    def _given(self) -> list[str]:
+    def _changed_fields(self) -> list[str]:
         return [f.name for f in fields(self)[1:] if getattr(self, f.name) != f.default]
 
-    def _suited(self, data: Any) -> Any:
-        takes = self._kind.takes
-        kinds: dict[str, Any] = {"nothing": type(None), "snapshots": Snapshots, "tracks": Tracks}
+    def _checked_data(self, data: Any) -> Any:
+        takes = self.spec.takes
+        types: dict[str, Any] = {"nothing": type(None), "snapshots": Snapshots, "tracks": Tracks}
         if isinstance(data, str | PathLike):
             raise InputError("a plan takes data, not its path: see sdnlab.data.open_dataset")
-        if not isinstance(data, kinds.get(takes, Sequence)):
+        if not isinstance(data, types.get(takes, Sequence)):
             raise InputError(
                 "a flow takes snapshots, a law of motion tracks, a flock no data, "
                 "and the others a data set"
             )
-        if self.any_pose == 3 and "any_pose" in self._kind.uses and data[0].train.dimension == 2:
+        if self.any_pose == 3 and "any_pose" in self.spec.uses and data[0].train.dimension == 2:
             raise InputError("these clouds are 2-D: give --any-pose 2")
         if takes == "labels" and len(data) > 1:
             return with_shared_subjects(data)
         return [as_pairs(each) for each in data] if takes == "pairs" else data
 
-    def _in_folds(self, recipe: Any, everything: Dataset, start: Any, count: int) -> Task:
+    def _build_with_folds(
+        self, recipe: TaskRecipe, everything: Dataset, start: Model | None, count: int
+    ) -> Task:
         """The task on all of the data. The folds take its recipe, so that they score that."""
         original = copy.deepcopy(start)
 
-        def make(part: Dataset) -> Task:
-            return self._kind.task(recipe, [part], copy.deepcopy(original), self)
+        def build(data: Dataset, start: Model | None) -> SupervisedTask:
+            task = self.spec.build_task(recipe, [data], start, self)
+            assert isinstance(task, SupervisedTask)
+            return task
 
-        task = self._kind.task(recipe, [everything], start, self)
-        assert isinstance(task, SupervisedTask)
-        task.folds = Folds(everything, count, self.seed, make)
+        task = build(everything, start)
+        task.folds = Folds(
+            everything, count, self.seed, lambda part: build(part, copy.deepcopy(original))
+        )
         return task
 
-    def _recipe(self, data: Data, start: Any) -> Any:
-        kind = self._kind
-        if (name := self.recipe_name(data, start)) not in kind.recipes:
-            raise InputError(f"this task's recipes are {', '.join(kind.recipes)}, not {name!r}")
-        return self.tuned(kind.sized(name, data))
+    def _recipe(self, data: Data, start: Model | None) -> TaskRecipe:
+        spec = self.spec
+        if (name := self.recipe_name(data, start)) not in spec.recipes:
+            raise InputError(f"this task's recipes are {', '.join(spec.recipes)}, not {name!r}")
+        return self.apply_settings(spec.sized_recipe(name, data))
 
 
-def _pooled(data: Any) -> list[Dataset]:
+def _pooled(data: Sequence[Dataset]) -> list[Dataset]:
     if len(data) > 1:
         raise InputError("folds are made of one data set")
     return [data[0].pooled()]

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, fields, replace
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Literal, TypeVar
 
 import numpy as np
 
@@ -10,8 +10,13 @@ from sdnlab.data.augment import Augmentation
 from sdnlab.errors import InputError
 from sdnlab.models import Architecture
 from sdnlab.models.committee import MEMBERS
-from sdnlab.training.regress import SIZES
 
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
+
+D = TypeVar("D", bound="DataclassInstance")
+
+SIZES = ("atoms", "mass", "none")
 BLOCKS = ("local", "all-pairs", "pointwise")
 AUGMENTATIONS = (
     *(field.name for field in fields(Augmentation)),
@@ -78,12 +83,15 @@ class Settings:
     def augments(self, name: str) -> bool:
         return {name, "all"}.isdisjoint(self.no_augment)
 
-    def without_augmentations(self, recipe: Any) -> Any:
-        def switched_off(settings: Any) -> Any:
-            names = [n for n in AUGMENTATIONS if hasattr(settings, n) and not self.augments(n)]
-            return replace(settings, **{name: type(getattr(settings, name))() for name in names})
-
-        return replace(switched_off(recipe), augmentation=switched_off(recipe.augmentation))
+    def without_augmentations(self, part: D) -> D:
+        """Return a recipe or an `Augmentation` with the fields in `no_augment` at zero."""
+        changes = {}
+        for field in fields(part):
+            if isinstance(value := getattr(part, field.name), Augmentation):
+                changes[field.name] = self.without_augmentations(value)
+            elif field.name in AUGMENTATIONS and not self.augments(field.name):
+                changes[field.name] = type(value)()
+        return replace(part, **changes)
 
     def widths(self, default: tuple[int, ...]) -> tuple[int, ...]:
         if not (self.depth or self.width):
@@ -108,5 +116,5 @@ class Settings:
         return replace(default, trunk=trunk, widths=widths, radii=radii)
 
 
-def override(settings: Any, **changes: Any) -> Any:
+def override(settings: D, **changes: object) -> D:
     return replace(settings, **{name: new for name, new in changes.items() if new is not None})

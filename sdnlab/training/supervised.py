@@ -1,10 +1,8 @@
 """Tasks whose clouds each have a right answer, and their scores: on a split, or in folds."""
 
-import statistics
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any, ClassVar, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,100 +11,8 @@ from sdnlab.data.clouds import Clouds, Dataset
 from sdnlab.data.folds import assign_folds
 from sdnlab.errors import InputError, collected, warn
 from sdnlab.io.table import listing
-from sdnlab.training.task import Task
-
-MODEL = "model"
-
-NAMES = {
-    "accuracy": "accuracy",
-    "auc": "AUC",
-    "mae": "mean absolute error",
-    "rmse": "root mean square error",
-    "r2": "R²",
-    "w2": "W2",
-    "energy": "energy distance",
-}
-"""The scores that a model and its baselines have in common."""
-
-Outputs = dict[str, NDArray]
-"""A row for each cloud, from the `MODEL` and from each baseline."""
-
-
-class Metrics(ABC):
-    """How one kind of model is scored."""
-
-    @abstractmethod
-    def outputs(self, model: Any, clouds: Clouds) -> NDArray: ...
-
-    @abstractmethod
-    def baselines(self, model: Any, train: Clouds | None, clouds: Clouds) -> Outputs:
-        """Fitted on `train`. Without it, those that need no fitting."""
-
-    @abstractmethod
-    def scores(self, outputs: NDArray, clouds: Clouds) -> dict[str, float]:
-        """Those that baselines have too. One that these clouds do not define is left out."""
-
-    @abstractmethod
-    def details(self, model: Any, outputs: NDArray, clouds: Clouds) -> dict[str, Any]: ...
-
-    @abstractmethod
-    def columns(self, model: Any, outputs: NDArray, clouds: Clouds) -> dict[str, NDArray]:
-        """For a table with a row for each cloud."""
-
-    def all_outputs(self, model: Any, train: Clouds | None, clouds: Clouds) -> Outputs:
-        if not len(clouds):
-            raise InputError("that split of the data is empty")
-        return {MODEL: self.outputs(model.eval(), clouds), **self.baselines(model, train, clouds)}
-
-    def report(
-        self, model: Any, outputs: Outputs, clouds: Clouds, folds: NDArray | None = None
-    ) -> dict[str, Any]:
-        """Scores over all the clouds; and with `folds`, in each, with their mean and spread."""
-
-        def scored(values: NDArray) -> dict[str, Any]:
-            if folds is None:
-                return self.scores(values, clouds)
-            without_pairs = replace(clouds, after=None)
-            each = [
-                self.scores(values[folds == k], without_pairs.select(folds == k))
-                for k in set(folds)
-            ]
-            lists = {name: [f[name] for f in each if name in f] for fold in each for name in fold}
-            return self.scores(values, clouds) | {
-                "mean": {name: statistics.fmean(v) for name, v in lists.items()},
-                "spread": {name: statistics.stdev(v) for name, v in lists.items() if len(v) > 1},
-                "folds": each,
-            }
-
-        found = {name: scored(values) for name, values in outputs.items()}
-        own = {"count": len(clouds), **self.details(model, outputs[MODEL], clouds)}
-        return own | found.pop(MODEL) | ({"baselines": found} if found else {})
-
-
-def comparison(report: dict[str, Any]) -> list[list[str]]:
-    """A report's scores beside its baselines', as the cells of a table with a heading."""
-
-    def cell(scores: dict[str, Any], name: str) -> str:
-        value, spread = scores.get("mean", scores).get(name), scores.get("spread", {}).get(name)
-        form = {"accuracy": "{:.1%}", "auc": "{:.3f}", "r2": "{:.3f}"}.get(name, "{:.4g}")
-        if value is None:  # no fold has two classes, or two numbers
-            return f"{form.format(scores[name])} (pooled)" if name in scores else ""
-        return " ± ".join(form.format(each) for each in (value, spread) if each is not None)
-
-    names = [name for name in NAMES if name in report]
-    rows = {"sdnlab": report, **report.get("baselines", {})}
-    cells = [[who, *(cell(scores, name) for name in names)] for who, scores in rows.items()]
-    return [["", *map(NAMES.__getitem__, names)], *cells]
-
-
-def scope(report: dict[str, Any]) -> str:
-    """What a report's scores are of."""
-    if "folds" in report:
-        folds = f"{len(report['folds'])} folds of {report['count']:,} samples"
-        return f"{folds}: the mean over the folds ± their standard deviation"
-    if report["split"] == "all":
-        return f"all {report['count']:,} samples"
-    return f"{report['split']} split of {report['count']:,}"
+from sdnlab.training.metrics import MODEL, Metrics, Outputs
+from sdnlab.training.task import Scores, Task
 
 
 class HeldOut(NamedTuple):
@@ -118,7 +24,7 @@ class HeldOut(NamedTuple):
 
 
 class SupervisedTask(Task):
-    metrics: ClassVar[Metrics]
+    metrics: Metrics
     clouds: Clouds
     validation: Clouds
     folds: "Folds | None" = None
@@ -133,7 +39,7 @@ class SupervisedTask(Task):
             self._held_out = HeldOut(self.validation, outputs)
         return self._held_out
 
-    def report(self) -> dict[str, Any] | None:
+    def report(self) -> Scores | None:
         if (found := self.held_out()) is None:
             return None
         scores = self.metrics.report(self.model, found.outputs, found.clouds, found.folds)
@@ -148,14 +54,16 @@ class SupervisedTask(Task):
         about |= {} if folds is None else {"fold": folds + 1}
         return about | self.metrics.columns(self.model, outputs[MODEL], clouds)
 
-    def _fold_identity(self) -> dict[str, Any]:
+    def _fold_identity(self) -> dict[str, int | None]:
         return {"folds": self.folds.count if self.folds else None}
 
 
 class Folds:
     """Cross-validation. Each fold's task is made afresh, so its scaling sees no held-out cloud."""
 
-    def __init__(self, data: Dataset, count: int, seed: int, make: Callable[[Dataset], Any]):
+    def __init__(
+        self, data: Dataset, count: int, seed: int, make: Callable[[Dataset], SupervisedTask]
+    ):
         self._data, self._make, clouds = data, make, data.train
         units = sorted(set(clouds.groups)) or list(clouds.names) or [""] * len(clouds)
         if len(units) < count:

@@ -2,8 +2,8 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from dataclasses import Field, asdict, dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Protocol
 
 import numpy as np
 from torch import Tensor, nn
@@ -15,6 +15,9 @@ from sdnlab.models.trunks import as_stored
 
 if TYPE_CHECKING:
     from sdnlab.training.plan import BuildArguments
+
+Scores = dict[str, Any]
+"""Named numbers, and lists and dictionaries of them, ready for JSON."""
 
 _PRODUCT_SECONDS = 8e-11  # for one parameter and one atom, forward and backward
 
@@ -36,6 +39,21 @@ class Schedule:
         peak = [self.learning_rate, *(rate for first, rate in self.changes if first <= step)][-1]
         done = (step + 0.5) / self.steps
         return peak * min(done / 0.03, (1 - done) / 0.97)
+
+
+class TaskRecipe(Protocol):
+    """A frozen dataclass with all that decides a run but its data.
+
+    Stored runs hold the names of its fields, so a field is never renamed.
+    """
+
+    __dataclass_fields__: ClassVar[dict[str, Field]]
+
+    @property
+    def schedule(self) -> Schedule: ...
+
+    @property
+    def batch(self) -> int: ...
 
 
 class Draw(NamedTuple):
@@ -100,7 +118,7 @@ class Task(ABC):
     def finish(self) -> None:  # noqa: B027
         """Last touches, once all steps are made."""
 
-    def report(self) -> dict[str, Any] | None:
+    def report(self) -> Scores | None:
         """A fuller account of the finished model, if the task has one."""
         return None
 
@@ -109,7 +127,7 @@ class Task(ABC):
         return None
 
 
-def make_identity(recipe: Any, model: Model, *data: np.ndarray) -> dict[str, Any]:
+def make_identity(recipe: TaskRecipe, model: Model, *data: np.ndarray) -> dict[str, Any]:
     """A task's identity: its recipe's fields, its model's layers, and a digest of its data."""
     settings, digest = asdict(recipe, dict_factory=as_stored), hashlib.sha256()
     for array in data:

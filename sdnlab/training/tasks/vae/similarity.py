@@ -8,7 +8,7 @@ from torch.nn.functional import embedding_bag, normalize
 from sdnlab.data.clouds import Clouds
 from sdnlab.measure import Measure
 from sdnlab.models import Scaling
-from sdnlab.training.initial_codes import without_slant
+from sdnlab.training.tasks.vae.initial_codes import without_slant
 
 _ATOMS, _DIRECTIONS = 160, 8
 _GRID, _POOLS = torch.linspace(-2.2, 2.2, 20), torch.linspace(-1.4, 1.4, 5)

@@ -1,19 +1,37 @@
 """The GAN that §4.2 suggests: a decoder learns from a critic of measures, with no labels."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from sdnlab.data.clouds import Dataset
+from sdnlab.data.clouds import Clouds, Dataset
 from sdnlab.errors import InputError
-from sdnlab.models import Architecture, Decoding, Generator, Scaling
+from sdnlab.models import Architecture, Classifier, Decoding, Generator, Scaling
 from sdnlab.training.batches import epoch_batch, sobol_noise, value_at_step
-from sdnlab.training.critic import Critic, jitter
+from sdnlab.training.critic import CRITIC_ARCHITECTURE, Critic, jitter
 from sdnlab.training.fitting import fitted_scaling, record_columns
-from sdnlab.training.task import Draw, Schedule, Task, make_identity
-from sdnlab.training.vae_scores import matched_samples
+from sdnlab.training.generative import (
+    MOST_COMPARED,
+    RECIPE_FOR_DATA,
+    digit_classifier,
+    format_generative_scores,
+    matched_samples,
+    prior_shares,
+    two_sample_test,
+)
+from sdnlab.training.settings import Settings, override
+from sdnlab.training.spec import (
+    LABELLED_FILE,
+    VALIDATION_W2,
+    EvaluationOptions,
+    LabOptions,
+    TaskSpec,
+)
+from sdnlab.training.task import Draw, Schedule, Scores, Task, make_identity
 from sdnlab.transport import matched_cost
 from sdnlab.transport.exact import best_partners
 
@@ -35,6 +53,22 @@ class GanRecipe:
     matching: float = 12.0
     """The weight of W2² from each made cloud to a real partner in its batch. It spreads the codes
     over all kinds of cloud, of which the critic alone would leave only a few."""
+
+
+_GAN = GanRecipe(CRITIC_ARCHITECTURE, Schedule(1500, learning_rate=4e-3, weight_decay=0.02))
+
+
+RECIPES = {
+    "general": replace(_GAN, architecture=replace(CRITIC_ARCHITECTURE, radii=())),
+    "small": replace(_GAN, scaling="cloud"),
+    "digits": replace(
+        _GAN,
+        schedule=replace(_GAN.schedule, steps=8000),
+        decoding=Decoding(latent=16, dense=(128, 192, 192)),
+        scaling="cloud",
+        points=(64, 64, 64, 100),
+    ),
+}
 
 
 class _Batch(NamedTuple):
@@ -106,6 +140,79 @@ class GanTask(Task):
 
     def identity(self) -> dict[str, Any]:
         return make_identity(self.recipe, self.model, self.clouds.points, self.clouds.weights)
+
+
+class GanSpec(TaskSpec[Generator, GanRecipe, Sequence[Dataset]]):
+    """The spec of a GAN, whose settings of blocks apply to its critic."""
+
+    model = Generator
+    takes = "clouds"
+    recipes = RECIPES
+    noun = "a GAN"
+    uses = ("block", "radius", "scaling", "arcsinh", "latent")
+    lab = LabOptions(
+        "GAN",
+        data=("toy", "mnist-sample", "drawn", "file"),
+        score=VALIDATION_W2,
+        picture="What it makes",
+        file_hint=LABELLED_FILE,
+        settings={"steps": 1500},
+    )
+
+    def default_recipe(
+        self, settings: Settings, data: Sequence[Dataset], start: Generator | None
+    ) -> str:
+        return RECIPE_FOR_DATA.get(data[0].kind, "general")
+
+    def apply_settings(self, recipe: GanRecipe, settings: Settings) -> GanRecipe:
+        return override(
+            recipe,
+            architecture=settings.architecture(recipe.architecture),
+            decoding=override(recipe.decoding, latent=settings.latent),
+            points=settings.points and (settings.points,),
+            scaling=settings.scaling,
+            arcsinh=settings.arcsinh,
+        )
+
+    def build_task(
+        self,
+        recipe: GanRecipe,
+        data: Sequence[Dataset],
+        start: Generator | None,
+        settings: Settings,
+    ) -> GanTask:
+        return GanTask(recipe, self.single_dataset(data), start)
+
+    def build_model(
+        self, recipe: GanRecipe, data: Sequence[Dataset], start: Generator | None
+    ) -> Generator:
+        return start or Generator(data[0].train.dimension, Scaling(), recipe.decoding)
+
+    def evaluate(
+        self, model: Generator, data: Sequence[Dataset], options: EvaluationOptions
+    ) -> Scores:
+        clouds, classifier = data[0].split(options.split), digit_classifier(data[0], model)
+        return {"split": options.split, **evaluate_generator(model, clouds, classifier)}
+
+    def format_scores(self, scores: Scores) -> str:
+        return format_generative_scores(scores)
+
+    def can_score_mnist(self, model: Generator) -> bool:
+        return model.dimension == 2 and not model.columns
+
+
+def evaluate_generator(
+    model: Generator, clouds: Clouds, classifier: Classifier | None = None
+) -> Scores:
+    if clouds.dimension != model.dimension or not len(clouds):
+        raise InputError(f"the model makes {model.dimension}-D clouds, and that split has none")
+    rng = np.random.default_rng(0)
+    scores = {
+        "count": len(clouds),
+        "matched_w2": matched_samples(model, clouds, MOST_COMPARED),
+        **two_sample_test(model, clouds, rng),
+    }
+    return scores | ({"prior_shares": prior_shares(model, classifier, rng)} if classifier else {})
 
 
 def _partners(generated: Tensor, real: Tensor, lines: Tensor) -> Tensor:

@@ -15,8 +15,8 @@ from sdnlab.errors import InputError
 from sdnlab.models import Architecture, Autoencoder, Decoding, Scaling
 from sdnlab.training.batches import Atoms, epoch_batch, padded_size, sobol_noise, value_at_step
 from sdnlab.training.fitting import fitted_scaling, record_columns
-from sdnlab.training.initial_codes import initial_codes
 from sdnlab.training.task import Draw, Schedule, Task, make_identity
+from sdnlab.training.tasks.vae.initial_codes import initial_codes
 from sdnlab.transport import matched_cost, sinkhorn_loss
 
 _GUIDED = 0.4  # the share of the run after which only the tether holds codes to the arrangement

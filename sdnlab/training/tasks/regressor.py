@@ -1,6 +1,8 @@
 """The task of giving numbers for a cloud, and its scores."""
 
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 import torch
@@ -11,16 +13,19 @@ from sdnlab.data.clouds import Clouds, Dataset
 from sdnlab.errors import InputError, warn
 from sdnlab.io.profile import leaks_answer
 from sdnlab.io.table import listing
-from sdnlab.models import Regressor
+from sdnlab.models import Architecture, Regressor, Scaling
 from sdnlab.models.regressor import Units
 from sdnlab.strays import reach
 from sdnlab.training.baseline import regression_baselines
 from sdnlab.training.batches import scoring_batches
-from sdnlab.training.encoding import EncodingTask, Recipe
+from sdnlab.training.encoder_spec import EncoderSpec
+from sdnlab.training.encoding import COMMITTEE_RECIPE, EncodingTask, Recipe
 from sdnlab.training.fitting import fitted_scaling, record_columns
-from sdnlab.training.supervised import Metrics, Outputs
-
-SIZES = ("atoms", "mass", "none")
+from sdnlab.training.formatting import comparison_table, format_comparison, format_table
+from sdnlab.training.metrics import Metrics, Outputs
+from sdnlab.training.settings import Settings
+from sdnlab.training.spec import EvaluationOptions, LabOptions, LabScore
+from sdnlab.training.task import Schedule, Scores
 
 _LEAST_CORRELATION = (
     0.5  # the least correlation with a target at which a size is an input by default
@@ -28,7 +33,18 @@ _LEAST_CORRELATION = (
 _HUBER_DELTA = 0.3  # in deviations: the loss is quadratic in errors below this, and linear above
 
 
-class RegressionMetrics(Metrics):
+RECIPES = {
+    "general": Recipe(
+        Architecture(widths=(64, 64), features=128, power=2, head=(128,)),
+        Schedule(steps=600),
+        scaling="fixed",
+        batch=32,
+    ),
+    "committee": replace(COMMITTEE_RECIPE, smoothing=0.0),
+}
+
+
+class RegressionMetrics(Metrics[Regressor]):
     @torch.no_grad()
     def outputs(self, model: Regressor, clouds: Clouds) -> NDArray:
         found, sizes = np.empty((len(clouds), len(model.targets))), sizes_for(model, clouds)
@@ -49,7 +65,7 @@ class RegressionMetrics(Metrics):
         shares = [scores["r2"] for scores in each if "r2" in scores]
         return each[0] | ({"r2": float(np.mean(shares))} if shares else {})
 
-    def details(self, model: Regressor, outputs: NDArray, clouds: Clouds) -> dict[str, Any]:
+    def details(self, model: Regressor, outputs: NDArray, clouds: Clouds) -> Scores:
         assert clouds.targets is not None
         each = map(_scores, outputs.T, clouds.targets.T)
         return {"targets": dict(zip(model.targets, each, strict=True))}
@@ -71,7 +87,7 @@ class RegressTask(EncodingTask):
     def __init__(
         self, recipe: Recipe, data: Dataset, start: Regressor | None = None, size: str | None = None
     ):
-        """`size` is one of `SIZES`. By default it is an input if it goes with a target."""
+        """`size` is one of `settings.SIZES`. By default it is an input if it goes with a target."""
         data = data.like(start.columns if start else ())
         self.recipe, self.schedule, self.is_new = recipe, recipe.schedule, start is None
         self.clouds, self.validation = data.train, data.validation
@@ -113,6 +129,58 @@ class RegressTask(EncodingTask):
         return weights * ((errors.square() + _HUBER_DELTA**2).sqrt() - _HUBER_DELTA).mean(-1)
 
 
+class RegressorSpec(EncoderSpec[Regressor]):
+    model = Regressor
+    takes = "numbers"
+    recipes = RECIPES
+    noun = "a regressor"
+    uses = (*EncoderSpec.uses, "size")
+    lab = LabOptions(
+        "Regressor",
+        data=("toy-numbers", "file"),
+        score=LabScore("validation_mae", "Validation error"),
+        picture="Its answers",
+        file_hint="a table with a sample column, and a column with each sample’s number",
+        settings={"data": "toy-numbers", "steps": 400},
+    )
+
+    def sized_recipe(self, name: str, data: Sequence[Dataset]) -> Recipe:
+        """Give many clouds a longer run: 60 epochs, within bounds."""
+        recipe = super().sized_recipe(name, data)
+        if name != "general":
+            return recipe
+        steps = np.clip(60 * len(data[0].train) // recipe.batch, recipe.schedule.steps, 20_000)
+        return replace(recipe, schedule=replace(recipe.schedule, steps=int(steps)))
+
+    def build_task(
+        self, recipe: Recipe, data: Sequence[Dataset], start: Regressor | None, settings: Settings
+    ) -> RegressTask:
+        return RegressTask(recipe, self.single_dataset(data), start, settings.size)
+
+    def build_model(
+        self, recipe: Recipe, data: Sequence[Dataset], start: Regressor | None
+    ) -> Regressor:
+        layers = data[0].train.dimension, recipe.architecture
+        return start or Regressor(data[0].targets, *layers, Scaling(), Units((), ()))
+
+    def evaluate(
+        self, model: Regressor, data: Sequence[Dataset], options: EvaluationOptions
+    ) -> Scores:
+        if (own := len(model.targets)) != (given := len(data[0].targets)):
+            raise InputError(f"the model gives {own} numbers, and the data {given}")
+        return RegressionMetrics().evaluate(model, data[0], options.split)
+
+    def format_scores(self, scores: Scores) -> str:
+        parts = [format_comparison(scores)]
+        if len(targets := scores["targets"]) > 1:
+            tables = {repr(name): comparison_table(each) for name, each in targets.items()}
+            head = max((table[0] for table in tables.values()), key=len)
+            rows = [[name, *table[1][1:]] for name, table in tables.items()]
+            parts.append("Those errors are the first target's, and R² is the mean over these:")
+            parts.append(format_table([head, *rows]))
+        return "\n\n".join(parts)
+
+
 def sizes_for(model: Regressor, clouds: Clouds) -> NDArray | None:
     return None if model.units.size is None else _sizes(clouds, model.units.size)
 
@@ -125,7 +193,7 @@ def _sizes(clouds: Clouds, kind: str) -> NDArray:
     return clouds.masses
 
 
-def _units(data: Dataset, size: Any) -> Units:
+def _units(data: Dataset, size: str | None) -> Units:
     """From the targets that are no strays."""
     clouds, centres, scales, inliers = data.train, [], [], np.ones(len(data.train), bool)
     assert clouds.targets is not None
@@ -143,9 +211,10 @@ def _units(data: Dataset, size: Any) -> Units:
     size = _informative_size(clouds, inliers) if size is None else size
     if size == "none":
         return Units(tuple(centres), tuple(scales))
-    sizes = _sizes(clouds, size)
+    kind: Literal["atoms", "mass"] = "atoms" if size == "atoms" else "mass"
+    sizes = _sizes(clouds, kind)
     spread = float(sizes.std() or sizes.mean())
-    return Units(tuple(centres), tuple(scales), size, float(sizes.mean()), spread)
+    return Units(tuple(centres), tuple(scales), kind, float(sizes.mean()), spread)
 
 
 def _informative_size(clouds: Clouds, inliers: NDArray) -> str:

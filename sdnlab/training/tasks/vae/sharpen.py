@@ -17,15 +17,15 @@ from sdnlab.models import Autoencoder, Scaling
 from sdnlab.models.generator import CHART_REACH
 from sdnlab.training.batches import Atoms, sobol_noise, value_at_step
 from sdnlab.training.critic import Critic, jitter
-from sdnlab.training.similarity import (
+from sdnlab.training.task import Draw
+from sdnlab.training.tasks.vae.scores import encode_all
+from sdnlab.training.tasks.vae.similarity import (
     edge_features,
     most_typical,
     place_new_drawings,
     relocate_outliers,
 )
-from sdnlab.training.task import Draw
-from sdnlab.training.vae import Reconstruction, VaeRecipe, VaeTask, code_distance
-from sdnlab.training.vae_scores import encode_all
+from sdnlab.training.tasks.vae.task import Reconstruction, VaeRecipe, VaeTask, code_distance
 from sdnlab.transport import matched_cost
 
 _ISLAND = 0.4  # its radius

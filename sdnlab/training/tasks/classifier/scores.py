@@ -1,7 +1,6 @@
 """How well a classifier does on labelled clouds."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import torch
@@ -14,12 +13,13 @@ from sdnlab.errors import InputError
 from sdnlab.models import Classifier
 from sdnlab.training.baseline import class_baselines
 from sdnlab.training.batches import scoring_batches
-from sdnlab.training.supervised import Metrics, Outputs
+from sdnlab.training.metrics import Metrics, Outputs
+from sdnlab.training.task import Scores
 
 _BINS = 15
 
 
-class ClassificationMetrics(Metrics):
+class ClassificationMetrics(Metrics[Classifier]):
     """An answer is a logit for each class."""
 
     def outputs(self, model: Classifier, clouds: Clouds) -> NDArray:
@@ -34,7 +34,7 @@ class ClassificationMetrics(Metrics):
         right = outputs.argmax(1) == clouds.labels
         return {"accuracy": float(right.mean()), **_auc(outputs, clouds.labels)}
 
-    def details(self, model: Classifier, outputs: NDArray, clouds: Clouds) -> dict[str, Any]:
+    def details(self, model: Classifier, outputs: NDArray, clouds: Clouds) -> Scores:
         return report(torch.from_numpy(outputs), torch.from_numpy(clouds.labels), model.classes)
 
     def columns(self, model: Classifier, outputs: NDArray, clouds: Clouds) -> dict[str, NDArray]:
@@ -57,7 +57,7 @@ def _auc(logits: NDArray, labels: NDArray) -> dict[str, float]:
 
 def evaluate(
     model: Classifier, clouds: Clouds, classes: Sequence[str], points: int | None = None
-) -> dict[str, Any]:
+) -> Scores:
     """The model's scores on clouds whose labels index `classes`, matched to its own by name."""
     if unknown := [name for name in classes if name not in model.classes]:
         raise InputError(f"the model has no class {unknown[0]!r}: it was trained on other data")
@@ -67,7 +67,7 @@ def evaluate(
     return report(all_logits(model, clouds, points), labels, model.classes)
 
 
-def report(logits: Tensor, labels: Tensor, classes: Sequence[str]) -> dict[str, Any]:
+def report(logits: Tensor, labels: Tensor, classes: Sequence[str]) -> Scores:
     """`score`, with counts, each class's scores, and the confusion matrix."""
     matrix = confusion(logits, labels)
     right, members, predicted = matrix.diagonal().double(), matrix.sum(1), matrix.sum(0)

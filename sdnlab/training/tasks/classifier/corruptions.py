@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 from statistics import fmean
-from typing import Any
 
 import numpy as np
 
@@ -11,7 +10,8 @@ from sdnlab.data.clouds import Clouds
 from sdnlab.data.corruptions import KINDS, LEVELS, corrupt
 from sdnlab.measure import Measure
 from sdnlab.models import Classifier
-from sdnlab.training.scores import evaluate
+from sdnlab.training.task import Scores
+from sdnlab.training.tasks.classifier.scores import evaluate
 
 _DGCNN = dict(zip(KINDS, (0.906, 0.684, 0.785, 0.752, 0.793, 0.705, 0.725), strict=True))
 """Its published accuracies on ModelNet40, as means over the levels."""
@@ -23,13 +23,11 @@ def transform_clouds(clouds: Clouds, change: Callable[..., Measure], *seed: int)
     return Clouds.pack([change(clouds[k], rng=rng) for k in range(len(clouds))], clouds.labels)
 
 
-def evaluate_corruptions(
-    model: Classifier, clouds: Clouds, classes: Sequence[str]
-) -> dict[str, Any]:
+def evaluate_corruptions(model: Classifier, clouds: Clouds, classes: Sequence[str]) -> Scores:
     """Each kind's error over DGCNN's, and `mce`, the mean of those."""
     from tqdm import tqdm
 
-    found: dict[str, Any] = {}
+    found: Scores = {}
     for k, kind in enumerate(tqdm(KINDS, desc="corruptions", disable=None, leave=False)):
         damaged = (
             transform_clouds(clouds, partial(corrupt, kind=kind, level=n), k, n) for n in LEVELS

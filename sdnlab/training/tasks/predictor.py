@@ -1,6 +1,7 @@
 """The task of foreseeing a cloud from an earlier one, when their points are not paired."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,14 +15,19 @@ from sdnlab.measure import Measure
 from sdnlab.models import Predictor, Scaling
 from sdnlab.training.batches import Atoms, epoch_batch, padded_size
 from sdnlab.training.fitting import fitted_scaling, record_columns
-from sdnlab.training.supervised import Metrics, Outputs, SupervisedTask
-from sdnlab.training.task import Draw, Schedule, make_identity
+from sdnlab.training.formatting import format_comparison
+from sdnlab.training.metrics import Metrics, Outputs
+from sdnlab.training.settings import Settings, override
+from sdnlab.training.spec import VALIDATION_W2, EvaluationOptions, LabOptions, TaskSpec
+from sdnlab.training.supervised import SupervisedTask
+from sdnlab.training.task import Draw, Schedule, Scores, make_identity
 from sdnlab.transport import wasserstein
 
 SCORED = 1000
 """Atoms of each cloud in a reported distance."""
 
-_VALIDATION_ATOMS, _VALIDATION_PAIRS = 256, 16  # atoms and pairs, while training goes on
+_VALIDATION_ATOMS, _VALIDATION_PAIRS = 256, 16
+_FEW_PAIRS = 16  # below which the atoms do not interact by default
 
 
 @dataclass(frozen=True)
@@ -39,7 +45,18 @@ class PredictorRecipe:
     transport, and so keeps each atom as like itself as the data allow."""
 
 
-class PairMetrics(Metrics):
+_PREDICTOR = PredictorRecipe(Schedule(steps=600, validations=4))
+
+
+RECIPES = {
+    "general": _PREDICTOR,
+    "few": replace(
+        _PREDICTOR, schedule=replace(_PREDICTOR.schedule, steps=300), interact=False, points=256
+    ),
+}
+
+
+class PairMetrics(Metrics[Predictor]):
     """An answer is how far the prediction is from the true cloud: W2, and the energy distance."""
 
     NAMES = ("w2", "energy")
@@ -69,7 +86,7 @@ class PairMetrics(Metrics):
     def scores(self, outputs: NDArray, clouds: Clouds) -> dict[str, float]:
         return dict(zip(self.NAMES, outputs.mean(0).tolist(), strict=True))
 
-    def details(self, model: Predictor, outputs: NDArray, clouds: Clouds) -> dict[str, Any]:
+    def details(self, model: Predictor, outputs: NDArray, clouds: Clouds) -> Scores:
         return {}
 
     def columns(self, model: Predictor, outputs: NDArray, clouds: Clouds) -> dict[str, NDArray]:
@@ -78,7 +95,7 @@ class PairMetrics(Metrics):
 
 class PredictTask(SupervisedTask):
     model: Predictor
-    metrics: PairMetrics = PairMetrics()  # type: ignore[misc]
+    metrics: PairMetrics = PairMetrics()
 
     def __init__(self, recipe: PredictorRecipe, data: Dataset, start: Predictor | None = None):
         """Each of the data's clouds has its `after`."""
@@ -133,6 +150,67 @@ class PredictTask(SupervisedTask):
     def identity(self) -> dict[str, Any]:
         arrays = (a for side in (self.clouds, self.after) for a in (side.points, side.weights))
         return make_identity(self.recipe, self.model, *arrays) | self._fold_identity()
+
+
+class PredictorSpec(TaskSpec[Predictor, PredictorRecipe, Sequence[Dataset]]):
+    model = Predictor
+    takes = "pairs"
+    recipes = RECIPES
+    noun = "a predictor"
+    uses = ("block", "arcsinh", "folds")
+    lab = LabOptions(
+        "Cloud predictor",
+        data=("toy-pairs", "file"),
+        score=VALIDATION_W2,
+        picture="Its prediction",
+        file_hint="a table with a sample or donor column, and a label that says before or after",
+        settings={
+            "data": "toy-pairs",
+            "block": "pointwise",
+            "batch": 8,
+            "points": 128,
+            "steps": 400,
+        },
+    )
+
+    def default_recipe(
+        self, settings: Settings, data: Sequence[Dataset], start: Predictor | None
+    ) -> str:
+        return "few" if len(data[0].train) < _FEW_PAIRS else "general"
+
+    def apply_settings(self, recipe: PredictorRecipe, settings: Settings) -> PredictorRecipe:
+        if settings.block == "local":
+            raise InputError("a predictor's blocks are all-pairs or pointwise")
+        return override(
+            recipe,
+            widths=settings.widths(recipe.widths),
+            interact=settings.block and settings.block == "all-pairs",
+            points=settings.points,
+            arcsinh=settings.arcsinh,
+        )
+
+    def build_task(
+        self,
+        recipe: PredictorRecipe,
+        data: Sequence[Dataset],
+        start: Predictor | None,
+        settings: Settings,
+    ) -> PredictTask:
+        return PredictTask(recipe, self.single_dataset(data), start)
+
+    def build_model(
+        self, recipe: PredictorRecipe, data: Sequence[Dataset], start: Predictor | None
+    ) -> Predictor:
+        layers = data[0].train.dimension, recipe.widths, recipe.interact
+        return start or Predictor(*layers, Scaling("fixed"))
+
+    def evaluate(
+        self, model: Predictor, data: Sequence[Dataset], options: EvaluationOptions
+    ) -> Scores:
+        return PairMetrics().evaluate(model, data[0], options.split)
+
+    def format_scores(self, scores: Scores) -> str:
+        return format_comparison(scores)
 
 
 def energy(a: Measure, b: Measure) -> Tensor:

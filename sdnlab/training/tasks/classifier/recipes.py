@@ -3,17 +3,14 @@
 from dataclasses import replace
 
 from sdnlab.data.augment import Augmentation
-from sdnlab.models import Architecture, Decoding
-from sdnlab.models.committee import MEMBERS
-from sdnlab.training.encoding import Recipe
-from sdnlab.training.flock import FlockRecipe
-from sdnlab.training.flow import FlowRecipe
-from sdnlab.training.gan import GanRecipe
-from sdnlab.training.motion import MotionRecipe
-from sdnlab.training.predict import PredictorRecipe
-from sdnlab.training.sharpen import SharpRecipe
+from sdnlab.models import Architecture
+from sdnlab.training.encoding import (
+    COMMITTEE_RECIPE,
+    DRAWING_AUGMENTATION,
+    SMALL_ARCHITECTURE,
+    Recipe,
+)
 from sdnlab.training.task import Schedule
-from sdnlab.training.vae import VaeRecipe
 
 _GENERAL = Recipe(
     Architecture(widths=(32, 64), features=128, power=4, head=(128,)),
@@ -24,22 +21,14 @@ _GENERAL = Recipe(
     smoothing=0.05,
 )
 
-# For few clouds in many columns.
-_COMMITTEE = Recipe(
-    Architecture("committee", widths=(64,), features=128 * MEMBERS, head=(), dropout=0.3),
-    Schedule(steps=150, learning_rate=5e-3, validations=5),
-    scaling="fixed",
-    batch=32,
-    smoothing=0.05,
-)
 
 # For a few hundred drawings or digits, whose place and size mean nothing.
 _SMALL = Recipe(
-    Architecture(widths=(32, 32), radii=(0.5, 0.5), features=128, power=4, head=(128,)),
+    SMALL_ARCHITECTURE,
     Schedule(steps=400),
     batch=32,
     points=(64,),
-    augmentation=Augmentation(turn=8, stretch=0.1, shear=0.12, warp=0.07, jitter=0.06),
+    augmentation=DRAWING_AUGMENTATION,
     smoothing=0.05,
 )
 
@@ -50,7 +39,7 @@ _DIGITS = Recipe(
     Schedule(steps=18_000, learning_rate=4e-3),
     batch=128,
     points=(56, 64, 72, 88, 120),
-    augmentation=Augmentation(turn=8, stretch=0.1, shear=0.12, warp=0.07, jitter=0.06),
+    augmentation=DRAWING_AUGMENTATION,
     smoothing=0.05,
     scribbles=2400,
 )
@@ -153,9 +142,9 @@ def _baseline(trunk: str, like: Recipe, steps: int, points: int) -> Recipe:
     )
 
 
-CLASSIFIERS = {
+RECIPES = {
     "general": _GENERAL,
-    "committee": _COMMITTEE,
+    "committee": COMMITTEE_RECIPE,
     "small": _SMALL,
     "digits": _DIGITS,
     "shapes": _SHAPES,
@@ -169,85 +158,4 @@ CLASSIFIERS = {
     "deep-sets-shapes": _baseline("deep-sets", PLAIN_SHAPES, 4000, 256),
     "pointnet-digits": _baseline("pointnet", _DIGITS, 3000, 96),
     "pointnet-shapes": _baseline("pointnet", PLAIN_SHAPES, 4000, 256),
-}
-
-_FLOCK = FlockRecipe(Schedule(steps=10_000, learning_rate=3e-3, weight_decay=0.03, validations=2))
-
-_VAE = VaeRecipe(_SMALL.architecture, Schedule(steps=1500, learning_rate=3e-3, weight_decay=0.02))
-
-_DIGITS_VAE = VaeRecipe(
-    Architecture(widths=(32, 48), radii=(0.5, 0.5), features=192, power=4, head=(192, 128)),
-    replace(_VAE.schedule, steps=14_000),
-    Decoding(dense=(128, 192, 192)),
-    scaling="cloud",
-    batch=64,
-    points=(64, 64, 64, 64, 64, 128, 128, 128, 128, 256),
-    augmentation=Augmentation(turn=3, warp=0.04, jitter=0.04),
-    anchors=12_000,
-    tether=0.012,
-    upright=True,
-)
-
-_CRITIC = Architecture(widths=(32, 32), radii=(0.5,), features=64, power=2, head=())
-
-_SHARP_VAE = SharpRecipe(
-    _CRITIC,
-    Schedule(steps=8000, learning_rate=2.5e-3, weight_decay=0.02),
-    batch=48,
-    points=(64, 64, 64, 64, 100),
-    augmentation=_SMALL.augmentation,
-    tether=0.1,
-)
-
-_GAN = GanRecipe(_CRITIC, Schedule(1500, learning_rate=4e-3, weight_decay=0.02))
-
-REGRESSORS = {
-    "general": Recipe(
-        Architecture(widths=(64, 64), features=128, power=2, head=(128,)),
-        Schedule(steps=600),
-        scaling="fixed",
-        batch=32,
-    ),
-    "committee": replace(_COMMITTEE, smoothing=0.0),
-}
-
-_PREDICTOR = PredictorRecipe(Schedule(steps=600, validations=4))
-
-PREDICTORS = {
-    "general": _PREDICTOR,
-    "few": replace(
-        _PREDICTOR, schedule=replace(_PREDICTOR.schedule, steps=300), interact=False, points=256
-    ),
-}
-
-VAES = {
-    "general": replace(_VAE, architecture=replace(_VAE.architecture, radii=())),
-    "small": replace(_VAE, scaling="cloud", tether=4e-3),
-    "digits": _DIGITS_VAE,
-    "digits-sinkhorn": replace(_DIGITS_VAE, loss="sinkhorn"),
-    "digits-sharp": _SHARP_VAE,
-}
-
-GANS = {
-    "general": replace(_GAN, architecture=replace(_CRITIC, radii=())),
-    "small": replace(_GAN, scaling="cloud"),
-    "digits": replace(
-        _GAN,
-        schedule=replace(_GAN.schedule, steps=8000),
-        decoding=Decoding(latent=16, dense=(128, 192, 192)),
-        scaling="cloud",
-        points=(64, 64, 64, 100),
-    ),
-}
-
-FLOCKS = {
-    "general": _FLOCK,
-    "small": replace(_FLOCK, schedule=replace(_FLOCK.schedule, steps=600), scenes=600),
-    "sinkhorn": replace(_FLOCK, loss="sinkhorn"),
-}
-
-FLOWS = {"general": FlowRecipe(Schedule(steps=400, validations=4))}
-
-MOTIONS = {
-    "general": MotionRecipe(Schedule(400, learning_rate=2e-2, optimizer="adam", validations=4))
 }

@@ -1,7 +1,6 @@
 """The task of classifying clouds."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import torch
@@ -16,8 +15,14 @@ from sdnlab.models import Classifier, Scaling
 from sdnlab.training.baseline import baseline_accuracy
 from sdnlab.training.encoding import EncodingTask, Recipe
 from sdnlab.training.fitting import fitted_scaling, record_columns
-from sdnlab.training.scores import ClassificationMetrics, all_logits, best_temperature, score
-from sdnlab.training.supervised import MODEL
+from sdnlab.training.metrics import MODEL
+from sdnlab.training.task import Scores
+from sdnlab.training.tasks.classifier.scores import (
+    ClassificationMetrics,
+    all_logits,
+    best_temperature,
+    score,
+)
 
 
 class ClassifyTask(EncodingTask):
@@ -87,7 +92,7 @@ class ClassifyTask(EncodingTask):
             return
         self.model.temperature *= best_temperature(logits, torch.from_numpy(clouds.labels))
 
-    def report(self) -> dict[str, Any] | None:
+    def report(self) -> Scores | None:
         if (found := super().report()) and not self.folds:
             arcsinh = self.model.scaling.arcsinh
             found["baseline_accuracy"] = baseline_accuracy(self.clouds, self.validation, arcsinh)

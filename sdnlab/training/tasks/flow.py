@@ -19,7 +19,9 @@ from sdnlab.perturb import subsample
 from sdnlab.strays import strays
 from sdnlab.training.batches import Atoms, padded_size
 from sdnlab.training.privacy import mixture_draws
-from sdnlab.training.task import Draw, Schedule, Task, make_identity
+from sdnlab.training.settings import Settings, override
+from sdnlab.training.spec import VALIDATION_W2, EvaluationOptions, LabOptions, TaskSpec
+from sdnlab.training.task import Draw, Schedule, Scores, Task, make_identity
 from sdnlab.transport import interpolate, sinkhorn_loss, wasserstein
 
 _VALIDATION_SHARE, _MOST_VALIDATION_ROWS = 0.12, 400  # of each snapshot, for validation
@@ -41,6 +43,9 @@ class FlowRecipe:
     """Of the Sinkhorn loss, in radii of the data."""
     arcsinh: float | None = None
     """Each value v first becomes arcsinh(v / arcsinh). Distances are then reported after that."""
+
+
+RECIPES = {"general": FlowRecipe(Schedule(steps=400, validations=4))}
 
 
 class _Batch(NamedTuple):
@@ -109,18 +114,15 @@ class FlowTask(Task):
         gaps = (draw.step * self.batch + np.arange(self.batch))[draw.share] % len(durations)
         seeds = draw.rng.integers(1 << 62, size=self.batch)[draw.share]
         order = np.argsort(-durations[gaps], kind="stable")
-        befores, afters, noise = zip(*map(self._sample_gap, gaps[order], seeds[order]), strict=True)
+        befores, afters, draws = zip(*map(self._sample_gap, gaps[order], seeds[order]), strict=True)
         size = padded_size(self.clouds, self.recipe.points, draw)
         before, after = (Atoms.of(Measure.stack(side), size) for side in (befores, afters))
-        steps = course.steps(durations.max()) if draw.pad else len(noise[0])
-        lengths, padded_noise = (
-            torch.zeros(steps, len(gaps)),
-            torch.zeros(steps, *before.points.shape),
-        )
-        for k, (own_noise, gap) in enumerate(zip(noise, gaps[order], strict=True)):
-            lengths[: len(own_noise), k] = durations[gap] / course.unit / len(own_noise)
-            padded_noise[: len(own_noise), k, : own_noise.shape[1]] = own_noise
-        return _Batch(before, after, lengths, padded_noise)
+        steps = course.steps(durations.max()) if draw.pad else len(draws[0])
+        lengths, noise = torch.zeros(steps, len(gaps)), torch.zeros(steps, *before.points.shape)
+        for k, (own, gap) in enumerate(zip(draws, gaps[order], strict=True)):
+            lengths[: len(own), k] = durations[gap] / course.unit / len(own)
+            noise[: len(own), k, : own.shape[1]] = own
+        return _Batch(before, after, lengths, noise)
 
     def losses(self, batch: _Batch) -> Tensor:
         """The Sinkhorn divergence from each snapshot to the one before it, carried forward."""
@@ -150,6 +152,64 @@ class FlowTask(Task):
         return make_identity(self.recipe, self.model, self.given.points, self.given.weights)
 
 
+class FlowSpec(TaskSpec[LearntFlow, FlowRecipe, Snapshots]):
+    model = LearntFlow
+    takes = "snapshots"
+    recipes = RECIPES
+    noun = "a flow"
+    uses = ("block", "arcsinh")
+    lab = LabOptions(
+        "Learnt flow",
+        data=("snapshots", "file"),
+        score=VALIDATION_W2,
+        picture="The flow",
+        file_hint="a table with a time column",
+        settings={
+            "data": "snapshots",
+            "block": "all-pairs",
+            "batch": 2,
+            "points": 128,
+            "steps": 300,
+        },
+        shipped=True,
+    )
+
+    def apply_settings(self, recipe: FlowRecipe, settings: Settings) -> FlowRecipe:
+        return override(
+            recipe,
+            widths=settings.widths(recipe.widths),
+            reaches={"pointwise": (), "local": recipe.reaches[:2]}.get(settings.block or ""),
+            points=settings.points,
+            arcsinh=settings.arcsinh,
+        )
+
+    def build_task(
+        self, recipe: FlowRecipe, data: Snapshots, start: LearntFlow | None, settings: Settings
+    ) -> FlowTask:
+        return FlowTask(recipe, data, start)
+
+    def build_model(
+        self, recipe: FlowRecipe, data: Snapshots, start: LearntFlow | None
+    ) -> LearntFlow:
+        scaling = Scaling("fixed", (0.0,) * data.clouds[0].dimension)
+        return start or LearntFlow(scaling, Course(data.times), recipe.widths, recipe.reaches)
+
+    def evaluate(self, model: LearntFlow, data: Snapshots, options: EvaluationOptions) -> Scores:
+        data = data.with_columns(model.course.columns)
+        return evaluate_flow(model, replace(data, clouds=tuple(c.named(()) for c in data.clouds)))
+
+    def format_scores(self, scores: Scores) -> str:
+        names = ("flow", "previous", "interpolation", "floor")
+        lines = ["W2 to each snapshot", f"{'time':>10}" + "".join(f"{name:>15}" for name in names)]
+        for row in scores["snapshots"]:
+            cells = "".join(f"{row[name]:15.4g}" if name in row else " " * 15 for name in names)
+            note = "  held out" if row["held_out"] else ""
+            lines.append(f"{row['time']:10g}{cells}{note}")
+        if "cosine" in scores:
+            lines.append(f"cosine with the true velocity field: {scores['cosine']:.3f}")
+        return "\n".join(lines)
+
+
 def _split(cloud: Measure, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """A snapshot too small to spare any validates on what it trains on."""
     order = rng.permutation(np.flatnonzero(cloud.weights))
@@ -177,7 +237,7 @@ def _scaling(clouds: Clouds, units: Scaling) -> Scaling:
     return replace(units, centre=tuple(centre.tolist()), scale=(float(radius),) * clouds.dimension)
 
 
-def evaluate_flow(model: LearntFlow, data: Snapshots, draws: int = 5) -> dict[str, Any]:
+def evaluate_flow(model: LearntFlow, data: Snapshots, draws: int = 5) -> Scores:
     """W2 to each snapshot after the first, from the flow and from three references.
 
     Each is the mean over `draws` subsamples of up to 600 individuals. The floor is the distance

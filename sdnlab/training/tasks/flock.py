@@ -1,7 +1,7 @@
 """The task of foreseeing a flock's limit, on simulated scenes."""
 
 import statistics
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -10,10 +10,13 @@ from torch import Tensor
 
 from sdnlab.data.builtin.flocks import PAPER_VELOCITIES, Flights, flights, paper_scene
 from sdnlab.dynamics import CuckerSmale
+from sdnlab.errors import InputError
 from sdnlab.measure import Measure
 from sdnlab.models.flock import FlockPredictor, extents
 from sdnlab.training.batches import Atoms
-from sdnlab.training.task import Draw, Schedule, Task, make_identity
+from sdnlab.training.settings import Settings, override
+from sdnlab.training.spec import EvaluationOptions, LabOptions, LabScore, TaskSpec
+from sdnlab.training.task import Draw, Schedule, Scores, Task, make_identity
 from sdnlab.transport import sinkhorn_loss, wasserstein
 
 _TRAIN, _VALIDATION, _TEST = range(3)  # the seeds of the three sets of scenes
@@ -29,6 +32,16 @@ class FlockRecipe:
     batch: int = 48
     scenes: int = 30_000
     birds: int = 64
+
+
+_FLOCK = FlockRecipe(Schedule(steps=10_000, learning_rate=3e-3, weight_decay=0.03, validations=2))
+
+
+RECIPES = {
+    "general": _FLOCK,
+    "small": replace(_FLOCK, schedule=replace(_FLOCK.schedule, steps=600), scenes=600),
+    "sinkhorn": replace(_FLOCK, loss="sinkhorn"),
+}
 
 
 class FlockTask(Task):
@@ -71,6 +84,48 @@ class FlockTask(Task):
         return make_identity(self.recipe, self.model)
 
 
+class FlockSpec(TaskSpec[FlockPredictor, FlockRecipe, None]):
+    model = FlockPredictor
+    takes = "nothing"
+    recipes = RECIPES
+    noun = "a flock predictor"
+    evaluation_uses = ("points",)
+    lab = LabOptions(
+        "Flock predictor",
+        data=("flocks",),
+        score=LabScore("validation_median_error", "Validation error", is_fraction=True),
+        picture="A flock’s end",
+        settings={"data": "flocks", "block": "all-pairs"},
+        shipped=True,
+    )
+
+    def apply_settings(self, recipe: FlockRecipe, settings: Settings) -> FlockRecipe:
+        return override(recipe, widths=settings.widths(recipe.widths), birds=settings.points)
+
+    def build_task(
+        self, recipe: FlockRecipe, data: None, start: FlockPredictor | None, settings: Settings
+    ) -> FlockTask:
+        return FlockTask(recipe, start)
+
+    def build_model(
+        self, recipe: FlockRecipe, data: None, start: FlockPredictor | None
+    ) -> FlockPredictor:
+        return start or FlockPredictor(recipe.widths, recipe.hidden)
+
+    def evaluate(self, model: FlockPredictor, data: None, options: EvaluationOptions) -> Scores:
+        if options.points is not None and options.points < 8:
+            raise InputError("a scene needs at least 8 birds")
+        return evaluate_flock(model, options.points or 750)
+
+    def format_scores(self, scores: Scores) -> str:
+        cases = ", ".join(f"{error:.1%}" for error in scores["paper_errors"])
+        return (
+            f"{scores['birds']} birds: W2 error as a share of that of 'nothing moves'\n"
+            f"the paper's cases    {cases}\n"
+            f"unseen scenes        {scores['median_error']:.1%}, the median of {scores['count']}"
+        )
+
+
 def relative_error(model: FlockPredictor, birds: Measure, limit: Measure) -> float:
     """W2 from the prediction to the limit, over that of the baseline "nothing moves"."""
     unmoved = birds.with_points(birds.points[:, :2])
@@ -88,7 +143,7 @@ def paper_errors(model: FlockPredictor, birds: int = 750) -> list[float]:
     return [relative_error(model, scene, CuckerSmale().limit(scene)) for scene in scenes]
 
 
-def evaluate_flock(model: FlockPredictor, birds: int = 750, scenes: int = 100) -> dict[str, Any]:
+def evaluate_flock(model: FlockPredictor, birds: int = 750, scenes: int = 100) -> Scores:
     """Relative errors on the paper's three cases, and on those unseen scenes that flock."""
     unseen = _converged(flights(scenes, birds, _TEST))
     return {
