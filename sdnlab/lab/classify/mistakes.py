@@ -13,7 +13,7 @@ from sdnlab.lab.common.framing import fitted
 from sdnlab.lab.parts import thumbnails
 from sdnlab.lab.parts.readings import count, matrix
 from sdnlab.lab.parts.widgets import column, row, text
-from sdnlab.training.scores import all_logits, confusion
+from sdnlab.training.tasks.classifier.scores import all_logits, confusion
 
 
 @dataclass(frozen=True)

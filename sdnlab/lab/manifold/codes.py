@@ -25,7 +25,7 @@ from sdnlab.lab.parts.style import CLASS_COLOURS
 from sdnlab.measure import Measure
 from sdnlab.models import Autoencoder
 from sdnlab.perturb import subsample
-from sdnlab.training.vae_scores import encode_all
+from sdnlab.training.tasks.vae.scores import encode_all
 from sdnlab.transport import couple
 
 MNIST_BRUSH = 0.13

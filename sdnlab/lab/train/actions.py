@@ -19,7 +19,7 @@ from sdnlab.lab.train.offers import OFFERS
 from sdnlab.lab.train.run import Run
 from sdnlab.lab.train.state import TrainState, blocks_for, drawn_classes
 from sdnlab.models import Model
-from sdnlab.training.kinds import TASKS
+from sdnlab.training.tasks import TASKS
 
 _OUTLINED = (
     "task",

@@ -25,8 +25,8 @@ from sdnlab.lab.common.upload import READERS, Opened, Upload
 from sdnlab.lab.parts import budget
 from sdnlab.lab.train.offers import OFFERS
 from sdnlab.lab.train.state import TrainState, drawings_csv
-from sdnlab.training.kinds import TASKS
 from sdnlab.training.plan import Data, Plan
+from sdnlab.training.tasks import TASKS
 
 LIMITS = replace(BROWSER_LIMITS, values=15_000_000)
 """Of a data set, which stays in memory while it trains. The command takes far larger ones."""
@@ -42,7 +42,7 @@ def data_of(state: TrainState) -> Data:
         return built_in(state.data)
     found, takes = state.file and state.file.value, TASKS[state.task].takes
     if found is None or _holds(found) != takes.replace("clouds", "labels"):
-        raise InputError(f"Open or drop {OFFERS[state.task].wants}.")
+        raise InputError(f"Open or drop {OFFERS[state.task].file_hint}.")
     return [found] if isinstance(found, Dataset) else found
 
 
@@ -105,10 +105,10 @@ def suggested(found: Dataset | Snapshots | Tracks, task: str) -> dict[str, Any]:
     if isinstance(found, Snapshots):
         return {"block": "all-pairs", "points": 256}
     large = np.median(found.train.sizes) > 512
-    usual = TASKS[task].usual(Plan(task), [found], None)
+    usual = TASKS[task].default_recipe(Plan(task), [found], None)
     committee = {}
     if usual == "committee":
-        committee = {"steps": TASKS[task].sized(usual, [found]).schedule.steps, "width": 64}
+        committee = {"steps": TASKS[task].sized_recipe(usual, [found]).schedule.steps, "width": 64}
     return {
         "block": {"committee": "committee", "few": "pointwise"}.get(usual, "all-pairs"),
         **({"points": 1024, "batch": 16} if large and task != "predictor" else {"points": 256}),

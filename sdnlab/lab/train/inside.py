@@ -16,7 +16,7 @@ from sdnlab.lab.train.state import MOST_SAMPLES, TrainState
 from sdnlab.measure import Measure
 from sdnlab.models import Classifier, Predictor, Regressor
 from sdnlab.perturb import subsample
-from sdnlab.training.regress import sizes_for
+from sdnlab.training.tasks.regressor import sizes_for
 
 _ATOMS = 1000
 

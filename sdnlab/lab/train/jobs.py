@@ -23,9 +23,10 @@ from sdnlab.lab.common.turns import give_way
 from sdnlab.lab.parts.readings import figure, sentence
 from sdnlab.lab.train.pictures import Picture, kept, picture
 from sdnlab.training import Plan
+from sdnlab.training.metrics import METRIC_NAMES
 from sdnlab.training.plan import Data
 from sdnlab.training.process_group import ProcessGroup, training_device
-from sdnlab.training.supervised import NAMES, SupervisedTask
+from sdnlab.training.supervised import SupervisedTask
 from sdnlab.training.trainer import Trainer
 
 MAX_JOBS = 64
@@ -155,7 +156,7 @@ def _verdict(report: dict[str, Any] | None) -> str:
         return f"On the last third its error is {own:.2f}; the best baseline’s is {best:.2f}."
     name = "mae" if "mae" in report else "w2"
     own, best = report[name], min(s[name] for s in _baselines(report))
-    return f"Its {NAMES[name]} is {figure(own)}; the best baseline’s is {figure(best)}."
+    return f"Its {METRIC_NAMES[name]} is {figure(own)}; the best baseline’s is {figure(best)}."
 
 
 def _baselines(report: dict[str, Any]) -> list[dict[str, float]]:

@@ -39,16 +39,16 @@ from sdnlab.models.committee import MEMBERS
 from sdnlab.models.encoder import Encoder
 from sdnlab.perturb import subsample
 from sdnlab.projection import principal_plane
-from sdnlab.training.classify import ClassifyTask
-from sdnlab.training.flock import FlockTask
-from sdnlab.training.flow import FlowTask
-from sdnlab.training.motion import MotionTask
 from sdnlab.training.plan import Data
-from sdnlab.training.predict import PredictTask
-from sdnlab.training.regress import RegressTask
-from sdnlab.training.scores import confusion
 from sdnlab.training.task import Task
-from sdnlab.training.vae import VaeTask
+from sdnlab.training.tasks.classifier import ClassifyTask
+from sdnlab.training.tasks.classifier.scores import confusion
+from sdnlab.training.tasks.flock import FlockTask
+from sdnlab.training.tasks.flow import FlowTask
+from sdnlab.training.tasks.motion import MotionTask
+from sdnlab.training.tasks.predictor import PredictTask
+from sdnlab.training.tasks.regressor import RegressTask
+from sdnlab.training.tasks.vae import VaeTask
 
 _CARDS, _CARD_POINTS, _MOST_DOTS = 10, 200, 600
 _MOST_CLASSES = 40  # of a confusion matrix

@@ -23,8 +23,8 @@ from sdnlab.lab.train.state import TrainState, drawn_classes
 from sdnlab.models import Autoencoder, Classifier, Generator, Model, Predictor, Regressor
 from sdnlab.models.fitted import Fitted
 from sdnlab.perturb import subsample
-from sdnlab.training.kinds import TASKS
 from sdnlab.training.plan import Data
+from sdnlab.training.tasks import TASKS
 
 _MOST_TRIED = 4096  # points of a file that is tried
 
@@ -53,9 +53,9 @@ def outline(state: TrainState) -> Outline:
     critic = plan.architecture(recipe.architecture) if plan.task == "gan" else None
     try:
         data = data_of(state)
-        model = plan.blank(data, _start(state, data))
+        model = plan.meta_model(data, _start(state, data))
     except InputError as error:
-        model = plan.blank(built_in(OFFERS[state.task].data[0]))
+        model = plan.meta_model(built_in(OFFERS[state.task].data[0]))
         return Outline(str(error), drawn, pictures.diagram(model, critic, tentative=True))
     is_held = bool(plan.batch) and (plan.batch, plan.points) != (state.batch, state.points)
     size = f"{pictures.parameter_count(model):,} parameters"

@@ -10,8 +10,8 @@ from sdnlab.lab.common import strokes
 from sdnlab.lab.common.state import File, ModelState
 from sdnlab.lab.train.offers import DATA_TITLES, OFFERS
 from sdnlab.training import Plan
-from sdnlab.training.kinds import TASKS
 from sdnlab.training.settings import BLOCKS
+from sdnlab.training.tasks import TASKS
 
 MAX_CLASSES, MAX_EXAMPLES, MAX_NAME = 6, 90, 20
 MAX_ATOMS = 16_384
