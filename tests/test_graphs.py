@@ -50,7 +50,7 @@ def outcome(trainer):
 
 
 def assert_as_eager(trainer, task):
-    eager = trained(task, trainer.process_group.device, graphed=False)
+    eager = trained(task, trainer.processes.device, graphed=False)
     assert_close(outcome(trainer), outcome(eager), atol=0, rtol=0)
 
 

@@ -1,4 +1,4 @@
-"""`sdnlab evaluate`."""
+"""The `sdnlab evaluate` command."""
 
 import argparse
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""`sdnlab train`."""
+"""The `sdnlab train` command."""
 
 import argparse
 import json
@@ -138,11 +138,13 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _write_page(task: SupervisedTask, report: Scores, run: Path) -> bool:
-    """For one's own samples, which have names, and wherever there are folds."""
+    """Write the page if the samples have names or there are folds, and return whether it did."""
     if not (task.clouds.names or task.folds):
         return False
-    from sdnlab.report import write_page  # it imports HoloViews
+    from sdnlab.report import ReportedModel, write_page  # it imports HoloViews
 
+    if not isinstance(task.model, ReportedModel):
+        return False
     try:
         write_page(task, report, run)
     except InputError as error:

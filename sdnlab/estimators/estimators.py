@@ -14,6 +14,7 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, TransformerMixin
 from sklearn.metrics import accuracy_score, r2_score
+from sklearn.utils import Tags
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted, check_random_state
 
@@ -35,6 +36,7 @@ from sdnlab.estimators.inputs import (
 )
 from sdnlab.io.table import listing
 from sdnlab.measure import Measure, finite, shared_preprocessing
+from sdnlab.models.fitted import Fitted
 from sdnlab.training import Plan, train
 from sdnlab.training.encoding import embeddings
 from sdnlab.training.loop import fit
@@ -49,7 +51,7 @@ _parameters = dataclass(kw_only=True, repr=False, eq=False)
 
 @_parameters
 class _Estimator(TransformerMixin, BaseEstimator):
-    """The parameters are the flags of `sdnlab train`. With `out`, the run is written there."""
+    """An estimator whose parameters are the flags of `sdnlab train`. `out` is the run's folder."""
 
     _task: ClassVar[str]
 
@@ -104,6 +106,7 @@ class _Estimator(TransformerMixin, BaseEstimator):
         return self
 
     def _validate_clouds(self, X: Any) -> InputClouds:
+        """Return the clouds in `X` as the fitted model takes them, or raise if it cannot."""
         check_is_fitted(self)
         clouds = (given := clouds_of(X, self.model_)).data.train
         if clouds.dimension != self.n_features_in_:
@@ -113,7 +116,7 @@ class _Estimator(TransformerMixin, BaseEstimator):
             self.model_.scaling.warn_of(batch)
         return given
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.two_d_array, tags.input_tags.three_d_array = False, True
         tags.target_tags.required = True
@@ -122,12 +125,14 @@ class _Estimator(TransformerMixin, BaseEstimator):
 
 @_parameters
 class _EncoderEstimator(_Estimator):
+    """An estimator with one label, or one row of numbers, for each cloud."""
+
     radius: float | None = None
     scaling: str | None = None
     augment: bool = True
 
     def _fit_clouds(
-        self, given: InputClouds, data: Dataset, groups: Any, sample_weight: Any
+        self, given: InputClouds, data: Dataset, groups: Any, sample_weight: ArrayLike | None
     ) -> Self:
         """Fit `data`, which is the given clouds with their answers."""
         clouds, kept = data.train, ~in_test_split(given)
@@ -159,7 +164,9 @@ class _EncoderEstimator(_Estimator):
         )
         return InputClouds(replace(data, train=clouds), True), answers
 
-    def _fit_source(self, X: Any, labelling: Labelling, groups: Any, sample_weight: Any) -> Dataset:
+    def _fit_source(
+        self, X: Any, labelling: Labelling, groups: Any, sample_weight: ArrayLike | None
+    ) -> Dataset:
         """Fit a source that holds its own answers, and return its data set."""
         if not is_source(X):
             raise InputError("give y, with an answer for each cloud")
@@ -173,7 +180,7 @@ class _EncoderEstimator(_Estimator):
 
 @_parameters
 class CloudClassifier(ClassifierMixin, _EncoderEstimator):
-    """From a cloud to a label."""
+    """An estimator that predicts a label for each cloud."""
 
     _task = "classifier"
 
@@ -182,7 +189,7 @@ class CloudClassifier(ClassifierMixin, _EncoderEstimator):
     ) -> Self:
         """Learn the labels `y`, or those in the column of a table that `y` names.
 
-        A committee keeps each of the `groups` together when it judges its own members.
+        A committee keeps each of the `groups` together when it scores its own members.
         """
         import pandas as pd
 
@@ -206,9 +213,11 @@ class CloudClassifier(ClassifierMixin, _EncoderEstimator):
         return self
 
     def predict_proba(self, X: Any) -> NDArray:
+        """Return each cloud's probability of each class, in the order of `classes_`."""
         return self._probabilities(self._validate_clouds(X))
 
     def predict(self, X: Any) -> NDArray:
+        """Return each cloud's most probable label."""
         probabilities = self.predict_proba(X)
         return self.classes_[probabilities.argmax(1)]
 
@@ -231,7 +240,7 @@ class CloudClassifier(ClassifierMixin, _EncoderEstimator):
 
 @_parameters
 class CloudRegressor(RegressorMixin, _EncoderEstimator):
-    """From a cloud to one number, or to several."""
+    """An estimator that predicts one number, or several, for each cloud."""
 
     _task = "regressor"
 
@@ -260,6 +269,7 @@ class CloudRegressor(RegressorMixin, _EncoderEstimator):
         return self
 
     def predict(self, X: Any) -> NDArray:
+        """Return each cloud's number, or its row of numbers."""
         return self._predict_targets(self._validate_clouds(X))
 
     def score(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
@@ -279,14 +289,17 @@ class CloudRegressor(RegressorMixin, _EncoderEstimator):
         found = finite(torch.from_numpy(answers)).numpy()
         return found[:, 0] if self._flat else found
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         (tags := super().__sklearn_tags__()).target_tags.multi_output = True
         return tags
 
 
 @_parameters
 class CloudPredictor(_Estimator):
-    """From a cloud to a cloud. The points of a pair need not be paired, nor equal in number."""
+    """An estimator that predicts a cloud from a cloud.
+
+    The points of a pair need not be paired, nor equal in number.
+    """
 
     _task = "predictor"
 
@@ -299,6 +312,7 @@ class CloudPredictor(_Estimator):
         return self._fit(replace(data, classes=("before", "after"), train=pairs))
 
     def predict(self, X: Any) -> list[Measure]:
+        """Return what each cloud becomes."""
         clouds = self._validate_clouds(X).data.train
         return [self.model_.predict(clouds[k]) for k in range(len(clouds))]
 
@@ -321,13 +335,13 @@ def _parse_classes(classes: Sequence[str]) -> NDArray:
     return np.array(classes).astype(int if is_whole else str)
 
 
-def _weights(sample_weight: Any, given: InputClouds) -> Any:
+def _weights(sample_weight: ArrayLike | None, given: InputClouds) -> ArrayLike | None:
     return (
         None if sample_weight is None else align_with_clouds(sample_weight, given, "sample weights")
     )
 
 
-def _pair_clouds(given: InputClouds, later: Any, model: Any) -> Clouds:
+def _pair_clouds(given: InputClouds, later: Any, model: Fitted | None) -> Clouds:
     if later is None:
         raise InputError("give y, with what each cloud became")
     before = given.data.train
@@ -349,7 +363,7 @@ def _pair_clouds(given: InputClouds, later: Any, model: Any) -> Clouds:
 
 @contextmanager
 def _fork_rng() -> Iterator[None]:
-    """Afterwards torch's generators are as they were, those of the cards too.
+    """Restore torch's random generators on exit, those of the cards too.
 
     A card that has not been started is not started for this: it has drawn nothing, so its state is
     the seed that `torch.manual_seed` gave to all.

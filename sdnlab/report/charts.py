@@ -1,15 +1,15 @@
 """The report's charts. Users' words go only where Bokeh shows plain text."""
 
-from typing import Any
-
 import holoviews as hv
 import numpy as np
 from bokeh.palettes import Category10_10, Viridis256
+from holoviews.core import Dimensioned
+from numpy.typing import ArrayLike, NDArray
 
 from sdnlab.data.clouds import Clouds
 from sdnlab.models import Classifier, Regressor
 from sdnlab.projection import principal_plane
-from sdnlab.report.examples import Example, name_of
+from sdnlab.report.examples import Example, ReportedModel, name_of
 from sdnlab.training.encoding import embeddings
 from sdnlab.training.metrics import METRIC_NAMES, MODEL
 from sdnlab.training.supervised import HeldOut
@@ -20,8 +20,8 @@ _TARGETS = 4
 _LEGEND = {"legend_position": "bottom", "legend_cols": 3, "legend_opts": {"border_line_alpha": 0}}
 
 
-def prediction_charts(model: Any, held_out: HeldOut) -> list[Any]:
-    """ROC curves for two classes, residuals, or each pair's distances beside the baselines'."""
+def prediction_charts(model: ReportedModel, held_out: HeldOut) -> list[Dimensioned]:
+    """Return ROC curves for two classes, residuals, or each pair's distances and a baseline's."""
     clouds, outputs = held_out.clouds, held_out.outputs
     if isinstance(model, Classifier):
         return [_roc(held_out)] if len(model.classes) == len(set(clouds.labels)) == 2 else []
@@ -50,7 +50,8 @@ def prediction_charts(model: Any, held_out: HeldOut) -> list[Any]:
     ]
 
 
-def embedding_chart(model: Any, clouds: Clouds) -> Any:
+def embedding_chart(model: ReportedModel, clouds: Clouds) -> Dimensioned:
+    """Return the samples' embeddings, on their first two principal components."""
     clouds = clouds.resident().select(_subsample(clouds))
     centre, axes = principal_plane(features := embeddings(model, clouds))
     x, y = ((features - centre) @ axes).T
@@ -70,7 +71,8 @@ def embedding_chart(model: Any, clouds: Clouds) -> Any:
     return _with_axes(picture, "PC 1", "PC 2")
 
 
-def example_chart(example: Example) -> Any:
+def example_chart(example: Example) -> Dimensioned:
+    """Return an example's points, coloured by attribution or by the cloud that they are in."""
     if "" not in example.layers:
         layers = [
             hv.Scatter(dots, label=name).opts(color=colour, size=3, alpha=0.6)
@@ -91,8 +93,8 @@ def example_chart(example: Example) -> Any:
     return _with_axes(picture, *example.axes)
 
 
-def training_curves(rows: list[dict[str, str]]) -> list[Any]:
-    """One for the loss and for each score in a run's metrics."""
+def training_curves(rows: list[dict[str, str]]) -> list[Dimensioned]:
+    """Return a chart of the loss, and of each score, in the rows of a run's metrics."""
     charts = []
     for name in (name for name in rows[0] if "loss" in name or "validation" in name):
         points = [(float(row["step"]), float(row[name])) for row in rows if row[name]]
@@ -103,7 +105,7 @@ def training_curves(rows: list[dict[str, str]]) -> list[Any]:
     return charts
 
 
-def _roc(held_out: HeldOut) -> Any:
+def _roc(held_out: HeldOut) -> Dimensioned:
     from sklearn.metrics import roc_curve
 
     lines = []
@@ -119,17 +121,17 @@ def _subsample(clouds: Clouds) -> np.ndarray:
     return np.sort(np.random.default_rng(0).permutation(len(clouds))[:_MOST])
 
 
-def _dots(x: Any, y: Any, names: Any, **label: str) -> Any:
+def _dots(x: NDArray, y: NDArray, names: ArrayLike, **label: str) -> Dimensioned:
     dots = hv.Scatter((x, y, names), "x", ["y", "sample"], **label)
     return dots.opts(size=7 if len(x) < 300 else 4, alpha=0.75, hover_tooltips=["sample"])
 
 
-def _diagonal(*values: np.ndarray) -> Any:
+def _diagonal(*values: np.ndarray) -> Dimensioned:
     most = float(np.max(values))
     return hv.Curve([(0, 0), (most, most)]).opts(color=_GREY, line_width=1)
 
 
-def _with_axes(picture: Any, x: str, y: str, *, height: int = 320) -> Any:
+def _with_axes(picture: Dimensioned, x: str, y: str, *, height: int = 320) -> Dimensioned:
     x, y = (label.replace("$", "＄").replace("\\", "⧵") for label in (x, y))  # or Bokeh takes TeX
     frame = {"width": 340, "height": height, "padding": 0.06, "show_grid": True}
     return picture.opts(xlabel=x, ylabel=y, toolbar=None, title="", active_tools=[], **frame)

@@ -2,7 +2,6 @@
 
 import csv
 from pathlib import Path
-from typing import Any
 
 import holoviews as hv
 from bokeh.embed import components
@@ -13,17 +12,19 @@ from jinja2 import Environment, PackageLoader
 from sdnlab.io.writing import replace_file
 from sdnlab.models.checkpoint import kind_of
 from sdnlab.report import charts, examples
+from sdnlab.report.examples import ReportedModel
 from sdnlab.training.formatting import comparison_table, describe_split
 from sdnlab.training.run import METRICS, PAGE
 from sdnlab.training.supervised import SupervisedTask
+from sdnlab.training.task import Scores
 
 _MATRIX = 40  # classes
 
 
-def write_page(task: SupervisedTask, report: dict[str, Any], run: Path) -> None:
-    """For a task that has ended, and has an outcome."""
+def write_page(task: SupervisedTask, report: Scores, run: Path) -> None:
+    """Write the report of a finished task, which must have held-out clouds, into its run."""
     held_out, model = task.held_out(), task.model.cpu().eval()
-    assert held_out is not None
+    assert held_out is not None and isinstance(model, ReportedModel)
     rows = list(csv.DictReader((run / METRICS).read_text().splitlines()))
     hv.renderer("bokeh")
     found = examples.choose_examples(model, held_out)

@@ -1,4 +1,4 @@
-"""One training loop, a task for each kind of model, and the recipes of the shipped ones."""
+"""The training loop, the plan that sets up a run, and in `tasks` a module for each task."""
 
 from sdnlab.training.loop import train
 from sdnlab.training.plan import Plan

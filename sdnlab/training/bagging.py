@@ -1,4 +1,4 @@
-"""How a committee trains: each member without a fifth of the clouds, which then judge its kind."""
+"""How a committee trains: each member leaves out a fifth of the clouds, and is scored on those."""
 
 from collections.abc import Callable
 
@@ -18,13 +18,13 @@ from sdnlab.nn.inputs import cast
 Loss = Callable[[Tensor], Tensor]
 """A function from the outputs `[..., B, outputs]` for some clouds to their losses `[..., B]`."""
 
-_SHARE_PENALTY = (
-    4.0  # how firmly the kinds' shares are held to being equal, in units of one cloud's loss
-)
+_SHARE_PENALTY = 4.0  # on unequal shares of the vote, in units of one cloud's loss
 _SCORED_ATOMS = 8192  # atoms of a cloud
 
 
 class Bagging:
+    """Keeps each member of a committee from its own fold of the training clouds."""
+
     def __init__(self, model: Encoder, clouds: Clouds, seed: int, *, is_new: bool):
         assert isinstance(model.trunk, Committee) and isinstance(model.output, Vote)
         self.model, self.trunk, self.vote, self.clouds = model, model.trunk, model.output, clouds
@@ -47,7 +47,7 @@ class Bagging:
         return (loss(self._votes(scaled, integrals)) * shares).sum((0, 1))
 
     def fit_shares(self, loss: Loss) -> None:
-        """Give each kind the share that does best on the clouds which its members never saw."""
+        """Give each kind of member the share of the vote that does best on its held-out clouds."""
         from scipy.optimize import minimize
 
         if self.folds.min() < 0:

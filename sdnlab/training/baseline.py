@@ -1,7 +1,7 @@
 """What a network has to beat: classical models on each cloud's summary statistics."""
 
 import warnings
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,10 +10,10 @@ from sdnlab.data.clouds import NO_CLASS, Clouds
 from sdnlab.models import Scaling
 from sdnlab.training.fitting import fitted_scaling
 
-_MOST_FOR_LINEAR, _MOST_FOR_OTHERS = (
-    10_000,
-    6000,
-)  # training clouds: for a linear model, and for the others
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
+
+_MOST_FOR_LINEAR, _MOST_FOR_OTHERS = (10_000, 6000)  # training clouds
 _TREES = 200
 _WIDE = 64  # above this dimension, only the covariance's diagonal
 
@@ -21,7 +21,7 @@ _WIDE = 64  # above this dimension, only the covariance's diagonal
 def class_baselines(
     train: Clouds, held: Clouds, arcsinh: float | None, classes: int
 ) -> dict[str, NDArray]:
-    """Each model's logits for `held`. A class that it never met has a very low one."""
+    """Return each baseline's logits for `held`. A class that it never met has a very low one."""
     from sklearn.ensemble import RandomForestClassifier  # slow to import, so only when needed
     from sklearn.linear_model import LogisticRegression
     from sklearn.svm import SVC
@@ -51,7 +51,10 @@ def regression_baselines(
     train_sizes: NDArray | None,
     held_sizes: NDArray | None,
 ) -> dict[str, NDArray]:
-    """Each model's numbers for `held`. Where a size is given, they get it and the columns' sums."""
+    """Return each baseline's predictions for `held`.
+
+    If sizes are given, those and the columns' sums are features too.
+    """
     from sklearn.ensemble import RandomForestRegressor
     from sklearn.linear_model import RidgeCV
     from sklearn.multioutput import MultiOutputRegressor
@@ -81,7 +84,7 @@ def regression_baselines(
 
 
 def baseline_accuracy(train: Clouds, held: Clouds, arcsinh: float | None) -> float:
-    """Of logistic regression on the mean and covariance, after the network's arcsinh."""
+    """Return the accuracy of logistic regression on each cloud's mean and covariance."""
     from sklearn.linear_model import LogisticRegression
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import StandardScaler
@@ -93,8 +96,8 @@ def baseline_accuracy(train: Clouds, held: Clouds, arcsinh: float | None) -> flo
     return float(fit.score(_moments(held, scaling), held.labels))
 
 
-def _fit_quietly(classifier: Any, x: NDArray, labels: NDArray) -> Any:
-    """With few clouds to a class, scikit-learn suspects the labels of being numbers to regress."""
+def _fit_quietly(classifier: "BaseEstimator", x: NDArray, labels: NDArray) -> "BaseEstimator":
+    """Fit without scikit-learn's warning that many small classes may be numbers to regress."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The number of unique classes")
         return classifier.fit(x, labels)
@@ -105,7 +108,7 @@ def _labelled_subset(clouds: Clouds, most: int) -> NDArray:
 
 
 def _summaries(clouds: Clouds, arcsinh: float | None) -> NDArray:
-    """Each column's mean, deviation, minimum, median and maximum."""
+    """Return each column's mean, deviation, minimum, median and maximum, in a row per cloud."""
     rows = []
     for cloud in map(clouds.whole, range(len(clouds))):
         live = cloud.weights.numpy() > 0
@@ -119,7 +122,7 @@ def _summaries(clouds: Clouds, arcsinh: float | None) -> NDArray:
 
 
 def _standardised(train: NDArray, held: NDArray) -> tuple[NDArray, NDArray]:
-    """A feature that varies by round-off alone counts for nothing, and a wild value for 10."""
+    """Standardise features, clip them at ±10, and zero those that vary by round-off alone."""
     centre, spread = train.mean(0), train.std(0)
     spread[spread <= 1e-12 * abs(train).max(0)] = np.inf
     return ((train - centre) / spread).clip(-10, 10), ((held - centre) / spread).clip(-10, 10)

@@ -47,7 +47,7 @@ def padded_size(clouds: Clouds, n: int, draw: Draw) -> int:
 
 
 def epoch_batch(count: int, batch: int, seed: int, step: int) -> NDArray:
-    """The step's clouds: each epoch is a fresh shuffle, cut into whole batches."""
+    """Return the indices of a step's clouds. Each epoch is a shuffle, cut into whole batches."""
     epoch, place = divmod(step, count // batch)
     return _shuffle(count, seed, epoch)[place * batch :][:batch]
 
@@ -58,12 +58,12 @@ def _shuffle(count: int, seed: int, epoch: int) -> NDArray:
 
 
 def value_at_step(values: Sequence[int], step: int, steps: int) -> int:
-    """The value whose turn it is, when each has an equal stretch of the run."""
+    """Return the value that holds at a step, when each has an equal stretch of the run."""
     return values[step * len(values) // steps]
 
 
 def sobol_noise(batch: int, n: int, dimension: int, rng: np.random.Generator) -> Tensor:
-    """Evenly spread draws from the unit cube, shifted at random for each cloud.
+    """Return evenly spread draws from the unit cube, shifted at random for each cloud.
 
     Independent draws would leave clumps and gaps, which a decoder hedges against by blurring.
     """

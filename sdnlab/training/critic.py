@@ -1,4 +1,4 @@
-"""A critic of measures (§4.2): blocks that learn to tell made clouds from real ones."""
+"""A critic of measures (§4.2): blocks that learn to tell generated clouds from real ones."""
 
 import numpy as np
 import torch
@@ -8,13 +8,13 @@ from sdnlab.measure import Measure
 from sdnlab.models import Architecture
 from sdnlab.models.trunks import TRUNKS
 
-_MOST_LOG_ODDS = 15.0  # log-odds beyond which the maker's gradient is no longer restored
+_MOST_LOG_ODDS = 15.0  # log-odds beyond which the generator's gradient is no longer restored
 
 CRITIC_ARCHITECTURE = Architecture(widths=(32, 32), radii=(0.5,), features=64, power=2, head=())
 
 
 class Critic(nn.Module):
-    """Measure → the log-odds that it is real."""
+    """A network that gives the log-odds that a measure is real."""
 
     def __init__(self, dimension: int, shape: Architecture):
         super().__init__()
@@ -26,10 +26,10 @@ class Critic(nn.Module):
         return self.output(self.head(self.trunk(cloud))).squeeze(-1)
 
     def losses(self, real: Tensor, generated: Tensor) -> Tensor:
-        """The critic's loss on each pair of clouds `[B, n, d]`, with both players' gradients.
+        """Return the critic's loss on each pair of clouds `[B, n, d]`. It trains both networks.
 
-        Whatever made the clouds gets those of softplus(−odds), the non-saturating loss.
-        They are the critic's own, softplus(odds), times −exp(−odds): one pass gives both.
+        The generator gets the gradients of softplus(−odds), the non-saturating loss. They are the
+        critic's own, of softplus(odds), times −exp(−odds), so one pass gives both.
         """
         generated = generated.clone()
         points = torch.cat([real, generated])

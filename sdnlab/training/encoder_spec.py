@@ -14,21 +14,14 @@ from sdnlab.training.spec import TaskSpec
 
 E = TypeVar("E", bound=Encoder)
 
+_LAYER_SETTINGS = ("block", "radius", "any_pose")
 _FEW_CLOUDS = 1000  # up to which a committee is the default
 
 
 class EncoderSpec(TaskSpec[E, Recipe, Sequence[Dataset]]):
     """The spec of a task that has a "general" recipe and a "committee" one."""
 
-    uses: tuple[str, ...] = (
-        "block",
-        "radius",
-        "scaling",
-        "arcsinh",
-        "no_augment",
-        "folds",
-        "any_pose",
-    )
+    uses: tuple[str, ...] = (*_LAYER_SETTINGS, "scaling", "arcsinh", "no_augment", "folds")
 
     def default_recipe(self, settings: Settings, data: Sequence[Dataset], start: E | None) -> str:
         """Return "committee" for few clouds that are not shapes, unless a setting rules it out."""

@@ -14,7 +14,7 @@ from sdnlab.data.augment import Augmentation
 from sdnlab.data.clouds import Clouds
 from sdnlab.data.mixing import mixed
 from sdnlab.measure import Measure
-from sdnlab.models import Architecture, Scaling
+from sdnlab.models import Architecture, Predictor, Scaling
 from sdnlab.models.committee import MEMBERS
 from sdnlab.models.encoder import Encoder
 from sdnlab.training.bagging import Bagging
@@ -35,20 +35,20 @@ class Recipe:
     """With "fixed", each value v first becomes arcsinh(v / arcsinh)."""
     batch: int = 64
     points: tuple[int, ...] = (256,)
-    """Atoms drawn from each cloud, in equal stretches of the run."""
+    """The number of atoms drawn from each cloud, in equal stretches of the run."""
     leading: float = 0.0
-    """Share of batches that take each cloud's first atoms instead of a draw."""
+    """The share of batches that take each cloud's first atoms instead of a draw."""
     augmentation: Augmentation = field(default_factory=Augmentation)
     reshift: bool = False
     """With "fixed", move each cloud as clouds of one class differ in their mean. A few dozen
     samples could otherwise be told apart by their accidental shifts alone."""
     smoothing: float = 0.0
-    """Label smoothing. The temperature fitted at the end undoes its effect on confidence."""
+    """The label smoothing. The temperature fitted at the end undoes its effect on confidence."""
     balanced: bool = False
     """Weight each class's loss by the inverse of its frequency."""
     xavier: bool = False
     scribbles: int = 0
-    """Random drawings mixed in, with all classes equally likely as their target."""
+    """How many random drawings are mixed in, with all classes equally likely as their target."""
     mixing: float = 0.0
     """The chance that a cloud trades atoms with another. Its target is then a blend of the two,
     in the shares of their mass."""
@@ -73,13 +73,15 @@ DRAWING_AUGMENTATION = Augmentation(turn=8, stretch=0.1, shear=0.12, warp=0.07, 
 
 class _Batch(NamedTuple):
     clouds: Atoms
-    """After the model's scaling."""
+    """The clouds, after the model's scaling."""
     targets: Tensor
     bags: tuple[Tensor, ...]
-    """For a committee."""
+    """The result of `Bagging.bags` for a committee, and otherwise empty."""
 
 
 class EncodingTask(SupervisedTask):
+    """A task whose model encodes a cloud to a vector, and has a target for that vector."""
+
     model: Encoder
     recipe: Recipe
     is_new: bool
@@ -147,7 +149,8 @@ class EncodingTask(SupervisedTask):
 
 
 @torch.no_grad()
-def embeddings(model: Any, clouds: Clouds) -> NDArray:
+def embeddings(model: Encoder | Predictor, clouds: Clouds) -> NDArray:
+    """Return the model's embedding of each cloud, as `[N, features]`."""
     found = [(chosen, model.embed(batch).cpu()) for chosen, batch in scoring_batches(model, clouds)]
     places, rows = zip(*found, strict=True)
     return torch.cat(rows).numpy()[np.concatenate(places).argsort()]

@@ -22,7 +22,7 @@ _MOST_FINGERPRINTS = 1024  # clouds
 def fitted_scaling(
     kind: Literal["cloud", "axes", "fixed"], clouds: Clouds, arcsinh: float | None, pose: int = 0
 ) -> Scaling:
-    """For "fixed": zero mean and unit variance in each column, every cloud counting equally.
+    """Return a scaling. A "fixed" one standardises each column, with all clouds counting equally.
 
     Strays do not count, and the scaling clips them. With `pose`, that many leading columns
     share one scale, the clouds' usual radius, and are not clipped.
@@ -61,7 +61,10 @@ def _inliers(values: NDArray, live: NDArray) -> NDArray:
 
 
 def record_columns(model: Fitted, data: Dataset, *splits: Clouds) -> None:
-    """Give the model the data's names and the first split's fingerprints, and warn of strays."""
+    """Record in the model how its data was read, and the first split's fingerprints.
+
+    It also warns of values, in any of the splits, that lie far outside the model's scaling.
+    """
     if data.covariates and model.scaling.kind != "fixed":
         raise InputError("scaling each cloud by itself would erase its covariates: take fixed")
     model.columns, model.group, model.covariates = data.columns, data.group, data.covariates
@@ -94,7 +97,7 @@ def record_columns(model: Fitted, data: Dataset, *splits: Clouds) -> None:
 
 
 def was_trained_on(model: Fitted, data: Dataset, split: str) -> bool:
-    """Whether any cloud of that split is known to have trained the model."""
+    """Return whether any cloud of that split is known to have trained the model."""
     if model.seen:
         return not data.split(split).fingerprints().isdisjoint(model.seen)
     scaling, clouds = model.scaling, data.train

@@ -18,7 +18,7 @@ def format_comparison(report: Scores) -> str:
 
 
 def comparison_table(report: Scores) -> list[list[str]]:
-    """A report's scores beside its baselines', as the cells of a table with a heading."""
+    """Return a report's scores beside its baselines', as the cells of a table with a heading."""
 
     def cell(scores: Scores, name: str) -> str:
         value, spread = scores.get("mean", scores).get(name), scores.get("spread", {}).get(name)
@@ -34,7 +34,7 @@ def comparison_table(report: Scores) -> list[list[str]]:
 
 
 def describe_split(report: Scores) -> str:
-    """What a report's scores are of."""
+    """Return words that say which samples a report's scores are of."""
     if "folds" in report:
         folds = f"{len(report['folds'])} folds of {report['count']:,} samples"
         return f"{folds}: the mean over the folds ± their standard deviation"

@@ -1,4 +1,4 @@
-"""How well a VAE rebuilds clouds, and a VAE or a GAN makes new ones, beside references."""
+"""The scores that a VAE and a GAN share: how like the real clouds the generated ones are."""
 
 import numpy as np
 import torch
@@ -13,7 +13,7 @@ from sdnlab.training.task import Scores
 from sdnlab.transport import matched_cost
 
 POINTS = 100
-"""Of each decoded cloud, as in the paper."""
+"""The number of atoms in each decoded cloud, as in the paper."""
 
 MOST_COMPARED = 250
 """The most real clouds, and generated ones, that a score compares pair by pair."""
@@ -32,7 +32,7 @@ def digit_classifier(data: Dataset, model: Generative) -> Classifier | None:
 
 
 def format_generative_scores(scores: Scores) -> str:
-    """Or a GAN's."""
+    """Return the scores of a VAE or a GAN as text for a terminal."""
     distances = {
         "reconstruction_w2": "W2 to the reconstruction",
         "typical_w2": "   to the class's typical one",
@@ -55,7 +55,7 @@ def format_generative_scores(scores: Scores) -> str:
 
 
 def matched_samples(model: Generative, clouds: Clouds, most: int) -> float:
-    """Mean W2 between real clouds and as many prior samples, paired off in the best way.
+    """Return the mean W2 between real clouds and as many prior samples, matched optimally.
 
     It is W1 between the two sets of measures, so it rises if a kind of cloud is never made.
     """
@@ -73,7 +73,7 @@ def matched_samples(model: Generative, clouds: Clouds, most: int) -> float:
 def two_sample_test(
     model: Generative, clouds: Clouds, rng: np.random.Generator
 ) -> dict[str, float]:
-    """How often a cloud's nearest in W2 is from its own set: ½ if the two sets are alike.
+    """Return how often a cloud's nearest in W2 is from its own set: ½ if the sets are alike.
 
     It is the two-sample test of Lopez-Paz and Oquab (2017), for prior samples against real clouds,
     and for two sets of real clouds as a control.
@@ -94,12 +94,14 @@ def two_sample_test(
 def prior_shares(
     model: Generative, classifier: Classifier, rng: np.random.Generator
 ) -> dict[str, float]:
+    """Return the share of the prior's samples that the classifier puts in each class."""
     prior = predicted_classes(model, classifier, _prior(model, _SAMPLES, rng))
     shares = prior.bincount(minlength=len(classifier.classes)).double() / _SAMPLES
     return dict(zip(classifier.classes, shares.tolist(), strict=True))
 
 
 def pairwise_w2(clouds: Tensor) -> Tensor:
+    """Return the matrix of W2 between all of the clouds `[N, n, d]`."""
     costs = torch.zeros(len(clouds), len(clouds))
     for k in range(1, len(clouds)):
         costs[k, :k] = matched_cost(clouds[k].expand(k, -1, -1), clouds[:k]).sqrt()
@@ -113,13 +115,16 @@ def _prior(model: Generative, count: int, rng: np.random.Generator) -> Tensor:
 def draw_scaled(
     model: Generative, clouds: Clouds, chosen: np.ndarray, rng: np.random.Generator
 ) -> Tensor:
+    """Return `POINTS` scaled atoms of each chosen cloud, as `[N, POINTS, d]`."""
     return model.scaling(clouds.draw(chosen, POINTS, rng)).points.float()
 
 
 def decode_on_cpu(model: Generative, codes: Tensor) -> Measure:
+    """Return the scaled clouds that the codes decode to, on the CPU."""
     return model.decode_scaled(codes, POINTS).to("cpu")
 
 
 def predicted_classes(model: Generative, classifier: Classifier, codes: Tensor) -> Tensor:
+    """Return the index of the class that the classifier gives each code's cloud."""
     parts = (classifier.predict(model.decode(some, POINTS)).argmax(-1) for some in codes.split(100))
     return torch.cat([part.cpu() for part in parts])

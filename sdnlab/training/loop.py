@@ -43,16 +43,16 @@ def train(
     if resume:
         migrate(task, Path(run))
     folder, first_device = Run(Path(run), task.identity()), next(task.model.parameters()).device
-    with join_process_group(device, task) as process_group, ExitStack() as held:
-        trainer = Trainer(task, process_group)
+    with join_process_group(device, task) as processes, ExitStack() as held:
+        trainer = Trainer(task, processes)
         metadata = {
             "seed": task.schedule.seed,
-            "device": str(process_group.device),
-            "processes": process_group.size,
+            "device": str(processes.device),
+            "processes": processes.size,
         }
         metadata |= {"owner": owner} if owner else {}
-        process_group.run_on_first(lambda: held.enter_context(folder.locked()))
-        stored = process_group.run_on_first(lambda: folder.open(resume, overwrite, **metadata))
+        processes.run_on_first(lambda: held.enter_context(folder.locked()))
+        stored = processes.run_on_first(lambda: folder.open(resume, overwrite, **metadata))
         log = stored.log if stored else []
         if stored:
             trainer.restore(stored.tensors, stored.step)
@@ -61,11 +61,11 @@ def train(
         try:
             with enough_memory():
                 if isinstance(task, SupervisedTask) and task.folds:
-                    _cross_validate(task.folds, folder, process_group)
+                    _cross_validate(task.folds, folder, processes)
                 if trainer.done:  # a file of the finished run may have been lost
-                    process_group.run_on_first(lambda: folder.save(trainer, log))
+                    processes.run_on_first(lambda: folder.save(trainer, log))
                 _run_steps(trainer, folder, log)
-                process_group.run_on_first(lambda: folder.finish(task.report(), task.predictions()))
+                processes.run_on_first(lambda: folder.finish(task.report(), task.predictions()))
         except InputError as error:
             raise InputError(f"{error}{folder.describe_kept()}") from None
     task.model.to(first_device).eval()
@@ -73,29 +73,26 @@ def train(
 
 
 @enough_memory()
-def fit(task: Task, process_group: ProcessGroup, label: str | None = None) -> None:
+def fit(task: Task, processes: ProcessGroup, label: str | None = None) -> None:
     """Train to the end with no folder, and with a progress bar if it has a `label`."""
     from tqdm import trange
 
-    trainer, hidden = (
-        Trainer(task, process_group),
-        True if process_group.rank or not label else None,
-    )
+    trainer, hidden = Trainer(task, processes), True if processes.rank or not label else None
     for _ in trange(task.schedule.steps, desc=label, unit="step", disable=hidden, leave=False):
         trainer.advance()
 
 
-def _cross_validate(folds: Folds, run: Run, process_group: ProcessGroup) -> None:
-    folds.done = process_group.run_on_first(run.saved_folds)
+def _cross_validate(folds: Folds, run: Run, processes: ProcessGroup) -> None:
+    folds.done = processes.run_on_first(run.saved_folds)
 
     def save() -> None:
         if folds.done:
-            process_group.run_on_first(lambda: run.save_folds(folds.done))
+            processes.run_on_first(lambda: run.save_folds(folds.done))
 
     try:
         for task in folds.remaining():
             save()
-            fit(task, process_group, f"fold {len(folds.done) + 1} of {folds.count}")
+            fit(task, processes, f"fold {len(folds.done) + 1} of {folds.count}")
     except KeyboardInterrupt:
         done = f"{len(folds.done)} of {folds.count} folds are saved"
         raise KeyboardInterrupt(f"{done}: add --resume to go on") from None
@@ -103,7 +100,7 @@ def _cross_validate(folds: Folds, run: Run, process_group: ProcessGroup) -> None
 
 
 def _restore_scaling(scaling: Scaling, task: Task) -> None:
-    """The stored weights go with the stored scaling."""
+    """Give the task a stored run's scaling, which its stored weights were trained with."""
     fitted = getattr(task.model, "scaling", scaling)
     if not all(map(math.isclose, scaling.scale, fitted.scale)):
         warn("the run keeps the scaling that it began with; a new run would fit another")
@@ -113,7 +110,7 @@ def _restore_scaling(scaling: Scaling, task: Task) -> None:
 def _run_steps(trainer: Trainer, run: Run, log: Log) -> None:
     from tqdm import tqdm
 
-    process_group, schedule = trainer.process_group, trainer.task.schedule
+    processes, schedule = trainer.processes, trainer.task.schedule
     began, saved = time.monotonic() - (log[-1]["seconds"] if log else 0), time.monotonic()
     every = max(1, schedule.steps // schedule.validations)
 
@@ -127,20 +124,18 @@ def _run_steps(trainer: Trainer, run: Run, log: Log) -> None:
         run.save(trainer, [*log, row])
         return row
 
-    hidden = True if process_group.rank else None  # None: only where there is no terminal
+    hidden = True if processes.rank else None  # None: only where there is no terminal
     bar = tqdm(total=schedule.steps, initial=trainer.step, unit="step", disable=hidden)
     with bar, _deferred_interrupt() as interrupted:
         while not trainer.done:
             trainer.advance()
             bar.update()
-            stop, late = process_group.any(
+            stop, late = processes.any(
                 interrupted.is_set(), time.monotonic() - saved > SAVE_SECONDS
             )
             due = trainer.done or trainer.step % every == 0
             if due or late or stop:
-                log.append(
-                    process_group.run_on_first(partial(checkpoint, trainer.pop_losses(), due))
-                )
+                log.append(processes.run_on_first(partial(checkpoint, trainer.pop_losses(), due)))
                 saved = time.monotonic()
             if due:
                 bar.set_postfix({k: v for k, v in log[-1].items() if "loss" in k or "valid" in k})
@@ -150,7 +145,7 @@ def _run_steps(trainer: Trainer, run: Run, log: Log) -> None:
 
 @contextmanager
 def _deferred_interrupt() -> Iterator[threading.Event]:
-    """Ctrl-C, or a scheduler's SIGTERM, only sets the event. A second one acts as usual."""
+    """Yield an event that Ctrl-C or SIGTERM sets, in place of raising. A second acts as usual."""
     interrupted = threading.Event()
     if threading.current_thread() is not threading.main_thread():
         yield interrupted

@@ -32,27 +32,30 @@ Outputs = dict[str, NDArray]
 
 
 class Metrics(ABC, Generic[M]):
-    """How one kind of model is scored."""
+    """Computes the outputs and the scores of one class of model, and of its baselines."""
 
     @abstractmethod
-    def outputs(self, model: M, clouds: Clouds) -> NDArray: ...
+    def outputs(self, model: M, clouds: Clouds) -> NDArray:
+        """Return the model's outputs, with a row for each cloud."""
 
     @abstractmethod
     def baselines(self, model: M, train: Clouds | None, clouds: Clouds) -> Outputs:
-        """Fitted on `train`. Without it, those that need no fitting."""
+        """Return the outputs of baselines fitted on `train`, or of those that need no fitting."""
 
     @abstractmethod
     def scores(self, outputs: NDArray, clouds: Clouds) -> dict[str, float]:
-        """Those that baselines have too. One that these clouds do not define is left out."""
+        """Return the scores that baselines have too, without any that the clouds do not define."""
 
     @abstractmethod
-    def details(self, model: M, outputs: NDArray, clouds: Clouds) -> Scores: ...
+    def details(self, model: M, outputs: NDArray, clouds: Clouds) -> Scores:
+        """Return the further scores that only the model's report has."""
 
     @abstractmethod
     def columns(self, model: M, outputs: NDArray, clouds: Clouds) -> dict[str, NDArray]:
-        """For a table with a row for each cloud."""
+        """Return the columns of a table of predictions, with a row for each cloud."""
 
     def all_outputs(self, model: M, train: Clouds | None, clouds: Clouds) -> Outputs:
+        """Return the outputs of the model and of each baseline."""
         if not len(clouds):
             raise InputError("that split of the data is empty")
         return {MODEL: self.outputs(model.eval(), clouds), **self.baselines(model, train, clouds)}
@@ -60,7 +63,7 @@ class Metrics(ABC, Generic[M]):
     def report(
         self, model: M, outputs: Outputs, clouds: Clouds, folds: NDArray | None = None
     ) -> Scores:
-        """Scores over all the clouds; and with `folds`, in each, with their mean and spread."""
+        """Return the scores on all clouds, and with `folds` each fold's, their mean and spread."""
 
         def scored(values: NDArray) -> Scores:
             if folds is None:

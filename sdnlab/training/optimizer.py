@@ -18,7 +18,7 @@ def optimizers_for(
 ) -> list[torch.optim.Optimizer]:
     """Return optimisers whose rate may be a tensor, and whose steps can be captured.
 
-    `low_momentum` ones have little momentum, for a critic, whose aim keeps moving.
+    `low_momentum` suits a critic, whose objective keeps moving.
     """
     options: dict[str, Any] = {"fused": True, "capturable": next(model.parameters()).is_cuda}
     if schedule.optimizer == "adam":

@@ -41,7 +41,10 @@ class BuildArguments(NamedTuple):
 
 @dataclass(frozen=True)
 class Plan(Settings):
-    """Each field is a flag of `sdnlab train`. None leaves a setting to the recipe."""
+    """A task's name and its settings, from which `make` builds the `Task`.
+
+    Each field is a flag of `sdnlab train`. None leaves a setting to the recipe.
+    """
 
     def __post_init__(self) -> None:
         if self.task not in TASKS:
@@ -54,7 +57,10 @@ class Plan(Settings):
 
     @enough_memory()
     def make(self, data: Dataset | Data = None, start: Model | None = None) -> Task:
-        """`data` is one data set or several, snapshots for a flow, tracks, or None for flocks."""
+        """Return the task that trains on `data`, from the model `start` if one is given.
+
+        `data` is one data set or several, snapshots for a flow, tracks, or None for flocks.
+        """
         data = self._checked_data([data] if isinstance(data, Dataset) else data)
         task_specific = {name for spec in TASKS.values() for name in spec.uses}
         for name in self._changed_fields():
@@ -67,7 +73,7 @@ class Plan(Settings):
         return self.build(self._recipe(data, start), data, start)
 
     def build(self, recipe: TaskRecipe, data: Any, start: Model | None) -> Task:
-        """Return the task of a tuned recipe, on data that `make` has checked."""
+        """Return the task of a recipe with its settings applied, on data that `make` checked."""
         if self.folds:
             task = self._build_with_folds(recipe, data[0], start, self.folds)
         else:
@@ -91,13 +97,13 @@ class Plan(Settings):
         return self.spec.apply_settings(override(recipe, schedule=schedule, batch=self.batch), self)
 
     def meta_model(self, data: Data, start: Model | None = None) -> Model:
-        """The layers that `make` would build, with no weights: to count and to draw."""
+        """Return the model that `make` would build, without weights, to count and to draw."""
         recipe = self._recipe(data := self._checked_data(data), start)
         with torch.device("meta"):
             return self.spec.build_model(recipe, data, start)
 
     def arguments(self) -> list[str]:
-        """The task and the flags that ask `sdnlab train` for this plan."""
+        """Return the task and the flags that ask `sdnlab train` for this plan."""
         words = [self.task]
         for name in self._changed_fields():
             value = ",".join(self.no_augment) if name == "no_augment" else getattr(self, name)
@@ -128,7 +134,7 @@ class Plan(Settings):
     def _build_with_folds(
         self, recipe: TaskRecipe, everything: Dataset, start: Model | None, count: int
     ) -> Task:
-        """The task on all of the data. The folds take its recipe, so that they score that."""
+        """Return the task on all of the data, with folds that train by the same recipe."""
         original = copy.deepcopy(start)
 
         def build(data: Dataset, start: Model | None) -> SupervisedTask:

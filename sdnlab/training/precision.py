@@ -20,7 +20,7 @@ def has_bfloat16(device: torch.device) -> bool:
 
 @contextmanager
 def mixed_precision(model: nn.Module) -> Iterator[None]:
-    """Meanwhile, wide `Linear` layers multiply in bfloat16, which needs no scaling of the loss.
+    """Make wide `Linear` layers multiply in bfloat16, which needs no scaling of the loss.
 
     Autocast over the whole model would also round the coordinates and the blocks' running sums.
     """

@@ -1,4 +1,4 @@
-"""The processes that share a run under `torchrun`. Without it, the team is one process."""
+"""The processes that share a run under `torchrun`. Without it, the group is one process."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator
@@ -22,14 +22,16 @@ _TIMEOUT = timedelta(days=7)  # NCCL's own is ten minutes, which a report or a v
 
 @dataclass(frozen=True)
 class ProcessGroup:
+    """This process's device and rank, and the collective operations of training."""
+
     device: torch.device
     rank: int = 0
     size: int = 1
     waiting_group: "distributed.ProcessGroup | None" = None
-    """Where the others wait for the first: on the CPU, and for as long as its work takes."""
+    """The gloo group in which the others wait for the first, for as long as its work takes."""
 
     def run_on_first(self, work: Callable[[], T]) -> T:
-        """The first process does the work, and all get its result or its error."""
+        """Do the work in the first process, and give all of them its result or its error."""
         if self.size == 1:
             return work()
         outcome: list[Any] = [None, None]

@@ -22,7 +22,7 @@ from sdnlab.models.encoder import with_tuples
 from sdnlab.training.trainer import Trainer
 
 FORMAT = 1
-"""Of the folder's JSON and CSV files. Checkpoints carry their own."""
+"""The version of the folder's JSON and CSV files. Checkpoints carry their own."""
 
 MODEL, METRICS, REPORT, PREDICTIONS, PAGE, FOLDS, CONFIG, STATE = FILES = (
     "model.safetensors",
@@ -39,6 +39,8 @@ Log = list[dict[str, float]]
 
 
 class Checkpoint(NamedTuple):
+    """The stored state from which a run resumes."""
+
     tensors: dict[str, Tensor]
     log: Log
     step: int
@@ -46,7 +48,7 @@ class Checkpoint(NamedTuple):
 
 
 class Run:
-    """A run that is to replace another works in a subfolder, until it is finished."""
+    """A run's folder. One that is to replace another works in a subfolder until it is finished."""
 
     def __init__(self, folder: Path, identity: dict[str, Any]):
         self.folder, self.identity = folder, json.loads(json.dumps(identity))
@@ -54,7 +56,7 @@ class Run:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """No other process can work here meanwhile. The lock ends with the process."""
+        """Keep other processes out of the folder. The lock ends with this process at the latest."""
         lock = FileLock(path := self.folder / ".lock", blocking=False)
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
@@ -70,8 +72,8 @@ class Run:
                 path.unlink()
             lock.release()
 
-    def open(self, resume: bool, overwrite: bool, **metadata: Any) -> Checkpoint | None:
-        """The checkpoint to go on from; or nothing, in a folder made ready."""
+    def open(self, resume: bool, overwrite: bool, **metadata: object) -> Checkpoint | None:
+        """Return the checkpoint to resume from, or else prepare the folder and return None."""
         for place in (self.folder, self.replacement):
             for draft in place.glob(f".*{DRAFT}"):  # left by a process that was killed
                 draft.unlink()
@@ -107,6 +109,7 @@ class Run:
         return None
 
     def save(self, trainer: Trainer, log: Log) -> None:
+        """Write the model, the metrics and the state from which the run can resume."""
         save(trainer.model, self.working / MODEL)
         try:
             replace_file(self.working / METRICS, metrics_csv(log).encode())
@@ -116,10 +119,11 @@ class Run:
         write_tensors(self.working / STATE, trainer.state(), header)
 
     def save_folds(self, done: list) -> None:
+        """Write the held-out outputs of the folds that are finished."""
         self._write_json(FOLDS, {"settings": self.identity, "answers": done})
 
     def saved_folds(self) -> list:
-        """Those that this very run has finished. A lengthened run does them again."""
+        """Return what `save_folds` wrote for these very settings. A lengthened run has none."""
         with suppress(KeyError, OSError, TypeError, ValueError):
             saved = json.loads((self.working / FOLDS).read_bytes())
             return saved["answers"] if saved["settings"] == self.identity else []
@@ -151,7 +155,7 @@ class Run:
             self.replacement.rmdir()
 
     def describe_kept(self) -> str:
-        """What is left after a failure, as sentences that follow its own."""
+        """Return what is left after a failure, as sentences that follow the error's own."""
         text = ""
         if (self.working / STATE).exists():
             text += f". The last good checkpoint is kept in {self.working}"
@@ -159,7 +163,7 @@ class Run:
             text += f". The earlier run in {self.folder} is kept"
         return text
 
-    def _begin(self, metadata: dict[str, Any]) -> None:
+    def _begin(self, metadata: dict[str, object]) -> None:
         if any((self.folder / name).exists() for name in FILES if name != CONFIG):
             self.working = self.replacement
         try:
@@ -170,7 +174,7 @@ class Run:
             raise InputError(f"cannot make a run in {self.working}: {error.strerror}") from None
         self._write_config(metadata)
 
-    def _write_config(self, metadata: dict[str, Any]) -> None:
+    def _write_config(self, metadata: dict[str, object]) -> None:
         versions = {name: version(name) for name in ("torch", "numpy", "numba", "scipy")}
         versions |= {"sdnlab": __version__, "python": platform.python_version()}
         self._write_json(CONFIG, {**metadata, "versions": versions, "settings": self.identity})
@@ -240,7 +244,7 @@ def stored_settings(folder: Path) -> dict[Path, dict[str, Any]]:
 
 
 def warn_if_unfinished(model: str) -> None:
-    """A stopped run's model loads like any other, and its scores could pass for the final ones."""
+    """Warn if the model is from a stopped run, since its scores could pass for the final ones."""
     with suppress(LookupError, TypeError, ValueError):  # not a run's, or its state is gone
         if (path := locate(model)).name == MODEL:
             _, header = read_tensors(path.with_name(STATE))
@@ -253,6 +257,7 @@ def warn_if_unfinished(model: str) -> None:
 
 
 def metrics_csv(log: Log) -> str:
+    """Return the log as CSV, with a column for every key that any row has."""
     text = io.StringIO()
     writer = csv.DictWriter(text, list({key: 0 for row in log for key in row}), lineterminator="\n")
     writer.writeheader()

@@ -29,7 +29,7 @@ AUGMENTATIONS = (
 
 @dataclass(frozen=True)
 class Settings:
-    """Each field is a flag of `sdnlab train`. None leaves a setting to the recipe."""
+    """The settings that a user may change. None leaves one to the recipe."""
 
     task: str
     recipe: str | None = None
@@ -51,10 +51,10 @@ class Settings:
     any_pose: int | None = None
     """How many leading columns are the position."""
     horizon: int | None = None
-    """Frames that a law of motion is rolled out for."""
+    """The number of frames that a law of motion is rolled out for."""
     walls: bool = False
     no_augment: tuple[str, ...] = ()
-    """Names from `AUGMENTATIONS`, or "all"."""
+    """The names from `AUGMENTATIONS` that are switched off, or "all"."""
 
     def __post_init__(self) -> None:
         for field in fields(self):  # a grid of settings is often an array, and JSON takes none
@@ -81,6 +81,7 @@ class Settings:
                 object.__setattr__(self, name, int(value))
 
     def augments(self, name: str) -> bool:
+        """Return whether the augmentation of that name is left on."""
         return {name, "all"}.isdisjoint(self.no_augment)
 
     def without_augmentations(self, part: D) -> D:
@@ -94,11 +95,13 @@ class Settings:
         return replace(part, **changes)
 
     def widths(self, default: tuple[int, ...]) -> tuple[int, ...]:
+        """Return a recipe's widths, with the depth and the width that were set."""
         if not (self.depth or self.width):
             return default
         return (self.width or default[-1],) * (self.depth or len(default))
 
     def architecture(self, default: Architecture) -> Architecture:
+        """Return a recipe's architecture, with the layers that were set."""
         widths, default = self.widths(default.widths), override(default, pose=self.any_pose)
         if default.trunk in ("paper", "authors") and len(widths) > 1:
             raise InputError("the paper's classifier has a depth of 1")
@@ -117,4 +120,5 @@ class Settings:
 
 
 def override(settings: D, **changes: object) -> D:
+    """Return a copy of a dataclass with those of the changes that are not None."""
     return replace(settings, **{name: new for name, new in changes.items() if new is not None})

@@ -1,4 +1,4 @@
-"""Tasks whose clouds each have a right answer, and their scores: on a split, or in folds."""
+"""Tasks whose clouds each have a target, and that are scored on a split or by cross-validation."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -16,7 +16,7 @@ from sdnlab.training.task import Scores, Task
 
 
 class HeldOut(NamedTuple):
-    """The answers for clouds that did not train the model which gave them."""
+    """Clouds, with the outputs for them of models that they did not train."""
 
     clouds: Clouds
     outputs: Outputs
@@ -24,6 +24,8 @@ class HeldOut(NamedTuple):
 
 
 class SupervisedTask(Task):
+    """A task that `metrics` scores beside baselines, on its validation clouds or in folds."""
+
     metrics: Metrics
     clouds: Clouds
     validation: Clouds
@@ -31,7 +33,7 @@ class SupervisedTask(Task):
     _held_out: HeldOut | None = None
 
     def held_out(self) -> HeldOut | None:
-        """Once training has ended."""
+        """Return the held-out clouds and their outputs, if any, once training has ended."""
         if self.folds:
             return self.folds.held_out()
         if self._held_out is None and len(self.validation):
@@ -59,7 +61,7 @@ class SupervisedTask(Task):
 
 
 class Folds:
-    """Cross-validation. Each fold's task is made afresh, so its scaling sees no held-out cloud."""
+    """The folds of a cross-validation. Each has a new task, which fits its own scaling."""
 
     def __init__(
         self, data: Dataset, count: int, seed: int, make: Callable[[Dataset], SupervisedTask]
@@ -83,7 +85,7 @@ class Folds:
                 warn(f"every cloud labelled {name!r} is in one fold, whose model never meets it")
 
     def remaining(self) -> Iterator[SupervisedTask]:
-        """Each task is to be trained before the next is asked for."""
+        """Yield the task of each unfinished fold. Train it before asking for the next."""
         clouds = self._data.train
         while (k := len(self.done)) < self.count:
             with collected():  # the task on all of the data has said it already
@@ -95,6 +97,7 @@ class Folds:
             self.done.append({name: values.tolist() for name, values in outputs.items()})
 
     def held_out(self) -> HeldOut:
+        """Return all clouds, each with its outputs from the fold that held it out."""
         order = self.assignments.argsort(kind="stable").argsort()
         shared = [name for name in self.done[0] if all(name in fold for fold in self.done)]
         if lost := {name for fold in self.done for name in fold} - {*shared}:

@@ -24,6 +24,8 @@ _PRODUCT_SECONDS = 8e-11  # for one parameter and one atom, forward and backward
 
 @dataclass(frozen=True)
 class Schedule:
+    """The length of a run, its optimiser and its learning rate."""
+
     steps: int
     learning_rate: float = 4e-3
     weight_decay: float = 0.05
@@ -32,10 +34,10 @@ class Schedule:
     validations: int = 10
     seed: int = 0
     changes: tuple[tuple[int, float], ...] = ()
-    """Steps from which another learning rate holds, in order, each with that rate."""
+    """The steps from which another learning rate holds, in order, each with that rate."""
 
     def rate(self, step: int) -> float:
-        """The learning rate, ramped up over the first 3% of the run and then down to zero."""
+        """Return the learning rate, which rises over 3% of the run and then falls to 0."""
         peak = [self.learning_rate, *(rate for first, rate in self.changes if first <= step)][-1]
         done = (step + 0.5) / self.steps
         return peak * min(done / 0.03, (1 - done) / 0.97)
@@ -68,16 +70,19 @@ class Draw(NamedTuple):
 
 
 class Task(ABC):
+    """A model with its data and its loss, which a `Trainer` steps through."""
+
     model: Model
     schedule: Schedule
     batch: int
-    """Examples in a step, over all processes."""
+    """The number of examples in a step, over all processes."""
     critic: nn.Module | None = None
-    """Trained beside the model, and kept in a run's state, but not in the model's file."""
+    """A network that trains beside the model. A run's state holds it, and the model's file does
+    not."""
     least_seconds = 0.005
-    """What a step of the least size takes a CPU core."""
+    """The time that a step of the least size takes a CPU core."""
     build_arguments: "BuildArguments | None" = None
-    """What the task was made from, if a plan made it."""
+    """The arguments from which a plan built the task, if one did."""
 
     @abstractmethod
     def make_batch(self, draw: Draw) -> Any:
@@ -105,30 +110,30 @@ class Task(ABC):
 
     @abstractmethod
     def validate(self) -> dict[str, float]:
-        """Scores, each named "validation_" and more."""
+        """Return scores on the validation data, under names that begin with "validation_"."""
 
     @abstractmethod
     def identity(self) -> dict[str, Any]:
-        """Settings and a digest of the data: a run resumes only if these are unchanged."""
+        """Return the settings and a digest of the data. A run resumes only if they are the same."""
 
     def rescale(self, scaling: Scaling) -> None:
         """Go on with a stored run's scaling, in place of the one that was just fitted."""
         raise NotImplementedError
 
     def finish(self) -> None:  # noqa: B027
-        """Last touches, once all steps are made."""
+        """Make any last change to the model, once all steps are made."""
 
     def report(self) -> Scores | None:
-        """A fuller account of the finished model, if the task has one."""
+        """Return the finished model's full scores, if the task has any."""
         return None
 
     def predictions(self) -> dict[str, np.ndarray] | None:
-        """The columns of a table with a row for each cloud behind the report."""
+        """Return the columns of a table with a row for each cloud that the report scored."""
         return None
 
 
 def make_identity(recipe: TaskRecipe, model: Model, *data: np.ndarray) -> dict[str, Any]:
-    """A task's identity: its recipe's fields, its model's layers, and a digest of its data."""
+    """Return a task's identity: its recipe's fields, its model's layers, and its data's digest."""
     settings, digest = asdict(recipe, dict_factory=as_stored), hashlib.sha256()
     for array in data:
         digest.update(np.ascontiguousarray(array).data)

@@ -27,47 +27,47 @@ from sdnlab.training.process_group import ProcessGroup
 from sdnlab.training.task import Draw, Task
 
 MOST_UNREAD = 64
-"""Steps that a card may make before the host looks at their losses."""
+"""The number of steps that a card may make before the host looks at their losses."""
 
 
 class Trainer:
     """A task's model, its optimisers and the count of steps made. It touches no file."""
 
     path: Path = "compiled"
-    """Of the kernels on a CPU: the same from the first step, so that a resumed run rounds alike."""
+    """The kernels' path on a CPU, fixed from the first step so that a resumed run rounds alike."""
 
-    def __init__(self, task: Task, process_group: ProcessGroup):
-        if task.batch < process_group.size:
+    def __init__(self, task: Task, processes: ProcessGroup):
+        if task.batch < processes.size:
             raise InputError(
-                f"a batch of {task.batch} cannot be shared by {process_group.size} processes: "
+                f"a batch of {task.batch} cannot be shared by {processes.size} processes: "
                 "raise --batch"
             )
-        self.task, self.process_group, self.step = task, process_group, 0
-        self.model = task.model.to(process_group.device)
+        self.task, self.processes, self.step = task, processes, 0
+        self.model = task.model.to(processes.device)
         self.optimizers = optimizers_for(self.model, task.schedule)
         self._parts: dict[str, nn.Module] = {"model": self.model}
         if task.critic:
-            self._parts["critic"] = task.critic.to(process_group.device)
+            self._parts["critic"] = task.critic.to(processes.device)
             self.optimizers += optimizers_for(task.critic, task.schedule, low_momentum=True)
         groups = [
             [p for p in part.parameters() if p.requires_grad] for part in self._parts.values()
         ]
         self._parameters = [p for group in groups for p in group]
-        process_group.broadcast(self._parameters)
+        processes.broadcast(self._parameters)
 
         # One vector holds each part's gradient and then the loss, so that one message shares them.
         sizes = [sum(p.numel() for p in group) for group in groups]
         self._totals = self._parameters[0].new_zeros(sum(sizes) + 1)
         *self.gradients, self._loss = self._totals.split([*sizes, 1])
-        self._rate = torch.zeros((), device=process_group.device)
-        self._is_finite = torch.ones(1, dtype=torch.bool, device=process_group.device)
+        self._rate = torch.zeros((), device=processes.device)
+        self._is_finite = torch.ones(1, dtype=torch.bool, device=processes.device)
         self._unread: list[Tensor] = []
         self._losses: list[float] = []
         self._batches: Iterator[Any] | None = None
 
         # Only for logits: the other models give coordinates, for which 8 bits are too few.
-        self.mixed = isinstance(self.model, Classifier) and has_bfloat16(process_group.device)
-        self.graphs = Graphs(process_group.device, enabled=task.is_capturable())
+        self.mixed = isinstance(self.model, Classifier) and has_bfloat16(processes.device)
+        self.graphs = Graphs(processes.device, enabled=task.is_capturable())
 
     @property
     def done(self) -> bool:
@@ -82,12 +82,10 @@ class Trainer:
         schedule = self.task.schedule
         stream, self._batches = self._batches or self._load_batches(), None
         batch = next(stream)
-        torch.manual_seed(
-            _seeds(schedule.seed, self.step)[0] + self.process_group.rank
-        )  # for dropout
+        torch.manual_seed(_seeds(schedule.seed, self.step)[0] + self.processes.rank)  # for dropout
         self._rate.fill_(schedule.rate(self.step))
         self.graphs.run(self._backward, self._written, batch)
-        self.process_group.all_reduce(self._totals)
+        self.processes.all_reduce(self._totals)
         self.graphs.run(self._update, self._written)
         self._unread.append(self._loss.where(self._is_finite, math.nan))
         self.step += 1
@@ -126,7 +124,7 @@ class Trainer:
         self.graphs.clear()
 
     def _load_batches(self) -> Iterator[Any]:
-        make = partial(_batch, self.task, self.process_group, self._loss.dtype)
+        make = partial(_batch, self.task, self.processes, self._loss.dtype)
         busy = torch.get_num_threads() if self._loss.is_cpu else 1
         return batches(make, range(self.step, self.task.schedule.steps), busy)
 
@@ -191,17 +189,14 @@ def _seeds(seed: int, step: int) -> tuple[int, np.random.Generator]:
     return int(rng.integers(1 << 62)), rng
 
 
-def _batch(task: Task, process_group: ProcessGroup, dtype: torch.dtype, step: int) -> Any:
-    rng, share = (
-        _seeds(task.schedule.seed, step)[1],
-        slice(process_group.rank, None, process_group.size),
-    )
-    return sent_all(task.make_batch(Draw(step, rng, share, pad=process_group.device != CPU)), dtype)
+def _batch(task: Task, processes: ProcessGroup, dtype: torch.dtype, step: int) -> Any:
+    rng, share = _seeds(task.schedule.seed, step)[1], slice(processes.rank, None, processes.size)
+    return sent_all(task.make_batch(Draw(step, rng, share, pad=processes.device != CPU)), dtype)
 
 
 @contextmanager
 def _without_denormals() -> Iterator[None]:
-    """A dead unit's momentum decays into denormal numbers, on which a CPU is many times slower.
+    """Flush denormal numbers, into which a dead unit's momentum decays, and which slow a CPU.
 
     Keep the scope narrow: with denormals flushed, SciPy's k-d tree recurses until it crashes.
     """

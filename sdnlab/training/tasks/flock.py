@@ -1,4 +1,4 @@
-"""The task of foreseeing a flock's limit, on simulated scenes."""
+"""The task that predicts where a flock ends up, on simulated scenes."""
 
 import statistics
 from dataclasses import dataclass, replace
@@ -26,7 +26,8 @@ _TRAIN, _VALIDATION, _TEST = range(3)  # the seeds of the three sets of scenes
 class FlockRecipe:
     schedule: Schedule
     loss: Literal["birds", "sinkhorn"] = "birds"
-    """Each bird against its own limit, or the paper's divergence between the two clouds."""
+    """Whether each bird is compared with its own limit, or the two clouds by the paper's
+    divergence."""
     widths: tuple[int, ...] = (32, 32)
     hidden: int = 96
     batch: int = 48
@@ -45,6 +46,8 @@ RECIPES = {
 
 
 class FlockTask(Task):
+    """Trains a network to give each bird's limit under the Cucker-Smale model."""
+
     model: FlockPredictor
 
     def __init__(self, recipe: FlockRecipe, start: FlockPredictor | None = None):
@@ -68,7 +71,7 @@ class FlockTask(Task):
         return Atoms.of(birds), self.flights.limits[chosen] * mirror[:2]
 
     def losses(self, batch: tuple[Atoms, Tensor]) -> Tensor:
-        """The error as a share of how far the birds go, so that no scene outweighs the rest."""
+        """Return the error over how far the birds go, so that no scene outweighs the rest."""
         birds, limits = batch[0].measure, batch[1]
         predicted = self.model(birds)
         if self.recipe.loss == "sinkhorn":
@@ -127,24 +130,26 @@ class FlockSpec(TaskSpec[FlockPredictor, FlockRecipe, None]):
 
 
 def relative_error(model: FlockPredictor, birds: Measure, limit: Measure) -> float:
-    """W2 from the prediction to the limit, over that of the baseline "nothing moves"."""
+    """Return W2 from the prediction to the limit, over that of the baseline "nothing moves"."""
     unmoved = birds.with_points(birds.points[:, :2])
     return (wasserstein(model.eval().predict(birds), limit) / wasserstein(unmoved, limit)).item()
 
 
 def median_error(model: FlockPredictor, scenes: Flights) -> float:
+    """Return the median `relative_error` over the scenes."""
     pairs = zip(*scenes, strict=True)
     return statistics.median(relative_error(model, Measure(b), Measure(end)) for b, end in pairs)
 
 
 def paper_errors(model: FlockPredictor, birds: int = 750) -> list[float]:
+    """Return the `relative_error` on each of the paper's three cases."""
     rng = np.random.default_rng(_TEST)
     scenes = [paper_scene(velocity, birds, rng) for velocity in PAPER_VELOCITIES]
     return [relative_error(model, scene, CuckerSmale().limit(scene)) for scene in scenes]
 
 
 def evaluate_flock(model: FlockPredictor, birds: int = 750, scenes: int = 100) -> Scores:
-    """Relative errors on the paper's three cases, and on those unseen scenes that flock."""
+    """Return relative errors on the paper's three cases, and on the unseen scenes that flock."""
     unseen = _converged(flights(scenes, birds, _TEST))
     return {
         "birds": birds,

@@ -24,7 +24,7 @@ from sdnlab.training.spec import VALIDATION_W2, EvaluationOptions, LabOptions, T
 from sdnlab.training.task import Draw, Schedule, Scores, Task, make_identity
 from sdnlab.transport import interpolate, sinkhorn_loss, wasserstein
 
-_VALIDATION_SHARE, _MOST_VALIDATION_ROWS = 0.12, 400  # of each snapshot, for validation
+_VALIDATION_SHARE, _MOST_VALIDATION_ROWS = 0.12, 400  # of each snapshot
 _SWEEPS = 3  # of Sinkhorn at each blur, which keeps a step on a card short
 _SCORED = 600  # individuals in each cloud of a reported distance
 
@@ -33,14 +33,15 @@ _SCORED = 600  # individuals in each cloud of a reported distance
 class FlowRecipe:
     schedule: Schedule
     widths: tuple[int, ...] = (64, 64)
-    """Of the potential's network."""
+    """The widths of the potential's network."""
     reaches: tuple[float, ...] = (0.2, 0.4, 0.8, 1.6)
-    """Of the interaction, in radii of the data. With none, it is Hashimoto et al.'s model."""
+    """The interaction's length scales, in radii of the data. With none, it is Hashimoto et al.'s
+    model."""
     batch: int = 2
-    """Gaps between snapshots that a step trains on. They take turns."""
+    """The number of gaps between snapshots that a step trains on. The gaps take turns."""
     points: int = 256
     blur: float = 0.1
-    """Of the Sinkhorn loss, in radii of the data."""
+    """The blur of the Sinkhorn loss, in radii of the data."""
     arcsinh: float | None = None
     """Each value v first becomes arcsinh(v / arcsinh). Distances are then reported after that."""
 
@@ -58,6 +59,8 @@ class _Batch(NamedTuple):
 
 
 class FlowTask(Task):
+    """Trains a flow to carry each snapshot to the next."""
+
     model: LearntFlow
     least_seconds = 0.06
 
@@ -125,13 +128,13 @@ class FlowTask(Task):
         return _Batch(before, after, lengths, noise)
 
     def losses(self, batch: _Batch) -> Tensor:
-        """The Sinkhorn divergence from each snapshot to the one before it, carried forward."""
+        """Return the Sinkhorn divergence from each snapshot to the one before, carried forward."""
         moved = self.model.carry(batch.before.measure, batch.lengths, batch.noise)
         losses = sinkhorn_loss(moved, batch.after.measure, self.recipe.blur, sweeps=_SWEEPS)
         return losses.where(moved.points.abs().amax((1, 2)) < 1e6, torch.nan)  # it has diverged
 
     def _sample_gap(self, gap: int, seed: int) -> tuple[Measure, Measure, Tensor]:
-        """On the CPU: scaled samples from both ends of a gap, and the noise of its Euler steps."""
+        """Return scaled samples from both ends of a gap, and its Euler steps' noise, on the CPU."""
         rng, generator = np.random.default_rng(seed), torch.Generator().manual_seed(int(seed))
         pair = self.model.scaling(
             self.clouds.sample(np.array([gap, gap + 1]), self.recipe.points, rng)
@@ -211,7 +214,7 @@ class FlowSpec(TaskSpec[LearntFlow, FlowRecipe, Snapshots]):
 
 
 def _split(cloud: Measure, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """A snapshot too small to spare any validates on what it trains on."""
+    """Return the rows that train and those that validate. A tiny snapshot's rows do both."""
     order = rng.permutation(np.flatnonzero(cloud.weights))
     held = min(int(_VALIDATION_SHARE * len(order)), _MOST_VALIDATION_ROWS)
     return order[held:], order[: held or None]
@@ -230,7 +233,7 @@ def _distance(model: LearntFlow, a: Measure, b: Measure) -> float:
 
 
 def _scaling(clouds: Clouds, units: Scaling) -> Scaling:
-    """To a root-mean-square radius of 1, with every snapshot counting equally."""
+    """Return the scaling to a root-mean-square radius of 1, with all snapshots counting equally."""
     points = units.compressed(torch.from_numpy(clouds.points).double()).numpy()
     centre = np.average(points, 0, clouds.weights)
     radius = np.average(((points - centre) ** 2).sum(1), 0, clouds.weights) ** 0.5 or 1.0
@@ -238,7 +241,7 @@ def _scaling(clouds: Clouds, units: Scaling) -> Scaling:
 
 
 def evaluate_flow(model: LearntFlow, data: Snapshots, draws: int = 5) -> Scores:
-    """W2 to each snapshot after the first, from the flow and from three references.
+    """Return W2 to each snapshot after the first, from the flow and from three references.
 
     Each is the mean over `draws` subsamples of up to 600 individuals. The floor is the distance
     between two halves of the snapshot, which have fewer individuals if it holds under 1,200.
@@ -274,7 +277,7 @@ def _distances(model: LearntFlow, data: Snapshots, k: int, seed: int) -> dict[st
 
 @torch.no_grad()
 def true_cosine(model: LearntFlow, data: Snapshots) -> float:
-    """Between the learnt drift and the simulation's, as fields on all the individuals."""
+    """Return the cosine between the learnt drift and the simulation's, over all individuals."""
     learnt = torch.cat([model.velocity(cloud).cpu() for cloud in data.clouds])
     true = torch.cat([true_energy().velocity(cloud) for cloud in data.clouds])
     return torch.cosine_similarity(learnt.flatten(), true.flatten(), 0).item()

@@ -42,17 +42,17 @@ _VALIDATED = 20
 @dataclass(frozen=True)
 class GanRecipe:
     architecture: Architecture
-    """The critic's."""
+    """The architecture of the critic."""
     schedule: Schedule
     decoding: Decoding = field(default_factory=lambda: Decoding(latent=8))
     scaling: Literal["cloud", "axes", "fixed"] = "fixed"
     arcsinh: float | None = None
     batch: int = 32
     points: tuple[int, ...] = (64,)
-    """Atoms of a real cloud and of a made one, in equal stretches of the run."""
+    """The number of atoms in a real cloud and a generated one, in equal stretches of the run."""
     matching: float = 12.0
-    """The weight of W2² from each made cloud to a real partner in its batch. It spreads the codes
-    over all kinds of cloud, of which the critic alone would leave only a few."""
+    """The weight of W2² from each generated cloud to a real partner in its batch. It spreads the
+    codes over all kinds of cloud, of which the critic alone would leave only a few."""
 
 
 _GAN = GanRecipe(CRITIC_ARCHITECTURE, Schedule(1500, learning_rate=4e-3, weight_decay=0.02))
@@ -72,27 +72,29 @@ RECIPES = {
 
 
 class _Batch(NamedTuple):
-    """A whole batch, since a made cloud's partner may be in another process's share."""
+    """A whole batch, since a generated cloud's partner may be in another process's share."""
 
     real: Tensor
     codes: Tensor
     uniform: Tensor
     gains: Tensor
     shifts: Tensor
-    """These two change the real clouds and the made ones, `[2, B, ...]`, before the critic looks.
-    Or a real cloud would give itself away by being centred and scaled exactly."""
+    """Gains and shifts `[2, B, ...]` perturb the real and the generated clouds for the critic.
+    Otherwise a real cloud would give itself away by being centred and scaled exactly."""
     lines: Tensor
     """`[d, 16]`: the directions along which partners are found."""
     rows: Tensor
-    """This process's share."""
+    """The indices of this process's share of the batch."""
 
 
 class GanTask(Task):
+    """Trains a generator against a critic."""
+
     model: Generator
     critic: Critic
 
     def __init__(self, recipe: GanRecipe, data: Dataset, start: Generator | None = None):
-        """With `start`, that model is trained further, against a new critic."""
+        """Train `start` further if it is given, against a new critic."""
         data = data.like(start.columns if start else ())
         self.recipe, self.schedule, self.classes = recipe, recipe.schedule, data.classes
         self.clouds, self.validation = data.train, data.validation
@@ -126,7 +128,7 @@ class GanTask(Task):
         return _Batch(real, codes, uniform, torch.stack(gains), torch.stack(shifts), lines, rows)
 
     def losses(self, batch: _Batch) -> Tensor:
-        """The critic's, which is 2 log 2 when it is at a loss, and the matching term."""
+        """Return the critic's loss, which is 2 log 2 at chance, plus the matching term."""
         generated, rows = self.model.decoder(batch.codes, batch.uniform).points, batch.rows
         shown = batch.shifts.addcmul(batch.gains, torch.stack([batch.real, generated]))
         losses = self.critic.losses(*shown.index_select(1, rows))
@@ -204,6 +206,7 @@ class GanSpec(TaskSpec[Generator, GanRecipe, Sequence[Dataset]]):
 def evaluate_generator(
     model: Generator, clouds: Clouds, classifier: Classifier | None = None
 ) -> Scores:
+    """Return how like real clouds the generated ones are, and with a classifier, their classes."""
     if clouds.dimension != model.dimension or not len(clouds):
         raise InputError(f"the model makes {model.dimension}-D clouds, and that split has none")
     rng = np.random.default_rng(0)
@@ -216,6 +219,6 @@ def evaluate_generator(
 
 
 def _partners(generated: Tensor, real: Tensor, lines: Tensor) -> Tensor:
-    """Return the order of the real clouds that matches the made ones best in sliced W2."""
+    """Return the order of the real clouds that matches the generated ones best in sliced W2."""
     ours, theirs = ((x @ lines).sort(1).values.flatten(1) for x in (generated, real))
     return best_partners(ours[None], theirs[None])[0]

@@ -1,4 +1,4 @@
-"""The task of foreseeing a cloud from an earlier one, when their points are not paired."""
+"""The task that predicts a cloud from an earlier one, when their points are not paired."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -24,7 +24,7 @@ from sdnlab.training.task import Draw, Schedule, Scores, make_identity
 from sdnlab.transport import wasserstein
 
 SCORED = 1000
-"""Atoms of each cloud in a reported distance."""
+"""The number of atoms of each cloud in a reported distance."""
 
 _VALIDATION_ATOMS, _VALIDATION_PAIRS = 256, 16
 _FEW_PAIRS = 16  # below which the atoms do not interact by default
@@ -35,7 +35,7 @@ class PredictorRecipe:
     schedule: Schedule
     widths: tuple[int, ...] = (64, 64)
     interact: bool = True
-    """Without it each atom moves by itself, and a few pairs cannot be learnt by heart."""
+    """Whether atoms see each other. If they do not, a few pairs cannot be learnt by heart."""
     batch: int = 8
     points: int = 128
     arcsinh: float | None = None
@@ -57,7 +57,7 @@ RECIPES = {
 
 
 class PairMetrics(Metrics[Predictor]):
-    """An answer is how far the prediction is from the true cloud: W2, and the energy distance."""
+    """The metrics of a predictor. An output is W2 and the energy distance to the true cloud."""
 
     NAMES = ("w2", "energy")
 
@@ -94,11 +94,13 @@ class PairMetrics(Metrics[Predictor]):
 
 
 class PredictTask(SupervisedTask):
+    """Trains a network to move the atoms of each cloud towards its `after`."""
+
     model: Predictor
     metrics: PairMetrics = PairMetrics()
 
     def __init__(self, recipe: PredictorRecipe, data: Dataset, start: Predictor | None = None):
-        """Each of the data's clouds has its `after`."""
+        """Train `start` further if it is given. Each of the clouds must have its `after`."""
         data = data.like(start.columns if start else ())
         self.recipe, self.schedule = recipe, recipe.schedule
         self.clouds, self.validation, dimension = data.train, data.validation, data.train.dimension
@@ -117,7 +119,7 @@ class PredictTask(SupervisedTask):
         self.rescale(scaling)
 
     def rescale(self, scaling: Scaling) -> None:
-        """The loss weighs columns as the scores do, but none so little that it is not learnt."""
+        """Weigh the loss's columns as the scores do, but none so little that it is not learnt."""
         self.model.scaling, scale = scaling, torch.tensor(scaling.scale, dtype=torch.float64)
         self._gains = (scale / scale.square().mean().sqrt()).clamp_min(0.3) / len(scale) ** 0.5
 
@@ -132,7 +134,7 @@ class PredictTask(SupervisedTask):
         return sample(self.clouds), sample(self.after), self._gains
 
     def losses(self, batch: tuple[Atoms, Atoms, Tensor]) -> Tensor:
-        """The energy distance, whose least expected value on draws is at the true cloud."""
+        """Return the energy distance, which is least at the true cloud, plus the moves' cost."""
         start, end, gains = batch[0].measure, batch[1].measure, batch[2]
         moves = self.model.moves(start)
         predicted = start.with_points((start.points + moves) * gains)
@@ -214,7 +216,7 @@ class PredictorSpec(TaskSpec[Predictor, PredictorRecipe, Sequence[Dataset]]):
 
 
 def energy(a: Measure, b: Measure) -> Tensor:
-    """2 E|X − Y| − E|X − X'| − E|Y − Y'|, over distinct atoms, which is unbiased on draws."""
+    """Return 2 E|X − Y| − E|X − X'| − E|Y − Y'| over distinct atoms, which is unbiased on draws."""
 
     def total(p: Measure, q: Measure) -> Tensor:
         x, y = p.points, q.points
@@ -229,7 +231,7 @@ def energy(a: Measure, b: Measure) -> Tensor:
 
 
 def mean_shift(scaling: Scaling, pairs: Clouds) -> Tensor:
-    """After the arcsinh, with every pair counting equally."""
+    """Return the mean move from before to after, under the arcsinh, with all pairs equal."""
     assert pairs.after is not None
     means = [
         torch.stack([_compressed(scaling, side[k]).mean() for k in range(len(side))]).mean(0)
@@ -239,7 +241,7 @@ def mean_shift(scaling: Scaling, pairs: Clouds) -> Tensor:
 
 
 def _sample_pairs(pairs: Clouds, n: int) -> list[list[Measure]]:
-    """The same draws for the model and for each baseline."""
+    """Return draws from before and from after, the same for the model and for each baseline."""
     assert pairs.after is not None
     return [
         [side.sample(np.array([k]), n, np.random.default_rng(0))[0] for k in range(len(side))]

@@ -27,9 +27,7 @@ from sdnlab.training.settings import Settings
 from sdnlab.training.spec import EvaluationOptions, LabOptions, LabScore
 from sdnlab.training.task import Schedule, Scores
 
-_LEAST_CORRELATION = (
-    0.5  # the least correlation with a target at which a size is an input by default
-)
+_LEAST_CORRELATION = 0.5  # with a target, at which a size is an input by default
 _HUBER_DELTA = 0.3  # in deviations: the loss is quadratic in errors below this, and linear above
 
 
@@ -45,6 +43,8 @@ RECIPES = {
 
 
 class RegressionMetrics(Metrics[Regressor]):
+    """The metrics of a regressor, whose output is a number for each target."""
+
     @torch.no_grad()
     def outputs(self, model: Regressor, clouds: Clouds) -> NDArray:
         found, sizes = np.empty((len(clouds), len(model.targets))), sizes_for(model, clouds)
@@ -59,7 +59,7 @@ class RegressionMetrics(Metrics[Regressor]):
         return regression_baselines(train, clouds, model.scaling.arcsinh, *sizes)
 
     def scores(self, outputs: NDArray, clouds: Clouds) -> dict[str, float]:
-        """Of the first target, but for R², which is the mean over them all."""
+        """Return the first target's errors, and the mean R² over all targets."""
         assert clouds.targets is not None
         each = [_scores(*pair) for pair in zip(outputs.T, clouds.targets.T, strict=True)]
         shares = [scores["r2"] for scores in each if "r2" in scores]
@@ -79,15 +79,17 @@ class RegressionMetrics(Metrics[Regressor]):
 
 
 class RegressTask(EncodingTask):
+    """Trains a regressor by a smooth Huber loss on standardised targets."""
+
     model: Regressor
     metrics = RegressionMetrics()
     last_outputs: NDArray
-    """For the validation clouds, at the last `validate`."""
+    """The predictions for the validation clouds, at the last `validate`."""
 
     def __init__(
         self, recipe: Recipe, data: Dataset, start: Regressor | None = None, size: str | None = None
     ):
-        """`size` is one of `settings.SIZES`. By default it is an input if it goes with a target."""
+        """Take one of `settings.SIZES` as an input: by default, one that a target follows."""
         data = data.like(start.columns if start else ())
         self.recipe, self.schedule, self.is_new = recipe, recipe.schedule, start is None
         self.clouds, self.validation = data.train, data.validation
@@ -182,6 +184,7 @@ class RegressorSpec(EncoderSpec[Regressor]):
 
 
 def sizes_for(model: Regressor, clouds: Clouds) -> NDArray | None:
+    """Return the size of each cloud as the model takes it, or None if it takes none."""
     return None if model.units.size is None else _sizes(clouds, model.units.size)
 
 
@@ -194,7 +197,7 @@ def _sizes(clouds: Clouds, kind: str) -> NDArray:
 
 
 def _units(data: Dataset, size: str | None) -> Units:
-    """From the targets that are no strays."""
+    """Return the targets' centres and scales, fitted without outliers, and the size's."""
     clouds, centres, scales, inliers = data.train, [], [], np.ones(len(data.train), bool)
     assert clouds.targets is not None
     for name, values in zip(data.targets, clouds.targets.T, strict=True):
@@ -218,7 +221,7 @@ def _units(data: Dataset, size: str | None) -> Units:
 
 
 def _informative_size(clouds: Clouds, inliers: NDArray) -> str:
-    """The size that a target follows beyond doubt. Without weights, the mass is the count."""
+    """Return the kind of size that a target clearly follows, or "none"."""
     assert clouds.targets is not None
     candidates = ("atoms", "mass") if _has_masses(clouds) else ("atoms",)
     best, kind = max(_LEAST_CORRELATION, 3.3 / inliers.sum() ** 0.5), "none"

@@ -14,17 +14,17 @@ from sdnlab.training.task import Scores
 from sdnlab.training.tasks.classifier.scores import evaluate
 
 _DGCNN = dict(zip(KINDS, (0.906, 0.684, 0.785, 0.752, 0.793, 0.705, 0.725), strict=True))
-"""Its published accuracies on ModelNet40, as means over the levels."""
+"""DGCNN's published accuracies on ModelNet40, as means over the levels."""
 
 
 def transform_clouds(clouds: Clouds, change: Callable[..., Measure], *seed: int) -> Clouds:
-    """Each by `change(cloud, rng=...)`."""
+    """Return the clouds, each passed through `change(cloud, rng=...)`."""
     rng = np.random.default_rng([0, *seed])
     return Clouds.pack([change(clouds[k], rng=rng) for k in range(len(clouds))], clouds.labels)
 
 
 def evaluate_corruptions(model: Classifier, clouds: Clouds, classes: Sequence[str]) -> Scores:
-    """Each kind's error over DGCNN's, and `mce`, the mean of those."""
+    """Return the error under each corruption over DGCNN's, and `mce`, the mean of those."""
     from tqdm import tqdm
 
     found: Scores = {}

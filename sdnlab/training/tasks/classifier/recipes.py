@@ -1,4 +1,4 @@
-"""The recipes of the shipped models, of the paper's two classifiers, and of the baselines."""
+"""The recipes of the shipped classifiers, of the paper's two, and of the baselines."""
 
 from dataclasses import replace
 
@@ -119,7 +119,7 @@ _PAPER_SHAPES = replace(
 
 
 def _as_the_authors(like: Recipe, steps: int, batch: int) -> Recipe:
-    """Return the recipe with their network. The radius holds about their 29 neighbours of 256."""
+    """Return the recipe with the authors' network, whose radius holds about 29 atoms of 256."""
     return replace(
         like,
         architecture=Architecture(
@@ -132,7 +132,7 @@ def _as_the_authors(like: Recipe, steps: int, batch: int) -> Recipe:
 
 
 def _baseline(trunk: str, like: Recipe, steps: int, points: int) -> Recipe:
-    """The same augmentation and optimiser as our model, on a trunk without interactions."""
+    """Return a recipe with our augmentation and optimiser, on a trunk without interactions."""
     return replace(
         like,
         architecture=Architecture(trunk, widths=(64, 64), features=256, head=(256,)),

@@ -20,7 +20,7 @@ _BINS = 15
 
 
 class ClassificationMetrics(Metrics[Classifier]):
-    """An answer is a logit for each class."""
+    """The metrics of a classifier, whose output is a logit for each class."""
 
     def outputs(self, model: Classifier, clouds: Clouds) -> NDArray:
         return all_logits(model, clouds).numpy()
@@ -44,7 +44,7 @@ class ClassificationMetrics(Metrics[Classifier]):
 
 
 def _auc(logits: NDArray, labels: NDArray) -> dict[str, float]:
-    """The area under the ROC curve: of each class that is there against the rest, and the mean."""
+    """Return the area under the ROC curve, as a mean over each present class against the rest."""
     from scipy.special import logsumexp
     from sklearn.metrics import roc_auc_score
 
@@ -58,7 +58,7 @@ def _auc(logits: NDArray, labels: NDArray) -> dict[str, float]:
 def evaluate(
     model: Classifier, clouds: Clouds, classes: Sequence[str], points: int | None = None
 ) -> Scores:
-    """The model's scores on clouds whose labels index `classes`, matched to its own by name."""
+    """Return the scores on clouds whose labels index `classes`, matched to the model's by name."""
     if unknown := [name for name in classes if name not in model.classes]:
         raise InputError(f"the model has no class {unknown[0]!r}: it was trained on other data")
     if not len(clouds):
@@ -68,7 +68,7 @@ def evaluate(
 
 
 def report(logits: Tensor, labels: Tensor, classes: Sequence[str]) -> Scores:
-    """`score`, with counts, each class's scores, and the confusion matrix."""
+    """Return the result of `score` with counts, each class's scores and the confusion matrix."""
     matrix = confusion(logits, labels)
     right, members, predicted = matrix.diagonal().double(), matrix.sum(1), matrix.sum(0)
     columns = {
@@ -92,7 +92,7 @@ def report(logits: Tensor, labels: Tensor, classes: Sequence[str]) -> Scores:
 
 @torch.no_grad()
 def all_logits(model: Classifier, clouds: Clouds, points: int | None = None) -> Tensor:
-    """`[N, classes]`, in eval mode, from whole clouds or their first `points` atoms."""
+    """Return the logits `[N, classes]`, in eval mode, of whole clouds or their first `points`."""
     model.eval()
     logits = torch.empty(len(clouds), len(model.classes))
     for chosen, batch in scoring_batches(model, clouds, points):
@@ -101,7 +101,7 @@ def all_logits(model: Classifier, clouds: Clouds, points: int | None = None) -> 
 
 
 def score(logits: Tensor, labels: Tensor) -> dict[str, float]:
-    """Accuracy, its mean over the classes, log loss, and the expected calibration error.
+    """Return the accuracy, its mean over the classes, log loss and expected calibration error.
 
     The last is the gap between confidence and accuracy, averaged over 15 equal ranges of
     confidence by the clouds in each.
@@ -119,13 +119,13 @@ def score(logits: Tensor, labels: Tensor) -> dict[str, float]:
 
 
 def confusion(logits: Tensor, labels: Tensor) -> Tensor:
-    """Counts, with a row for each true class and a column for each answer."""
+    """Return the confusion matrix, with true classes as rows and predicted ones as columns."""
     count = logits.shape[-1]
     return (labels * count + logits.argmax(-1)).bincount(minlength=count**2).view(count, count)
 
 
 def best_temperature(logits: Tensor, labels: Tensor) -> float:
-    """The divisor of the logits that minimises log loss (Guo et al., 2017).
+    """Return the divisor of the logits that minimises log loss (Guo et al., 2017).
 
     Targets are softened by one imagined mistake, or a faultless split would drive it to zero.
     It lies between ¼ and 4, and is a continuous function of the logits: a choice from a grid
@@ -137,7 +137,7 @@ def best_temperature(logits: Tensor, labels: Tensor) -> float:
     targets = (1 - softness) * one_hot(labels, logits.shape[-1]) + softness / logits.shape[-1]
 
     def gradient(inverse: float) -> float:
-        """Of the loss, which is convex in 1 / T. Its last term settles a flat loss at T = 1."""
+        """Differentiate the loss, which is convex in 1 / T. The last term sets a flat one at 1."""
         gaps = (inverse * logits).softmax(-1) - targets.double()
         return (gaps * (logits - logits.mean(-1, True))).sum(-1).mean().item() + 1e-9 * (
             inverse - 1

@@ -26,13 +26,15 @@ from sdnlab.training.tasks.classifier.scores import (
 
 
 class ClassifyTask(EncodingTask):
+    """Trains a classifier by cross-entropy, and calibrates its confidence at the end."""
+
     model: Classifier
     metrics = ClassificationMetrics()
     last_logits: Tensor
-    """Of the validation clouds, at the last `validate`."""
+    """The logits of the validation clouds, at the last `validate`."""
 
     def __init__(self, recipe: Recipe, sources: Sequence[Dataset], start: Classifier | None = None):
-        """With `start`, that model is trained further, with a new last layer for other classes."""
+        """Train `start` further if it is given, with a new last layer if the classes differ."""
         first = sources[0].like(start.columns if start else ())
         sources = [source.with_columns(first.columns) for source in sources]
         if len({(source.classes, source.train.dimension) for source in sources}) > 1:
@@ -78,8 +80,7 @@ class ClassifyTask(EncodingTask):
         return {"validation_accuracy": scores["accuracy"], "validation_loss": scores["log_loss"]}
 
     def finish(self) -> None:
-        """Confidence is fitted on clouds that did not train: by a committee's shares, or else by
-        the temperature."""
+        """Calibrate on held-out clouds: by a committee's shares, or else by the temperature."""
         super().finish()
         if self.bagging:
             return
@@ -109,7 +110,7 @@ class ClassifyTask(EncodingTask):
         return (targets * outputs.log_softmax(-1, targets.dtype)).sum(-1)
 
     def _shifts_within_classes(self) -> NDArray:
-        """Each training cloud's scaled mean, less that of its class."""
+        """Return each training cloud's scaled mean, less that of its class."""
         clouds = self.clouds
         means = np.stack([self.model.scaling(clouds[k]).mean() for k in range(len(clouds))])
         for label in np.unique(clouds.labels):
@@ -117,7 +118,7 @@ class ClassifyTask(EncodingTask):
         return means
 
     def _augment(self, batch: Measure, chosen: NDArray, rng: np.random.Generator) -> Measure:
-        """Each cloud's own shift gives way to a Gaussian one with the covariance of them all."""
+        """Also replace each cloud's own shift by a Gaussian one with the covariance of them all."""
         batch = super()._augment(batch, chosen, rng)
         if self.shifts is None:
             return batch

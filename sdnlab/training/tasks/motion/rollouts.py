@@ -18,24 +18,27 @@ MOST_PAIRS = 12_000
 
 
 class Starts(NamedTuple):
+    """Groups of individuals to roll out from, with where they really went."""
+
     past: Past
     future: Tensor
-    """`[B, n, horizon, d]`."""
+    """The true displacements, as `[B, n, horizon, d]`."""
     scored: Tensor
-    """`[B, n, horizon]`: 1 where the future counts."""
+    """A mask `[B, n, horizon]` that is 1 where the future counts."""
 
 
 def first_unseen(tracks: Tracks) -> NDArray:
-    """The frame at which each recording's last third begins."""
+    """Return the frame at which each recording's last third begins."""
     return tracks.bounds[:-1] + 2 * np.diff(tracks.bounds) // 3
 
 
 def unseen(tracks: Tracks) -> NDArray:
-    """The rows that never train: those in the last third of their recording."""
+    """Return a mask of the rows that never train: those in the last third of their recording."""
     return tracks.frames >= first_unseen(tracks)[tracks.recording_of(tracks.frames)]
 
 
 def check_length(tracks: Tracks, horizon: int) -> None:
+    """Raise an `InputError` if no recording is long enough for the horizon."""
     if (longest := np.diff(tracks.bounds).max()) < (least := 3 * (horizon + 2)):
         raise InputError(
             f"too few frames: a horizon of {horizon} takes {least}, and the tracks have "
@@ -44,6 +47,7 @@ def check_length(tracks: Tracks, horizon: int) -> None:
 
 
 def usable_rows(tracks: Tracks, horizon: int, part: str, among: NDArray | bool = True) -> NDArray:
+    """Return a mask of the rows with a past and a whole horizon ahead, or raise if none has."""
     usable = (tracks.behind > 0) & (tracks.ahead >= horizon) & among
     if not usable.any():
         raise InputError(
@@ -69,7 +73,7 @@ def make_starts(
 
 
 def rollout_errors(model: LearntMotion, law: str, starts: Starts, movers: int) -> Tensor:
-    """Squared, `[B, movers, horizon]`."""
+    """Return the squared errors of a law's rollout, as `[B, movers, horizon]`."""
     (shift, v), past, path = model.settle(law, starts.past, movers), starts.past, []
     for _ in range(model.recording.horizon):
         v = v + model.change(law, past.positions + shift, v, past.weights, Gains(), movers)

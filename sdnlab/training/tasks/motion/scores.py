@@ -25,7 +25,7 @@ MOST_SCORED = 400
 
 
 def evaluate_motion(model: LearntMotion, data: Tracks) -> Scores:
-    """Squared errors at the horizon over constant velocity's, from starts in the last third."""
+    """Return squared errors at the horizon over constant velocity's, in the last third."""
     data = model.matched(data)
     check_length(data, horizon := model.recording.horizon)
     scored = usable_rows(data, horizon, "last third", unseen(data))
@@ -50,7 +50,10 @@ def evaluate_motion(model: LearntMotion, data: Tracks) -> Scores:
 def relative_errors(
     model: LearntMotion, tracks: Tracks, scored: NDArray, most: int, laws: Sequence[str]
 ) -> dict[str, float]:
-    """From up to `most` evenly spread frames, and fewer in a large group."""
+    """Return each law's squared error at the horizon, over constant velocity's.
+
+    Rollouts start from up to `most` evenly spread frames, and from fewer in a large group.
+    """
     frames = np.unique(tracks.frames[scored])
     size = len(tracks.moving(frames[len(frames) // 2]))
     count = min(len(frames), most, max(3, most * 4 * MOST_PAIRS // size**2))

@@ -1,4 +1,4 @@
-"""The task of learning a law of motion from tracks, by rollouts, and how far ahead it sees."""
+"""The task of learning a law of motion from tracks, by rollouts."""
 
 import math
 from dataclasses import dataclass, replace
@@ -26,10 +26,8 @@ from sdnlab.training.tasks.motion.rollouts import (
 )
 from sdnlab.training.tasks.motion.scores import MOST_SCORED, evaluate_motion, relative_errors
 
-_VALIDATE_ONE_IN = (
-    8  # one in so many of the individuals validates, and another set of them in each spell
-)
-_HORIZONS_PER_SPLIT = 5  # horizons
+_VALIDATE_ONE_IN = 8  # of the individuals
+_HORIZONS_PER_SPLIT = 5  # after which other individuals validate
 _LEAST_GAIN = 0.05  # the share of Cucker-Smale's error that the networks must remove
 _WALL_BLUR = 0.003  # of the group's width, so that no corner of the walls is a sighting
 _VALIDATED = 24  # frames to start from, at most
@@ -40,7 +38,7 @@ class MotionRecipe:
     schedule: Schedule
     widths: tuple[int, ...] = (16, 16)
     batch: int = 3
-    """Frames from which a step rolls out."""
+    """The number of frames from which a step rolls out."""
     horizon: int = 8
     walls: bool = False
     parsimony: float = 0.05
@@ -48,12 +46,14 @@ class MotionRecipe:
 
 
 def starts_per_step(tracks: Tracks) -> int:
-    """More for a small group, which costs little and tells little."""
+    """Return a batch size, which is larger for a small group: that costs and tells little."""
     group = len(tracks.frames) / len(np.unique(tracks.frames))
     return int(np.clip(2 * MOST_PAIRS / group**2, 3, 24))
 
 
 class MotionTask(Task):
+    """Trains a law of motion, and two simpler ones, on the first two thirds of the tracks."""
+
     model: LearntMotion
     least_seconds = 0.1
 
@@ -95,14 +95,14 @@ class MotionTask(Task):
         return starts._replace(scored=starts.scored[:, : max(8, MOST_PAIRS // size)])
 
     def losses(self, starts: Starts) -> Tensor:
-        """The squared error along a rollout, over constant velocity's, for each of the laws."""
+        """Return the squared error along a rollout over constant velocity's, summed over laws."""
         scored, movers = starts.scored, starts.scored.shape[1]
         baseline = self.baseline_error * scored[..., 0].sum(1).clamp_min(1)
         errors = {
             law: (rollout_errors(self.model, law, starts, movers) * scored).sum((1, 2)) / baseline
             for law in self.model.laws
         }
-        # Without a price on each term, some would stand in for others, and the maps would mislead.
+        # Without a penalty, some terms would stand in for others, and the maps would mislead.
         penalty = self.recipe.parsimony * self.model.law("learnt").complexity()  # type: ignore[operator]
         return sum(errors.values(), penalty * errors["learnt"].detach())
 
@@ -111,7 +111,7 @@ class MotionTask(Task):
         return {"validation_relative_error": found["learnt"]}
 
     def finish(self) -> None:
-        """Where the networks gain next to nothing, they have learnt noise, and are dropped."""
+        """Drop the networks if they gain next to nothing, since they have then learnt noise."""
         learnt, simple = laws = ["learnt", "cucker-smale"]
         found = relative_errors(self.model, self.tracks, self.validating, MOST_SCORED // 4, laws)
         if found[learnt] > (1 - _LEAST_GAIN) * found[simple] and not self.model.walls:
@@ -128,7 +128,7 @@ class MotionTask(Task):
 
 
 def _check_one_arena(tracks: Tracks) -> None:
-    """One set of walls cannot stand round arenas that lie side by side."""
+    """Refuse arenas that lie side by side, since one set of walls cannot stand round them."""
     places = tracks.recording_of(tracks.frames)
     groups = [tracks.positions[places == place] for place in np.unique(places)]
     if (np.max([p.min(0) for p in groups], 0) > np.min([p.max(0) for p in groups], 0)).any():
@@ -139,7 +139,7 @@ def _check_one_arena(tracks: Tracks) -> None:
 
 
 def _constant_velocity_error(tracks: Tracks, usable: NDArray, horizon: int) -> float:
-    """Of constant velocity, squared, and summed along a rollout."""
+    """Return the mean squared error of constant velocity, summed along a rollout."""
     rows = np.flatnonzero(usable)
     here, step = tracks.positions[rows], tracks.steps(rows)[:, 0]
     misses = (tracks.positions[rows + k] - here - k * step for k in range(1, horizon + 1))
@@ -152,7 +152,7 @@ def _constant_velocity_error(tracks: Tracks, usable: NDArray, horizon: int) -> f
 def _new_model(
     tracks: Tracks, usable: NDArray, recipe: MotionRecipe, rng: np.random.Generator
 ) -> LearntMotion:
-    """An untrained model, on the scale of these tracks."""
+    """Return an untrained model, on the scale of these tracks."""
     distances, nearest, differences = [], [], []
     for frame in rng.choice(tracks.frames[usable], 30):
         rows = rng.permutation(tracks.moving(frame))

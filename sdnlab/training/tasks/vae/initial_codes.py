@@ -18,7 +18,7 @@ _LANDMARKS, _FEATURES, _ATOMS = 256, 48, 256
 def initial_codes(
     clouds: Clouds, scaling: Scaling, latent: int, anchors: int, upright: bool
 ) -> NDArray | None:
-    """Codes `[N, latent]`, near for clouds that are alike, and spread as a standard Gaussian.
+    """Return codes `[N, latent]` that are near for similar clouds, and spread as a Gaussian.
 
     t-SNE places `anchors` of the clouds, and each of the others goes among its nearest anchors.
     With `upright`, clouds that differ only in slant count as alike. If most are the same, there
@@ -47,7 +47,7 @@ def initial_codes(
 def _histograms(
     clouds: Clouds, scaling: Scaling, upright: bool, rng: np.random.Generator
 ) -> NDArray:
-    """The root of each cloud's mass near each of some landmarks, which are atoms of the data."""
+    """Return the root of each cloud's mass near some landmarks, which are atoms of the data."""
 
     def prepared(chosen: NDArray) -> Measure:
         batch = scaling(clouds.sample(chosen, _ATOMS, rng)).to(torch.float32)
@@ -67,6 +67,7 @@ def _histograms(
 
 
 def without_slant(centred: Measure) -> Measure:
+    """Return centred 2-D clouds, sheared so that x and y are uncorrelated."""
     x, y = centred.points.unbind(-1)
     along, height = ((centred.weights * y * z).sum(-1, keepdim=True) for z in (x, y))
     return centred.with_points(torch.stack([x - along / (height + 1e-6) * y, y], -1))

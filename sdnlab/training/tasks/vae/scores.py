@@ -49,6 +49,7 @@ def evaluate_vae(
 
 
 def encode_all(model: Autoencoder, clouds: Clouds) -> Tensor:
+    """Return the mean code of each cloud, as `[N, latent]` on the CPU."""
     codes = torch.empty(len(clouds), model.latent)
     for chosen, batch in scoring_batches(model, clouds):
         codes[chosen] = model.encode(batch).cpu()
@@ -58,7 +59,7 @@ def encode_all(model: Autoencoder, clouds: Clouds) -> Tensor:
 def _reconstruction(
     model: Autoencoder, clouds: Clouds, codes: Tensor, rng: np.random.Generator
 ) -> dict[str, float]:
-    """Mean W2 from a cloud to its reconstruction, to its class's medoid, and to a resample."""
+    """Return the mean W2 from a cloud to its reconstruction, its class's medoid and a resample."""
     typical = {}
     for label in np.unique(clouds.labels):  # from the end, away from those that are compared
         members = np.flatnonzero(clouds.labels == label)[-_CANDIDATES:]

@@ -28,24 +28,24 @@ from sdnlab.training.tasks.vae.similarity import (
 from sdnlab.training.tasks.vae.task import Reconstruction, VaeRecipe, VaeTask, code_distance
 from sdnlab.transport import matched_cost
 
-_ISLAND = 0.4  # its radius
+_ISLAND = 0.4  # the radius of the patch of codes that a novel style gets
 _JITTER = 0.06
 
 
 @dataclass(frozen=True)
 class SharpRecipe(VaeRecipe):
-    """Its `architecture` is the critic's."""
+    """The recipe of the second stage. Its `architecture` is the critic's."""
 
     chart: int = 64
     critic: float = 0.02
-    """The weight of the critic's verdict on prior samples, beside their W2² to the drawing that
+    """The weight of the critic's loss on prior samples, beside their W2² to the drawing that
     is typical of their spot. A critic alone would fill a gap with any digit."""
     rebuilding: float = 0.3
-    """Likewise of the VAE's own bound."""
+    """The weight of the VAE's own loss."""
     glances: int = 2
-    """Further batches in a step that the encoder alone sees: it is the slower to learn."""
+    """The number of further batches in a step for the encoder alone, which is slower to learn."""
     among: int = 12
-    """The drawings nearest to a spot, from which its typical one is chosen."""
+    """The number of drawings nearest to a code, from which its typical one is chosen."""
 
 
 class _Prior(NamedTuple):
@@ -55,24 +55,26 @@ class _Prior(NamedTuple):
     uniform: Tensor
     real: Tensor
     jitter: Tensor
-    """`[2, B, n, d]`: for the real clouds and the made ones, as the critic sees them."""
+    """Noise `[2, B, n, d]` for the real clouds and the generated ones, as the critic sees them."""
 
 
 class _Batch(NamedTuple):
     reconstruction: Reconstruction
     target_codes: Tensor
     glances: tuple[tuple[Atoms, Tensor], ...]
-    """Clouds for the encoder alone, with their places."""
+    """Clouds for the encoder alone, with their target codes."""
     prior: _Prior
 
 
 class SharpenTask(VaeTask):
+    """Trains a VAE further against a critic, with each drawing held to a target code."""
+
     recipe: SharpRecipe
     critic: Critic
     target_codes: Tensor
 
     def __init__(self, recipe: SharpRecipe, sets: Sequence[Dataset], start: Autoencoder | None):
-        """The first data set is the one that `start` knows. Any others are newcomers."""
+        """Take the data set that `start` was trained on, and then those of any other writers."""
         if start is None:
             raise InputError("this recipe trains a VAE further: name one with --start")
         if {start.dimension, start.latent, *(each.train.dimension for each in sets)} != {2}:
@@ -88,34 +90,24 @@ class SharpenTask(VaeTask):
         super().__init__(recipe, data, _with_chart(start, recipe.chart))
 
     def rescale(self, scaling: Scaling) -> None:
-        """Find each drawing's place, and the drawing that is typical of each node of the chart."""
+        """Find each drawing's target code, and the typical drawing of each node of the chart."""
         self.model.scaling, (known, *others) = scaling, map(edge_features, self._sets)
         side = torch.linspace(-CHART_REACH, CHART_REACH, self.model.decoding.chart)
-        nodes, target_codes = (
-            torch.cartesian_prod(side, side),
-            relocate_outliers(self._codes, known),
-        )
-        self.target_codes, self._typical = (
-            target_codes,
-            most_typical(nodes, target_codes, known, self.recipe.among),
-        )
+        nodes, codes = torch.cartesian_prod(side, side), relocate_outliers(self._codes, known)
+        self.target_codes = codes
+        self._typical = most_typical(nodes, codes, known, self.recipe.among)
         self._targets = torch.arange(len(self.clouds))
         if not others:
             return
-        theirs, is_novel = place_new_drawings(
-            new_drawings := torch.cat(others), target_codes, known
-        )
+        theirs, is_novel = place_new_drawings(new := torch.cat(others), codes, known)
         for island in theirs[is_novel].unique(dim=0):
             group = (theirs == island).all(1).nonzero()[:, 0]
             # Their mean would be a blur, so the island shows one of them.
-            shown = (
-                len(target_codes)
-                + group[(new_drawings[group] @ new_drawings[group].mean(0)).argmax()]
-            )
-            self._targets[len(target_codes) + group] = shown
+            shown = len(codes) + group[(new[group] @ new[group].mean(0)).argmax()]
+            self._targets[len(codes) + group] = shown
             self._typical[(nodes - island).norm(dim=1) < _ISLAND] = shown
-            target_codes[(target_codes - island).norm(dim=1) < _ISLAND] *= 0.8
-        self.target_codes = torch.cat([target_codes, theirs])
+            codes[(codes - island).norm(dim=1) < _ISLAND] *= 0.8
+        self.target_codes = torch.cat([codes, theirs])
 
     def make_batch(self, draw: Draw) -> _Batch:
         n = value_at_step(self.recipe.points, draw.step, self.schedule.steps)
@@ -129,19 +121,19 @@ class SharpenTask(VaeTask):
 
     def losses(self, batch: _Batch) -> Tensor:
         model, recipe, prior = self.model, self.recipe, batch.prior
-        # The decoder is given the place: on so uneven a plane, the slope of W2 misleads a code.
+        # The decoder is given the target code, since W2's gradient misleads on so uneven a plane.
         mean, error, divergence = self._terms(batch.reconstruction, batch.target_codes)
         distances = [code_distance(mean, batch.target_codes)]
         for seen, target_codes in batch.glances:
             distances.append(
                 code_distance(model.posterior(seen.measure, scaled=True)[0], target_codes)
             )
-        made = model.decoder(prior.codes, prior.uniform).points
-        adversarial = self.critic.losses(prior.real + prior.jitter[0], made + prior.jitter[1])
+        generated = model.decoder(prior.codes, prior.uniform).points
+        adversarial = self.critic.losses(prior.real + prior.jitter[0], generated + prior.jitter[1])
         return (
             recipe.rebuilding * (error + recipe.divergence * divergence)
             + recipe.tether * torch.stack(distances).mean(0)
-            + matched_cost(made, prior.real)
+            + matched_cost(generated, prior.real)
             + recipe.critic * adversarial
         )
 
@@ -149,7 +141,10 @@ class SharpenTask(VaeTask):
         return min(max(self.recipe.points), self.clouds.most_atoms) <= self.model.most_atoms
 
     def _choose_batch(self, rng: np.random.Generator, evenness: float) -> np.ndarray:
-        """A batch. At an `evenness` of 0 all drawings are as likely, and at 1 all data sets."""
+        """Return the indices of a batch.
+
+        At an `evenness` of 0 all drawings are as likely, and at 1 all data sets.
+        """
         sizes = np.array([len(each) for each in self._sets])
         odds = sizes ** (1.0 - evenness)
         sets = rng.choice(len(sizes), self.batch, p=odds / odds.sum())

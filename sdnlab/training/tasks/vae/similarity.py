@@ -14,14 +14,14 @@ _ATOMS, _DIRECTIONS = 160, 8
 _GRID, _POOLS = torch.linspace(-2.2, 2.2, 20), torch.linspace(-1.4, 1.4, 5)
 _NEIGHBOURS, _STEPS = 17, 120  # of the random walk
 _REGIONS, _REACH = 128, 0.3  # of the plane
-_GROUPS, _RIM = 24, 2.3  # of newcomers, and the distance of their islands from the origin
-_LEAST_SIMILARITY = 0.85  # a group's mean likeness to its likes, below which it is strange
-_LINKED = 0.02  # the share of a group's peers in another, above which they are one habit
-_LEAST_SUPPORT = 0.3  # a share of the best district's support
+_GROUPS, _RIM = 24, 2.3  # clusters of new drawings, and their islands' distance from the origin
+_LEAST_SIMILARITY = 0.85  # a cluster's mean similarity to its nearest, below which it is novel
+_LINKED = 0.02  # the share of a cluster's neighbours in another, above which they are one style
+_LEAST_SUPPORT = 0.3  # a share of the best region's support
 
 
 def edge_features(clouds: Clouds) -> Tensor:
-    """Unit vectors `[N, 200]`: how much edge of each direction lies in each part of a drawing.
+    """Return unit vectors `[N, 200]`: how much edge of each direction is in each part of a drawing.
 
     Slant, most of the aspect, and what the whole set has in common are taken out.
     """
@@ -37,37 +37,39 @@ def edge_features(clouds: Clouds) -> Tensor:
 
 
 def relocate_outliers(codes: Tensor, drawings: Tensor) -> Tensor:
-    """The codes, but a drawing that lies far from its kin takes the code of one among them.
+    """Return the codes, with any that lies far from its similar drawings moved among them.
 
     Those are the ones that a long random walk over nearest neighbours in `drawings`, which are
     `edge_features`, reaches.
     """
     centres, neighbours = codes[:: max(1, len(codes) // _REGIONS)], _neighbours(drawings)
-    homes = torch.cdist(codes, centres).argmin(1)
-    reached = torch.eye(len(centres))[homes]
+    regions = torch.cdist(codes, centres).argmin(1)
+    reached = torch.eye(len(centres))[regions]
     around = _gaussian(torch.cdist(centres, centres), _REACH)
-    around /= (around @ reached.mean(0)) ** 0.7  # or crowded districts would draw everything
+    around /= (around @ reached.mean(0)) ** 0.7  # or crowded regions would draw everything
     for _ in range(_STEPS):
         reached = embedding_bag(neighbours, reached)
     most, best = (support := reached @ around).max(1)
-    is_outlier = support.gather(1, homes[:, None]).squeeze(1) < _LEAST_SUPPORT * most
+    is_outlier = support.gather(1, regions[:, None]).squeeze(1) < _LEAST_SUPPORT * most
     positions = codes.clone()
     for region in best[is_outlier].unique():
-        movers, hosts = is_outlier & (best == region), ~is_outlier & (homes == region)
-        if hosts.any():
-            positions[movers] = codes[hosts][(drawings[movers] @ drawings[hosts].T).argmax(1)]
+        outliers, inliers = is_outlier & (best == region), ~is_outlier & (regions == region)
+        if inliers.any():
+            positions[outliers] = codes[inliers][
+                (drawings[outliers] @ drawings[inliers].T).argmax(1)
+            ]
     return positions
 
 
 def place_new_drawings(
     new_drawings: Tensor, positions: Tensor, drawings: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """Places for other writers' drawings, and which of them are strangers.
+    """Return codes for other writers' drawings, and a mask of those that are of a novel style.
 
-    Each group of like ones goes where its likes among the `drawings` are thickest. But a group
-    whose likes are poor could land on the wrong digit, as a 1 with a long hook does. Such groups
-    get islands on the emptier parts of the plane's rim. Those that shade into each other share
-    one, or the drawings between them would be encoded to whatever lies between their islands.
+    Each cluster of them goes where its nearest among the known `drawings` lie thickest. But a
+    cluster with no close match could land on the wrong digit, as a 1 with a long hook does. Such
+    clusters get islands on the emptier parts of the plane's rim. Those that shade into each other
+    share one, or the drawings between them would be encoded to whatever lies between the islands.
     """
     from scipy.optimize import linear_sum_assignment
     from sklearn.cluster import KMeans  # slow to import, so only when needed
@@ -86,17 +88,18 @@ def place_new_drawings(
     angles = torch.linspace(0, 2 * torch.pi, len(styles) + 6)[1:]
     islands = _RIM * torch.stack([angles.cos(), angles.sin()], 1)
     apart = torch.cdist(islands, positions)
-    quiet = (
-        _gaussian(apart, _REACH).sum(1).argsort()[: len(styles) + 1]
-    )  # fewest codes change digit
-    shores = apart[quiet].topk(nearest.shape[1], largest=False).indices
-    suits = styles @ similarity[is_novel][:, shores].mean(2)
-    spots[is_novel] = styles.T @ islands[quiet][linear_sum_assignment(suits, maximize=True)[1]]
+    # At the emptiest islands, the fewest codes change their digit.
+    emptiest = _gaussian(apart, _REACH).sum(1).argsort()[: len(styles) + 1]
+    around = apart[emptiest].topk(nearest.shape[1], largest=False).indices
+    affinity = styles @ similarity[is_novel][:, around].mean(2)
+    spots[is_novel] = (
+        styles.T @ islands[emptiest][linear_sum_assignment(affinity, maximize=True)[1]]
+    )
     return spots[groups.labels_], is_novel[groups.labels_]
 
 
 def _merge_groups(members: Tensor, neighbours: Tensor) -> Tensor:
-    """From which drawings are in each group `[N, G]`, which groups are in each habit `[H, G]`."""
+    """Join clusters `[N, G]` that share neighbours into styles, and return a mask `[S, G]`."""
     from scipy.sparse.csgraph import connected_components
 
     links, sizes = members.T @ embedding_bag(neighbours, members), members.sum(0)
@@ -106,7 +109,7 @@ def _merge_groups(members: Tensor, neighbours: Tensor) -> Tensor:
 
 
 def most_typical(codes: Tensor, positions: Tensor, drawings: Tensor, among: int) -> Tensor:
-    """For each code, the most typical of that many drawings whose places are nearest."""
+    """Return for each code the most typical of the `among` drawings that lie nearest to it."""
     found = []
     for some in codes.split(64):
         near = torch.cdist(some, positions).topk(min(among, len(positions)), largest=False).indices

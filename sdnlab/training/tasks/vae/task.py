@@ -32,19 +32,19 @@ class VaeRecipe:
     arcsinh: float | None = None
     batch: int = 32
     points: tuple[int, ...] = (64,)
-    """Atoms of a cloud and of its reconstruction, in equal stretches of the run."""
+    """The number of atoms in a cloud and its reconstruction, in equal stretches of the run."""
     loss: Literal["exact", "sinkhorn"] = "exact"
     divergence: float = 1e-3
     """The weight of the KL term beside W2²."""
     augmentation: Augmentation = field(default_factory=Augmentation)
-    """Of what the encoder sees. The target stays as it is."""
+    """The augmentation of the encoder's input. The target stays as it is."""
     anchors: int = 1000
-    """Clouds in the first arrangement of a latent space of dimension 2 or 3; 0 for none."""
+    """The number of clouds that `initial_codes` arranges in a latent space of 2 or 3 axes, or 0."""
     tether: float = 0.0
-    """The lasting weight of a code's distance from its place there. Without it, groups of codes
+    """The lasting weight of a code's distance from its initial code. Without it, groups of codes
     shrink, and leave gaps in the prior that decode to blobs."""
     upright: bool = False
-    """Whether that arrangement ignores slant."""
+    """Whether the initial codes ignore slant."""
 
 
 class Reconstruction(NamedTuple):
@@ -52,18 +52,20 @@ class Reconstruction(NamedTuple):
 
     seen: Atoms
     noise: Tensor
-    """`[B, latent, 1]`: standard normal, for the codes."""
+    """Standard normal noise `[B, latent, 1]` for the codes."""
     uniform: Tensor
-    """`[B, n, 1 + d]`: for the decoder."""
+    """Uniform noise `[B, n, 1 + d]` for the decoder."""
     target: Atoms
 
 
 class VaeTask(Task):
+    """Trains a VAE to reconstruct clouds in W2, with its codes guided early in the run."""
+
     model: Autoencoder
     target_codes: Tensor | None
 
     def __init__(self, recipe: VaeRecipe, data: Dataset, start: Autoencoder | None = None):
-        """With `start`, that model is trained further, in place of a new one."""
+        """Train `start` further if it is given, and otherwise a new model."""
         data = data.like(start.columns if start else ())
         self.recipe, self.schedule = recipe, recipe.schedule
         self.clouds, self.validation = data.train, data.validation.select(slice(_VALIDATED))
@@ -96,7 +98,7 @@ class VaeTask(Task):
             self.target_codes = None if target_codes is None else torch.from_numpy(target_codes)
 
     def make_batch(self, draw: Draw) -> Any:
-        """Return a reconstruction, and for guided codes their places and the weight of those."""
+        """Return a reconstruction, and for guided codes their targets and the weight of those."""
         chosen = epoch_batch(len(self.clouds), self.batch, self.schedule.seed, draw.step)
         n = value_at_step(self.recipe.points, draw.step, self.schedule.steps)
         batch = self._reconstruction(self.clouds, chosen, chosen, n, draw)
@@ -107,7 +109,7 @@ class VaeTask(Task):
         return batch, self.target_codes[chosen][draw.share], weight
 
     def losses(self, batch: Any) -> Tensor:
-        """The negative evidence bound, for a likelihood that falls as exp(−W2² / divergence)."""
+        """Return the negative evidence bound, for a likelihood of exp(−W2² / divergence)."""
         mean, error, divergence = self._terms(batch[0])
         losses = error + self.recipe.divergence * divergence
         if self.target_codes is None:
@@ -170,5 +172,5 @@ class VaeTask(Task):
 
 
 def code_distance(codes: Tensor, target_codes: Tensor) -> Tensor:
-    """Return each code's distance from its place, softened so that it has a gradient at zero."""
+    """Return each code's distance from its target, softened so that it has a gradient at zero."""
     return ((codes - target_codes).square().sum(-1) + 0.01).sqrt()
