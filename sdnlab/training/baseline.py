@@ -1,7 +1,7 @@
 """What a network has to beat: classical models on each cloud's summary statistics."""
 
 import warnings
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +10,10 @@ from sdnlab.data.clouds import NO_CLASS, Clouds
 from sdnlab.models import Scaling
 from sdnlab.training.fitting import fitted_scaling
 
-_MOST, _MOST_COSTLY = 10_000, 6000  # training clouds: for a linear model, and for the others
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
+
+_MOST_FOR_LINEAR, _MOST_FOR_OTHERS = (10_000, 6000)  # training clouds
 _TREES = 200
 _WIDE = 64  # above this dimension, only the covariance's diagonal
 
@@ -18,18 +21,18 @@ _WIDE = 64  # above this dimension, only the covariance's diagonal
 def class_baselines(
     train: Clouds, held: Clouds, arcsinh: float | None, classes: int
 ) -> dict[str, NDArray]:
-    """Each model's logits for `held`. A class that it never met has a very low one."""
+    """Return each baseline's logits for `held`. A class that it never met has a very low one."""
     from sklearn.ensemble import RandomForestClassifier  # slow to import, so only when needed
     from sklearn.linear_model import LogisticRegression
     from sklearn.svm import SVC
 
-    train = train.select(_some(train, _MOST_COSTLY))
+    train = train.select(_labelled_subset(train, _MOST_FOR_OTHERS))
     if len(known := np.unique(train.labels)) < 2:
         return {}
     x, unseen = _standardised(_summaries(train, arcsinh), _summaries(held, arcsinh))
-    margins = _taught(SVC(C=10), x, train.labels).decision_function(unseen)
-    linear = _taught(LogisticRegression(max_iter=2000), x, train.labels)
-    forest = _taught(RandomForestClassifier(_TREES, random_state=0), x, train.labels)
+    margins = _fit_quietly(SVC(C=10), x, train.labels).decision_function(unseen)
+    linear = _fit_quietly(LogisticRegression(max_iter=2000), x, train.labels)
+    forest = _fit_quietly(RandomForestClassifier(_TREES, random_state=0), x, train.labels)
     found = {
         "SVM": margins if margins.ndim > 1 else np.column_stack([-margins, margins]),
         "logistic regression": np.log(linear.predict_proba(unseen) + 1e-300),
@@ -48,7 +51,10 @@ def regression_baselines(
     train_sizes: NDArray | None,
     held_sizes: NDArray | None,
 ) -> dict[str, NDArray]:
-    """Each model's numbers for `held`. Where a size is given, they get it and the columns' sums."""
+    """Return each baseline's predictions for `held`.
+
+    If sizes are given, those and the columns' sums are features too.
+    """
     from sklearn.ensemble import RandomForestRegressor
     from sklearn.linear_model import RidgeCV
     from sklearn.multioutput import MultiOutputRegressor
@@ -61,7 +67,7 @@ def regression_baselines(
             return found
         return np.column_stack([found, sizes, sizes[:, None] * found[:, : clouds.dimension]])
 
-    train = train.select(some := _some(train, _MOST_COSTLY))
+    train = train.select(some := _labelled_subset(train, _MOST_FOR_OTHERS))
     own = features(train, None if train_sizes is None else train_sizes[some])
     x, unseen = _standardised(own, features(held, held_sizes))
     y = (units := StandardScaler()).fit_transform(train.targets)
@@ -78,31 +84,31 @@ def regression_baselines(
 
 
 def baseline_accuracy(train: Clouds, held: Clouds, arcsinh: float | None) -> float:
-    """Of logistic regression on the mean and covariance, after the network's arcsinh."""
+    """Return the accuracy of logistic regression on each cloud's mean and covariance."""
     from sklearn.linear_model import LogisticRegression
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import StandardScaler
 
-    train = train.select(_some(train, _MOST))
+    train = train.select(_labelled_subset(train, _MOST_FOR_LINEAR))
     scaling = fitted_scaling("fixed", train, arcsinh)
     fit = make_pipeline(StandardScaler(), LogisticRegression(max_iter=2000))
-    _taught(fit, _moments(train, scaling), train.labels)
+    _fit_quietly(fit, _moments(train, scaling), train.labels)
     return float(fit.score(_moments(held, scaling), held.labels))
 
 
-def _taught(classifier: Any, x: NDArray, labels: NDArray) -> Any:
-    """With few clouds to a class, scikit-learn suspects the labels of being numbers to regress."""
+def _fit_quietly(classifier: "BaseEstimator", x: NDArray, labels: NDArray) -> "BaseEstimator":
+    """Fit without scikit-learn's warning that many small classes may be numbers to regress."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The number of unique classes")
         return classifier.fit(x, labels)
 
 
-def _some(clouds: Clouds, most: int) -> NDArray:
+def _labelled_subset(clouds: Clouds, most: int) -> NDArray:
     return np.random.default_rng(0).permutation(np.flatnonzero(clouds.labels != NO_CLASS))[:most]
 
 
 def _summaries(clouds: Clouds, arcsinh: float | None) -> NDArray:
-    """Each column's mean, deviation, minimum, median and maximum."""
+    """Return each column's mean, deviation, minimum, median and maximum, in a row per cloud."""
     rows = []
     for cloud in map(clouds.whole, range(len(clouds))):
         live = cloud.weights.numpy() > 0
@@ -116,7 +122,7 @@ def _summaries(clouds: Clouds, arcsinh: float | None) -> NDArray:
 
 
 def _standardised(train: NDArray, held: NDArray) -> tuple[NDArray, NDArray]:
-    """A feature that varies by round-off alone counts for nothing, and a wild value for 10."""
+    """Standardise features, clip them at ±10, and zero those that vary by round-off alone."""
     centre, spread = train.mean(0), train.std(0)
     spread[spread <= 1e-12 * abs(train).max(0)] = np.inf
     return ((train - centre) / spread).clip(-10, 10), ((held - centre) / spread).clip(-10, 10)

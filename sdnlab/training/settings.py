@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, fields, replace
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Literal, TypeVar
 
 import numpy as np
 
@@ -10,8 +10,13 @@ from sdnlab.data.augment import Augmentation
 from sdnlab.errors import InputError
 from sdnlab.models import Architecture
 from sdnlab.models.committee import MEMBERS
-from sdnlab.training.regress import SIZES
 
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
+
+D = TypeVar("D", bound="DataclassInstance")
+
+SIZES = ("atoms", "mass", "none")
 BLOCKS = ("local", "all-pairs", "pointwise")
 AUGMENTATIONS = (
     *(field.name for field in fields(Augmentation)),
@@ -24,7 +29,7 @@ AUGMENTATIONS = (
 
 @dataclass(frozen=True)
 class Settings:
-    """Each field is a flag of `sdnlab train`. None leaves a setting to the recipe."""
+    """The settings that a user may change. None leaves one to the recipe."""
 
     task: str
     recipe: str | None = None
@@ -46,10 +51,10 @@ class Settings:
     any_pose: int | None = None
     """How many leading columns are the position."""
     horizon: int | None = None
-    """Frames that a law of motion is rolled out for."""
+    """The number of frames that a law of motion is rolled out for."""
     walls: bool = False
     no_augment: tuple[str, ...] = ()
-    """Names from `AUGMENTATIONS`, or "all"."""
+    """The names from `AUGMENTATIONS` that are switched off, or "all"."""
 
     def __post_init__(self) -> None:
         for field in fields(self):  # a grid of settings is often an array, and JSON takes none
@@ -76,37 +81,44 @@ class Settings:
                 object.__setattr__(self, name, int(value))
 
     def augments(self, name: str) -> bool:
+        """Return whether the augmentation of that name is left on."""
         return {name, "all"}.isdisjoint(self.no_augment)
 
-    def unaugmented(self, recipe: Any) -> Any:
-        def off(settings: Any) -> Any:
-            names = [n for n in AUGMENTATIONS if hasattr(settings, n) and not self.augments(n)]
-            return replace(settings, **{name: type(getattr(settings, name))() for name in names})
+    def without_augmentations(self, part: D) -> D:
+        """Return a recipe or an `Augmentation` with the fields in `no_augment` at zero."""
+        changes = {}
+        for field in fields(part):
+            if isinstance(value := getattr(part, field.name), Augmentation):
+                changes[field.name] = self.without_augmentations(value)
+            elif field.name in AUGMENTATIONS and not self.augments(field.name):
+                changes[field.name] = type(value)()
+        return replace(part, **changes)
 
-        return replace(off(recipe), augmentation=off(recipe.augmentation))
-
-    def widths(self, usual: tuple[int, ...]) -> tuple[int, ...]:
+    def widths(self, default: tuple[int, ...]) -> tuple[int, ...]:
+        """Return a recipe's widths, with the depth and the width that were set."""
         if not (self.depth or self.width):
-            return usual
-        return (self.width or usual[-1],) * (self.depth or len(usual))
+            return default
+        return (self.width or default[-1],) * (self.depth or len(default))
 
-    def architecture(self, usual: Architecture) -> Architecture:
-        widths, usual = self.widths(usual.widths), changed(usual, pose=self.any_pose)
-        if usual.trunk in ("paper", "authors") and len(widths) > 1:
+    def architecture(self, default: Architecture) -> Architecture:
+        """Return a recipe's architecture, with the layers that were set."""
+        widths, default = self.widths(default.widths), override(default, pose=self.any_pose)
+        if default.trunk in ("paper", "authors") and len(widths) > 1:
             raise InputError("the paper's classifier has a depth of 1")
         block = self.block or ("local" if self.radius else None)
-        if usual.trunk == "committee":
+        if default.trunk == "committee":
             if block or len(widths) > 1:
                 raise InputError("a committee's members have a depth of 1, and no --block")
-            return replace(usual, widths=widths, features=2 * MEMBERS * widths[0])
+            return replace(default, widths=widths, features=2 * MEMBERS * widths[0])
         if block is None:
-            return replace(usual, widths=widths, radii=usual.radii[: len(widths)])
+            return replace(default, widths=widths, radii=default.radii[: len(widths)])
         if self.radius and block != "local":
             raise InputError("only local blocks have a --radius")
         radii = (self.radius or 0.5,) * len(widths) if block == "local" else ()
         trunk = "deep-sets" if block == "pointwise" else "blocks"
-        return replace(usual, trunk=trunk, widths=widths, radii=radii)
+        return replace(default, trunk=trunk, widths=widths, radii=radii)
 
 
-def changed(settings: Any, **changes: Any) -> Any:
+def override(settings: D, **changes: object) -> D:
+    """Return a copy of a dataclass with those of the changes that are not None."""
     return replace(settings, **{name: new for name, new in changes.items() if new is not None})

@@ -15,32 +15,37 @@ from sdnlab.data.clouds import Clouds, Dataset
 from sdnlab.errors import InputError
 from sdnlab.models import Autoencoder, Scaling
 from sdnlab.models.generator import CHART_REACH
-from sdnlab.training.batches import Atoms, lattice, stage
+from sdnlab.training.batches import Atoms, sobol_noise, value_at_step
 from sdnlab.training.critic import Critic, jitter
-from sdnlab.training.likeness import edges, settled, tidied, typical
 from sdnlab.training.task import Draw
-from sdnlab.training.vae import Reconstruction, VaeRecipe, VaeTask, code_distance
-from sdnlab.training.vae_scores import encode_all
+from sdnlab.training.tasks.vae.scores import encode_all
+from sdnlab.training.tasks.vae.similarity import (
+    edge_features,
+    most_typical,
+    place_new_drawings,
+    relocate_outliers,
+)
+from sdnlab.training.tasks.vae.task import Reconstruction, VaeRecipe, VaeTask, code_distance
 from sdnlab.transport import matched_cost
 
-_ISLAND = 0.4  # its radius
+_ISLAND = 0.4  # the radius of the patch of codes that a novel style gets
 _JITTER = 0.06
 
 
 @dataclass(frozen=True)
 class SharpRecipe(VaeRecipe):
-    """Its `architecture` is the critic's."""
+    """The recipe of the second stage. Its `architecture` is the critic's."""
 
     chart: int = 64
     critic: float = 0.02
-    """The weight of the critic's verdict on prior samples, beside their W2² to the drawing that
+    """The weight of the critic's loss on prior samples, beside their W2² to the drawing that
     is typical of their spot. A critic alone would fill a gap with any digit."""
     rebuilding: float = 0.3
-    """Likewise of the VAE's own bound."""
+    """The weight of the VAE's own loss."""
     glances: int = 2
-    """Further batches in a step that the encoder alone sees: it is the slower to learn."""
+    """The number of further batches in a step for the encoder alone, which is slower to learn."""
     among: int = 12
-    """The drawings nearest to a spot, from which its typical one is chosen."""
+    """The number of drawings nearest to a code, from which its typical one is chosen."""
 
 
 class _Prior(NamedTuple):
@@ -50,24 +55,26 @@ class _Prior(NamedTuple):
     uniform: Tensor
     real: Tensor
     jitter: Tensor
-    """`[2, B, n, d]`: for the real clouds and the made ones, as the critic sees them."""
+    """Noise `[2, B, n, d]` for the real clouds and the generated ones, as the critic sees them."""
 
 
 class _Batch(NamedTuple):
     reconstruction: Reconstruction
-    places: Tensor
+    target_codes: Tensor
     glances: tuple[tuple[Atoms, Tensor], ...]
-    """Clouds for the encoder alone, with their places."""
+    """Clouds for the encoder alone, with their target codes."""
     prior: _Prior
 
 
 class SharpenTask(VaeTask):
+    """Trains a VAE further against a critic, with each drawing held to a target code."""
+
     recipe: SharpRecipe
     critic: Critic
-    places: Tensor
+    target_codes: Tensor
 
     def __init__(self, recipe: SharpRecipe, sets: Sequence[Dataset], start: Autoencoder | None):
-        """The first data set is the one that `start` knows. Any others are newcomers."""
+        """Take the data set that `start` was trained on, and then those of any other writers."""
         if start is None:
             raise InputError("this recipe trains a VAE further: name one with --start")
         if {start.dimension, start.latent, *(each.train.dimension for each in sets)} != {2}:
@@ -80,66 +87,74 @@ class SharpenTask(VaeTask):
         self.critic = Critic(2, recipe.architecture)
         validation = Clouds.join([each.validation.select(slice(256)) for each in sets])
         data = replace(sets[0], train=Clouds.join(self._sets), validation=validation)
-        super().__init__(recipe, data, _charted(start, recipe.chart))
+        super().__init__(recipe, data, _with_chart(start, recipe.chart))
 
     def rescale(self, scaling: Scaling) -> None:
-        """Find each drawing's place, and the drawing that is typical of each node of the chart."""
-        self.model.scaling, (known, *others) = scaling, map(edges, self._sets)
+        """Find each drawing's target code, and the typical drawing of each node of the chart."""
+        self.model.scaling, (known, *others) = scaling, map(edge_features, self._sets)
         side = torch.linspace(-CHART_REACH, CHART_REACH, self.model.decoding.chart)
-        nodes, places = torch.cartesian_prod(side, side), tidied(self._codes, known)
-        self.places, self._typical = places, typical(nodes, places, known, self.recipe.among)
+        nodes, codes = torch.cartesian_prod(side, side), relocate_outliers(self._codes, known)
+        self.target_codes = codes
+        self._typical = most_typical(nodes, codes, known, self.recipe.among)
         self._targets = torch.arange(len(self.clouds))
         if not others:
             return
-        theirs, strange = settled(newcomers := torch.cat(others), places, known)
-        for island in theirs[strange].unique(dim=0):
+        theirs, is_novel = place_new_drawings(new := torch.cat(others), codes, known)
+        for island in theirs[is_novel].unique(dim=0):
             group = (theirs == island).all(1).nonzero()[:, 0]
             # Their mean would be a blur, so the island shows one of them.
-            shown = len(places) + group[(newcomers[group] @ newcomers[group].mean(0)).argmax()]
-            self._targets[len(places) + group] = shown
+            shown = len(codes) + group[(new[group] @ new[group].mean(0)).argmax()]
+            self._targets[len(codes) + group] = shown
             self._typical[(nodes - island).norm(dim=1) < _ISLAND] = shown
-            places[(places - island).norm(dim=1) < _ISLAND] *= 0.8
-        self.places = torch.cat([places, theirs])
+            codes[(codes - island).norm(dim=1) < _ISLAND] *= 0.8
+        self.target_codes = torch.cat([codes, theirs])
 
     def make_batch(self, draw: Draw) -> _Batch:
-        n = stage(self.recipe.points, draw.step, self.schedule.steps)
-        chosen = self._chosen(draw.rng, evenness=0.5)
+        n = value_at_step(self.recipe.points, draw.step, self.schedule.steps)
+        chosen = self._choose_batch(draw.rng, evenness=0.5)
         return _Batch(
             self._reconstruction(self.clouds, chosen, self._targets.numpy()[chosen], n, draw),
-            self.places[chosen][draw.share],
-            tuple(self._glance(n, draw) for _ in range(self.recipe.glances)),
+            self.target_codes[chosen][draw.share],
+            tuple(self._encoder_batch(n, draw) for _ in range(self.recipe.glances)),
             self._prior(n, draw),
         )
 
     def losses(self, batch: _Batch) -> Tensor:
         model, recipe, prior = self.model, self.recipe, batch.prior
-        # The decoder is given the place: on so uneven a plane, the slope of W2 misleads a code.
-        mean, error, divergence = self._terms(batch.reconstruction, batch.places)
-        distances = [code_distance(mean, batch.places)]
-        for seen, places in batch.glances:
-            distances.append(code_distance(model.posterior(seen.measure, scaled=True)[0], places))
-        made = model.decoder(prior.codes, prior.uniform).points
-        verdict = self.critic.contest(prior.real + prior.jitter[0], made + prior.jitter[1])
+        # The decoder is given the target code, since W2's gradient misleads on so uneven a plane.
+        mean, error, divergence = self._terms(batch.reconstruction, batch.target_codes)
+        distances = [code_distance(mean, batch.target_codes)]
+        for seen, target_codes in batch.glances:
+            distances.append(
+                code_distance(model.posterior(seen.measure, scaled=True)[0], target_codes)
+            )
+        generated = model.decoder(prior.codes, prior.uniform).points
+        adversarial = self.critic.losses(prior.real + prior.jitter[0], generated + prior.jitter[1])
         return (
             recipe.rebuilding * (error + recipe.divergence * divergence)
             + recipe.tether * torch.stack(distances).mean(0)
-            + matched_cost(made, prior.real)
-            + recipe.critic * verdict
+            + matched_cost(generated, prior.real)
+            + recipe.critic * adversarial
         )
 
     def is_capturable(self) -> bool:
         return min(max(self.recipe.points), self.clouds.most_atoms) <= self.model.most_atoms
 
-    def _chosen(self, rng: np.random.Generator, evenness: float) -> np.ndarray:
-        """A batch. At an `evenness` of 0 all drawings are as likely, and at 1 all data sets."""
+    def _choose_batch(self, rng: np.random.Generator, evenness: float) -> np.ndarray:
+        """Return the indices of a batch.
+
+        At an `evenness` of 0 all drawings are as likely, and at 1 all data sets.
+        """
         sizes = np.array([len(each) for each in self._sets])
         odds = sizes ** (1.0 - evenness)
         sets = rng.choice(len(sizes), self.batch, p=odds / odds.sum())
         return (sizes.cumsum() - sizes)[sets] + rng.integers(sizes[sets])
 
-    def _glance(self, n: int, draw: Draw) -> tuple[Atoms, Tensor]:
-        chosen = self._chosen(draw.rng, evenness=1)
-        return self._seen(self.clouds, chosen, n, draw), self.places[chosen][draw.share]
+    def _encoder_batch(self, n: int, draw: Draw) -> tuple[Atoms, Tensor]:
+        chosen = self._choose_batch(draw.rng, evenness=1)
+        return self._encoder_input(self.clouds, chosen, n, draw), self.target_codes[chosen][
+            draw.share
+        ]
 
     def _prior(self, n: int, draw: Draw) -> _Prior:
         (_, rng, share, _), batch, side = draw, self.batch, self.model.decoding.chart
@@ -148,13 +163,13 @@ class SharpenTask(VaeTask):
         chosen = self._typical.numpy()[across * side + up]
         return _Prior(
             torch.from_numpy(codes[share]),
-            lattice(batch, n, 3, rng)[share],
+            sobol_noise(batch, n, 3, rng)[share],
             self.model.scaling(self.clouds.draw(chosen, n, rng)[share]).points,
             torch.stack([jitter(_JITTER, (batch, n, 2), rng)[share] for _ in range(2)]),
         )
 
 
-def _charted(model: Autoencoder, side: int) -> Autoencoder:
+def _with_chart(model: Autoencoder, side: int) -> Autoencoder:
     if model.decoding.chart:
         return model
     config = model.config()

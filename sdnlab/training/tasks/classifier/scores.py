@@ -1,7 +1,6 @@
 """How well a classifier does on labelled clouds."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import torch
@@ -14,37 +13,38 @@ from sdnlab.errors import InputError
 from sdnlab.models import Classifier
 from sdnlab.training.baseline import class_baselines
 from sdnlab.training.batches import scoring_batches
-from sdnlab.training.supervised import Answers, Judge
+from sdnlab.training.metrics import Metrics, Outputs
+from sdnlab.training.task import Scores
 
 _BINS = 15
 
 
-class ClassJudge(Judge):
-    """An answer is a logit for each class."""
+class ClassificationMetrics(Metrics[Classifier]):
+    """The metrics of a classifier, whose output is a logit for each class."""
 
-    def answers(self, model: Classifier, clouds: Clouds) -> NDArray:
+    def outputs(self, model: Classifier, clouds: Clouds) -> NDArray:
         return all_logits(model, clouds).numpy()
 
-    def baselines(self, model: Classifier, train: Clouds | None, clouds: Clouds) -> Answers:
+    def baselines(self, model: Classifier, train: Clouds | None, clouds: Clouds) -> Outputs:
         if train is None:
             return {}
         return class_baselines(train, clouds, model.scaling.arcsinh, len(model.classes))
 
-    def scores(self, answers: NDArray, clouds: Clouds) -> dict[str, float]:
-        right = answers.argmax(1) == clouds.labels
-        return {"accuracy": float(right.mean()), **_auc(answers, clouds.labels)}
+    def scores(self, outputs: NDArray, clouds: Clouds) -> dict[str, float]:
+        right = outputs.argmax(1) == clouds.labels
+        return {"accuracy": float(right.mean()), **_auc(outputs, clouds.labels)}
 
-    def details(self, model: Classifier, answers: NDArray, clouds: Clouds) -> dict[str, Any]:
-        return report(torch.from_numpy(answers), torch.from_numpy(clouds.labels), model.classes)
+    def details(self, model: Classifier, outputs: NDArray, clouds: Clouds) -> Scores:
+        return report(torch.from_numpy(outputs), torch.from_numpy(clouds.labels), model.classes)
 
-    def columns(self, model: Classifier, answers: NDArray, clouds: Clouds) -> dict[str, NDArray]:
-        names, chances = np.array(model.classes), torch.from_numpy(answers).double().softmax(-1)
+    def columns(self, model: Classifier, outputs: NDArray, clouds: Clouds) -> dict[str, NDArray]:
+        names, chances = np.array(model.classes), torch.from_numpy(outputs).double().softmax(-1)
         each = {f"P({name})": column for name, column in zip(names, chances.T.numpy(), strict=True)}
-        return {"label": names[clouds.labels], "predicted": names[answers.argmax(1)], **each}
+        return {"label": names[clouds.labels], "predicted": names[outputs.argmax(1)], **each}
 
 
 def _auc(logits: NDArray, labels: NDArray) -> dict[str, float]:
-    """The area under the ROC curve: of each class that is there against the rest, and the mean."""
+    """Return the area under the ROC curve, as a mean over each present class against the rest."""
     from scipy.special import logsumexp
     from sklearn.metrics import roc_auc_score
 
@@ -57,8 +57,8 @@ def _auc(logits: NDArray, labels: NDArray) -> dict[str, float]:
 
 def evaluate(
     model: Classifier, clouds: Clouds, classes: Sequence[str], points: int | None = None
-) -> dict[str, Any]:
-    """The model's scores on clouds whose labels index `classes`, matched to its own by name."""
+) -> Scores:
+    """Return the scores on clouds whose labels index `classes`, matched to the model's by name."""
     if unknown := [name for name in classes if name not in model.classes]:
         raise InputError(f"the model has no class {unknown[0]!r}: it was trained on other data")
     if not len(clouds):
@@ -67,15 +67,15 @@ def evaluate(
     return report(all_logits(model, clouds, points), labels, model.classes)
 
 
-def report(logits: Tensor, labels: Tensor, classes: Sequence[str]) -> dict[str, Any]:
-    """`score`, with counts, each class's scores, and the confusion matrix."""
+def report(logits: Tensor, labels: Tensor, classes: Sequence[str]) -> Scores:
+    """Return the result of `score` with counts, each class's scores and the confusion matrix."""
     matrix = confusion(logits, labels)
-    right, members, answers = matrix.diagonal().double(), matrix.sum(1), matrix.sum(0)
+    right, members, predicted = matrix.diagonal().double(), matrix.sum(1), matrix.sum(0)
     columns = {
         "count": members,
-        "precision": right / answers.clamp_min(1),
+        "precision": right / predicted.clamp_min(1),
         "recall": right / members.clamp_min(1),
-        "f1": 2 * right / (members + answers).clamp_min(1),
+        "f1": 2 * right / (members + predicted).clamp_min(1),
     }
     return {
         "count": len(labels),
@@ -92,7 +92,7 @@ def report(logits: Tensor, labels: Tensor, classes: Sequence[str]) -> dict[str, 
 
 @torch.no_grad()
 def all_logits(model: Classifier, clouds: Clouds, points: int | None = None) -> Tensor:
-    """`[N, classes]`, in eval mode, from whole clouds or their first `points` atoms."""
+    """Return the logits `[N, classes]`, in eval mode, of whole clouds or their first `points`."""
     model.eval()
     logits = torch.empty(len(clouds), len(model.classes))
     for chosen, batch in scoring_batches(model, clouds, points):
@@ -101,7 +101,7 @@ def all_logits(model: Classifier, clouds: Clouds, points: int | None = None) -> 
 
 
 def score(logits: Tensor, labels: Tensor) -> dict[str, float]:
-    """Accuracy, its mean over the classes, log loss, and the expected calibration error.
+    """Return the accuracy, its mean over the classes, log loss and expected calibration error.
 
     The last is the gap between confidence and accuracy, averaged over 15 equal ranges of
     confidence by the clouds in each.
@@ -119,13 +119,13 @@ def score(logits: Tensor, labels: Tensor) -> dict[str, float]:
 
 
 def confusion(logits: Tensor, labels: Tensor) -> Tensor:
-    """Counts, with a row for each true class and a column for each answer."""
+    """Return the confusion matrix, with true classes as rows and predicted ones as columns."""
     count = logits.shape[-1]
     return (labels * count + logits.argmax(-1)).bincount(minlength=count**2).view(count, count)
 
 
 def best_temperature(logits: Tensor, labels: Tensor) -> float:
-    """The divisor of the logits that minimises log loss (Guo et al., 2017).
+    """Return the divisor of the logits that minimises log loss (Guo et al., 2017).
 
     Targets are softened by one imagined mistake, or a faultless split would drive it to zero.
     It lies between ¼ and 4, and is a continuous function of the logits: a choice from a grid
@@ -136,13 +136,13 @@ def best_temperature(logits: Tensor, labels: Tensor) -> float:
     logits, softness = logits.double(), 1 / (len(labels) + 1)
     targets = (1 - softness) * one_hot(labels, logits.shape[-1]) + softness / logits.shape[-1]
 
-    def slope(inverse: float) -> float:
-        """Of the loss, which is convex in 1 / T. Its last term settles a flat loss at T = 1."""
+    def gradient(inverse: float) -> float:
+        """Differentiate the loss, which is convex in 1 / T. The last term sets a flat one at 1."""
         gaps = (inverse * logits).softmax(-1) - targets.double()
         return (gaps * (logits - logits.mean(-1, True))).sum(-1).mean().item() + 1e-9 * (
             inverse - 1
         )
 
-    if not slope(1 / 4) < 0:
+    if not gradient(1 / 4) < 0:
         return 4.0
-    return 1 / 4 if slope(4) <= 0 else 1 / brentq(slope, 1 / 4, 4)
+    return 1 / 4 if gradient(4) <= 0 else 1 / brentq(gradient, 1 / 4, 4)
