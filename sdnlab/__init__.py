@@ -19,8 +19,6 @@ if TYPE_CHECKING:
     from sdnlab.plotting import plot
     from sdnlab.transport import sinkhorn, wasserstein
 
-__version__ = "0.1.0"
-
 __all__ = [
     "InputError",
     "InputWarning",

@@ -389,9 +389,7 @@ _FOR_GRAPHS = {
     "Stream": str,
     "stream": nullcontext,
     "mem_get_info": lambda: (1 << 30, 1 << 30),
-    **dict.fromkeys(
-        ["graph_pool_handle", "empty_cache", "memory_reserved", "memory_allocated"], int
-    ),
+    **dict.fromkeys(["graph_pool_handle", "empty_cache", "memory_reserved"], int),
 }
 
 

@@ -81,7 +81,13 @@ def test_it_checks_every_triton_kernel(triton_device, monkeypatch):
 
     monkeypatch.setattr(Kernel, "attempt", noting)
     report = Report(torch.device(triton_device))
-    sizes = {"LocalInteraction": 16, "sinkhorn": 4, "CuckerSmale": 4, "EnergyDistance": 4}
+    sizes = {
+        "LocalInteraction": 16,
+        "sinkhorn": 4,
+        "CuckerSmale": 4,
+        "EnergyDistance": 4,
+        "Layers": 4,
+    }
     for name, n in sizes.items():  # the local block's atoms need neighbours
         report.check(name, cases.checks(n)[name], ["triton"])
     assert (report.faults, launched) == ([], {kernel.name for kernel in TRITON})

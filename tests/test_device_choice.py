@@ -137,6 +137,15 @@ def test_a_command_gives_the_cpus_answer_on_a_card(card, command, files, line):
     assert card.operations > 20
 
 
+@pytest.mark.parametrize("card", ["cuda"], indirect=True)
+@pytest.mark.parametrize("line", ["classify", "predict --model digits"])
+def test_many_files_together_repay_a_cards_start(card, command, files, monkeypatch, line):
+    monkeypatch.setenv("SDNLAB_DEVICE", str(card.device))
+    monkeypatch.setattr(devices, "POINT_SECONDS", 0.1)
+    assert (command(*line.split(), "near.npy")[0], card.operations) == (0, 0)
+    assert command(*line.split(), "near.npy", "a.npy", "b.npy")[0] == 0 < card.operations
+
+
 def test_the_exact_distance_says_that_it_stays_on_the_cpu(card, files, capsys):
     assert sdnlab.cli.main(["distance", "a.npy", "b.npy", "--device", str(card.device)]) == 0
     assert "on the CPU alone" in capsys.readouterr().err

@@ -20,6 +20,7 @@ from sdnlab.data.snapshots import Snapshots
 from sdnlab.kernels.backend import Path
 from sdnlab.models import Classifier, LearntFlow
 from sdnlab.models.checkpoint import build, shipped
+from sdnlab.models.trunks import Architecture, Blocks
 from sdnlab.training import Plan
 from sdnlab.training.process_group import ProcessGroup
 from sdnlab.training.task import Task
@@ -149,6 +150,7 @@ def checks(n: int) -> dict[str, Case]:
         "Interaction": (lambda: nn.Interaction(32, 64), (3, n, 32)),
         "LocalInteraction": (lambda: nn.LocalInteraction(32, 40, 0.7, 3), (3, n, 32)),
         "LocalInteraction, by cells": (lambda: nn.LocalInteraction(2, 8, 0.1), (1030 + n, 2)),
+        "Layers": (lambda: Blocks(3, Architecture(widths=(24, 40), power=4)), (3, n, 3)),
         "Elementary": (lambda: nn.Elementary(lambda x, y: (x - 2 * y).sin()), (n, 3)),
     }
     energies: dict[str, Callable] = {

@@ -18,7 +18,7 @@ from benchmarks.timing import race
 from sdnlab import InputError, kernels
 from sdnlab.devices import CPU, choose_device, device_name
 from sdnlab.errors import collected, is_out_of_memory
-from sdnlab.kernels import alignment, gibbs, radial, windowed
+from sdnlab.kernels import alignment, dense, gibbs, moments, radial, windowed
 from sdnlab.kernels.backend import Path
 
 T = TypeVar("T")
@@ -29,7 +29,15 @@ TOLERANCE = 0.01
 SECONDS = 240
 """After which no race begins."""
 
-TRITON = windowed.KERNEL, gibbs.SUMS, gibbs.SUMS_AND_MEANS, alignment.KERNEL, radial.KERNEL
+TRITON = (
+    windowed.KERNEL,
+    gibbs.SUMS,
+    gibbs.SUMS_AND_MEANS,
+    alignment.KERNEL,
+    radial.KERNEL,
+    dense.ADDED_NORM,
+    moments.MOMENT,
+)
 _COLUMNS = OURS, PLAIN, PAIRS, HOST
 
 

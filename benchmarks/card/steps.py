@@ -36,7 +36,9 @@ def steps(
     ways |= {HOST: (CPU, False)} | ({} if device == CPU else {EAGER: (device, False)})
     for name, (batch, n) in SIZES.items():
         size = max(2, batch // shrink), max(4, n // shrink)
-        timers = {way: partial(_timed, name, *size, *how, seconds) for way, how in ways.items()}
+        timers: dict[str, Callable[[], float]] = {
+            way: partial(_timed, name, *size, *how, seconds) for way, how in ways.items()
+        }
         yield f"{name}, {size[0]} × {size[1]}", timers
 
 

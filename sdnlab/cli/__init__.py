@@ -11,7 +11,7 @@ import sys
 from collections.abc import Container, Sequence
 from importlib import import_module
 
-from sdnlab import __version__
+from sdnlab.bundled import VERSION
 from sdnlab.cli.printing import as_json, error_text, is_leader, warnings_about
 from sdnlab.errors import InputError, enough_memory
 
@@ -69,7 +69,7 @@ def _parser(wanted: Container[str] = COMMANDS) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "sdnlab", description="Neural networks on probability measures.", allow_abbrev=False
     )
-    parser.add_argument("--version", action="version", version=f"sdnlab {__version__}")
+    parser.add_argument("--version", action="version", version=f"sdnlab {VERSION}")
     parser.set_defaults(json=False)
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     for name, summary in COMMANDS.items():

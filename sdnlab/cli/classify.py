@@ -73,7 +73,9 @@ def run(args: argparse.Namespace) -> int:
     def describe(path: str, reading: Reading) -> Record:
         cloud = model_cloud(reading, reading.surface(SURFACE_POINTS), model.columns)
         cloud = stand_up(cloud, args.up) if args.up else cloud
-        place_model(model, args, [cloud.size])  # the cloud is scaled here, in float64
+        place_model(
+            model, args, [cloud.size], len(args.files)
+        )  # the cloud is scaled here, in float64
         probabilities = model.predict(cloud).cpu()
         record = {
             "label": label_of(model.classes, probabilities),

@@ -120,7 +120,7 @@ def _read_dataset(spec: TaskSpec, model: Fitted, args: argparse.Namespace) -> tu
             )
         )
     passes = 1 + len(KINDS) * len(LEVELS) if args.corruptions else 1
-    place_model(model, args, passes * data.split(split).counts.clip(max=args.points).tolist())
+    place_model(model, args, data.split(split).counts.clip(0, args.points).tolist(), passes)
     return data, split
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
-from sdnlab.devices import choose_device, device_for, is_auto
+from sdnlab.devices import CPU, choose_device, device_for, is_auto
 from sdnlab.errors import InputError
 
 
@@ -71,10 +71,12 @@ def check_device(args: argparse.Namespace) -> None:
         choose_device(args.device)
 
 
-def place_model(model: Any, args: argparse.Namespace, sizes: Iterable[int]) -> None:
-    """Move a model to the device that is quickest for clouds of these sizes.
+def place_model(model: Any, args: argparse.Namespace, sizes: Iterable[int], calls: int = 1) -> None:
+    """Move a model to the card, if that is quicker for so many calls on clouds of these sizes.
 
     A cloud that the model merges counts as the few atoms that are left, since the CPU merges it.
     """
     most = model.most_atoms if getattr(model, "merges", False) else sys.maxsize
-    model.to(device_for(args.device, points=sum(min(size, most) for size in sizes)))
+    points = sum(min(size, most) for size in sizes)
+    if (device := device_for(args.device, points=points, steps=calls)) != CPU:
+        model.to(device)

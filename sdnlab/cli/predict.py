@@ -61,7 +61,7 @@ def run(args: argparse.Namespace) -> int:
     warn_if_unfinished(args.model)
     _check(args, model)
     status, table = 0, []
-    for about, sample in _samples(args, model):
+    for count, (about, sample) in enumerate(_samples(args, model), 1):
         where = about["file"]
         if "sample" in about and not where.endswith(about["sample"]):
             where += f": sample {about['sample']}"
@@ -73,7 +73,8 @@ def run(args: argparse.Namespace) -> int:
             if isinstance(sample, InputError):
                 raise sample
             with warnings_about(where), enough_memory():
-                record, columns = _answer(model, sample, args)
+                # A folder's samples are not known ahead, so those so far stand for those to come.
+                record, columns = _answer(model, sample, args, max(count, len(args.paths)))
             line = (
                 as_json(about | record)
                 if args.json
@@ -149,9 +150,11 @@ def _samples(
 
 
 @torch.no_grad()
-def _answer(model: SampleModel, sample: Sample, args: argparse.Namespace) -> tuple[Record, Columns]:
+def _answer(
+    model: SampleModel, sample: Sample, args: argparse.Namespace, count: int
+) -> tuple[Record, Columns]:
     cloud = model_cloud(reading := sample.reading, sample.measure(), model.columns)
-    place_model(model, args, [cloud.size])
+    place_model(model, args, [cloud.size], count)
     record: Record
     if isinstance(model, Classifier):
         probabilities = model.predict(cloud).cpu()

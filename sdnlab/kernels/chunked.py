@@ -36,7 +36,7 @@ def chunked_mean(
             y = (y * _along(masses[axis].unsqueeze(-1), axis, axis + 1)).sum(-2)
         return y
 
-    lean_piece = recomputed(piece)
+    lean_piece = recomputed(piece, is_random=True)
 
     def halve(atoms: list[Tensor], masses: list[Tensor], whole: bool = False) -> Tensor:
         sizes = [side.shape[1] for side in atoms]

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import layer_norm, linear, pad
 
 from sdnlab.kernels import backend, memory
+from sdnlab.kernels.gpu import Kernel, launch
 from sdnlab.sums import is_symbolic
 
 _LARGE = 1 << 17  # values in a product whose fresh pages cost more than a call into Python
@@ -42,7 +43,10 @@ def residual_norm(y: Tensor, h: Tensor, readout: nn.Module, norm: nn.Module) -> 
         and not any(side.shape[-1] % backend.loops().WIDTH for side in (y, h))
     )
     if not fused:
-        return norm(_added(readout(y), h))
+        z = readout(y)
+        if ADDED_NORM.serves(z, h) and is_unmodified(norm, nn.LayerNorm) and _fits_a_tile(z, h):
+            return ADDED_NORM(z, h, norm.weight, norm.bias, norm.eps)
+        return norm(_added(z, h))
     parameters = readout.weight, readout.bias, norm.weight, norm.bias
     return _ResidualNorm.apply(norm.eps, y.contiguous(), h.contiguous(), *parameters)
 
@@ -65,6 +69,30 @@ def _autocast() -> bool:
 
 def _added(z: Tensor, h: Tensor) -> Tensor:
     return z + (pad(h, (0, grown)) if (grown := z.shape[-1] - h.shape[-1]) else h)
+
+
+def _fits_a_tile(z: Tensor, h: Tensor) -> bool:
+    return h.shape[-1] <= z.shape[-1] <= 4096
+
+
+def _added_norm(z: Tensor, h: Tensor, gain: Tensor, shift: Tensor, eps: float) -> Tensor:
+    return layer_norm(_added(z, h), gain.shape, gain, shift, eps)
+
+
+def _sample(generator: torch.Generator) -> list[Tensor | float]:
+    """Return rows that fill neither a tile nor its width, with a narrower `h`."""
+    shapes = (2, 45, 40), (2, 45, 24), (40,), (40,)
+    tensors = (torch.randn(shape, generator=generator, device="cpu") for shape in shapes)
+    return [*(tensor.requires_grad_() for tensor in tensors), 1e-5]
+
+
+ADDED_NORM = Kernel(
+    "a residual layer's normalisation",
+    partial(launch, "layers", "added_norm"),
+    _added_norm,
+    _sample,
+    partial(launch, "layers", "added_norm_gradients"),
+)
 
 
 def _rows(tensor: Tensor) -> Tensor:
@@ -103,7 +131,7 @@ class _Product(torch.autograd.Function):
 def _plain(
     y: Tensor, h: Tensor, matrix: Tensor, bias: Tensor, gain: Tensor, shift: Tensor, *, eps: float
 ) -> Tensor:
-    return layer_norm(_added(linear(y, matrix, bias), h), gain.shape, gain, shift, eps)
+    return _added_norm(linear(y, matrix, bias), h, gain, shift, eps)
 
 
 class _ResidualNorm(torch.autograd.Function):

@@ -24,8 +24,11 @@ _spare: dict[int, NDArray] = {}
 _keys = itertools.count()
 
 
-def recomputed(piece: Callable[..., T]) -> Callable[..., T]:
-    """Wrap `piece` so that the backward pass runs each call again, and no temporary is kept."""
+def recomputed(piece: Callable[..., T], *, is_random: bool = False) -> Callable[..., T]:
+    """Wrap `piece` so that the backward pass runs each call again, and no temporary is kept.
+
+    Only a piece that `is_random` has the generators' states saved, which a graph may not capture.
+    """
     if not torch.is_grad_enabled() or torch._C._are_functorch_transforms_active():
         return piece
     calls = itertools.count(1)
@@ -35,7 +38,9 @@ def recomputed(piece: Callable[..., T]) -> Callable[..., T]:
             release_pages()
         return piece(*arguments)
 
-    return lambda *arguments: checkpoint(tidy, *arguments, use_reentrant=False)
+    return lambda *arguments: checkpoint(
+        tidy, *arguments, use_reentrant=False, preserve_rng_state=is_random
+    )
 
 
 def empty(*shape: int, dtype: type = np.float32) -> Tensor:

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from sdnlab.kernels import backend, memory
 from sdnlab.kernels.dense import is_unmodified
+from sdnlab.kernels.gpu import Kernel, launch
 
 _STRETCH = 1 << 17  # values of z that stay in the cache from their product to their sum
 
@@ -21,7 +22,8 @@ def relu_moment(x: Tensor, weights: Tensor, power: int, linear: nn.Linear | None
     channels = linear.out_features if linear else x.shape[-1]
     values = weights.numel() * channels
     if power > 4 or weights.requires_grad or not backend.compiled(values // 8, x, weights):
-        return _plain(linear(x) if linear else x, weights=weights, power=power)
+        way = _moment if weights.requires_grad else MOMENT
+        return way(linear(x) if linear else x, weights, power)
     weights, width = weights.contiguous(), backend.loops().WIDTH
     fits = not (channels % (2 * width) or x.shape[-1] % width)
     if linear and fits and is_unmodified(linear, nn.Linear):
@@ -34,8 +36,26 @@ def relu_moment(x: Tensor, weights: Tensor, power: int, linear: nn.Linear | None
 
 
 def _plain(x: Tensor, *layer: Tensor, weights: Tensor, power: int) -> Tensor:
-    z = nn.functional.linear(x, *layer) if layer else x
+    return _moment(nn.functional.linear(x, *layer) if layer else x, weights, power)
+
+
+def _moment(z: Tensor, weights: Tensor, power: int) -> Tensor:
     return (weights.unsqueeze(-1) * z.relu() ** power).sum(1)  # pairwise, unlike a matrix product
+
+
+def _sample(generator: torch.Generator) -> list[Tensor | int]:
+    """Return two clouds, with tiles of atoms and of channels that are not full."""
+    z, w = (torch.rand(size, generator=generator, device="cpu") for size in ((2, 45, 150), (2, 45)))
+    return [(z - 0.5).requires_grad_(), w, 4]
+
+
+MOMENT = Kernel(
+    "the integration of features",
+    partial(launch, "layers", "moment"),
+    _moment,
+    _sample,
+    partial(launch, "layers", "moment_gradient"),
+)
 
 
 class _ReluMoment(torch.autograd.Function):

@@ -4,8 +4,7 @@ So no list is made. Triton finds each window as it goes, and the torch path trie
 """
 
 from collections.abc import Sequence
-from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -21,7 +20,7 @@ from sdnlab.measure import has_values
 EVERY_PAIR = 1024
 """Atoms in a cloud up to which every pair is tried. Beyond, a grid is worth its cost."""
 
-_TILE, _WIDTH = 8, 128  # the atoms of one Triton program, and its most channels
+_TILE, _WIDTH = 4, 256  # the atoms of one Triton program, and its most channels
 _PIECE = 4 * backend.CHUNK  # values
 
 
@@ -98,50 +97,23 @@ def _launch(name: str, given: Sequence[Tensor], *others: Tensor, **options: int)
     )
 
 
-class _Tiled(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, uv: Tensor, bias: Tensor, p: Tensor, w: Tensor) -> Tensor:
-        given = uv, bias, p, w, *_candidates(p)
-        y, masses = uv.new_empty(*w.shape, len(bias)), torch.empty_like(w)
-        _launch("average", given, y, masses)
-        ctx.save_for_backward(*given, y, masses)
-        return y
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        saved = ctx.saved_tensors
-        if torch.is_grad_enabled():
-            return backend.graph_gradients(_plain, saved[:4], grad)
-        fast = partial(_gradients, places=any(ctx.needs_input_grad[2:]))
-        return KERNEL.attempt(grad.device, fast, _plain_gradients, saved, grad)
+def _forward(uv: Tensor, bias: Tensor, p: Tensor, w: Tensor) -> tuple[Tensor, ...]:
+    y, masses, found = uv.new_empty(*w.shape, len(bias)), torch.empty_like(w), _candidates(p)
+    _launch("average", (uv, bias, p, w, *found), y, masses)
+    return y, *found, y, masses
 
 
-def _gradients(saved: Sequence[Tensor], grad: Tensor, places: bool) -> tuple[Tensor | None, ...]:
+def _backward(needed: Sequence[bool], grad: Tensor, *saved: Tensor) -> tuple[Tensor, ...]:
     *given, y, masses = saved
     (batch, n, d), groups = given[2].shape, -(-y.shape[-1] // _WIDTH)
     grad_uv, parts = torch.empty_like(given[0]), y.new_empty(batch, n, groups, d + 1)
-    results = y, masses, grad.contiguous(), grad_uv, parts
-    _launch(
-        "gradients",
-        given,
-        *results,
-        PLACES=1 << d.bit_length() if places else 0,
-    )
-    grad_bias = grad_uv[:, :, 0].sum((0, 1))
+    places = 1 << d.bit_length() if any(needed[2:]) else 0
+    _launch("gradients", given, y, masses, grad, grad_uv, parts, PLACES=places)
+    grad_bias = grad_uv[:, :, 0].sum(1).sum(0)  # in two stages, which fill a card better than one
     if not places:
-        return grad_uv, grad_bias, None, None
+        return grad_uv, grad_bias
     total = parts.sum(2)
     return grad_uv, grad_bias, total[..., :d], total[..., d]
-
-
-def _plain_gradients(saved: Sequence[Tensor], grad: Tensor) -> tuple[Tensor | None, ...]:
-    inputs = [tensor.detach().requires_grad_() for tensor in saved[:4]]
-    with torch.enable_grad():
-        return torch.autograd.grad(_plain(*inputs), inputs, grad)
-
-
-def _fast(*tensors: Tensor) -> Tensor:
-    return _Tiled.apply(*(tensor.contiguous() for tensor in tensors))
 
 
 def _sample(generator: torch.Generator) -> list[Tensor]:
@@ -153,4 +125,4 @@ def _sample(generator: torch.Generator) -> list[Tensor]:
     return [tensor.requires_grad_() for tensor in (uv - 0.7, bias - 0.2, 1.5 * p, w + 0.1)]
 
 
-KERNEL = Kernel("the local block", _fast, _plain, _sample)
+KERNEL = Kernel("the local block", _forward, _plain, _sample, _backward)

@@ -89,7 +89,7 @@ class Encoder(Fitted):
         scale = Tensor.clone if scaled else self.scaling.mapping(cloud)
         if self.merges:
             return self._finish(*self._pool(coarsen(cloud, atoms, scale)))
-        pool = recomputed(lambda x, w: self._pool(Measure._trusted(scale(x), w)))
+        pool = recomputed(lambda x, w: self._pool(Measure._trusted(scale(x), w)), is_random=True)
         found = [(*pool(p.cloud.points, p.cloud.weights), p.mass) for p in parts(cloud, atoms)]
         pooled, shaped, masses = map(torch.stack, zip(*found, strict=True))
         return self._finish(self.trunk.merge(pooled, sent(masses, pooled)), shaped.any(0))

@@ -14,7 +14,7 @@ import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, suppress
 from itertools import cycle, islice
@@ -33,7 +33,9 @@ _JOB_SECONDS = 0.01  # of work in one message, since each message costs this pro
 _make: Callable[[int], Any]
 
 
-def batches(make: Callable[[int], Any], steps: range, busy_cores: int) -> Iterator[Any]:
+def batches(
+    make: Callable[[int], Any], steps: range, busy_cores: int
+) -> Generator[Any, None, None]:
     """Yield `make(step)` for each step. A batch is tensors, which may be nested in tuples."""
     seconds, done = math.inf, 0
     for done, step in enumerate(steps[:_TIMED], 1):  # noqa: B007

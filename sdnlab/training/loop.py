@@ -6,7 +6,7 @@ import statistics
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -44,7 +44,7 @@ def train(
         migrate(task, Path(run))
     folder, first_device = Run(Path(run), task.identity()), next(task.model.parameters()).device
     with join_process_group(device, task) as processes, ExitStack() as held:
-        trainer = Trainer(task, processes)
+        trainer = held.enter_context(closing(Trainer(task, processes)))
         metadata = {
             "seed": task.schedule.seed,
             "device": str(processes.device),
@@ -77,9 +77,10 @@ def fit(task: Task, processes: ProcessGroup, label: str | None = None) -> None:
     """Train to the end with no folder, and with a progress bar if it has a `label`."""
     from tqdm import trange
 
-    trainer, hidden = Trainer(task, processes), True if processes.rank or not label else None
-    for _ in trange(task.schedule.steps, desc=label, unit="step", disable=hidden, leave=False):
-        trainer.advance()
+    hidden = True if processes.rank or not label else None
+    with closing(Trainer(task, processes)) as trainer:
+        for _ in trange(task.schedule.steps, desc=label, unit="step", disable=hidden, leave=False):
+            trainer.advance()
 
 
 def _cross_validate(folds: Folds, run: Run, processes: ProcessGroup) -> None:

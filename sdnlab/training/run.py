@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from filelock import FileLock, Timeout
 from torch import Tensor
 
-from sdnlab import __version__
+from sdnlab.bundled import VERSION
 from sdnlab.errors import InputError, warn
 from sdnlab.io.writing import DRAFT, replace_file, table_csv
 from sdnlab.models import Scaling, save
@@ -176,7 +176,7 @@ class Run:
 
     def _write_config(self, metadata: dict[str, object]) -> None:
         versions = {name: version(name) for name in ("torch", "numpy", "numba", "scipy")}
-        versions |= {"sdnlab": __version__, "python": platform.python_version()}
+        versions |= {"sdnlab": VERSION, "python": platform.python_version()}
         self._write_json(CONFIG, {**metadata, "versions": versions, "settings": self.identity})
 
     def _read_checkpoint(self, place: Path) -> Checkpoint:

@@ -5,7 +5,7 @@ wait for the device, so that a card can replay it as a graph.
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import Any
@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from sdnlab import kernels
-from sdnlab.devices import CPU, sent_all
+from sdnlab.devices import sent_all
 from sdnlab.errors import InputError, enough_memory
 from sdnlab.kernels.backend import Path
 from sdnlab.kernels.gpu.graphs import Graphs
@@ -63,7 +63,7 @@ class Trainer:
         self._is_finite = torch.ones(1, dtype=torch.bool, device=processes.device)
         self._unread: list[Tensor] = []
         self._losses: list[float] = []
-        self._batches: Iterator[Any] | None = None
+        self._batches: Generator[Any, None, None] | None = None
 
         # Only for logits: the other models give coordinates, for which 8 bits are too few.
         self.mixed = isinstance(self.model, Classifier) and has_bfloat16(processes.device)
@@ -79,24 +79,23 @@ class Trainer:
 
         It raises an `InputError`: at once on a CPU, and on a card when the losses are next read.
         """
-        schedule = self.task.schedule
-        stream, self._batches = self._batches or self._load_batches(), None
-        batch = next(stream)
-        torch.manual_seed(_seeds(schedule.seed, self.step)[0] + self.processes.rank)  # for dropout
-        self._rate.fill_(schedule.rate(self.step))
-        self.graphs.run(self._backward, self._written, batch)
-        self.processes.all_reduce(self._totals)
-        self.graphs.run(self._update, self._written)
-        self._unread.append(self._loss.where(self._is_finite, math.nan))
-        self.step += 1
-        if self.done or self._loss.is_cpu or len(self._unread) >= MOST_UNREAD:
-            self._read_losses()
-        if not self.done:
-            self._batches = stream  # after an error, they would be out of step
-            return
+        self._batches = self._batches or self._load_batches()
+        try:
+            self._step(next(self._batches))
+        except BaseException:
+            self.close()  # or the batches would be out of step
+            raise
+        if self.done:
+            self.close()
+            with kernels.use(self.path):
+                self.task.finish()
+
+    def close(self) -> None:
+        """End the workers, and free the graphs' memory. A later step would make them again."""
+        if self._batches:
+            self._batches.close()
+        self._batches = None
         self.graphs.clear()
-        with kernels.use(self.path):
-            self.task.finish()
 
     def pop_losses(self) -> list[float]:
         """Return the loss of each step since the last call. The host waits for a card."""
@@ -120,13 +119,27 @@ class Trainer:
             self._load(tensors)
         except (KeyError, RuntimeError, ValueError) as error:
             raise InputError("the run's state is damaged: it does not fit the model") from error
-        self.step, self._batches = step, None
-        self.graphs.clear()
+        self.step = step
+        self.close()
 
-    def _load_batches(self) -> Iterator[Any]:
-        make = partial(_batch, self.task, self.processes, self._loss.dtype)
+    def _load_batches(self) -> Generator[Any, None, None]:
+        # Only CUDA has graphs to pad for. Without one a run still pads, so as to end the same.
+        pad = not (self._loss.is_cpu or self._loss.is_mps) and self.task.is_capturable()
+        make = partial(_batch, self.task, self.processes, self._loss.dtype, pad)
         busy = torch.get_num_threads() if self._loss.is_cpu else 1
         return batches(make, range(self.step, self.task.schedule.steps), busy)
+
+    def _step(self, batch: Any) -> None:
+        schedule = self.task.schedule
+        torch.manual_seed(_seeds(schedule.seed, self.step)[0] + self.processes.rank)  # for dropout
+        self._rate.fill_(schedule.rate(self.step))
+        self.graphs.run(self._backward, self._written, batch)
+        self.processes.all_reduce(self._totals)
+        self.graphs.run(self._update, self._written)
+        self._unread.append(self._loss.where(self._is_finite, math.nan))
+        self.step += 1
+        if self.done or self._loss.is_cpu or len(self._unread) >= MOST_UNREAD:
+            self._read_losses()
 
     def _backward(self, batch: Any) -> None:
         """Find this process's part of the batch's mean loss, and of its gradient."""
@@ -189,9 +202,9 @@ def _seeds(seed: int, step: int) -> tuple[int, np.random.Generator]:
     return int(rng.integers(1 << 62)), rng
 
 
-def _batch(task: Task, processes: ProcessGroup, dtype: torch.dtype, step: int) -> Any:
+def _batch(task: Task, processes: ProcessGroup, dtype: torch.dtype, pad: bool, step: int) -> Any:
     rng, share = _seeds(task.schedule.seed, step)[1], slice(processes.rank, None, processes.size)
-    return sent_all(task.make_batch(Draw(step, rng, share, pad=processes.device != CPU)), dtype)
+    return sent_all(task.make_batch(Draw(step, rng, share, pad)), dtype)
 
 
 @contextmanager

@@ -18,6 +18,7 @@ from sdnlab import InputError, Measure
 from sdnlab.data.stored import Store
 from sdnlab.devices import CPU
 from sdnlab.training import loader, train
+from sdnlab.training.loop import fit
 from sdnlab.training.process_group import ProcessGroup
 from sdnlab.training.trainer import Trainer
 from tests.browser import ROOT
@@ -107,6 +108,21 @@ def test_a_run_with_workers_has_the_bits_of_one_without(name, recipe, request):
     alone = state()
     request.getfixturevalue("workers")
     assert_close(state(), alone, atol=0, rtol=0)
+
+
+def test_an_interrupted_fit_ends_its_workers_though_its_traceback_is_kept(workers, monkeypatch):
+    def interrupt(trainer):
+        advance(trainer)
+        if trainer.step == 9:
+            assert multiprocessing.active_children()
+            raise KeyboardInterrupt
+
+    advance = Trainer.advance
+    monkeypatch.setattr(Trainer, "advance", interrupt)
+    with pytest.raises(KeyboardInterrupt) as kept:
+        fit(small_task("classifier", "general", 999), ProcessGroup(CPU))
+    assert_no_worker_is_left()
+    assert kept.traceback
 
 
 def has_ended(process):

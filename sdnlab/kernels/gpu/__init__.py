@@ -3,9 +3,9 @@
 Every other module here imports Triton, so it is imported only inside a kernel's `fast` function.
 """
 
-from sdnlab.kernels.gpu.kernel import Kernel
+from sdnlab.kernels.gpu.kernel import Kernel, launch
 
 MOST_AXES = 32
 """The kernels of `pairs` keep a sum for each axis in registers, and go up to this dimension."""
 
-__all__ = ["MOST_AXES", "Kernel"]
+__all__ = ["MOST_AXES", "Kernel", "launch"]

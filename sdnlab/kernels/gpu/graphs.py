@@ -72,9 +72,11 @@ class Graphs:
     def _capture(self, key: Hashable, function: Callable[..., None], inputs: Any) -> None:
         """Call the function, which compiles and allocates what it needs, and then capture it."""
         with _one_capture, _side_stream(self.device):
+            self._module.empty_cache()
+            cached = self._module.memory_reserved()
             function(*inputs)
             # A graph keeps its memory. A step that fills the card gains little from one.
-            used = self._module.memory_reserved() - self._module.memory_allocated()
+            used = self._module.memory_reserved() - cached
             self._module.empty_cache()
             if 3 * used > self._module.mem_get_info()[0]:
                 self._disable()

@@ -5,6 +5,7 @@ import traceback
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from importlib import import_module
 from typing import Any, TypeVar
 
 import torch
@@ -42,6 +43,12 @@ class Kernel:
 
     Gradients are compared for those that require them.
     """
+    backward: Callable[..., Sequence[Tensor | None]] | None = None
+    """This returns the leading arguments' gradients by Triton, if the kernel has any.
+
+    `fast` then returns its one result followed by any tensors to keep. `backward` is given which
+    gradients are needed, the result's gradient, the arguments, whose tensors come first, and those.
+    """
 
     _sound: dict[torch.device, bool] = field(default_factory=dict, init=False, repr=False)
     _lock: threading.Lock = field(default_factory=threading.Lock, init=False, repr=False)
@@ -50,7 +57,7 @@ class Kernel:
         tensors = [a for a in arguments if isinstance(a, Tensor)]
         if not self.serves(*tensors):
             return self.plain(*arguments)
-        return self.attempt(tensors[0].device, self.fast, self.plain, *arguments)
+        return self.attempt(tensors[0].device, self._run_fast, self.plain, *arguments)
 
     def serves(self, *tensors: Tensor) -> bool:
         """Return whether a call on these tensors takes the kernel.
@@ -89,10 +96,16 @@ class Kernel:
                 )
         return plain(*arguments)
 
+    def _run_fast(self, *arguments: Any) -> Any:
+        if self.backward is None:
+            return self.fast(*arguments)
+        dense = (a.contiguous() if isinstance(a, Tensor) else a for a in arguments)
+        return _Differentiable.apply(self, *dense)
+
     def _check(self, device: torch.device) -> None:
         # In a new thread, which is outside the caller's no_grad, autocast or checkpoint.
         with ThreadPoolExecutor(1, "sdnlab check") as pool:
-            found = pool.submit(self._outcome, self.fast, device, torch.float32).result()
+            found = pool.submit(self._outcome, self._run_fast, device, torch.float32).result()
             # In float64, since with TF32 switched on the torch path is the less exact of the two.
             expected = pool.submit(self._outcome, self.plain, CPU, torch.float64).result()
         for a, b in zip(found, expected, strict=True):
@@ -115,6 +128,38 @@ class Kernel:
                 grad_outputs = [torch.randn(r.shape, generator=generator).to(r) for r in results]
                 results += torch.autograd.grad(results, wanted, grad_outputs)
         return [result.detach().cpu().double() for result in results]
+
+
+class _Differentiable(torch.autograd.Function):
+    """A kernel's two passes. The torch path takes over for second derivatives, or on a failure."""
+
+    @staticmethod
+    def forward(ctx: Any, kernel: Kernel, *arguments: Any) -> Tensor:
+        result, *kept = kernel.fast(*arguments)
+        ctx.kernel, ctx.count = kernel, sum(isinstance(a, Tensor) for a in arguments)
+        ctx.numbers = arguments[ctx.count :]
+        ctx.save_for_backward(*arguments[: ctx.count], *kept)
+        return result
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        kernel, saved, needed = ctx.kernel, ctx.saved_tensors, ctx.needs_input_grad[1:]
+        inputs, kept = saved[: ctx.count], saved[ctx.count :]
+
+        def fast() -> Sequence[Tensor | None]:
+            return kernel.backward(needed, grad.contiguous(), *inputs, *ctx.numbers, *kept)
+
+        @torch.enable_grad()
+        def plain() -> Sequence[Tensor | None]:
+            return backend.graph_gradients(lambda *x: kernel.plain(*x, *ctx.numbers), inputs, grad)
+
+        found = plain() if torch.is_grad_enabled() else kernel.attempt(grad.device, fast, plain)
+        return None, *found, *[None] * (len(needed) - len(found))
+
+
+def launch(module: str, name: str, *arguments: Any) -> Any:
+    """Call a function of one of the modules here. They import Triton, so none is imported sooner."""
+    return getattr(import_module(f"{__package__}.{module}"), name)(*arguments)
 
 
 def _placed(argument: object, device: torch.device, dtype: torch.dtype) -> object:

@@ -157,7 +157,7 @@ def gradients(
                 g_j = _read(grad, j, c, C)
                 owed = g_j * (1 / tl.maximum(mass_j, floor))
                 as_i = tl.where(u_i <= -v_j, as_i, as_i + k * w_j)
-                as_j = tl.where((v_i <= -u_j) | (k <= 0), as_j, as_j + k * owed)
+                as_j = tl.where(v_i <= -u_j, as_j, as_j + k * owed)
                 if PLACES:  # e_ij is the derivative in w_j k_ij
                     e_ij = _gain(u_i + v_j, g_i, means, i, mass_i, c, C, floor)
                     e_ji = _gain(u_j + v_i, g_j, means, j, mass_j, c, C, floor)

@@ -89,8 +89,9 @@ class MotionTask(Task):
         frames = draw.rng.choice(self.frames, self.batch)
         groups = [draw.rng.permutation(self.tracks.moving(frame)) for frame in frames]
         groups = [rows[np.argsort(~self.training[rows], kind="stable")] for rows in groups]
-        size = min(_padded_size(max(map(len, groups))), self._largest)
-        least = size if draw.pad else 0
+        size = max(map(len, groups))
+        least = min(_padded_size(size), self._largest) if draw.pad else 0
+        size = max(size, least)  # so in a large group that is padded, a few less interact
         starts = make_starts(self.model, self.tracks, groups[draw.share], self.training, least)
         return starts._replace(scored=starts.scored[:, : max(8, MOST_PAIRS // size)])
 
