@@ -105,6 +105,12 @@ def _block(make: Callable, shape: tuple[int, ...], device: torch.device, _: Path
     return _both_passes(make().to(device), cloud(device, *shape))
 
 
+def _layers(n: int, device: torch.device, _: Path) -> list[Tensor]:
+    trunk = Blocks(3, Architecture(widths=(24, 40), power=4)).to(device)
+    features = trunk(Measure(torch.randn(3, n, 3).to(device)))
+    return [features, *torch.autograd.grad(features.sin().sum(), list(trunk.parameters()))]
+
+
 def _distance(way: Callable, shape: tuple[int, ...], device: torch.device, _: Path) -> list[Tensor]:
     return _both_passes(way, cloud(device, *shape), cloud(device, *shape))
 
@@ -150,7 +156,6 @@ def checks(n: int) -> dict[str, Case]:
         "Interaction": (lambda: nn.Interaction(32, 64), (3, n, 32)),
         "LocalInteraction": (lambda: nn.LocalInteraction(32, 40, 0.7, 3), (3, n, 32)),
         "LocalInteraction, by cells": (lambda: nn.LocalInteraction(2, 8, 0.1), (1030 + n, 2)),
-        "Layers": (lambda: Blocks(3, Architecture(widths=(24, 40), power=4)), (3, n, 3)),
         "Elementary": (lambda: nn.Elementary(lambda x, y: (x - 2 * y).sin()), (n, 3)),
     }
     energies: dict[str, Callable] = {
@@ -160,6 +165,7 @@ def checks(n: int) -> dict[str, Case]:
     tight = partial(sinkhorn, blur=0.3, tolerance=1e-4)
     return {
         **{name: partial(_block, *made) for name, made in blocks.items()},
+        "Layers": partial(_layers, n),
         "sinkhorn": partial(_distance, tight, (2, n, 3)),
         "wasserstein": partial(_distance, wasserstein, (n, 2)),
         **{name: partial(_energy, make, n) for name, make in energies.items()},

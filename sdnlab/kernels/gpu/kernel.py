@@ -158,7 +158,7 @@ class _Differentiable(torch.autograd.Function):
 
 
 def launch(module: str, name: str, *arguments: Any) -> Any:
-    """Call a function of one of the modules here. They import Triton, so none is imported sooner."""
+    """Call a function of a module here. Those import Triton, so none is imported sooner."""
     return getattr(import_module(f"{__package__}.{module}"), name)(*arguments)
 
 
