@@ -1,19 +1,17 @@
 """The Gibbs kernel K_ij = b_j exp(g_j − |x_i − y_j|² / 2) of a batch, in O(n + m) memory.
 
 Lengths are in blurs, so ε is 1. Points are `[B, n, d]`, and weights and potentials `[B, n]`.
-This module has the torch path and Triton's, and `tiles.py` the compiled one.
+This module has the torch path, `tiles.py` the compiled one, and `gpu/logsumexp.py` Triton's.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from sdnlab.kernels import backend
-from sdnlab.kernels.gpu import Kernel
 
 STRIDE = 3.0
 """The most by which a potential's entry may change from one sweep to the next."""
@@ -62,7 +60,7 @@ class Products(Gibbs):
     def log_sums(self, change: Tensor) -> Tensor:
         v = self._scaling(change)
         sums = [top + (kernel @ v).log_() for kernel, top in self._rows()]
-        return _joined(sums).squeeze(2) - _half_squares(self._x)
+        return _joined(sums).squeeze(2) - half_squares(self._x)
 
     def received(self, change: Tensor, moving: Tensor | None) -> Tensor:
         v, masses = self._scaling(change), self.a.unsqueeze(2).split(self._height(), 1)
@@ -80,10 +78,10 @@ class Products(Gibbs):
         return moved.exp().unsqueeze(2)
 
     def _height(self) -> int:
-        return self.a.shape[1] if _fits(self.x, self.y) else _height(self.y)
+        return self.a.shape[1] if fits(self.x, self.y) else _height(self.y)
 
     def _rows(self) -> Iterator[tuple[Tensor, Tensor]]:
-        if not _fits(self.x, self.y):
+        if not fits(self.x, self.y):
             return map(self._made, self._x.split(self._height(), 1))
         self._kept = self._kept or [self._made(self._x)]
         return iter(self._kept)
@@ -97,20 +95,21 @@ class Products(Gibbs):
         return z.clamp_min_(_FLOOR).exp_(), top
 
 
-class Streams(Gibbs):
-    """A sweep is two launches of the Triton kernel, and no pair reaches memory."""
+class Plans(Products):
+    """A sweep makes the whole plan, from which Newton's method takes its Hessian."""
 
     def reset(self, coarser: float, g: Tensor) -> None:
-        self._x, self._y, self._q = self.x / coarser, self.y / coarser, g + self.log_b
-        self._log_a, zeros = log_weights(self.a), torch.zeros_like
-        self._p = -SUMS(self._x, self._y, zeros(self.a), self._q, zeros(g))
-
-    def log_sums(self, change: Tensor) -> Tensor:
-        return SUMS(self._x, self._y, self._p, self._q, change) - self._p
+        super().reset(coarser, g)
+        self._z = _exponents(self._x, self._y, self._bias)[0]
 
     def received(self, change: Tensor, moving: Tensor | None) -> Tensor:
-        rows = SUMS(self._x, self._y, self._p, self._q, change)
-        return (SUMS(self._y, self._x, self._q, self._p, self._log_a - rows) + change).exp_()
+        self._shares = (self._z + change.unsqueeze(1)).softmax(2)
+        self._plan = self.a.unsqueeze(2) * self._shares
+        return self._plan.sum(1)
+
+    def links(self) -> Tensor:
+        """Return `[B, m, m]`: the graph whose Laplacian was the Hessian at the last sweep."""
+        return self._plan.mT @ self._shares
 
 
 class Pull(NamedTuple):
@@ -131,7 +130,7 @@ def log_weights(weights: Tensor) -> Tensor:
     return weights.log().clamp_min_(NOTHING)
 
 
-def _sums_and_means(x: Tensor, y: Tensor, q: Tensor) -> tuple[Tensor, Tensor]:
+def sums_and_means(x: Tensor, y: Tensor, q: Tensor) -> tuple[Tensor, Tensor]:
     """log Σ_j exp(q_j − |x_i − y_j|² / 2), and the mean of y under those terms."""
     bias, sums, means = _bias(y, q), [], []
     for rows in x.split(_height(y), 1):
@@ -139,16 +138,7 @@ def _sums_and_means(x: Tensor, y: Tensor, q: Tensor) -> tuple[Tensor, Tensor]:
         total = z.clamp_min_(_FLOOR).exp_().sum(2, keepdim=True)
         sums.append(top + total.log())
         means.append(z @ y / total)
-    return _joined(sums).squeeze(2) - _half_squares(x), _joined(means)
-
-
-def _sums(x: Tensor, y: Tensor, p: Tensor, q: Tensor, lift: Tensor) -> Tensor:
-    """log Σ_j exp(p_i + q_j − |x_i − y_j|² / 2 + lift_j). It rounds alike with x and y swapped."""
-    sums, height = [], max(1, _height(y) // y.shape[2])
-    for rows, level in zip(x.split(height, 1), p.split(height, 1), strict=True):
-        z = level.unsqueeze(2) + q.unsqueeze(1) - _half_squares(rows.unsqueeze(2) - y.unsqueeze(1))
-        sums.append((z + lift.unsqueeze(1)).logsumexp(2))
-    return _joined(sums)
+    return _joined(sums).squeeze(2) - half_squares(x), _joined(means)
 
 
 def _exponents(x: Tensor, y: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
@@ -159,14 +149,14 @@ def _exponents(x: Tensor, y: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _bias(y: Tensor, q: Tensor) -> Tensor:
-    return (q - _half_squares(y)).unsqueeze(1)
+    return (q - half_squares(y)).unsqueeze(1)
 
 
-def _half_squares(x: Tensor) -> Tensor:
+def half_squares(x: Tensor) -> Tensor:
     return x.square().sum(-1).mul_(0.5)
 
 
-def _fits(x: Tensor, y: Tensor) -> bool:
+def fits(x: Tensor, y: Tensor) -> bool:
     return x.shape[1] * y.shape[:2].numel() <= (backend.CHUNK if x.is_cpu else backend.CHUNK << 2)
 
 
@@ -177,26 +167,3 @@ def _height(y: Tensor) -> int:
 
 def _joined(pieces: list[Tensor]) -> Tensor:
     return torch.cat(pieces, 1) if pieces[1:] else pieces[0]
-
-
-def _launch(name: str, *tensors: Tensor) -> Any:
-    from sdnlab.kernels.gpu import logsumexp
-
-    return getattr(logsumexp, name)(*tensors)
-
-
-def _sample(generator: torch.Generator, lengths: tuple[int, ...]) -> list[Tensor]:
-    """Two clouds, and vectors of those lengths, none of which fills a tile."""
-    shapes = [(2, 37, 3), (2, 150, 3), *((2, length) for length in lengths)]
-    return [2 * torch.randn(shape, generator=generator, device="cpu") for shape in shapes]
-
-
-SUMS = Kernel(
-    "Sinkhorn's sums", partial(_launch, "sums"), _sums, partial(_sample, lengths=(37, 150, 150))
-)
-SUMS_AND_MEANS = Kernel(
-    "Sinkhorn's gradient",
-    partial(_launch, "sums_and_means"),
-    _sums_and_means,
-    partial(_sample, lengths=(150,)),
-)

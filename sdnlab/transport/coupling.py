@@ -26,8 +26,9 @@ _WIDE = 500  # blurs in a radius, beyond which float32 loses the kernel's expone
 _NARROW = 0.2  # blurs in a radius, below which the value is in the exponents' last digits
 _TIGHT = 1e-4  # the least tolerance for float32
 # Budgets from an earlier solution, beyond which it is quicker to start again, and from nothing.
-_BUDGETS = Budget(last=60), Budget()
-_DEFAULT_BLUR_BUDGETS = Budget(last=300), Budget(lenient=4)  # whose last stages span no gap
+_BUDGETS = Budget(last=60, newton=True), Budget(newton=True)
+# The last stages before the default blur span no gap.
+_DEFAULT_BLUR_BUDGETS = Budget(last=300, newton=True), Budget(lenient=4, newton=True)
 _PATIENT = Budget(coarse=1000)
 _ANNEALED = 3  # halvings of the blur that geomloss makes, if it is asked
 _GRADIENT_ERROR, _VALUE_ERROR = 50, 5  # the relative errors that are allowed, in tolerances
@@ -119,14 +120,14 @@ class Coupling:
         """Set each pair's blur, and take the precision that the clouds' span in blurs needs."""
         extents = ((c.points.detach().norm(dim=2) * (c.weights > 0)).amax(1) for c in self._centred)
         radii = torch.maximum(*extents).to(_widest(self._origin))
-        self.radius = finite_length(radii.max().item())
         if blur is None:
             precise = 10 * radii / _most_span(radii.dtype)
             wanted = slices.default_blur(*self._centred, precise).to(radii)
             wanted = wanted.where(wanted > 0, 1e-3 * radii).where(radii > 0, 1)
         else:
             wanted = torch.full_like(radii, blur)
-        span = (radii / wanted).max().item()
+        radius, span = torch.stack([radii, radii / wanted]).amax(1).tolist()
+        self.radius = finite_length(radius)
         if 0 < span < _NARROW and not radii.is_mps:
             self.tolerance = min(self.tolerance, _TIGHT**2)
         if span > _WIDE or self.tolerance < _TIGHT:
@@ -177,21 +178,20 @@ class Coupling:
                 error of one that stands for this.
         """
         self._sweeps, tolerance, error = 0, self.tolerance, math.inf
-        pairs = self._kernel()
         if start is not None:
-            error = self._climb(pairs, self._resumed(start), 0, self._warm)
+            error = self._climb(self._resumed(start), 0, self._warm)
         if error > tolerance:
             g, halvings = (None, self._halvings) if scaling is None else self._annealed(scaling)
-            error = self._climb(pairs, g, halvings, self._cold)
+            error = self._climb(g, halvings, self._cold)
         if error > tolerance:  # a stage that ends short leaves four times the error to the next
-            error = self._climb(pairs, None, self._halvings, _PATIENT)
+            error = self._climb(None, self._halvings, _PATIENT)
         met, error = self._refine(error, second, least_move)
         potential = self._g * self._unit[..., 0] ** 2
         return Solution(met and self._resolved, error, self._sweeps, potential, self.blur)
 
-    def _climb(self, pairs: gibbs.Gibbs, g: Tensor | None, halvings: int, budget: Budget) -> float:
-        found = entropic.solve(pairs, g, halvings, self.tolerance, budget)
-        self._sweeps += found.sweeps
+    def _climb(self, g: Tensor | None, halvings: int, budget: Budget) -> float:
+        found = entropic.solve(*self._x, *self._y, g, halvings, self.tolerance, budget)
+        self._sweeps += int(found.sweeps.max())
         self._adopt(found.g)
         return _above_rounding(found.error)
 
@@ -214,7 +214,7 @@ class Coupling:
             if not self._doubtful(error, tolerance, allowance()):
                 return error <= tolerance, error
             self._tighten(tolerance / _STRICTER**3)
-            error = self._climb(self._kernel(), self._g.to(self._y.weights), 0, Budget())
+            error = self._climb(self._g.to(self._y.weights), 0, Budget())
             if not (doubtful := self._doubtful(error, tolerance, allowed := allowance())):
                 return error <= tolerance, error
             count = min(most, max(_ROOM // self._x.weights.shape[1], _CELLS[0]))
@@ -235,7 +235,7 @@ class Coupling:
         doubts = (slices.repair_costs(self._y.points, lack) > allowed).any(1)
         if error > tolerance:
             doubts |= lack.abs().sum(1) > tolerance
-        return doubts.nonzero()[:, 0].tolist()
+        return [k for k, doubt in enumerate(doubts.tolist()) if doubt]
 
     def _allowed(self, tolerance: float, second: Tensor | None, least_move: float) -> Tensor:
         """Return `[B, 2]`, in blurs: the most that each of the two repair costs may be."""
@@ -279,11 +279,7 @@ class Coupling:
     @_precise
     def approach(self, budget: Budget) -> None:
         """As far towards the tolerance as the budget goes, without a report for which to wait."""
-        self._g = entropic.solve(self._kernel(), None, self._halvings, self.tolerance, budget).g
-
-    def _kernel(self) -> gibbs.Gibbs:
-        (x, a), (y, b) = self._x, self._y
-        return entropic.kernel(x, a, y, b, self.tolerance)
+        self._g = entropic.solve(*self._x, *self._y, None, self._halvings, self.tolerance, budget).g
 
     def _resumed(self, start: Solution) -> Tensor:
         if not isinstance(start, Solution):

@@ -5,7 +5,6 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from sdnlab.devices import sent
 from sdnlab.measure import Measure
 
 _LINES = 4
@@ -68,13 +67,13 @@ def _typical(lengths: Tensor) -> Tensor:
 
 
 def _projected(points: Tensor) -> Tensor:
-    return sent(_directions(points.shape[2]), points) @ points.mT
+    return _directions(points.shape[2], points.device, points.dtype) @ points.mT
 
 
 @cache
-def _directions(dimension: int) -> Tensor:
+def _directions(dimension: int, device: torch.device, dtype: torch.dtype) -> Tensor:
     """Return fixed unit vectors, in sets of orthogonal ones, along none of the axes."""
     generator = torch.Generator().manual_seed(0)
     shape = _LINES, dimension, min(dimension, _LINES)
     frames = torch.randn(shape, generator=generator, dtype=torch.float64, device="cpu")
-    return torch.linalg.qr(frames).Q.mT.flatten(0, 1)[:_LINES]
+    return torch.linalg.qr(frames).Q.mT.flatten(0, 1)[:_LINES].to(dtype).to(device)
