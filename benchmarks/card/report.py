@@ -18,7 +18,7 @@ from benchmarks.timing import race
 from sdnlab import InputError, kernels
 from sdnlab.devices import CPU, choose_device, device_name
 from sdnlab.errors import collected, is_out_of_memory
-from sdnlab.kernels import alignment, dense, gibbs, moments, radial, windowed
+from sdnlab.kernels import alignment, dense, entropic, moments, radial, windowed
 from sdnlab.kernels.backend import Path
 
 T = TypeVar("T")
@@ -31,8 +31,7 @@ SECONDS = 240
 
 TRITON = (
     windowed.KERNEL,
-    gibbs.SUMS,
-    gibbs.SUMS_AND_MEANS,
+    entropic.triton_kernel(2, torch.float32),
     alignment.KERNEL,
     radial.KERNEL,
     dense.ADDED_NORM,
