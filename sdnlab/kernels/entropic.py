@@ -28,7 +28,7 @@ SOFTEST = 0.025  # of the stiffness, so that the first guess is at most 20 of Si
 _LOOK = 6  # sweeps between two looks at the error, each of which makes a card wait
 SINGLE = 2e-5  # the least error that a kernel in float32 reaches with ease
 _FEW_COLUMNS = 256  # up to which Newton's method costs a card less than the launches that it saves
-_NEWTON_COARSE, _NEWTON_LAST, _NEWTON_LOOK = 6, 30, 3  # its sweeps, and those between two looks
+_NEWTON_COARSE, _NEWTON_LAST = (6, 0), (30, 3)  # its sweeps, and those between two looks
 _NEWTON_STRIDE = 4.0  # beyond 5 its steps overshoot
 _RIDGE = 1e-5  # of a column's mass, which keeps the Hessian definite in float32
 _FEW_AXES = 16  # beyond which a matrix product beats the loops' differences
@@ -83,16 +83,19 @@ def solve(
     budget: Budget,
 ) -> Potential:
     """The potential on y, from `g` or from nothing, starting at a blur of 2^halvings."""
-    pairs, look = _kernel(x, a, y, b, tolerance), _LOOK if budget.looks else None
-    coarse, last = (budget.coarse, look), (budget.last, look)
+    pairs: Gibbs
     if budget.newton and _suits_newton(x, y):
-        pairs = gibbs.Plans(x, a, y, b)
-        coarse, last = (_NEWTON_COARSE, None), (_NEWTON_LAST, _NEWTON_LOOK)
+        # Its error lies in the moves that matter most, and one more step takes most of it away.
+        pairs, tolerance = gibbs.Plans(x, a, y, b), _stricter(tolerance, 2)
+        coarse, last = _NEWTON_COARSE, _NEWTON_LAST
+    else:
+        pairs, look = _kernel(x, a, y, b, tolerance), _LOOK if budget.looks else 0
+        coarse, last = (budget.coarse, look), (budget.last, look)
     g, earlier, spent = torch.zeros_like(b) if g is None else g / 4**halvings, None, 0
     for stage in range(halvings, 0, -1):
         pairs.reset(2**stage, g)
         # Only while the blur spans a gap can a little mass cross it. So coarse stages are stricter.
-        strict = max(tolerance / 2 ** max(stage - budget.lenient, 0), min(tolerance, SINGLE))
+        strict = _stricter(tolerance, max(stage - budget.lenient, 0))
         change, _, sweeps = _climb(pairs, strict, *coarse)
         found, spent = 4 * (g + change), spent + sweeps
         # A potential is nearly linear in ε, which gives a good guess at the next.
@@ -169,6 +172,11 @@ def _kernel(x: Tensor, a: Tensor, y: Tensor, b: Tensor, tolerance: float) -> Gib
     return (tiles.Tiles if _compiled(x, y, tolerance) else gibbs.Products)(x, a, y, b)
 
 
+def _stricter(tolerance: float, halvings: int) -> float:
+    """Return the tolerance halved so many times, as far as float32 allows."""
+    return max(tolerance / 2**halvings, min(tolerance, SINGLE))
+
+
 def _suits_newton(x: Tensor, y: Tensor) -> bool:
     on_cuda = not (x.is_cpu or x.is_mps)
     return on_cuda and y.shape[1] <= _FEW_COLUMNS and gibbs.fits(x, y) and gibbs.fits(y, y)
@@ -181,13 +189,11 @@ def _compiled(x: Tensor, y: Tensor, tolerance: float) -> bool:
     return backend.compiled(x.shape[1] * y.shape[:2].numel(), x[:0].float())
 
 
-def _climb(
-    pairs: Gibbs, tolerance: float, most: int, look: int | None
-) -> tuple[Tensor, Tensor, int]:
+def _climb(pairs: Gibbs, tolerance: float, most: int, look: int) -> tuple[Tensor, Tensor, int]:
     """The change in the potential, its error, and the sweeps made.
 
     A problem stops once it is within the tolerance, whatever the rest of its batch does. A card
-    looks whether they all have after every `look` sweeps, or never.
+    looks whether they all have after every `look` sweeps, or never if that is zero.
     """
     if isinstance(pairs, tiles.Tiles) and pairs.share == 1:
         return pairs.climb(tolerance, most, (MEMORY, STRIDE, SOFTEST))

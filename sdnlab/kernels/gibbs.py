@@ -53,6 +53,7 @@ class Products(Gibbs):
     def reset(self, coarser: float, g: Tensor) -> None:
         self._x, self._y = self.x / coarser, self.y / coarser
         self._bias = _bias(self._y, g + self.log_b)
+        self._squares: Tensor | None = None
         self._absorbed: Tensor | None = None
         self._kept: list[tuple[Tensor, Tensor]] | None = None
         self._age = 0
@@ -60,7 +61,8 @@ class Products(Gibbs):
     def log_sums(self, change: Tensor) -> Tensor:
         v = self._scaling(change)
         sums = [top + (kernel @ v).log_() for kernel, top in self._rows()]
-        return _joined(sums).squeeze(2) - half_squares(self._x)
+        self._squares = half_squares(self._x) if self._squares is None else self._squares
+        return _joined(sums).squeeze(2) - self._squares
 
     def received(self, change: Tensor, moving: Tensor | None) -> Tensor:
         v, masses = self._scaling(change), self.a.unsqueeze(2).split(self._height(), 1)

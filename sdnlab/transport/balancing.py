@@ -35,7 +35,7 @@ class Cells(NamedTuple):
         offsets = torch.full_like(weights, math.inf).where(weights > 0, 0)
         labels, size = torch.zeros_like(weights, dtype=torch.long), 0
         while size < most and offsets.max() > 0:
-            distances = (points - points[offsets.argmax()]).norm(dim=1)
+            distances = (points - points[offsets.argmax(0, keepdim=True)]).norm(dim=1)
             labels, offsets = labels.where(offsets <= distances, size), offsets.minimum(distances)
             size += 1
         return cls(labels, offsets, size)
@@ -53,10 +53,12 @@ def balanced(
     x: Tensor, a: Tensor, y: Tensor, b: Tensor, g: Tensor, cells: Cells, tolerance: float
 ) -> tuple[Tensor, bool]:
     """Return one pair's shifted potential, and whether its cells' masses met the tolerance."""
-    members = (cells.labels == cell for cell in range(cells.size))
-    pulls = [entropic.pull(x[None], y[None, m], b[None, m], g[None, m], 1) for m in members]
+    labels = cells.labels.cpu().numpy()
+    order, sizes = cells.labels.argsort(stable=True), np.bincount(labels).tolist()
+    members = zip(*(tensor[None, order].split(sizes, 1) for tensor in (y, b, g)), strict=True)
+    pulls = [entropic.pull(x[None], *cell, 1) for cell in members]
     logits = -_array(torch.cat([pull.potential for pull in pulls]).T)
-    rows, columns = _array(a), np.bincount(cells.labels.cpu().numpy(), _array(b))
+    rows, columns = _array(a), np.bincount(labels, _array(b))
     logits, rows = logits[rows > 0], rows[rows > 0]
     shift, met = _shifts(logits, rows / rows.sum(), columns / columns.sum(), tolerance)
     return g + sent(torch.from_numpy(shift), g)[cells.labels], met

@@ -24,11 +24,11 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 _WIDE = 500  # blurs in a radius, beyond which float32 loses the kernel's exponents
 _NARROW = 0.2  # blurs in a radius, below which the value is in the exponents' last digits
+_FINE = 8  # blurs in a radius, beyond which L-BFGS needs many more sweeps than Newton's method
 _TIGHT = 1e-4  # the least tolerance for float32
 # Budgets from an earlier solution, beyond which it is quicker to start again, and from nothing.
-_BUDGETS = Budget(last=60, newton=True), Budget(newton=True)
-# The last stages before the default blur span no gap.
-_DEFAULT_BLUR_BUDGETS = Budget(last=300, newton=True), Budget(lenient=4, newton=True)
+_BUDGETS = Budget(last=60), Budget()
+_DEFAULT_BLUR_BUDGETS = Budget(last=300), Budget(lenient=4)  # whose last stages span no gap
 _PATIENT = Budget(coarse=1000)
 _ANNEALED = 3  # halvings of the blur that geomloss makes, if it is asked
 _GRADIENT_ERROR, _VALUE_ERROR = 50, 5  # the relative errors that are allowed, in tolerances
@@ -105,7 +105,7 @@ class Coupling:
     ):
         self.device, self.tolerance, self._given = a.points.device, tolerance, (a, b)
         self._resolved = True  # whether the numbers are precise enough for the default blur
-        self._warm, self._cold = _DEFAULT_BLUR_BUDGETS if blur is None else _BUDGETS
+        self._budgets = _DEFAULT_BLUR_BUDGETS if blur is None else _BUDGETS
         self._centre(a, b)
         if blur is None or radius is None:
             self._fit_blur(blur)
@@ -178,11 +178,12 @@ class Coupling:
                 error of one that stands for this.
         """
         self._sweeps, tolerance, error = 0, self.tolerance, math.inf
+        warm, cold = (budget._replace(newton=self._span > _FINE) for budget in self._budgets)
         if start is not None:
-            error = self._climb(self._resumed(start), 0, self._warm)
+            error = self._climb(self._resumed(start), 0, warm)
         if error > tolerance:
             g, halvings = (None, self._halvings) if scaling is None else self._annealed(scaling)
-            error = self._climb(g, halvings, self._cold)
+            error = self._climb(g, halvings, cold)
         if error > tolerance:  # a stage that ends short leaves four times the error to the next
             error = self._climb(None, self._halvings, _PATIENT)
         met, error = self._refine(error, second, least_move)

@@ -141,12 +141,13 @@ def test_a_batch_of_small_clouds_takes_few_operations_and_waits(blur, operations
         assert_close(value.cpu(), sinkhorn(a, b, blur), atol=0, rtol=1e-3)
 
 
-@pytest.mark.parametrize(("n", "m", "d", "blur"), [(30, 45, 1, 0.3), (150, 70, 20, 1)])
+@pytest.mark.parametrize(("n", "m", "d", "blur"), [(30, 45, 1, 0.2), (150, 70, 20, 0.7)])
 def test_a_cards_torch_path_gives_pots_value_and_gradients(card, n, m, d, blur):
     a, b = cloud(n, d), cloud(m, d)
     function = partial(sinkhorn, blur=blur, tolerance=1e-4)
     found = with_gradients(function, a.to(card.device), b.to(card.device))
     assert_near(found, by_pot(a, b, blur), 3e-3)
+    assert bool(card.used["linalg_cholesky_ex"]) == (card.rules == "cuda")
 
 
 @pytest.mark.filterwarnings("error::sdnlab.InputWarning")
