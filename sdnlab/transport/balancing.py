@@ -56,7 +56,7 @@ def balanced(
     labels = cells.labels.cpu().numpy()
     order, sizes = cells.labels.argsort(stable=True), np.bincount(labels).tolist()
     members = zip(*(tensor[None, order].split(sizes, 1) for tensor in (y, b, g)), strict=True)
-    pulls = [entropic.pull(x[None], *cell, 1) for cell in members]
+    pulls = [entropic.pull(x[None], ys, bs, gs, 1) for ys, bs, gs in members]
     logits = -_array(torch.cat([pull.potential for pull in pulls]).T)
     rows, columns = _array(a), np.bincount(labels, _array(b))
     logits, rows = logits[rows > 0], rows[rows > 0]
