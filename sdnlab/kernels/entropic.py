@@ -18,7 +18,6 @@ from torch import Tensor
 from sdnlab.kernels import backend, gibbs, tiles
 from sdnlab.kernels.gibbs import STRIDE, Gibbs, Pull
 from sdnlab.kernels.gpu import Kernel
-from sdnlab.measure import has_values
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -56,7 +55,11 @@ class Potential(NamedTuple):
 
 
 def _or_triton(plain: F) -> F:
-    """Give a function's work to its twin of the same name in Triton, wherever that serves."""
+    """Give a function's work to its twin of the same name in Triton, wherever that serves.
+
+    The last argument is the tolerance. Triton's exponents are in either type, and its terms in
+    float32, as the loops' are.
+    """
 
     def twin(*arguments: Any) -> Any:
         return _twins()[plain.__name__](*arguments)
@@ -64,7 +67,8 @@ def _or_triton(plain: F) -> F:
     @wraps(plain)
     def either(x: Tensor, *arguments: Any) -> Any:
         kernel = triton_kernel(x.shape[2], x.dtype)
-        if not (has_values(x) and kernel.serves(x.new_empty(0, dtype=torch.float32))):
+        single = x.new_empty(0, dtype=torch.float32)
+        if arguments[-1] < SINGLE or not kernel.serves(single):
             return plain(x, *arguments)
         return kernel.attempt(x.device, twin, plain, x, *arguments)
 
@@ -79,8 +83,8 @@ def solve(
     b: Tensor,
     g: Tensor | None,
     halvings: int,
-    tolerance: float,
     budget: Budget,
+    tolerance: float,
 ) -> Potential:
     """The potential on y, from `g` or from nothing, starting at a blur of 2^halvings."""
     pairs: Gibbs
@@ -162,9 +166,9 @@ def _twins() -> dict[str, Callable[..., Any]]:
 
 def _trial(x: Tensor, a: Tensor, y: Tensor, b: Tensor, **ways: Callable[..., Any]) -> list[Tensor]:
     """Return what each of the ways makes of two clouds, in a few sweeps."""
-    problem = x, a, y, b, None, 2, 1e-6, Budget(1, 4)
+    problem = x, a, y, b, None, 2, Budget(1, 4), SINGLE
     g, again = ways["solve"](*problem).g, ways["solve_large"](*problem).g
-    return [g, again, ways["solve_self"](y, b, 0.5), *ways["pull"](x, y, b, g, 1e-6)]
+    return [g, again, ways["solve_self"](y, b, 0.5), *ways["pull"](x, y, b, g, SINGLE)]
 
 
 def _kernel(x: Tensor, a: Tensor, y: Tensor, b: Tensor, tolerance: float) -> Gibbs:

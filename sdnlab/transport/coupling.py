@@ -191,7 +191,7 @@ class Coupling:
         return Solution(met and self._resolved, error, self._sweeps, potential, self.blur)
 
     def _climb(self, g: Tensor | None, halvings: int, budget: Budget) -> float:
-        found = entropic.solve(*self._x, *self._y, g, halvings, self.tolerance, budget)
+        found = entropic.solve(*self._x, *self._y, g, halvings, budget, self.tolerance)
         self._sweeps += int(found.sweeps.max())
         self._adopt(found.g)
         return _above_rounding(found.error)
@@ -280,7 +280,7 @@ class Coupling:
     @_precise
     def approach(self, budget: Budget) -> None:
         """As far towards the tolerance as the budget goes, without a report for which to wait."""
-        self._g = entropic.solve(*self._x, *self._y, None, self._halvings, self.tolerance, budget).g
+        self._g = entropic.solve(*self._x, *self._y, None, self._halvings, budget, self.tolerance).g
 
     def _resumed(self, start: Solution) -> Tensor:
         if not isinstance(start, Solution):

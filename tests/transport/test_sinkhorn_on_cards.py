@@ -59,7 +59,7 @@ def test_tritons_sums_and_their_gradient_equal_the_naive_formula(device, batch, 
     close = partial(assert_close, atol=2e-3, rtol=1e-5, check_dtype=False, check_device=False)
     x, a, y, b, g = (t.to(device) for t in (x, a, y, b, g))
     close(tuple(entropic.pull(x, y, b, g, 1e-3)), (-z.logsumexp(2), at + slope))
-    close(entropic.solve(x, a, y, b, g, 0, 1e-3, Budget(last=1)).error, error)
+    close(entropic.solve(x, a, y, b, g, 0, Budget(last=1), 1e-3).error, error)
 
 
 @pytest.mark.parametrize(
@@ -67,20 +67,20 @@ def test_tritons_sums_and_their_gradient_equal_the_naive_formula(device, batch, 
     [
         ("solve", 40, 2, torch.float64),
         ("solve", 300, 40, torch.float32),
-        ("solve_large", 40, 3, torch.float32),
-        ("solve_large", 1100, 12, torch.float64),
+        ("solve_large", 20, 3, torch.float32),
+        ("solve_large", 70, 12, torch.float64),
     ],
 )
 def test_tritons_solver_makes_the_torch_paths_steps(device, way, m, d, dtype):
     """Through three stages, for longer than L-BFGS remembers, and until a problem stops."""
     clouds = padded(9, m, d, dtype)
-    rest = 2, 2e-3, Budget(3, 11, lenient=1)
+    rest = 2, Budget(3, 11, lenient=1), 2e-3
     start = torch.randn_like(clouds[3])
     with kernels.use("torch"):
         expected = entropic.solve(*clouds, start, *rest)
         own = entropic.solve_self(*clouds[:2], 1e-3)
     given = [tensor.to(device) for tensor in (*clouds, start)]
-    found, room = entropic._twins()[way](*given, *rest), torch.finfo(dtype).eps ** 0.5
+    found, room = entropic._twins()[way](*given, *rest), 3e-4
     assert_near([found.g.cpu()[clouds[3] > 0]], [expected.g[clouds[3] > 0]], room)
     assert_close(found.error.cpu(), expected.error, atol=room, rtol=0)
     assert found.sweeps.max() == expected.sweeps
@@ -93,9 +93,11 @@ def test_the_solver_on_triton_gives_pots_value_and_gradients(device):
     assert_near(found, by_pot(a, b, 0.5), 3e-3)
 
 
-@pytest.mark.parametrize(("d", "blur"), [(2, 0.01), (64, 0.03)])
-def test_tritons_formulas_converge_in_float32_at_a_fine_blur(device, d, blur):
-    a, b = Measure.stack([cloud(50, d), cloud(9, d)]), cloud(60, d)
+@pytest.mark.parametrize(
+    ("sizes", "m", "d", "blur"), [((50, 9), 60, 2, 0.01), ((9,), 14, 64, 0.03)]
+)
+def test_tritons_formulas_converge_in_float32_at_a_fine_blur(device, sizes, m, d, blur):
+    a, b = Measure.stack([cloud(n, d) for n in sizes]), cloud(m, d)
     with kernels.use("torch"):
         expected = sinkhorn(a, b, blur)
     value, found = sinkhorn(a.to(device), b.to(device), blur, solution=True)

@@ -39,8 +39,8 @@ def solve(
     b: Tensor,
     g: Tensor | None,
     halvings: int,
-    tolerance: float,
     budget: entropic.Budget,
+    tolerance: float,
     small: int = _SMALL,
 ) -> entropic.Potential:
     """Solve in one launch if a problem has at most `small` pairs, and else in three a sweep."""
@@ -116,7 +116,7 @@ def _ascend(
             _sum_columns(x, y, state, problem, first, n, m, scale * scale, D, ROWS, COLUMNS)
         if PHASE >= _STEPS:
             strict = tolerance * tl.minimum(scale * (1 << lenient), 1)
-            strict = tl.maximum(strict, tl.minimum(tolerance, _SINGLE))
+            strict = tl.maximum(strict, _SINGLE)
             count, sweeps = tl.load(state + _COUNT).to(tl.int32), tl.load(state + _SWEEPS)
             error = _error(b, vectors, m, SPAN)
             tl.debug_barrier()

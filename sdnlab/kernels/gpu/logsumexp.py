@@ -125,9 +125,10 @@ def log_sums(
 
     The rows `i` of x meet the `m` columns of y from `start`. `p` holds values, and `q` and `lift`
     point to them. With `SWAP`, p is added before q, so that a transposed sum rounds alike.
+    The exponents are in the potentials' type, and the terms in float32.
     """
     top = tl.full([i.shape[0], COLUMNS], _LOWEST, p.dtype)
-    total = tl.zeros([i.shape[0], COLUMNS], p.dtype)
+    total = tl.zeros([i.shape[0], COLUMNS], tl.float32)
     for first in range(0, m, COLUMNS):
         columns = first + tl.arange(0, COLUMNS)
         j = tl.minimum(columns, m - 1)
@@ -135,10 +136,13 @@ def log_sums(
         z = z + p[:, None] + level if SWAP else z + level + p[:, None]
         z += tl.load(lift + j, columns < m, _LOWEST)[None, :]
         # Each entry of the tile keeps its own running maximum, so that no thread waits for another.
-        ratio = tl.exp(-tl.abs(z - top))
-        top, total = tl.maximum(top, z), tl.where(z > top, total * ratio + 1, total + ratio)
+        rise = (z - top).to(tl.float32)
+        ratio = tl.exp(-tl.abs(rise))
+        top = tl.where(rise > 0, z, top)
+        total = tl.where(rise > 0, total * ratio + 1, total + ratio)
     highest = tl.max(top, 1)
-    return highest, tl.log(tl.sum(total * tl.exp(top - highest[:, None]), 1))
+    total *= tl.exp((top - highest[:, None]).to(tl.float32))
+    return highest, tl.log(tl.sum(total, 1)).to(p.dtype)
 
 
 @triton.jit
