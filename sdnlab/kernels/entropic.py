@@ -219,14 +219,11 @@ def _climb(pairs: Gibbs, tolerance: float, most: int, look: int) -> tuple[Tensor
 def _newton(pairs: gibbs.Plans, gradient: Tensor, mass: Tensor, moving: Tensor) -> Tensor:
     """Return Newton's step, with the damping that keeps each entry within the stride."""
     links = pairs.links()
-    damping = torch.add(links.sum(2), gradient.abs(), alpha=1 / _NEWTON_STRIDE).add_(
-        mass, alpha=_RIDGE
-    )
-    factor = torch.linalg.cholesky_ex(damping.diag_embed().sub_(links)).L
+    diagonal = links.sum(2).add_(gradient.abs(), alpha=1 / _NEWTON_STRIDE).add_(mass, alpha=_RIDGE)
+    factor = torch.linalg.cholesky_ex(diagonal.diag_embed().sub_(links)).L
     half = torch.linalg.solve_triangular(factor, (gradient * moving).unsqueeze(2), upper=False)
-    return (
-        torch.linalg.solve_triangular(factor.mT, half, upper=True).squeeze(2).nan_to_num_(0, 0, 0)
-    )
+    step = torch.linalg.solve_triangular(factor.mT, half, upper=True)
+    return step.squeeze(2).nan_to_num_(0, 0, 0)  # a failed factor leaves the problem to L-BFGS
 
 
 class _Steps:
