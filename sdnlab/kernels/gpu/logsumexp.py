@@ -19,8 +19,8 @@ _LOWEST = tl.constexpr(-3e38)
 _MOST_EXCESS = tl.constexpr(entropic.MOST_EXCESS)
 
 _NARROW = {"ROWS": 8, "COLUMNS": 128, "num_warps": 4}
-_WIDE = {"ROWS": 64, "COLUMNS": 32, "num_warps": 4, "num_stages": 2}
-_MEANS = {"ROWS": 32, "COLUMNS": 32, "num_warps": 4, "num_stages": 2}
+_WIDE = {"ROWS": 64, "COLUMNS": 32, "num_warps": 4, "num_stages": 1}
+_MEANS = {"ROWS": 32, "COLUMNS": 32, "num_warps": 4, "num_stages": 1}
 
 
 def tile(dimension: int) -> dict[str, int]:
@@ -129,7 +129,8 @@ def log_sums(
     """
     top = tl.full([i.shape[0], COLUMNS], _LOWEST, p.dtype)
     total = tl.zeros([i.shape[0], COLUMNS], tl.float32)
-    for first in range(0, m, COLUMNS):
+    STAGES: tl.constexpr = 3 if x.dtype.element_ty == tl.float16 else 1  # tiles on their way
+    for first in tl.range(0, m, COLUMNS, num_stages=STAGES):
         columns = first + tl.arange(0, COLUMNS)
         j = tl.minimum(columns, m - 1)
         z, level = scale * _exponents(x, y, i, start + j, D, SWAP), tl.load(q + j)[None, :]
