@@ -10,6 +10,7 @@ from sdnlab import InputWarning, Measure, kernels, sinkhorn
 from sdnlab.data.snapshots import simulated
 from sdnlab.kernels import entropic
 from sdnlab.kernels.entropic import Budget
+from sdnlab.kernels.gpu import Kernel
 from sdnlab.training import Plan
 from sdnlab.training.process_group import ProcessGroup
 from sdnlab.training.trainer import Trainer
@@ -172,6 +173,22 @@ def test_the_loss_never_waits_and_is_the_cpus(card):
     (slope,) = torch.autograd.grad(value.sum(), x)
     assert card.waits == card.stalls == []
     assert_near([value.detach(), slope], expected, 1e-2)
+
+
+@pytest.mark.parametrize(("n", "d", "most"), [(256, 2, 160), (64, 30, 280), (600, 2, 220)])
+def test_on_triton_the_loss_makes_few_launches_and_no_wait_or_upload(monkeypatch, n, d, most):
+    """The stand-in cannot run Triton's kernels, so here their launches are only counted."""
+    kernel_type = pytest.importorskip("triton.runtime.jit").KernelInterface
+    monkeypatch.setattr(Kernel, "serves", lambda *_: True)
+    with stand_in("cuda") as card:
+        launch = lambda *_, **__: card.used.update(["Triton"])  # noqa: E731
+        monkeypatch.setattr(kernel_type, "__getitem__", lambda *_: launch)
+        a, b = (Measure(x).to(card.device) for x in torch.randn(2, 2, n, d))
+        x = a.points.requires_grad_()
+        card.reset()
+        torch.autograd.grad(sinkhorn_loss(a, b, 0.1, sweeps=3).sum(), x)
+    assert card.waits == card.uploads == []
+    assert card.used["Triton"] > 0 and card.operations <= most
 
 
 @pytest.mark.filterwarnings("error::sdnlab.InputWarning")

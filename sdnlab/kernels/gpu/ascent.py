@@ -13,10 +13,11 @@ from torch import Tensor
 from sdnlab.kernels import entropic, gibbs
 from sdnlab.kernels.gpu.logsumexp import block, log_sums, operand, tile
 
-_SMALL = 1 << 18  # pairs, up to which one program is quicker than three launches a sweep
+_SMALL = 1 << 17  # pairs, up to which one program is quicker than three launches a sweep
 _LOOK = 8  # sweeps of a large problem between two looks, each of which makes the host wait
 _WHOLE = {"ROWS": 64, "COLUMNS": 32, "SPAN": 256, "num_warps": 8, "num_stages": 1}
-_STEP = {"ROWS": 1, "COLUMNS": 1, "SPAN": 1024, "num_warps": 16}
+_WHOLE_LIGHT = _WHOLE | {"ROWS": 128, "COLUMNS": 16, "num_warps": 16}  # for few float32 axes
+_STEP = {"ROWS": 1, "COLUMNS": 1, "SPAN": 512, "num_warps": 16}
 
 _MEMORY, _SOFTEST = tl.constexpr(entropic.MEMORY), tl.constexpr(entropic.SOFTEST)
 _STRIDE, _NOTHING = tl.constexpr(gibbs.STRIDE), tl.constexpr(gibbs.NOTHING)
@@ -56,9 +57,10 @@ def solve(
     given = here, a.contiguous(), there, b.contiguous(), state, n, m, *limits, d
 
     if n * m <= small:
-        _ascend[(count,)](*given, _ALL.value, **_WHOLE)
+        options = _WHOLE_LIGHT if here.dtype == torch.float32 else _WHOLE
+        _ascend[(count,)](*given, _ALL.value, **options)
     else:
-        options = tile(d)
+        options = tile(x)
         rows, columns = (_ascend[(count * -(-size // options["ROWS"]),)] for size in (n, m))
         for sweep in range(1, halvings * budget.coarse + budget.last + 1):
             rows(*given, _ROWS.value, SPAN=1, **options)

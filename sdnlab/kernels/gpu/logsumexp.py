@@ -19,13 +19,19 @@ _LOWEST = tl.constexpr(-3e38)
 _MOST_EXCESS = tl.constexpr(entropic.MOST_EXCESS)
 
 _NARROW = {"ROWS": 8, "COLUMNS": 128, "num_warps": 4}
-_WIDE = {"ROWS": 64, "COLUMNS": 32, "num_warps": 4, "num_stages": 1}
-_MEANS = {"ROWS": 32, "COLUMNS": 32, "num_warps": 4, "num_stages": 1}
+_WIDE = {"ROWS": 64, "COLUMNS": 32, "num_warps": 4}
+_MEANS = {
+    torch.float32: {"ROWS": 16, "COLUMNS": 64, "num_warps": 4, "num_stages": 2},
+    torch.float64: {"ROWS": 32, "COLUMNS": 32, "num_warps": 4, "num_stages": 1},
+}
 
 
-def tile(dimension: int) -> dict[str, int]:
+def tile(points: Tensor) -> dict[str, int]:
     """Return the options of a launch in which each program sums a few rows."""
-    return _NARROW if dimension <= _FEW_AXES.value else _WIDE
+    if points.shape[2] <= _FEW_AXES.value:
+        return _NARROW
+    fits = points.dtype == torch.float32 and points.shape[2] <= 64  # three tiles, in shared memory
+    return _WIDE | {"num_stages": 3 if fits else 1}
 
 
 def operand(points: Tensor) -> tuple[Tensor, Tensor | None]:
@@ -43,7 +49,7 @@ def operand(points: Tensor) -> tuple[Tensor, Tensor | None]:
 
 
 def solve_self(x: Tensor, a: Tensor, tolerance: float) -> Tensor:
-    (count, n, d), (places, squares), options = x.shape, operand(x), tile(x.shape[2])
+    (count, n, d), (places, squares), options = x.shape, operand(x), tile(x)
     g, spare = a.new_zeros(2, count, n)
     if squares is not None:
         g -= squares
@@ -57,9 +63,9 @@ def solve_self(x: Tensor, a: Tensor, tolerance: float) -> Tensor:
 def pull(at: Tensor, y: Tensor, b: Tensor, g: Tensor, tolerance: float) -> gibbs.Pull:
     (count, n, d), (here, own), (there, squares) = at.shape, operand(at), operand(y)
     potential, partner = at.new_empty(count, n), at.new_empty(at.shape)
-    axes = min(max(16, 1 << (d - 1).bit_length()), 64)
+    axes, options = min(max(16, 1 << (d - 1).bit_length()), 64), _MEANS[at.dtype]
     q = g + gibbs.log_weights(b)
-    _pull[count * -(-n // _MEANS["ROWS"]), -(-d // axes)](
+    _pull[count * -(-n // options["ROWS"]), -(-d // axes)](
         here,
         there,
         y.contiguous(),
@@ -70,7 +76,7 @@ def pull(at: Tensor, y: Tensor, b: Tensor, g: Tensor, tolerance: float) -> gibbs
         y.shape[1],
         D=d,
         AXES=axes,
-        **_MEANS,
+        **options,
     )
     return gibbs.Pull(potential if own is None else potential + own, partner)
 
@@ -129,8 +135,7 @@ def log_sums(
     """
     top = tl.full([i.shape[0], COLUMNS], _LOWEST, p.dtype)
     total = tl.zeros([i.shape[0], COLUMNS], tl.float32)
-    STAGES: tl.constexpr = 3 if x.dtype.element_ty == tl.float16 else 1  # tiles on their way
-    for first in tl.range(0, m, COLUMNS, num_stages=STAGES):
+    for first in range(0, m, COLUMNS):
         columns = first + tl.arange(0, COLUMNS)
         j = tl.minimum(columns, m - 1)
         z, level = scale * _exponents(x, y, i, start + j, D, SWAP), tl.load(q + j)[None, :]
