@@ -98,19 +98,13 @@ def _sinkhorn(device: torch.device, batch: int, n: int) -> Ways:
     def ours(device: torch.device, _: Path) -> Call:
         return partial(sinkhorn, *map(Measure, _points(device, 2, batch, n, 2)), BLUR)
 
-    def peer(module: str, **options: object) -> Call:
-        loss = import_module(module).SamplesLoss("sinkhorn", blur=BLUR, scaling=0.9, **options)
+    def geomloss() -> Call:
+        loss = import_module("geomloss").SamplesLoss(blur=BLUR, scaling=0.9, backend="tensorized")
         x, y = _points(device, 2, batch, n, 2)
         return lambda: 2 * loss(x, y)
 
     ways = _ours(ours, device, batch * n * n)
-    if find_spec("geomloss"):
-        ways["geomloss"] = partial(peer, "geomloss", backend="tensorized")
-    if find_spec("flash_sinkhorn") and device.type == "cuda":
-        ways["flash-sinkhorn"] = partial(
-            peer, "flash_sinkhorn", debias=True, half_cost=True, autotune=False
-        )
-    return ways
+    return ways | {"geomloss": geomloss} if find_spec("geomloss") else ways
 
 
 def _flock(device: torch.device, _: int, n: int) -> Ways:

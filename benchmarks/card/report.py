@@ -4,15 +4,17 @@ import argparse
 import time
 import traceback
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
+from itertools import product
 from typing import TypeVar
 
 import torch
 from torch import Tensor
 
 from benchmarks import card
-from benchmarks.card import cases, steps
+from benchmarks.card import cases, equal_accuracy, steps
 from benchmarks.card.races import HOST, OURS, PAIRS, PLAIN, Ways, races
 from benchmarks.timing import race
 from sdnlab import InputError, kernels
@@ -141,7 +143,7 @@ def _heading(title: str, *columns: str) -> None:
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser("python -m benchmarks.card", description=card.__doc__)
     parser.add_argument("--device", default="auto")
-    parser.add_argument("--only", choices=["checks", "steps", "times"])
+    parser.add_argument("--only", choices=["checks", "steps", "flash", "times"])
     parser.add_argument("--trial", action="store_true", help="tiny sizes, to see that it all runs")
     args = parser.parse_args(argv)
     try:
@@ -162,6 +164,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         _heading("Milliseconds for a training step, for clouds × points", *steps.COLUMNS)
         for name, timers in steps.steps(device, *((16, 0) if args.trial else (1, 0.5))):
             _row(name, *report.time_steps(name, timers))
+    if args.only in (None, "flash") and find_spec("flash_sinkhorn") and device.type == "cuda":
+        _heading("Sinkhorn at equal accuracy, in milliseconds", *equal_accuracy.COLUMNS)
+        for (n, d), scaling in product(equal_accuracy.SIZES, equal_accuracy.SCALINGS):
+            name = f"{n:,} points in {d}-D"
+            cells = report.tried(name, partial(equal_accuracy.cells, device, n, d, scaling), False)
+            _row(name, *([cells] if isinstance(cells, str) else cells))
     if args.only in (None, "times"):
         _heading("Milliseconds, for clouds × points", *_COLUMNS, "Peers")
         for name, ways in races(device, 16 if args.trial else 1):

@@ -55,6 +55,8 @@ def _timed(
     while made.step == first or time.perf_counter() - began < seconds:
         made.advance()
     made.pop_losses()
+    elapsed = time.perf_counter() - began
+    made.close()
     if graphed and seconds and not made.graphs.replays:
         raise RuntimeError("no step was replayed")
-    return 1e3 * (time.perf_counter() - began) / (made.step - first)
+    return 1e3 * elapsed / (made.step - first)
