@@ -1,4 +1,13 @@
-"""The seven ways in which Ren et al. (2022) damage a 3-D shape, each at five levels."""
+"""The seven ways in which Ren et al. (2022) damage a 3-D shape, each at five levels.
+
+At level l from 1 to 5, on 1,024 points in the unit ball:
+
+- "scale" multiplies each axis by a factor between 1/s and s, with s = 1.5 + l/10.
+- "jitter" adds Gaussian noise of deviation 0.01 l.
+- "rotate" draws each Euler angle within ±6° l.
+- "drop-global" drops (l + 1)/8 of the points, and "drop-local" 100 l of them in up to 7 patches.
+- "add-global" adds 10 l points anywhere in the ball, and "add-local" 100 l in up to 7 clumps.
+"""
 
 from collections.abc import Callable
 

@@ -270,7 +270,11 @@ class Tracks:
 
 
 def _jumps(steps: NDArray, linked: NDArray) -> NDArray:
-    """Return a mask of the steps far longer than usual, and unlike those on either side."""
+    """Return a mask of the steps far longer than usual, and unlike those on either side.
+
+    Both the step and its changes must exceed 3 times the 90th percentile of the steps, and 8 times
+    that of their changes. So a swap of identities between two that touch goes unseen.
+    """
     both = linked[1:] & linked[:-1]
     if not both.any():
         return np.zeros_like(linked)

@@ -97,6 +97,7 @@ class Surroundings(nn.Module):
 
     That is its distance from the centre, the shape of two neighbourhoods, and the mass and the
     other columns in shells around it. Lengths suit a cloud of radius 1. Time is O(n²).
+    A mirror image gets the same columns, so only the principal frames show handedness.
     """
 
     def __init__(self, d_in: int, d_out: int, space: int):

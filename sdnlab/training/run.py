@@ -1,4 +1,9 @@
-"""A run's folder. Each file is replaced in one step, so none is ever seen half written."""
+"""A run's folder. Each file is replaced in one step, so none is ever seen half written.
+
+`config.json` holds every setting, the seed, a digest of the data and the libraries' versions.
+`folds.json` holds the folds that are finished, so that a resumed run skips them. A run that is to
+overwrite another stays in `replacement/` until it is finished.
+"""
 
 import csv
 import io

@@ -51,6 +51,10 @@ def sinkhorn(
     """The Sinkhorn divergence in units of W2²: a scalar, or `[B]` if either measure is a batch.
 
     It is never negative, has first derivatives in points and weights, and needs O(n + m) memory.
+    Where two plans nearly tie, the exact gradient jumps, and this one lies between the two.
+
+    The solver works in float64 if the clouds' radius is over 500 blurs or under a fifth of one, or
+    if the tolerance is under 1e-4. The default blur often needs that, which is slower on a card.
 
     Args:
         blur: the length, in the data's units, below which detail is ignored. By default each

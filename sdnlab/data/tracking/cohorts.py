@@ -39,7 +39,12 @@ def with_cohorts_apart(
 
 
 def _were_apart(rows: "pd.DataFrame", column: str) -> bool:
-    """Tell whether the column's values are recordings, or refuse if the tracks do not say."""
+    """Tell whether the column's values are recordings, or refuse if the tracks do not say.
+
+    Values that keep clear of each other shared an arena. Those that pass through each other, or lie
+    in separate places, are recordings; but species and flocks that do so are refused. Where the
+    tracks show neither, species and flocks shared an arena, and other values are refused.
+    """
     # Collars each keep their own time, so frames are counted by an individual's usual step.
     step = rows.groupby(["recording", "id"])["time"].diff().median()
     since = rows["time"] - rows["time"].min()

@@ -3,6 +3,8 @@
 Marks are sought dark on light and light on dark, in the picture and in ever smaller copies of it.
 Marks that are alike and close together form a group, as the strokes of a 4 do. Each group gets a
 score from 0 to 1, the product of how well it has each trait of writing, and the best is taken.
+Writing is slender, of one width, bent or else upright, and no mesh. It has the same blank ground on
+both sides, and stays inside the frame.
 """
 
 import math

@@ -1,4 +1,9 @@
-"""The GAN that §4.2 suggests: a decoder learns from a critic of measures, with no labels."""
+"""The GAN that §4.2 suggests: a decoder learns from a critic of measures, with no labels.
+
+The generator is the VAE's decoder. Its loss is the non-saturating one, plus W2² from each generated
+cloud to a real partner in its batch. The critic stays in the run's state, and is not in the model's
+file.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace

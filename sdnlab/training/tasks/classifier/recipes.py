@@ -1,4 +1,11 @@
-"""The recipes of the shipped classifiers, of the paper's two, and of the baselines."""
+"""The recipes of the shipped classifiers, of the paper's two, and of the baselines.
+
+The "paper" recipes follow the paper's text: one block, tensorization, integration, three dense
+layers, weighted cross-entropy, Xavier initialisation and Adam. The authors' code is another
+network, with two blocks on each point's 29 nearest neighbours, 1,000 integrated features, batch
+normalisation and a dropout of 0.7. The "authors" recipes keep its 1,000 features, and take the
+"paper" recipes' data, loss and optimiser.
+"""
 
 from dataclasses import replace
 
