@@ -1,1 +1,1 @@
-"""Checks sdnlab on a GPU against the CPU, and times it there. Needs only torch and NumPy."""
+"""Checks sdnlab on a GPU against the CPU, and times it there. It needs no installation."""

@@ -125,9 +125,14 @@ def _flock(n: int, device: torch.device, _: Path) -> list[Tensor]:
     return [dynamics.rollout(dynamics.CuckerSmale(), birds, 5).points - birds.points]
 
 
+def _sphere(shape: tuple[int, ...]) -> Tensor:
+    """Return points near a sphere. A digit's classifier answers mere noise with a constant."""
+    return normalize(torch.randn(shape), dim=-1) + 0.05 * torch.randn(shape)
+
+
 def _model(name: str, n: int, device: torch.device, _: Path) -> list[Tensor]:
     model = load(name).to(device)
-    given = cloud(device, n, model.dimension, draw=torch.rand)
+    given = cloud(device, n, model.dimension, draw=_sphere)
     if isinstance(model, LearntFlow):
         return [model.velocity(given)]  # its steps add noise, which differs by device
     if name == "vae":
