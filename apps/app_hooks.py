@@ -3,7 +3,7 @@
 from tornado.httputil import HTTPServerRequest
 
 from sdnlab.lab import prepare_server
-from sdnlab.lab.site.page import token_payload
+from sdnlab.lab.server.pages import token_payload
 
 
 def on_server_loaded(server_context: object) -> None:

@@ -1,4 +1,4 @@
-"""Run by `panel serve apps/` for each visitor."""
+"""`panel serve apps/` runs only this file. It runs NAME.py, beside it, for `/apps?lab=NAME`."""
 
 from bokeh.io import curdoc
 

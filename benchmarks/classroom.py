@@ -9,7 +9,7 @@ import numpy as np
 import psutil
 
 from benchmarks.visitor import Visitor
-from sdnlab.lab.parts.player import RATE
+from sdnlab.lab.components.player import RATE
 from tests.browser import READY, serving
 from tests.drawings import DRAWINGS
 

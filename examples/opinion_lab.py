@@ -54,7 +54,8 @@ class OpinionLab(pn.viewable.Viewer):
 
     @param.depends("trails", watch=True)
     def _restyle(self) -> None:
-        self.stage.layers = [Trails("opinions")] * self.trails + [Points("opinions", "warm")]
+        trails = [Trails("opinions")] if self.trails else []
+        self.stage.layers = [*trails, Points("opinions", "warm")]
 
     def __panel__(self) -> pn.FlexBox:
         controls = pn.Param(self, parameters=["people", "reach", "trails"], name="Opinions")

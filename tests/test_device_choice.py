@@ -16,9 +16,8 @@ from sdnlab.data.builtin.flocks import PAPER_VELOCITIES, paper_scene
 from sdnlab.devices import CPU, choose_device, device_for
 from sdnlab.lab import FlockLab, FlowLab
 from sdnlab.lab.flock import flight
-from sdnlab.lab.flock.state import FlockState
 from sdnlab.lab.flow import film, scenes
-from sdnlab.lab.flow.state import MAX_POINTS, FlowState
+from sdnlab.lab.flow.settings import MAX_POINTS
 from sdnlab.lab.train.jobs import Job
 from sdnlab.training import Plan, train
 from sdnlab.training.precision import has_bfloat16
@@ -170,20 +169,22 @@ def on_both(card, monkeypatch, work):
 
 
 def test_the_flock_lab_flies_on_the_card(lab_card, monkeypatch):
-    first = flight.scene(state := FlockState(birds=50)).first
+    first = flight.scene(state := FlockLab.settings_for(birds=50)).first
     dynamics = tuple(getattr(state, name) for name in flight.DYNAMICS)
     uncached = flight._fly.__wrapped__
     on_both(
         lab_card,
         monkeypatch,
-        lambda: uncached(flight._alike(first), None, dynamics, flight.Units())[-1].birds,
+        lambda: uncached(flight._key(first), None, dynamics, flight.Units())[-1].birds,
     )
 
 
-@pytest.mark.parametrize("preset", sorted(FlowState.bundles.keys() - {"double-well"}))  # no pairs
+@pytest.mark.parametrize("preset", sorted(FlowLab.bundles.keys() - {"double-well"}))  # no pairs
 def test_the_flow_lab_flows_on_the_card(lab_card, monkeypatch, preset):
     monkeypatch.setattr(film, "_BATCH_FRAMES", 1)
-    state = FlowState(**FlowState.bundles[preset] | {"points": 50, "field": True, "plan": True})
+    state = FlowLab.settings_for(
+        **FlowLab.bundles[preset] | {"points": 50, "field": True, "plan": True}
+    )
     first = film.first_frame(scenes.source(state), state.compare)
     course = film.Course.of(state, scenes.target(state))
     on_both(lab_card, monkeypatch, lambda: film._batch(first, course)[-1].left)
@@ -196,7 +197,7 @@ def test_the_header_names_the_device_of_the_frame_that_is_shown(card, monkeypatc
         shown = lab(**{size: count, "seed": 31})
         if advanced:
             shown.player.position = 1
-        return shown._for_browser()["device"]
+        return shown.page._for_browser()["device"]
 
     monkeypatch.setenv("SDNLAB_DEVICE", str(card.device))
     monkeypatch.setattr(devices, "LAUNCH_SECONDS", 70**2 * devices.PAIR_SECONDS)

@@ -8,9 +8,10 @@ import torch
 
 import sdnlab
 from sdnlab.cli import _parser
-from sdnlab.lab.common.state import Given, written
-from sdnlab.lab.site.lessons import LESSONS
-from sdnlab.lab.site.page import LABS
+from sdnlab.lab.links import written
+from sdnlab.lab.server.lessons import LESSONS
+from sdnlab.lab.server.pages import LABS
+from sdnlab.lab.settings import PythonOnly
 from tests.browser import ROOT
 from tests.io import samples
 
@@ -71,9 +72,9 @@ def test_the_links_page_gives_each_parameter_its_range_and_default_and_has_no_ot
         if table.startswith(("| Every", f"| `{name}`"))
     )
     fields = {
-        key: field
+        "show" if key == "controls" else key: field
         for key, field in lab.fields().items()
-        if not isinstance(field, Given) and key not in lab.unlinked
+        if not isinstance(field, PythonOnly) and key not in lab.unlinked
     }
     assert set(own) <= set(fields)
     for key, field in fields.items():

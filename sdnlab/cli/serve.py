@@ -36,8 +36,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from panel.command import main as panel  # the other commands run without Panel
 
-    from sdnlab.lab.common.examples import local_shapes
-    from sdnlab.lab.site.origins import answer_only_to
+    from sdnlab.lab.inputs.examples import local_shapes
+    from sdnlab.lab.server.origins import answer_only_to
 
     if args.host and not args.classroom:
         raise InputError("--host goes with --classroom")

@@ -1,14 +1,15 @@
 """The dashboards, and the parts to build another from. What a lab computes is a library call."""
 
+from sdnlab.lab.base import Lab
 from sdnlab.lab.classify.lab import ClassifyLab
+from sdnlab.lab.components.layers import Arrows, Density, Lines, Points, Trails
+from sdnlab.lab.components.player import Frame, Player
+from sdnlab.lab.components.stage import Stage
 from sdnlab.lab.flock.lab import FlockLab
 from sdnlab.lab.flow.lab import FlowLab
 from sdnlab.lab.manifold.lab import ManifoldLab
-from sdnlab.lab.parts.layers import Arrows, Density, Lines, Points, Trails
-from sdnlab.lab.parts.player import Frame, Player
-from sdnlab.lab.parts.stage import Stage
-from sdnlab.lab.site.page import open_page
-from sdnlab.lab.site.server import prepare_server
+from sdnlab.lab.server.pages import lab_page, open_page
+from sdnlab.lab.server.startup import prepare_server
 from sdnlab.lab.theory.lab import TheoryLab
 from sdnlab.lab.train.lab import TrainLab
 
@@ -19,6 +20,7 @@ __all__ = [
     "FlockLab",
     "FlowLab",
     "Frame",
+    "Lab",
     "Lines",
     "ManifoldLab",
     "Player",
@@ -27,6 +29,7 @@ __all__ = [
     "TheoryLab",
     "Trails",
     "TrainLab",
+    "lab_page",
     "open_page",
     "prepare_server",
 ]

@@ -16,10 +16,9 @@ from sdnlab.dynamics import CuckerSmale, Descent, rollout, targets
 from sdnlab.dynamics.flock import observe
 from sdnlab.dynamics.landscapes import moat
 from sdnlab.kernels import Falloff, Term, alignment, fly, radial, radial_field
+from sdnlab.lab import FlockLab, FlowLab
 from sdnlab.lab.flock import flight
-from sdnlab.lab.flock.state import FlockState
 from sdnlab.lab.flow import film, scenes
-from sdnlab.lab.flow.state import FlowState
 from sdnlab.transport import coupling
 from tests.ahead_of_time import CARDS, compile_launches
 from tests.dynamics.test_energies import PROFILES, weighted
@@ -214,8 +213,8 @@ def test_the_limit_makes_a_hundred_steps_between_looks(card):
 
 
 def test_the_flock_lab_waits_once_for_a_batch_of_frames(lab_card):
-    state = FlockState(birds=20)
-    last = flight._alike(flight.scene(state).first.replace(step=70))
+    state = FlockLab.settings_for(birds=20)
+    last = flight._key(flight.scene(state).first.replace(step=70))
     frames = flight._fly.__wrapped__(last, None, state.dynamics(), flight.Units())
     assert [frame.step for frame in frames] == list(range(72, 112, 2))
     assert len(lab_card.waits + lab_card.stalls) == 1
@@ -278,7 +277,9 @@ def test_the_flow_commands_step_is_one_wait(card, command, tmp_path, energy, ope
 def test_a_frame_of_the_flow_lab_waits_for_its_step_and_what_it_shows(
     lab_card, field, noise, waits
 ):
-    state = FlowState(**FlowState.bundles["ring"] | {"points": 40, "field": field, "noise": noise})
+    state = FlowLab.settings_for(
+        **FlowLab.bundles["ring"] | {"points": 40, "field": field, "noise": noise}
+    )
     first = film.first_frame(scenes.source(state), state.compare)
     frames = film._batch(first, film.Course.of(state, None))
     assert len(lab_card.waits + lab_card.stalls) <= 2 + waits * len(frames)

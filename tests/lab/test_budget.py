@@ -8,9 +8,8 @@ from types import SimpleNamespace
 import pytest
 
 from sdnlab import InputError
-from sdnlab.lab.common import turns
-from sdnlab.lab.parts import budget
-from sdnlab.lab.parts.budget import Allowance
+from sdnlab.lab.concurrency import budget, priority
+from sdnlab.lab.concurrency.budget import Allowance
 from tests.browser import run_apart
 
 
@@ -73,8 +72,8 @@ def test_an_answer_that_proves_slow_holds_up_no_other():
     answered, heard = threading.Event(), []
 
     async def visitors():
-        slow = [turns.quickly(lambda: heard.append(answered.wait(20))) for _ in range(4)]
-        await asyncio.gather(*slow, turns.quickly(answered.set))
+        slow = [priority.quickly(lambda: heard.append(answered.wait(20))) for _ in range(4)]
+        await asyncio.gather(*slow, priority.quickly(answered.set))
 
     run_apart(visitors())
     assert heard == [True] * 4

@@ -13,9 +13,9 @@ import pytest
 from playwright.sync_api import expect
 
 from sdnlab.cli import main
-from sdnlab.lab.site import origins
-from sdnlab.lab.site.lessons import LESSONS, expanded
-from sdnlab.lab.site.page import LABS
+from sdnlab.lab.server import origins
+from sdnlab.lab.server.lessons import LESSONS, expanded
+from sdnlab.lab.server.pages import LABS
 from tests.browser import press, slide, slider
 
 
@@ -24,7 +24,7 @@ def test_a_lesson_opens_with_its_question_and_only_its_controls(name, visit):
     link, page = expanded({"lesson": name}), visit(f"/apps?lesson={name}")
     expect(page.get_by_role("complementary")).to_contain_text(link["question"])
     expect(page.locator(".notice")).to_have_count(0)
-    assert set(link["show"].split(".")) <= {c.name for c in LABS[link["lab"]]()._ui.offered}
+    assert set(link["show"].split(".")) <= {c.name for c in LABS[link["lab"]]().ui.offered}
     controls = page.locator("input, select, button, [role=slider]").locator("visible=true")
     fewer = controls.count()
     press(page, "Show all controls")

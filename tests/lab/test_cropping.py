@@ -89,5 +89,5 @@ def test_any_image_is_shown_and_python_can_crop_it(mode, tmp_path):
     Image.fromarray(bar).convert(mode).save(path := tmp_path / "bar.tif")
     lab = ClassifyLab()
     lab.open(path, crop="0,0,12,39")
-    assert lab.photo.size.tolist() == [30, 40]
+    assert lab.settings.photo.size.tolist() == [30, 40]
     assert max(lab.prediction, key=lab.prediction.get) == "1"

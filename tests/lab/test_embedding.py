@@ -1,5 +1,6 @@
 """Labs in a page of one's own and in a notebook, and a new lab from the public parts."""
 
+import json
 import re
 import shutil
 import sys
@@ -110,3 +111,52 @@ def test_the_notebook_trains_a_network_that_reads_a_drawing_in_jupyterlab_offlin
     expect(page.locator(".bk-Figure").first).to_be_visible()
     expect(page.locator(".jp-RenderedText[data-mime-type*=stderr]")).to_have_count(0)
     page.close()
+
+
+BOUND = """
+import panel as pn
+from sdnlab.lab import FlockLab
+pn.extension(inline=True)
+slider = pn.widgets.FloatSlider(start=0, end=1, value=0.4)
+flock = FlockLab(coupling=slider, birds=30)
+slider.value = 0.7
+flock.undo(); flock.redo()
+"""
+
+
+def undoes_and_redoes(page):
+    expect(slider(page, "Coupling")).to_have_attribute("aria-valuenow", "0.7", timeout=90_000)
+    lab = page.locator(".lab[data-connected]")
+    for button, value in (("Undo", "0.4"), ("Redo", "0.7")):
+        press(lab, button)
+        expect(slider(page, "Coupling")).to_have_attribute("aria-valuenow", value)
+
+
+def test_show_serves_a_lab_that_follows_a_widget(visit):
+    show = "import sys; flock.show(port=int(sys.argv[-1]), address='localhost', open=False)"
+    with serving([sys.executable, "-c", BOUND + show], path="/") as address:
+        undoes_and_redoes(visit(f"{address}/", connect=False))
+
+
+def test_a_lab_follows_a_widget_in_a_notebook(jupyter, browser, tmp_path):
+    notebook = json.loads((tmp_path / "own_points.ipynb").read_text("utf-8"))
+    cell = next(cell for cell in notebook["cells"] if cell["cell_type"] == "code")
+    notebook["cells"] = [cell | {"source": BOUND + "flock"}]
+    (tmp_path / "bound.ipynb").write_text(json.dumps(notebook))
+    page = browser.new_page(viewport={"width": 1500, "height": 1100})
+    page.route(lambda url: not url.startswith((jupyter, "blob:")), lambda route: route.abort())
+    page.goto(f"{jupyter}/lab/tree/bound.ipynb")
+    expect(page.get_by_text("| Idle")).to_be_visible(timeout=90_000)
+    page.evaluate("void jupyterapp.commands.execute('notebook:run-all-cells')")
+    undoes_and_redoes(page)
+    page.close()
+
+
+def test_a_page_of_apps_is_served_alone_with_its_link(visit):
+    with serving([*PANEL, "apps/theory.py"], path="/theory") as address:
+        page = visit(f"{address}/theory?topic=universality&nodes=9")
+        expect(page).to_have_title(re.compile("Theory"))
+        slide(page, "Grid", 4)
+        expect(page).to_have_url(re.compile("nodes=4"))
+        press(page, "Undo")
+        expect(page).to_have_url(re.compile("nodes=9"))

@@ -6,7 +6,7 @@ import pytest
 from selenium import webdriver
 from selenium.webdriver import ActionChains
 
-from sdnlab.lab.parts.player import RATE
+from sdnlab.lab.components.player import RATE
 from tests.browser import eventually
 from tests.drawings import DRAWINGS
 from tests.lab.videos import differing, pixels, played

@@ -7,9 +7,8 @@ import pytest
 
 import sdnlab
 from sdnlab.lab import TrainLab
-from sdnlab.lab.common import models
+from sdnlab.lab.inputs import models
 from sdnlab.lab.train import jobs
-from sdnlab.lab.train.state import TrainState
 from tests.browser import eventually
 
 
@@ -41,14 +40,14 @@ def returned_to(lab, **link):
     """As the tab finds the lab after a reload."""
     again = TrainLab(**link)
     again._recall(json.loads(json.dumps(lab._remembered())))
-    again._update()
+    again._tick()
     return again
 
 
 def stepped(lab):
     lab._order("step")
     eventually(lambda: lab._run.job.phase == "paused", 120)
-    lab._update()
+    lab._tick()
     return lab.result
 
 
@@ -69,10 +68,10 @@ def test_unwatched_runs_make_room_and_their_visitors_are_told(monkeypatch):
     monkeypatch.setattr(jobs, "_jobs", {})
     monkeypatch.setattr(jobs, "MAX_JOBS", 1)
     first, job = started(steps=50)
-    assert "too many runs" in started(steps=50)[0]._notices.texts["start"]
+    assert "too many runs" in started(steps=50)[0].notices.texts["start"]
     job.seen -= 100
     assert started(steps=50)[1] is not None
-    assert "no longer has your last run or its model" in returned_to(first)._notices.texts["start"]
+    assert "no longer has your last run or its model" in returned_to(first).notices.texts["start"]
 
 
 def test_a_new_run_or_a_dropped_model_leaves_a_way_back_to_each_model():
@@ -137,5 +136,5 @@ def test_a_gan_shows_its_clouds_and_its_critics_layers():
 
 
 def test_larger_clouds_come_in_smaller_batches():
-    small, large = (TrainState(batch=64, points=points).plan() for points in (256, 1024))
+    small, large = (TrainLab.settings_for(batch=64, points=points).plan() for points in (256, 1024))
     assert (small.batch, large.batch, large.points) == (64, 16, 1024)

@@ -11,11 +11,12 @@ import sdnlab
 from sdnlab import Measure
 from sdnlab.data import open_dataset
 from sdnlab.lab import ClassifyLab, FlockLab, FlowLab, ManifoldLab, TrainLab
-from sdnlab.lab.common import models, strokes
-from sdnlab.lab.parts.gestures import Drag
+from sdnlab.lab.components.gestures import Drag
+from sdnlab.lab.inputs import models, strokes
 from sdnlab.lab.train.data import data_of
 from tests.browser import run_apart
 from tests.drawings import DRAWINGS
+from tests.lab.tab import Tab
 
 SEVEN = strokes.encode([stroke - 0.5 for stroke in DRAWINGS["7"]])
 
@@ -52,45 +53,48 @@ def test_undo_goes_back_through_a_tap_and_two_files_to_a_drawing(kind, drawing, 
         lab.open(cloud(dimension, seed))
         files.append(lab.file)
     assert drawing not in lab.to_link(lab.values())  # a link shows nothing that the file hid
-    lab._make_lesson()
-    assert "not your file" in lab._notices.texts["link"]
+    lab.page.make_lesson()
+    assert "not your file" in lab.notices.texts["link"]
     tap(getattr(lab, drag))
     assert lab.file is None
     for file in (*files[::-1], None):
-        lab._undo()
+        lab.undo()
         assert lab.file is file
     assert getattr(lab, drawing) == SEVEN
 
 
-def test_after_a_lost_connection_undo_goes_back_only_as_far_as_the_page_has_the_file():
-    lab = ClassifyLab()
-    for key in "ab":
-        content = b"x,y\n0,0\n1,2\n"
-        piece = base64.b64encode(content).decode()
-        run_apart(lab._files.receive(key, "open", "a.csv", len(content), 0, piece))
-    lab.edit(erased=SEVEN)
-    assert lab._for_browser()["past"] == [{"file": "1"}]
+def test_after_a_reload_undo_passes_over_a_file_that_the_browser_no_longer_has():
+    tab = Tab(ClassifyLab())
+    for name in ("a.csv", "b.csv"):
+        tab.drop(name, b"x,y\n0,0\n1,2\n")
+    tab.lab.edit(erased=SEVEN)
+    del tab.files["a.csv"]
+    lab = tab.reload()
+    assert (lab.file.name, lab.erased) == ("b.csv", SEVEN)
+    lab.undo()
+    assert (lab.file.name, lab.erased) == ("b.csv", "")
+    lab.undo()
+    assert (lab.file, lab.history.can_undo) == (None, False)
 
 
 def test_a_kept_code_and_its_pins_come_back_from_the_page():
-    lab, again = ManifoldLab(), ManifoldLab()
+    lab = ManifoldLab()
     lab._choose((1.25, -0.5))
     lab._pin("from")
     lab._choose((-2, 0.75))
-    held = json.loads(json.dumps(lab._for_browser()))
-    run_apart(again._restore(held["snapshot"], held["past"]))
+    again = Tab(lab).reload()
     assert (again.x, again.y, again.from_x, again.from_y) == (-2, 0.75, 1.25, -0.5)
 
 
 def test_a_lessons_form_is_as_it_was_left():
     lab = ClassifyLab()
-    lab._make_lesson()
-    question, _, boxes = lab._form.views
+    lab.page.make_lesson()
+    question, _, boxes = lab.page.form.views
     question.value_input, boxes.value = "Why?", ["thin"]
-    lab._close_dialogs()
-    lab._make_lesson()
-    assert lab._form.views[0] is question
-    assert (lab._form.values()["question"], boxes.value) == ("Why?", ["thin"])
+    lab.page.close_dialogs()
+    lab.page.make_lesson()
+    assert lab.page.form.views[0] is question
+    assert (lab.page.form.values()["question"], boxes.value) == ("Why?", ["thin"])
 
 
 def rewind_and_steer(lab, name):
@@ -151,16 +155,18 @@ def examples(*names):
 
 
 def test_a_link_with_other_examples_leaves_a_way_back_to_ones_own():
-    own, other = TrainLab(examples=examples("a", "b")), TrainLab(examples=examples("c", "d"))
-    other._recall(own._remembered())
-    assert "Undo" in other._notices.texts["examples"]
-    other._undo()
+    own = TrainLab(examples=examples("a", "b"))
+    other = Tab(own).follow({"examples": examples("c", "d")})
+    assert "Undo" in other.notices.texts["examples"]
+    other.undo()
     assert other.examples == own.examples
 
 
 @pytest.mark.parametrize("names", [("NA", "1"), ("NULL", "nan"), ("=1", "twenty letters in it")])
 def test_a_drawn_class_keeps_any_name(names):
-    assert set(data_of(TrainLab(data="drawn", examples=examples(*names)))[0].classes) == {*names}
+    assert set(data_of(TrainLab(data="drawn", examples=examples(*names)).settings)[0].classes) == {
+        *names
+    }
 
 
 def test_start_waits_for_a_data_set_and_undo_brings_back_the_one_before():
@@ -170,21 +176,21 @@ def test_start_waits_for_a_data_set_and_undo_brings_back_the_one_before():
         for start, end in ((0, 30), (30, None)):
             assert shown(lab, "Start").disabled == bool(start)
             piece = base64.b64encode(content[start:end]).decode()
-            run_apart(lab._files.receive(name, "open", name, len(content), start, piece))
+            run_apart(lab.files.receive(name, "open", name, len(content), start, piece))
     assert (lab.file.name, shown(lab, "Start").disabled) == ("second.csv", False)
-    lab._undo()
+    lab.undo()
     assert lab.file.name == "first.csv"
-    lab._undo()
+    lab.undo()
     assert (lab.file, lab.data) == (None, "toy")
 
 
 def test_a_models_key_gives_none_of_a_visitors_data():
     clouds = open_dataset("toy").validation
-    entry = models.Kept(sdnlab.load("vae"), clouds, ["mine"], is_private=True)
+    entry = models.StoredModel(sdnlab.load("vae"), clouds, ["mine"], is_private=True)
     lab = ManifoldLab(trained=models.put(entry), plane="data")
-    assert lab.examples() == (None, ())
+    assert lab.settings.examples() == (None, ())
     lab.training_data = models.get_private(models.put_private(entry))
-    assert lab.examples() == (clouds, ("mine",))
-    assert lab._query() == ManifoldLab(trained=lab.trained, plane="data")._query()
-    lab.trained = models.put(models.Kept(sdnlab.load("vae")))
-    assert lab.examples() == (None, ())
+    assert lab.settings.examples() == (clouds, ("mine",))
+    assert lab.page.query() == ManifoldLab(trained=lab.trained, plane="data").page.query()
+    lab.trained = models.put(models.StoredModel(sdnlab.load("vae")))
+    assert lab.settings.examples() == (None, ())

@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 import sdnlab
 from sdnlab.ink import ink
 from sdnlab.lab.manifold.codes import MNIST_BRUSH
-from sdnlab.lab.manifold.state import EXTENT
+from sdnlab.lab.manifold.settings import EXTENT
 from tests.browser import HOLD, canvas, downloaded, draw, on_canvas, press, repainting
 from tests.drawings import DRAWINGS
 

@@ -6,7 +6,7 @@ import sys
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser import ROOT, canvas, reach_frame, serving, slide, slider
+from tests.browser import ROOT, canvas, press, reach_frame, repainting, serving, slide, slider
 
 PAGES = [
     code
@@ -28,7 +28,7 @@ def pages(tmp_path_factory):
         yield [f"{address}/page{number}" for number in range(len(PAGES))]
 
 
-@pytest.mark.parametrize("number", range(len(PAGES)))
+@pytest.mark.parametrize("number", [k for k, code in enumerate(PAGES) if "Spiral" not in code])
 def test_a_page_is_shown_and_plays(visit, pages, number):
     page = visit(pages[number], connect=False)
     expect(canvas(page).first).to_be_visible(timeout=60_000)
@@ -43,3 +43,14 @@ def test_a_markdown_pane_follows_the_lab(visit, pages):
     expect(slider(page, "Coupling")).to_have_attribute("aria-valuenow", "0.4")
     slide(page, "Birds", 25)
     expect(page.get_by_text("25 birds")).to_be_visible()
+
+
+def test_a_lab_of_ones_own_follows_its_link_and_undoes(visit, pages):
+    (number,) = [number for number, code in enumerate(PAGES) if "Spiral" in code]
+    page = visit(pages[number] + "?turns=3")
+    assert canvas(page).bounding_box()["height"] > 200
+    with repainting(canvas(page)):
+        slide(page, "Turns", 5)
+    expect(page).to_have_url(re.compile("turns=5"))
+    press(page, "Undo")
+    expect(page).to_have_url(re.compile("turns=3"))

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from sdnlab.lab.common.strokes import MAX_SAMPLES, encode
+from sdnlab.lab.inputs.strokes import MAX_SAMPLES, encode
 from tests.browser import eventually, ready, serving
 
 UPGRADE = {

@@ -15,9 +15,9 @@ from panel.theme.native import Native
 
 from sdnlab import InputError
 from sdnlab.lab import Frame, Lines, Player, Points, Stage
-from sdnlab.lab.parts import patches, widgets
-from sdnlab.lab.parts.charts import Chart, Curves, Series
-from sdnlab.lab.site.server import _Design
+from sdnlab.lab.components import patches, widgets
+from sdnlab.lab.components.charts import Chart, Curves, Series
+from sdnlab.lab.server.startup import _Design
 from tests.browser import run_apart
 
 

@@ -105,3 +105,34 @@ def test_a_restart_keeps_an_erased_file_and_the_steered_run_of_another(visit):
         expect(ready(train).get_by_role("alert")).to_contain_text("no longer has your last run")
         assert playhead(ready(flock)) == paused
         assert downloaded(flock, "CSV").read_text() == before
+
+
+def test_a_reload_keeps_undo_and_redo_with_their_files_and_a_lessons_form(visit):
+    def reads(label):
+        expect(page.get_by_role("status")).to_have_text(re.compile(f"^{label}"))
+
+    page = visit("/apps?lab=classify&example=1")
+    drop(page, "line.csv", LINE)
+    reads("1")
+    choose(page, "Example 0")
+    reads("0")
+    press(page, "Make a lesson")
+    page.get_by_label("The question").fill("Why?")
+    press(page, "Close")
+    press(page, "Undo")
+    reads("1")
+    ready(page.reload() and page)
+    expect(page.get_by_text("40 weighted points")).to_be_visible()
+    expect(page.locator(".notice")).to_have_count(0)
+    for keys, label in (("Control+Shift+Z", "0"), ("Control+z", "1"), ("Control+z", "2")):
+        page.keyboard.press(keys)
+        reads(label)
+    press(page, "Redo")
+    reads("1")
+    press(page, "Make a lesson")
+    expect(page.get_by_label("The question")).to_have_value("Why?")
+
+    ready(page.goto(page.url.partition("?")[0] + "?lab=classify&example=0") and page)
+    reads("7")
+    press(page, "Undo")
+    reads("1")

@@ -17,6 +17,7 @@ from tests.browser import (
     choose,
     downloaded,
     draw,
+    drop,
     eventually,
     picture,
     press,
@@ -26,6 +27,7 @@ from tests.browser import (
     slider,
 )
 from tests.drawings import DRAWINGS
+from tests.lab.test_reconnecting import LINE
 
 SERVE = [sys.executable, "-m", "sdnlab", "serve", "--allow-origin", CLASSROOM]
 PHONE = {"viewport": {"width": 360, "height": 640}}
@@ -157,3 +159,24 @@ def test_a_student_gets_scenes_explores_and_returns_but_cannot_steer(visit):
     lecturer.get_by_role("button", name="Room", exact=True).click()
     press(lecturer, "Close the room")
     expect(bar(student)).to_contain_text(f"The lecturer has closed room {code}")
+
+
+def test_a_student_keeps_a_scenes_file_over_a_reload_and_her_work_over_two_scenes(visit):
+    lecturer = visit("/apps?lab=classify&example=1")
+    lecturer.get_by_role("button", name="Room", exact=True).click()
+    code = opened(lecturer)
+    lecturer.get_by_role("button", name="Close", exact=True).click()
+    student = visit(f"/apps?room={code}")
+    draw(canvas(student), DRAWINGS["4"])
+    expect(student.get_by_role("status")).to_have_text(re.compile("^4"))
+    press(lecturer, "Send this scene")
+    expect(student.get_by_role("status")).to_have_text(re.compile("^2"))
+    drop(lecturer, "line.csv", LINE)
+    expect(lecturer.get_by_text("40 weighted points")).to_be_visible()
+    lecturer.wait_for_timeout(500)  # the least time between two scenes
+    press(lecturer, "Send this scene")
+    expect(student.get_by_text("40 weighted points")).to_be_visible()
+    ready(student.reload() and student)
+    expect(student.get_by_text("40 weighted points")).to_be_visible()
+    press(student, "My work")
+    expect(student.get_by_role("status")).to_have_text(re.compile("^4"))

@@ -9,7 +9,7 @@ import pytest
 import sdnlab
 from sdnlab import InputError
 from sdnlab.lab import FlockLab
-from sdnlab.lab.common import models, strokes
+from sdnlab.lab.inputs import models, strokes
 from sdnlab.lab.room import backup, plane, room, rooms, training, wall
 from sdnlab.lab.room.room import Member, Room
 from sdnlab.lab.room.scene import Scene

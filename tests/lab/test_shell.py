@@ -6,7 +6,7 @@ from urllib.parse import quote
 import pytest
 from playwright.sync_api import expect
 
-from sdnlab.lab.site.page import LABS
+from sdnlab.lab.server.pages import LABS
 from tests.browser import ready, slider
 
 

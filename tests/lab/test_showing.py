@@ -10,10 +10,10 @@ import pytest
 
 import sdnlab
 from sdnlab.lab import ClassifyLab, FlockLab, FlowLab, ManifoldLab, TheoryLab
-from sdnlab.lab.common import strokes
-from sdnlab.lab.manifold.state import EXTENT
-from sdnlab.lab.parts.layers import Density
-from sdnlab.lab.parts.stage import Stage
+from sdnlab.lab.components.layers import Density
+from sdnlab.lab.components.stage import Stage
+from sdnlab.lab.inputs import strokes
+from sdnlab.lab.manifold.settings import EXTENT
 from sdnlab.models import Scaling
 from tests.drawings import DRAWINGS
 

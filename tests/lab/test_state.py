@@ -13,9 +13,9 @@ import sdnlab
 from sdnlab import InputError, Measure
 from sdnlab.io.limits import BROWSER_LIMITS
 from sdnlab.lab import ClassifyLab, FlockLab, FlowLab, TrainLab
-from sdnlab.lab.common import strokes, upload
-from sdnlab.lab.flow.state import TERMS
-from sdnlab.lab.site.page import LABS
+from sdnlab.lab.flow.settings import TERMS
+from sdnlab.lab.inputs import strokes, upload
+from sdnlab.lab.server.pages import LABS
 from tests.browser import run_apart
 from tests.drawings import DRAWINGS, as_csv
 
@@ -23,7 +23,7 @@ ODD = ["", "nan", "inf", "-1", "1e999", "0.5", "1", "AAAA", "AAAA.", "shapes", "
 
 
 def notices(lab):
-    return list(lab._notices.texts.values())
+    return list(lab.notices.texts.values())
 
 
 def top(lab):
@@ -41,7 +41,7 @@ def extremes(field):
 @pytest.mark.parametrize("lab", LABS.values())
 @given(data=st.data())
 def test_any_link_gives_values_that_make_the_same_link_again(lab, data):
-    names = st.sampled_from(list(lab.fields()))
+    names = st.sampled_from([*lab.fields(), "show"])
     link = data.draw(st.dictionaries(names, st.sampled_from(ODD) | st.text(max_size=8)))
     values, said = lab.from_link(link)
     usual = lab.defaults(*lab.fields())
@@ -118,7 +118,7 @@ def test_the_eraser_cuts_a_stroke_between_its_samples():
 
 def send(lab, content, size=None, offset=0, name="a.csv"):
     piece = base64.b64encode(content).decode()
-    run_apart(lab._files.receive("key", "open", name, size or len(content), offset, piece))
+    run_apart(lab.files.receive("key", "open", name, size or len(content), offset, piece))
 
 
 def test_the_server_enforces_the_size_limit_whatever_the_page_declares(monkeypatch):

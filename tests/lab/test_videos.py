@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from sdnlab.lab.parts.player import RATE
+from sdnlab.lab.components.player import RATE
 from tests.browser import (
     CLASSROOM,
     HOLD,

@@ -15,7 +15,7 @@ from sdnlab.data.builtin.mnist import bundled_digits
 from sdnlab.data.builtin.scribbles import scribbles
 from sdnlab.data.builtin.shapes import SHAPES, build_shape
 from sdnlab.ink import BRUSH_RANGE, ink
-from sdnlab.lab.parts.readings import UNSURE
+from sdnlab.lab.components.readings import UNSURE
 from sdnlab.models.coarsen import coarsen
 from sdnlab.training.tasks.classifier.scores import all_logits, evaluate
 from tests.drawings import DRAWINGS

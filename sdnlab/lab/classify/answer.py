@@ -12,11 +12,11 @@ from sdnlab.data.folders import SURFACE_POINTS
 from sdnlab.errors import InputError
 from sdnlab.ink import Stroke, distance_to, ink
 from sdnlab.lab.classify.photo import Photo
-from sdnlab.lab.classify.state import CHANGES, POSES, ClassifyState, Dropped
-from sdnlab.lab.common import examples, models, strokes
-from sdnlab.lab.common.framing import fitted, framing, from_canvas, with_mass
-from sdnlab.lab.common.upload import Opened, Upload, described
-from sdnlab.lab.parts.readings import UNSURE, Verdict, percent
+from sdnlab.lab.classify.settings import CHANGES, POSES, ClassifySettings, Dropped
+from sdnlab.lab.components.readings import UNSURE, Verdict, percent
+from sdnlab.lab.inputs import examples, models, strokes
+from sdnlab.lab.inputs.framing import fitted, framing, from_canvas, with_mass
+from sdnlab.lab.inputs.upload import DroppedFile, Upload, described
 from sdnlab.measure import Measure
 from sdnlab.perturb import perturb, stand_up, subsample, tilted
 
@@ -39,7 +39,7 @@ class Answer:
     """From −1 to 1, with the strongest twentieth at full strength."""
 
 
-def answer(state: ClassifyState) -> Answer:
+def answer(state: ClassifySettings) -> Answer:
     model, (source, caption) = state.classifier(), _source(state)
     if source is None:
         return Answer(Verdict(model.classes))
@@ -52,8 +52,8 @@ def answer(state: ClassifyState) -> Answer:
     return Answer(verdict, source if caption else None, caption, model.scaling(cloud), effect)
 
 
-def second_opinion(state: ClassifyState, cloud: Measure) -> str:
-    """That of the shipped model of shapes which is not on show."""
+def second_opinion(state: ClassifySettings, cloud: Measure) -> str:
+    """Return the answer of the shipped model of shapes which is not on show."""
     model = models.shipped(POSES[not state.any_pose])
     chance, best = model.predict(cloud).max(0)
     who = "The upright model" if state.any_pose else "The any-pose model"
@@ -61,8 +61,8 @@ def second_opinion(state: ClassifyState, cloud: Measure) -> str:
     return f"{who} {says} {model.classes[best].replace('_', ' ')}, {percent(chance.item())}."
 
 
-def read(state: ClassifyState, upload: Upload, options: dict[str, Any]) -> Opened:
-    """Its value is a cloud, or a drawing's encoded strokes."""
+def read(state: ClassifySettings, upload: Upload, options: dict[str, Any]) -> DroppedFile:
+    """Read a file, whose value is then a cloud or a drawing's encoded strokes."""
     model = state.classifier()
     reading = upload.read_for(model, **options)
     cloud = subsample(reading.surface(SURFACE_POINTS), MAX_POINTS, np.random.default_rng(0))
@@ -79,7 +79,7 @@ def read(state: ClassifyState, upload: Upload, options: dict[str, Any]) -> Opene
     return Dropped(**vars(file), up=reading.up, photo=photo)
 
 
-def _changed(state: ClassifyState, cloud: Measure) -> Measure:
+def _changed(state: ClassifySettings, cloud: Measure) -> Measure:
     if state.solid and state.damage != "none":
         cloud = corrupt(cloud, state.damage, state.level, np.random.default_rng(state.seed))
     if state.solid and state.tilt:
@@ -87,8 +87,8 @@ def _changed(state: ClassifyState, cloud: Measure) -> Measure:
     return perturb(cloud, seed=state.seed, **state.values(CHANGES))
 
 
-def _raw(state: ClassifyState, shown: Measure, model: Any) -> Measure:
-    """The cloud on the stage, in the units that a model with a fixed scaling cares about."""
+def _raw(state: ClassifySettings, shown: Measure, model: Any) -> Measure:
+    """Return the cloud on the stage, in the units that a model with a fixed scaling cares about."""
     if model.scaling.kind != "fixed":
         return shown
     if not state.file:
@@ -103,7 +103,7 @@ def _framing(file: Dropped) -> tuple[torch.Tensor, float]:
     return torch.as_tensor(centre), unit
 
 
-def _source(state: ClassifyState) -> tuple[Measure | None, str]:
+def _source(state: ClassifySettings) -> tuple[Measure | None, str]:
     if state.is_drawn:
         drawn = strokes.decode(state.drawing)
         return ink(drawn, state.brush) if drawn else None, ""
@@ -124,7 +124,7 @@ def _source(state: ClassifyState) -> tuple[Measure | None, str]:
     return _erase(cloud, strokes.decode(state.erased)), caption
 
 
-def _shape(state: ClassifyState) -> tuple[Measure, str]:
+def _shape(state: ClassifySettings) -> tuple[Measure, str]:
     if state.item is None or not (local := examples.local_shapes()):
         return fitted(examples.shape(state.shape)), f"{state.shape.title()}, built from formulas"
     clouds, classes = local

@@ -1,28 +1,55 @@
 """The Classify lab: a drawing, an example or a file goes in, and confidences come out."""
 
 import math
+import operator
 import random
+from collections.abc import Mapping, Sequence, Set
 from functools import cache
 from typing import Any
 
 import numpy as np
 import panel as pn
+import param
 from markupsafe import Markup
+from panel.viewable import Viewable
 
+from sdnlab.data.builtin.mnist import BUNDLED
 from sdnlab.data.builtin.shapes import SHAPES
+from sdnlab.data.corruptions import KINDS
 from sdnlab.errors import options_of
+from sdnlab.ink import BRUSH, BRUSH_RANGE
+from sdnlab.io.crop import as_crop
+from sdnlab.lab.base import Lab
 from sdnlab.lab.classify import mistakes
-from sdnlab.lab.classify.actions import ClassifyActions
-from sdnlab.lab.classify.answer import ERASER
-from sdnlab.lab.classify.state import CHANGES
-from sdnlab.lab.common import examples, strokes
-from sdnlab.lab.common.framing import fitted
-from sdnlab.lab.parts import thumbnails
-from sdnlab.lab.parts.background import in_thread, spawn
-from sdnlab.lab.parts.layers import Layer, Lines, Points, circle
-from sdnlab.lab.parts.readings import count, warnings
-from sdnlab.lab.parts.style import icon_url
-from sdnlab.lab.parts.widgets import bench, button, card, column, header, heading, row, styled
+from sdnlab.lab.classify.answer import ERASER, Answer, answer, read, second_opinion
+from sdnlab.lab.classify.photo import Photo
+from sdnlab.lab.classify.settings import CHANGES, MODELS, ClassifySettings
+from sdnlab.lab.classify.wrapper import checked
+from sdnlab.lab.components import thumbnails
+from sdnlab.lab.components.gestures import Drag
+from sdnlab.lab.components.layers import Layer, Lines, Points, circle
+from sdnlab.lab.components.notices import Action
+from sdnlab.lab.components.readings import count, warning_list
+from sdnlab.lab.components.references import Reference, derived, linked, two_way
+from sdnlab.lab.components.stage import Stage
+from sdnlab.lab.components.style import icon_url
+from sdnlab.lab.components.widgets import (
+    bench,
+    button,
+    card,
+    column,
+    header,
+    heading,
+    row,
+    styled,
+    text,
+)
+from sdnlab.lab.concurrency.threads import in_thread, spawn
+from sdnlab.lab.inputs import examples, strokes
+from sdnlab.lab.inputs.framing import fitted
+from sdnlab.lab.inputs.strokes import Strokes
+from sdnlab.lab.inputs.upload import DroppedFile, Upload
+from sdnlab.lab.settings import Output, PythonOnly
 from sdnlab.measure import Measure
 from sdnlab.models import Classifier
 
@@ -43,9 +70,10 @@ _DAMAGES = {
     "add-local": "Clumps",
 }
 _ERASER = Points([[0, 0]], "transparent", radius=ERASER, edge="warm", edge_width=1.2)
+_SOURCES = ("example", "drawing", "shape", "item", "file", "model")
 
 
-class ClassifyLab(ClassifyActions):
+class ClassifyLab(Lab):
     """Its parameters have the names of its link.
 
     Args:
@@ -54,131 +82,326 @@ class ClassifyLab(ClassifyActions):
 
     title = "Classify"
     summary = "Draw a digit or drop a 3-D shape, and watch a network read its points as you go."
+    settings_type, model_type = ClassifySettings, Classifier
+    unlinked = (*Lab.unlinked, "tool")
+    view_only = (*Lab.view_only, "tool", "yaw", "pitch")
 
-    def _layout(self) -> list[Any]:
-        ui = self._ui
+    classes = PythonOnly(doc="The names of a network's outputs")
+    extent = PythonOnly(
+        2.5, doc="Half the canvas's side, in the units of a network that has no scaling"
+    )
+
+    model: param.Selector[str] = param.Selector(objects=list(MODELS.values()))
+    example = param.Integer(0, bounds=(0, BUNDLED - 1), doc="A bundled digit")
+    drawing = Strokes(None, allow_None=True, doc="Shown in place of the example")
+    erased = Strokes("", doc="The eraser's path over an example or a file")
+    tool: param.Selector[str] = param.Selector(objects=["pen", "erase"])
+    shape: param.Selector[str] = param.Selector(objects=list(SHAPES))
+    item = param.Integer(None, bounds=(0, 10**7), doc="A shape of the server's own data set")
+    up: param.Selector[str] = param.Selector(objects=list("xyz"), default="z", label="Up axis")
+    yaw = param.Number(40, bounds=(-180, 180), doc="Where a shape is seen from")
+    pitch = param.Number(23, bounds=(-90, 90))
+    brush = param.Number(BRUSH, bounds=BRUSH_RANGE, step=0.01, label="Brush")
+    thin = param.Number(0, bounds=(0, 0.95), step=0.01, label="Thin", doc="Drop points at random")
+    jitter = param.Number(0, bounds=(0, 0.5), step=0.01, label="Jitter", doc="Shake each point")
+    rotate = param.Number(0, bounds=(-180, 180), step=1, label="Rotate", doc="Turn anticlockwise")
+    outliers = param.Number(
+        0, bounds=(0, 0.5), step=0.01, label="Outliers", doc="Scatter this share of the mass"
+    )
+    tilt = param.Number(0, bounds=(-180, 180), step=1, label="Tilt", doc="Tip a shape over")
+    damage: param.Selector[str] = param.Selector(objects=["none", *KINDS], label="Damage")
+    level = param.Integer(3, bounds=(1, 5), step=1, label="Level", doc="Of the damage")
+    any_pose = param.Boolean(
+        False, label="Any pose", doc="A model that no turn of a shape misleads"
+    )
+    effect = param.Boolean(False, label="Colour by effect", doc="Each point’s effect on the answer")
+
+    prediction = Output({}, doc="Each class's probability, as last shown")
+    _dragged_crop: Any = param.List(None, doc="The box that is being dragged, or being read")
+
+    def setup(self) -> None:
+        on = [name for name in self.fields() if name not in self.view_only]
+        self._answering = self.compute(answer, on, quick=True)
+        self._second = self.compute(lambda s, a: second_opinion(s, a.cloud), more=self._compared)
+        self._before = ""
+        self._answering.param.watch(self._publish, "value")
+        self.files.param.watch(lambda event: None if event.new else self._crop_to_file(), "busy")
+
+    @property
+    def _answer(self) -> Answer:
+        return self._answering.value or Answer()
+
+    @property
+    def _sketch(self) -> str | None:
+        if self._is_solid():
+            return None
+        return self.drawing if self.settings.is_drawn else ""
+
+    @param.depends("model")
+    def _is_solid(self) -> bool:
+        return self.model == "shapes"
+
+    @param.depends("file")
+    def _photo(self) -> Photo | None:
+        return self.settings.photo
+
+    @param.depends("model", "tilt", "rotate", "up", "any_pose", "trained", "network")
+    def _compares(self) -> bool:
+        """While a shape is turned, the two shipped models may differ."""
+        is_turned = self.tilt or self.rotate or self.up != "z" or self.any_pose
+        return bool(self._is_solid() and is_turned and not self._has_own_model())
+
+    @param.depends("_answering.value")
+    def _compared(self) -> tuple | None:
+        found = self._answering.current
+        return (found,) if self._compares() and found and found.cloud else None
+
+    def _publish(self, _: object) -> None:
+        verdict = self._answer.verdict
+        self.prediction = dict(zip(verdict.classes, verdict.chances, strict=False))
+
+    def _implied(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        if not values.keys() & set(_SOURCES):
+            return {}
+        more: dict[str, Any] = {"file": None}
+        more |= {} if "model" in values else {"erased": "", "tool": "pen"}
+        more |= {"drawing": None} if "example" in values or values.get("file") else {}
+        more |= {"item": None} if "shape" in values else {}
+        return more | ({"up": "z"} if values.keys() & {"shape", "item"} else {})
+
+    def _constrain(self, changed: Set[str]) -> dict[str, Any]:
+        more: dict[str, Any] = {}
+        if self.trained or self.network is not None:
+            dimension = ClassifySettings(self.values()).classifier().dimension
+            more["model"] = MODELS[dimension]
+            more |= {"file": None} if self.file and self.file.value.dimension != dimension else {}
+        local = examples.local_shapes() if self.item is not None else None
+        if self.item is not None and self.item >= (len(local[0]) if local else 0):
+            self.notices.say("item", "Ignored item in the link: this server has no such shape.")
+            more["item"] = None
+        return more
+
+    def _adopt(self, network: object) -> object:
+        return super()._adopt(network) if isinstance(network, Classifier) else checked(network)
+
+    # Files
+
+    def _axes(self) -> Sequence[str]:
+        return "xyz" if self._is_solid() else "xy"
+
+    def _read(
+        self, settings: ClassifySettings, upload: Upload, slot: str, options: dict[str, Any]
+    ) -> DroppedFile:
+        return read(settings, upload, options)
+
+    def _accept(self, slot: str, file: Any) -> None:
+        if isinstance(file.value, str):
+            self.edit(drawing=file.value)
+        elif self.file and file.key and file.key == self.file.key:  # it was read again
+            self.edit(file=file)
+        else:
+            self.edit(file=file, up=file.up or "z")
+
+    def _remedy(self, file: DroppedFile) -> Action | None:
+        if self._has_own_model() or not (suits := MODELS.get(file.value)):
+            return None
+
+        def switch() -> None:
+            self.edit(model=suits)
+            self.files.again(**file.options)
+
+        return f"Open it with {suits}", switch
+
+    # The pointer
+
+    @param.depends("file", "_dragged_crop")
+    def _crop(self) -> Sequence[float] | None:
+        """Return the crop that is being dragged or read, or else the file's own."""
+        crop = self.file.options.get("crop") if self.file else None
+        return self._dragged_crop or (as_crop(crop) if crop else None)
+
+    def _crop_to_file(self) -> None:
+        self._dragged_crop = None
+
+    def _crop_to(self, crop: list[int] | None) -> None:
+        if self.files.can_reread(self.file):
+            self.files.again(crop=crop)
+        else:
+            self._crop_to_file()
+            self.notices.say("file", f"To change its crop, open {self.file.name} again.")
+
+    def _drag(self, drag: Drag) -> None:
+        if (photo := self._photo()) and self.tool == "pen":
+            self._dragged_crop = photo.crop_between(drag.path[[0, -1]]) if drag.moved else None
+            if drag.ended and self._dragged_crop:
+                self._crop_to(self._dragged_crop)
+            return
+        is_drawn = self.settings.is_drawn
+        erases_points = self.tool == "erase" and not is_drawn
+        if drag.began:
+            self._before = self.erased if erases_points else self.drawing if is_drawn else ""
+        if erases_points:
+            self.edit(drag.gesture, erased=strokes.with_stroke(self._before, drag.path))
+        elif self.tool == "erase":
+            left = strokes.cut(strokes.decode(self._before), drag.path, ERASER)
+            self.edit(drag.gesture, drawing=strokes.encode(left), tool="erase")
+        else:
+            self.edit(drag.gesture, drawing=strokes.with_stroke(self._before, drag.path))
+
+    def _turn(self, camera: tuple[float, float]) -> None:
+        yaw, pitch = (round(math.degrees(angle)) for angle in camera)
+        self.edit(yaw=(yaw + 180) % 360 - 180, pitch=max(-90, min(90, pitch)))
+
+    # The page
+
+    def layout(self) -> list[Viewable]:
         labels = {"digits": "Digits", "shapes": "3-D shapes"}
-        model = ui.choice("model", labels, "on-page", when=lambda: not self.is_own)
-        shared = {
-            "turns": lambda: self.solid,
-            "camera": lambda: (math.radians(self.yaw), math.radians(self.pitch)),
-        }
-        cards = self._input_card(shared), self._cloud_card(shared), self._answer_card()
-        return [self._lede(_ABOUT, model), bench("classify", *cards)]
+        is_shipped = derived(operator.not_, self._has_own_model)
+        model = self.ui.choice("model", labels, "on-page", when=is_shipped)
+        cards = self._input_card(), self._cloud_card(), self._answer_card()
+        return [self.page.lede(_ABOUT, model), bench("classify", *cards)]
 
-    def _input_card(self, shared: dict[str, Any]) -> Any:
-        ui, turning = self._ui, "The shape; drag or use the arrow keys to turn it"
-        stage = self._stage(
+    def _turning_stage(self, classes: str, **params: Reference) -> Stage:
+        camera = pn.bind(
+            lambda *angles: tuple(map(math.radians, angles)), self.param.yaw, self.param.pitch
+        )
+        stage = self.stage(classes, turns=self._is_solid, **params)
+        return two_way(stage, camera, self._turn, name="camera")
+
+    def _input_card(self) -> Viewable:
+        def label(model: str) -> str:
+            return (
+                "The shape; drag or use the arrow keys to turn it"
+                if model == "shapes"
+                else "Drawing canvas"
+            )
+
+        def pen(tool: str, brush: float, photo: Photo | None) -> Lines | None:
+            return _ink([], brush) if tool == "pen" and not photo else None
+
+        def ring(tool: str, model: str) -> Points | None:
+            return _ERASER if tool == "erase" and model != "shapes" else None
+
+        stage = self._turning_stage(
+            "",
             layers=self._input_layers,
             view=self._input_view,
-            label=lambda: turning if self.solid else "Drawing canvas",
+            label=pn.bind(label, self.param.model),
             hint=self._hint,
-            caption=lambda: "" if self.photo else self._answer.caption,
-            pen=lambda: _ink([], self.brush) if self.tool == "pen" and not self.photo else None,
-            ring=lambda: _ERASER if self.tool == "erase" and not self.solid else None,
+            caption=self.depends(
+                lambda: "" if self._photo() else self._answer.caption, "_answering.value"
+            ),
+            pen=derived(pen, self.param.tool, self.param.brush, self._photo),
+            ring=pn.bind(ring, self.param.tool, self.param.model),
             on_drag=self._drag,
-            **shared,
         )
-        stage.param.watch(self._turned, "camera")
-        title = ui.text(lambda: heading(self._input_title()), "wide-only")
         under = column(
             "stack under",
-            self._files.card,
-            ui.later(lambda: not self.solid, column("flat", *self._digit_tools())),
-            ui.later(lambda: self.solid, column("flat", *self._shape_tools())),
+            self.files.card,
+            self.ui.later(self.equals("model", "digits"), column("flat", *self._digit_tools())),
+            self.ui.later(self._is_solid, column("flat", *self._shape_tools())),
         )
-        return card("first", header(title, self._file_button()), stage, under)
+        title = text(derived(heading, self._input_title), "wide-only")
+        return card("first", header(title, self.files.button()), stage, under)
 
+    @param.depends("model", "file", "trained", "network")
     def _input_title(self) -> str:
-        if self.solid:
+        if self._is_solid():
             return "Choose a shape"
-        if self.photo:
+        if self._photo():
             return "Your picture"
-        return "Draw" if self.is_own else "Draw a digit"
+        return "Draw" if self._has_own_model() else "Draw a digit"
 
+    @param.depends("_answering.value")
     def _input_view(self) -> tuple[float, ...]:
-        if self.solid:
+        if self._is_solid():
             return 0, 0, 1.12, 1.12
-        return self.photo.view if self.photo else (0, 0, 0.5, 0.5)
+        return photo.view if (photo := self._photo()) else (0, 0, 0.5, 0.5)
 
+    @param.depends("_answering.value")
     def _hint(self) -> str:
-        if self.photo:
+        if self._photo():
             return ""
-        if self.solid:
+        if self._is_solid():
             return "Drag to look around"
-        if not self.is_drawn:
+        if not self.settings.is_drawn:
             return "Draw here to start your own"
         return "" if self.drawing else "Draw here, at any size"
 
+    @param.depends("file")
     def _crop_advice(self) -> str:
-        doubts = self.file.warnings if self.file else ()
-        if any("crop" in options_of(doubt) for doubt in doubts):
+        warnings = self.file.warnings if self.file else ()
+        if any("crop" in options_of(doubt) for doubt in warnings):
             return "Not sure. Drag a box round the writing."
         return "Pink is what was taken. Drag to crop."
 
+    @param.depends("_answering.value", "_dragged_crop")
     def _input_layers(self) -> list[Layer]:
-        if self.is_drawn:
+        if self.settings.is_drawn:
             return [_ink(strokes.decode(self.drawing), self.brush)]
         source = self._answer.source
-        if self.photo:
-            return self.photo.layers(source, self._crop)
+        if photo := self._photo():
+            return photo.layers(source, self._crop())
         return [Points(source, "text", radius=0.0153 * _spacing(source))] if source else []
 
-    def _digit_tools(self) -> list[Any]:
-        ui, firsts = self._ui, _first_digits()
+    def _digit_tools(self) -> list[Viewable]:
+        def icons(photo: Photo | None) -> list[str]:
+            first = icon_url("crop" if photo else "pen")
+            return [*sheets, thumbnails.as_options([first, icon_url("erase")])]
+
+        ui, firsts = self.ui, _first_digits()
         tool = ui.choice("tool", {"pen": "Pen", "erase": "Erase"}, "iconed")
-        icons = {
-            first: [*tool.stylesheets, thumbnails.as_options([icon_url(first), icon_url("erase")])]
-            for first in ("pen", "crop")
-        }
-        ui.follow(
-            tool,
-            options=lambda: {"Crop" if self.photo else "Pen": "pen", "Erase": "erase"},
-            stylesheets=lambda: icons["crop" if self.photo else "pen"],
+        sheets = [*tool.stylesheets]
+        tools = derived(
+            lambda photo: {"Crop" if photo else "Pen": "pen", "Erase": "erase"}, self._photo
         )
-        whole = button("Uncrop", lambda: self._crop_to(None), classes="compact right")
-        about_crop = row(
-            "row",
-            ui.text(self._crop_advice, "muted"),
-            ui.follow(whole, disabled=lambda: not self._crop),
+        linked(tool, options=tools, stylesheets=derived(icons, self._photo))
+        is_whole = derived(operator.not_, self._crop)
+        uncrop = button(
+            "Uncrop", lambda: self._crop_to(None), "", "compact right", disabled=is_whole
         )
         gallery = ui.picker(
             "Examples",
             {**{f"Example {label}": k for label, k in enumerate(firsts)}, "Random example": -1},
-            lambda: None if self.file or self.drawing is not None else self.example,
+            self.depends(
+                lambda: None if self.file or self.drawing is not None else self.example, *_SOURCES
+            ),
             lambda k: self.edit(example=k if k >= 0 else random.randrange(len(examples.digits()))),
             "gallery unlabelled",
             [*map(mistakes.digit_picture, firsts), icon_url("dice")],
         )
-        brush = ui.slider("brush", "%", lambda: not self.photo)
+        undo, redo = self.undo_buttons("right")
+        no_ink = self.depends(lambda: not self.settings.is_drawn, *_SOURCES)
         return [
-            ui.later(lambda: self.photo, about_crop),
-            row("row", tool, *self._undo_and_clear(lambda: self.edit(drawing=""), "right")),
+            ui.later(self._photo, row("row", text(self._crop_advice, "muted"), uncrop)),
+            row("row", tool, undo, redo, button("Clear", lambda: self.edit(drawing=""), "clear")),
             ui.control("examples", "Examples", gallery),
-            ui.follow(brush, disabled=lambda: not self.is_drawn),
+            ui.slider("brush", "%", derived(operator.not_, self._photo), disabled=no_ink),
         ]
 
-    def _shape_tools(self) -> list[Any]:
-        ui = self._ui
+    def _shape_tools(self) -> list[Viewable]:
+        ui = self.ui
         gallery = ui.picker(
             "Example shapes",
             {name: name for name in SHAPES},
-            lambda: None if self.file or self.item is not None else self.shape,
+            self.depends(
+                lambda: None if self.file or self.item is not None else self.shape, *_SOURCES
+            ),
             lambda name: self.edit(shape=name),
             "gallery",
             _shape_pictures(),
         )
-        up = row("row", ui.choice("up", lead="Up axis"), self._undo_and_clear(bool, "right")[0])
-        tools = [ui.control("examples", "Examples", gallery), up]
+        up = row("row", ui.choice("up", lead="Up axis"), *self.undo_buttons("right"))
+        tools: list[Viewable] = [ui.control("examples", "Examples", gallery), up]
         if not (local := examples.local_shapes()):
             return tools
         clouds, classes = local
         labels, starts = (found.tolist() for found in np.unique(clouds.labels, return_index=True))
         firsts = dict(zip(labels, starts, strict=True))
         options = {"Choose a class": None, **{classes[k]: first for k, first in firsts.items()}}
-        menu = ui.bind(
+        menu = two_way(
             pn.widgets.Select(label="Data set", options=options, **styled("grow", "input")),
-            lambda: None if self.item is None else firsts[clouds.labels[self.item]],
+            pn.bind(lambda k: None if k is None else firsts[clouds.labels[k]], self.param.item),
             lambda item: self.edit(item=item),
         )
 
@@ -189,54 +412,50 @@ class ClassifyLab(ClassifyActions):
         steps = button("Previous", lambda: step(-1)), button("Next", lambda: step(1))
         return [*tools, row("row", menu, *steps)]
 
-    def _cloud_card(self, shared: dict[str, Any]) -> Any:
-        ui = self._ui
-
+    def _cloud_card(self) -> Viewable:
         def view() -> tuple[float, ...]:
-            cloud = self._answer.cloud
-            sizes = cloud.points.norm(2 if self.solid else math.inf, 1).tolist() if cloud else []
-            half = max(2.6, 1.12 * max(sizes, default=0))
+            cloud, norm = self._answer.cloud, 2 if self._is_solid() else math.inf
+            half = max(2.6, 1.12 * cloud.points.norm(norm, 1).max().item() if cloud else 0)
             return 0, 0, half, half
 
         def caption() -> str:
-            cloud = self._answer.cloud
-            how = ", centred and scaled" * isinstance(self.classifier(), Classifier)
-            return count(cloud.size, "weighted point") + how if cloud else ""
+            how = (
+                ", centred and scaled" if isinstance(self.settings.classifier(), Classifier) else ""
+            )
+            return (
+                count(cloud.size, "weighted point") + how if (cloud := self._answer.cloud) else ""
+            )
 
-        stage = self._stage(
+        def hint() -> str:
+            return "" if self._answer.effect is None else f"for “{self._answer.verdict.label}”"
+
+        ui = self.ui
+        stage = self._turning_stage(
+            "legend",
             label="The cloud that the network gets",
             layers=self._cloud_layers,
-            view=view,
-            caption=caption,
-            hint=lambda: f"for “{self._answer.verdict.label}”" * (self._answer.effect is not None),
-            **shared,
+            view=self.depends(view, "_answering.value"),
+            caption=self.depends(caption, "_answering.value"),
+            hint=self.depends(hint, "_answering.value"),
         )
-        stage.css_classes = [*stage.css_classes, "legend"]
-        stage.param.watch(self._turned, "camera")
+        usual = self.defaults(*CHANGES, *_OF_SHAPES, "seed")
         seed = row(
             "row",
             button("New noise", lambda: self.edit(seed=(self.seed + 1) % 10**6), "dice"),
-            ui.text(lambda: f"seed {self.seed}", "muted"),
-            button(
-                "Reset",
-                lambda: self.edit(**self.defaults(*CHANGES, *_OF_SHAPES, "seed")),
-                "reset",
-                "right",
-            ),
+            text(pn.bind("seed {}".format, self.param.seed), "muted"),
+            button("Reset", lambda: self.edit(**usual), "reset", "right"),
         )
         sliders = (ui.slider(name, "°" if name == "rotate" else "%") for name in CHANGES)
-        damage = row(
-            "row halves spaced",
-            ui.menu("damage", _DAMAGES),
-            ui.follow(ui.slider("level"), disabled=lambda: self.damage == "none"),
-        )
-        solid = ui.later(lambda: self.solid, column("flat", ui.slider("tilt", "°"), damage))
+        level = ui.slider("level", disabled=self.equals("damage", "none"))
+        damage = row("row halves spaced", ui.menu("damage", _DAMAGES), level)
+        solid = ui.later(self._is_solid, column("flat", ui.slider("tilt", "°"), damage))
         under = column("under", *sliders, solid, ui.control("seed", "New noise and Reset", seed))
         return card("cloud", header("What the network gets", ui.switch("effect")), stage, under)
 
+    @param.depends("_answering.value")
     def _cloud_layers(self) -> list[Layer]:
         cloud, effect = self._answer.cloud, self._answer.effect
-        layers: list[Layer] = [] if self.solid else [_AXES]
+        layers: list[Layer] = [] if self._is_solid() else [_AXES]
         if cloud is None:
             return layers
         radius = (0.036 if cloud.dimension == 3 else 0.068) * _spacing(cloud)
@@ -247,43 +466,49 @@ class ClassifyLab(ClassifyActions):
             Points(cloud, ("warm", "neutral", "accent"), shades=1 + effect, radius=radius),
         ]
 
-    def _answer_card(self) -> Any:
+    def _answer_card(self) -> Viewable:
         def verdict() -> str:
-            noun = "class it knows" if self.is_own else "shape it knows" if self.solid else "digit"
+            noun = "shape it knows" if self._is_solid() else "digit"
+            noun = "class it knows" if self._has_own_model() else noun
             return self._answer.verdict.markup(noun, "Nothing to read yet")
 
-        def doubts() -> list[str]:
-            return [] if self.is_drawn and not self.is_own else self._answering.doubts
+        def warnings() -> str:
+            is_usual = self.settings.is_drawn and not self._has_own_model()
+            return warning_list([] if is_usual else self._answering.warnings)
 
         def title() -> str:
             whose = "The any-pose answer" if self.any_pose else "The upright answer"
             return heading(whose if self._compares() else "Its answer")
 
         def second() -> str:
-            return (self._second.value or "") * bool(self._compared())
+            return (self._second.value or "") if self._compares() and self._answer.cloud else ""
 
-        ui, see = self._ui, button("See its mistakes", lambda: spawn(self._see_mistakes()), "grid")
-        ui.control("mistakes", "Its mistakes", see, lambda: not (self.solid or self.is_own))
+        def is_shipped(model: str) -> Reference:
+            return self.depends(
+                lambda: self.model == model and not self._has_own_model(), "model", "_has_own_model"
+            )
+
+        ui, see = self.ui, button("See its mistakes", lambda: spawn(self._see_mistakes()), "grid")
         return card(
             "result loose",
-            ui.text(title, "title wide-only"),
-            ui.text(verdict, "live grow pinned"),
-            ui.when(second, ui.text(second, "second")),
-            ui.switch("any_pose", lambda: self.solid and not self.is_own),
-            ui.when(doubts, ui.text(lambda: warnings(doubts()), "live")),
-            see,
+            text(self.depends(title, "_answering.value"), "title wide-only"),
+            text(self.depends(verdict, "_answering.value"), "live grow pinned"),
+            ui.note(self.depends(second, "_answering.value", "_second.value"), "second"),
+            ui.switch("any_pose", is_shipped("shapes")),
+            ui.note(self.depends(warnings, "_answering.value"), "live"),
+            ui.control("mistakes", "Its mistakes", see, is_shipped("digits")),
         )
 
     async def _see_mistakes(self) -> None:
         def open_example(example: int) -> None:
-            self._close_dialogs()
+            self.page.close_dialogs()
             self.edit(example=example)
 
-        self._notices.say("mistakes", "Reading the bundled test digits…")
+        self.notices.say("mistakes", "Reading the bundled test digits…")
         found = await in_thread(mistakes.mistakes)
-        self._notices.settle("mistakes")
-        self._open_dialog(
-            "Where it goes wrong", lambda: mistakes.views(self._ui, found, open_example)
+        self.notices.settle("mistakes")
+        self.page.open_dialog(
+            "Where it goes wrong", lambda: mistakes.views(self.ui, found, open_example)
         )
 
 

@@ -5,14 +5,16 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+import panel as pn
 import torch
 
-from sdnlab.lab.common import examples, models
-from sdnlab.lab.common.controls import Controls
-from sdnlab.lab.common.framing import fitted
-from sdnlab.lab.parts import thumbnails
-from sdnlab.lab.parts.readings import count, matrix
-from sdnlab.lab.parts.widgets import column, row, text
+from sdnlab.lab.components import thumbnails
+from sdnlab.lab.components.controls import Controls
+from sdnlab.lab.components.readings import count, matrix
+from sdnlab.lab.components.references import derived
+from sdnlab.lab.components.widgets import column, row, text
+from sdnlab.lab.inputs import examples, models
+from sdnlab.lab.inputs.framing import fitted
 from sdnlab.training.tasks.classifier.scores import all_logits, confusion
 
 
@@ -37,29 +39,27 @@ def digit_picture(example: int) -> str:
 
 
 def views(ui: Controls, found: Mistakes, open_example: Callable[[int], None]) -> list[Any]:
-    cell: tuple[int, int] | None = None
+    cell = pn.rx(())
 
-    def choose(pair: tuple[int, int] | None) -> None:
-        nonlocal cell
-        cell = pair or None
-        ui.redraw()
+    def choose(pair: tuple[int, ...]) -> None:
+        cell.rx.value = pair
 
-    def shown() -> list[thumbnails.Card]:
+    def shown(cell: tuple[int, ...]) -> list[thumbnails.Card]:
         return [
             thumbnails.Card(digit_picture(k), f"{label} → {guess}", k)
             for k, (label, guess) in found.misread.items()
-            if cell in (None, (label, guess))
+            if cell in ((), (label, guess))
         ]
 
     pairs = sorted(set(found.misread.values()))
     options = {f"{i} read as {j}: {count(found.counts[i][j], 'time')}": (i, j) for i, j in pairs}
-    cells = ui.picker("Cells", {**options, "All mistakes": ()}, lambda: cell or (), choose, "cells")
+    cells = ui.picker("Cells", {**options, "All mistakes": ()}, cell, choose, "cells")
     places = (
         f"label:nth-child({k}){{grid-area:{i + 2}/{j + 2}}}" for k, (i, j) in enumerate(pairs, 1)
     )
     cells.stylesheets += ["".join(places)]
     table = text(matrix(found.counts, list("0123456789"), "True digit down, answer across"), "even")
-    cards = ui.cards("Misread digits", shown, open_example, "wrapped")
+    cards = ui.cards("Misread digits", derived(shown, cell), open_example, "wrapped")
     summary = (
         f"It misreads {len(found.misread)} of the {len(examples.digits()):,} bundled MNIST test "
         "digits. Pick a cell to see its mistakes, and a digit to open it."

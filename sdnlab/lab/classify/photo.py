@@ -14,8 +14,8 @@ from sdnlab.io.formats import READERS, image
 from sdnlab.io.limits import BROWSER_LIMITS
 from sdnlab.io.packing import suffixes
 from sdnlab.io.pictures import decode
-from sdnlab.lab.common import upload as uploads
-from sdnlab.lab.parts.layers import Layer, Lines, Picture, Points, Spotlight
+from sdnlab.lab.components.layers import Layer, Lines, Picture, Points, Spotlight
+from sdnlab.lab.inputs import upload as uploads
 from sdnlab.measure import Measure
 
 _SHOWN = 900  # pixels along the longer side

@@ -7,13 +7,13 @@ import numpy as np
 
 from sdnlab.data.builtin.flocks import birds_in
 from sdnlab.errors import InputError
-from sdnlab.lab.common.tracks import are_tracks, read_tracks
-from sdnlab.lab.common.upload import Opened, Upload, described, thinned
-from sdnlab.lab.flock.state import MAX_BIRDS, FileBirds
+from sdnlab.lab.flock.settings import MAX_BIRDS, FileBirds
+from sdnlab.lab.inputs.tracks import are_tracks, read_tracks
+from sdnlab.lab.inputs.upload import DroppedFile, Upload, described, thinned
 
 
-def read(upload: Upload, mode: str, options: dict[str, Any]) -> Opened:
-    """Its value is a `FileBirds`, or `Tracks` if it has several frames."""
+def read(upload: Upload, mode: str, options: dict[str, Any]) -> DroppedFile:
+    """Read a file, whose value is then a `FileBirds`, or `Tracks` if it has several frames."""
     told = options.keys() & {"time", "id", "recording"} or upload.name.lower().endswith(
         (".zip", ".h5")
     )
@@ -30,7 +30,7 @@ def read(upload: Upload, mode: str, options: dict[str, Any]) -> Opened:
         raise
 
 
-def _birds(upload: Upload, options: dict[str, Any]) -> Opened:
+def _birds(upload: Upload, options: dict[str, Any]) -> DroppedFile:
     reading, names = upload.read_with_names(**options)
     file = described(reading, min(reading.cloud.size, MAX_BIRDS), sampled=False)
     try:

@@ -1,7 +1,7 @@
 """A scene of birds, its predicted limit, the frames of its flight, and how good the guess is."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate, islice
@@ -17,11 +17,11 @@ from sdnlab.dynamics.flock import observe
 from sdnlab.dynamics.units import Units
 from sdnlab.errors import InputError
 from sdnlab.io.writing import text_cell
-from sdnlab.lab.common import models
-from sdnlab.lab.common.cache import Alike, shared
+from sdnlab.lab.components.player import MEASURED_EVERY, Frame
+from sdnlab.lab.concurrency.cache import CacheKey, shared
 from sdnlab.lab.flock.scenes import PRESETS
-from sdnlab.lab.flock.state import DYNAMICS, MAX_BIRDS, PAPER, SCENE, FileBirds, FlockState
-from sdnlab.lab.parts.player import MEASURED_EVERY, Frame
+from sdnlab.lab.flock.settings import DYNAMICS, MAX_BIRDS, PAPER, SCENE, FileBirds, FlockSettings
+from sdnlab.lab.inputs import models
 from sdnlab.measure import Measure
 from sdnlab.models import FlockPredictor
 from sdnlab.transport import wasserstein
@@ -77,8 +77,8 @@ class Scene:
         return self.predicted.points.numpy() - self.first.centre
 
 
-def scene(state: FlockState) -> Scene | None:
-    """None if there are no birds."""
+def scene(state: FlockSettings) -> Scene | None:
+    """Return the birds at the start with their prediction, or None if there are no birds."""
     origin, units = torch.zeros(4, dtype=torch.float64), units_of(state)
     if file := state.file_birds:
         cloud, groups = file.birds, np.unique(file.groups, return_inverse=True)[1]
@@ -100,7 +100,7 @@ def scene(state: FlockState) -> Scene | None:
     return Scene(key, first, predicted, doubt, origin.numpy(), units)
 
 
-def units_of(state: FlockState) -> Units:
+def units_of(state: FlockSettings) -> Units:
     fits = state.units == "fitted"
     return Units.suiting(state.file_birds.birds) if fits and state.file_birds else Units()
 
@@ -113,23 +113,25 @@ def _prediction(model: FlockPredictor, birds: Measure) -> tuple[Measure | None, 
     return None if is_wild else predicted, model.doubt(birds, predicted)
 
 
-def frames_after(state: FlockState, last: Flight) -> list[Flight]:
-    """The next batch, with the sliders as they are now."""
+def frames_after(state: FlockSettings, last: Flight) -> list[Flight]:
+    """Return the next batch, with the sliders as they are now."""
     if len(last.birds) > MAX_BIRDS:
         raise InputError("The page sent a frame of the wrong size.")
     n = None if state.file_birds else state.birds
-    return _fly(_alike(last), n, state.dynamics(), units_of(state))
+    return _fly(_key(last), n, state.dynamics(), units_of(state))
 
 
 def score(found: Scene, frame: Flight, most: int) -> tuple[float, float]:
-    """W2 from the frame to the prediction and to the start, on `most` birds at most."""
+    """Return W2 from the frame to the prediction and to the start, on up to `most` birds."""
     ends = found.limit, found.first.birds[:, :2] - found.first.centre, found.first.weights
-    guess, start = _score(Alike(ends, *ends), _alike(frame), most)
+    guess, start = _score(CacheKey(ends, *ends), _key(frame), most)
     return guess * found.units.length, start * found.units.length
 
 
 def as_csv(found: Scene, frames: Sequence[Flight], file: FileBirds | None) -> bytes:
-    """A line for each bird in each frame. A file's birds keep its order, ids, groups and units."""
+    """Return a line for each bird in each frame. A file's birds keep its order, ids, groups and
+    units.
+    """
     (length, time), axes = found.units, "xyz"[: len(found.origin) // 2]
     lines = [f"time,id,group,{','.join(axes)},{','.join(f'v{axis}' for axis in axes)},weight\n"]
     scale = np.repeat([length, length / time], len(axes))
@@ -149,10 +151,10 @@ def as_csv(found: Scene, frames: Sequence[Flight], file: FileBirds | None) -> by
     return "".join(lines).encode()
 
 
-def play_presets() -> Iterator[None]:
-    """With the calls that a lab would make, a batch at a time."""
+def play_presets(settings_for: Callable[..., FlockSettings]) -> Iterator[None]:
+    """Fill the caches with the calls that a lab would make, a batch at a time."""
     for preset in PRESETS:
-        found = scene(state := FlockState(preset=preset))
+        found = scene(state := settings_for(preset=preset))
         assert found
         frames = [found.first]
         while frames[-1].end is None:
@@ -166,12 +168,12 @@ def play_presets() -> Iterator[None]:
         score(found, frames[-1], MAX_BIRDS)
 
 
-def _alike(frame: Flight) -> Alike[Flight]:
-    return Alike(frame, frame.step, frame.birds, frame.weights, frame.groups)
+def _key(frame: Flight) -> CacheKey[Flight]:
+    return CacheKey(frame, frame.step, frame.birds, frame.weights, frame.groups)
 
 
 @shared(64)
-def _score(ends: Alike[tuple], key: Alike[Flight], most: int) -> tuple[float, float]:
+def _score(ends: CacheKey[tuple], key: CacheKey[Flight], most: int) -> tuple[float, float]:
     (predicted, start, weights), frame = ends.value, key.value
     now = Measure(frame.birds[:most, :2] - frame.centre, frame.weights[:most])
     to_prediction, to_start = (
@@ -182,7 +184,7 @@ def _score(ends: Alike[tuple], key: Alike[Flight], most: int) -> tuple[float, fl
 
 
 @shared(48)  # about 20 MB
-def _fly(key: Alike[Flight], n: int | None, dynamics: tuple, units: Units) -> list[Flight]:
+def _fly(key: CacheKey[Flight], n: int | None, dynamics: tuple, units: Units) -> list[Flight]:
     last = key.value
     rows, weights, groups, step = last.birds, last.weights, last.groups, last.step
     if n not in (None, len(rows)):

@@ -1,17 +1,23 @@
-"""The Flock lab: the network foresees the limit, and the simulation flies into it."""
+"""The Flock lab: a network foresees a flock's limit, or a learnt law takes over from tracks."""
 
-from collections.abc import Callable
+import operator
+from collections.abc import Callable, Mapping, Sequence, Set
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
+import panel as pn
+import param
 from markupsafe import Markup
+from panel.viewable import Viewable
 
-from sdnlab.lab.flock import flight, scenes, tracked
-from sdnlab.lab.flock.flight import MEASURED_IN_FLIGHT, Flight, Scene
-from sdnlab.lab.flock.scenes import PRESETS
-from sdnlab.lab.flock.state import DYNAMICS, FlockState
-from sdnlab.lab.parts.charts import Curves, Series
-from sdnlab.lab.parts.layers import (
+from sdnlab.data.painting import Flock
+from sdnlab.dynamics.units import Units
+from sdnlab.errors import InputError
+from sdnlab.lab.components.charts import Curves, Series
+from sdnlab.lab.components.gestures import Drag
+from sdnlab.lab.components.layers import (
     Arrows,
     Darts,
     Density,
@@ -22,14 +28,38 @@ from sdnlab.lab.parts.layers import (
     Trails,
     segments,
 )
-from sdnlab.lab.parts.readings import Bar, bars, figure
-from sdnlab.lab.parts.widgets import bench, button, card, column, header, heading, row
+from sdnlab.lab.components.readings import Bar, bars, figure, sentence
+from sdnlab.lab.components.references import derived
+from sdnlab.lab.components.stage import Stage
+from sdnlab.lab.components.widgets import bench, button, card, column, header, heading, row, text
+from sdnlab.lab.flock import files, flight, maps, replay, scenes
+from sdnlab.lab.flock.flight import MEASURED_IN_FLIGHT, Flight, Scene
+from sdnlab.lab.flock.replay import Replay, TracksFrame
+from sdnlab.lab.flock.scenes import MAX_FLOCKS, PRESETS, SPREADS
+from sdnlab.lab.flock.settings import (
+    DYNAMICS,
+    MAX_BIRDS,
+    PAPER,
+    SCENE,
+    STEERING,
+    FileBirds,
+    FlockSettings,
+)
+from sdnlab.lab.inputs import models
+from sdnlab.lab.inputs.strokes import Strokes
+from sdnlab.lab.inputs.upload import DroppedFile, Upload
+from sdnlab.lab.playback import PlayerLab
+from sdnlab.models import FlockPredictor, LearntMotion
 
 _ABOUT = Markup(
     "Each bird steers towards the velocities of the others, the near ones most: "
     '<span class="formula"><i>v</i>′<sub><i>i</i></sub> = <i>K</i> ∑<sub><i>j</i></sub> '
     "<i>w<sub>j</sub></i> <i>ψ</i>(<i>r<sub>ij</sub></i>) (<i>v<sub>j</sub></i> − "
     "<i>v<sub>i</sub></i>)</span>. A network foresees where they end."
+)
+_ABOUT_TRACKS = (
+    "Play a group’s tracks. At any frame, let a law that was learnt from them take over, and see "
+    "how long it keeps up with the recording."
 )
 _KERNELS = {
     "figures": Markup("(1 + (<i>r</i> / range)<sup>2</sup>)<sup>−exponent</sup>"),
@@ -38,10 +68,18 @@ _KERNELS = {
 _GHOST = "where the network says they will end"
 _UNITS = {"file": "As in the file", "fitted": "Fitted to the birds"}
 _COLOURS = ("accent", "warm", "green", "pink")
-_AS_IN_THE_PAPER = list(FlockState().dynamics())
+_AS_IN_THE_PAPER = ["figures", PAPER.coupling, PAPER.reach, PAPER.exponent]
+_LAWS = {"recorded": "Recorded", "learnt": "Learnt", "cucker-smale": "Cucker-Smale"}
+_CHARTS = {
+    "polarisation": ("Polarisation", [0, 1]),
+    "milling": ("Milling", [0, 1]),
+    "spacing": ("Spacing", [0]),
+}
+_CHART_POINTS = 300
+_RUN = "_scene.value", "_playhead"  # what every view of the run depends on
 
 
-class FlockLab(tracked.TrackViews):
+class FlockLab(PlayerLab):
     """Its parameters have the names of its link.
 
     Args:
@@ -52,79 +90,272 @@ class FlockLab(tracked.TrackViews):
     summary = (
         "Paint flocks, and see a network foresee their end. Or watch a law learnt from tracks."
     )
+    settings_type, model_type = FlockSettings, (FlockPredictor, LearntMotion)
 
+    mode: param.Selector[str] = param.Selector(objects=["flocks", "tracks"], label="Mode")
+    preset: param.Selector[str] = param.Selector(objects=list(PRESETS))
+    flocks = Strokes(None, allow_None=True, doc="Painted flocks, in place of the preset")
+    aims = scenes.Aims("")
+    brush = param.Number(0.8, bounds=SPREADS, step=0.1, label="Brush", doc="A new flock's spread")
+    birds = param.Integer(750, bounds=(1, MAX_BIRDS), step=1, label="Birds")
+    kernel: param.Selector[str] = param.Selector(objects=["figures", "text"], label="Kernel")
+    coupling = param.Number(
+        PAPER.coupling, bounds=(0, 1), step=0.01, label="Coupling", doc="K: how hard birds align"
+    )
+    reach = param.Number(
+        PAPER.reach, bounds=(0.1, 5), step=0.1, label="Range", doc="ρ: how far a bird sees"
+    )
+    exponent = param.Number(
+        PAPER.exponent, bounds=(0, 2), step=0.05, label="Exponent", doc="β: how fast sight fades"
+    )
+    ghost = param.Boolean(True, label="Prediction", doc="Where the network says the birds will end")
+    trails = param.Boolean(False, label="Trails")
+    units: param.Selector[str] = param.Selector(
+        objects=["file", "fitted"], label="Units", doc="Of the dynamics, for a file of birds"
+    )
+
+    since = param.Number(0, bounds=(0, 0.99), step=0.01, label="Start at", doc="Of the recording")
+    law: param.Selector[str] = param.Selector(
+        objects=["recorded", "learnt", "cucker-smale"], label="Who moves them"
+    )
+    attraction = param.Number(
+        1, bounds=(0, 3), step=0.05, label="Attraction", doc="Scales attraction and repulsion"
+    )
+    alignment = param.Number(1, bounds=(0, 3), step=0.05, label="Alignment", doc="Scales alignment")
+
+    def setup(self) -> None:
+        self.player = self._new_player(self._frames_after)
+        self._loaded: tuple | None = None
+        self._editing: Callable[[Drag], list[Flock]] | None = None
+        on = (*SCENE, "birds", "trained", "network", "training_data", "mode", "since")
+        self._scene = self.compute(_scene, on, then=self._begin, quick=True)
+        with_law = self.depends(
+            lambda: (self._replay,) if self._has_law() else None, "_scene.value"
+        )
+        self._maps = self.compute(maps.maps, STEERING, more=with_law)
+        self._score = self.compute(lambda _, *asked: flight.score(*asked), more=self._measured)
+
+    @param.depends(*SCENE, "mode", watch=True)
+    def _pause(self) -> None:
+        self.player.playing = False
+
+    @param.depends(*DYNAMICS, *STEERING, "birds", watch=True)
+    def _steer(self) -> None:
+        self.player.steer()
+
+    @property
+    def _birds(self) -> Scene | None:
+        return found if isinstance(found := self._scene.value, Scene) else None
+
+    @property
+    def _replay(self) -> Replay | None:
+        return found if isinstance(found := self._scene.value, Replay) else None
+
+    @param.depends("mode")
     def _has_flocks(self) -> bool:
         return self.mode == "flocks"
 
+    @param.depends("mode")
     def _has_tracks(self) -> bool:
         return self.mode == "tracks"
 
+    @param.depends("_scene.value")
+    def _has_law(self) -> bool:
+        return bool(self._replay and self._replay.law)
+
+    @param.depends("_playhead")
     def _is_solid(self) -> bool:
         return bool(self.player.frames) and self.player.frame.birds.shape[1] == 6
 
-    def _layout(self) -> list[Any]:
-        ui, player = self._ui, self.player
-        sky = self._stage(
-            "pinned",
-            player,
+    @param.depends("trained", "network", "mode")
+    def _has_own_model(self) -> bool:
+        """Return whether it has one of the kind that this mode shows."""
+        with suppress(InputError):
+            own = models.own(self.settings)
+            return own is not None and isinstance(own.model, LearntMotion) == self._has_tracks()
+        return False
+
+    def _implied(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        if not values.keys() & {"preset", "flocks", "file"}:
+            return {}
+        is_replaced = "preset" in values or values.get("file")
+        return {"file": None, "aims": ""} | ({"flocks": None} if is_replaced else {})
+
+    def _constrain(self, changed: Set[str]) -> dict[str, Any]:
+        if not changed & {"trained", "network"} or "mode" in changed:
+            return {}
+        own = models.get(self.trained).model if self.trained else self.network
+        if isinstance(own, LearntMotion):
+            return {"mode": "tracks"} | ({} if "law" in changed else {"law": "learnt"})
+        return {} if own is None else {"mode": "flocks"}
+
+    # The run
+
+    def _frames_after(self, last: Any) -> Sequence[Any]:
+        if not isinstance(last, TracksFrame):
+            return flight.frames_after(self.settings, last)
+        found = self._replay  # None, if the mode has changed meanwhile
+        return replay.frames_after(found, self.settings, last) if found else [last.replace(end="")]
+
+    def _begin(self, found: Scene | Replay | None) -> None:
+        """Load a scene. Birds in flight fly on if only their number or the network has changed."""
+        if not (found and found.key == self._loaded and self._has_started):
+            self.player.load(*[found.first] if found and found.first else [])
+        tick = found.units.time if isinstance(found, Scene) else 1
+        tick = found.tracks.dt if isinstance(found, Replay) and found.tracks else tick
+        self.player.whole_times = tick >= 1
+        self._loaded = found.key if found else None
+
+    def _is_steered(self) -> bool:
+        settings = self.settings
+        now = [
+            *settings.dynamics(),
+            file.birds.size if (file := settings.file_birds) else self.birds,
+        ]
+        now = replay.steering(self._replay, settings) if self._replay else now
+        return any(frame.dynamics != now for frame in self.player.frames[1:])
+
+    def _was_steered(self, frames: Sequence[Any]) -> bool:
+        return any(frame.dynamics != frames[1].dynamics for frame in frames[2:])
+
+    def _restart(self) -> None:
+        self._loaded = None
+        self._begin(self._scene.value)
+
+    @param.depends(*_RUN)
+    def _measured(self) -> tuple | None:
+        frame, found = self.player.measured, self._scene.current
+        most = MEASURED_IN_FLIGHT if self.player.playing else MAX_BIRDS
+        predicts = isinstance(found, Scene) and found.predicted is not None
+        return (found, frame, most) if predicts and frame and frame.step else None
+
+    # Files and the pointer
+
+    def _axes(self) -> Sequence[str]:
+        axes = "xyz"[
+            : self.settings.file_birds.birds.dimension // 2 if self.settings.file_birds else 2
+        ]
+        return [*axes, *(f"v{axis}" for axis in axes)]
+
+    def _read(
+        self, settings: FlockSettings, upload: Upload, slot: str, options: dict[str, Any]
+    ) -> DroppedFile:
+        return files.read(upload, settings.mode, options)
+
+    def _accept(self, slot: str, file: DroppedFile) -> None:
+        if isinstance(found := file.value, FileBirds):
+            self.edit(
+                file=file, mode="flocks", units="file" if Units().suits(found.birds) else "fitted"
+            )
+        else:
+            self.edit(file=file, mode="tracks", since=0)
+
+    def _table(self) -> Callable[[], bytes]:
+        found, frames = self._scene.value, self.player.frames[: self.player.index + 1]
+        if not (found and frames):
+            raise InputError("There are no birds to save.")
+        if isinstance(found, Replay):
+            return partial(replay.as_csv, found, frames)
+        return partial(flight.as_csv, found, frames, self.settings.file_birds)
+
+    def _drag(self, drag: Drag) -> None:
+        if drag.began:
+            self._editing = self._take_hold(drag)
+        if self._editing:
+            self.edit(drag.gesture, **scenes.written(self._editing(drag)))
+
+    def _take_hold(self, drag: Drag) -> Callable[[Drag], list[Flock]] | None:
+        """Return what the drag will make of the scene: it aims a flock, or paints another."""
+        in_flight, flocks = self._has_started, self.settings.painted()
+        self.player.param.update(playing=False, position=0)
+        held = drag.grabbed([scenes.tip(flock) for flock in flocks])
+        if in_flight:
+            return None
+        if held is None and len(flocks) >= MAX_FLOCKS:
+            full = f"A scene holds up to {MAX_FLOCKS} flocks. Undo or clear to paint others."
+            self.notices.say("scene", full)
+            return None
+        middle = np.mean([flock.path.mean(0) for flock in flocks] or [[0, 0]], 0)
+
+        def edited(now: Drag) -> list[Flock]:
+            if held is None:
+                return [*flocks, scenes.aimed(Flock(now.path, (0, 0), self.brush), middle, 0.1)]
+            turned = scenes.aimed(flocks[held], now.place) if len(now.path) > 1 else flocks[held]
+            return [*flocks[:held], turned, *flocks[held + 1 :]]
+
+        return edited
+
+    # The page
+
+    def layout(self) -> list[Viewable]:
+        def grips() -> list[list[float]]:
+            flocks = [] if self.player.position else self.settings.painted()
+            return [scenes.tip(flock).tolist() for flock in flocks]
+
+        def caption() -> str:
+            return self._tracks_caption() or (_GHOST if self._predicted() else "")
+
+        ui, is_flat = self.ui, derived(operator.not_, self._is_solid)
+        sky = self.stage(
+            "",
+            self.player,
             layers=self._layers,
             view=self._least_view,
             follows="view",
             hint=self._hint,
-            caption=lambda: self._tracks_caption() or _GHOST * bool(self._predicted()),
+            caption=self.depends(caption, *_RUN, "ghost"),
             turns=self._is_solid,
-            grips=lambda: (
-                [] if player.position else [scenes.tip(f).tolist() for f in self.painted()]
+            grips=self.depends(grips, *_RUN),
+            on_drag=derived(
+                lambda *both: self._drag if all(both) else None, self._has_flocks, is_flat
+            ),
+            css_classes=derived(
+                lambda on: ["stage", "pinned", "swatch" if on else "plain"], self._has_flocks
             ),
         )
-        ui.follow(
-            sky,
-            on_drag=lambda: self._drag if self._has_flocks() and not self._is_solid() else None,
-            css_classes=lambda: ["stage", "pinned"] + ["swatch"] * self._has_flocks(),
+        switches = row("switches", ui.switch("ghost", is_flat), ui.switch("trails", is_flat))
+        status = self._run_status(
+            "Flying", lambda: "No birds yet" if self._has_flocks() else "No tracks yet"
         )
-        both = (ui.switch(name, lambda: not self._is_solid()) for name in ("ghost", "trails"))
-        switches = ui.when(self._has_flocks, row("switches", *both))
-        centre = card(
-            "centre moving loose",
-            header(
-                *self._run_status(
-                    "Flying", lambda: "No birds yet" if self._has_flocks() else "No tracks yet"
-                ),
-                switches,
-            ),
-            sky,
-            player,
-        )
+        top = header(*status, ui.when(self._has_flocks, switches))
         mode = ui.choice("mode", {"flocks": "Flocks", "tracks": "Tracks"}, "on-page")
-        readings = (
+        about = derived(lambda on: _ABOUT if on else _ABOUT_TRACKS, self._has_flocks)
+        cards = (
+            self._settings_card(sky),
+            card("centre moving loose", top, sky, self.player),
             ui.when(self._has_flocks, self._readings()),
             ui.later(self._has_tracks, self._tracks_readings()),
         )
-        return [
-            self._lede(lambda: _ABOUT if self._has_flocks() else tracked.ABOUT, mode),
-            bench("", self._setup(sky), centre, *readings),
-        ]
+        return [self.page.lede(about, mode), bench("", *cards)]
 
-    def _setup(self, sky: Any) -> Any:
-        ui = self._ui
+    def _settings_card(self, sky: Stage) -> Viewable:
+        def preset() -> str | None:
+            return None if self.settings.file_birds or self.flocks is not None else self.preset
+
+        ui, has_file = self.ui, self.depends(lambda: bool(self.settings.file_birds), "file")
         presets = ui.picker(
             "Presets",
             {label: name for name, (label, _) in PRESETS.items()},
-            lambda: None if self.file_birds or self.flocks is not None else self.preset,
+            self.depends(preset, *SCENE),
             lambda name: self.edit(preset=name),
             "presets",
         )
-        tools = row("row fill", *self._undo_and_clear(self._clear))
+        is_empty = derived(
+            lambda tracks, file: tracks and not file, self._has_tracks, self.param.file
+        )
+        clear = button("Clear", self._clear, "clear", disabled=is_empty)
         scene = column(
             "stack",
-            header("Scene", self._file_button()),
+            header("Scene", self.files.button()),
             ui.control("presets", "Presets", presets, self._has_flocks),
-            self._files.card,
-            ui.when(self._idle_file, ui.text(self._idle_file, "muted")),
-            ui.slider("brush", when=lambda: self._has_flocks() and not self.file_birds),
-            ui.menu("units", _UNITS, lambda: self._has_flocks() and self.file_birds),
-            ui.when(self._scale, ui.text(self._scale, "muted small")),
-            ui.control("draw", "Undo and Clear", tools, lambda: self._has_flocks() or self.file),
+            self.files.card,
+            ui.note(self._idle_file, "muted"),
+            ui.slider(
+                "brush", when=derived(lambda on, file: on and not file, self._has_flocks, has_file)
+            ),
+            ui.menu("units", _UNITS, derived(operator.and_, self._has_flocks, has_file)),
+            ui.note(self._scale, "muted small"),
+            ui.control("draw", "Undo and Clear", row("row fill", *self.undo_buttons(), clear)),
         )
         usual = self.defaults("birds", *DYNAMICS)
         paper = button("As in the paper", lambda: self.edit(**usual), "reset", "quiet")
@@ -132,34 +363,41 @@ class FlockLab(tracked.TrackViews):
         dynamics = column(
             "fields ruled",
             header("Dynamics", ui.control("paper", "As in the paper", paper)),
-            ui.slider("birds", when=lambda: not self.file_birds),
+            ui.slider("birds", when=derived(operator.not_, has_file)),
             *map(ui.slider, DYNAMICS[1:]),
             ui.choice("kernel", classes="spaced", lead="Kernel of the"),
-            ui.text(lambda: formula.format(_KERNELS[self.kernel])),
+            text(pn.bind(lambda kernel: formula.format(_KERNELS[kernel]), self.param.kernel)),
         )
-        table = ui.hinted(self._download("CSV", "flock.csv", self._table), "The trajectory so far")
-        saving = self._saving("flock", [sky], table, self._video_button("flock"), classes="ruled")
+        table = ui.hinted(
+            self.page.download("CSV", "flock.csv", self._table), "The trajectory so far"
+        )
+        saving = self.page.saving(
+            "flock", [sky], table, self._video_button("flock"), classes="ruled"
+        )
         tracks = ui.later(self._has_tracks, column("stack", *self._tracks_controls()))
         return card("", ui.section(scene), ui.section(dynamics, self._has_flocks), tracks, saving)
 
     def _clear(self) -> None:
         self.edit(**{"flocks": ""} if self._has_flocks() else {"file": None})
 
+    @param.depends("_scene.value")
     def _scale(self) -> str:
-        if not (self._birds and self.file_birds):
+        if not (self._birds and self.settings.file_birds):
             return ""
         return f"The paper’s dynamics are applied at {self._birds.units}, in the file’s units."
 
+    @param.depends("file", "mode")
     def _idle_file(self) -> str:
-        if self.file_birds if self._has_tracks() else self.file_tracks:
+        if self.settings.file_birds if self._has_tracks() else self.settings.file_tracks:
             return f"It is on show under {'Flocks' if self._has_tracks() else 'Tracks'}."
         return ""
 
     def _predicted(self) -> Scene | None:
-        """The scene, if its prediction is on show."""
+        """Return the scene, if its prediction is on show."""
         found = self._birds
         return found if found and found.predicted is not None and self.ghost else None
 
+    @param.depends(*_RUN, "ghost", "trails")
     def _layers(self) -> list[Layer]:
         if self._replay:
             return self._tracks_layers()
@@ -174,11 +412,10 @@ class FlockLab(tracked.TrackViews):
                     alpha=0.62,
                 )
             )
-        layers += [Trails("birds", _COLOURS, shades="groups")] * (
-            self.trails and not self._is_solid()
-        )
+        if self.trails and not self._is_solid():
+            layers.append(Trails("birds", _COLOURS, shades="groups"))
         layers.append(Darts("birds", _COLOURS, shades="groups", about="centre"))
-        if (flocks := self.painted()) and not (self.player.position or self.player.playing):
+        if (flocks := self.settings.painted()) and not self._has_started:
             tips = [scenes.tip(flock) for flock in flocks]
             shafts = segments([flock.path.mean(0) for flock in flocks], tips)
             layers += [
@@ -189,19 +426,23 @@ class FlockLab(tracked.TrackViews):
             ]
         return layers
 
+    @param.depends(*_RUN, "ghost")
     def _least_view(self) -> tuple[float, ...]:
-        """It holds the arrows at the start, and the prediction unless that lies far off."""
+        """Return a view of the arrows at the start, and of the prediction unless it is far off."""
         if self._replay:
             return 0, 0, 1e-30, 1e-30
-        half = np.array([1, 1] if self.file_birds else [9.5, 6])
-        if not (self.player.position or self.player.playing):
-            half = np.max([half, *(1.1 * abs(scenes.tip(flock)) for flock in self.painted())], 0)
+        half = np.array([1, 1] if self.settings.file_birds else [9.5, 6])
+        if not self._has_started:
+            half = np.max(
+                [half, *(1.1 * abs(scenes.tip(flock)) for flock in self.settings.painted())], 0
+            )
         if found := self._predicted():
             farthest = 2.5 * max(*half, *found.first.view[2:])
             reach = 1.1 * abs(found.limit + found.first.centre).max(0)
             half = np.maximum(half, reach.clip(max=farthest))
         return 0, 0, *half.tolist()
 
+    @param.depends(*_RUN, "law")
     def _hint(self) -> str:
         if self._replay:
             return self._tracks_hint()
@@ -212,12 +453,12 @@ class FlockLab(tracked.TrackViews):
         if self.player.position:
             return "Tap the sky to go back to the start"
         aim = "Drag an arrow to aim a flock, or drag elsewhere to paint one"
-        return aim if self.painted() else "Drag to paint a flock"
+        return aim if self.settings.painted() else "Drag to paint a flock"
 
-    def _readings(self) -> Any:
+    def _readings(self) -> Viewable:
         def chart(
             name: str, reading: Callable[[Flight], str], y: list[float], *series: Series
-        ) -> Any:
+        ) -> Viewable:
             def curves() -> Curves:
                 found = self._birds
                 past = self.player.frames[: self.player.index + 1] if found else []
@@ -231,12 +472,13 @@ class FlockLab(tracked.TrackViews):
             def caption() -> tuple[str, str]:
                 return name, reading(self.player.frame) if self._birds else ""
 
-            return self._chart(caption, curves, *series, when=self._has_flocks)
+            both = self.depends(caption, *_RUN), self.depends(curves, *_RUN)
+            return self.page.chart(*both, *series, when=self._has_flocks)
 
         both = Markup('<u class="key">x</u> = {} <u class="key warm">y</u> = {}')
         return card(
             "",
-            self._ui.text(self._scores, "guess"),
+            text(self._scores, "guess"),
             chart("Velocity spread", lambda f: self._speed(f.spread), [0], Series("spread")),
             chart(
                 "Mean velocity",
@@ -248,6 +490,7 @@ class FlockLab(tracked.TrackViews):
             chart("Diameter", lambda f: figure(f.diameter), [0], Series("diameter")),
         )
 
+    @param.depends(*_RUN, "_score.value", *DYNAMICS)
     def _scores(self) -> Markup:
         player, found = self.player, self._birds
         if found and found.predicted is None:
@@ -273,7 +516,9 @@ class FlockLab(tracked.TrackViews):
         ]
         flown = [frame.dynamics[:-1] for frame in player.frames[1 : player.index + 1]]
         doubt = found and found.doubt
-        if found and any(used != _AS_IN_THE_PAPER for used in [list(self.dynamics()), *flown]):
+        if found and any(
+            used != _AS_IN_THE_PAPER for used in [list(self.settings.dynamics()), *flown]
+        ):
             doubt = "it knows only the dynamics of the paper’s figures"
         return Markup('{}<p class="muted">{}</p>{}<p class="warning">{}</p>').format(
             heading("How good is the guess?"),
@@ -285,6 +530,116 @@ class FlockLab(tracked.TrackViews):
     def _speed(self, value: float) -> str:
         length, time = self._birds.units if self._birds else (1, 1)
         return "0" if abs(value) < 5e-4 * length / time else figure(value)
+
+    # The page, for tracks
+
+    def _tracks_controls(self) -> list[Viewable]:
+        def about() -> str:
+            tracks = self._replay and self._replay.tracks
+            if tracks and len((self.settings.file_tracks or tracks).recordings) > 1:
+                return f"Recording {tracks.recordings[0].name}. Start at leads to the others."
+            return f"{tracks.summary()}." if tracks and not self.file else ""
+
+        def lack() -> str:
+            if self._replay and self._replay.doubt:
+                return f"Your law does not fit. {sentence(self._replay.doubt)}"
+            return "To get their law, drop this file in the Train lab and press Start."
+
+        def train() -> None:
+            self.page.browser.go("?lab=train&task=motion", beside=True)
+
+        ui = self.ui
+        learn = column(
+            "stack",
+            text(self.depends(lack, "_scene.value"), "muted"),
+            ui.when(self.page.param.is_among_labs, button("Open the Train lab", train)),
+        )
+        law = column(
+            "fields",
+            ui.choice("law", _LAWS, "presets spaced"),
+            ui.slider("attraction", "×", disabled=self.equals("law", "recorded", "cucker-smale")),
+            ui.slider("alignment", "×", disabled=self.equals("law", "recorded")),
+            ui.control("maps", "The law’s maps", self._law_maps()),
+        )
+        either = ui.when(self._has_law, law), ui.when(derived(operator.not_, self._has_law), learn)
+        return [
+            ui.note(self.depends(about, "_scene.value"), "muted"),
+            ui.slider("since", "%"),
+            column("fields ruled", header("Who moves them"), *either),
+        ]
+
+    def _law_maps(self) -> Viewable:
+        def stage(name: str) -> Viewable:
+            return self.stage(
+                "small low",
+                label=f"Map of {name}",
+                layers=pn.bind(lambda maps: getattr(maps, name, []), self._maps.param.value),
+                view=(0, 0.2, 1.08, 1.3),
+                hint=name.capitalize(),
+            )
+
+        def key() -> Markup:
+            return Markup(
+                "A neighbour’s effect, out to a distance of {}: "
+                '<u class="key">positive</u> <u class="key warm">negative</u>'
+            ).format(figure(self._maps.value.reach) if self._maps.value else "…")
+
+        both = row("stages maps", stage("attraction"), stage("alignment"))
+        return column("tight", both, text(self.depends(key, "_maps.value"), "muted"))
+
+    def _tracks_layers(self) -> list[Layer]:
+        return [
+            Ground(),
+            Darts("ghosts", "warm", about="centre", alpha=0.3),
+            Darts("birds", ("accent", "warm"), shades="groups", about="centre"),
+        ]
+
+    def _tracks_caption(self) -> str:
+        if not isinstance(frame := self.player.frame, TracksFrame):
+            return ""
+        if not frame.simulated:
+            return "Orange: as recorded"
+        mover = "the learnt law" if frame.dynamics[0] == "learnt" else "Cucker-Smale"
+        return f"Blue: {mover}" + (". Pale: as recorded" if frame.real else "")
+
+    def _tracks_hint(self) -> str:
+        if not self.player.frames:
+            return "Drop the tracks that this law was learnt from"
+        offers = self._has_law() and self.law == "recorded" and self.player.position
+        return "Choose Learnt to let the law take over from here" if offers else ""
+
+    def _tracks_readings(self) -> Viewable:
+        def chart(name: str) -> Viewable:
+            def curves() -> Curves:
+                past = self.player.frames[: self.player.index + 1]
+                past = [
+                    f for f in past[:: 1 + len(past) // _CHART_POINTS] if isinstance(f, TracksFrame)
+                ]
+                times = [frame.time for frame in past]
+                lines = {
+                    f"{who} {name}": (times, [getattr(f, who).get(name, np.nan) for f in past])
+                    for who in ("real", "simulated")
+                }
+                tracks = self._replay and self._replay.tracks
+                span = (times[0], times[0] + 100 * tracks.dt) if tracks and times else ()
+                return Curves(lines, span, _CHARTS[name][1])
+
+            def caption() -> tuple[str, str]:
+                frame, key = self.player.frame, Markup('<u class="key {}">{}</u>')
+                both = {"warm": frame.real, "": frame.simulated} if self._replay and frame else {}
+                now = [key.format(c, figure(v[name], 2)) for c, v in both.items() if v]
+                return _CHARTS[name][0], Markup(" ").join(now)
+
+            series = Series(f"real {name}", "warm", "dashed"), Series(f"simulated {name}")
+            both = self.depends(caption, *_RUN), self.depends(curves, *_RUN)
+            return self.page.chart(*both, *series, when=self._has_tracks)
+
+        key = Markup('<u class="key warm">recorded</u> <u class="key">simulated</u>')
+        return card("", text(key), *map(chart, _CHARTS))
+
+
+def _scene(state: FlockSettings) -> Scene | Replay | None:
+    return replay.replay(state) if state.mode == "tracks" else flight.scene(state)
 
 
 def _blur(found: Scene) -> float:

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sdnlab.lab.components.layers import Darts, Layer, Points
 from sdnlab.lab.flock.replay import Replay
-from sdnlab.lab.flock.state import FlockState
-from sdnlab.lab.parts.layers import Darts, Layer, Points
+from sdnlab.lab.flock.settings import FlockSettings
 
 _CELLS = 45
 _SPACINGS = 5  # from the individual to a map's edge, unless the group is smaller
@@ -19,8 +19,8 @@ class Maps(NamedTuple):
     """From the middle to the edge, in the tracks' units."""
 
 
-def maps(state: FlockState, found: Replay) -> Maps:
-    """It heads up the page. The sliders change the colours, and not their scale."""
+def maps(state: FlockSettings, found: Replay) -> Maps:
+    """Return the maps for one who heads up the page. The sliders leave their scale alone."""
     law = found.law
     assert law
     reach = float(f"{law.recording.spacing * min(_SPACINGS, law.sizes.farthest):.1g}")

@@ -13,17 +13,18 @@ from sdnlab.data.tracks import Tracks
 from sdnlab.dynamics import order
 from sdnlab.errors import InputError
 from sdnlab.io.writing import table_csv
-from sdnlab.lab.common import models
-from sdnlab.lab.common.tracks import MAX_GROUP
-from sdnlab.lab.flock.state import FlockState
-from sdnlab.lab.parts.player import Frame
+from sdnlab.lab.components.player import Frame
+from sdnlab.lab.concurrency.cache import CacheKey
+from sdnlab.lab.flock.settings import FlockSettings
+from sdnlab.lab.inputs import models
+from sdnlab.lab.inputs.tracks import MAX_GROUP
 from sdnlab.measure import Measure
 from sdnlab.models import LearntMotion
 
 _BATCH_FRAMES, _BATCH_PAIRS = 20, 300_000  # a batch ends at either
 
 
-class Moment(Frame):
+class TracksFrame(Frame):
     step: int
     """The recording's frame."""
     birds: NDArray
@@ -58,11 +59,16 @@ class Replay:
         return (low + high) / 2, (high - low) / 2 + 0.07 * ((high - low).max() or 1)
 
     @cached_property
-    def first(self) -> Moment | None:
+    def origin(self) -> str:
+        assert self.tracks
+        return CacheKey(None, self.tracks.positions).digest
+
+    @cached_property
+    def first(self) -> TracksFrame | None:
         return _moment(self, self.since, []) if self.tracks else None
 
 
-def replay(state: FlockState) -> Replay:
+def replay(state: FlockSettings) -> Replay:
     own, doubt = models.own(state), ""
     law = own.model if own and isinstance(own.model, LearntMotion) else None
     tracks = state.file_tracks or (own and own.tracks) or None
@@ -87,8 +93,8 @@ def replay(state: FlockState) -> Replay:
 
 
 @torch.no_grad()
-def frames_after(found: Replay, state: FlockState, last: Moment) -> list[Moment]:
-    """The next batch, with the law and its sliders as they are now."""
+def frames_after(found: Replay, state: FlockSettings, last: TracksFrame) -> list[TracksFrame]:
+    """Return the next batch, with the law and its sliders as they are now."""
     tracks, law, frames = found.tracks, found.law, [last]
     if tracks is None or len(last.birds) > MAX_GROUP:
         raise InputError("The page sent a frame of the wrong size.")
@@ -110,14 +116,14 @@ def frames_after(found: Replay, state: FlockState, last: Moment) -> list[Moment]
     return frames[1:]
 
 
-def steering(found: Replay, state: FlockState) -> list:
-    """Empty for the recording itself."""
+def steering(found: Replay, state: FlockSettings) -> list:
+    """Return the law and its gains, or nothing for the recording itself."""
     has_law = found.law and state.law != "recorded"
     return [state.law, state.attraction, state.alignment] if has_law else []
 
 
-def as_csv(found: Replay, frames: Sequence[Moment]) -> bytes:
-    """A line for each individual in each frame, in the file's units and with its ids."""
+def as_csv(found: Replay, frames: Sequence[TracksFrame]) -> bytes:
+    """Return a line for each individual in each frame, in the file's units and with its ids."""
     tracks = found.tracks
     assert tracks
     sizes, axes = [len(frame.birds) for frame in frames], "xyz"[: tracks.dimension]
@@ -138,14 +144,16 @@ def as_csv(found: Replay, frames: Sequence[Moment]) -> bytes:
 
 
 def _rounded(values: NDArray, size: float) -> NDArray:
-    """To the digits that a frame's 32 bits hold."""
+    """Round to the digits that a frame's 32 bits hold."""
     return values.round(6 - int(np.log10(size or 1) // 1))
 
 
 def _start(
-    found: Replay, law: LearntMotion, last: Moment, name: str
+    found: Replay, law: LearntMotion, last: TracksFrame, name: str
 ) -> tuple[Measure, NDArray] | None:
-    """What the law goes on from, in its units, and their ids. None if nobody has a velocity."""
+    """Return what the law goes on from, in its units, and their ids. None if nobody has a
+    velocity.
+    """
     tracks = found.tracks
     assert tracks
     if last.simulated:
@@ -157,7 +165,9 @@ def _start(
 
 
 def _framed(places: NDArray, arena: NDArray, with_arena: bool) -> tuple[NDArray, NDArray]:
-    """The centre and half sides of a view that holds them, and as much of the arena as is fair."""
+    """Return the centre and half sides of a view that holds them, and as much of the arena as is
+    fair.
+    """
     low, high = places.min(0) - 0.06 * arena, places.max(0) + 0.06 * arena
     both = (np.maximum(high, arena) - np.minimum(low, -arena)) / 2
     half = np.maximum(both.clip(max=arena * (4 if with_arena else 1)), (high - low) / 2)
@@ -166,19 +176,20 @@ def _framed(places: NDArray, arena: NDArray, with_arena: bool) -> tuple[NDArray,
 
 def _moment(
     found: Replay, step: int, dynamics: list, moved: tuple[NDArray, NDArray] | None = None
-) -> Moment:
+) -> TracksFrame:
     tracks = found.tracks
     assert tracks
     (middle, half), rows, d = found.box, tracks.seen(step), tracks.dimension
     real = np.hstack([tracks.positions[rows] - middle, tracks.steps(rows)[:, 0]])
     ids, moving = tracks.individuals[rows], real[tracks.behind[rows] > 0]
-    (birds, birds_ids), ghostly = moved or (real, ids), len(rows) * bool(moved)
+    (birds, birds_ids), ghostly = moved or (real, ids), len(rows) if moved else 0
 
     centre, half = _framed(birds[:, :d], half, bool(ghostly)) if moved else (np.zeros(d), half)
     view = [*centre, *half] if d == 2 else [0, 0, *[np.linalg.norm(half)] * 2]
-    return Moment(
+    return TracksFrame(
         tracks.time(step),
         step=step,
+        origin=found.origin,
         birds=birds.astype(np.float32),
         birds_ids=birds_ids,
         groups=np.full(len(birds), int(not moved)),

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from sdnlab.data.builtin.flocks import PAPER_VELOCITIES
 from sdnlab.data.painting import Flock
-from sdnlab.lab.common import strokes
+from sdnlab.lab.inputs import strokes
 
 MAX_FLOCKS = 8
 MAX_SPEED = 0.5
@@ -21,7 +21,7 @@ _ARROW_TIME = 28  # an arrow reaches where its flock would be after this long, i
 
 
 def _pair(place: tuple[float, float], velocity: tuple[float, float]) -> list[Flock]:
-    """A unit Gaussian, and its image through the origin."""
+    """Return a unit Gaussian, and its image through the origin."""
     vx, vy = velocity
     return [Flock(np.array([place]), (vx, vy), 1), Flock(-np.array([place]), (-vx, -vy), 1)]
 
@@ -60,14 +60,14 @@ def painted(paths: str, aims: str) -> list[Flock]:
 
 
 def written(flocks: Sequence[Flock]) -> dict[str, str]:
-    """As the parameters `flocks` and `aims`."""
+    """Return the flocks as the parameters `flocks` and `aims`."""
     numbers = (round(float(n), 4) for flock in flocks for n in (*flock.velocity, flock.spread))
     paths = strokes.encode([flock.path / UNIT for flock in flocks])
     return {"flocks": paths, "aims": "_".join(f"{number:g}" for number in numbers)}
 
 
 def tip(flock: Flock) -> NDArray:
-    """Of its arrow."""
+    """Return the tip of a flock's arrow."""
     return flock.path.mean(0) + _ARROW_TIME * np.array(flock.velocity)
 
 

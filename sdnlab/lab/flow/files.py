@@ -6,19 +6,19 @@ from typing import Any
 import numpy as np
 
 from sdnlab.io.writing import encode, table_csv
-from sdnlab.lab.common.upload import Opened, Upload, described, thinned
 from sdnlab.lab.flow import scenes
-from sdnlab.lab.flow.film import Moment
+from sdnlab.lab.flow.film import FlowFrame
 from sdnlab.lab.flow.learnt import Film
-from sdnlab.lab.flow.state import FlowState
+from sdnlab.lab.flow.settings import FlowSettings
+from sdnlab.lab.inputs.upload import DroppedFile, Upload, described, thinned
 from sdnlab.measure import Measure
 
 _KEPT = 20_000  # points of a file
 _IMAGES = (".png", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".bmp")
 
 
-def read(upload: Upload, points: int, options: dict[str, Any]) -> Opened:
-    """Its value is a `scenes.FileCloud`."""
+def read(upload: Upload, points: int, options: dict[str, Any]) -> DroppedFile:
+    """Read a file, whose value is then a `scenes.FileCloud`."""
     reading, names = upload.read_with_names(**options)
     file = described(reading, min(reading.cloud.size, points), sampled=False)
     if (dimension := reading.cloud.dimension) != 2:
@@ -29,8 +29,8 @@ def read(upload: Upload, points: int, options: dict[str, Any]) -> Opened:
     return replace(file, value=scenes.FileCloud(cloud, rows, ids))
 
 
-def as_csv(frame: Moment, state: FlowState) -> bytes:
-    """In the units of the source's file, or else of the target's; with two files, in both."""
+def as_csv(frame: FlowFrame, state: FlowSettings) -> bytes:
+    """Return a frame in the units of the source's file, of the target's, or of both."""
     sides = {"": frame.left} | ({} if frame.right is None else {"right_": frame.right})
     aim = state.target_file if scenes.target(state) else None
     files = [(file, side) for file, side in ((state.file, -1), (aim, 1)) if file]
@@ -56,6 +56,6 @@ def as_csv(frame: Moment, state: FlowState) -> bytes:
 
 
 def learnt_csv(film: Film, index: int) -> bytes:
-    """In the units and columns of the data that it learnt from."""
+    """Return a learnt flow's frame in the units and columns of the data that it learnt from."""
     cloud = film.model.scaling.undo(Measure(film.states[index]))
     return encode(cloud, ".csv", film.model.course.columns or None)

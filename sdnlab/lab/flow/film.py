@@ -1,7 +1,8 @@
 """Batches of frames of one or two flows that run on one clock."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,12 +15,12 @@ from sdnlab.dynamics import Descent
 from sdnlab.dynamics.descent import Field
 from sdnlab.dynamics.energy import entropy
 from sdnlab.errors import InputError, collected
-from sdnlab.lab.common import strokes
-from sdnlab.lab.common.cache import Alike, shared
-from sdnlab.lab.common.contours import lattice
+from sdnlab.lab.components.contours import lattice
+from sdnlab.lab.components.player import MEASURED_EVERY, Frame
+from sdnlab.lab.concurrency.cache import CacheKey, shared
 from sdnlab.lab.flow import scenes
-from sdnlab.lab.flow.state import MAX_POINTS, PRESETS, FlowState, Terms
-from sdnlab.lab.parts.player import MEASURED_EVERY, Frame
+from sdnlab.lab.flow.settings import MAX_POINTS, PRESETS, FlowSettings, Terms
+from sdnlab.lab.inputs import strokes
 from sdnlab.measure import Measure
 from sdnlab.transport import couple, wasserstein
 
@@ -40,7 +41,7 @@ _PLANNED = 500  # points of a larger cloud whose plan is drawn
 _FARTHEST = 1e3
 
 
-class Moment(Frame):
+class FlowFrame(Frame):
     """Each side has a `_field` of arrows and a `_plan` of lines, where they were asked for."""
 
     step: int
@@ -49,6 +50,8 @@ class Moment(Frame):
     weights: NDArray
     hues: NDArray
     """From 0 to 2 by where each point began, or `PAINTED_HUE`."""
+    target: NDArray
+    """Rows (x, y, weight) of the target that it was last measured with."""
     energies: list[float]
     made_by: str
     """The `Course.mark` of the energies that it was last measured with."""
@@ -58,20 +61,20 @@ class Course(NamedTuple):
     """All that decides a flow's next frames, but for its last."""
 
     sides: tuple[Terms, ...]
-    target: Alike[Measure] | None
+    target: CacheKey[Measure] | None
     field: bool
     plan: bool
     seed: int
 
     @classmethod
-    def of(cls, state: FlowState, target: Measure | None) -> "Course":
-        alike = Alike(target, target.points, target.weights) if target else None
+    def of(cls, state: FlowSettings, target: Measure | None) -> "Course":
+        alike = CacheKey(target, target.points, target.weights) if target else None
         return cls(state.sides(), alike, state.field, state.plan, state.seed)
 
     @property
     def mark(self) -> str:
         sides = [(*map(str, terms[:-1]), terms.own and terms.own.values) for terms in self.sides]
-        return Alike(
+        return CacheKey(
             None, repr(sides).replace(".0'", "'"), self.target.digest if self.target else ""
         ).digest
 
@@ -85,7 +88,7 @@ class _Side:
         self.target = target if terms.match != "none" else None
         self.cost = _SINKHORN_COST if self.target and terms.match == "sinkhorn" else 1
         self.longest = 0.04 if self.energy.temperature or self.cost > 1 else 0.25
-        self.cost += _OWN_COST * bool(terms.own)
+        self.cost += _OWN_COST if terms.own else 0
         self.block = Descent(self.energy, self.longest, torch.Generator(device).manual_seed(seed))
         self.moments = self.block.run(cloud)
         self.probes = PROBES.to(device)
@@ -104,7 +107,7 @@ class _Side:
         return self.value + temperature * entropy(self.cloud).item() if temperature else self.value
 
     def advance(self, until: float) -> int:
-        """Towards that time. Gives the steps made."""
+        """Step towards that time, and return the number of steps made."""
         for made in range(_SUBSTEPS):
             if self.resting or until - self.time < 1e-9:
                 self.time = max(self.time, until)
@@ -119,7 +122,9 @@ class _Side:
         return arrows(PROBES, self.energy.velocity(self.cloud, self.probes).cpu())
 
     def plan(self) -> tuple[Tensor, Tensor] | None:
-        """The moves of the optimal plan: rows of the cloud, and the places that they go to."""
+        """Return the moves of the optimal plan: rows of the cloud, and the places that they go
+        to.
+        """
         if self.target is None:
             return None
         rows = [_spread(cloud.size) for cloud in (self.cloud, self.target)]
@@ -131,8 +136,8 @@ class _Side:
         return rows[0][i], b.points[j]
 
 
-def first_frame(source: Measure, compare: bool) -> Moment:
-    """It is not measured yet."""
+def first_frame(source: Measure, compare: bool) -> FlowFrame:
+    """Return the frame of the source, which is not measured yet."""
     points, ranks = (
         source.points.numpy(),
         (source.points @ torch.tensor([1, -0.6])).argsort().argsort(),
@@ -140,21 +145,22 @@ def first_frame(source: Measure, compare: bool) -> Moment:
     layers: dict[str, Any] = {
         f"{side}_{layer}": None for side in SIDES for layer in ("field", "plan")
     }
-    return Moment(
+    return FlowFrame(
         step=0,
         left=points,
         right=points if compare else None,
         weights=source.weights.numpy(),
         hues=2 * ranks.numpy().astype(np.float32) / source.size,
+        target=_rows(None),
         energies=[],
         made_by="",
-        doubts=[],
+        warnings=[],
         **layers,
     )
 
 
-def frames_after(state: FlowState, last: Moment) -> list[Moment]:
-    """The next batch, with the points painted in since."""
+def frames_after(state: FlowSettings, last: FlowFrame) -> list[FlowFrame]:
+    """Return the next batch, with the points painted in since."""
     if len(last.left) > MAX_POINTS + MAX_PAINTED:
         raise InputError("The page sent a frame of the wrong size.")
     if len(new := waiting(state, last)):
@@ -164,27 +170,27 @@ def frames_after(state: FlowState, last: Moment) -> list[Moment]:
             weights=np.append(last.weights, np.full(len(new), last.weights.mean())),
             hues=np.append(last.hues, np.full(len(new), PAINTED_HUE, np.float32)),
         )
-    return _frames(_alike(last), Course.of(state, scenes.target(state)))
+    return _frames(_key(last), Course.of(state, scenes.target(state)))
 
 
-def waiting(state: FlowState, frame: Moment) -> NDArray:
-    """The painted points that have not joined this frame yet."""
+def waiting(state: FlowSettings, frame: FlowFrame) -> NDArray:
+    """Return the painted points that have not joined this frame yet."""
     sprayed = np.concatenate([np.zeros((0, 2)), *strokes.decode(state.sprayed)])[:MAX_PAINTED]
-    return scenes.UNIT * sprayed[np.count_nonzero(frame.hues == PAINTED_HUE) :].astype(np.float32)
+    return scenes.UNIT * sprayed[painted(frame) :].astype(np.float32)
 
 
-def measured(frame: Moment, course: Course) -> Moment:
-    """The frame again, with the energies and layers of this course."""
-    return _measured(_alike(frame), course)
+def measured(frame: FlowFrame, course: Course) -> FlowFrame:
+    """Return the frame again, with the energies and layers of this course."""
+    return _measured(_key(frame), course)
 
 
-def distances(frame: Moment, target: Measure) -> list[float]:
-    """Each side's exact W2 to the target."""
-    return _distances(_alike(frame), Alike(target, target.points, target.weights))
+def distances(frame: FlowFrame, target: Measure) -> list[float]:
+    """Return each side's exact W2 to the target."""
+    return _distances(_key(frame), CacheKey(target, target.points, target.weights))
 
 
 def arrows(places: Tensor, velocities: Tensor) -> NDArray:
-    """For a lattice. Length follows the root of the speed, up to three quarters of the pitch."""
+    """Return a lattice's arrows. Length follows the root of the speed, up to ¾ of the pitch."""
     speeds = velocities.nan_to_num(0, 0, 0).norm(dim=1, keepdim=True)
     lengths = (
         0.75
@@ -194,10 +200,10 @@ def arrows(places: Tensor, velocities: Tensor) -> NDArray:
     return (velocities * lengths / speeds).nan_to_num(0, 0, 0).numpy()
 
 
-def play_presets() -> Iterator[None]:
-    """With the calls that a lab would make, a batch at a time."""
+def play_presets(settings_for: Callable[..., FlowSettings]) -> Iterator[None]:
+    """Fill the caches with the calls that a lab would make, a batch at a time."""
     for preset in PRESETS:
-        state = FlowState(preset=preset, **FlowState.bundles[preset])
+        state = settings_for(preset=preset)
         source, target = scenes.source(state), scenes.target(state)
         assert source
         frames = [measured(first_frame(source, state.compare), Course.of(state, target))]
@@ -210,30 +216,43 @@ def play_presets() -> Iterator[None]:
                 distances(frame, target)
 
 
+@lru_cache(16)
+def _rows(target: CacheKey[Measure] | None) -> NDArray:
+    """Return one array for all of a target's frames, so that a batch sends it once."""
+    if target is None:
+        return np.zeros((0, 3), np.float32)
+    return np.column_stack([target.value.points, target.value.weights]).astype(np.float32)
+
+
+def painted(frame: Frame) -> int:
+    """Return the number of the frame's points that were painted into the run."""
+    return int(np.count_nonzero(getattr(frame, "hues", 0) == PAINTED_HUE))
+
+
 def _spread(n: int) -> Tensor:
     return torch.linspace(0, n - 1, min(n, _PLANNED)).round().long()
 
 
-def _clouds(frame: Moment) -> list[Measure]:
+def _clouds(frame: FlowFrame) -> list[Measure]:
     sides = [frame.left] if frame.right is None else [frame.left, frame.right]
     return [Measure(points.clip(-_FARTHEST, _FARTHEST), frame.weights) for points in sides]
 
 
-def _alike(frame: Moment) -> Alike[Moment]:
+def _key(frame: FlowFrame) -> CacheKey[FlowFrame]:
     right = () if frame.right is None else frame.right
-    return Alike(frame, frame.step, frame.time, frame.left, right, frame.weights, frame.hues)
+    return CacheKey(frame, frame.step, frame.time, frame.left, right, frame.weights, frame.hues)
 
 
 @shared(64)  # about 20 MB
 @torch.no_grad()
-def _frames(key: Alike[Moment], course: Course) -> list[Moment]:
-    with collected() as doubts:
-        return [frame.replace(doubts=doubts) for frame in _batch(key.value, course)]
+def _frames(key: CacheKey[FlowFrame], course: Course) -> list[FlowFrame]:
+    with collected() as warnings:
+        return [frame.replace(warnings=warnings) for frame in _batch(key.value, course)]
 
 
-def _batch(last: Moment, course: Course) -> list[Moment]:
-    """The first is short, so that a flow starts at once."""
-    made = list[Moment]()
+def _batch(last: FlowFrame, course: Course) -> list[FlowFrame]:
+    """Return the next frames. The first batch is short, so that a flow starts at once."""
+    made = list[FlowFrame]()
     flows = _flows(last, course)
     plans = [flow.plan() if course.plan else None for flow in flows]
     now, work = 0.0, 0
@@ -255,7 +274,7 @@ def _batch(last: Moment, course: Course) -> list[Moment]:
 
 @shared(32)
 @torch.no_grad()
-def _measured(key: Alike[Moment], course: Course) -> Moment:
+def _measured(key: CacheKey[FlowFrame], course: Course) -> FlowFrame:
     flows = _flows(key.value, course)
     return _frame(
         key.value, flows, course, [flow.plan() if course.plan else None for flow in flows]
@@ -263,18 +282,18 @@ def _measured(key: Alike[Moment], course: Course) -> Moment:
 
 
 @shared(64)
-def _distances(frame: Alike[Moment], target: Alike[Measure]) -> list[float]:
+def _distances(frame: CacheKey[FlowFrame], target: CacheKey[Measure]) -> list[float]:
     return [wasserstein(cloud, target.value).item() for cloud in _clouds(frame.value)]
 
 
-def _flows(frame: Moment, course: Course) -> list[_Side]:
+def _flows(frame: FlowFrame, course: Course) -> list[_Side]:
     target, seed = course.target.value if course.target else None, course.seed + frame.step
     sides = zip(course.sides, _clouds(frame), strict=False)
     return [_Side(terms, cloud, target, seed) for terms, cloud in sides]
 
 
-def _frame(like: Moment, flows: list[_Side], course: Course, plans: list) -> Moment:
-    fields: dict[str, Any] = {}
+def _frame(like: FlowFrame, flows: list[_Side], course: Course, plans: list) -> FlowFrame:
+    fields: dict[str, Any] = {"target": _rows(course.target)}
     for side, flow, plan in zip(SIDES, flows, plans, strict=False):
         points = flow.cloud.points.cpu()
         fields[side] = points.numpy()

@@ -1,29 +1,55 @@
 """The Flow lab: a cloud runs down an energy, or along a flow that was learnt from snapshots."""
 
-from collections.abc import Callable
+import copy
+import operator
+from collections.abc import Callable, Mapping, Sequence, Set
 from functools import cache, partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
+import panel as pn
+import param
 from markupsafe import Markup
+from panel.viewable import Viewable
 
+from sdnlab.dynamics import Energy
 from sdnlab.dynamics.landscapes import LANDSCAPES
-from sdnlab.lab.common.contours import contours
-from sdnlab.lab.flow import film, learnt, scenes, words
-from sdnlab.lab.flow.actions import FlowActions
-from sdnlab.lab.flow.film import SIDES
+from sdnlab.dynamics.named import FAMILIES
+from sdnlab.errors import InputError
+from sdnlab.lab.base import Lab
+from sdnlab.lab.components.charts import Curves, Series
+from sdnlab.lab.components.contours import contours
+from sdnlab.lab.components.gestures import Drag
+from sdnlab.lab.components.layers import Arrows, Layer, Lines, Points, Trails
+from sdnlab.lab.components.readings import figure, warning_list
+from sdnlab.lab.components.references import Reference, derived, linked
+from sdnlab.lab.components.stage import Stage
+from sdnlab.lab.components.style import RAMP
+from sdnlab.lab.components.widgets import bench, button, card, column, header, row, text
+from sdnlab.lab.concurrency.cache import CacheKey
+from sdnlab.lab.concurrency.computed import Computed
+from sdnlab.lab.flow import captions, files, film, learnt, scenes
+from sdnlab.lab.flow.film import SIDES, Course, FlowFrame
 from sdnlab.lab.flow.own import tunable
-from sdnlab.lab.flow.state import PRESETS, FlowState
-from sdnlab.lab.parts.charts import Curves, Series
-from sdnlab.lab.parts.layers import Arrows, Layer, Lines, Points, Trails
-from sdnlab.lab.parts.readings import figure, warnings
-from sdnlab.lab.parts.style import RAMP
-from sdnlab.lab.parts.widgets import bench, card, column, header, row, text
+from sdnlab.lab.flow.settings import MAX_POINTS, PRESETS, RIGHT_TERMS, TERMS, FlowSettings
+from sdnlab.lab.inputs import models, strokes
+from sdnlab.lab.inputs.strokes import Strokes
+from sdnlab.lab.inputs.upload import DroppedFile, Upload
+from sdnlab.lab.playback import PlayerLab
+from sdnlab.lab.settings import File, PythonOnly
+from sdnlab.measure import Measure
+from sdnlab.models import LearntFlow
 
 _HUES = (*RAMP, "green")
+_SOURCE = ("mode", "preset", "source", "file", "points", "seed", "compare")
+_TARGET = ("target", "target_file")
+_ENERGY = (*TERMS, *RIGHT_TERMS, "energy", "tuning")
+_FILES = {"source": "file", "target": "target_file"}
+_ALONE = {"preset": "ring", "points": 400, "pair": "none"}  # a scene for one's own energy
+_RUN = "_playhead", "_source.value", "_target.value", "_learnt.value"
 
 
-class FlowLab(FlowActions):
+class FlowLab(PlayerLab):
     """Its parameters have the names of its link.
 
     Args:
@@ -33,82 +59,374 @@ class FlowLab(FlowActions):
 
     title = "Flow"
     summary = "Draw two clouds and watch one flow into the other, down an energy of your choice."
+    settings_type, model_type = FlowSettings, LearntFlow
+    bundles: ClassVar = {name: {"points": 1000, **values} for name, (_, values) in PRESETS.items()}
+    unlinked = (*Lab.unlinked, "tool", "side", "sprayed")
+    view_only = (*PlayerLab.view_only, "tool", "side")
 
-    def _layout(self) -> list[Any]:
-        ui, player = self._ui, self.player
+    energy = PythonOnly(doc="One's own: an `Energy`, or a function from numbers to one")
+    tuning = PythonOnly(doc="Values for its numbers, by name")
+
+    mode: param.Selector[str] = param.Selector(objects=["watch", "learnt"], label="Mode")
+    preset: param.Selector[str] = param.Selector(objects=list(PRESETS))
+    source = Strokes(None, allow_None=True, doc="Drawn, in place of the preset's")
+    target = Strokes(None, allow_None=True, doc="Drawn, in place of the preset's")
+    target_file = File(doc="The file that the visitor dropped as the target")
+    tool: param.Selector[str] = param.Selector(
+        objects=["source", "target"], label="Draw or load the"
+    )
+    sprayed = Strokes("", doc="The points painted into this run")
+    points = param.Integer(500, bounds=(10, MAX_POINTS), step=10, label="Points")
+
+    pair: param.Selector[str] = param.Selector(objects=["none", *FAMILIES], label="Pairs")
+    attraction = param.Number(
+        3,
+        bounds=(2, 5),
+        step=0.1,
+        label="Pull a",
+        doc="An exponent: the higher, the harder far points attract",
+    )
+    repulsion = param.Number(
+        1,
+        bounds=(0, 2),
+        step=0.1,
+        label="Push b",
+        doc="An exponent: the lower, the harder near points repel",
+    )
+    reach = param.Number(0.3, bounds=(0.1, 1), step=0.05, label="Range ℓ")
+    potential: param.Selector[str] = param.Selector(
+        objects=["none", *LANDSCAPES], label="Potential"
+    )
+    depth = param.Number(1, bounds=(0.1, 3), step=0.1, label="Depth c")
+    noise = param.Number(0, bounds=(0, 0.3), step=0.01, label="Noise T", doc="The temperature")
+    match: param.Selector[str] = param.Selector(
+        objects=["sinkhorn", "energy", "none"], label="To target"
+    )
+    blur = param.Number(0.02, bounds=(0.01, 0.6), step=0.01, label="Blur", doc="Hides finer detail")
+
+    compare = param.Boolean(False, label="Compare", doc="Run two energies on one clock")
+    side: param.Selector[str] = param.Selector(objects=["left", "right"], label="Side")
+    pair_b, attraction_b, repulsion_b, reach_b = map(
+        copy.copy, (pair, attraction, repulsion, reach)
+    )
+    potential_b, depth_b, noise_b = map(copy.copy, (potential, depth, noise))
+    match_b, blur_b = map(copy.copy, (match, blur))
+
+    interaction = param.Boolean(True, label="Interaction", doc="Switch off what was learnt of it")
+    trails = param.Boolean(False, label="Trails")
+    field = param.Boolean(False, label="Velocity", doc="Where a point would go from each place")
+    plan = param.Boolean(False, label="Plan", doc="The optimal transport plan to the target")
+    contours = param.Boolean(True, label="Contours", doc="The potential’s level lines")
+
+    def __init__(self, network: object = None, **params: Any):
+        is_alone = params.get("energy") is not None and "preset" not in params
+        super().__init__(network, **_ALONE | params if is_alone else params)
+
+    def setup(self) -> None:
+        def only_in(mode: str) -> Reference:
+            return pn.bind(lambda now: () if now == mode else None, self.param.mode)
+
+        self.player = self._new_player(lambda last: film.frames_after(self.settings, last))
+        self._before, self._joined, self._spraying = "", 0, False
+        self._has_right = False  # of a comparison that was switched off in this scene
+        self.param.watch(self._note_right, ["compare", "preset"])
+        self._source = self.compute(scenes.source, _SOURCE, then=self._begin, quick=True)
+        on: tuple[str, ...] = (*_SOURCE, *_TARGET, "match", "match_b")
+        self._target = self.compute(scenes.target, on, more=only_in("watch"), quick=True)
+        on = ("interaction", "seed", "trained", "network", "training_data")
+        self._learnt: Computed[learnt.Film] = self.compute(
+            _learnt_film, on, more=only_in("learnt"), then=self._begin
+        )
+        self.compute(_measured, more=self._unmeasured, then=lambda pair: self.player.amend(*pair))
+        self._distances = self.compute(_distances, more=self._to_measure)
+
+    @property
+    def _watching(self) -> bool:
+        return self.mode == "watch"
+
+    def _note_right(self, *events: Any) -> None:
+        if not self.compare:
+            self._has_right = all(event.name == "compare" for event in events)
+
+    def _implied(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        if "preset" in values:
+            names = "source", "file", "sprayed", "compare", *_TARGET, *TERMS, *RIGHT_TERMS
+            return self.defaults(*names) | self.bundle(values)
+        more: dict[str, Any] = {slot: None for name, slot in _FILES.items() if name in values}
+        more |= {name: None for name, slot in _FILES.items() if values.get(slot)}
+        more |= {"tuning": None} if "energy" in values else {}
+        before = self.history.present.values
+        if any(values[name] != before[name] for name in _SOURCE if name in values):
+            more["sprayed"] = ""
+        if values.get("compare"):
+            more["side"] = "right"
+            is_unset = self.values(RIGHT_TERMS) == self.defaults(*RIGHT_TERMS)
+            if is_unset and not self._has_right:  # the same, but for the distance
+                more |= dict(zip(RIGHT_TERMS, self.values(TERMS).values(), strict=True))
+                more["match_b"] = {"sinkhorn": "energy", "energy": "sinkhorn"}.get(
+                    self.match, "none"
+                )
+        return more
+
+    def _constrain(self, changed: Set[str]) -> dict[str, Any]:
+        FlowSettings(self.values()).sides()  # raises if one's own energy or its tuning is amiss
+        numbers = {} if self.energy is None else tunable(self.energy).numbers
+        tuning = {name: number.default for name, number in numbers.items()} | (self.tuning or {})
+        is_given = any(getattr(self, name) for name in changed & {"trained", "network"})
+        return {"tuning": tuning} | (
+            {"mode": "learnt"} if is_given and "mode" not in changed else {}
+        )
+
+    def _adopt(self, network: object) -> object:
+        if isinstance(network, Energy):
+            raise InputError("an energy goes in by name, as FlowLab(energy=...)")
+        return super()._adopt(network)
+
+    # The run
+
+    def _begin(self, *_: object) -> None:
+        if not self._watching:
+            found = self._learnt.value
+            self.player.load(*found.frames if found else [])
+        else:
+            source = self._source.value
+            self.player.load(*[film.first_frame(source, self.compare)] if source else [])
+
+    def _restart(self) -> None:
+        self._begin()
+        self.edit(sprayed="")
+
+    @param.depends("mode", "preset", "source", "file", watch=True)
+    def _pause(self) -> None:
+        self.player.playing = False
+
+    @param.depends(*_ENERGY, *_TARGET, watch=True)
+    def _steer(self) -> None:
+        """Let the flow go on from where it is, under the settings as they are now."""
+        if self._watching and self._source.is_current:
+            was_at_rest = self.player.finished
+            self.player.steer()
+            self.player.playing |= was_at_rest
+
+    @param.depends("field", "plan", watch=True)
+    def _layers_changed(self, *_: object) -> None:
+        if self._watching and not self.player.finished:
+            self.player.steer()
+
+    @param.depends("sprayed", watch=True)
+    def _take_back_mass(self) -> None:
+        """Go back to before the frames that hold mass which is no longer painted."""
+        player, most = self.player, sum(map(len, strokes.decode(self.sprayed)))
+        if self._source.is_current and player.frames and film.painted(player.frames[-1]) > most:
+            kept = [frame for frame in player.frames if film.painted(frame) <= most]
+            position = min(player.index, len(kept) - 1)
+            player.load(*kept)
+            player.position = position
+
+    def _course(self) -> Course:
+        return Course.of(self.settings, self._target.value)
+
+    def _is_steered(self) -> bool:
+        made_by = {frame.made_by for frame in self.player.frames} if self._watching else set()
+        return len(self.player.frames) > 1 and bool(
+            made_by - {"", self._course().mark} or self.sprayed
+        )
+
+    def _was_steered(self, frames: Sequence[Any]) -> bool:
+        marks = {getattr(frame, "made_by", "") for frame in frames} - {""}
+        return len(marks) > 1 or len(frames[-1].left) != len(frames[0].left)
+
+    @property
+    def _is_ready(self) -> bool:
+        """Whether the player holds a flow of the present source, and the target is made."""
+        is_current = self._source.is_current and self._target.is_current
+        return self._watching and is_current and bool(self.player.frames)
+
+    @param.depends(*_RUN, *_ENERGY, "field", "plan")
+    def _unmeasured(self) -> tuple | None:
+        """Return the frame at a pause, if it lacks a layer, or is the last and has another's
+        energy.
+        """
+        player = self.player
+        if not self._is_ready:
+            return None
+        frame, course = player.frames[0] if player.playing else player.frame, self._course()
+        is_stale = frame.made_by != course.mark and (
+            frame is player.frames[-1] or not frame.made_by
+        )
+        planned = frame.left_plan is not None or frame.right_plan is not None or not course.target
+        lacks = (self.field and frame.left_field is None) or (self.plan and not planned)
+        return (frame, course, is_stale) if is_stale or (lacks and not player.playing) else None
+
+    @param.depends(*_RUN, "energy")
+    def _to_measure(self) -> tuple | None:
+        if not (self._is_ready and (target := self._aim())):
+            return None
+        return (
+            self.player.frames[0],
+            self.player.measured,
+            CacheKey(target, target.points, target.weights),
+        )
+
+    def _own_targets(self) -> list[Measure]:
+        return [] if self.energy is None else tunable(self.energy).targets
+
+    def _shown_target(self) -> Measure | None:
+        """Return the lab's target, or in a run that was rewound, the one of that moment."""
+        frame, played = self.player.frame, self._played_to
+        is_rewound = played is not None and self.player.index < len(played.frames) - 1
+        if is_rewound and self._watching and vars(frame).get("made_by"):
+            return Measure(frame.target[:, :2], frame.target[:, 2]) if len(frame.target) else None
+        return self._target.value
+
+    def _aim(self) -> Measure | None:
+        return self._shown_target() or next(iter(self._own_targets()), None)
+
+    # Files and the pointer
+
+    def _axes(self) -> Sequence[str]:
+        return "xy"
+
+    def _slot(self, purpose: str) -> str:
+        return _FILES[self.tool]
+
+    def _read(
+        self, settings: FlowSettings, upload: Upload, slot: str, options: dict[str, Any]
+    ) -> DroppedFile:
+        return files.read(upload, settings.points, options)
+
+    def _accept(self, slot: str, file: DroppedFile) -> None:
+        self.edit(mode="watch", **{slot: file}, **self._matching() if slot != "file" else {})
+
+    def _matching(self) -> dict[str, str]:
+        return {"match": "sinkhorn"} if self.match == "none" else {}
+
+    def _table(self) -> Callable[[], bytes]:
+        if not self.player.frames:
+            raise InputError("There is no cloud to save.")
+        if self._watching or not self._learnt.value:
+            return partial(files.as_csv, self.player.frame, self.settings)
+        return partial(files.learnt_csv, self._learnt.value, self.player.index)
+
+    def _drag(self, drag: Drag) -> None:
+        if not self._watching:
+            return
+        if drag.began:
+            self._spraying, self._joined = self.tool == "source" and self._has_started, 0
+            self._before = self.sprayed if self._spraying else getattr(self, self.tool)
+        if self._spraying:
+            self._spray(drag)
+        else:
+            drawn = {self.tool: strokes.with_stroke(self._before, drag.path / scenes.UNIT)}
+            self.edit(drag.gesture, **drawn, **self._matching() if self.tool == "target" else {})
+
+    def _spray(self, drag: Drag) -> None:
+        """Add mass along the drag, which joins the flow a handful at a time."""
+        path = np.repeat(drag.path, 2, 0)[: film.MAX_PAINTED]
+        scatter = np.random.default_rng(len(self._before)).triangular(
+            -0.12, 0, 0.12, (film.MAX_PAINTED, 2)
+        )
+        room = film.MAX_PAINTED - sum(map(len, strokes.decode(self._before)))
+        if room > 0:
+            points = (path + scatter[: len(path)])[:room]
+            self.edit(drag.gesture, sprayed=strokes.with_stroke(self._before, points / scenes.UNIT))
+            if drag.ended or len(points) >= self._joined + 40:
+                self._joined = len(points)
+                self._steer()
+
+    def _clear(self) -> None:
+        self.edit(source="", target="", tool="source")
+
+    # The page
+
+    def layout(self) -> list[Viewable]:
+        ui, player, watching = self.ui, self.player, self.equals("mode", "watch")
+        drawn = *_RUN, *_ENERGY, "sprayed", "trails", "field", "plan", "contours"
         stages = [
-            self._stage(
+            self.stage(
                 "",
                 player,
                 label=label,
-                layers=partial(self._layers, k),
+                layers=self.depends(partial(self._layers, k), *drawn),
                 view=self._view,
                 hint="" if k else self._hint,
                 on_drag=self._drag,
             )
             for k, label in enumerate(("Drawing canvas", "The second flow"))
         ]
-        second = ui.later(
-            lambda: self._watching and self.compare, column("beside-stage", stages[1])
-        )
+        compares = derived(operator.and_, watching, self.param.compare)
+        second = ui.later(compares, column("beside-stage", stages[1]))
         switches = [ui.switch(name) for name in ("trails", "field")]
-        switches += [ui.switch("plan", lambda: self._watching), ui.switch("contours")]
+        switches += [ui.switch("plan", watching), ui.switch("contours")]
         status = self._run_status(
             "Flowing", lambda: "Draw a source" if self._watching else "Loading…"
         )
         top = header(*status, row("switches", *switches))
         centre = card("centre moving loose", top, row("stages pinned", stages[0], second), player)
         mode = ui.choice("mode", {"watch": "Watch a flow", "learnt": "A learnt flow"}, "on-page")
-        setup = card("", ui.section(self._scene_controls()), self._energy_controls())
-        return [self._lede(words.ABOUT, mode), bench("", setup, centre, self._readings(stages))]
+        setup = card(
+            "", ui.section(self._scene_controls()), ui.section(self._energy_controls(), watching)
+        )
+        return [
+            self.page.lede(captions.ABOUT, mode),
+            bench("", setup, centre, self._readings(stages)),
+        ]
 
-    def _scene_controls(self) -> Any:
-        ui = self._ui
+    def _scene_controls(self) -> pn.Column:
+        ui = self.ui
         presets = ui.picker(
             "Presets",
             {label: name for name, (label, _) in PRESETS.items()},
-            lambda: None if self.file or self.source is not None else self.preset,
+            self.depends(
+                lambda: None if self.file or self.source is not None else self.preset, *_SOURCE
+            ),
             lambda name: self.edit(preset=name),
             "presets four",
         )
         tool = ui.choice("tool", {"source": "Source", "target": "Target"}, lead="Draw the")
-        tools = column("stack", tool, row("row fill", *self._undo_and_clear(self._clear)))
-        watch = [
-            ui.control("presets", "Presets", presets, lambda: self.energy is None),
-            ui.control("draw", "Drawing tools", tools),
+        buttons = row("row fill", *self.undo_buttons(), button("Clear", self._clear, "clear"))
+        watched = [
+            ui.control(
+                "presets", "Presets", presets, pn.bind(lambda own: own is None, self.param.energy)
+            ),
+            ui.control("draw", "Drawing tools", column("stack", tool, buttons)),
             ui.slider("points"),
         ]
         train = text(Markup('<a href="?lab=train&amp;task=flow">Learn one from your own table</a>'))
         learnt_ = [
-            ui.text(lambda: words.provenance(self._learnt.value)),
+            text(pn.bind(captions.provenance, self._learnt.param.value)),
             ui.switch("interaction"),
-            ui.when(lambda: self._browser.whole_page, train),
+            ui.control("draw", "Drawing tools", row("row fill", *self.undo_buttons())),
+            ui.when(self.page.param.is_among_labs, train),
         ]
         return column(
             "stack",
-            header("Scene", self._file_button()),
-            self._files.card,
-            ui.later(lambda: self._watching, column("flat", *watch)),
-            ui.later(lambda: not self._watching, column("flat", *learnt_)),
+            header("Scene", self.files.button()),
+            self.files.card,
+            ui.later(self.equals("mode", "watch"), column("flat", *watched)),
+            ui.later(self.equals("mode", "learnt"), column("flat", *learnt_)),
         )
 
-    def _energy_controls(self) -> Any:
-        ui = self._ui
+    def _energy_controls(self) -> pn.Column:
+        def of_side(term: str) -> str:
+            return f"{term}_b" if self.compare and self.side == "right" else term
 
-        def named(term: str) -> Callable[[], str]:
-            return lambda: f"{term}_b" if self.compare and self.side == "right" else term
+        def named(term: str) -> Reference:
+            return self.depends(partial(of_side, term), "compare", "side")
 
-        def slider(term: str, kind: str, *values: str) -> Any:
-            return ui.slider(named(term), when=lambda: getattr(self, named(kind)()) in values)
+        def slider(term: str, kind: str, *values: str) -> Viewable:
+            on = "compare", "side", kind, f"{kind}_b"
+            return ui.slider(
+                named(term), when=self.depends(lambda: getattr(self, of_side(kind)) in values, *on)
+            )
 
+        ui = self.ui
         sides = ui.choice("side", {"left": "Left", "right": "Right"}, "spaced")
-        self._own_sliders, self._own_for = column("flat"), None
-        self._redraws.append(self._offer_own_numbers)
-        box = column(
+        return column(
             "fields ruled",
             header("Energy", ui.switch("compare")),
-            self._own_sliders,
-            ui.control("compare", "Compare", sides, lambda: self.compare),
+            linked(column("flat"), objects=self._own_sliders),
+            ui.control("compare", "Compare", sides, self.param.compare),
             ui.menu(named("match"), {"energy": "Energy distance"}),
             slider("blur", "match", "sinkhorn"),
             ui.menu(named("pair"), {"power": "Power law"}),
@@ -119,23 +437,20 @@ class FlowLab(FlowActions):
             slider("depth", "potential", *LANDSCAPES),
             ui.slider(named("noise")),
         )
-        return ui.section(box, lambda: self._watching)
 
-    def _offer_own_numbers(self) -> None:
-        if self.energy is self._own_for:
-            return
-
-        def slider(name: str, number: Any) -> Any:
-            return self._ui.number(
+    @param.depends("energy")
+    def _own_sliders(self) -> list[Viewable]:
+        def slider(name: str, number: param.Number) -> Viewable:
+            return self.ui.number(
                 number,
-                lambda: (self.tuning or {}).get(name, number.default),
-                lambda value: self.edit(tuning={**(self.tuning or {}), name: value}),
+                pn.bind(lambda tuning: tuning.get(name, number.default), self.param.tuning),
+                lambda value: self.edit(("tuning", name), tuning={**self.tuning, name: value}),
             )
 
-        self._own_for = self.energy
         numbers = {} if self.energy is None else tunable(self.energy).numbers
-        self._own_sliders.objects = [slider(*item) for item in numbers.items()]
+        return [slider(*item) for item in numbers.items()]
 
+    @param.depends("_source.value", "_learnt.value", "energy")
     def _view(self) -> tuple[float, ...]:
         if not self._watching and self._learnt.value:
             return 0, 0, *self._learnt.value.half
@@ -145,21 +460,26 @@ class FlowLab(FlowActions):
     def _layers(self, k: int) -> list[Layer]:
         side, layers = SIDES[k], list[Layer]()
         if not self._watching:
-            return _learnt_layers(self._learnt.value, self) if self._learnt.value and not k else []
+            return (
+                _learnt_layers(self._learnt.value, self.settings)
+                if self._learnt.value and not k
+                else []
+            )
         if k and not self.compare:
             return []
-        terms, frame = self.sides()[k], self.player.frame
+        terms, frame = self.settings.sides()[k], self.player.frame
         layers += _contours(terms.potential) if self.contours else []
-        targets = [self._target.value] * (terms.match != "none") + self._own_targets()
+        targets = [self._shown_target() if terms.match != "none" else None, *self._own_targets()]
         layers += [Points(target.points, "neutral", size=1.5) for target in targets if target]
         layers += [Arrows(film.PROBES, f"{side}_field", alpha=0.6)] if self.field else []
         layers += [Lines(f"{side}_plan", "muted", width=0.7, alpha=0.35)] if self.plan else []
         layers += [Trails(side, _HUES, shades="hues")] if self.trails else []
         layers.append(Points(side, _HUES, shades="hues"))
         if frame and self.sprayed and hasattr(frame, "hues"):
-            layers.append(Points(film.waiting(self, frame), "green", pixels=2, alpha=0.5))
+            layers.append(Points(film.waiting(self.settings, frame), "green", pixels=2, alpha=0.5))
         return layers
 
+    @param.depends("mode", "tool", "_playhead")
     def _hint(self) -> str:
         if not self._watching:
             return (
@@ -168,8 +488,8 @@ class FlowLab(FlowActions):
         adds = self.tool == "source" and self.player.position
         return "Drag to paint in more mass" if adds else f"Drag to draw the {self.tool}"
 
-    def _readings(self, stages: list[Any]) -> Any:
-        ui, player = self._ui, self.player
+    def _readings(self, stages: list[Stage]) -> Viewable:
+        ui, player = self.ui, self.player
 
         def energies() -> Curves:
             past = player.frames[: player.index + 1]
@@ -182,34 +502,46 @@ class FlowLab(FlowActions):
                 map(figure, player.frame.energies if player.frames else ())
             )
 
+        def formulas() -> str:
+            warnings = warning_list(getattr(player.frame, "warnings", ()))
+            return captions.formulas(self.settings) + warnings
+
         def force() -> Curves:
             return Curves({"force": self._learnt.value.force} if self._learnt.value else {}, y=[0])
 
-        push = self._chart(
-            lambda: ("Learnt push, by distance", ""),
-            force,
+        push = self.page.chart(
+            ("Learnt push, by distance", ""),
+            self.depends(force, "_learnt.value"),
             Series("force"),
-            when=lambda: not self._watching,
+            when=self.equals("mode", "learnt"),
         )
-        table = ui.hinted(self._download("CSV", "flow.csv", self._table), "The cloud as it is now")
+        table = ui.hinted(
+            self.page.download("CSV", "flow.csv", self._table), "The cloud as it is now"
+        )
         return card(
             "",
-            ui.text(lambda: words.formulas(self) + warnings(getattr(player.frame, "doubts", ()))),
-            self._chart(now, energies, Series("left"), Series("right", "warm", "dashed")),
+            text(self.depends(formulas, *_RUN, *_ENERGY)),
+            self.page.chart(
+                self.depends(now, *_RUN),
+                self.depends(energies, *_RUN),
+                Series("left"),
+                Series("right", "warm", "dashed"),
+            ),
             push,
-            ui.text(self._distance_bars),
-            self._saving("flow", stages, table, self._video_button("flow")),
+            text(self._distance_bars),
+            self.page.saving("flow", stages, table, self._video_button("flow")),
         )
 
+    @param.depends(*_RUN, "_distances.value")
     def _distance_bars(self) -> str:
         if not self._watching:
-            return words.snapshot_distances(self._learnt.value) if self._learnt.value else ""
+            return captions.snapshot_distances(self._learnt.value) if self._learnt.value else ""
         if not (self._distances.value and self._aim() and self.player.frames):
             return ""
         first, now = self._distances.value
         names = ("Left", "Right") if len(now) > 1 else ("Now",)
         rows = [(name, value, True) for name, value in zip(names, now, strict=True)]
-        return words.distances("Distance W₂ to the target", [("At first", first, False), *rows])
+        return captions.distances("Distance W₂ to the target", [("At first", first, False), *rows])
 
 
 @cache
@@ -217,7 +549,7 @@ def _contours(potential: str) -> list[Lines]:
     return contours(LANDSCAPES[potential], 3.6, 2.8) if potential in LANDSCAPES else []
 
 
-def _learnt_layers(found: learnt.Film, state: FlowState) -> list[Layer]:
+def _learnt_layers(found: learnt.Film, state: FlowSettings) -> list[Layer]:
     last = len(found.snapshots) - 1
     return [
         *(found.contours if state.contours else []),
@@ -229,3 +561,22 @@ def _learnt_layers(found: learnt.Film, state: FlowState) -> list[Layer]:
         *([Trails("left", "text")] if state.trails else []),
         Points("left", "text", size=0.85),
     ]
+
+
+def _learnt_film(state: FlowSettings) -> learnt.Film:
+    model, own = models.shown_by(state, LearntFlow, "flow"), models.own(state)
+    return learnt.film(model, state.interaction, state.seed, own.snapshots if own else None)
+
+
+def _measured(
+    _: FlowSettings, frame: FlowFrame, course: Course, is_stale: bool
+) -> tuple[FlowFrame, FlowFrame]:
+    """A frame that only lacked a layer keeps the energies that it had when it happened."""
+    kept = {} if is_stale else {k: getattr(frame, k) for k in ("energies", "made_by", "target")}
+    return frame, film.measured(frame, course).replace(end=frame.end, **kept)
+
+
+def _distances(
+    _: FlowSettings, first: FlowFrame, now: FlowFrame, target: CacheKey[Measure]
+) -> tuple[float, list[float]]:
+    return film.distances(first, target.value)[0], film.distances(now, target.value)

@@ -10,10 +10,10 @@ import torch
 from torch import Tensor
 
 from sdnlab.dynamics import Potential
-from sdnlab.lab.common.cache import shared
-from sdnlab.lab.common.contours import contours, lattice
-from sdnlab.lab.flow.film import Moment, arrows
-from sdnlab.lab.parts.layers import Lines
+from sdnlab.lab.components.contours import contours, lattice
+from sdnlab.lab.components.layers import Lines
+from sdnlab.lab.concurrency.cache import shared
+from sdnlab.lab.flow.film import FlowFrame, arrows
 from sdnlab.measure import Measure
 from sdnlab.models import LearntFlow
 from sdnlab.transport import matched_cost
@@ -24,7 +24,7 @@ _MOST_STEPS = 400
 
 @dataclass(frozen=True, eq=False)
 class Film:
-    frames: list[Moment]
+    frames: list[FlowFrame]
     states: list[Tensor]
     """Each frame's scaled cloud, in all its dimensions."""
     half: list[float]
@@ -47,7 +47,7 @@ def showing(model: LearntFlow, snapshots: Tensor) -> LearntFlow:
 
 
 def plane(model: LearntFlow) -> Tensor:
-    """`[d, 2]`: the axes themselves in 2-D, and above it the snapshots' principal components."""
+    """Return `[d, 2]`: the axes in 2-D, and above it the snapshots' principal components."""
     if model.dimension <= 2:
         return torch.eye(2)[: model.dimension]
     points = model.examples.flatten(0, 1)
@@ -57,7 +57,9 @@ def plane(model: LearntFlow) -> Tensor:
 
 @torch.no_grad()
 def course(model: LearntFlow, seed: int) -> tuple[list[float], list[Measure], list[float]]:
-    """Each step's time and scaled cloud from the first snapshot on; and W2 to each later one."""
+    """Return each step's time and scaled cloud from the first snapshot on; and W2 to each later
+    one.
+    """
     generator, known = torch.Generator().manual_seed(seed), model.course
     times, clouds, errors = [known.times[0]], [Measure(model.examples[0])], []
     longest = max(known.step, (known.times[-1] - known.times[0]) / _MOST_STEPS)
@@ -95,7 +97,7 @@ def film(model: LearntFlow, interaction: bool, seed: int, own: Tensor | None) ->
         share = (time - times[k - 1]) / (times[k] - times[k - 1])
         states.append(clouds[k - 1].points.lerp(clouds[k].points, share))
         frames.append(
-            Moment(
+            FlowFrame(
                 time,
                 "The last snapshot." if step == _FRAMES else None,
                 left=(states[-1] @ axes).numpy(),
@@ -110,12 +112,14 @@ def film(model: LearntFlow, interaction: bool, seed: int, own: Tensor | None) ->
 
 
 def _distance(model: LearntFlow, a: Tensor, b: Tensor) -> float:
-    """W2, in the data's units."""
+    """Return W2 in the data's units."""
     return matched_cost(a[None], b[None]).sqrt().item() * model.scaling.scale[0]
 
 
 def _force(model: LearntFlow) -> tuple[list[float], list[float]]:
-    """How fast an individual is pushed from all the mass at each distance, in the data's units."""
+    """Return how fast an individual is pushed from all the mass at each distance, in the data's
+    units.
+    """
     r, unit = torch.linspace(0, 2.5, 60), model.scaling.scale[0]
     places = r.outer(torch.eye(model.dimension)[0])
     origin = Measure(torch.zeros(1, model.dimension))

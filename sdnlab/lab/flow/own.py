@@ -45,7 +45,7 @@ class Tuned(NamedTuple):
 
 
 def tunable(given: Any) -> Tunable:
-    """For an `Energy`, or a function with numbers as defaults that returns one."""
+    """Return the numbers in an `Energy`, or in the defaults of a function that gives one."""
     return _tunable(_Same(given))
 
 
@@ -142,7 +142,7 @@ def _of_function(f: Any) -> Tunable:
 
 
 def _of_object(thing: Any) -> Tunable:
-    """Its param numbers, or else those arguments of its class that it keeps as attributes."""
+    """Find an object's param numbers, or else the arguments that it keeps as attributes."""
     if isinstance(thing, param.Parameterized):
         fields = {k: v for k, v in thing.param.objects().items() if isinstance(v, param.Number)}
         numbers = {k: _number(k, getattr(thing, k), v.get_soft_bounds()) for k, v in fields.items()}

@@ -9,10 +9,10 @@ from scipy.spatial import cKDTree
 
 from sdnlab.data.clouds import Clouds
 from sdnlab.data.painting import Flock, paint
-from sdnlab.lab.common import examples, strokes
-from sdnlab.lab.common.framing import fitted, framing
-from sdnlab.lab.common.upload import Opened, thinned
-from sdnlab.lab.flow.state import FlowState
+from sdnlab.lab.flow.settings import FlowSettings
+from sdnlab.lab.inputs import examples, strokes
+from sdnlab.lab.inputs.framing import fitted, framing
+from sdnlab.lab.inputs.upload import DroppedFile, thinned
 from sdnlab.measure import Measure
 from sdnlab.perturb import parted
 
@@ -37,22 +37,22 @@ class FileCloud(NamedTuple):
 
 
 def half(preset: str) -> tuple[float, float]:
-    """Half the width and height that the stage always shows."""
+    """Return half the width and height that the stage always shows."""
     return (1.4, REACH + 0.25) if preset in _TALL else (REACH, 1.6)
 
 
 def home(preset: str, side: int) -> tuple[float, float]:
-    """The centre of the source, on side −1, or of the target, on side 1."""
+    """Return the centre of the source, on side −1, or of the target, on side 1."""
     return (0, -1.12 * side) if preset in _TALL else (1.12 * side, 0)
 
 
-def source(state: FlowState) -> Measure | None:
+def source(state: FlowSettings) -> Measure | None:
     if state.file:
         return _file(state.file, home(state.preset, -1), state.points, state.seed)
     return _source(state.preset, state.source, state.points, state.seed)
 
 
-def target(state: FlowState) -> Measure | None:
+def target(state: FlowSettings) -> Measure | None:
     if all(terms.match == "none" for terms in state.sides()):
         return None
     if state.target_file:
@@ -61,7 +61,7 @@ def target(state: FlowState) -> Measure | None:
 
 
 @lru_cache(maxsize=16)
-def _file(file: Opened, centre: tuple[float, float], n: int, seed: int) -> Measure:
+def _file(file: DroppedFile, centre: tuple[float, float], n: int, seed: int) -> Measure:
     cloud, _, ids = file.value
     if ids is None:
         return _filled(cloud, centre, n, seed)
@@ -91,18 +91,18 @@ def _target(preset: str, drawn: str | None, n: int, seed: int) -> Measure | None
 
 
 def chosen(cloud: Measure, n: int, seed: int) -> tuple[Measure, NDArray]:
-    """The atoms of a file that flow, and their rows."""
+    """Return the atoms of a file that flow, and their rows."""
     return thinned(cloud, n, np.random.default_rng(seed))
 
 
 def unplaced(points: NDArray, cloud: Measure, centre: tuple[float, float]) -> NDArray:
-    """From the stage to the units of a cloud that was fitted about that centre."""
+    """Return points of the stage in the units of a cloud that was fitted about that centre."""
     middle, unit = framing(cloud)
     return (points - np.array(centre)) * (unit / _SIZE) + middle.numpy()
 
 
 def _filled(cloud: Measure, centre: tuple[float, float], n: int, seed: int) -> Measure:
-    """`n` points that fill a picture's squares, fitted to half of the stage."""
+    """Return `n` points that fill a picture's squares, fitted to half of the stage."""
     rng, shown = np.random.default_rng(seed), fitted(cloud)
     clouds, first = Clouds.pack([shown], [0]), np.zeros(1, int)
     some = clouds.draw(first, n, rng)[0]

@@ -13,15 +13,15 @@ from torch import Tensor
 from sdnlab.data.builtin.mnist import DIGITS
 from sdnlab.data.clouds import Clouds
 from sdnlab.ink import ink
-from sdnlab.lab.common import models, strokes
-from sdnlab.lab.common.cache import shared
-from sdnlab.lab.common.framing import from_canvas, planar
-from sdnlab.lab.common.upload import Opened, Upload, described
-from sdnlab.lab.manifold.state import EXTENT, FARTHEST, PINS, ManifoldState
-from sdnlab.lab.parts.layers import Density, Labels, Layer, Points, circle, segments
-from sdnlab.lab.parts.player import Frame
-from sdnlab.lab.parts.readings import Verdict
-from sdnlab.lab.parts.style import CLASS_COLOURS
+from sdnlab.lab.components.layers import Density, Labels, Layer, Points, circle, segments
+from sdnlab.lab.components.player import Frame
+from sdnlab.lab.components.readings import Verdict
+from sdnlab.lab.components.style import CLASS_COLOURS
+from sdnlab.lab.concurrency.cache import shared
+from sdnlab.lab.inputs import models, strokes
+from sdnlab.lab.inputs.framing import from_canvas, planar
+from sdnlab.lab.inputs.upload import DroppedFile, Upload, described
+from sdnlab.lab.manifold.settings import EXTENT, FARTHEST, PINS, ManifoldSettings
 from sdnlab.measure import Measure
 from sdnlab.models import Autoencoder
 from sdnlab.perturb import subsample
@@ -87,7 +87,7 @@ def decoded(model: Autoencoder, codes: Tensor, n: int) -> Tensor:
     return planar(model.decode_scaled(codes, n).points)
 
 
-def decode(state: ManifoldState, code: tuple[float, float]) -> Decoded:
+def decode(state: ManifoldSettings, code: tuple[float, float]) -> Decoded:
     points = decoded(state.vae(), torch.tensor(code, dtype=torch.float32), max(state.points, _READ))
     return Decoded(
         code, points[: state.points], _read(state, Measure(points[: min(state.points, _READ)]))
@@ -95,7 +95,7 @@ def decode(state: ManifoldState, code: tuple[float, float]) -> Decoded:
 
 
 @torch.no_grad()
-def encode(state: ManifoldState) -> Encoded | None:
+def encode(state: ManifoldSettings) -> Encoded | None:
     model = state.vae()
     if state.file:
         cloud = state.file.value
@@ -114,8 +114,10 @@ def encode(state: ManifoldState) -> Encoded | None:
     return Encoded(place, ellipse, own, segments(starts, ends), distance, _read(state, cloud))
 
 
-def background(state: ManifoldState) -> list[Layer]:
-    """The encoded examples, or decoded clouds on a lattice whose pitch halves as one zooms in."""
+def background(state: ManifoldSettings) -> list[Layer]:
+    """Return the encoded examples, or decoded clouds on a lattice whose pitch halves as one zooms
+    in.
+    """
     if state.plane == "data":
         return _examples(state.vae(), *state.examples())
     half = EXTENT / state.zoom
@@ -134,12 +136,12 @@ def decoded_grid(model: Autoencoder, pitch: float, columns: range, rows: range) 
     return Grid(points.flatten(0, 1), pitch)
 
 
-def path(state: ManifoldState) -> Path | None:
+def path(state: ManifoldSettings) -> Path | None:
     ends = state.values(PINS).values()
     return None if None in ends else _path(state.vae(), *ends)
 
 
-def read(upload: Upload, options: dict[str, Any]) -> Opened:
+def read(upload: Upload, options: dict[str, Any]) -> DroppedFile:
     reading = upload.read(**options)
     cloud = ink(reading.strokes, MNIST_BRUSH) if reading.strokes else reading.cloud
     cloud = subsample(cloud, _MAX_INPUT, np.random.default_rng(0))
@@ -149,7 +151,7 @@ def read(upload: Upload, options: dict[str, Any]) -> Opened:
     return replace(file, value=cloud.named(()))
 
 
-def _read(state: ManifoldState, cloud: Measure) -> Verdict:
+def _read(state: ManifoldSettings, cloud: Measure) -> Verdict:
     if state.examples()[1] != DIGITS:
         return Verdict()
     return Verdict(DIGITS, models.shipped("digits").predict(cloud).tolist())
@@ -172,7 +174,7 @@ def _examples(model: Autoencoder, clouds: Clouds | None, classes: tuple[str, ...
 
 
 def _travel(film: Tensor) -> float:
-    """The root mean square of the points' moves, summed over the frames."""
+    """Return the root mean square of the points' moves, summed over the frames."""
     return film.diff(dim=0).square().sum(-1).mean(-1).sqrt().sum().item()
 
 

@@ -1,17 +1,41 @@
 """The Manifold lab: the pointer picks a code, and the VAE's decoder turns it into a measure."""
 
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
+import panel as pn
+import param
+from numpy.typing import ArrayLike
+from panel.viewable import Viewable
 
-from sdnlab.lab.common import strokes
+from sdnlab.io.writing import encode
+from sdnlab.lab.components.gestures import Drag
+from sdnlab.lab.components.layers import Labels, Layer, Lines, Points, circle
+from sdnlab.lab.components.readings import Verdict, count, figure
+from sdnlab.lab.components.references import derived
+from sdnlab.lab.components.stage import Stage
+from sdnlab.lab.components.widgets import (
+    bench,
+    button,
+    card,
+    column,
+    header,
+    heading,
+    pile,
+    row,
+    text,
+)
+from sdnlab.lab.inputs import models, strokes
+from sdnlab.lab.inputs.strokes import Strokes
+from sdnlab.lab.inputs.upload import DroppedFile, Upload
 from sdnlab.lab.manifold import codes
-from sdnlab.lab.manifold.actions import ManifoldActions
-from sdnlab.lab.manifold.state import EXTENT, PINS
-from sdnlab.lab.parts.layers import Labels, Layer, Lines, Points, circle
-from sdnlab.lab.parts.readings import Verdict, count, figure
-from sdnlab.lab.parts.widgets import bench, button, card, column, header, heading, pile, row, text
+from sdnlab.lab.manifold.settings import EXTENT, FARTHEST, PINS, ManifoldSettings
+from sdnlab.lab.playback import PlayerLab
+from sdnlab.lab.settings import Settings
+from sdnlab.measure import Measure
+from sdnlab.models import Autoencoder
 
 _ABOUT = (
     "A VAE keeps two numbers of each digit. Its decoder joins them to noise, and so gives a "
@@ -19,9 +43,15 @@ _ABOUT = (
 )
 _FRAME = (0, 0, 2.5, 2.5)
 _PRIOR = Lines([circle([0, 0], radius) for radius in (1, 2)], "neutral", width=1.2)
+_MODEL = ("trained", "network", "training_data")
+Place = tuple[float, float]
 
 
-class ManifoldLab(ManifoldActions):
+def _coordinate(default: float | None) -> Any:
+    return param.Number(default, bounds=(-FARTHEST, FARTHEST), allow_None=default is None)
+
+
+class ManifoldLab(PlayerLab):
     """Its parameters have the names of its link.
 
     Args:
@@ -30,30 +60,152 @@ class ManifoldLab(ManifoldActions):
 
     title = "Manifold"
     summary = "Glide over a plane of codes, and watch a VAE’s cloud morph from digit to digit."
+    settings_type, model_type = ManifoldSettings, Autoencoder
+    view_only = (*PlayerLab.view_only, "zoom", "centre_x", "centre_y")
+
+    x, y = _coordinate(0.9), _coordinate(1.4)
+    points = param.Integer(600, bounds=(20, 5000), label="Points", doc="Of the same measure")
+    plane: param.Selector[str] = param.Selector(
+        objects=["points", "densities", "data"], label="Plane"
+    )
+    zoom = param.Number(1, bounds=(1, 16))
+    centre_x, centre_y = _coordinate(0), _coordinate(0)
+    drawing = Strokes("")
+    follow = param.Boolean(False, doc="The code is that of the drawing or file")
+    plan = param.Boolean(True, label="Plan", doc="Lines from your digit to its reconstruction")
+    from_x, from_y, to_x, to_y = (_coordinate(None) for _ in range(4))
+
+    _hovered: Any = param.Parameter(doc="The code under the pointer")
+    _on_path: Any = param.Boolean(False, doc="The code on show is the one under the playhead")
+
+    def setup(self) -> None:
+        self.player = self._new_player(None, "brief")
+        self.player.param.watch(self._walked, ["position", "playing"])
+        self._play_next, self._before = False, ""
+        on: tuple[str, ...] = ("drawing", "file", "points", *_MODEL)
+        self._own = self.compute(codes.encode, on, then=self._landed, quick=True)
+        code = derived(lambda code: (code,), self._code)
+        self._decoded = self.compute(codes.decode, ("points", *_MODEL), more=code, quick=True)
+        on = ("plane", "zoom", "centre_x", "centre_y", *_MODEL)
+        self._background = self.compute(codes.background, on)
+        self._path = self.compute(codes.path, (*PINS, *_MODEL), then=self._begin)
+
+    def _adopt(self, network: object) -> object:
+        models.lab_of(copy := models.private_copy(network, Autoencoder))
+        return copy
+
+    def _implied(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        if values.get("file"):
+            return {"drawing": "", "follow": True}
+        if values.keys() & {"drawing", "file"}:
+            return {"file": None, "follow": bool(values.get("drawing"))}
+        return {"follow": False} if values.keys() & {"x", "y"} else {}
+
+    # The code
+
+    @param.depends("x", "y", "_hovered", "_on_path", "_playhead")
+    def _code(self) -> Place:
+        """Return the code on show: under the pointer, under the playhead, or kept."""
+        if self._on_path and self.player.frames and (self.player.playing or not self._hovered):
+            return _rounded(self.player.frame.code[0])
+        return self._hovered or (self.x, self.y)
 
     @property
     def _comparing(self) -> codes.Encoded | None:
         return self._own.value if self.follow and not (self._hovered or self._on_path) else None
 
-    def _layout(self) -> list[Any]:
-        ui = self._ui
-        plane = self._stage(
+    @param.depends("x", "y", watch=True)
+    def _leave_path(self) -> None:
+        self.player.param.update(playing=False, position=0)
+        self.param.update(_hovered=None, _on_path=False)
+
+    def _choose(self, place: ArrayLike, gesture: Hashable = None) -> None:
+        x, y = _rounded(place)
+        self.edit(gesture, x=x, y=y)
+        self._leave_path()
+
+    def _landed(self, own: codes.Encoded | None) -> None:
+        if own and self.follow:
+            x, y = _rounded(own.code)
+            self.amend(x=x, y=y)
+            if max(abs(x - self.centre_x), abs(y - self.centre_y)) > EXTENT / self.zoom:
+                self._centre(own.code, self.zoom)
+
+    def _walked(self, *_: object) -> None:
+        self._on_path = self._on_path or self._has_started
+
+    def _begin(self, path: codes.Path | None) -> None:
+        self.player.load(*path.frames if path else [])
+        self._on_path = False
+        self.player.playing, self._play_next = self._play_next and bool(path), False
+
+    def _pin(self, end: str) -> None:
+        self._play_next, (x, y) = True, self._code()
+        self.edit(**{f"{end}_x": x, f"{end}_y": y})
+
+    def _hover(self, place: Place | None) -> None:
+        self._hovered = place and _rounded(place)
+
+    def _key(self, right: float, up: float) -> None:
+        self._choose(np.add((self.x, self.y), np.array([right, up]) * 0.1 / self.zoom), "keys")
+
+    def _zoom(self, place: Place, factor: float) -> None:
+        """Zoom about a place, which stays where it is on the screen."""
+        zoom, centre = min(max(round(self.zoom * factor, 3), 1), 16), (self.centre_x, self.centre_y)
+        self._centre(place + np.subtract(centre, place) * self.zoom / zoom, zoom)
+
+    def _centre(self, place: Any, zoom: float) -> None:
+        x, y = _rounded(place, 2 * EXTENT * (1 - 1 / zoom))
+        self.edit(zoom=zoom, centre_x=x, centre_y=y)
+
+    # Files and the pad
+
+    def _draw(self, drag: Drag) -> None:
+        if drag.began:
+            self._before = self.drawing
+        self.edit(drag.gesture, drawing=strokes.with_stroke(self._before, drag.path))
+
+    def _axes(self) -> Sequence[str]:
+        return "xy"
+
+    def _read(
+        self, settings: Settings, upload: Upload, slot: str, options: dict[str, Any]
+    ) -> DroppedFile:
+        return codes.read(upload, options)
+
+    def _table(self) -> Callable[[], bytes]:
+        state, code = self.settings, self._code()
+
+        def write() -> bytes:
+            model, shown = state.vae(), Measure(codes.decode(state, code).points)
+            return encode(model.scaling.undo(shown), ".csv", model.columns or None)
+
+        return write
+
+    # The page
+
+    def layout(self) -> list[Viewable]:
+        ui = self.ui
+        plane = self.stage(
             "",
             self.player,
             label="The plane of codes; the arrow keys move the code",
             layers=self._plane_layers,
-            view=lambda: (self.centre_x, self.centre_y, EXTENT / self.zoom, EXTENT / self.zoom),
-            on_drag=lambda drag: self._choose(drag.place),
+            view=pn.bind(
+                lambda x, y, zoom: (x, y, EXTENT / zoom, EXTENT / zoom),
+                self.param.centre_x,
+                self.param.centre_y,
+                self.param.zoom,
+            ),
+            on_drag=lambda drag: self._choose(drag.place, drag.gesture),
             on_hover=self._hover,
             on_zoom=self._zoom,
-            on_key=lambda right, up: self._choose(
-                np.add((self.x, self.y), np.array([right, up]) * 0.1 / self.zoom)
-            ),
+            on_key=self._key,
         )
         labels = {
             "points": "Points",
             "densities": "Densities",
-            "data": "Your data" if self.is_own else "Test digits",
+            "data": "Your data" if self._has_own_model() else "Test digits",
         }
         sample = button(
             "Sample the prior", lambda: self._choose(np.random.default_rng().normal(size=2)), "dice"
@@ -76,20 +228,19 @@ class ManifoldLab(ManifoldActions):
         title = text(heading("The plane of codes"), "wide-only")
         left = card("first", header(title, ui.choice("plane", labels)), plane, tools)
         cards = left, self._measure_card(plane), pile(*self._own_cards())
-        return [self._lede(_ABOUT), bench("manifold", *cards)]
+        return [self.page.lede(_ABOUT), bench("manifold", *cards)]
 
     def _zoom_on_code(self, factor: float) -> None:
         self._zoom((self.x, self.y), factor)
 
+    @param.depends("_background.value", "_own.value", "_code", *PINS)
     def _plane_layers(self) -> list[Layer]:
         layers = [_PRIOR, *(self._background.value or [])]
         pins = {"A": (self.from_x, self.from_y), "B": (self.to_x, self.to_y)}
         pins = {name: place for name, place in pins.items() if None not in place}
         if len(pins) == 2:
             layers.append(Lines([list(pins.values())], "green", width=2.5, alpha=0.8))
-        layers += [Points("code", "green", pixels=6)] * bool(
-            self.player.position or self.player.playing
-        )
+        layers += [Points("code", "green", pixels=6)] if self._has_started else []
         layers.append(Labels(list(pins.values()), list(pins)))
         code = "code" if self.player.playing else [self._code()]
         rings = (("stage", 6), ("accent", 3))
@@ -97,9 +248,9 @@ class ManifoldLab(ManifoldActions):
         own = self._own.value
         return [*layers, Lines([own.ellipse], "warm", width=2.5)] if own else layers
 
-    def _measure_card(self, plane: Any) -> Any:
-        ui, player = self._ui, self.player
-        stage = self._stage(
+    def _measure_card(self, plane: Stage) -> Viewable:
+        ui, player = self.ui, self.player
+        stage = self.stage(
             "pinned half",
             player,
             label="The decoded cloud",
@@ -108,14 +259,20 @@ class ManifoldLab(ManifoldActions):
             caption=self._caption,
         )
 
-        def film(k: int, field: str, colour: str, label: str, hint: str) -> Any:
+        def film(k: int, field: str, colour: str, label: str, hint: str) -> Stage:
             def moves() -> str:
                 return f"moves {figure(self._path.value.lengths[k], 2)}" if self._path.value else ""
 
             layers = [Points(field, colour, pixels=1.7)]
             view = (0, 0, 2.5, 3.2)
-            return self._stage(
-                "small low", player, label=label, layers=layers, view=view, hint=hint, caption=moves
+            return self.stage(
+                "small low",
+                player,
+                label=label,
+                layers=layers,
+                view=view,
+                hint=hint,
+                caption=self.depends(moves, "_path.value"),
             )
 
         pins = [
@@ -125,21 +282,27 @@ class ManifoldLab(ManifoldActions):
             )
             for name, end, role in (("A", "from", "start"), ("B", "to", "end"))
         ]
-        hint = ui.text(lambda: "Pin two codes" * (None in self.values(PINS).values()), "muted note")
+        advice = self.depends(
+            lambda: "Pin two codes" if None in self.values(PINS).values() else "", *PINS
+        )
+        hint = text(advice, "muted note")
         films = (
             film(0, "along", "green", "The decoded path", "Through the plane"),
             film(1, "straight", "muted", "The Wasserstein interpolation", "Straight, in W₂"),
         )
         path = column("stack", row("path", column("stack", *pins, hint), *films), player)
-        table = ui.hinted(self._download("CSV", "decoded.csv", self._table), "The decoded cloud")
+        table = ui.hinted(
+            self.page.download("CSV", "decoded.csv", self._table), "The decoded cloud"
+        )
         return card(
             "measure loose",
-            header("Its measure", self._saving("manifold", [plane, stage], table)),
+            header("Its measure", self.page.saving("manifold", [plane, stage], table)),
             stage,
             ui.slider("points"),
             ui.control("path", "The path between two pins", path),
         )
 
+    @param.depends("_decoded.value", "_own.value", "_code", "follow", "plan")
     def _cloud_layers(self) -> list[Layer]:
         layers, own = list[Layer](), self._comparing
         if own:
@@ -151,22 +314,22 @@ class ManifoldLab(ManifoldActions):
             [*layers, Points(self._decoded.value.points, size=1.25)] if self._decoded.value else []
         )
 
+    @param.depends("_decoded.value", "_own.value", "_code", "follow")
     def _caption(self) -> str:
         if own := self._comparing:
             return f"Yours in orange, rebuilt in blue: W₂ = {figure(own.distance, 2)}"
         if not (shown := self._decoded.value):
             return ""
         place = ", ".join(f"{value:z.2f}".replace("-", "−") for value in shown.code)
-        return f"Code ({place})" + f", {count(len(shown.points), 'point')}" * (
-            not self.player.playing
-        )
+        size = "" if self.player.playing else f", {count(len(shown.points), 'point')}"
+        return f"Code ({place}){size}"
 
-    def _own_cards(self) -> list[Any]:
-        ui = self._ui
+    def _own_cards(self) -> list[Viewable]:
+        ui = self.ui
 
         def verdict() -> str:
             found = self._decoded.value.verdict if self._decoded.value else Verdict()
-            of = " in the rebuilt one" * bool(self._comparing)
+            of = " in the rebuilt one" if self._comparing else ""
             return found.markup("digit", "No classifier knows these clouds", of=of)
 
         def layers() -> list[Layer]:
@@ -178,27 +341,43 @@ class ManifoldLab(ManifoldActions):
             label = self._own.value and self._own.value.verdict.label
             return f"Yours reads as {label}" if label else ""
 
-        pad = self._stage(
+        pad = self.stage(
             "low",
-            layers=layers,
-            view=lambda: _FRAME if self.file else (0, 0, 0.5, 0.5),
-            hint=lambda: "" if self.drawing or self.file else "Draw a digit",
-            caption=reading,
+            layers=self.depends(layers, "_own.value"),
+            view=self.depends(lambda: _FRAME if self.file else (0, 0, 0.5, 0.5), "_own.value"),
+            hint=self.depends(
+                lambda: "" if self.drawing or self.file else "Draw a digit", "_own.value"
+            ),
+            caption=self.depends(reading, "_own.value"),
             pen=_ink([]),
             on_drag=self._draw,
         )
-        tools = self._undo_and_clear(lambda: self.edit(drawing=""), "right bare")
+        tools = (
+            *self.undo_buttons("right bare"),
+            button("Clear", lambda: self.edit(drawing=""), "clear", "bare"),
+        )
         own = (
-            header("Your digit", self._file_button()),
-            self._files.card,
+            header("Your digit", self.files.button()),
+            self.files.card,
             pad,
             row("row", ui.switch("plan"), *tools),
         )
         return [
-            card("beside pinned half", ui.text(verdict, "live brief")),
+            card(
+                "beside pinned half",
+                text(
+                    self.depends(verdict, "_decoded.value", "_own.value", "_code", "follow"),
+                    "live brief",
+                ),
+            ),
             card("beside grow own", *own),
         ]
 
 
 def _ink(paths: list[Any]) -> Lines:
     return Lines(paths, "warm", width=0, brush=0.05)
+
+
+def _rounded(place: Any, most: float = FARTHEST) -> Place:
+    x, y = (round(min(max(float(value), -most), most), 3) for value in place)
+    return x, y

@@ -38,7 +38,7 @@ def written(room: Room) -> str:
 
 
 def outline(text: str) -> Backup | None:
-    """None for what is no backup, or is a later release's."""
+    """Return a backup's code, key and size, or None if it is none or is a later release's."""
     try:
         content = json.loads(text)
         drawings = len(content["sent"]) - len(content["removed"])
@@ -49,7 +49,7 @@ def outline(text: str) -> Backup | None:
 
 
 def reopened(backup: Backup) -> Room:
-    """The server's room if it still has it, and else one made from the backup."""
+    """Return the server's room if it still has it, and else one made from the backup."""
     if (room := rooms.find(backup.code)) is None and rooms.code_of(backup.key) == backup.code:
         try:
             room = _read(json.loads(backup.text))
@@ -63,7 +63,7 @@ def reopened(backup: Backup) -> Room:
 
 
 def _read(content: Mapping[str, Any]) -> Room:
-    """It passes the checks that it did when it was first sent."""
+    """Return a backup's room, which passes the checks that it did when it was first sent."""
     scene = content["scene"]
     link = {str(name): str(value) for name, value in scene["link"].items()}
     room = Room(

@@ -25,4 +25,4 @@ def invitation(code: str, page: str) -> Markup:
         page = os.environ.get("SDNLAB_CLASSROOM", page)
     picture = segno.make(f"{page}?room={code}", micro=False).svg_data_uri(light="white", border=3)
     short = page.removeprefix("http://").removesuffix("/apps")
-    return _FORM.format(picture, code, short, _ALONE * (urlsplit(page).hostname in _OWN))
+    return _FORM.format(picture, code, short, _ALONE if urlsplit(page).hostname in _OWN else "")

@@ -1,23 +1,40 @@
 """The wall: the lecturer asks for drawings, sees them arrive, and trains a network on them."""
 
+from collections.abc import Callable
 from functools import lru_cache, partial
-from typing import Any
 
 import panel as pn
+import param
 from markupsafe import Markup
+from panel.viewable import Viewable
 
 from sdnlab.errors import InputError
-from sdnlab.lab.common import strokes
-from sdnlab.lab.parts import thumbnails
-from sdnlab.lab.parts.background import spawn
-from sdnlab.lab.parts.readings import count
-from sdnlab.lab.parts.style import CLASS_COLOURS, sheet
-from sdnlab.lab.parts.thumbnails import Card
-from sdnlab.lab.parts.widgets import bench, button, card, column, header, row, styled, text
-from sdnlab.lab.room import plane, wall
-from sdnlab.lab.room.actions import WallActions
-from sdnlab.lab.room.door import Door
-from sdnlab.lab.room.wall import MAX_CLASSES, MAX_DRAWINGS
+from sdnlab.lab.base import Lab
+from sdnlab.lab.components import thumbnails
+from sdnlab.lab.components.readings import count
+from sdnlab.lab.components.references import Reference, linked, watch
+from sdnlab.lab.components.style import CLASS_COLOURS, sheet
+from sdnlab.lab.components.thumbnails import Card
+from sdnlab.lab.components.widgets import (
+    bench,
+    button,
+    card,
+    column,
+    header,
+    heading,
+    row,
+    styled,
+    text,
+)
+from sdnlab.lab.concurrency.threads import explained, in_thread, spawn
+from sdnlab.lab.concurrency.throttle import Throttle
+from sdnlab.lab.inputs import strokes
+from sdnlab.lab.room import plane, training, wall
+from sdnlab.lab.room.menu import RoomMenu
+from sdnlab.lab.room.room import Room
+from sdnlab.lab.room.wall import MAX_CLASSES, MAX_DRAWINGS, Drawing
+from sdnlab.lab.train.run import Run
+from sdnlab.models.checkpoint import to_bytes
 
 _CLASS = Markup(
     '<p class="heading"><span class="chip" style="background:{}"></span>{} '
@@ -30,28 +47,112 @@ _SCORE = Markup(
 _ABOUT = "A network learns from some students’ drawings, and is checked on the others’."
 
 
-class WallLab(WallActions):
-    title = "Wall"
+class WallLab(Lab):
+    """Shows the room that its page leads. A student's page is never given that room."""
 
-    def _layout(self) -> list[Any]:
+    title = "Wall"
+    view_only = (*Lab.view_only, "view")
+
+    view: param.Selector[str] = param.Selector(objects=["drawings", "plane"], label="View")
+
+    def setup(self) -> None:
+        self._menu: RoomMenu | None = None
+        self._starting = False
+        self._handed: object = None
+        self._put_back: list[Drawing] = []
+        self._run = self._new_run()
+        self._plane = self.compute(lambda _, *shown: plane.layers(*shown), more=self._on_the_plane)
+
+    @property
+    def _room(self) -> Room:
+        return self._menu.lecturer.room if self._menu else Room()
+
+    def _new_run(self) -> Run:
+        return Run(Throttle(self.page.room_changed), lambda: self.page.browser.on_page)
+
+    def _follow(self, function: Callable[[], object]) -> Reference:
+        return self.depends(function, "page.room_revision", "view")
+
+    @param.depends("page.room_revision", "view")
+    def _on_the_plane(self) -> tuple | None:
+        found = self._room.wall
+        return (tuple(found.drawings), tuple(found.classes)) if self.view == "plane" else None
+
+    def _follow_job(self) -> None:
+        if (job := self._room.job) is None and self._run.job:
+            self._run = self._new_run()
+            self.page.room_changed()
+        elif job and job is not self._run.job:
+            self._run.follow(job)
+
+    def undo(self) -> None:
+        """Put back the drawing that was removed last. The wall's work belongs to its room."""
+        self._put_back += self._room.wall.removed[-1:]
+        self._room.wall.put_back()
+        self._room.changed()
+
+    def redo(self) -> None:
+        if self._put_back:
+            self._room.wall.remove(self._put_back.pop())
+            self._room.changed()
+
+    def _remove(self, drawing: Drawing) -> None:
+        self._room.wall.remove(drawing)
+        self._put_back = []
+        self._room.changed()
+        self.page.room_changed()
+
+    async def _train(self) -> None:
+        room, self._starting = self._room, True
+        self.notices.settle("room")
+        self.page.room_changed()
+        try:
+            job, held_out = await in_thread(training.new_job, room.wall.drawings)
+            self._run.begin(job, paused=False)
+            room.job, room.held_out = job, held_out
+            room.changed()
+        except Exception as error:
+            self.notices.say("room", explained(error))
+        self._starting = False
+        self.page.room_changed()
+
+    def _model(self) -> bytes:
+        if latest := self._run.latest:
+            return to_bytes(latest.model)
+        if self._room.model:
+            return self._room.model
+        raise InputError("There is no model yet: press Train on the wall.")
+
+    def _hand_out(self) -> None:
+        self._room.hand_out(self._model())
+        self._handed = self._run.latest
+
+    def _is_out(self) -> bool:
+        room, latest = self._room, self._run.latest
+        is_newest = not latest or latest is self._handed
+        return is_newest and room.scene.link.get("trained") == room.model_key
+
+    # The page
+
+    def layout(self) -> list[Viewable]:
         self._box = column("flat grow")
         return [self._box]
 
-    def _host(self, guest: Any) -> None:
-        super()._host(guest)
-        self._door, ui = guest, self._ui
-        outside = card("entrance", header("A wall of the class’s drawings"), guest.entrance())
+    def show_room(self, menu: RoomMenu) -> None:
+        self._menu, ui = menu, self.ui
+        watch(self._follow_job, self.page.param.room_revision)
+        outside = card("entrance", header("A wall of the class’s drawings"), menu.entrance())
         elsewhere = text("The wall is on the lecturer’s page.", "muted")
-        cards = self._asking_card(guest), self._wall_card(), self._training_card(guest)
+        cards = self._asking_card(menu), self._wall_card(), self._training_card(menu)
         self._box.stylesheets += [sheet("room")]
         self._box.objects = [
-            ui.when(lambda: self._shown and not guest.link(), outside),
-            ui.when(lambda: guest.student.code, elsewhere),
-            ui.later(lambda: guest.lecturer.code, bench("", *cards)),
+            ui.when(self._follow(lambda: self.page.is_shown and not menu.link()), outside),
+            ui.when(self._follow(lambda: menu.student.code), elsewhere),
+            ui.later(self._follow(lambda: menu.lecturer.code), bench("", *cards)),
         ]
 
-    def _asking_card(self, door: Door) -> Any:
-        ui, lecturer = self._ui, door.lecturer
+    def _asking_card(self, menu: RoomMenu) -> Viewable:
+        ui, lecturer = self.ui, menu.lecturer
         field = pn.widgets.TextInput(
             label="What should they draw?", placeholder="cat, house, 4", **styled("tall", "input")
         )
@@ -67,24 +168,26 @@ class WallLab(WallActions):
 
         field.param.watch(lambda _: lecturer.attempt(ask), "enter_pressed")
         stop = lecturer.button("Stop asking", lambda: self._room.ask([]), "stop")
-        buttons = lecturer.button("Ask", ask, "pen", "primary"), ui.when(asked, stop)
+        buttons = lecturer.button("Ask", ask, "pen", "primary"), ui.when(self._follow(asked), stop)
         return card(
             "",
-            ui.text(
-                lambda: Markup("<h2>{} in the room</h2>").format(
-                    count(len(self._room.students), "student")
+            text(
+                self._follow(
+                    lambda: heading(count(len(self._room.students), "student") + " in the room")
                 ),
                 "live title",
             ),
-            door.invitation(),
-            column("stack ruled", field, row("row fill", *buttons), ui.text(asked, "muted")),
+            menu.invitation(),
+            column(
+                "stack ruled", field, row("row fill", *buttons), text(self._follow(asked), "muted")
+            ),
         )
 
-    def _wall_card(self) -> Any:
-        ui = self._ui
-        stage = self._stage(
+    def _wall_card(self) -> Viewable:
+        ui = self.ui
+        stage = self.stage(
             label="The drawings on the VAE’s plane",
-            layers=lambda: self._plane.value or [],
+            layers=pn.bind(lambda layers: layers or [], self._plane.param.value),
             view=plane.VIEW,
             caption="Each drawing is at its code. Grey: the digits that the plane decodes to",
         )
@@ -99,10 +202,8 @@ class WallLab(WallActions):
                 return "Ask for a drawing. Those that students send appear here."
             return "Tap a drawing to remove it." if found.sent else "Waiting for the first one…"
 
-        undo = ui.hinted(
-            button("Put back", self._undo, "undo"), "The drawing that was removed last"
-        )
-        save = self._download(
+        undo = ui.hinted(button("Put back", self.undo, "undo"), "The drawing that was removed last")
+        save = self.page.download(
             "Download", "wall.csv", lambda: partial(wall.as_csv, self._room.wall.drawings)
         )
         ui.hinted(save, "As wall.csv, for: sdnlab train classifier --data wall.csv --group student")
@@ -112,20 +213,20 @@ class WallLab(WallActions):
                 "The wall",
                 ui.choice("view", {"drawings": "Drawings", "plane": "On the VAE’s plane"}),
             ),
-            ui.when(lambda: self.view == "drawings", shelves),
-            ui.when(lambda: self.view == "plane", stage),
+            ui.when(self.equals("view", "drawings"), shelves),
+            ui.when(self.equals("view", "plane"), stage),
             row(
                 "row",
-                ui.text(hint, "muted grow"),
-                ui.follow(undo, disabled=lambda: not self._room.wall.removed),
-                ui.follow(save, disabled=lambda: not self._room.wall.drawings),
+                text(self._follow(hint), "muted grow"),
+                linked(undo, disabled=self._follow(lambda: not self._room.wall.removed)),
+                linked(save, disabled=self._follow(lambda: not self._room.wall.drawings)),
             ),
         )
         made.stylesheets += [sheet("room")]
         return made
 
-    def _shelf(self, k: int) -> Any:
-        """The drawings of one class, oldest first, so that none moves under a finger."""
+    def _shelf(self, k: int) -> Viewable:
+        """Return the drawings of one class, oldest first, so that none moves under a finger."""
 
         def label() -> str:
             return classes[k] if k < len(classes := self._room.wall.classes) else ""
@@ -140,15 +241,19 @@ class WallLab(WallActions):
         def is_wanted() -> bool:
             return label() in self._room.asked or bool(cards())
 
-        ui = self._ui
-        title = ui.text(
-            lambda: _CLASS.format(CLASS_COLOURS[k], label(), count(len(cards()), "drawing"))
+        ui = self.ui
+        title = text(
+            self._follow(
+                lambda: _CLASS.format(CLASS_COLOURS[k], label(), count(len(cards()), "drawing"))
+            )
         )
-        gallery = ui.cards(f"Class {k + 1}", cards, self._remove, "wrapped sketches", "room")
-        return ui.later(is_wanted, column("tight", title, gallery))
+        gallery = ui.cards(
+            f"Class {k + 1}", self._follow(cards), self._remove, "wrapped sketches", "room"
+        )
+        return ui.later(self._follow(is_wanted), column("tight", title, gallery))
 
-    def _training_card(self, door: Door) -> Any:
-        ui = self._ui
+    def _training_card(self, menu: RoomMenu) -> Viewable:
+        ui = self.ui
 
         def has_model() -> bool:
             return bool(self._run.latest or self._room.model)
@@ -170,24 +275,28 @@ class WallLab(WallActions):
             return _SCORE.format(job.rows[-1]["validation_accuracy"], held_out)
 
         train = button("Train on the wall", lambda: spawn(self._train()), "play", "primary")
-        send = door.lecturer.button("Send the model", self._hand_out, "send", "accent")
-        ui.follow(send, label=lambda: "On their phones" if self._is_out() else "Send the model")
-        save = self._download("Model", "model.safetensors", lambda: partial(bytes, self._model()))
-        table = ui.text(
-            lambda: Markup('<div class="scroll">{}</div>').format(self._run.picture.table),
+        label = self._follow(lambda: "On their phones" if self._is_out() else "Send the model")
+        send = menu.lecturer.button(label, self._hand_out, "send", "accent")
+        save = self.page.download(
+            "Model", "model.safetensors", lambda: partial(bytes, self._model())
+        )
+        table = text(
+            self._follow(
+                lambda: Markup('<div class="scroll">{}</div>').format(self._run.picture.table)
+            ),
             "filling",
         )
         return card(
             "",
             header("The class’s model"),
-            ui.follow(train, disabled=lambda: self._starting or self._run.is_live),
-            ui.text(progress),
-            ui.when(score, ui.text(score, "live small")),
-            ui.when(lambda: self._run.picture.table, table),
+            linked(train, disabled=self._follow(lambda: self._starting or self._run.is_live)),
+            text(self._follow(progress)),
+            ui.note(self._follow(score), "live small"),
+            ui.when(self._follow(lambda: self._run.picture.table), table),
             row(
                 "row fill",
                 *(
-                    ui.follow(each, disabled=lambda: not has_model())
+                    linked(each, disabled=self._follow(lambda: not has_model()))
                     for each in (send, ui.hinted(save, name="Download the model"))
                 ),
             ),

@@ -4,10 +4,12 @@ import json
 from typing import Any
 
 from markupsafe import Markup
+from panel.viewable import Viewable
 
-from sdnlab.lab.common.dashboard import Dashboard
-from sdnlab.lab.parts.pace import Paced
-from sdnlab.lab.parts.readings import count
+from sdnlab.lab.base import Lab
+from sdnlab.lab.components.readings import count
+from sdnlab.lab.components.widgets import text
+from sdnlab.lab.concurrency.throttle import Throttle
 from sdnlab.lab.room import backup
 from sdnlab.lab.room.role import Role
 from sdnlab.lab.room.room import Member, Room
@@ -18,12 +20,12 @@ WALL = "wall"
 
 
 class Lecturer(Role):
-    def __init__(self, lab: Dashboard):
+    def __init__(self, lab: Lab):
         super().__init__(lab)
         self.backups: dict[str, backup.Backup] = {}
         """The browser's, by its name for each: this room, and the one before it."""
-        self._back_up_soon = Paced(self._back_up, every=0.5)
-        self._update_soon = Paced(lab._update, every=0.25)
+        self._back_up_soon = Throttle(self._back_up, every=0.5)
+        self._update_soon = Throttle(lab.page.room_changed, every=0.25)
 
     def lead(self, room: Room) -> None:
         if (last := self.backups.get("room")) and last.code != room.code:
@@ -33,7 +35,7 @@ class Lecturer(Role):
         self._enter(room, Member())
         self.browser.keep("tab", json.dumps({"code": room.code}), lasting=False)
         self._back_up()
-        self.lab._update()
+        self.lab.page.room_changed()
 
     def close(self) -> None:
         self._back_up()
@@ -59,13 +61,13 @@ class Lecturer(Role):
             self.backups[name] = found
             self.browser.keep(name, text)
 
-    def _views(self) -> list[Any]:
+    def _views(self) -> list[Viewable]:
         ui, lab = self.ui, self.lab
 
         def words() -> Markup:
             drawings = len(self.room.wall.sent) - len(self.room.wall.removed)
             tally = count(len(self.room.students), "student")
-            tally += f", {count(drawings, 'drawing')}" * bool(drawings)
+            tally += f", {count(drawings, 'drawing')}" if drawings else ""
             return Markup('Room <b>{}</b> <span class="muted note">{}</span>').format(
                 self.code, tally
             )
@@ -74,11 +76,11 @@ class Lecturer(Role):
             return bool(self.room.scene.number) and self.room.scene == Scene.of(lab)
 
         def to_wall() -> None:
-            self.browser.go(f"?lab={WALL}&room={self.code}", beside=bool(lab._files_in_use()))
+            self.browser.go(f"?lab={WALL}&room={self.code}", beside=bool(lab.files.in_use()))
 
-        send = self.button("Send this scene", self.send_scene, "send", "primary")
-        ui.follow(send, label=lambda: "Sent" if is_sent() else "Send this scene")
+        label = self.follow(lambda: "Sent" if is_sent() else "Send this scene")
+        send = self.button(label, self.send_scene, "send", "primary")
         wall = ui.hinted(
             self.button("Wall", to_wall, "grid"), "Ask for drawings, and train on them"
         )
-        return [ui.text(words, "live"), send, wall]
+        return [text(self.follow(words), "live"), send, wall]

@@ -2,22 +2,23 @@
 
 import asyncio
 from collections.abc import Callable
-from typing import Any
 
 import panel as pn
+from panel.viewable import Viewable
 
 from sdnlab.errors import InputError
-from sdnlab.lab.common.dashboard import Dashboard
-from sdnlab.lab.parts.background import spawn
-from sdnlab.lab.parts.widgets import button
+from sdnlab.lab.base import Lab
+from sdnlab.lab.components.references import Reference
+from sdnlab.lab.components.widgets import button
+from sdnlab.lab.concurrency.threads import spawn
 from sdnlab.lab.room.room import Member, Room
 
 
 class Role:
     """A subclass writes `_views` for its bar, and `_hear` for each change of the room."""
 
-    def __init__(self, lab: Dashboard):
-        self.lab, self.ui, self.browser = lab, lab._ui, lab._browser
+    def __init__(self, lab: Lab):
+        self.lab, self.ui, self.browser = lab, lab.ui, lab.page.browser
         self.room = Room()
         self.code = ""
         """Of the room that the page is in, or is waiting for."""
@@ -29,23 +30,27 @@ class Role:
         self._let_go()
         self.room, self.code = Room(), ""
         self.browser.keep("tab", None, lasting=False)
-        self.lab._update()
+        self.lab.page.room_changed()
 
     def button(
-        self, label: str, act: Callable[[], object], icon: str = "", classes: str = ""
-    ) -> Any:
-        """A refusal becomes a notice."""
+        self, label: Reference, act: Callable[[], object], icon: str = "", classes: str = ""
+    ) -> Viewable:
+        """Return a button, whose refusals become notices."""
         return button(label, lambda: self.attempt(act), icon, classes)
+
+    def follow(self, function: Callable[[], object]) -> Reference:
+        """Return a reference that follows the room, and the lab's history."""
+        return self.lab.depends(function, "page.room_revision", "_revision")
 
     def attempt(self, act: Callable[[], object]) -> None:
         try:
-            self.lab._notices.settle("room")
+            self.lab.notices.settle("room")
             act()
         except InputError as error:
-            self.lab._notices.say("room", str(error))
-        self.lab._update()
+            self.lab.notices.say("room", str(error))
+        self.lab.page.room_changed()
 
-    def _views(self) -> list[Any]:
+    def _views(self) -> list[Viewable]:
         raise NotImplementedError
 
     def _hear(self) -> None:

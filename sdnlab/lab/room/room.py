@@ -4,12 +4,11 @@ Only the server's event loop touches a room, so there is no lock.
 """
 
 import asyncio
-import hashlib
 import time
 from dataclasses import dataclass, field, replace
 
 from sdnlab.errors import InputError
-from sdnlab.lab.common import models
+from sdnlab.lab.inputs import models
 from sdnlab.lab.room.scene import Scene
 from sdnlab.lab.room.wall import Wall
 from sdnlab.lab.train.jobs import Job
@@ -51,7 +50,7 @@ class Room:
     @property
     def model_key(self) -> str:
         """It follows from the model, so students' links still lead to it after a restart."""
-        return hashlib.sha256(self.model).hexdigest()[:32] if self.model else ""
+        return models.key_of(self.model) if self.model else ""
 
     def admit(self, member: Member) -> None:
         if member.student and len(self.students | {member.student}) > MAX_STUDENTS:
@@ -114,7 +113,7 @@ class Room:
     def _served(self) -> Classifier:
         if not isinstance(model := models.dropped(self.model, "the room’s model"), Classifier):
             raise InputError("A room’s model must be a classifier.")
-        models.put(models.Kept(model), self.model_key)
+        models.put(models.StoredModel(model), self.model_key)
         return model
 
     def _check_rate(self, sender: str) -> None:

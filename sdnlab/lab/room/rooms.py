@@ -18,13 +18,13 @@ _rooms: dict[str, Room] = {}
 
 
 def code_of(key: str) -> str:
-    """So only its key can bring a room back. The hash is slow, to hinder a search for one."""
+    """Return a key's code, so that only the key brings a room back. The hash is slow to search."""
     digest = hashlib.pbkdf2_hmac("sha256", key.encode(), b"sdnlab room", 50_000)
     return "".join(_LETTERS[byte % len(_LETTERS)] for byte in digest[:CODE_LENGTH])
 
 
 def tidied(code: str) -> str:
-    """As someone typed it."""
+    """Return the code in what someone typed."""
     return "".join(filter(str.isalnum, code[:40])).upper()[: 2 * CODE_LENGTH]
 
 

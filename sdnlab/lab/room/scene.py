@@ -4,16 +4,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from sdnlab.lab.common.lab import Lab
-from sdnlab.lab.common.state import File
-from sdnlab.lab.common.upload import Opened
+from sdnlab.lab.base import Lab
+from sdnlab.lab.inputs.upload import DroppedFile
+from sdnlab.lab.settings import File, PythonOnly
 
 
 @dataclass(frozen=True)
 class Scene:
     lab: str = "classify"
     link: Mapping[str, str] = field(default_factory=dict)
-    files: Mapping[str, Opened] = field(default_factory=dict)
+    files: Mapping[str, DroppedFile] = field(default_factory=dict)
     """By parameter."""
     number: int = field(default=0, compare=False)
     """It rises with each that is sent, so a page can tell one that it has not shown yet."""
@@ -22,10 +22,10 @@ class Scene:
     def of(cls, lab: Lab, **changes: Any) -> "Scene":
         values = lab.values(_shared(lab))
         values |= {name: value for name, value in changes.items() if name in values}
-        return cls(lab.title.lower(), lab.to_link(values), lab._files_in_use())
+        return cls(lab.title.lower(), lab.to_link(values), lab.files.in_use())
 
     def values_for(self, lab: Lab) -> dict[str, Any] | None:
-        """None for another lab than the scene's."""
+        """Return the scene as a lab's parameters, or None for another lab than the scene's."""
         if lab.title.lower() != self.lab:
             return None
         given = lab.from_link(self.link)[0]
@@ -36,4 +36,8 @@ class Scene:
 
 def _shared(lab: Lab) -> list[str]:
     """Each page keeps its own theme and tool."""
-    return [name for name in lab.plain() if name not in ("theme", *lab.unlinked)]
+    return [
+        name
+        for name, field in lab.fields().items()
+        if not isinstance(field, File | PythonOnly) and name not in ("theme", *lab.unlinked)
+    ]

@@ -10,12 +10,13 @@ from typing import Any
 from urllib.parse import urlencode
 
 from markupsafe import Markup
+from panel.viewable import Viewable
 
 from sdnlab.errors import InputError
-from sdnlab.lab.common.dashboard import Dashboard
-from sdnlab.lab.common.upload import Opened
-from sdnlab.lab.parts.background import spawn
-from sdnlab.lab.parts.pace import turn_to_move
+from sdnlab.lab.base import Lab
+from sdnlab.lab.components.widgets import text
+from sdnlab.lab.concurrency.threads import spawn
+from sdnlab.lab.concurrency.throttle import turn_to_move
 from sdnlab.lab.room import rooms
 from sdnlab.lab.room.role import Role
 from sdnlab.lab.room.room import Member, Room
@@ -27,18 +28,18 @@ _LOOK_SECONDS = 0.5  # for a room that is not there
 
 
 class Student(Role):
-    def __init__(self, lab: Dashboard):
+    def __init__(self, lab: Lab):
         super().__init__(lab)
         self._secret, self._trouble, self._label = "", "", ""
         self._seen = -1
         """The number of the last scene that this tab has shown."""
         self._left = ""
         """The link of the work that a scene took this tab from."""
-        self._trying = self._undoes = self._moving = False
+        self._trying = self._moving = False
         self._scene: dict[str, Any] | None = None
         """The scene's values, if it is of this lab."""
-        self._lent: list[Opened] = []
-        """The lecturer's files, of the scene that was shown last."""
+        self._lent: set[str] = set()
+        """The keys of the lecturer's files."""
         self._sent: list[list[str]] = []
 
     @property
@@ -69,7 +70,7 @@ class Student(Role):
                 if self._trouble != str(error):
                     self._trouble = str(error)
                     self._remember()
-                    self.lab._update()
+                    self.lab.page.room_changed()
             await asyncio.sleep(_LOOK_SECONDS)
 
     def _open_room(self) -> Room:
@@ -88,8 +89,8 @@ class Student(Role):
             with suppress(InputError):
                 room.wall.add(student, label, strokes)
         if self._trying and room.model and self.lab.title == "Classify":
-            self.lab._notices.settle("trained")
-            self.lab._assign(trained=room.model_key)
+            self.lab.notices.settle("trained")
+            self.lab.amend(trained=room.model_key)
         self._enter(room, Member(student))
         self._count_sent()
 
@@ -100,6 +101,7 @@ class Student(Role):
             self._task = spawn(self._wait_for_room())
             return None
         self._scene = room.scene.values_for(lab)
+        self._lent |= {file.key for file in room.scene.files.values()}
         self._choose_label()
         if self._seen < 0 and not room.scene.number:
             self._seen = 0  # nothing was sent yet, so there is nothing to give way to
@@ -109,7 +111,7 @@ class Student(Role):
             self._moving = True
             spawn(self._move_in_turn())
         self._remember()
-        return lab._update()
+        return lab.page.room_changed()
 
     def _has_news(self) -> bool:
         return self._is_in and self._seen != self.room.scene.number
@@ -121,31 +123,37 @@ class Student(Role):
             self._return()
 
     def _return(self) -> None:
-        """To the scene. Another lab's is on another page, and a file would not come along."""
+        """Go to the scene. Another lab's is on another page, and a file would not come along."""
         lab, scene = self.lab, self.room.scene
+        is_at_work = lab.history.last_own() == lab.history.index
         if self._scene is None:
-            self._left, self._seen = lab._query() * bool(lab._past), -1
+            self._left, self._seen = lab.page.query() if is_at_work else self._left, -1
             self._remember()
             link = {"lab": scene.lab, **scene.link, "room": self.code}
             return self.browser.go("?" + urlencode(link), beside=self._has_own_file())
-        if self._seen >= 0:
+        if self._seen >= 0 and is_at_work:
             self._left = ""
-        self._undoes, self._seen = bool(lab._past) and not self._at_scene(), scene.number
-        self._lent = [*scene.files.values()]
-        lab._show_scene(self._scene)
-        return self._remember()
+        self._seen = scene.number
+        lab.show_scene(self._scene)
+        self._remember()
+        return lab.page.room_changed()
 
     def _has_own_file(self) -> bool:
-        return any(file not in self._lent for file in self.lab._files_in_use().values())
+        return any(file.key not in self._lent for file in self.lab.files.in_use().values())
 
     def _at_scene(self) -> bool:
         return self._scene is not None and self.lab.values(self._scene) == self._scene
 
+    def _has_own_work(self) -> bool:
+        """Return whether a scene is on show, in the place of something that the student made."""
+        history = self.lab.history
+        return history.last_own() != history.index and bool(self._left or history.last_own())
+
     def _to_own_work(self) -> None:
-        if self._undoes:
-            self.lab._undo()
-        else:
+        if self._left:
             self.browser.go(self._left)
+        elif index := self.lab.history.last_own():
+            self.lab.go_to(index)
 
     def _remember(self) -> None:
         if self._is_in:
@@ -159,7 +167,7 @@ class Student(Role):
     # Drawings
 
     def _choose_label(self) -> None:
-        """What this student has sent least of. Students start at different places."""
+        """Choose what this student has sent least of. Students start at different places."""
         asked, sent = self.room.asked, Counter(label for label, _ in self._sent)
         start = int(self._member.student, 16) % (len(asked) or 1)
         self._label = min(asked[start:] + asked[:start], key=lambda name: sent[name], default="")
@@ -187,14 +195,14 @@ class Student(Role):
             return trouble if self._trouble else f"Room {self.code}"
         if self._label:
             verb = "Fool it with" if self._has_model() else "Draw"
-            sent = f"{len(self._sent)} sent" * bool(self._sent)
+            sent = f"{len(self._sent)} sent" if self._sent else ""
             form = Markup('{}: <b>{}</b> <span class="muted note">{}</span>')
             return form.format(verb, self._label, sent)
         if self._has_news():
             return f"The lecturer sent a scene in {self.room.scene.lab.title()}"
         return "Try the class’s model" if self._has_model() else f"Room {self.code}"
 
-    def _views(self) -> list[Any]:
+    def _views(self) -> list[Viewable]:
         ui = self.ui
         send = self.button("Send", self._send, "send", "primary")
         ui.hinted(send, "Puts this drawing on the lecturer’s wall")
@@ -212,9 +220,9 @@ class Student(Role):
             return bool(is_set) and (has_lost_model or not is_drawing)
 
         return [
-            ui.text(self._words, "live"),
-            ui.when(lambda: (self._undoes or self._left) and self._at_scene(), own),
-            ui.when(has_strayed, back),
-            ui.when(self._can_send, send),
+            text(self.follow(self._words), "live"),
+            ui.when(self.follow(self._has_own_work), own),
+            ui.when(self.follow(has_strayed), back),
+            ui.when(self.follow(self._can_send), send),
             self.button("Leave the room", self.leave, "close", "quiet bare"),
         ]

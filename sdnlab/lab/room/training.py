@@ -10,7 +10,7 @@ PLAN = Plan("classifier", "small", steps=400)
 
 
 def new_job(drawings: Sequence[Drawing]) -> tuple[Job, int]:
-    """And the number of students whose drawings are kept from it, to validate it."""
+    """Return a job, and the number of students whose drawings are kept to validate it."""
     data = as_dataset(drawings)
     held_out = {drawings[int(name)].student for name in data.validation.names}
     flags = ["--data", "wall.csv", "--group", "student"]

@@ -11,7 +11,7 @@ from sdnlab.data.labelling import Labelling
 from sdnlab.data.sources import dataset_in
 from sdnlab.errors import InputError
 from sdnlab.io.table import listing
-from sdnlab.lab.common import strokes
+from sdnlab.lab.inputs import strokes
 
 MAX_DRAWINGS, MAX_EACH = 1000, 30
 """On a wall, and from one student. Removed ones count, since they can be put back."""
@@ -44,7 +44,9 @@ class Wall:
         return [drawing for drawing in self.sent if drawing.student == student]
 
     def open_classes(self, names: Iterable[str]) -> tuple[str, ...]:
-        """The names as the wall spells them. A data set would merge two that differ in case."""
+        """Return the names as the wall spells them. A data set would merge two that differ in
+        case.
+        """
         known, wanted = {_key(name): name for name in self.classes}, []
         for name in names:
             if not 0 < len(name.strip()) <= MAX_NAME:
@@ -82,7 +84,7 @@ class Wall:
             self.removed.append(drawing)
 
     def put_back(self) -> None:
-        """The one that was removed last."""
+        """Put back the drawing that was removed last."""
         del self.removed[-1:]
 
 
@@ -105,7 +107,9 @@ def as_csv(drawings: Sequence[Drawing]) -> bytes:
 
 
 def as_dataset(drawings: Sequence[Drawing]) -> Dataset:
-    """What `sdnlab train --group student` makes of the table: no student is in both splits."""
+    """Return what `sdnlab train --group student` makes of the table: no student is in both
+    splits.
+    """
     drawers = Counter(label for label, _ in {(each.label, each.student) for each in drawings})
     if len(drawers) < 2:
         raise InputError("Training needs drawings of two things. Ask for another.")

@@ -2,7 +2,7 @@
 
 from markupsafe import Markup
 
-from sdnlab.lab.theory.state import TheoryState
+from sdnlab.lab.theory.settings import TheorySettings
 
 _SYMBOLS = {
     "x": Markup("<i>x<sub>i</sub></i>"),
@@ -79,7 +79,7 @@ _CLAIMS = {
 }
 
 
-def claim(state: TheoryState) -> Markup:
+def claim(state: TheorySettings) -> Markup:
     parts = _CLAIMS[state.block if state.topic == "inside" else state.topic]
     styled = zip(("formula", "", "muted"), parts, strict=True)
     return Markup("".join(f'<p class="{kind}">{part}</p>' for kind, part in styled if part)).format(

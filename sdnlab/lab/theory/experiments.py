@@ -10,12 +10,12 @@ import torch
 from sdnlab.data.clouds import Clouds
 from sdnlab.dynamics import Sinkhorn
 from sdnlab.ink import ink
-from sdnlab.lab.common import examples, models, strokes
-from sdnlab.lab.common.framing import fitted, with_mass
-from sdnlab.lab.parts.layers import Layer, Lines, Points, circle, handles, segments
-from sdnlab.lab.parts.readings import count, figure, table
-from sdnlab.lab.parts.style import RAMP
-from sdnlab.lab.theory.state import TheoryState
+from sdnlab.lab.components.layers import Layer, Lines, Points, circle, handles, segments
+from sdnlab.lab.components.readings import count, figure, table
+from sdnlab.lab.components.style import RAMP
+from sdnlab.lab.inputs import examples, models, strokes
+from sdnlab.lab.inputs.framing import fitted, with_mass
+from sdnlab.lab.theory.settings import BLURS, TheorySettings
 from sdnlab.measure import Measure
 from sdnlab.theory import blocks, universality
 from sdnlab.transport import wasserstein
@@ -38,8 +38,8 @@ class Result:
     """Series of the topic's chart that follow the pointer."""
 
 
-def experiment(state: TheoryState) -> Result:
-    """What answers at once to the pointer."""
+def experiment(state: TheorySettings) -> Result:
+    """Return what answers at once to the pointer."""
     if state.topic == "distance":
         return _distance(state)
     if (cloud := cloud_of(state)) is None:
@@ -47,14 +47,14 @@ def experiment(state: TheoryState) -> Result:
     return _EXPERIMENTS[state.topic](state, cloud)
 
 
-def cloud_of(state: TheoryState) -> Measure | None:
+def cloud_of(state: TheorySettings) -> Measure | None:
     wide = state.topic == "inside" and state.block == "tensorization"
     return _cloud(state.drawing, _ATOMS.get(state.block if wide else state.topic))
 
 
 @lru_cache(maxsize=64)
 def _cloud(drawing: str | None, most: int | None) -> Measure | None:
-    """In the square ±½. With `most`, that many atoms at most, spread evenly."""
+    """Return the cloud in the square ±½, with `most` atoms at most, spread evenly."""
     if drawing is None:
         cloud = fitted(examples.digits()[_EXAMPLE])
     elif drawn := strokes.decode(drawing):
@@ -68,7 +68,7 @@ def _cloud(drawing: str | None, most: int | None) -> Measure | None:
     return cloud.with_points(cloud.points.clamp(-0.5, 0.5)).to(torch.float32)
 
 
-def _inside(state: TheoryState, cloud: Measure) -> Result:
+def _inside(state: TheorySettings, cloud: Measure) -> Result:
     i = int((cloud.points - torch.tensor([state.at_x, state.at_y])).norm(dim=1).argmin())
     if state.block == "trained":
         return _trained(state, cloud, i)
@@ -77,7 +77,9 @@ def _inside(state: TheoryState, cloud: Measure) -> Result:
     inputs, outputs = list[Layer](), list[Layer]()
     if state.block != "integration":
         inputs.append(Lines(segments(chosen, cloud.points[used]), "warm", width=0.8, alpha=0.35))
-    inputs += [Lines([circle(chosen, state.radius)], "warm", width=1.2)] * (state.block == "local")
+    inputs += (
+        [Lines([circle(chosen, state.radius)], "warm", width=1.2)] if state.block == "local" else []
+    )
     inputs += [
         Points(cloud, ("neutral", "text"), shades=used, radius=DOT),
         handles(chosen[None], "warm"),
@@ -96,7 +98,7 @@ def _inside(state: TheoryState, cloud: Measure) -> Result:
     return Result(state.topic, inputs, outputs, readings, finding)
 
 
-def _trained(state: TheoryState, cloud: Measure, i: int) -> Result:
+def _trained(state: TheorySettings, cloud: Measure, i: int) -> Result:
     model = models.shipped("digits")
     features = blocks.features(model, cloud)[state.layer - 1]
     scores = blocks.main_directions(features, cloud, 3)
@@ -120,7 +122,7 @@ def _trained(state: TheoryState, cloud: Measure, i: int) -> Result:
     return Result(state.topic, inputs, outputs, readings, finding)
 
 
-def _measures(state: TheoryState, cloud: Measure) -> Result:
+def _measures(state: TheorySettings, cloud: Measure) -> Result:
     rng, x, w = np.random.default_rng(state.seed), cloud.points, cloud.weights.double()
     if state.resample:
         x = x[rng.choice(len(x), state.resample, p=(w / w.sum()).numpy())]
@@ -146,7 +148,9 @@ def _measures(state: TheoryState, cloud: Measure) -> Result:
         head=("", "Ours", "PointNet"),
     )
     moved = wasserstein(cloud.to(torch.float64), distinct.to(torch.float64), 1).item()
-    nudge = 0.007 * (state.copies > 1 or state.resample > 0) * rng.uniform(-1, 1, (changed.size, 2))
+    nudge = (0.007 if state.copies > 1 or state.resample else 0) * rng.uniform(
+        -1, 1, (changed.size, 2)
+    )
     outputs = [
         Points(
             changed.points.numpy() + nudge,
@@ -164,7 +168,7 @@ def _measures(state: TheoryState, cloud: Measure) -> Result:
     return Result(state.topic, inputs, outputs, readings, finding)
 
 
-def _distance(state: TheoryState) -> Result:
+def _distance(state: TheorySettings) -> Result:
     first, second = state.handles("first"), state.handles("second")
     points = [handles(first, "accent"), handles(second, "warm")]
     if not (len(first) and len(second)):
@@ -204,16 +208,16 @@ def _distance(state: TheoryState) -> Result:
     values = {"W₁, exact": w1.item(), "W₂, exact": w2.item(), "√ Sinkhorn": root}
     readings = table(*([name, figure(value)] for name, value in values.items()))
     finding = "A square’s area, like a line’s width, is the mass sent from blue to orange."
-    marks = {"exact": (state.param.blur.bounds, [w2.item()] * 2), "now": ([state.blur], [root])}
+    marks = {"exact": (BLURS, [w2.item()] * 2), "now": ([state.blur], [root])}
     return Result(state.topic, [*lines, *points], outputs, readings, finding, marks)
 
 
-def _robustness(state: TheoryState, cloud: Measure) -> Result:
-    """The rest of it takes many runs."""
+def _robustness(state: TheorySettings, cloud: Measure) -> Result:
+    """Return the cloud alone, since the rest of this experiment takes many runs."""
     return Result(state.topic, [Points(cloud, "text", radius=DOT)], finding="Perturbing the cloud…")
 
 
-def _universality(state: TheoryState, cloud: Measure) -> Result:
+def _universality(state: TheorySettings, cloud: Measure) -> Result:
     grid = universality.discretise(cloud, state.nodes)
     shown = universality.rebuild(grid, state.rebuilt, state.seed) if state.rebuilt else grid
     places, rows = shown.points.unique(dim=0, return_inverse=True)
@@ -248,7 +252,7 @@ def _universality(state: TheoryState, cloud: Measure) -> Result:
     )
 
 
-_EXPERIMENTS: dict[str, Callable[[TheoryState, Measure], Result]] = {
+_EXPERIMENTS: dict[str, Callable[[TheorySettings, Measure], Result]] = {
     "inside": _inside,
     "measures": _measures,
     "robustness": _robustness,

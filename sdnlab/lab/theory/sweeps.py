@@ -3,11 +3,11 @@
 import numpy as np
 
 from sdnlab.dynamics import Sinkhorn
-from sdnlab.lab.common.cache import Alike, shared
-from sdnlab.lab.parts.layers import Lines, Points, segments
-from sdnlab.lab.parts.readings import figure, table
+from sdnlab.lab.components.layers import Lines, Points, segments
+from sdnlab.lab.components.readings import figure, table
+from sdnlab.lab.concurrency.cache import CacheKey, shared
 from sdnlab.lab.theory.experiments import DOT, Result, cloud_of
-from sdnlab.lab.theory.state import BLURS, NODES, TheoryState
+from sdnlab.lab.theory.settings import BLURS, NODES, TheorySettings
 from sdnlab.measure import Measure
 from sdnlab.nn import lipschitz_bound
 from sdnlab.theory import robustness, universality
@@ -16,10 +16,10 @@ from sdnlab.transport import wasserstein
 _TRIALS = 12
 
 
-def sweep(state: TheoryState) -> Result | None:
+def sweep(state: TheorySettings) -> Result | None:
     if state.topic == "distance":
         clouds = state.handles("first"), state.handles("second")
-        return _blurs(Alike(clouds, len(clouds[0]), *clouds)) if all(map(len, clouds)) else None
+        return _blurs(CacheKey(clouds, len(clouds[0]), *clouds)) if all(map(len, clouds)) else None
     if (cloud := cloud_of(state)) is None:
         return None
     if state.topic == "robustness":
@@ -28,7 +28,7 @@ def sweep(state: TheoryState) -> Result | None:
 
 
 @shared(16)
-def _blurs(clouds: Alike[tuple]) -> Result:
+def _blurs(clouds: CacheKey[tuple]) -> Result:
     (a, b), blurs = map(Measure, clouds.value), np.geomspace(*BLURS, 12).tolist()
     roots = [Sinkhorn(b, blur)(a).sqrt().item() for blur in blurs]
     return Result("distance", marks={"curve": (blurs, roots)})

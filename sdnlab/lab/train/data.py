@@ -18,13 +18,13 @@ from sdnlab.errors import Advice, InputError, collected, options_of
 from sdnlab.io.limits import BROWSER_LIMITS
 from sdnlab.io.options import Options
 from sdnlab.io.table import listing
-from sdnlab.lab.common.models import MAX_DIMENSION
-from sdnlab.lab.common.state import shorten
-from sdnlab.lab.common.tracks import are_tracks, read_tracks
-from sdnlab.lab.common.upload import READERS, Opened, Upload
-from sdnlab.lab.parts import budget
+from sdnlab.lab.concurrency import budget
+from sdnlab.lab.inputs.models import MAX_DIMENSION
+from sdnlab.lab.inputs.tracks import are_tracks, read_tracks
+from sdnlab.lab.inputs.upload import READERS, DroppedFile, Upload
+from sdnlab.lab.links import shorten
 from sdnlab.lab.train.offers import OFFERS
-from sdnlab.lab.train.state import TrainState, drawings_csv
+from sdnlab.lab.train.settings import TrainSettings, drawings_csv
 from sdnlab.training.plan import Data, Plan
 from sdnlab.training.tasks import TASKS
 
@@ -35,7 +35,7 @@ _MOST_CLASSES, _WARNINGS = 200, 8
 _ROLES = ("time", "label", "sample", "group", "target", "before", "after")
 
 
-def data_of(state: TrainState) -> Data:
+def data_of(state: TrainSettings) -> Data:
     if state.data == "drawn":
         return [_drawn(state.examples)]
     if state.data != "file":
@@ -46,8 +46,8 @@ def data_of(state: TrainState) -> Data:
     return [found] if isinstance(found, Dataset) else found
 
 
-def flags(state: TrainState) -> list[str]:
-    """Those that give the same data to `sdnlab train`."""
+def flags(state: TrainSettings) -> list[str]:
+    """Return the flags that give the same data to `sdnlab train`."""
     if state.data == "file":
         options = state.file.options
         return ["--data", state.file.name, *map(_flag, options, options.values())]
@@ -56,8 +56,8 @@ def flags(state: TrainState) -> list[str]:
     )
 
 
-def read(upload: Upload, task: str, choices: dict[str, Any]) -> Opened:
-    """With the reader's options and the columns' roles in `choices`.
+def read(upload: Upload, task: str, choices: dict[str, Any]) -> DroppedFile:
+    """Read a file, with the reader's options and the columns' roles in `choices`.
 
     Tracks are read as such where a file is of no use to the task otherwise.
     """
@@ -73,11 +73,11 @@ def read(upload: Upload, task: str, choices: dict[str, Any]) -> Opened:
     return read_tracks(upload, choices) if is_unlabelled and are_tracks(upload, choices) else file
 
 
-def _read_clouds(upload: Upload, task: str, choices: dict[str, Any]) -> Opened:
+def _read_clouds(upload: Upload, task: str, choices: dict[str, Any]) -> DroppedFile:
     warnings: list[str] = []
-    with READERS, collected() as doubts:
+    with READERS, collected() as caught:
         found = _read(upload, TASKS[task].takes, choices, warnings)
-    warnings += doubts
+    warnings += caught
     clouds = found.train if isinstance(found, Dataset) else found.clouds[0]
     if clouds.dimension > MAX_DIMENSION or len(getattr(found, "classes", ())) > _MOST_CLASSES:
         limit = f"the lab takes up to {MAX_DIMENSION} columns and {_MOST_CLASSES} classes"
@@ -86,20 +86,20 @@ def _read_clouds(upload: Upload, task: str, choices: dict[str, Any]) -> Opened:
     parts: tuple = (found.train, found.validation) if isinstance(found, Dataset) else found.clouds
     parts += tuple(after for part in parts if (after := getattr(part, "after", None)))
     budget.hold(found, sum(part.points.nbytes + part.weights.nbytes for part in parts))
-    more = [f"and {len(warnings) - _WARNINGS:,} more"] * (len(warnings) > _WARNINGS)
+    more = [f"and {len(warnings) - _WARNINGS:,} more"] if len(warnings) > _WARNINGS else []
     offers = [option for text in warnings for option in options_of(text)]
-    return Opened(
+    return DroppedFile(
         found,
         found.summary() + (f"; columns {listing(found.columns)}" if found.columns else ""),
         [shorten(text, 300) for text in warnings[:_WARNINGS]] + more,
         offers=offers
-        + ["group"] * isinstance(found, Dataset)
-        + ["target"] * (_holds(found) == "numbers"),
+        + (["group"] if isinstance(found, Dataset) else [])
+        + (["target"] if _holds(found) == "numbers" else []),
     )
 
 
 def suggested(found: Dataset | Snapshots | Tracks, task: str) -> dict[str, Any]:
-    """Settings that suit a file."""
+    """Return settings that suit a file."""
     if isinstance(found, Tracks):
         return {}
     if isinstance(found, Snapshots):
@@ -154,7 +154,11 @@ def _read(
         )
         return as_pairs(found, *stages) if takes == "pairs" else found
     except InputError as error:
-        hint = ". For snapshots, choose the task Learnt flow first" * ("sample" in error.options)
+        hint = (
+            ". For snapshots, choose the task Learnt flow first"
+            if "sample" in error.options
+            else ""
+        )
         raise InputError(Advice(f"{error}{hint}", *error.options)) from None
 
 

@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 
 from sdnlab.data.clouds import Clouds, Dataset
 from sdnlab.errors import InputError, collected
-from sdnlab.lab.common.models import Kept
-from sdnlab.lab.parts.layers import Layer, Points
+from sdnlab.lab.components.layers import Layer, Points
+from sdnlab.lab.inputs.models import StoredModel
 from sdnlab.lab.train.data import data_of
 from sdnlab.lab.train.plane import Plane, is_wide
-from sdnlab.lab.train.state import MOST_SAMPLES, TrainState
+from sdnlab.lab.train.settings import MOST_SAMPLES, TrainSettings
 from sdnlab.measure import Measure
 from sdnlab.models import Classifier, Predictor, Regressor
 from sdnlab.perturb import subsample
@@ -29,8 +29,8 @@ class Inside:
     samples: tuple[str, ...]
 
 
-def inside(state: TrainState, latest: Kept | None) -> Inside | None:
-    """Of a held-out cloud, if the data has more than three dimensions."""
+def inside(state: TrainSettings, latest: StoredModel | None) -> Inside | None:
+    """Return a picture of a held-out cloud, if the data has more than three dimensions."""
     try:
         data: Any = data_of(state)
     except InputError:
@@ -77,6 +77,6 @@ def _names(clouds: Clouds, data: Dataset) -> tuple[str, ...]:
     is_labelled = not data.targets and clouds.after is None
     return tuple(
         f"{k + 1}. {clouds.names[k] if clouds.names else ''}"
-        + f" ({data.classes[clouds.labels[k]]})" * is_labelled
+        + (f" ({data.classes[clouds.labels[k]]})" if is_labelled else "")
         for k in range(min(len(clouds), MOST_SAMPLES))
     )

@@ -18,9 +18,9 @@ from typing import Any, Literal
 
 from sdnlab.devices import CPU
 from sdnlab.errors import InputError, collected
-from sdnlab.lab.common.models import Kept
-from sdnlab.lab.common.turns import give_way
-from sdnlab.lab.parts.readings import figure, sentence
+from sdnlab.lab.components.readings import figure, sentence
+from sdnlab.lab.concurrency.priority import give_way
+from sdnlab.lab.inputs.models import StoredModel
 from sdnlab.lab.train.pictures import Picture, kept, picture
 from sdnlab.training import Plan
 from sdnlab.training.metrics import METRIC_NAMES
@@ -52,7 +52,7 @@ class Job:
         self.phase: Phase = "waiting"
         self.note, self.seen = "", time.monotonic()
         self.rows: list[dict[str, float]] = []
-        self.latest: Kept | None = None
+        self.latest: StoredModel | None = None
         """A copy of the model, as it was at the last row."""
         self.picture: Picture | None = None
         self.step, self.pace, self.device = 0, 0.0, CPU
@@ -65,13 +65,13 @@ class Job:
         self._warned: tuple[list[str], list[str]] = [], []
 
     @property
-    def doubts(self) -> list[str]:
+    def warnings(self) -> list[str]:
         """What the library has warned of, such as wild values in the data."""
         return [*dict.fromkeys(self._warned[0] + self._warned[1])][:3]
 
     def hear(self, messages: list[str]) -> None:
         """This turn's warnings will arrive in that list."""
-        self._warned = self.doubts, messages
+        self._warned = self.warnings, messages
 
     @property
     def ended(self) -> bool:
@@ -92,7 +92,7 @@ class Job:
         self._trainer = self._inputs = None
 
     def work(self, others_wait: Callable[[], bool]) -> None:
-        """One turn, in the training thread."""
+        """Train for one turn, in the training thread."""
         if (trainer := self._trainer or self._prepare()) is None:
             return
         began = time.monotonic()
@@ -236,8 +236,8 @@ def _work() -> None:
 
 def _take_turn(job: Job) -> None:
     try:
-        with collected() as doubts:
-            job.hear(doubts)
+        with collected() as warnings:
+            job.hear(warnings)
             job.work(lambda: len(_queue) > 1)
     except InputError as error:
         job.end("failed", sentence(str(error)))

@@ -1,31 +1,74 @@
 """The Train lab: data and a network are chosen, and a job trains it while the page looks on."""
 
-from collections.abc import Callable
+import operator
+from collections.abc import Callable, Mapping, Set
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import panel as pn
+import param
 from markupsafe import Markup
+from panel.viewable import Viewable
 
-from sdnlab.lab.common import strokes
-from sdnlab.lab.parts.charts import Series
-from sdnlab.lab.parts.layers import Layer, Lines, Points
-from sdnlab.lab.parts.readings import figure, sentence
-from sdnlab.lab.parts.widgets import bench, button, card, column, header, heading, pile, row, styled
-from sdnlab.lab.train.actions import TrainActions
+from sdnlab.data.tracks import Tracks
+from sdnlab.devices import CPU
+from sdnlab.errors import InputError
+from sdnlab.lab.base import Lab
+from sdnlab.lab.components.charts import Curves, Series
+from sdnlab.lab.components.gestures import Drag
+from sdnlab.lab.components.layers import Layer, Lines, Points
+from sdnlab.lab.components.readings import figure, sentence
+from sdnlab.lab.components.references import Reference, derived, linked, two_way
+from sdnlab.lab.components.widgets import (
+    bench,
+    button,
+    card,
+    column,
+    header,
+    heading,
+    pile,
+    row,
+    styled,
+    text,
+)
+from sdnlab.lab.concurrency.threads import explained, in_thread, spawn
+from sdnlab.lab.concurrency.throttle import Throttle
+from sdnlab.lab.inputs import models, strokes
+from sdnlab.lab.inputs.upload import DroppedFile, Upload
+from sdnlab.lab.links import NO_FILE
+from sdnlab.lab.settings import File
+from sdnlab.lab.train import data, jobs, setup
+from sdnlab.lab.train.classes import DrawnClasses
+from sdnlab.lab.train.inside import inside
 from sdnlab.lab.train.offers import DATA_TITLES, OFFERS
+from sdnlab.lab.train.run import Run
+from sdnlab.lab.train.settings import (
+    MOST_SAMPLES,
+    Examples,
+    TrainSettings,
+    blocks_for,
+    drawings_csv,
+)
 from sdnlab.lab.train.setup import Attempt, Outline
-from sdnlab.lab.train.state import blocks_for, drawings_csv
+from sdnlab.models import Model
 from sdnlab.models.checkpoint import to_bytes
+from sdnlab.training.settings import BLOCKS
+from sdnlab.training.tasks import TASKS
 
 _ABOUT = (
     "Pick a task and its data, shape the network, and press Start. You can try the model while it "
     "learns."
 )
 _SUFFIXES = (".zip", ".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".h5ad", ".gz")
+_DATA = "task", "data", "file"
+_OUTLINED = (*_DATA, "examples", "start", "trained", "network", "block", "depth", "width")
+_LOST = (
+    "The server no longer has your last run or its model: it restarted, or half an hour passed. "
+    "Press Start to train again."
+)
 
 
-class TrainLab(TrainActions):
+class TrainLab(Lab):
     """Its parameters have the names of its link.
 
     Args:
@@ -34,119 +77,354 @@ class TrainLab(TrainActions):
 
     title = "Train"
     summary = "Draw classes of your own, or bring your data, and watch a network learn them."
+    settings_type, model_type = TrainSettings, Model
+    bundled_by = "task"
+    bundles: ClassVar = {task: offer.settings for task, offer in OFFERS.items()}
+    unlinked = (*Lab.unlinked, "tried")
+    view_only = (*Lab.view_only, "sample", "across", "up")
+
+    task: param.Selector[str] = param.Selector(objects=list(TASKS), label="Task")
+    data: param.Selector[str] = param.Selector(objects=list(DATA_TITLES), label="Data")
+    examples = Examples('[["A",[]],["B",[]]]')
+    drawing = strokes.Strokes("", doc="On the pad")
+    tried = File(doc="A cloud to try the model on, in place of the drawing")
+    scaling: param.Selector[str] = param.Selector(objects=["fixed", "cloud"], label="Scale by")
+    start: param.Selector[str] = param.Selector(
+        objects=["fresh", "shipped", "own"], label="Weights"
+    )
+    block: param.Selector[str] = param.Selector(objects=[*BLOCKS, "committee"], label="Blocks")
+    radius = param.Number(0.5, bounds=(0.1, 1.5), step=0.05, label="Radius")
+    depth = param.Integer(2, bounds=(1, 5), step=1, label="Depth")
+    width = param.Integer(32, bounds=(8, 128), step=8, label="Width")
+    rate = param.Number(4e-3, bounds=(1e-4, 1), label="Learning rate", doc="It acts mid-run too")
+    batch = param.Integer(32, bounds=(1, 64), step=1, label="Batch", doc="Clouds in each step")
+    points = param.Integer(64, bounds=(16, 1024), step=16, label="Points", doc="Of each cloud")
+    steps = param.Integer(600, bounds=(50, 5000), step=50, label="Steps")
+    horizon = param.Integer(8, bounds=(1, 24), step=1, label="Horizon", doc="Frames to look ahead")
+    walls = param.Boolean(False, label="Walls", doc="They stand as far out as anyone was seen")
+
+    sample = param.Integer(0, bounds=(0, MOST_SAMPLES - 1), label="Sample", doc="The one on show")
+    across = param.String("", label="Across", doc="A column, or else a principal component")
+    up = param.String("", label="Up")
+
+    _progress = param.Integer(
+        0, doc="Rises when the run has changed; as it trains, at a throttled rate"
+    )
+
+    @property
+    def result(self) -> Model | None:
+        """The latest model."""
+        return latest.model if (latest := self._run.latest) else None
+
+    def train(self, *, paused: bool = False) -> None:
+        """Train in the background, as pressing Start does."""
+        spawn(self._start(paused), shown=self.page.is_shown)
+
+    @property
+    def _is_on_gpu(self) -> bool:
+        return self._run.job is not None and self._run.job.device != CPU
+
+    def setup(self) -> None:
+        self._run = Run(Throttle(self._tick), lambda: self.page.browser.on_page)
+        self._classes = DrawnClasses(self)
+        self._before, self._starting = "", False
+        self._show_given()
+        if self.data == "file" and not self.file:
+            self.notices.say(NO_FILE, NO_FILE)
+        latest = self.depends(lambda: (self._run.latest,), "_progress")
+        self._outline = self.compute(setup.outline, (*_OUTLINED, "batch", "points", "walls"))
+        self._attempt = self.compute(
+            setup.attempt, ("drawing", "tried", "data"), more=latest, quick=True
+        )
+        self._inside = self.compute(inside, (*_DATA, "sample", "across", "up"), more=latest)
+        self.param.watch(self._set_rate, ["rate", "task"])
+
+    def _tick(self) -> None:
+        with pn.io.hold():
+            self._progress += 1
+            self.page.browser.update()
+
+    def _set_rate(self, *events: param.parameterized.Event) -> None:
+        """Pass the rate on to the run, unless it came with a task or is another task's."""
+        job = self._run.job
+        if job and job.plan.task == self.task and all(event.name == "rate" for event in events):
+            job.rate = self.rate
+
+    def _suiting(self, task: str) -> dict[str, Any]:
+        """A task comes with settings that suit it."""
+        usual = self.defaults("data", "block", "batch", "points", "steps", "width", "rate")
+        return {**usual, **self.bundles[task], "task": task}
+
+    def _implied(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        if "task" in values:
+            fresh = {"start": "fresh"} if self.start == "own" else {}
+            return self._suiting(values["task"]) | fresh
+        return {"tried": None} if "drawing" in values else {}
+
+    def _constrain(self, changed: Set[str]) -> dict[str, Any]:
+        now = self.values(("task", "data", "start", "block"))
+        own = models.get(self.trained).model if self.trained else self.network
+        if own is not None and changed & {"trained", "network"} and "start" not in changed:
+            task = next(name for name, kind in TASKS.items() if isinstance(own, kind.model))
+            now |= {**({} if task == self.task else self._suiting(task)), "start": "own"}
+        offer = OFFERS[now["task"]]
+        if now["data"] not in offer.data:
+            now["data"] = offer.data[0]
+        if {"own": own is None, "shipped": not offer.shipped}.get(now["start"]):
+            now["start"] = "fresh"
+        if now["block"] not in blocks_for(now["task"], now["data"] == "file"):
+            now["block"] = "all-pairs"
+        return now
+
+    @param.depends("trained", "network", watch=True)
+    def _show_given(self) -> None:
+        if given := models.own(self.settings):
+            self._run.adopt(given)
+        self._tick()
+
+    def _show_model(self, model: Model, key: str = "") -> None:
+        self.edit(trained=models.put(models.StoredModel(model), key))
+        loaded = (
+            "Your model is loaded. Try it, open it in its lab, or press Start to train it further."
+        )
+        self.notices.say("start", loaded)
+
+    def _remembered(self) -> Any:
+        return {"run": self._run.remembered(), "examples": self.examples}
+
+    def _recall(self, remembered: Any) -> None:
+        if job := self._run.job:  # it was started from Python, before there was a page
+            self._run.follow(job)
+        if job or not remembered:
+            return
+        if not self._run.recall(**remembered["run"]):
+            self.notices.say("start", _LOST)
+        if (job := self._run.job) and not job.ended and job.plan.task == self.task:
+            self.amend(rate=job.rate)
+        if self.examples == self.param.examples.default:
+            self.amend(examples=remembered["examples"])
+        elif remembered["examples"] not in (self.examples, self.param.examples.default):
+            self.notices.say("examples", "These are the link’s examples. Undo brings back yours.")
+        self._tick()
+
+    def _copies(self) -> dict[str, str]:
+        return {"command": self._run.job.command} if self._run.job else {}
+
+    # Files
+
+    def _uses(self, slot: str) -> bool:
+        return slot != "file" or self.data == "file"
+
+    def _slot(self, purpose: str) -> str:
+        return "tried" if purpose == "try" else "file"
+
+    def _read(
+        self, settings: TrainSettings, upload: Upload, slot: str, options: dict[str, Any]
+    ) -> DroppedFile:
+        if slot == "tried":
+            return setup.read_tried(upload, self.result, options)
+        return data.read(upload, settings.task, options)
+
+    def _accept(self, slot: str, file: DroppedFile) -> None:
+        if slot == "tried":
+            self.edit(tried=file, drawing="")
+            return
+        more = self._suiting("classifier") if self.task == "flock" else {}
+        if isinstance(file.value, Tracks) and self.task != "motion":
+            more = self._suiting("motion") | {"start": "fresh"}
+        if self.data != "file":
+            more |= data.suggested(file.value, more.get("task", self.task))
+        self.edit(**more | {"file": file, "data": "file"})
+
+    # The run
+
+    async def _start(self, paused: bool) -> None:
+        self._starting = True
+        self._tick()
+        try:
+            self._run.begin(await in_thread(setup.new_job, self.settings), paused=paused)
+            self.notices.settle("start")
+        except Exception as error:
+            self.notices.say("start", explained(error))
+        self._starting = False
+        self._tick()
+
+    def _order(self, order: str) -> None:
+        run, job = self._run, self._run.job
+        if not (job and run.is_open):
+            waits = order == "stop" or self._starting or self.files.busy
+            return None if waits else self.train(paused=order == "step")
+        if order == "stop":
+            job.end("stopped")
+        elif order == "step":
+            jobs.proceed(job, job.step + 1)
+        else:
+            (jobs.pause if run.is_live else jobs.proceed)(job)
+        run.follow(job)
+        return self._tick()
+
+    def _choose_model(self, key: str) -> None:
+        """Show a run's model, or with no key the one that was given."""
+        if key:
+            self._run.go_back(key)
+        else:
+            self._show_given()
+        if (job := self._run.job) and not job.ended:
+            jobs.pause(job)
+            self.amend(rate=job.rate)
+        self._tick()
+
+    def _latest(self) -> models.StoredModel:
+        if latest := self._run.latest:
+            return latest
+        raise InputError("There is no model yet: press Start.")
+
+    def _open_in_its_lab(self) -> None:
+        try:
+            self.page.open_in_its_lab(self._latest())
+        except InputError as error:
+            self.notices.say("model", str(error))
+
+    def _draw(self, drag: Drag) -> None:
+        if drag.began:
+            self._before = self.drawing
+        if not self._inside.value:
+            self.edit(drag.gesture, drawing=strokes.with_stroke(self._before, drag.path))
+
+    # The page
 
     @property
     def _run_task(self) -> str:
         return self._run.job.plan.task if self._run.job else self.task
 
-    def _layout(self) -> list[Any]:
-        def has_pad() -> bool:
-            if self.task == "gan":
-                return self.data == "drawn"
-            return self.encodes or self.task == "predictor"
+    def _of_run(self, function: Callable[[], object], *names: str) -> Reference:
+        """Return a reference that follows the run, or the task until there is one."""
+        return self.depends(function, "_progress", "task", *names)
 
-        reads = self._ui.later(has_pad, self._trial_card())
-        cards = self._setup_card(), self._run_card(), pile(self._result_card(), reads)
-        whole = self._ui.follow(
-            bench("", *cards),
-            css_classes=lambda: ["bench", "train"] + ["drawing"] * (self.data == "drawn"),
+    @param.depends("task", "data")
+    def _has_pad(self) -> bool:
+        if self.task == "gan":
+            return self.data == "drawn"
+        return self.settings.encodes or self.task == "predictor"
+
+    def layout(self) -> list[Viewable]:
+        trial = self.ui.later(self._has_pad, self._trial_card())
+        cards = self._setup_card(), self._run_card(), pile(self._result_card(), trial)
+        classes = pn.bind(
+            lambda data: ["bench", "train", "drawing" if data == "drawn" else "given"],
+            self.param.data,
         )
-        return [self._lede(_ABOUT), whole]
+        return [self.page.lede(_ABOUT), linked(bench("", *cards), css_classes=classes)]
 
-    def _setup_card(self) -> Any:
-        ui = self._ui
-
-        def fresh() -> bool:
-            return self.start == "fresh"
-
-        def moves() -> bool:
-            return self.task == "motion"
+    def _setup_card(self) -> Viewable:
+        def if_fresh(condition: Callable[[], bool]) -> Reference:
+            return self.depends(
+                lambda: self.start == "fresh" and condition(), "start", "task", "block"
+            )
 
         def starts() -> list[str]:
-            return ["fresh"] + ["shipped"] * OFFERS[self.task].shipped + ["own"] * self.is_own
+            has = {
+                "fresh": True,
+                "shipped": OFFERS[self.task].shipped,
+                "own": self._has_own_model(),
+            }
+            return [start for start, is_there in has.items() if is_there]
 
+        ui, moves = self.ui, self.equals("task", "motion")
         problem = column(
             "fields problem",
-            header("Problem", self._file_button(suffixes=_SUFFIXES)),
+            header("Problem", self.files.button(suffixes=_SUFFIXES)),
             ui.menu("task", {task: offer.title for task, offer in OFFERS.items()}),
-            ui.menu("data", DATA_TITLES, offered=lambda: OFFERS[self.task].data),
+            ui.menu(
+                "data",
+                DATA_TITLES,
+                offered=pn.bind(lambda task: OFFERS[task].data, self.param.task),
+            ),
             ui.menu(
                 "scaling",
                 {"fixed": "The whole data", "cloud": "Each cloud"},
-                lambda: self.encodes and self.data == "file",
+                self.depends(lambda: self.settings.encodes and self.data == "file", *_DATA),
             ),
-            self._files.card,
+            self.files.card,
         )
         network = column(
             "fields ruled settings",
-            ui.menu("start", {"shipped": "The shipped model", "own": "My model"}, offered=starts),
+            ui.menu(
+                "start",
+                {"shipped": "The shipped model", "own": "My model"},
+                offered=self.depends(starts, "task", "_has_own_model"),
+            ),
             ui.menu(
                 "block",
                 {"all-pairs": "All pairs"},
-                lambda: fresh() and self.task not in ("flock", "motion"),
-                lambda: blocks_for(self.task, self.data == "file"),
+                if_fresh(lambda: self.task not in ("flock", "motion")),
+                self.depends(lambda: blocks_for(self.task, self.data == "file"), *_DATA),
             ),
-            ui.slider("radius", when=lambda: fresh() and self.encodes and self.block == "local"),
-            ui.slider("depth", when=lambda: fresh() and self.block != "committee"),
-            ui.slider("width", when=fresh),
-            ui.switch("walls", lambda: fresh() and moves()),
+            ui.slider(
+                "radius", when=if_fresh(lambda: self.settings.encodes and self.block == "local")
+            ),
+            ui.slider("depth", when=if_fresh(lambda: self.block != "committee")),
+            ui.slider("width", when=self.equals("start", "fresh")),
+            ui.switch("walls", if_fresh(lambda: self.task == "motion")),
         )
         schedule = column(
             "fields ruled settings",
             ui.slider("rate"),
-            *(ui.slider(name, when=lambda: not moves()) for name in ("batch", "points")),
+            *(ui.slider(name, when=derived(operator.not_, moves)) for name in ("batch", "points")),
             ui.slider("horizon", when=moves),
             ui.slider("steps"),
         )
-        return card("loose", *map(ui.section, (problem, network, schedule)))
+        lacks_pad = derived(
+            lambda pad, wide: bool(wide) or not pad, self._has_pad, self._inside.param.value
+        )
+        undo = ui.later(lacks_pad, row("row fill settings", *self.undo_buttons()))
+        return card("loose", *map(ui.section, (problem, network, schedule)), undo)
 
-    def _run_card(self) -> Any:
-        ui, run = self._ui, self._run
-
-        def outline() -> Outline:
-            return self._outline.value or Outline()
-
-        def network() -> Markup:
+    def _run_card(self) -> Viewable:
+        def network(outline: Outline) -> Markup:
             return Markup(
                 '<div class="line">{}<span class="muted"><span class="chip measure"></span>'
                 'a measure <span class="chip vector"></span>a vector</span>'
                 '<span class="muted right">{}</span></div>{}'
-            ).format(heading("Network"), outline().size, outline().diagram)
+            ).format(heading("Network"), outline.size, outline.diagram)
 
-        def blocked() -> bool:
-            return self._files.busy and not run.is_open
-
+        ui, run = self.ui, self._run
+        outline = pn.bind(lambda found: found or Outline(), self._outline.param.value)
         title = Markup('<div class="line">{}<span class="muted">{}</span></div>')
-        samples = ui.cards(
-            "Some of the data", lambda: outline().cards, self._classes.remove_example, "strip"
-        )
-        go = button("Start", partial(self._order, "go"), "play pause", "primary")
-        ui.follow(
-            go,
-            label=lambda: "Pause" if run.is_live else "Resume" if run.is_open else "Start",
-            css_classes=lambda: ["primary", "icon-pause" if run.is_live else "icon-play"],
+        cards = derived(lambda outline: outline.cards, outline)
+        samples = ui.cards("Some of the data", cards, self._classes.remove_example, "strip")
+        blocked = self._of_run(lambda: self.files.busy and not run.is_open, "files.busy")
+        go = button(
+            self._of_run(lambda: "Pause" if run.is_live else "Resume" if run.is_open else "Start"),
+            partial(self._order, "go"),
+            "play pause",
+            css_classes=self._of_run(
+                lambda: ["primary", "icon-pause" if run.is_live else "icon-play"]
+            ),
             disabled=blocked,
         )
-        step = ui.hinted(
-            button("Step", partial(self._order, "step"), "forward"), "One step of training"
-        )
-        stop = button("Stop", partial(self._order, "stop"), "stop")
-        buttons = (
-            go,
-            ui.follow(step, disabled=blocked),
-            ui.follow(stop, disabled=lambda: not run.is_open),
+        step = button("Step", partial(self._order, "step"), "forward", disabled=blocked)
+        stop = button(
+            "Stop",
+            partial(self._order, "stop"),
+            "stop",
+            disabled=self._of_run(lambda: not run.is_open),
         )
         return card(
             "centre training loose",
-            ui.text(lambda: title.format(heading("Data"), outline().summary), "data"),
-            ui.follow(samples, disabled=lambda: self.data != "drawn"),
-            ui.text(network, "network"),
-            row("row run", *buttons, ui.text(self._progress)),
+            text(
+                derived(lambda outline: title.format(heading("Data"), outline.summary), outline),
+                "data",
+            ),
+            linked(samples, disabled=pn.bind(lambda data: data != "drawn", self.param.data)),
+            text(derived(network, outline), "network"),
+            row("row run", go, ui.hinted(step, "One step of training"), stop, text(self._status)),
             row("stages charts", *self._charts()),
-            ui.text(self._footnote, "muted note footnote"),
+            text(self._footnote, "muted note footnote"),
         )
 
-    def _progress(self) -> Markup:
+    @param.depends("_progress", "task", "data")
+    def _status(self) -> Markup:
         job, other = self._run.job, ""
         if job and (job.plan.task, job.source) != (self.task, self.data):
             was = f"{OFFERS[job.plan.task].title}, {DATA_TITLES[job.source]}"
@@ -155,8 +433,8 @@ class TrainLab(TrainActions):
             '<div class="warning">{}</div><div class="heading phase {}">{}</div>'
             '<progress aria-label="Progress" value="{:.3f}"></progress>'
         ).format(
-            " ".join([other, *map(sentence, job.doubts if job else ())]).strip(),
-            "warning" * bool(job and job.phase == "failed"),
+            " ".join([other, *map(sentence, job.warnings if job else ())]).strip(),
+            "warning" if job and job.phase == "failed" else "",
             self._run.headline(),
             job.step / (job.plan.steps or 1) if job else 0,
         )
@@ -164,110 +442,102 @@ class TrainLab(TrainActions):
     def _last_row(self) -> dict[str, float]:
         return self._run.job.rows[-1] if self._run.job and self._run.job.rows else {}
 
-    def _charts(self) -> list[Any]:
-        run = self._run
-
-        def curves(column: Callable[[], str]) -> Callable[[], Any]:
-            def now() -> Any:
-                y = [0.0] if self._last_row() else [0.0, 1]
-                if column() == "validation_accuracy":
-                    y = [0.8 if self._last_row() else 0, 1]
-                steps = (run.job and run.job.plan.steps) or self.steps
-                return run.curves(self._run_task, column(), steps, y)
-
-            return now
+    def _charts(self) -> list[Viewable]:
+        def curves(is_score: bool) -> Curves:
+            name = OFFERS[self._run_task].score[0] if is_score else "loss"
+            y = [0.0] if self._last_row() else [0.0, 1]
+            if name == "validation_accuracy":
+                y = [0.8 if self._last_row() else 0, 1]
+            steps = (self._run.job and self._run.job.plan.steps) or self.steps
+            return self._run.curves(self._run_task, name, steps, y)
 
         def loss() -> tuple[str, str]:
             return "Training loss", figure(last["loss"]) if (last := self._last_row()) else ""
 
         def score() -> tuple[str, str]:
             (column, name, is_share), last = OFFERS[self._run_task].score, self._last_row()
-            return name, "" if not last else f"{last[column]:.1%}" if is_share else figure(
-                last[column]
-            )
+            if not last:
+                return name, ""
+            return name, f"{last[column]:.1%}" if is_share else figure(last[column])
 
         both = Series("earlier", "neutral"), Series("now")
+        losses, scores = (self._of_run(partial(curves, each), "steps") for each in (False, True))
         return [
-            self._chart(loss, curves(lambda: "loss"), *both, Series("held", "warm", "dashed")),
-            self._chart(score, curves(lambda: OFFERS[self._run_task].score[0]), *both),
+            self.page.chart(self._of_run(loss), losses, *both, Series("held", "warm", "dashed")),
+            self.page.chart(self._of_run(score), scores, *both),
         ]
 
+    @param.depends("_progress", "task")
     def _footnote(self) -> Markup:
-        job, held = self._run.job, "validation_loss" in self._last_row()
-        key = [
-            "Dashed: validation loss"
-            + ", calibrated at the last step" * bool(job and job.phase == "done")
-            + "."
-            if held
-            else "",
-            "Grey: earlier runs." * bool(self._run.others(self._run_task)),
-        ]
-        return Markup('<p class="spread"><span>{}</span> <span>{}</span></p>').format(
-            self._run.pace(), " ".join(key)
-        )
+        job, key = self._run.job, []
+        if job and "validation_loss" in self._last_row():
+            last = ", calibrated at the last step" if job.phase == "done" else ""
+            key.append(f"Dashed: validation loss{last}.")
+        if self._run.others(self._run_task):
+            key.append("Grey: earlier runs.")
+        form = Markup('<p class="spread"><span>{}</span> <span>{}</span></p>')
+        return form.format(self._run.pace(), " ".join(key))
 
-    def _result_card(self) -> Any:
-        ui, run = self._ui, self._run
-        stage = self._stage(
+    def _result_card(self) -> Viewable:
+        ui, run, of_run = self.ui, self._run, self._of_run
+        title, no_model = (
+            of_run(lambda: OFFERS[self._run_task].picture),
+            of_run(lambda: not run.latest),
+        )
+        stage = self.stage(
             "low",
-            label=lambda: OFFERS[self._run_task].picture,
-            layers=lambda: list(run.picture.layers),
-            view=lambda: run.picture.view,
-            caption=lambda: run.picture.caption,
+            label=title,
+            layers=of_run(lambda: list(run.picture.layers)),
+            view=of_run(lambda: run.picture.view),
+            caption=of_run(lambda: run.picture.caption),
         )
-        table = ui.text(
-            lambda: Markup('<div class="scroll">{}</div>').format(run.picture.table),
-            "filling share",
+        table = of_run(lambda: run.picture.table)
+        scrolled = text(
+            derived(Markup('<div class="scroll">{}</div>').format, table), "filling share"
         )
-        opens = button("Open in its lab", self._open_in_its_lab, classes="compact")
-        saves = self._download(
+        opens = button("Open in its lab", self._open_in_its_lab, "", "compact", disabled=no_model)
+        can_open = of_run(
+            lambda: self.page.is_among_labs and self._run_task != "gan", "page.is_among_labs"
+        )
+        saves = self.page.download(
             "Model", "model.safetensors", lambda: partial(to_bytes, self._latest().model), "compact"
         )
-        command = self._copy_button("command", "Command", "compact")
+        command = linked(
+            self.page.copy_button("command", "Command", "compact"),
+            disabled=of_run(lambda: not run.job),
+        )
         exports = row(
             "fill tight",
-            ui.follow(
-                ui.when(lambda: self._browser.whole_page and self._run_task != "gan", opens),
-                disabled=lambda: not run.latest,
-            ),
-            ui.follow(ui.hinted(saves, name="Download the model"), disabled=lambda: not run.latest),
-            ui.follow(
-                ui.hinted(command, lambda: run.job and run.job.command, name="Copy the command"),
-                disabled=lambda: not run.job,
+            ui.when(can_open, opens),
+            ui.hinted(linked(saves, disabled=no_model), name="Download the model"),
+            ui.hinted(
+                command, of_run(lambda: run.job and run.job.command), name="Copy the command"
             ),
         )
         return card(
             "grow outcome",
-            header(ui.text(lambda: heading(OFFERS[self._run_task].picture)), self._model_menu()),
-            ui.when(lambda: not run.picture.table, stage),
-            ui.when(lambda: run.picture.table, table),
+            header(text(derived(heading, title)), self._model_menu()),
+            ui.when(derived(operator.not_, table), stage),
+            ui.when(table, scrolled),
             ui.control("export", "Opening and saving the model", exports),
         )
 
-    def _model_menu(self) -> Any:
-        ui, run = self._ui, self._run
-
-        def options() -> dict[str, str]:
-            return ({"My model": ""} if self.is_own else {}) | run.choices()
-
-        menu = pn.widgets.Select(label="Model on show", **styled("unlabelled", "input"))
-        ui.follow(menu, options=options)
-        ui.bind(
-            menu,
-            lambda: run.job.key if run.job and not (run.latest and run.adopted) else "",
-            self._choose_model,
+    def _model_menu(self) -> Viewable:
+        run = self._run
+        options = self._of_run(
+            lambda: ({"My model": ""} if self._has_own_model() else {}) | run.choices()
         )
-        return ui.when(lambda: len(options()) > 1, menu)
+        shown = self._of_run(
+            lambda: run.job.key if run.job and not (run.latest and run.adopted) else ""
+        )
+        menu = pn.widgets.Select(label="Model on show", **styled("unlabelled", "input"))
+        two_way(menu, shown, self._choose_model, options=options)
+        return self.ui.when(derived(lambda options: len(options) > 1, options), menu)
 
-    def _trial_card(self) -> Any:
-        ui = self._ui
-
-        def wide() -> Any:
-            return self._inside.value
-
+    def _trial_card(self) -> Viewable:
         def layers() -> list[Layer]:
-            if wide():
-                return list(wide().layers)
+            if wide := self._inside.value:
+                return list(wide.layers)
             rebuilt = (self._attempt.value or Attempt()).rebuilt
             under = [] if rebuilt is None else [Points(rebuilt / 5, pixels=1.8)]
             return [*under, Lines(strokes.decode(self.drawing), width=5)]
@@ -275,45 +545,47 @@ class TrainLab(TrainActions):
         def verdict() -> str:
             found = self._attempt.value or Attempt()
             idle = "Draw to try it" if self._run.latest else "Train, then draw to try it"
-            idle = wide().caption if wide() else idle
+            idle = wide.caption if (wide := self._inside.value) else idle
             idle = "Draw, then add it to a class" if self.data == "drawn" else idle
             return found.verdict.markup("", found.words or idle, with_bars=False)
 
-        pad = self._stage(
+        ui, results = self.ui, ("_attempt.value", "_inside.value")
+        wide, is_drawn = self._inside.param.value, self.equals("data", "drawn")
+        is_flat = derived(operator.not_, wide)
+        pad = self.stage(
             "low",
-            layers=layers,
+            layers=self.depends(layers, *results),
             view=(0, 0, 0.5, 0.5),
-            caption=lambda: self.tried.name if self.tried and not wide() else "",
+            caption=derived(
+                lambda file, flat: file.name if file and flat else "", self.param.tried, is_flat
+            ),
             pen=Lines([], width=5),
-            on_drag=lambda drag: None if wide() else self._draw(drag),
+            on_drag=self._draw,
         )
-        tries = ui.follow(self._files.button("Try a file", "try"), off=lambda: not self._run.latest)
+        tries = linked(
+            self.files.button("Try a file", "try"), off=self._of_run(lambda: not self._run.latest)
+        )
         tries.css_classes = ["compact", "terse"]
-        undo, clear = self._undo_and_clear(lambda: self.edit(drawing=""), "compact terse")
-        clear.css_classes = [*clear.css_classes, "terse"]
         tools = column(
             "tight",
-            ui.text(verdict, "live small grow"),
-            ui.when(lambda: not wide(), undo),
-            ui.when(lambda: not wide(), clear),
-            ui.when(lambda: self.data != "drawn", tries),
+            text(self.depends(verdict, *results), "live small grow"),
+            ui.when(is_flat, row("fill tight", *self.undo_buttons("compact"))),
+            ui.when(is_flat, button("Clear", lambda: self.edit(drawing=""), "clear", "terse")),
+            ui.when(derived(operator.not_, is_drawn), tries),
         )
-        save = self._download(
+        save = self.page.download(
             "Drawings", "drawings.csv", lambda: partial(drawings_csv, self.examples), "compact"
         )
-        classes = column(
-            "flat",
-            *self._classes.views(ui.hinted(save, "As drawings.csv, which the command reads")),
-        )
+        classes = self._classes.views(ui.hinted(save, "As drawings.csv, which the command reads"))
         return card(
             "grow trial",
             row("pad", pad, tools),
-            ui.later(lambda: self.data == "drawn", classes),
+            ui.later(is_drawn, column("flat", *classes)),
             ui.later(wide, row("fill tight", *map(self._view_menu, ("sample", "across", "up")))),
         )
 
-    def _view_menu(self, name: str) -> Any:
-        """Which cloud of many dimensions is shown, or by which axis."""
+    def _view_menu(self, name: str) -> Viewable:
+        """Return a menu of which cloud of many dimensions is shown, or by which axis."""
 
         def options() -> dict[str, Any]:
             if not (found := self._inside.value):
@@ -327,5 +599,6 @@ class TrainLab(TrainActions):
             return now if (now := getattr(self, name)) in options().values() else usual
 
         menu = pn.widgets.Select(label=self.param[name].label, **styled("unlabelled", "input"))
-        self._ui.follow(self._ui.hinted(menu, menu.label), options=options)
-        return self._ui.bind(menu, value, lambda chosen: self.edit(**{name: chosen}))
+        shown, offered = (self.depends(each, "_inside.value", name) for each in (value, options))
+        two_way(menu, shown, lambda chosen: self.edit(**{name: chosen}), options=offered)
+        return self.ui.hinted(menu, menu.label)

@@ -13,15 +13,15 @@ from sdnlab.data.builtin.flocks import PAPER_VELOCITIES, paper_scene, random_sce
 from sdnlab.data.snapshots import Snapshots
 from sdnlab.data.tracks import Tracks
 from sdnlab.dynamics import rollout
-from sdnlab.lab.common.contours import contours
-from sdnlab.lab.common.framing import fitted, framing, planar
-from sdnlab.lab.common.models import Kept
+from sdnlab.lab.components import thumbnails
+from sdnlab.lab.components.contours import contours
+from sdnlab.lab.components.layers import Layer, Lines, Points
+from sdnlab.lab.components.readings import figure, matrix
+from sdnlab.lab.components.thumbnails import Card
 from sdnlab.lab.flow import learnt
+from sdnlab.lab.inputs.framing import fitted, framing, planar
+from sdnlab.lab.inputs.models import StoredModel
 from sdnlab.lab.manifold.codes import decoded_grid
-from sdnlab.lab.parts import thumbnails
-from sdnlab.lab.parts.layers import Layer, Lines, Points
-from sdnlab.lab.parts.readings import figure, matrix
-from sdnlab.lab.parts.thumbnails import Card
 from sdnlab.lab.train.plane import Plane, is_wide
 from sdnlab.measure import Measure
 from sdnlab.models import (
@@ -178,15 +178,15 @@ def parameter_count(model: nn.Module) -> int:
     return sum(tensor.numel() for tensor in model.parameters())
 
 
-def kept(task: Task, model: Model) -> Kept:
+def kept(task: Task, model: Model) -> StoredModel:
     """With what its own lab shows of the data, if that is light enough to keep."""
     if isinstance(task, VaeTask) and len(task.validation.points) < 200_000:
-        return Kept(model, task.validation, task.classes)
+        return StoredModel(model, task.validation, task.classes)
     if isinstance(task, MotionTask) and len(task.data.frames) < 100_000:
-        return Kept(model, tracks=task.data)
+        return StoredModel(model, tracks=task.data)
     if isinstance(task, FlowTask):
-        return Kept(model, snapshots=task.individuals())
-    return Kept(model)
+        return StoredModel(model, snapshots=task.individuals())
+    return StoredModel(model)
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from sdnlab.devices import CPU
-from sdnlab.lab.common.models import Kept
-from sdnlab.lab.parts.background import has_loop, spawn
-from sdnlab.lab.parts.charts import Curves
-from sdnlab.lab.parts.readings import figure
+from sdnlab.lab.components.charts import Curves
+from sdnlab.lab.components.readings import count, figure
+from sdnlab.lab.concurrency.threads import has_loop, spawn
+from sdnlab.lab.inputs.models import StoredModel
 from sdnlab.lab.train import jobs
 from sdnlab.lab.train.pictures import Picture
 
@@ -31,13 +31,13 @@ class Run:
         """The last few jobs, so that a new one destroys no model."""
         self.adopted = False
         """A model that was given stands in for the job's, until that has a newer one."""
-        self._latest: Kept | None = None
+        self._latest: StoredModel | None = None
         self._picture = Picture()
-        self._published: Kept | None = None
+        self._published: StoredModel | None = None
         self._polling = False
 
     @property
-    def latest(self) -> Kept | None:
+    def latest(self) -> StoredModel | None:
         """It stays until another exists."""
         if self.job and self.job.latest is not self._published and self.job.picture:
             self._latest = self._published = self.job.latest
@@ -56,7 +56,7 @@ class Run:
     def is_open(self) -> bool:
         return self.job is not None and not self.job.ended
 
-    def adopt(self, model: Kept) -> None:
+    def adopt(self, model: StoredModel) -> None:
         self._published = self.job.latest if self.job else None
         self._latest, self._picture, self.adopted = model, Picture(), True
 
@@ -74,11 +74,9 @@ class Run:
         self.follow(job)
 
     def choices(self) -> dict[str, str]:
-        """The key of each run with a model, by its name in a menu."""
+        """Return the key of each run with a model, by its name in a menu."""
         return {
-            f"Run {k}: {job.step:,} step{'s' * (job.step != 1)}"
-            if job.ended
-            else f"Run {k}": job.key
+            f"Run {k}: {count(job.step, 'step')}" if job.ended else f"Run {k}": job.key
             for k, job in enumerate(self.runs, 1)
             if job.latest or job is self.job
         }
@@ -122,7 +120,7 @@ class Run:
             if ahead
             else "Starting…",
             "training": f"Training: {done}" if job.step else "Preparing the data…",
-            "paused": f"Paused at {done}" + f". {job.note}" * bool(job.note),
+            "paused": f"Paused at {done}" + (f". {job.note}" if job.note else ""),
             "done": f"Done. {job.note}",
             "stopped": f"Stopped at {done}. {job.note}",
             "failed": job.note,
@@ -134,10 +132,10 @@ class Run:
         device = "CPU" if job.device == CPU else "GPU"
         left = math.ceil(((job.plan.steps or 0) - job.step) * job.pace * 1.2)
         speed = f"{figure(1 / job.pace, 2)} steps a second on the {device}"
-        return speed + f" · {left} s left" * (job.phase == "training")
+        return f"{speed} · {left} s left" if job.phase == "training" else speed
 
     def others(self, task: str) -> Rows:
-        """The earlier runs of that task, with an empty row between two."""
+        """Return the earlier runs of that task, with an empty row between two."""
         return [row for kind, rows in self.earlier if kind == task for row in [*rows, {}]]
 
     def curves(self, task: str, column: str, steps: int, y: list[float]) -> Curves:
@@ -159,7 +157,7 @@ class Run:
         return {**keys, "earlier": self.earlier, "adopted": self.adopted}
 
     def recall(self, job: str | None, earlier: list, adopted: bool, runs: Sequence = ()) -> bool:
-        """False if there was a job, and the server no longer has it."""
+        """Find the tab's runs again. Return False if the server no longer has its job."""
         self.earlier = [
             (str(task), [{str(k): float(v) for k, v in row.items()} for row in rows])
             for task, rows in earlier[-_EARLIER:]

@@ -9,17 +9,17 @@ from torch import Tensor
 from sdnlab.data.folders import SURFACE_POINTS
 from sdnlab.errors import InputError
 from sdnlab.ink import BRUSH, ink
-from sdnlab.lab.common import models, strokes
-from sdnlab.lab.common.framing import from_canvas, planar
-from sdnlab.lab.common.upload import Opened, Upload, described
+from sdnlab.lab.components import thumbnails
+from sdnlab.lab.components.readings import Verdict, figure
+from sdnlab.lab.components.thumbnails import Card
+from sdnlab.lab.inputs import models, strokes
+from sdnlab.lab.inputs.framing import from_canvas, planar
+from sdnlab.lab.inputs.upload import DroppedFile, Upload, described
 from sdnlab.lab.manifold.codes import MNIST_BRUSH, decoded
-from sdnlab.lab.parts import thumbnails
-from sdnlab.lab.parts.readings import Verdict, figure
-from sdnlab.lab.parts.thumbnails import Card
 from sdnlab.lab.train import jobs, pictures
 from sdnlab.lab.train.data import built_in, data_of, flags, summary
 from sdnlab.lab.train.offers import OFFERS
-from sdnlab.lab.train.state import TrainState, drawn_classes
+from sdnlab.lab.train.settings import TrainSettings, drawn_classes
 from sdnlab.models import Autoencoder, Classifier, Generator, Model, Predictor, Regressor
 from sdnlab.models.fitted import Fitted
 from sdnlab.perturb import subsample
@@ -47,7 +47,7 @@ class Attempt:
     words: str = ""
 
 
-def outline(state: TrainState) -> Outline:
+def outline(state: TrainSettings) -> Outline:
     plan, drawn = state.plan(), _drawn_cards(state.examples) if state.data == "drawn" else ()
     recipe = TASKS[plan.task].recipes[plan.recipe or "general"]
     critic = plan.architecture(recipe.architecture) if plan.task == "gan" else None
@@ -59,13 +59,13 @@ def outline(state: TrainState) -> Outline:
         return Outline(str(error), drawn, pictures.diagram(model, critic, tentative=True))
     is_held = bool(plan.batch) and (plan.batch, plan.points) != (state.batch, state.points)
     size = f"{pictures.parameter_count(model):,} parameters"
-    size += f"; batches held to {plan.batch} × {plan.points}" * is_held
+    size += f"; batches held to {plan.batch} × {plan.points}" if is_held else ""
     return Outline(
         summary(data), drawn or tuple(pictures.cards(data)), pictures.diagram(model, critic), size
     )
 
 
-def new_job(state: TrainState) -> jobs.Job:
+def new_job(state: TrainSettings) -> jobs.Job:
     data = data_of(state)
     start, words = _start(state, data), flags(state)
     if start is not None:
@@ -73,8 +73,8 @@ def new_job(state: TrainState) -> jobs.Job:
     return jobs.Job(state.plan(), data, start, state.data, words)
 
 
-def attempt(state: TrainState, latest: models.Kept | None) -> Attempt | None:
-    """The model's answer to the file that is being tried, or to the drawing on the pad."""
+def attempt(state: TrainSettings, latest: models.StoredModel | None) -> Attempt | None:
+    """Return the model's answer to the file that is being tried, or to the drawing on the pad."""
     model, drawn = latest and latest.model, strokes.decode(state.drawing)
     if not (isinstance(model, Fitted) and (drawn or state.tried)):
         return None
@@ -99,7 +99,7 @@ def attempt(state: TrainState, latest: models.Kept | None) -> Attempt | None:
     return Attempt(rebuilt=decoded(model, model.encode(cloud), 300), words="Rebuilt in blue")
 
 
-def read_tried(upload: Upload, model: Model | None, options: dict[str, Any]) -> Opened:
+def read_tried(upload: Upload, model: Model | None, options: dict[str, Any]) -> DroppedFile:
     reading = upload.read_for(model, **options)
     cloud = subsample(reading.surface(SURFACE_POINTS), _MOST_TRIED, np.random.default_rng(0))
     by_count = getattr(model, "units", None) and model.units.size == "atoms"  # type: ignore[union-attr]
@@ -115,13 +115,13 @@ def _drawn_cards(examples: str) -> tuple[Card, ...]:
     )
 
 
-def _start(state: TrainState, data: Data) -> Model | None:
+def _start(state: TrainSettings, data: Data) -> Model | None:
     if state.start == "own":
         return state.network or models.get(state.trained, TASKS[state.task].model).model
     return models.shipped(name) if (name := _shipped(state, data)) else None
 
 
-def _shipped(state: TrainState, data: Data) -> str | None:
+def _shipped(state: TrainSettings, data: Data) -> str | None:
     if state.start != "shipped":
         return None
     solid = isinstance(data, list) and data[0].train.dimension == 3

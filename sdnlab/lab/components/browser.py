@@ -1,0 +1,98 @@
+"""A lab's line to the page around it, and two small components that need a script."""
+
+import asyncio
+import base64
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import param
+from panel.custom import Child, JSComponent
+
+from sdnlab.io.limits import BROWSER_LIMITS
+from sdnlab.lab.components.component import Component, script
+from sdnlab.lab.components.stage import Stage
+from sdnlab.lab.components.style import icons, sheet
+
+_PIECE = 1 << 20
+
+
+class Browser(Component):
+    """Shows nothing while the connection holds. `handlers` answer its script's messages."""
+
+    slot = param.String(doc="Tells it from other labs on its page, also after a reload")
+    served = param.Boolean(doc="The page is a server's, and not a notebook's")
+    whole_page = param.Boolean(doc="The address bar and the theme are this lab's")
+    limit = param.Integer(BROWSER_LIMITS.file_bytes)
+
+    _esm, _importmap = script("browser")
+    _stylesheets: ClassVar = [sheet("frame")]
+
+    def __init__(
+        self, shown: Callable[[], dict[str, object]], handlers: dict[str, Callable], **params: Any
+    ):
+        super().__init__(css_classes=["browser"], sizing_mode=None, **params)
+        vars(self).update(_shown=shown)
+        self.answer(**handlers)
+
+    def answer(self, **handlers: Callable) -> None:
+        vars(self).update({f"_on_{kind}": handler for kind, handler in handlers.items()})
+
+    def update(self) -> None:
+        self._show()
+
+    def copy(self, text: str) -> None:
+        """Text that starts with a question mark is a query, and is copied as a whole address."""
+        self._tell(copy=text)
+
+    def go(self, link: str, *, beside: bool = False) -> None:
+        self._tell(go={"link": link, "beside": beside})
+
+    def keep(self, name: str, text: str | None, *, lasting: bool = True) -> None:
+        """Store text for later pages' handler `kept`: in this browser, or only in this tab."""
+        self._tell(keep={"name": name, "text": text, "lasting": lasting})
+
+    async def download(self, name: str, content: bytes) -> None:
+        """Send a file in pieces. Panel's button would keep all of it for as long as the page."""
+        for start in range(0, len(content), _PIECE):
+            piece = base64.b64encode(content[start : start + _PIECE]).decode()
+            self._tell(save={"name": name, "piece": {"base64": piece}, "size": len(content)})
+            await asyncio.sleep(0.01)
+
+    def save_picture(self, name: str, *stages: Stage) -> None:
+        self._tell(picture={"name": name, "stages": [stage.key for stage in stages]})
+
+    def _on_ping(self) -> None:
+        pass
+
+
+class FileButton(Component):
+    """Panel's own take a file whole, or check its size only in the browser; and neither can send
+    it again after a lost connection. This one hands it to the lab's `Browser`."""
+
+    label = param.String("Open a file")
+    purpose = param.String("open")
+    progress = param.String(doc="Shown in place of the label", precedence=-1)
+    title = param.String(precedence=-1)
+    off = param.Boolean(precedence=-1)
+
+    _esm, _importmap = script("files")
+    _rename: ClassVar = dict.fromkeys(("progress", "title", "off"))
+    _stylesheets: ClassVar = [sheet("button"), icons("open")]
+
+    def __init__(self, **params: Any):
+        super().__init__(sizing_mode=None, **params)
+        self.param.watch(self._show, list(self._rename))
+
+    def _shown(self) -> dict[str, object]:
+        return {"text": self.progress or self.label, "title": self.title, "off": self.off}
+
+
+class Dialog(JSComponent):
+    """Panel's modal needs an extension to be loaded first, which a page with a lab may lack."""
+
+    content = Child()
+    label = param.String()
+    open = param.Boolean(True)
+
+    _esm, _importmap = script("dialog")
+    _stylesheets: ClassVar = [sheet("frame")]

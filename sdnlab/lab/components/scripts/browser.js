@@ -1,0 +1,192 @@
+// What only the browser can do for a lab: its link and theme, files, the clipboard and reconnecting.
+
+import {component, element, labAround, pause, sharedBy} from "sdnlab/component"
+import {send, takeFiles} from "sdnlab/files"
+import {onKeys} from "sdnlab/keys"
+import {address, longValues} from "sdnlab/link"
+import {allKept, keep, keepFile, kept, keptFile, reconnect, savers, stored} from "sdnlab/reconnect"
+import {savePicture, savePiece} from "sdnlab/saving"
+
+const MOST_FILES = 20 // that go back to the server with a history
+const PATIENCE = 15_000 // for a connection to show life after a sleep
+
+/** Every element within, through Bokeh's shadow roots. @returns {Generator<Part>} */
+function* descendants(node) {
+  for (const child of node.shadowRoot?.querySelectorAll(":not(style, link)") ?? []) {
+    yield child
+    yield* descendants(child)
+  }
+}
+
+/** Bokeh leaves sliders and checkboxes without names, and Panel has no way to give a role or a title. */
+function nameControls(lab, hints) {
+  for (const part of descendants(lab)) {
+    if (part.matches(".notices")) part.role = "alert"
+    if (part.matches(".live")) part.ariaLive = "polite"
+    const hint = hints[[...part.classList].find((name) => name in hints)]
+    if (!hint) continue
+    if (hint.title) part.title = hint.title
+    if (hint.role) Object.assign(part, {role: hint.role, ariaLabel: hint.name})
+    else if (hint.name) part.shadowRoot.querySelector("[role=slider], input, select, button")?.setAttribute("aria-label", hint.name)
+  }
+}
+
+async function copy(text) {
+  try {
+    await navigator.clipboard.writeText(text)
+    return true
+  } catch {
+    // A classroom's plain http has no clipboard API, but still has the copy command.
+    const fill = (event) => {
+      event.clipboardData.setData("text/plain", text)
+      event.preventDefault()
+    }
+    document.addEventListener("copy", fill, {once: true})
+    const copied = document.execCommand("copy")
+    document.removeEventListener("copy", fill)
+    return copied
+  }
+}
+
+export const render = component(({model, document: owner, root, signal, ask, listen}) => {
+  const notice = element("div", {className: "offline", hidden: true}, "The server cannot be reached. Your drawings and files are kept here, and the lab keeps trying.")
+  const page = document.documentElement
+  const memory = `sdnlab ${location.pathname} ${model.slot}`
+  /** @type {Fields} */
+  const shown = {hints: {}, copies: {}}
+  const files = new Map()
+  let [lab, linkTimer, copied, sending] = [null, null, null, Promise.resolve()]
+  const whole = (text) => (text.startsWith("?") ? address(text) : text)
+
+  function writeLink() {
+    clearTimeout(linkTimer)
+    linkTimer = null
+    try {
+      if (model.whole_page && shown.link) history.replaceState(null, "", whole(shown.link))
+    } catch {
+      linkTimer = setTimeout(writeLink, 1000) // over the browser's allowance: Safari's is 100 in 30 seconds
+    }
+  }
+
+  function showTheme() {
+    // A host page with light text is a dark one.
+    const [red, green] = getComputedStyle(lab.parentElement ?? lab.getRootNode().host).color.match(/[\d.]+/g).map(Number)
+    const around = page.dataset.theme ?? (red + green > 300 ? "dark" : "light")
+    const theme = shown.theme && shown.theme !== "auto" ? shown.theme : around
+    if (model.whole_page) page.dataset.theme = theme
+    if (lab.dataset.theme === theme) return
+    lab.dataset.theme = theme
+    dispatchEvent(new Event("sdnlab:theme"))
+    ask("dark", {dark: theme === "dark"})
+  }
+
+  listen(async ({copy: text, picture, save, go, keep: entry, ...changes}) => {
+    Object.assign(shown, changes)
+    if (changes.link && !linkTimer) {
+      writeLink()
+      linkTimer ??= setTimeout(writeLink, 700)
+    }
+    if (changes.theme) showTheme()
+    if (changes.device && model.whole_page) document.querySelector(".device").textContent = `on ${changes.device}`
+    if (changes.hints) nameControls(lab, shown.hints)
+    if (changes.remembered) stored(memory, changes.remembered)
+    if (save) savePiece(save)
+    if (picture) savePicture(picture.name, picture.stages.map((key) => sharedBy(owner, `canvas ${key}`, () => ({})).canvas))
+    if (entry && !keep(entry)) ask("unkept")
+    if (go) writeLink() // so that Back finds the newest work
+    if (go && !(go.beside && open(whole(go.link)))) location.assign(whole(go.link))
+    if (text) ask("copied", {text: whole(text), done: (await copied) === text || (await copy(whole(text)))})
+  })
+
+  const keepers = () => [...descendants(lab)].flatMap(({keeper}) => keeper ?? []).sort((a, b) => a.rank - b.rank)
+
+  const wholeHistory = () => ({...shown.history, steps: shown.history.steps.map((number) => shown[`step ${number}`])})
+
+  /** In the tab's storage, which a page can still write as it goes. The oldest steps give way if it is full. */
+  function saveHistory(isLeft) {
+    const saved = {...wholeHistory(), isLeft}
+    const fits = (text) => stored(`${memory} history`, text) === text
+    while (!fits(JSON.stringify(saved)) && saved.index > 0) {
+      const dropped = Math.ceil(saved.index / 2)
+      Object.assign(saved, {steps: saved.steps.slice(dropped), index: saved.index - dropped})
+    }
+  }
+
+  /** The files of the steps nearest to the present go first, since only so many go. */
+  async function restore(saved, resume) {
+    const nearest = [...saved.steps.entries()].sort(([a], [b]) => Math.abs(a - saved.index) - Math.abs(b - saved.index))
+    const ids = new Set(nearest.flatMap(([, step]) => Object.values(step.files).map(([id]) => id)))
+    let room = (resume ? 2 : 0.2) * model.limit // a link's own page should not wait for large files
+    for (const id of [...ids].slice(0, MOST_FILES)) {
+      const file = files.get(id) ?? (await keptFile(id))
+      if (!file || (room -= file.size) < 0) continue
+      files.set(id, file)
+      await send(ask, file, {id, purpose: "restore"}, model.limit)
+    }
+    await ask("restore", {saved, resume})
+  }
+
+  function lose() {
+    delete lab.dataset.connected
+    delete page.dataset.connected
+    lab.dataset.offline = ""
+    Object.assign(notice, {hidden: false, role: "alert"})
+    writeLink()
+    reconnect()
+  }
+
+  async function begin() {
+    let isLeft = false // for another link, though the browser will call it a reload
+    while (!(lab = labAround(root.host))?.isConnected) await pause(20)
+    takeFiles(lab, model.whole_page ? page : lab, (file, purpose) => {
+      const id = `file ${Date.now()} ${Math.random()}`
+      files.set(id, file)
+      if (model.served && file.size <= model.limit) keepFile(id, file)
+      sending = sending.then(() => send(ask, file, {id, purpose}, model.limit))
+    }, signal)
+    onKeys(() => [lab], ({ctrlKey, metaKey, shiftKey, key}) => {
+      const order = (ctrlKey || metaKey) && {z: shiftKey ? "redo" : "undo", y: "redo"}[key.toLowerCase()]
+      return Boolean(order && ask(order))
+    }, signal)
+    // Safari copies only during the click, so what is known already is copied then.
+    lab.addEventListener("click", (event) => {
+      const name = Object.keys(shown.copies).find((key) => event.composedPath().some((node) => node.classList?.contains(`copies-${key}`)))
+      const text = shown.copies[name]
+      copied = text ? copy(whole(text)).then((done) => done && text) : null
+    })
+    addEventListener("sdnlab:chosen-theme", () => ask("theme", {theme: (shown.theme = page.dataset.theme)}).then(showTheme), {signal})
+    const naming = setInterval(() => nameControls(lab, shown.hints), 700) // Bokeh renders a widget anew at times
+    signal.addEventListener("abort", () => clearInterval(naming))
+
+    owner.on_event("connection_lost", lose)
+    addEventListener("pageshow", ({persisted}) => persisted && lose(), {signal})
+    // After a sleep the socket may look open, with nobody at its other end.
+    document.addEventListener("visibilitychange", async () => {
+      if (model.served && !document.hidden && (await Promise.race([ask("ping"), pause(PATIENCE).then(() => true)]))) lose()
+    }, {signal})
+
+    if (model.whole_page) {
+      addEventListener("hashchange", () => {
+        isLeft = true
+        location.reload()
+      }, {signal})
+      if (Object.keys(longValues).length) ask("link", {link: longValues}) // nothing is answered before hello
+    }
+    await ask("hello")
+    await ask("ready", {remembered: stored(memory)})
+    const cut = (await kept)[model.slot]
+    for (const [id, file] of cut?.files ?? []) files.set(id, file)
+    // A page of the first release kept its present step as a snapshot, and the earlier ones as links.
+    const earlier = cut?.snapshot && {format: 1, index: cut.past.length, steps: [...cut.past.map((link) => ({link, files: link.file ? cut.snapshot.files : {}})), cut.snapshot]}
+    const saved = cut?.history ?? earlier ?? (model.served && JSON.parse(stored(`${memory} history`)))
+    const isReload = performance.getEntriesByType("navigation").some((entry) => entry.toJSON().type === "reload")
+    if (saved) await restore(saved, Boolean(cut) || (isReload && !saved.isLeft))
+    for (const [k, keeper] of keepers().entries()) if (cut?.parts[k]) await keeper.restore(cut.parts[k])
+    savers.set(model.slot, () => ({history: wholeHistory(), files: [...files], parts: keepers().map((keeper) => keeper.save())}))
+    if (model.served) addEventListener("pagehide", () => saveHistory(isLeft), {signal})
+    if (model.whole_page) await ask("kept", {kept: allKept(), page: location.origin + location.pathname})
+    lab.dataset.connected = page.dataset.connected = ""
+  }
+  begin()
+  return notice
+})

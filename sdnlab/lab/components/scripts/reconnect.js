@@ -1,0 +1,88 @@
+// A lost connection. The page keeps what it holds, waits for the server, loads again, and hands
+// everything back. So it comes back whole even if the server has restarted and knows nothing.
+
+import {pause} from "sdnlab/component"
+
+const MARK = "sdnlab reconnecting"
+/** By each lab's slot on the page, a function that gives what it must keep. */
+export const savers = new Map()
+let pressed = false
+for (const type of ["pointerdown", "pointerup", "pointercancel"]) addEventListener(type, () => (pressed = type === "pointerdown"), {capture: true})
+
+/** This tab's storage, which may be blocked or full. Null removes the entry. */
+export function stored(key, text = undefined) {
+  try {
+    if (text === null) sessionStorage.removeItem(key)
+    else if (text !== undefined) sessionStorage.setItem(key, text)
+    return sessionStorage.getItem(key)
+  } catch {
+    return null
+  }
+}
+
+const KEPT = "sdnlab kept "
+
+/** Python's text, for later pages. False if the browser has no place for it. */
+export function keep({name, text, lasting}) {
+  try {
+    const storage = lasting ? localStorage : sessionStorage
+    if (text === null) storage.removeItem(KEPT + name)
+    else storage.setItem(KEPT + name, text)
+    return true
+  } catch {
+    return false
+  }
+}
+
+export function allKept() {
+  try {
+    const entries = [...Object.entries(localStorage), ...Object.entries(sessionStorage)]
+    return Object.fromEntries(entries.flatMap(([key, text]) => (key.startsWith(KEPT) ? [[key.slice(KEPT.length), text]] : [])))
+  } catch {
+    return {}
+  }
+}
+
+/** One request to the database, which can hold files and films. @returns {Promise<any>} */
+const inDatabase = (act) =>
+  new Promise((resolve, reject) => {
+    const opening = indexedDB.open("sdnlab")
+    opening.onupgradeneeded = () => opening.result.createObjectStore("pages")
+    opening.onerror = reject
+    opening.onsuccess = () => {
+      const transaction = opening.result.transaction("pages", "readwrite")
+      const request = act(transaction.objectStore("pages"))
+      Object.assign(transaction, {oncomplete: () => resolve(request.result), onabort: reject})
+    }
+  }).catch(() => null)
+
+const DAY = 86_400_000
+
+/** A dropped file, for this tab's history. Its id starts with its time, and it goes after a day. */
+export const keepFile = (id, file) => inDatabase((pages) => pages.put(file, id))
+export const keptFile = (id) => inDatabase((pages) => pages.get(id))
+inDatabase((pages) => pages.delete(IDBKeyRange.bound("file ", `file ${Date.now() - DAY}`)))
+
+/** What the labs kept before this page was loaded again, by slot. */
+export const kept = (async () => {
+  const key = stored(MARK)
+  stored(MARK, null)
+  const found = key && (await inDatabase((pages) => pages.get(key)))
+  if (found) await inDatabase((pages) => pages.delete(key))
+  return found?.path === location.pathname ? found.labs : {}
+})()
+
+let waiting = false
+
+export async function reconnect() {
+  if (waiting) return
+  waiting = true
+  const probe = [...document.scripts].find(({src}) => src.startsWith(location.origin))?.src ?? location.href
+  const reachable = () => fetch(probe, {method: "HEAD", cache: "no-store"}).then(({status}) => status < 500, () => false)
+  do await pause(700)
+  while (!navigator.onLine || pressed || !(await reachable()))
+  const key = stored(MARK, `${Math.random()}`)
+  const labs = Object.fromEntries([...savers].map(([slot, save]) => [slot, save()]))
+  if (key) await inDatabase((pages) => pages.put({path: location.pathname, labs}, key))
+  location.reload()
+}

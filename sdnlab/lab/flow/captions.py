@@ -1,0 +1,96 @@
+"""What the Flow lab writes beside a flow: its formula, its distances, and its origin."""
+
+from markupsafe import Markup
+
+from sdnlab.lab.components.readings import figure, lengths
+from sdnlab.lab.flow.learnt import Film
+from sdnlab.lab.flow.settings import FlowSettings, Terms
+from sdnlab.lab.links import written
+
+ABOUT = Markup(
+    "One block, applied again and again, runs a cloud down an energy: "
+    '<span class="formula"><i>f</i> (<i>x</i>, <i>x</i>′) = <i>x</i> − 2<i>τ</i> '
+    "∇<sub><i>x</i></sub> <i>F</i>(<i>x</i>, <i>x</i>′)</span>"
+)
+
+_POTENTIALS = {
+    "bowl": "|x|² / 2",
+    "double-well": "(x₁² − 1)² / 4 + x₂² / 2",
+    "moat": "(|x|² − 1)² / 4",
+}
+_RAISED = str.maketrans("0123456789.", "⁰¹²³⁴⁵⁶⁷⁸⁹·")
+
+
+def formulas(state: FlowSettings) -> Markup:
+    learnt = [("∫ V dα", "V is a network"), ("∬ F dα dα", "F is a sum of Gaussians")]
+    sides = (
+        [learnt if state.interaction else learnt[:1]]
+        if state.mode == "learnt"
+        else [*map(_terms, state.sides())]
+    )
+    block = Markup('<div class="{}"><p class="formula small">E(α) = {}</p>{}</div>')
+    note = Markup('<p class="muted note">{}</p>')
+    return Markup().join(
+        block.format(
+            "keyed" if len(sides) > 1 else "",
+            " + ".join(term for term, _ in terms) or "0",
+            Markup().join(note.format(meaning) for _, meaning in terms),
+        )
+        for terms in sides
+    )
+
+
+def distances(title: str, rows: list[tuple[str, float, bool]]) -> Markup:
+    return Markup('<p class="heading">{}</p>{}').format(title, lengths(rows, title))
+
+
+def snapshot_distances(film: Film) -> Markup:
+    """Return bars of W2 to five snapshots at most, counted back from the last."""
+    *errors, unmoved = film.errors
+    times = film.model.course.times[1:]
+    rows = [(f"t = {figure(t, 4)}", error, True) for t, error in zip(times, errors, strict=True)]
+    shown = rows[:: -((len(rows) + 4) // 5)][::-1]
+    return distances("W₂ from the flow to each snapshot", [*shown, ("Not moving", unmoved, False)])
+
+
+def provenance(film: Film | None) -> Markup:
+    words = ""
+    if film:
+        origin = "a simulated population" if film.model.course.simulated else "your data"
+        words = f"Learnt from {len(film.snapshots)} snapshots of {origin}."
+        if film.model.dimension > 2:
+            words += f" Shown in the two main directions of {film.model.dimension}."
+        if not film.is_real:
+            words += " The dots and the bars are of the stand-ins that its file keeps for them."
+    return Markup(
+        '<p>{}</p><p class="muted">No individual was seen twice. A landscape, an interaction and '
+        "noise were fitted so that each snapshot flows into the next.</p>"
+    ).format(words)
+
+
+def _power(p: float) -> str:
+    if not p:
+        return "½ log r"
+    return f"r{written(p).translate(_RAISED)}" + (f" / {written(2 * p)}" if p != 0.5 else "")
+
+
+def _terms(terms: Terms) -> list[tuple[str, str]]:
+    """Return each term of one side's energy, and what its letters stand for."""
+    profile = {
+        "power": f"{_power(terms.attraction)} − {_power(terms.repulsion)}",
+        "gaussian": f"−exp(−r² / 2ℓ²), ℓ = {written(terms.reach)}",
+        "morse": f"1.5 exp(−r / ℓ) − exp(−r), ℓ = {written(terms.reach)}",
+    }.get(terms.pair)
+    depth, potential = (
+        f"{written(terms.depth)} " if terms.depth != 1 else "",
+        _POTENTIALS.get(terms.potential),
+    )
+    listed = [
+        (terms.own, "G(α)", "G is your energy"),
+        (profile, "∬ F dα dα", f"F(r) = {profile}"),
+        (potential, f"{depth}∫ V dα", f"V(x) = {potential}"),
+        (terms.noise, f"{written(terms.noise)} ∫ α log α", "The entropy is estimated"),
+        (terms.match == "sinkhorn", "S(α, β)", f"Sinkhorn divergence, blur {written(terms.blur)}"),
+        (terms.match == "energy", "D(α, β)", "D = 2 E|X−Y| − E|X−X′| − E|Y−Y′|"),
+    ]
+    return [(term, meaning) for used, term, meaning in listed if used]

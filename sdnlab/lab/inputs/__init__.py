@@ -1,0 +1,1 @@
+"""What a lab is given: strokes, files, models and the bundled examples."""

@@ -1,0 +1,164 @@
+"""The models that labs show: shipped, given from Python, or trained or dropped by a visitor.
+
+A visitor's are kept in memory, under keys that cannot be guessed. A link holds the key of a model
+alone. What it was trained on has another key, which only its owner's tab holds.
+"""
+
+import copy
+import hashlib
+import secrets
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from cachetools import LRUCache
+from torch import Tensor
+
+from sdnlab.data.clouds import Clouds
+from sdnlab.data.tracks import Tracks
+from sdnlab.errors import InputError
+from sdnlab.lab.settings import Settings
+from sdnlab.models import (
+    Autoencoder,
+    Classifier,
+    FlockPredictor,
+    Generator,
+    LearntFlow,
+    LearntMotion,
+    Model,
+    load,
+)
+from sdnlab.models.checkpoint import from_bytes, kind_of
+from sdnlab.models.encoder import Encoder
+
+MAX_MODELS = 100
+MAX_BYTES = 4 << 20
+"""Of a dropped model. The largest that is shipped has a third of this."""
+
+MAX_DIMENSION = 256
+
+_MAX_WIDTH, _MAX_DEPTH = 4096, 8
+
+
+@dataclass(frozen=True, eq=False)
+class StoredModel:
+    model: Model
+    examples: Clouds | None = None
+    """Some of its validation clouds, and the names of their classes."""
+    classes: Sequence[str] = ()
+    tracks: Tracks | None = None
+    """Those that a law of motion was learnt from."""
+    snapshots: Tensor | None = None
+    """Some rows of those that a flow was learnt from, to show in place of its `examples`."""
+    is_private: bool = False
+    """Whether that data is a visitor's own, which no link may give."""
+
+
+ModelTypes = type[Model] | tuple[type[Model], ...]
+
+
+_models: LRUCache[str, StoredModel] = LRUCache(MAX_MODELS)
+_private: LRUCache[str, StoredModel] = LRUCache(MAX_MODELS)
+_lock = threading.Lock()
+
+shipped = cache(load)
+
+
+def put(entry: StoredModel, key: str = "") -> str:
+    """Return the model's key, which gives no private data. The least lately used makes room."""
+    key = key or secrets.token_urlsafe(16)
+    with _lock:
+        _models[key] = StoredModel(entry.model) if entry.is_private else entry
+    return key
+
+
+def put_private(entry: StoredModel) -> str:
+    """Keep a model's data, and return a key that must never be part of a link."""
+    key = secrets.token_urlsafe(16)
+    with _lock:
+        _private[key] = entry
+    return key
+
+
+def get_private(key: str) -> StoredModel | None:
+    with _lock:
+        return _private.get(key)
+
+
+def link_to(entry: StoredModel) -> str:
+    """Keep the model, and give the query of the lab that shows it."""
+    return f"?lab={lab_of(entry.model)}&trained={put(entry)}"
+
+
+def shown_by(state: Settings, kind: type[Model], usual: str) -> Any:
+    """Return the lab's own model if it has one, and else the shipped one of that name."""
+    if state.trained:
+        return get(state.trained, kind).model
+    return shipped(usual) if state.network is None else state.network
+
+
+def own(state: Settings) -> StoredModel | None:
+    """Return the lab's own model, with its data if this visitor may see that."""
+    if state.trained:
+        entry, private = get(state.trained), state.training_data
+        return private if private and private.model is entry.model else entry
+    return None if state.network is None else StoredModel(state.network)
+
+
+def private_copy(model: object, kind: ModelTypes | None) -> Model:
+    """Return a copy of a model from Python, which may go on training, or live on a card."""
+    if not isinstance(model, kind or Model):
+        kinds = kind if isinstance(kind, tuple) else [kind] if kind and kind is not Model else []
+        wanted = " or ".join(f"a {kind_of(each)}" for each in kinds) or "one of sdnlab's models"
+        raise InputError(f"this lab shows {wanted}, not a {type(model).__name__}")
+    return copy.deepcopy(model).cpu().eval()
+
+
+def get(key: str, kind: ModelTypes | None = None) -> StoredModel:
+    with _lock:
+        if (entry := _models.get(key)) is None:
+            raise InputError("The server no longer has that model. Drop its file here again.")
+    if kind and not isinstance(entry.model, kind):
+        raise InputError(f"That model is a {kind_of(type(entry.model))}, for another lab.")
+    return entry
+
+
+def key_of(content: bytes) -> str:
+    """Return the key of a model's file, which is the same after a restart of the server."""
+    return hashlib.sha256(content).hexdigest()[:32]
+
+
+def dropped(content: bytes, name: str) -> Model:
+    """Return a visitor's checkpoint, if it is small enough to answer at once."""
+    if len(content) > MAX_BYTES:
+        raise InputError(f"the lab takes models of up to {MAX_BYTES >> 20} MB")
+    model = from_bytes(content, name)
+    widest = max(max(tensor.shape, default=0) for tensor in model.parameters())
+    layers = (
+        model.architecture.widths if isinstance(model, Encoder) else getattr(model, "widths", ())
+    )
+    deep = len(layers) > _MAX_DEPTH or len(list(model.modules())) > 20 * _MAX_DEPTH
+    deep |= isinstance(model, LearntFlow) and len(model.reaches) > _MAX_DEPTH
+    if deep or widest > _MAX_WIDTH or model.dimension > MAX_DIMENSION:
+        raise InputError("the model is too large for the lab; the commands can run it")
+    return model
+
+
+def lab_of(model: Model) -> str:
+    match model:
+        case Classifier(dimension=2 | 3):
+            return "classify"
+        case Autoencoder(dimension=2, latent=2):
+            return "manifold"
+        case FlockPredictor() | LearntMotion():
+            return "flock"
+        case LearntFlow():
+            return "flow"
+        case Generator():
+            raise InputError("A GAN has no lab of its own. The Train lab shows what it makes.")
+    raise InputError(
+        "no lab can show this model: Classify takes 2-D and 3-D clouds, "
+        "and Manifold 2-D clouds with 2-D codes"
+    )

@@ -1,0 +1,289 @@
+"""What surrounds a lab: its line to the browser, its toolbar and dialogs, and common parts."""
+
+import asyncio
+import json
+from collections import Counter
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Protocol
+from urllib.parse import urlencode
+from weakref import WeakKeyDictionary, WeakMethod
+
+import panel as pn
+import param
+from markupsafe import Markup
+from panel.viewable import Viewable
+from param.parameterized import resolve_value
+
+from sdnlab.lab.components.browser import Browser, Dialog
+from sdnlab.lab.components.charts import Chart, Series
+from sdnlab.lab.components.references import Reference, derived, watch
+from sdnlab.lab.components.stage import Stage
+from sdnlab.lab.components.style import themed
+from sdnlab.lab.components.widgets import button, column, header, row, text
+from sdnlab.lab.concurrency.budget import allowance
+from sdnlab.lab.concurrency.threads import explained, in_thread, spawn
+from sdnlab.lab.inputs import models
+from sdnlab.lab.inputs.upload import DroppedFile
+from sdnlab.lab.lesson import Following, LessonForm, lesson_bar
+from sdnlab.lab.storage import Storage
+
+if TYPE_CHECKING:
+    from sdnlab.lab.base import Lab
+
+_DATA_KEY = "training data"
+_THINNED = "This needs more than your share of the server, so it runs slowly while others draw."
+_labs_on: WeakKeyDictionary[object, Counter] = WeakKeyDictionary()
+
+
+class Guest(Protocol):
+    """What joins a lab that has the whole page, which is the way into rooms."""
+
+    tool: pn.widgets.Button
+    bar: pn.Column
+
+    def link(self) -> dict[str, str]: ...
+    def lent_files(self) -> list[DroppedFile]: ...
+    def recall(self, kept: Mapping[str, str], page: str) -> None: ...
+    def failed_to_keep(self) -> None: ...
+    def lesson_tools(self) -> list[Viewable]: ...
+
+
+class Page(param.Parameterized):
+    is_shown: Any = param.Boolean(False, doc="A browser has the lab")
+    is_whole: Any = param.Boolean(False, doc="The lab has the whole page, and its address bar")
+    is_among_labs: Any = param.Boolean(False, doc="Its server has the other labs, too")
+    is_dark = param.Boolean(False)
+    room_revision = param.Integer(0, doc="Rises when the page's room, or its place in it, changes")
+    copied = param.String(doc="The name of the button that has just copied")
+
+    def __init__(self, lab: "Lab"):
+        super().__init__()
+        self._lab = lab
+        self.body: list[Viewable] = []
+        self.guest: Guest | None = None
+        self.form: LessonForm | None = None
+        self._following: Following = lambda _: None
+        self._dialogs: dict[str, Dialog] = {}
+        self._dialog_box, self._copying = column("dialogs"), ""
+        doc = pn.state.curdoc
+        seen = _labs_on.setdefault(doc, Counter()) if doc else Counter()
+        seen[lab.title] += 1
+        self.storage = Storage(lab)
+        self.browser = Browser(
+            self._for_browser,
+            {
+                "ready": self._ready,
+                "link": self._complete_link,
+                "restore": self._restore,
+                "piece": lab.files.receive,
+                "undo": lab.undo,
+                "redo": lab.redo,
+                "theme": lambda theme: lab.edit(theme=theme),
+                "dark": lambda dark: setattr(self, "is_dark", bool(dark)),
+                "copied": self._after_copy,
+                "kept": self._recall_kept,
+            },
+            slot=f"{lab.title} {seen[lab.title]}",
+            served=bool(doc and doc.session_context),
+        )
+        watch(self.browser.update, lab.param["_revision"])
+        if self.browser.served:
+            say = WeakMethod(self._say_thinned)  # or the allowance would keep its own page alive
+            allowance().on_waiting = lambda waiting: (tell := say()) and tell(waiting)
+
+    @cached_property
+    def view(self) -> pn.Column:
+        frame: list[Viewable] = [self.browser, self._lab.notices.box, self._dialog_box]
+        frame += [self._toolbar()] if self.is_whole else []
+        frame += [self.guest.bar] if self.guest else []
+        root = column("lab", *frame, lesson_bar(self._lab, self._following), *self.body)
+        root.stylesheets += [themed(":host([data-theme=light])", ":host([data-theme=dark])")]
+        root.sizing_mode = "stretch_width"
+        return root
+
+    def fill(self, notices: list[str], following: Following, guest: Guest | None) -> None:
+        """Make the lab the page's only one, with its address bar."""
+        self.browser.whole_page, self._following, self.guest = True, following, guest
+        self.param.update(is_whole=True, is_among_labs=guest is not None)
+        if guest:
+            self.browser.answer(unkept=guest.failed_to_keep)
+        for notice in notices:
+            self._lab.notices.say(notice, notice)
+
+    def query(self, **changes: object) -> str:
+        """Return the link of the present step, with these changes."""
+        link = self._lab.to_link({**self._lab.history.present.values, **changes})
+        return "?" + urlencode({"lab": self._lab.title.lower(), **link})
+
+    def room_changed(self) -> None:
+        with pn.io.hold():
+            self.room_revision += 1
+            self.browser.update()
+
+    def open_in_its_lab(self, entry: models.StoredModel) -> None:
+        """Open a model beside this page. The new tab inherits this one's key to the data."""
+        link = models.link_to(entry)
+        if entry.is_private:
+            self.browser.keep(_DATA_KEY, models.put_private(entry), lasting=False)
+        self.browser.go(link, beside=True)
+
+    # The browser
+
+    def _for_browser(self) -> dict[str, object]:
+        lab, query = self._lab, self.query()
+        room = "&" + urlencode(link) if self.guest and (link := self.guest.link()) else ""
+        remembered = lab._remembered()
+        return {
+            "link": query + room,
+            "theme": "dark" if lab.theme == "auto" and pn.config.theme == "dark" else lab.theme,
+            "device": "GPU" if lab._is_on_gpu else "CPU",
+            "hints": lab.ui.hints(),
+            "copies": self._copies(query),
+            "remembered": json.dumps(remembered) if remembered and self.is_shown else None,
+            **self.storage.shown(),
+        }
+
+    def _copies(self, query: str) -> dict[str, str]:
+        lesson = {"lesson": self.query(**self.form.values())} if self.form else {}
+        return {"link": query, **lesson, **self._lab._copies()}
+
+    def _complete_link(self, link: Mapping[str, str]) -> None:
+        """Take the link's long values, which come from the browser and not with the request."""
+        values, notices = self._lab.from_link(link)
+        for notice in notices:
+            self._lab.notices.say(notice, notice)
+        self._lab.amend(**values)
+
+    def _ready(self, remembered: str | None) -> None:
+        if not self.is_shown:
+            self._lab._recall(
+                json.loads(remembered) if remembered and self.browser.served else None
+            )
+        self.is_shown = True
+        self.browser.update()
+
+    async def _restore(self, saved: Mapping[str, Any], resume: bool) -> None:
+        lent = self.guest.lent_files() if self.guest else []
+        await self.storage.restore(saved, resume=resume, lent=lent)
+        await self._lab.computed()
+
+    def _recall_kept(self, kept: Mapping[str, str], page: str) -> None:
+        """Take up what earlier pages left in this browser, such as the key to a model's data."""
+        if self.guest:
+            self.guest.recall(kept, page)
+        if self._lab.trained and (private := models.get_private(kept.get(_DATA_KEY, ""))):
+            self._lab.amend(training_data=private)
+
+    def _say_thinned(self, waiting: bool) -> None:
+        self._lab.notices.say("share", _THINNED if waiting else "")
+
+    # The toolbar and the dialogs
+
+    def _toolbar(self) -> pn.Row:
+        make = button("Make a lesson", self.make_lesson, "lesson", "quiet tool")
+        tools = [self.guest.tool] if self.guest else []
+        return row("toolbar", *tools, make, self.copy_button("link", "Copy link", "quiet tool"))
+
+    def copy_button(self, name: str, label: str, classes: str) -> pn.widgets.Button:
+        def press() -> None:
+            if name in ("link", "lesson") and self._lab.files.in_use():
+                self._lab.notices.say("link", "The link holds your settings, but not your file.")
+            self._copying = name
+            self.browser.copy(self._copies(self.query())[name])
+
+        shown = pn.bind(lambda copied: "Copied" if copied == name else label, self.param.copied)
+        return button(shown, press, "link", f"{classes} copies-{name}")
+
+    async def _after_copy(self, text: str, done: bool) -> None:
+        if done:
+            self.copied = self._copying
+            await asyncio.sleep(1.5)
+            self.copied = ""
+        else:
+            self._lab.notices.say("link", f"Copy this: {text}")
+
+    def make_lesson(self) -> None:
+        form = self.form = self.form or LessonForm(self._lab)
+        form.offer(column("", *self.body))
+
+        def views() -> list[Viewable]:
+            more = self.guest.lesson_tools() if self.guest else []
+            return [*form.views, self.copy_button("lesson", "Copy link", "primary"), *more]
+
+        self.open_dialog("Make a lesson of this scene", views, "narrow")
+        if self._lab.files.in_use():
+            self._lab.notices.say("link", "A lesson holds your settings, but not your file.")
+
+    def open_dialog(
+        self, title: str, views: Callable[[], list[Viewable]], classes: str = ""
+    ) -> None:
+        """Open a dialog, which is built when it is first opened."""
+        if title not in self._dialogs:
+            close = button("Close", self.close_dialogs, "close", "quiet bare")
+            content = column("", header(title, close), *views())
+            self._dialogs[title] = Dialog(content=content, label=title, css_classes=classes.split())
+            self._dialog_box.append(self._dialogs[title])
+        self._dialogs[title].open = True
+        self.browser.update()
+
+    def close_dialogs(self) -> None:
+        for dialog in self._dialogs.values():
+            dialog.open = False
+
+    # Parts that several labs show
+
+    def lede(self, about: Reference, *choices: Viewable) -> pn.Row:
+        """Return the lab's title, its choices of mode, and a line on what it is about."""
+
+        def title(has_own_model: bool) -> Markup:
+            tag = Markup('<span class="tag">Your model</span>') if has_own_model else ""
+            return Markup("<h1>{}{}</h1>").format(lab.title, tag)
+
+        lab = self._lab
+        is_free = pn.bind(lambda question: not question, lab.param["question"])
+        words = [lab.ui.when(is_free, text(about, "muted"))] if about else []
+        lede = row("lede", text(derived(title, lab._has_own_model)), *choices, *words)
+        shown = derived(lambda *on: any(on), is_free, *(each.param.visible for each in choices))
+        return lab.ui.when(shown, lede)
+
+    def chart(
+        self,
+        caption: Reference,
+        curves: Reference,
+        *series: Series,
+        when: Reference = True,
+        classes: str = "",
+        **logs: bool,
+    ) -> pn.Column:
+        """Return a chart of `Curves`. Its caption is a name and a present reading."""
+        form = Markup('<p class="spread heading"><span>{}</span> <span class="muted">{}</span></p>')
+        place = column(f"chart {classes}", text(derived(lambda both: form.format(*both), caption)))
+        chart = Chart(place, *series, **logs)
+
+        def show() -> None:
+            if self.is_shown and resolve_value(when):
+                chart.show(lambda: resolve_value(curves), self.is_dark)
+
+        watch(show, curves, when, self.param.is_shown, self.param.is_dark)
+        return self._lab.ui.when(when, place)
+
+    def download(
+        self, label: str, name: str, content: Callable[[], Callable[[], bytes]], classes: str = ""
+    ) -> pn.widgets.Button:
+        """Return a button that saves. `content()` settles what, and its result runs in a thread."""
+
+        async def save() -> None:
+            try:
+                await self.browser.download(name, await in_thread(content()))
+            except Exception as error:
+                self._lab.notices.say("save", explained(error))
+
+        return button(label, lambda: spawn(save()), "save", classes)
+
+    def saving(
+        self, stem: str, stages: list[Stage], table: Viewable, *more: Viewable, classes: str = ""
+    ) -> pn.Row:
+        picture = button("PNG", lambda: self.browser.save_picture(f"{stem}.png", *stages), "save")
+        buttons = row(f"row fill {classes}", table, picture, *more)
+        return self._lab.ui.control("save", "Saving", buttons)

@@ -1,0 +1,171 @@
+"""A page's way into rooms: the Room button, and the role that its browser's memory gives it."""
+
+import json
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import panel as pn
+from panel.viewable import Viewable
+
+from sdnlab.errors import InputError
+from sdnlab.lab.base import Lab
+from sdnlab.lab.components.readings import count
+from sdnlab.lab.components.references import Reference, linked, watch
+from sdnlab.lab.components.style import sheet
+from sdnlab.lab.components.widgets import button, column, row, styled, text
+from sdnlab.lab.inputs.upload import DroppedFile
+from sdnlab.lab.room import backup, rooms
+from sdnlab.lab.room.invitation import invitation
+from sdnlab.lab.room.lecturer import WALL, Lecturer
+from sdnlab.lab.room.role import Role
+from sdnlab.lab.room.scene import Scene
+from sdnlab.lab.room.student import Student
+
+_ABOUT = (
+    "In a room, you send scenes and lessons to your students’ phones, they send drawings to your "
+    "wall, and a network learns from those."
+)
+_BACKUPS = ("room", "earlier room")
+_UNKEPT = "This browser cannot keep a copy of the room, so download the wall before you stop."
+
+
+class RoomMenu:
+    """It joins `lab`, which has the whole page. `code` is the room that its link names."""
+
+    def __init__(self, lab: Lab, code: str):
+        self._lab, self._linked = lab, rooms.tidied(code)
+        self.lecturer, self.student = Lecturer(lab), Student(lab)
+        self._page, self._device = "", dict[str, Any]()
+        self._bars: dict[Role, Any] = {}
+        self.tool = button("Room", self._open_dialog, "room", "quiet tool")
+        self.bar = linked(column(""), visible=False)
+        watch(self._show_bar, lab.page.param.room_revision)
+
+    @property
+    def role(self) -> Role | None:
+        return next((role for role in (self.lecturer, self.student) if role.code), None)
+
+    def link(self) -> dict[str, str]:
+        return {"room": code} if (code := self.role.code if self.role else self._linked) else {}
+
+    def lent_files(self) -> list[DroppedFile]:
+        room = rooms.find(self._linked)
+        return [*room.scene.files.values()] if room else []
+
+    def _follow(self, function: Callable[[], object]) -> Reference:
+        return self._lab.depends(function, "page.room_revision")
+
+    def recall(self, kept: Mapping[str, str], page: str) -> None:
+        """The page is up, and this is what its browser has kept."""
+        outlines = {name: backup.outline(kept.get(name, "")) for name in _BACKUPS}
+        self.lecturer.backups = {name: found for name, found in outlines.items() if found}
+        self._page, self._device = page[:500], json.loads(kept.get("student", "{}"))
+        tab = json.loads(kept.get("tab", "{}"))
+        code, self._linked = self._linked or rooms.tidied(tab.get("code", "")), ""
+        if code:
+            self.lecturer.attempt(partial(self._enter, code, tab))
+        self._lab.page.room_changed()
+
+    def failed_to_keep(self) -> None:
+        if self.lecturer.code:
+            self._lab.notices.say("backup", _UNKEPT)
+
+    def lesson_tools(self) -> list[Viewable]:
+        def send() -> None:
+            self.lecturer.send_scene(**self._lab.page.form.values() if self._lab.page.form else {})
+            self._lab.page.close_dialogs()
+
+        made = self.lecturer.button("Send it to the room", send, "send")
+        return [self._lab.ui.when(self._follow(lambda: self.lecturer.code), made)]
+
+    def invitation(self) -> Viewable:
+        def content() -> str:
+            return invitation(code, self._page) if (code := self.lecturer.code) else ""
+
+        view = text(self._follow(content))
+        view.stylesheets += [sheet("room")]
+        return view
+
+    def entrance(self) -> Viewable:
+        """Return the ways into a room, for a page that is in none or is only waiting for one."""
+        ui, lecturer = self._lab.ui, self.lecturer
+
+        def reopening(name: str) -> Viewable:
+            def label() -> str:
+                kept = lecturer.backups.get(name)
+                return f"Reopen {kept.code}, with {count(kept.drawings, 'drawing')}" if kept else ""
+
+            made = lecturer.button(
+                self._follow(label), lambda: self._enter(lecturer.backups[name].code, {}), "reset"
+            )
+            return ui.when(self._follow(label), made)
+
+        field = pn.widgets.TextInput(
+            label="Or join", placeholder="A room’s code", max_length=12, **styled("grow", "input")
+        )
+        join = partial(lecturer.attempt, lambda: self._join(field.value_input or field.value or ""))
+        field.param.watch(lambda _: join(), "enter_pressed")
+        return column(
+            "stack",
+            text(_ABOUT, "muted"),
+            lecturer.button("Open a room", self._open, "room", "primary"),
+            *map(reopening, _BACKUPS),
+            row("row ruled", field, button("Join", join)),
+        )
+
+    def _enter(self, code: str, tab: dict[str, Any]) -> None:
+        """The browser that holds a room's key leads it, and any other joins."""
+        if own := next(
+            (kept for kept in self.lecturer.backups.values() if kept.code == code), None
+        ):
+            room = backup.reopened(own)
+            self.student.leave()
+            self.lecturer.lead(room)
+        else:
+            self.student.join(code, tab, self._device)
+
+    def _open(self) -> None:
+        name = self._lab.title.lower()
+        room = rooms.new(Scene() if name == WALL else Scene(name))
+        self.student.leave()
+        self.lecturer.lead(room)
+
+    def _join(self, typed: str) -> None:
+        if not (code := rooms.tidied(typed)):
+            raise InputError("Type the code that the lecturer shows.")
+        self._lab.page.close_dialogs()
+        self._enter(code, {})
+
+    def _close(self) -> None:
+        self._lab.page.close_dialogs()
+        self.lecturer.close()
+
+    def _open_dialog(self) -> None:
+        ui, lecturer = self._lab.ui, self.lecturer
+
+        def views() -> list[Viewable]:
+            tally = text(
+                self._follow(lambda: count(len(lecturer.room.students), "student") + " in the room")
+            )
+            close = lecturer.button("Close the room", self._close, classes="right")
+            leading = column("stack", self.invitation(), row("row", tally, close))
+            return [
+                ui.when(self._follow(lambda: not lecturer.code), self.entrance()),
+                ui.when(self._follow(lambda: lecturer.code), leading),
+            ]
+
+        self._lab.page.open_dialog("Room", views, "narrow")
+
+    def _show_bar(self) -> None:
+        is_wanted = self.student.code or (self.lecturer.code and self._lab.title.lower() != WALL)
+        if (bars := [self._bar()] if is_wanted else []) != self.bar.objects:
+            self.bar.param.update(objects=bars, visible=bool(bars))
+
+    def _bar(self) -> Viewable:
+        role = self.role or self.student
+        if role not in self._bars:
+            bar = row("room", *role._views())
+            bar.stylesheets += [sheet("room")]
+            self._bars[role] = self._lab.ui.hinted(bar, role="region", name="Room")
+        return self._bars[role]

@@ -1,0 +1,113 @@
+"""A path through the labs. Each lesson is only a link, with a short name for it."""
+
+from collections.abc import Mapping
+from itertools import pairwise
+from typing import NamedTuple
+from urllib.parse import parse_qsl
+
+
+class Lesson(NamedTuple):
+    title: str
+    minutes: int
+    scene: str
+    """The link's other parameters."""
+    question: str
+
+
+LESSONS = {
+    "points": Lesson(
+        "A digit is a cloud",
+        10,
+        "lab=classify&show=examples.thin.jitter.outliers",
+        "Draw a digit, then thin it. How few points does the network need, and what hurts it more: "
+        "losing points, or gaining stray ones?",
+    ),
+    "block": Lesson(
+        "Inside a block",
+        10,
+        "lab=theory&show=draw.block.radius.layer",
+        "Tap a point, and go through the kinds of block. In which does its new place depend on the "
+        "other points? In which do all points go to one place?",
+    ),
+    "measures": Lesson(
+        "Measures, not arrays",
+        10,
+        "lab=theory&topic=measures&mass=0.01&show=draw.shuffle.copies.resample.mass",
+        "Drag the orange outlier, and make it ever lighter. Which network stops noticing it, and "
+        "why can the other never stop?",
+    ),
+    "distance": Lesson(
+        "Moving mass",
+        10,
+        "lab=theory&topic=distance&show=draw.cost.blur",
+        "Drag the points until the plans of W₁ and W₂ differ. Which one avoids long moves? Then "
+        "choose Sinkhorn, and raise the blur: what does the plan turn into?",
+    ),
+    "descent": Lesson(
+        "Down an energy",
+        10,
+        "lab=flow&preset=distances&trails=1&show=draw.compare.match.blur.trails.field.plan",
+        "Both clouds run to the same target, by different distances. Play. Which leaves stragglers "
+        "behind, and what in its velocity field explains that?",
+    ),
+    "patterns": Lesson(
+        "Rings and disks",
+        5,
+        "lab=flow&preset=ring&show=draw.attraction.repulsion.noise",
+        "Play, and lower the exponent b as it runs. When does the ring fill in? Paint more "
+        "mass into it: does its radius change?",
+    ),
+    "flocks": Lesson(
+        "Foreseeing a flock",
+        10,
+        "lab=flock&show=presets.draw.ghost",
+        "The grey cloud is a network’s guess at the end. Aim the arrows and play. Can you find a "
+        "scene in which it is badly wrong? Does it warn you?",
+    ),
+    "school": Lesson(
+        "The law of a school",
+        10,
+        "lab=flock&mode=tracks&show=law.attraction.alignment.maps",
+        "These simulated fish follow a hidden rule. Play, and let the learnt law take over. What "
+        "becomes of the school without alignment, and without attraction? What does Cucker-Smale "
+        "lack?",
+    ),
+    "codes": Lesson(
+        "A plane of digits",
+        10,
+        "lab=manifold&show=plane.points.path",
+        "Pin a 7 and a 6, and play the path. Which of the two ways moves the points less, and what "
+        "does each pass through?",
+    ),
+    "training": Lesson(
+        "Train your own",
+        15,
+        "lab=train&data=drawn&show=block.depth.width",
+        "Invent two symbols, draw five of each, and press Start. Then try to fool it. Which new "
+        "examples mend its mistakes?",
+    ),
+    "together": Lesson(
+        "Teach one together",
+        15,
+        "lab=wall",
+        "Open a room, ask the class for two or three things, and train on the wall. Send the model "
+        "back: whose drawings fool it, and do they still once they are on the wall?",
+    ),
+}
+
+
+def following(question: str) -> tuple[str, str] | None:
+    """Return the name and title of the lesson after the one that asks this. A link keeps only
+    that.
+    """
+    pairs = pairwise(LESSONS.items())
+    return next(
+        ((key, new.title) for (_, old), (key, new) in pairs if old.question == question), None
+    )
+
+
+def expanded(link: Mapping[str, str]) -> dict[str, str]:
+    """Return the link, with the parameters of the lesson that it names under its own."""
+    if (lesson := LESSONS.get(link.get("lesson", ""))) is None:
+        return dict(link)
+    return {**dict(parse_qsl(lesson.scene)), "question": lesson.question, **link}

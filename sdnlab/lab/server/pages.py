@@ -1,0 +1,153 @@
+"""Builds one visitor's page: the home page, or the lab that the link names."""
+
+import os
+import re
+import runpy
+from functools import cache
+from typing import Any, TypeVar
+
+import panel as pn
+import segno
+from bokeh.document import Document
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from tornado.httputil import HTTPServerRequest
+
+from sdnlab.bundled import APPS
+from sdnlab.devices import choose_device, device_name
+from sdnlab.lab.base import Lab
+from sdnlab.lab.classify.lab import ClassifyLab
+from sdnlab.lab.components.style import icon_url, portable, themed
+from sdnlab.lab.concurrency import priority
+from sdnlab.lab.concurrency.throttle import building_a_page
+from sdnlab.lab.flock.lab import FlockLab
+from sdnlab.lab.flow.lab import FlowLab
+from sdnlab.lab.links import shorten
+from sdnlab.lab.manifold.lab import ManifoldLab
+from sdnlab.lab.room import rooms
+from sdnlab.lab.room.lab import WallLab
+from sdnlab.lab.room.menu import RoomMenu
+from sdnlab.lab.server.lessons import LESSONS, expanded, following
+from sdnlab.lab.theory.lab import TheoryLab
+from sdnlab.lab.train.lab import TrainLab
+
+LABS: dict[str, type[Lab]] = {
+    lab.title.lower(): lab
+    for lab in (ClassifyLab, FlockLab, FlowLab, ManifoldLab, TrainLab, TheoryLab)
+}
+L = TypeVar("L", bound=Lab)
+# Without it, a socket that reaches another process than its page did gets a CDN's styles.
+_DIST_URL = "static/extensions/panel/"
+
+# Panel asks for these though no lab uses them: 0.7 MB for each student.
+_UNUSED = re.compile(r"<script[^>]*(datatabulator|bokeh-gl)[^>]*></script>")
+_LONG = 600  # characters, which only strokes exceed. link.js hands over any longer value
+
+
+def token_payload(request: HTTPServerRequest) -> dict[str, Any]:
+    """Leave long values out of the session's token, a header that nginx refuses over 8 kB."""
+    arguments = request.arguments.items()
+    return {"arguments": {k: v for k, v in arguments if len(_text(v)) <= _LONG}}
+
+
+def lab_page(lab: type[L], **params: object) -> L:
+    """Return a lab that has the whole page. It starts from the visitor's link, over `params`."""
+    if not ((doc := pn.state.curdoc) and doc.session_context):
+        return lab(**params)
+    link = _link(doc)
+    values, notices = _read(lab, link)
+    is_among_labs = "labs" in doc.template_variables
+    made = lab(**params | values)
+    menu = RoomMenu(made, link.get("room", "")) if is_among_labs else None
+    made.page.fill(notices, following, menu)
+    if isinstance(made, WallLab) and menu:
+        made.show_room(menu)
+    doc.title, doc.template = f"{lab.title} · sdnlab", _templates().get_template("lab.html")
+    doc.template_variables.setdefault("labs", {})
+    doc.template_variables.update(name=lab.title.lower(), theme=made.theme, dist_url=_DIST_URL)
+    return made
+
+
+def open_page(doc: Document) -> None:
+    """Run the page in `apps/` that the visitor's link names, or else show the home page."""
+    priority.hurry()
+    link = _link(doc)
+    name = link.get("lab", "")
+    doc.template_variables.update(labs=LABS, dist_url=_DIST_URL)
+    pages = {
+        path.stem: path for path in APPS.glob("*.py") if path.stem not in ("main", "app_hooks")
+    }
+    if name in pages:
+        with building_a_page():
+            runpy.run_path(str(pages[name]))
+        return
+    values, notices = _read(Lab, link)
+    if name:
+        notices.append(f"There is no lab called “{shorten(name)}”. These are the labs.")
+    doc.title = "sdnlab · Stochastic Deep Networks"
+    doc.template = _templates().get_template("home.html")
+    doc.template_variables.update(
+        name=name,
+        theme=values.get("theme", "auto"),
+        notices=notices,
+        invitation=_invitation(),
+        lessons=LESSONS,
+    )
+
+
+def _link(doc: Document) -> dict[str, str]:
+    """Return the visitor's link, with what its lesson or its room stands for."""
+    link = expanded({key: _text(values) for key, values in _arguments(doc).items()})
+    if (code := link.get("room", "")) and "lab" not in link:
+        room = rooms.find(rooms.tidied(code))
+        link |= {"lab": room.scene.lab, **room.scene.link} if room else {"lab": "classify"}
+    return link
+
+
+def _read(lab: type[Lab], link: dict[str, str]) -> tuple[dict[str, Any], list[str]]:
+    values, notices = lab.from_link(link)
+    if (lesson := link.get("lesson")) is not None and lesson not in LESSONS:
+        notices.append(f"There is no lesson called “{shorten(lesson)}”.")
+    return values, notices
+
+
+def _arguments(doc: Document) -> dict[str, list[bytes]]:
+    """Return the token's arguments, and all of the request's if it was the one for the page."""
+    request = getattr(doc.session_context, "request", None)
+    return pn.state.session_args | getattr(request, "query_arguments", {})
+
+
+def _text(values: list[bytes]) -> str:
+    return values[-1].decode(errors="replace")
+
+
+@cache
+def _invitation() -> dict[str, str] | None:
+    """Return the address that `sdnlab serve --classroom` announced, and its QR code."""
+    if not (link := os.environ.get("SDNLAB_CLASSROOM")):
+        return None
+    return {
+        "link": link,
+        "code": segno.make(link, micro=False).svg_data_uri(light="white", border=3),
+    }
+
+
+@cache
+def _templates() -> Environment:
+    """Everything put into a page is escaped, so that users' text stays text."""
+    templates = Environment(
+        loader=PackageLoader("sdnlab.lab.server"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters["lean"] = lambda scripts: _UNUSED.sub("", scripts)
+    css = templates.get_template("page.css").render()
+    templates.globals.update(
+        device=device_name(choose_device()),
+        logo=(APPS / "static/logo.svg").read_text("utf-8"),
+        css=themed(":root", ":root[data-theme=dark]")
+        + portable(css)
+        + f"#theme{{--icon:{icon_url('theme')}}}",
+    )
+    return templates

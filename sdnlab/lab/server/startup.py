@@ -1,0 +1,88 @@
+"""Start-up, and two redirects that Panel has no setting for.
+
+They reach into its request handlers, so pyproject.toml bounds its version and tests cover each one.
+"""
+
+import gc
+import logging
+import os
+import sys
+from collections.abc import Callable
+from functools import cache
+from typing import Any, ClassVar
+
+import panel as pn
+import torch
+from panel.io import document
+from panel.io.server import DocHandler, RootHandler
+from panel.theme.native import Native
+from tornado.web import RequestHandler
+
+from sdnlab import kernels
+from sdnlab.devices import choose_device
+from sdnlab.errors import InputError
+from sdnlab.lab.server import origins, warmup
+
+log = logging.getLogger(__name__)
+
+
+class _Design(Native):
+    """Panel's own looks for its theme's files on disk at each change of each widget."""
+
+    _known: ClassVar[dict[tuple, Any]] = {}
+
+    @classmethod
+    def _get_modifiers(cls, viewable: Any, theme: Any = None, isolated: bool = True) -> Any:
+        served = bool(pn.state.curdoc and pn.state.curdoc.session_context)
+        if (key := (type(viewable), type(theme), isolated, served)) not in cls._known:
+            cls._known[key] = super()._get_modifiers(viewable, theme, isolated)
+        own, childrens = cls._known[key]
+        return dict(own), childrens
+
+
+@cache
+def prepare_server() -> None:
+    sys.setswitchinterval(0.001)  # each write to a socket waits this long for a busy thread
+    pn.config.design = _Design
+    torch.set_num_threads(1)  # on busy cores, two threads can be a hundred times slower than one
+    try:
+        choose_device()
+    except InputError as error:  # Panel would log it, and then serve an error for every page
+        raise SystemExit(f"SDNLAB_DEVICE: {error}") from None
+    pn.config.browser_info = False
+    # Panel collects garbage this many seconds after a page closes, which halts a class for one.
+    document.GC_DEBOUNCE = 60
+    origins.guard_requests()
+    _wrap(RootHandler, _keep_the_query)
+    _wrap(DocHandler, _drop_the_slash)
+    kernels.warm_up()  # first, so that not even the preloading waits for the compiler
+    warmup.open_each_lab()
+    if os.environ.get("SDNLAB_PRESETS") != "0":
+        presets = warmup.play_presets_in_background()
+        if os.environ.get("SDNLAB_CLASSROOM"):
+            log.warning("The labs open in about half a minute, when the presets are ready")
+            presets.join()  # or they would stall for a class that joins at once
+    gc.freeze()  # spares each later collection a walk over torch's objects
+
+
+def _wrap(handler: Any, wrapper: Callable[..., Any]) -> None:
+    original = handler.get
+    handler.get = lambda self, *args, **kwargs: wrapper(self, original, *args, **kwargs)
+
+
+def _redirect(handler: RequestHandler, path: str) -> None:
+    handler.redirect(f"{path}?{handler.request.query}" if handler.request.query else path)
+
+
+def _keep_the_query(self: Any, get: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """Panel's redirect from / to /apps would lose a link's state."""
+    if self.use_redirect and len(self.applications) == 1:
+        return _redirect(self, f".{next(iter(self.applications))}")
+    return get(self, *args, **kwargs)
+
+
+def _drop_the_slash(self: Any, get: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """From /apps/, the page's relative addresses would all miss."""
+    if self.request.path.endswith("/apps/"):
+        return _redirect(self, "../apps")
+    return get(self, *args, **kwargs)

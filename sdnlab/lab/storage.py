@@ -1,0 +1,93 @@
+"""A lab's history as the browser keeps it, for a reload or a restart of the server.
+
+A step is stored as its link, with the browser's key and the reader's options for each of its files.
+The browser keeps the files themselves, and sends them again before it hands the steps back.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from sdnlab.lab.history import MAX_UNDOS, Step
+from sdnlab.lab.inputs.upload import DroppedFile
+from sdnlab.lab.links import NO_FILE
+from sdnlab.lab.settings import PythonOnly
+
+if TYPE_CHECKING:
+    from sdnlab.lab.base import Lab
+
+FORMAT = 1
+
+
+class Storage:
+    def __init__(self, lab: "Lab"):
+        self._lab = lab
+        self._origin = lab.to_link(lab.values())
+
+    def shown(self) -> dict[str, object]:
+        """Return what the browser keeps. Each step has a key, so only a changed one is sent."""
+        history = self._lab.history
+        outline = {"format": FORMAT, "index": history.index, "origin": self._origin}
+        return {
+            "history": outline | {"steps": [step.number for step in history.steps]},
+            **{f"step {step.number}": self._stored(step) for step in history.steps},
+        }
+
+    def _stored(self, step: Step) -> dict[str, object]:
+        if step.stored is None:
+            files = {
+                slot: [file.key, file.options]
+                for slot, file in step.values.items()
+                if isinstance(file, DroppedFile)
+            }
+            if key := self._lab.files.model_uploads.get(step.values["trained"]):
+                files["trained"] = [key, {}]
+            link = self._lab.to_link(step.values, whole=True)
+            step.stored = {"link": link, "files": files, "is_scene": step.is_scene}
+        return step.stored
+
+    async def restore(
+        self, saved: Mapping[str, Any], *, resume: bool, lent: Sequence[DroppedFile] = ()
+    ) -> None:
+        """Take back a history. Unless the page resumes it, it goes before what the page shows.
+
+        Args:
+            saved: as `shown` gave it, with the steps in place of their numbers.
+            resume: whether the page was loaded again, and not opened by a link.
+            lent: the files of a room's scene, which this browser never had.
+        """
+        if saved.get("format") != FORMAT:
+            return
+        lab, history, at = self._lab, self._lab.history, int(saved["index"])
+        stored = saved["steps"][: 2 * MAX_UNDOS + 1]
+        steps = [self._step(each) for each in stored]
+        whole = await lab.files.read_again(steps, [each["files"] for each in stored], lent)
+        present = steps[at]
+        past = [step for step, is_whole in zip(steps[:at], whole, strict=False) if is_whole]
+        future = [
+            step
+            for step, is_whole in zip(steps[at + 1 :], whole[at + 1 :], strict=True)
+            if is_whole
+        ]
+        if not lab.page.is_whole:  # its script may have been changed since
+            resume = resume and saved.get("origin", self._origin) == self._origin
+        if resume or (not history.can_undo and self._link(present) == self._link(history.present)):
+            history.replace([*past, present, *future], len(past))
+            lab.notices.say(NO_FILE, "" if whole[at] else NO_FILE)
+            lab.notices.settle("trained")
+            lab.restore({**present.values, "theme": lab.theme})
+        else:
+            past += [present] if whole[at] and (past or self._link(present)) else []
+            history.replace([*past, *history.steps], len(past) + history.index)
+            lab.restore({})
+
+    def _step(self, stored: Mapping[str, Any]) -> Step:
+        """Return a stored step without its files. What only Python can give stays as it is."""
+        lab = self._lab
+        given = [name for name, field in lab.fields().items() if isinstance(field, PythonOnly)]
+        values = lab.defaults() | lab.values(given) | lab.from_link(stored["link"], whole=True)[0]
+        return Step(values, bool(stored.get("is_scene")))
+
+    def _link(self, step: Step) -> dict[str, str]:
+        """Return the step's link, without its files and its theme."""
+        values = {k: v for k, v in step.values.items() if not isinstance(v, DroppedFile)}
+        return self._lab.to_link(values | {"theme": "auto"})

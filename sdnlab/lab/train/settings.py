@@ -1,0 +1,98 @@
+"""The Train lab's parameters, the plan that they make, and the examples that a visitor draws."""
+
+import json
+from typing import Any
+
+import param
+
+from sdnlab.errors import InputError
+from sdnlab.lab.inputs import strokes
+from sdnlab.lab.settings import Settings
+from sdnlab.training import Plan
+from sdnlab.training.settings import BLOCKS
+from sdnlab.training.tasks import TASKS
+
+MAX_CLASSES, MAX_EXAMPLES, MAX_NAME = 6, 90, 20
+MAX_ATOMS = 16_384
+"""In a batch. With the bounds below, it bounds the time and memory of a step."""
+
+MOST_SAMPLES = 200
+
+_MOST_BIRDS, _MOST_CELLS, _WIDEST_MEMBER, _WIDEST_LAW = 96, 256, 64, 32
+
+
+class Examples(param.String):
+    """A parameter that holds drawn classes as JSON: a list of [name, [encoded strokes, ...]]."""
+
+    def _validate(self, value: Any) -> None:
+        super()._validate(value)
+        drawn_classes(value)
+
+
+def drawn_classes(text: str) -> list[tuple[str, list[str]]]:
+    try:
+        classes = [(name, list(drawings)) for name, drawings in json.loads(text[:30_000])]
+        every = [drawing for _, drawings in classes for drawing in drawings]
+        sound = all(isinstance(name, str) and len(name) <= MAX_NAME for name, _ in classes)
+        sound &= all(drawing and strokes.are_strokes(drawing) for drawing in every)
+    except (RecursionError, TypeError):
+        sound = False
+    if not (sound and len(classes) <= MAX_CLASSES and len(every) <= MAX_EXAMPLES):
+        raise ValueError("these are not drawn examples")
+    return classes
+
+
+def drawings_csv(text: str) -> bytes:
+    """Return a long table of pen samples, which `sdnlab train` reads too."""
+    drawings = [(name.strip(), each) for name, all_ in drawn_classes(text) for each in all_]
+    if not drawings or not all(name for name, _ in drawings):
+        raise InputError("Give each class a name, and draw a few examples of it on the pad.")
+    names, texts = zip(*drawings, strict=True)
+    return strokes.as_csv(texts, label=names)
+
+
+def blocks_for(task: str, own_data: bool) -> list[str]:
+    few = own_data and "committee" in TASKS[task].recipes
+    return [*(BLOCKS[1:] if task == "predictor" else BLOCKS), *(["committee"] if few else [])]
+
+
+class TrainSettings(Settings):
+    @property
+    def encodes(self) -> bool:
+        """Whether the task's network reduces a cloud to a vector."""
+        return "radius" in TASKS[self.task].uses
+
+    def plan(self) -> Plan:
+        if self.task == "motion":
+            law: dict[str, Any] = {"depth": self.depth, "walls": self.walls}
+            law["width"] = min(self.width, _WIDEST_LAW)
+            run: dict[str, Any] = {"learning_rate": self.rate, **self.values(("steps", "seed"))}
+            return Plan(
+                "motion", horizon=self.horizon, **run, **(law if self.start == "fresh" else {})
+            )
+        points, batch, kind = self.points, self.batch, TASKS[self.task]
+        if self.task == "flock":
+            points = min(points, _MOST_BIRDS) // 16 * 16  # each size is simulated and stored once
+        elif kind.takes not in ("labels", "numbers"):
+            points, batch = min(points, _MOST_CELLS), min(batch, 4 if self.task == "flow" else 64)
+        own = self.data == "file" and self.encodes
+        recipe = "general" if own or "small" not in kind.recipes else "small"
+        layers: dict[str, Any] = {"depth": self.depth, "width": self.width}
+        if "block" in kind.uses:
+            layers["block"] = self.block
+        if self.encodes and self.block == "local":
+            layers["radius"] = self.radius
+        if self.block == "committee":
+            recipe, layers = "committee", {"width": min(self.width, _WIDEST_MEMBER)}
+        if own:
+            layers["scaling"] = self.scaling
+        return Plan(
+            self.task,
+            recipe,
+            **(layers if self.start == "fresh" else {}),
+            learning_rate=self.rate,
+            batch=min(batch, MAX_ATOMS // points),
+            points=points,
+            steps=self.steps,
+            seed=self.seed,
+        )

@@ -1,0 +1,46 @@
+"""A browser's tab without the browser: it keeps what `scripts/browser.js` keeps."""
+
+import base64
+import json
+
+from sdnlab.lab.components import wire
+from sdnlab.lab.inputs import models
+from tests.browser import run_apart
+
+
+class Tab:
+    def __init__(self, lab):
+        self.lab, self.files = lab, {}
+
+    def drop(self, name, content, purpose="open"):
+        self.files[name] = content
+        piece = base64.b64encode(content).decode()
+        run_apart(self.lab.files.receive(name, purpose, name, len(content), 0, piece))
+
+    def reload(self):
+        return self.follow(self.lab.to_link(self.lab.values()), resume=True)
+
+    def restart(self):
+        """The server forgets the models that it was given, and the page hands its film back."""
+        models._models.clear()
+        old = getattr(self.lab, "player", None)
+        lab = self.reload()
+        if old and (old.position or len(old.frames) > 1):
+            film = {"first": 0, "frames": [vars(frame) for frame in old.frames], "kept": False}
+            lab.player._on_recall(wire.encode(film))
+            lab.player._on_resume(old.index)
+        return lab
+
+    def follow(self, link, resume=False):
+        """Open a link to the same lab, and return the new lab."""
+        shown = json.loads(json.dumps(self.lab.page._for_browser()))
+        saved = shown["history"]
+        saved["steps"] = [shown[f"step {number}"] for number in saved["steps"]]
+        remembered = self.lab._remembered()
+        lab = self.lab = type(self.lab)(**self.lab.from_link(link)[0])
+        lab.page.fill([], lambda _: None, None)
+        lab._recall(json.loads(json.dumps(remembered)))
+        for name, content in self.files.items():
+            self.drop(name, content, "restore")
+        run_apart(lab.page._restore(saved, resume))
+        return lab
