@@ -138,3 +138,10 @@ def test_a_gan_shows_its_clouds_and_its_critics_layers():
 def test_larger_clouds_come_in_smaller_batches():
     small, large = (TrainLab.settings_for(batch=64, points=points).plan() for points in (256, 1024))
     assert (small.batch, large.batch, large.points) == (64, 16, 1024)
+
+
+def test_another_task_in_the_menu_leaves_the_runs_rate_alone():
+    lab, job = started(rate=0.01)
+    lab.task = "motion"
+    lab.rate = 0.5
+    assert job.rate == 0.01
