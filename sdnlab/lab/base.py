@@ -14,7 +14,13 @@ from typing import Any, ClassVar, TypeVar
 import panel as pn
 import param
 from panel.viewable import Viewable
-from param.parameterized import _syncing, batch_call_watchers, discard_events, resolve_value
+from param.parameterized import (
+    _syncing,
+    batch_call_watchers,
+    discard_events,
+    resolve_ref,
+    resolve_value,
+)
 
 from sdnlab.errors import InputError
 from sdnlab.io.writing import encode
@@ -86,7 +92,7 @@ class Lab(pn.viewable.Viewer):
             raise InputError("model names a shipped one; give your own as network=...")
         params = self.bundle({self.bundled_by: resolve_value(params.get(self.bundled_by))}) | params
         super().__init__(**params)
-        self.notices = Notices()
+        self.notices, self._is_setting_widgets = Notices(), False
         with discard_events(self):
             self._make_consistent(params.keys())
         self.history = History(self.values(), self.view_only)
@@ -283,8 +289,19 @@ class Lab(pn.viewable.Viewer):
     def _set_from_python(self, *events: param.parameterized.Event) -> None:
         """Make a step of an assignment, or of a reference's new value. An edit has its step."""
         values, known = self.values(event.name for event in events), self.history.present.values
-        if not all(same(value, known[name]) for name, value in values.items()):
-            self.edit(**values)
+        if all(same(value, known[name]) for name, value in values.items()):
+            return
+        if self._is_setting_widgets:  # another parameter follows the same widget
+            self.amend(**values)
+        else:
+            self.edit(self._slider_gesture(values), **values)
+
+    def _slider_gesture(self, names: Iterable[str]) -> Hashable:
+        """Return a gesture that lasts until the sliders behind these parameters are let go."""
+        refs = [ref for name, ref in self._param__private.refs.items() if name in names]
+        owners = [source.owner for ref in refs for source in resolve_ref(ref)]
+        held = [(id(o), repr(o.value_throttled)) for o in owners if hasattr(o, "value_throttled")]
+        return tuple(held) if held and self.page.is_shown else None
 
     def _change(
         self, values: Mapping[str, Any], changed: Set[str], record: Callable[[dict[str, Any]], None]
@@ -299,10 +316,19 @@ class Lab(pn.viewable.Viewer):
                 raise
             record(self.values())
             self._revision += 1
-        for name, source in list(self._param__private.refs.items()):
-            if isinstance(source, pn.widgets.Widget) and name in values and name != "network":
-                with suppress(ValueError):
-                    source.value = getattr(self, name)
+        if not self._is_setting_widgets:
+            self._set_widgets(values)
+
+    def _set_widgets(self, names: Iterable[str]) -> None:
+        """Give these parameters' values to the widgets that they were given."""
+        self._is_setting_widgets = True
+        try:
+            for name, source in list(self._param__private.refs.items()):
+                if isinstance(source, pn.widgets.Widget) and name in names and name != "network":
+                    with suppress(ValueError):
+                        source.value = getattr(self, name)
+        finally:
+            self._is_setting_widgets = False
 
     def _assign(self, values: Mapping[str, Any]) -> None:
         """Set these and keep their references, as a Panel widget does for a change on the page."""

@@ -181,7 +181,7 @@ class Files(param.Parameterized):
         self, settings: Settings, upload: Upload, slot: str, options: dict[str, Any]
     ) -> DroppedFile:
         file = self._lab._read(settings, upload, slot, dict(options))
-        return replace(file, name=upload.name, key=upload.key, options=options)
+        return replace(file, name=upload.name, key=upload.key, options=options, nbytes=upload.size)
 
     def _show_card(self) -> None:
         if self._refused and self._refused[1] is not self._lab.history.present:

@@ -11,7 +11,11 @@ from typing import Any
 
 from param.parameterized import Comparator
 
+from sdnlab.lab.inputs.upload import DroppedFile
+
 MAX_UNDOS = 200
+MAX_FILE_BYTES = 50 << 20
+"""Beyond this much in files, the steps with the oldest go. The two newest files always stay."""
 
 _numbers = itertools.count()
 
@@ -82,6 +86,23 @@ class History:
         dropped = max(0, index - MAX_UNDOS)
         self.steps, self.index = list(steps[dropped:]), index - dropped
         self._gesture = None
+        self._drop_old_files()
+
+    def _drop_old_files(self) -> None:
+        """Give up large files that only old steps hold, since all visitors share their memory."""
+
+        def files(step: Step) -> list[DroppedFile]:
+            return [value for value in step.values.values() if isinstance(value, DroppedFile)]
+
+        present, shown = self.present, files(self.present)
+        newest = [*dict.fromkeys(f for step in (present, *self.steps[::-1]) for f in files(step))]
+        totals = itertools.accumulate(file.nbytes for file in newest)
+        beyond = [
+            file for file, total in zip(newest, totals, strict=True) if total > MAX_FILE_BYTES
+        ]
+        if old := {*beyond} - {*newest[:2], *shown}:
+            self.steps = [step for step in self.steps if old.isdisjoint(files(step))]
+            self.index = self.steps.index(present)
 
     def last_own(self) -> int | None:
         """Return the index of the last step so far that the visitor made herself."""

@@ -1,27 +1,41 @@
 """A lab's parameters as the text of a link, and back. Their names are a public promise."""
 
+import json
 import math
 from collections.abc import Mapping
 from typing import Any
 
 import param
 
-from sdnlab.lab.settings import File, PythonOnly
+from sdnlab.lab.settings import File
 
 NO_FILE = "A link cannot carry a file. Drop the file here again."
 _IN_LINKS = {"controls": "show"}  # in Python, `show` is Panel's method
+_SEQUENCES = param.Tuple, param.List, param.ListSelector
+_LINKABLE = (
+    File,
+    param.Boolean,
+    param.Number,
+    param.String,
+    param.Color,
+    param.Selector,
+    *_SEQUENCES,
+)
 
 Fields = Mapping[str, param.Parameter]
+
+
+def is_linkable(field: param.Parameter) -> bool:
+    """Tell whether a parameter's values can be written. Any other stays out of links."""
+    return isinstance(field, _LINKABLE)
 
 
 def encode(fields: Fields, values: Mapping[str, Any], usual: Mapping[str, Any]) -> dict[str, str]:
     """Return the text of each field's value that differs from `usual`, or else from its default."""
     return {
-        _IN_LINKS.get(name, name): written(values[name])
+        _IN_LINKS.get(name, name): _text(field, values[name])
         for name, field in fields.items()
-        if name in values
-        and not isinstance(field, PythonOnly)
-        and values[name] != usual.get(name, field.default)
+        if name in values and is_linkable(field) and values[name] != usual.get(name, field.default)
     }
 
 
@@ -31,7 +45,7 @@ def decode(fields: Fields, link: Mapping[str, str]) -> tuple[dict[str, Any], lis
     notices: list[str] = []
     for name, field in fields.items():
         text = link.get(key := _IN_LINKS.get(name, name))
-        if text is None or isinstance(field, PythonOnly):
+        if text is None or not is_linkable(field):
             continue
         if isinstance(field, File):
             if text not in ("0", "false") and NO_FILE not in notices:
@@ -40,7 +54,7 @@ def decode(fields: Fields, link: Mapping[str, str]) -> tuple[dict[str, Any], lis
         try:
             field._validate(value := _parse(field, text))
             values[name] = value
-        except ValueError:
+        except (TypeError, ValueError):
             notices.append(
                 f"Ignored {key}=“{shorten(text)}” in the link: it must be {_rule(field)}."
             )
@@ -59,7 +73,19 @@ def written(value: object) -> str:
     return "1"
 
 
+def _text(field: param.Parameter, value: object) -> str:
+    if isinstance(field, _SEQUENCES) or (value is None and not isinstance(field, param.Selector)):
+        return json.dumps(value, default=str)
+    if isinstance(field, param.Selector) and not isinstance(value, str | int | float):
+        return next((name for name, each in field.get_range().items() if each is value), "")
+    return written(value)
+
+
 def _parse(field: param.Parameter, text: str) -> Any:
+    if text == "null" and field.allow_None and field.default is not None:
+        return None
+    if isinstance(field, _SEQUENCES):
+        return tuple(json.loads(text)) if isinstance(field, param.Tuple) else json.loads(text)
     if isinstance(field, param.Boolean):
         return {"1": True, "true": True, "0": False, "false": False}.get(text.lower(), text)
     if isinstance(field, param.Integer):
@@ -69,7 +95,7 @@ def _parse(field: param.Parameter, text: str) -> Any:
             raise ValueError(text)
         return number
     if isinstance(field, param.Selector):
-        return {written(value): value for value in field.objects}.get(text, text)
+        return {_text(field, value): value for value in field.objects}.get(text, text)
     return text
 
 
@@ -81,5 +107,9 @@ def _rule(field: param.Parameter) -> str:
         low, high = field.bounds or (-math.inf, math.inf)
         return f"{kind} from {low:,} to {high:,}"
     if isinstance(field, param.Selector):
-        return "one of " + ", ".join(map(written, field.objects))
+        return "one of " + ", ".join(
+            field.get_range()
+            if isinstance(field, _SEQUENCES)
+            else (_text(field, v) for v in field.objects)
+        )
     return "as the lab wrote it, and may have been cut short"

@@ -15,6 +15,7 @@ from markupsafe import Markup
 from panel.viewable import Viewable
 from param.parameterized import resolve_value
 
+from sdnlab.lab import links
 from sdnlab.lab.components.browser import Browser, Dialog
 from sdnlab.lab.components.charts import Chart, Series
 from sdnlab.lab.components.references import Reference, derived, watch
@@ -60,6 +61,10 @@ class Page(param.Parameterized):
     def __init__(self, lab: "Lab"):
         super().__init__()
         self._lab = lab
+        self.route = lab.title.lower()
+        """The lab's name in its address."""
+        self.start: Mapping[str, object] = {}
+        """The values that the page gives the lab, wherever a link gives none."""
         self.body: list[Viewable] = []
         self.guest: Guest | None = None
         self.form: LessonForm | None = None
@@ -113,8 +118,11 @@ class Page(param.Parameterized):
 
     def query(self, **changes: object) -> str:
         """Return the link of the present step, with these changes."""
-        link = self._lab.to_link({**self._lab.history.present.values, **changes})
-        return "?" + urlencode({"lab": self._lab.title.lower(), **link})
+        lab = self._lab
+        values = {**lab.history.present.values, **changes}
+        started = {name: field for name, field in lab._linked(False).items() if name in self.start}
+        link = lab.to_link(values) | links.encode(started, values, self.start)
+        return "?" + urlencode({"lab": self.route, **link})
 
     def room_changed(self) -> None:
         with pn.io.hold():
@@ -163,9 +171,9 @@ class Page(param.Parameterized):
         self.is_shown = True
         self.browser.update()
 
-    async def _restore(self, saved: Mapping[str, Any], resume: bool) -> None:
+    async def _restore(self, saved: Mapping[str, Any], resume: bool, is_back: bool = False) -> None:
         lent = self.guest.lent_files() if self.guest else []
-        await self.storage.restore(saved, resume=resume, lent=lent)
+        await self.storage.restore(saved, resume=resume, is_back=is_back, lent=lent)
         await self._lab.computed()
 
     def _recall_kept(self, kept: Mapping[str, str], page: str) -> None:

@@ -7,10 +7,9 @@ The browser keeps the files themselves, and sends them again before it hands the
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from sdnlab.lab.history import MAX_UNDOS, Step
+from sdnlab.lab.history import MAX_UNDOS, Step, same
 from sdnlab.lab.inputs.upload import DroppedFile
-from sdnlab.lab.links import NO_FILE
-from sdnlab.lab.settings import PythonOnly
+from sdnlab.lab.links import NO_FILE, is_linkable
 
 if TYPE_CHECKING:
     from sdnlab.lab.base import Lab
@@ -46,13 +45,14 @@ class Storage:
         return step.stored
 
     async def restore(
-        self, saved: Mapping[str, Any], *, resume: bool, lent: Sequence[DroppedFile] = ()
+        self, saved: Mapping[str, Any], *, resume: bool, is_back: bool, lent: Sequence[DroppedFile]
     ) -> None:
         """Take back a history. Unless the page resumes it, it goes before what the page shows.
 
         Args:
             saved: as `shown` gave it, with the steps in place of their numbers.
             resume: whether the page was loaded again, and not opened by a link.
+            is_back: whether the browser's Back or Forward led here.
             lent: the files of a room's scene, which this browser never had.
         """
         if saved.get("format") != FORMAT:
@@ -70,20 +70,27 @@ class Storage:
         ]
         if not lab.page.is_whole:  # its script may have been changed since
             resume = resume and saved.get("origin", self._origin) == self._origin
-        if resume or (not history.can_undo and self._link(present) == self._link(history.present)):
+        # A link names no file, so one that was followed must not show the tab's own.
+        is_same = not history.can_undo and self._link(present) == self._link(history.present)
+        if resume or (is_same and (is_back or not stored[at]["files"])):
+            first, now = history.steps[0].values, history.present.values
+            meanwhile = {name: v for name, v in now.items() if not same(v, first[name])}
             history.replace([*past, present, *future], len(past))
             lab.notices.say(NO_FILE, "" if whole[at] else NO_FILE)
             lab.notices.settle("trained")
             lab.restore({**present.values, "theme": lab.theme})
+            if meanwhile:  # the visitor went on while the files were being read
+                lab.edit(**meanwhile)
         else:
-            past += [present] if whole[at] and (past or self._link(present)) else []
+            is_work = past or self._link(present) or stored[at]["files"]
+            past += [present] if whole[at] and is_work else []
             history.replace([*past, *history.steps], len(past) + history.index)
-            lab.restore({})
+            lab.restore({name: present.values[name] for name in ("draft_question", "draft_hidden")})
 
     def _step(self, stored: Mapping[str, Any]) -> Step:
         """Return a stored step without its files. What only Python can give stays as it is."""
         lab = self._lab
-        given = [name for name, field in lab.fields().items() if isinstance(field, PythonOnly)]
+        given = [name for name, field in lab.fields().items() if not is_linkable(field)]
         values = lab.defaults() | lab.values(given) | lab.from_link(stored["link"], whole=True)[0]
         return Step(values, bool(stored.get("is_scene")))
 

@@ -11,6 +11,7 @@ from bokeh.models import CustomJSTickFormatter
 from panel.viewable import Viewable
 from param.parameterized import resolve_value
 
+from sdnlab.errors import InputError
 from sdnlab.lab.components import thumbnails
 from sdnlab.lab.components.references import (
     Reference,
@@ -126,7 +127,7 @@ class Controls:
     def slider(
         self, name: Reference, unit: str = "", when: Reference = True, **params: Reference
     ) -> pn.widgets.FloatSlider:
-        """Return a parameter's slider. A parameter without a step gets a logarithmic one."""
+        """Return a parameter's slider, which is logarithmic for a positive one with no step."""
         field, value, put = self._parameter(name, is_dragged=True)
         slider = linked(self.number(field, value, put, unit), **params)
         return self.control(field.name, field.label, slider, when)
@@ -135,9 +136,11 @@ class Controls:
         self, field: Any, value: Reference, put: Callable[[float], object], unit: str = ""
     ) -> pn.widgets.FloatSlider:
         """Return a slider with the label and the bounds of a `param.Number`."""
+        if None in (field.bounds or [None]):
+            raise InputError(f"the parameter {field.name!r} needs bounds, to have a slider")
         (low, high), kind = field.bounds, round if isinstance(field, param.Integer) else float
         style = styled("signed" if low < 0 else "", "slider") | {"label": field.label}
-        if step := field.step:
+        if step := field.step or ((high - low) / 100 if low <= 0 else None):
             form = _FORMATS.get(unit) or CustomJSTickFormatter(
                 code=f"return +tick.toFixed(2) + '{unit}'"
             )

@@ -103,6 +103,7 @@ class DroppedFile:
     name: str = ""
     key: str = ""
     options: Mapping[str, Any] = field(default_factory=dict)
+    nbytes: int = 0
     size: float = 0.0
     """What a regressor is told of the cloud before it was thinned."""
 

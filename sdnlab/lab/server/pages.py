@@ -10,6 +10,7 @@ import panel as pn
 import segno
 from bokeh.document import Document
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from param.parameterized import resolve_value
 from tornado.httputil import HTTPServerRequest
 
 from sdnlab.bundled import APPS
@@ -57,6 +58,7 @@ def lab_page(lab: type[L], **params: object) -> L:
     values, notices = _read(lab, link)
     is_among_labs = "labs" in doc.template_variables
     made = lab(**params | values)
+    made.page.route, made.page.start = link.get("lab", made.page.route), resolve_value(params)
     menu = RoomMenu(made, link.get("room", "")) if is_among_labs else None
     made.page.fill(notices, following, menu)
     if isinstance(made, WallLab) and menu:

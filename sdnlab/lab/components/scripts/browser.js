@@ -113,17 +113,17 @@ export const render = component(({model, document: owner, root, signal, ask, lis
   }
 
   /** The files of the steps nearest to the present go first, since only so many go. */
-  async function restore(saved, resume) {
+  async function restore(saved, resume, is_back) {
     const nearest = [...saved.steps.entries()].sort(([a], [b]) => Math.abs(a - saved.index) - Math.abs(b - saved.index))
     const ids = new Set(nearest.flatMap(([, step]) => Object.values(step.files).map(([id]) => id)))
-    let room = (resume ? 2 : 0.2) * model.limit // a link's own page should not wait for large files
+    let room = (resume || is_back ? 2 : 0.2) * model.limit // a link's own page should not wait for large files
     for (const id of [...ids].slice(0, MOST_FILES)) {
       const file = files.get(id) ?? (await keptFile(id))
       if (!file || (room -= file.size) < 0) continue
       files.set(id, file)
       await send(ask, file, {id, purpose: "restore"}, model.limit)
     }
-    await ask("restore", {saved, resume})
+    await ask("restore", {saved, resume, is_back})
   }
 
   function lose() {
@@ -179,8 +179,8 @@ export const render = component(({model, document: owner, root, signal, ask, lis
     // A page of the first release kept its present step as a snapshot, and the earlier ones as links.
     const earlier = cut?.snapshot && {format: 1, index: cut.past.length, steps: [...cut.past.map((link) => ({link, files: link.file ? cut.snapshot.files : {}})), cut.snapshot]}
     const saved = cut?.history ?? earlier ?? (model.served && JSON.parse(stored(`${memory} history`)))
-    const isReload = performance.getEntriesByType("navigation").some((entry) => entry.toJSON().type === "reload")
-    if (saved) await restore(saved, Boolean(cut) || (isReload && !saved.isLeft))
+    const way = performance.getEntriesByType("navigation")[0]?.toJSON().type
+    if (saved) await restore(saved, Boolean(cut) || (way === "reload" && !saved.isLeft), way === "back_forward")
     for (const [k, keeper] of keepers().entries()) if (cut?.parts[k]) await keeper.restore(cut.parts[k])
     savers.set(model.slot, () => ({history: wholeHistory(), files: [...files], parts: keepers().map((keeper) => keeper.save())}))
     if (model.served) addEventListener("pagehide", () => saveHistory(isLeft), {signal})

@@ -58,9 +58,25 @@ const inDatabase = (act) =>
 
 const DAY = 86_400_000
 
-/** A dropped file, for this tab's history. Its id starts with its time, and it goes after a day. */
-export const keepFile = (id, file) => inDatabase((pages) => pages.put(file, id))
-export const keptFile = (id) => inDatabase((pages) => pages.get(id))
+/** Only this tab has the key, so its files are unreadable once it is closed. Plain http has no cipher, and keeps none. */
+async function ciphered(action, iv, content) {
+  const secret = stored("sdnlab key") ?? stored("sdnlab key", crypto.getRandomValues(new Uint8Array(32)).join())
+  const key = await crypto.subtle.importKey("raw", Uint8Array.from(secret.split(","), Number), "AES-GCM", false, [action])
+  return crypto.subtle[action]({name: "AES-GCM", iv}, key, await content)
+}
+
+/** Keep a dropped file, for this tab's history. Its id starts with its time, and it goes after a day. */
+export function keepFile(id, file) {
+  const [iv, named] = [crypto.getRandomValues(new Uint8Array(12)), new Blob([encodeURIComponent(file.name), "\n", file])]
+  ciphered("encrypt", iv, named.arrayBuffer()).then((data) => inDatabase((pages) => pages.put({iv, data}, id)), () => null)
+}
+
+export async function keptFile(id) {
+  const found = await inDatabase((pages) => pages.get(id))
+  const bytes = new Uint8Array(await ciphered("decrypt", found?.iv, found?.data).catch(() => []))
+  const cut = bytes.indexOf(10)
+  return cut < 0 ? null : new File([bytes.subarray(cut + 1)], decodeURIComponent(new TextDecoder().decode(bytes.subarray(0, cut))))
+}
 inDatabase((pages) => pages.delete(IDBKeyRange.bound("file ", `file ${Date.now() - DAY}`)))
 
 /** What the labs kept before this page was loaded again, by slot. */
@@ -81,7 +97,7 @@ export async function reconnect() {
   const reachable = () => fetch(probe, {method: "HEAD", cache: "no-store"}).then(({status}) => status < 500, () => false)
   do await pause(700)
   while (!navigator.onLine || pressed || !(await reachable()))
-  const key = stored(MARK, `${Math.random()}`)
+  const key = stored(MARK, `file ${Date.now()} ${Math.random()}`) // so that it too expires, if no page comes for it
   const labs = Object.fromEntries([...savers].map(([slot, save]) => [slot, save()]))
   if (key) await inDatabase((pages) => pages.put({path: location.pathname, labs}, key))
   location.reload()
