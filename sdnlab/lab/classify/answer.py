@@ -12,7 +12,7 @@ from sdnlab.data.folders import SURFACE_POINTS
 from sdnlab.errors import InputError
 from sdnlab.ink import Stroke, distance_to, ink
 from sdnlab.lab.classify.photo import Photo
-from sdnlab.lab.classify.settings import CHANGES, POSES, ClassifySettings, Dropped
+from sdnlab.lab.classify.settings import CHANGES, POSES, ClassifySettings, Doubt, Dropped
 from sdnlab.lab.components.readings import UNSURE, Verdict, percent
 from sdnlab.lab.inputs import examples, models, strokes
 from sdnlab.lab.inputs.framing import fitted, framing, from_canvas, with_mass
@@ -26,6 +26,8 @@ MAX_POINTS = 2048
 ERASER = 0.045
 """The eraser's radius, on a canvas of side 1."""
 
+_FLIP = (1, -1)
+
 
 @dataclass(frozen=True, eq=False)
 class Answer:
@@ -34,9 +36,9 @@ class Answer:
     """The example or file on the canvas. A drawing is painted as strokes."""
     caption: str = ""
     cloud: Measure | None = None
-    """As the network's first layer gets it."""
+    """The cloud as the network's first layer gets it."""
     effect: NDArray | None = None
-    """From −1 to 1, with the strongest twentieth at full strength."""
+    """Each point's influence, from −1 to 1, with the strongest twentieth at full strength."""
 
 
 def answer(state: ClassifySettings) -> Answer:
@@ -54,11 +56,10 @@ def answer(state: ClassifySettings) -> Answer:
 
 def second_opinion(state: ClassifySettings, cloud: Measure) -> str:
     """Return the answer of the shipped model of shapes which is not on show."""
-    model = models.shipped(POSES[not state.any_pose])
-    chance, best = model.predict(cloud).max(0)
+    label, chance = _best(POSES[not state.any_pose], cloud)
     who = "The upright model" if state.any_pose else "The any-pose model"
     says = "guesses" if chance < UNSURE else "says"
-    return f"{who} {says} {model.classes[best].replace('_', ' ')}, {percent(chance.item())}."
+    return f"{who} {says} {label}, {percent(chance)}."
 
 
 def read(state: ClassifySettings, upload: Upload, options: dict[str, Any]) -> DroppedFile:
@@ -66,17 +67,73 @@ def read(state: ClassifySettings, upload: Upload, options: dict[str, Any]) -> Dr
     model = state.classifier()
     reading = upload.read_for(model, **options)
     cloud = subsample(reading.surface(SURFACE_POINTS), MAX_POINTS, np.random.default_rng(0))
-    file = described(reading, cloud.size)
+    file = Dropped(**vars(described(reading, cloud.size)), up=reading.up)
     if cloud.dimension != model.dimension:
         needs = "your model needs" if state.is_own else f"{state.model} need"
         problem = f"its points have dimension {cloud.dimension}, but {needs} {model.dimension}"
         return replace(file, value=cloud.dimension, problem=problem)
     if reading.strokes:
-        return replace(file, value=_on_canvas(reading.strokes))
+        drawn = _on_canvas(reading.strokes)
+        flipped = strokes.encode([stroke * _FLIP for stroke in strokes.decode(drawn)])
+        doubt = None if state.is_own else _y_down(ink(reading.strokes), drawing=flipped)
+        return replace(file, value=drawn, doubt=doubt)
     file = replace(file, value=with_mass(cloud))
     if photo := Photo.of(upload, options):
-        file = replace(file, available=())  # its columns are x and y, and no choice
-    return Dropped(**vars(file), up=reading.up, photo=photo)
+        return _as_picture(state, replace(file, photo=photo))
+    if state.is_own or reading.up:
+        return file
+    cloud = fitted(file.value)
+    return replace(file, doubt=_other_up(cloud) if state.solid else _y_down(cloud, flip=True))
+
+
+def _best(model: str, cloud: Measure) -> tuple[str, float]:
+    """Return a shipped model's likeliest class, and its probability."""
+    chance, best = models.shipped(model).predict(cloud).max(0)
+    return models.shipped(model).classes[best].replace("_", " "), chance.item()
+
+
+def _flipped(cloud: Measure) -> Measure:
+    return cloud.with_points(cloud.points * cloud.points.new_tensor(_FLIP))
+
+
+def _y_down(cloud: Measure, **values: object) -> Doubt | None:
+    """Return a doubt if a digit reads better, and otherwise, with its y running down."""
+    (now, before), (label, chance) = _best("digits", cloud), _best("digits", _flipped(cloud))
+    if label == now or chance <= max(before, UNSURE):
+        return None
+    question = f"Does y run down in this file? Flipped, it reads as {label}, {percent(chance)}."
+    return Doubt(question, "Flip it", values)
+
+
+def _other_up(cloud: Measure) -> Doubt | None:
+    """Return a doubt if a shape reads better with another axis up than z.
+
+    The upright model can be sure of a shape that lies on its back. So an answer counts for more
+    if the any-pose model gives it too.
+    """
+    unturned = _best(POSES[1], cloud)[0]
+    answers = {up: _best(POSES[0], stand_up(cloud, up)) for up in "zyx"}
+    scores = {up: p + 0.5 if name == unturned else p for up, (name, p) in answers.items()}
+    label, chance = answers[up := max(scores, key=scores.__getitem__)]
+    if chance < UNSURE or (label == answers["z"][0] and answers["z"][1] >= UNSURE):
+        return None
+    question = (
+        f"Which way is up in this file? With {up} up, it reads as {label}, {percent(chance)}."
+    )
+    return Doubt(question, f"Make {up} up", {"up": up})
+
+
+def _as_picture(state: ClassifySettings, file: Dropped) -> Dropped:
+    """Return an image without what the canvas shows better: its columns, and where the writing is.
+
+    The choice of a foreground is for a picture that may hold no writing.
+    """
+    others = [line for line in file.warnings if not line.startswith("read as a photograph")]
+    if len(others) < len(file.warnings):
+        is_sure = not (others or state.is_own) and _best("digits", file.value)[1] >= UNSURE
+        offers = () if is_sure else ("foreground",)
+        file = replace(file, summary="a photograph", warnings=others, offers=offers)
+    return replace(file, available=())
 
 
 def _changed(state: ClassifySettings, cloud: Measure) -> Measure:
@@ -114,14 +171,12 @@ def _source(state: ClassifySettings) -> tuple[Measure | None, str]:
     elif state.solid:
         cloud, caption = _shape(state)
     else:
-        cloud, label = (
-            fitted(examples.digits()[state.example]),
-            examples.digits().labels[state.example],
-        )
-        caption = f"MNIST test digit {state.example}, labelled {label}"
+        digits, k = examples.digits(), state.example
+        cloud, caption = fitted(digits[k]), f"MNIST test digit {k}, labelled {digits.labels[k]}"
     if cloud.dimension == 3:
         return stand_up(cloud, state.up), caption
-    return _erase(cloud, strokes.decode(state.erased)), caption
+    left = _erase(cloud, strokes.decode(state.erased))
+    return _flipped(left) if left and state.flip else left, caption
 
 
 def _shape(state: ClassifySettings) -> tuple[Measure, str]:

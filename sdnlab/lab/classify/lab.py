@@ -17,7 +17,7 @@ from sdnlab.data.builtin.mnist import BUNDLED
 from sdnlab.data.builtin.shapes import SHAPES
 from sdnlab.data.corruptions import KINDS
 from sdnlab.errors import options_of
-from sdnlab.ink import BRUSH, BRUSH_RANGE
+from sdnlab.ink import BRUSH, BRUSH_RANGE, Stroke
 from sdnlab.io.crop import as_crop
 from sdnlab.lab.base import Lab
 from sdnlab.lab.classify import mistakes
@@ -29,7 +29,7 @@ from sdnlab.lab.components import thumbnails
 from sdnlab.lab.components.gestures import Drag
 from sdnlab.lab.components.layers import Layer, Lines, Points, circle
 from sdnlab.lab.components.notices import Action
-from sdnlab.lab.components.readings import count, warning_list
+from sdnlab.lab.components.readings import UNSURE, count, warning_list
 from sdnlab.lab.components.references import Reference, derived, linked, two_way
 from sdnlab.lab.components.stage import Stage
 from sdnlab.lab.components.style import icon_url
@@ -59,7 +59,8 @@ _ABOUT = Markup(
     "<i>f</i> (<i>x<sub>i</sub></i>, <i>x<sub>j</sub></i>)</span>"
 )
 _AXES = Lines([[[-99, 0], [99, 0]], [[0, -99], [0, 99]], circle([0, 0], 1)], "line", width=1.1)
-_OF_SHAPES = ("tilt", "damage", "level")
+_RESET = (*CHANGES, "tilt", "damage", "level", "seed", "yaw", "pitch")
+_POSE = ("rotate", "tilt", "up", "flip")
 _DAMAGES = {
     "scale": "Stretch",
     "jitter": "Noise",
@@ -74,7 +75,7 @@ _SOURCES = ("example", "drawing", "shape", "item", "file", "model")
 
 
 class ClassifyLab(Lab):
-    """Its parameters have the names of its link.
+    """The lab in which a classifier reads a cloud. Its parameters have the names of its link.
 
     Args:
         network: a sdnlab classifier, or any module from a `Measure` to logits, named by `classes`.
@@ -99,6 +100,7 @@ class ClassifyLab(Lab):
     shape: param.Selector[str] = param.Selector(objects=list(SHAPES))
     item = param.Integer(None, bounds=(0, 10**7), doc="A shape of the server's own data set")
     up: param.Selector[str] = param.Selector(objects=list("xyz"), default="z", label="Up axis")
+    flip = param.Boolean(False, label="Flip: y runs down", doc="As it does on a screen")
     yaw = param.Number(40, bounds=(-180, 180), doc="Where a shape is seen from")
     pitch = param.Number(23, bounds=(-90, 90))
     brush = param.Number(BRUSH, bounds=BRUSH_RANGE, step=0.01, label="Brush")
@@ -147,7 +149,7 @@ class ClassifyLab(Lab):
 
     @param.depends("model", "tilt", "rotate", "up", "any_pose", "trained", "network")
     def _compares(self) -> bool:
-        """While a shape is turned, the two shipped models may differ."""
+        """Return whether a shape is turned, so that the two shipped models may differ."""
         is_turned = self.tilt or self.rotate or self.up != "z" or self.any_pose
         return bool(self._is_solid() and is_turned and not self._has_own_model())
 
@@ -161,18 +163,27 @@ class ClassifyLab(Lab):
         self.prediction = dict(zip(verdict.classes, verdict.chances, strict=False))
 
     def _implied(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Put away what a new source replaces, with all that was said of that source alone."""
+        before = self.settings
         if not values.keys() & set(_SOURCES):
             return {}
-        more: dict[str, Any] = {"file": None}
-        more |= {} if "model" in values else {"erased": "", "tool": "pen"}
-        more |= {"drawing": None} if "example" in values or values.get("file") else {}
-        more |= {"item": None} if "shape" in values else {}
-        return more | ({"up": "z"} if values.keys() & {"shape", "item"} else {})
+        names = ["file", "up", "flip"]
+        if "model" not in values or before.file:
+            names += ["erased", "tool"]
+        if values.get("model", before.model) != before.model:
+            names += _POSE
+        if "example" in values or values.get("file"):
+            names.append("drawing")
+        if "shape" in values:
+            names.append("item")
+        return self.defaults(*names)
 
     def _constrain(self, changed: Set[str]) -> dict[str, Any]:
         more: dict[str, Any] = {}
         if self.trained or self.network is not None:
             dimension = ClassifySettings(self.values()).classifier().dimension
+            if MODELS[dimension] != self.model:
+                more = {k: v for k, v in self.defaults(*_POSE).items() if k not in changed}
             more["model"] = MODELS[dimension]
             more |= {"file": None} if self.file and self.file.value.dimension != dimension else {}
         local = examples.local_shapes() if self.item is not None else None
@@ -198,9 +209,17 @@ class ClassifyLab(Lab):
         if isinstance(file.value, str):
             self.edit(drawing=file.value)
         elif self.file and file.key and file.key == self.file.key:  # it was read again
-            self.edit(file=file)
+            self.edit(file=file, **self.values(["up", "flip"]))
         else:
             self.edit(file=file, up=file.up or "z")
+        if (doubt := file.doubt) and self.values(doubt.values) != doubt.values:
+            self.notices.say(
+                "up", doubt.question, (doubt.button, lambda: self.edit(**doubt.values))
+            )
+
+    @param.depends("up", "flip", *_SOURCES, watch=True)
+    def _settle_doubt(self) -> None:
+        self.notices.settle("up")
 
     def _remedy(self, file: DroppedFile) -> Action | None:
         if self._has_own_model() or not (suits := MODELS.get(file.value)):
@@ -241,7 +260,8 @@ class ClassifyLab(Lab):
         if drag.began:
             self._before = self.erased if erases_points else self.drawing if is_drawn else ""
         if erases_points:
-            self.edit(drag.gesture, erased=strokes.with_stroke(self._before, drag.path))
+            path = drag.path * (1, -1) if self.flip else drag.path  # it turns with the points
+            self.edit(drag.gesture, erased=strokes.with_stroke(self._before, path))
         elif self.tool == "erase":
             left = strokes.cut(strokes.decode(self._before), drag.path, ERASER)
             self.edit(drag.gesture, drawing=strokes.encode(left), tool="erase")
@@ -328,10 +348,11 @@ class ClassifyLab(Lab):
             return "Draw here to start your own"
         return "" if self.drawing else "Draw here, at any size"
 
-    @param.depends("file")
+    @param.depends("_answering.value")
     def _crop_advice(self) -> str:
         warnings = self.file.warnings if self.file else ()
-        if any("crop" in options_of(doubt) for doubt in warnings):
+        is_unsure = max(self._answer.verdict.chances, default=0) < UNSURE
+        if is_unsure or any("crop" in options_of(line) for line in warnings):
             return "Not sure. Drag a box round the writing."
         return "Pink is what was taken. Drag to crop."
 
@@ -348,6 +369,9 @@ class ClassifyLab(Lab):
         def icons(photo: Photo | None) -> list[str]:
             first = icon_url("crop" if photo else "pen")
             return [*sheets, thumbnails.as_options([first, icon_url("erase")])]
+
+        def has_table() -> bool:
+            return bool(self.flip or (self.file and not self._photo()))
 
         ui, firsts = self.ui, _first_digits()
         tool = ui.choice("tool", {"pen": "Pen", "erase": "Erase"}, "iconed")
@@ -374,6 +398,7 @@ class ClassifyLab(Lab):
         no_ink = self.depends(lambda: not self.settings.is_drawn, *_SOURCES)
         return [
             ui.later(self._photo, row("row", text(self._crop_advice, "muted"), uncrop)),
+            ui.switch("flip", self.depends(has_table, "file", "flip")),
             row("row", tool, undo, redo, button("Clear", lambda: self.edit(drawing=""), "clear")),
             ui.control("examples", "Examples", gallery),
             ui.slider("brush", "%", derived(operator.not_, self._photo), disabled=no_ink),
@@ -438,7 +463,7 @@ class ClassifyLab(Lab):
             caption=self.depends(caption, "_answering.value"),
             hint=self.depends(hint, "_answering.value"),
         )
-        usual = self.defaults(*CHANGES, *_OF_SHAPES, "seed")
+        usual = self.defaults(*_RESET)
         seed = row(
             "row",
             button("New noise", lambda: self.edit(seed=(self.seed + 1) % 10**6), "dice"),
@@ -512,12 +537,12 @@ class ClassifyLab(Lab):
         )
 
 
-def _ink(paths: list[Any], brush: float) -> Lines:
+def _ink(paths: list[Stroke], brush: float) -> Lines:
     return Lines(paths, "text", width=6, brush=0.15 * brush)
 
 
 def _spacing(cloud: Measure) -> float:
-    """Dots shrink when there are too many of them."""
+    """Return the factor by which dots shrink when there are too many of them."""
     return min(1, ((1024 if cloud.dimension == 3 else 220) / cloud.size) ** 0.5)
 
 

@@ -24,7 +24,7 @@ _MARK = "#ff2d95"  # the picture is the same in both themes, and few inks have t
 
 @dataclass(frozen=True, eq=False)
 class Photo:
-    """It lies in the middle of the canvas, with a longer side of 1."""
+    """A picture that lies in the middle of the canvas, with a longer side of 1."""
 
     size: NDArray
     """Its width and height in its own pixels."""

@@ -1,7 +1,7 @@
 """The Classify lab's parameters."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from sdnlab.lab.classify.photo import Photo
 from sdnlab.lab.classify.wrapper import as_classifier
@@ -15,12 +15,21 @@ POSES = ("shapes", "shapes-any-pose")
 CHANGES = ("thin", "jitter", "outliers", "rotate")
 
 
+class Doubt(NamedTuple):
+    """A question about which way is up in a file, and the edit that its button makes."""
+
+    question: str
+    button: str
+    values: dict[str, object]
+
+
 @dataclass(frozen=True, eq=False)
 class Dropped(DroppedFile):
     """A file, with what it says about how to show it."""
 
     up: str | None = None
     photo: Photo | None = None
+    doubt: Doubt | None = None
 
 
 class ClassifySettings(Settings):

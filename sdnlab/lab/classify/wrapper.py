@@ -37,7 +37,7 @@ class _NoLogits(InputError):
 
 
 class ModuleClassifier:
-    """It is called as it is, without a copy, so the lab sees it learn. It runs in eval mode."""
+    """Runs a module as a classifier, in eval mode. It makes no copy, so the lab sees it learn."""
 
     columns: tuple[str, ...] = ()
 
@@ -99,9 +99,7 @@ class ModuleClassifier:
 
     @torch.no_grad()
     def _probe(self) -> tuple[int, bool, int]:
-        """Return the dimension that it takes, whether it needs a batch, and the number of its
-        logits.
-        """
+        """Return its clouds' dimension, whether it needs a batch, and its number of logits."""
         faults, known = [], getattr(self._network, "dimension", None)
         for dimension in [known] if known in (2, 3) else [2, 3]:
             cloud = Measure(torch.randn(37, dimension, generator=torch.Generator().manual_seed(0)))
