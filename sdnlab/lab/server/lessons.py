@@ -32,9 +32,11 @@ LESSONS = {
     "measures": Lesson(
         "Measures, not arrays",
         10,
-        "lab=theory&topic=measures&mass=0.01&show=draw.shuffle.copies.resample.mass",
-        "Drag the orange outlier, and make it ever lighter. Which network stops noticing it, and "
-        "why can the other never stop?",
+        "lab=theory&topic=measures&mass=0.1&show=draw.shuffle.copies.resample.mass",
+        "Two networks read this 3. Ours averages over its points, each by its weight, and PointNet "
+        "takes a maximum. The orange point is a stray. Slide Outlier down until it weighs a "
+        "millionth of the whole, drag it about, and watch Belief moved. Which network stops "
+        "noticing it, and why can the other never stop?",
     ),
     "distance": Lesson(
         "Moving mass",
@@ -68,9 +70,10 @@ LESSONS = {
         "The law of a school",
         10,
         "lab=flock&mode=tracks&show=law.attraction.alignment.maps",
-        "These simulated fish follow a hidden rule. Play, and let the learnt law take over. What "
-        "becomes of the school without alignment, and without attraction? What does Cucker-Smale "
-        "lack?",
+        "A network has learnt the rule of these simulated fish. Choose Learnt, play, and watch the "
+        "charts. With Alignment at 0, they still head much the same way. Put it back, and set "
+        "Attraction to 0: they pile up. What else must that force do? And why does Cucker-Smale "
+        "keep whatever spacing it is given?",
     ),
     "codes": Lesson(
         "A plane of digits",
@@ -97,9 +100,7 @@ LESSONS = {
 
 
 def following(question: str) -> tuple[str, str] | None:
-    """Return the name and title of the lesson after the one that asks this. A link keeps only
-    that.
-    """
+    """Return the name and title of the next lesson. A link names its own only by its question."""
     pairs = pairwise(LESSONS.items())
     return next(
         ((key, new.title) for (_, old), (key, new) in pairs if old.question == question), None

@@ -51,10 +51,12 @@ _CLAIMS = {
     ),
     "measures": (
         "",
-        "Shuffling or copying rows leaves the measure as it is, and a light outlier barely moves "
-        "it. Our network averages, so it should move as little.",
-        "PointNet takes a maximum over the rows. That ignores order and copies too, but also "
-        "weights.",
+        "A computer stores a cloud as an array, a row for each point. A measure says only how much "
+        "mass lies where. Shuffle or copy the rows, and it is the same measure. Add a light "
+        "outlier, and it is nearly the same.</p>"
+        "<p>Our network averages by weight, so a point with little mass has little say. PointNet "
+        "takes a maximum over the rows, in which the lightest point counts as much as any.",
+        "Belief moved is the share of a network’s confidence that went to other digits.",
     ),
     "distance": (
         "W<sub><i>p</i></sub><sup><i>p</i></sup> = min<sub><i>π</i></sub> ∑ "
@@ -71,10 +73,14 @@ _CLAIMS = {
     ),
     "universality": (
         "",
-        "<b>Theorem 1.</b> Integrate a hat function at each node. Those masses pin the measure "
-        "down, and with it any continuous <i>F</i>. A third block draws it again from noise.</p>"
-        "<p><b>Theorem 2.</b> Or integrate one fitted function over tuples of points.",
-        "",
+        "Can these blocks compute any continuous property of a cloud, such as its mean radius "
+        "<i>F</i>? Yes, as closely as you like, in two ways.</p>"
+        "<p><b>Theorem 1.</b> Share each point’s mass among the nearest nodes of a grid, and "
+        "compute <i>F</i> from those. Raise Grid: the copy nears your cloud. From noise turns "
+        "it back into points.</p>"
+        "<p><b>Theorem 2.</b> Average one fitted function over single points, pairs or triples. "
+        "Longer tuples usually err less.",
+        "Error is for your cloud, and Usually for random ones.",
     ),
 }
 

@@ -62,9 +62,8 @@ def _cloud(drawing: str | None, most: int | None) -> Measure | None:
     else:
         return None
     if most:
-        cloud = Clouds.pack([cloud], [0]).sample(np.zeros(1, int), most, np.random.default_rng(0))[
-            0
-        ]
+        rng = np.random.default_rng(0)
+        cloud = Clouds.pack([cloud], [0]).sample(np.zeros(1, int), most, rng)[0]
     return cloud.with_points(cloud.points.clamp(-0.5, 0.5)).to(torch.float32)
 
 
@@ -77,9 +76,8 @@ def _inside(state: TheorySettings, cloud: Measure) -> Result:
     inputs, outputs = list[Layer](), list[Layer]()
     if state.block != "integration":
         inputs.append(Lines(segments(chosen, cloud.points[used]), "warm", width=0.8, alpha=0.35))
-    inputs += (
-        [Lines([circle(chosen, state.radius)], "warm", width=1.2)] if state.block == "local" else []
-    )
+    if state.block == "local":
+        inputs.append(Lines([circle(chosen, state.radius)], "warm", width=1.2))
     inputs += [
         Points(cloud, ("neutral", "text"), shades=used, radius=DOT),
         handles(chosen[None], "warm"),
@@ -148,9 +146,8 @@ def _measures(state: TheorySettings, cloud: Measure) -> Result:
         head=("", "Ours", "PointNet"),
     )
     moved = wasserstein(cloud.to(torch.float64), distinct.to(torch.float64), 1).item()
-    nudge = (0.007 if state.copies > 1 or state.resample else 0) * rng.uniform(
-        -1, 1, (changed.size, 2)
-    )
+    apart = 0.007 if state.copies > 1 or state.resample else 0  # so that copies can be seen
+    nudge = apart * rng.uniform(-1, 1, (changed.size, 2))
     outputs = [
         Points(
             changed.points.numpy() + nudge,
@@ -162,7 +159,8 @@ def _measures(state: TheorySettings, cloud: Measure) -> Result:
         Lines([circle(outlier[0], 0.02)], "warm", width=1.2),
     ]
     finding = (
-        f"The measure moved by W₁ = {figure(moved, 2)}. The array has {count(changed.size, 'row')}."
+        f"The measure moved by W₁ = {figure(moved, 2)}, in {count(changed.size, 'row')}. "
+        f"Belief moved: ours {columns[0][-1]}, PointNet’s {columns[1][-1]}."
     )
     inputs = [Points(cloud, "text", radius=DOT), handles(outlier, "warm")]
     return Result(state.topic, inputs, outputs, readings, finding)
@@ -223,21 +221,13 @@ def _universality(state: TheorySettings, cloud: Measure) -> Result:
     places, rows = shown.points.unique(dim=0, return_inverse=True)
     merged = with_mass(Measure(places, torch.bincount(rows, shown.weights)))
     apart, exact = wasserstein(cloud, merged, 1).item(), universality.functional(cloud).item()
-    errors = [
-        [
-            f"{state.nodes**2} hat functions",
-            f"{abs(universality.functional(grid).item() - exact):.4f}",
-            "",
-        ]
-    ]
-    for order in universality.ORDERS:
-        error, usual = (
-            abs(universality.tensorized(cloud, order) - exact),
-            universality.fitted(order)[1],
-        )
-        errors.append([f"Tuples of {order}", f"{error:.4f}", f"{usual:.4f}"])
+    error = abs(universality.functional(grid).item() - exact)
+    errors = [[f"Grid of {state.nodes} × {state.nodes}", f"{error:.4f}", ""]]
+    for order, name in zip(universality.ORDERS, ("Single points", "Pairs", "Triples"), strict=True):
+        error = abs(universality.tensorized(cloud, order) - exact)
+        errors.append([name, f"{error:.4f}", f"{universality.fitted(order)[1]:.4f}"])
     bound = universality.lemma_bound(state.nodes)
-    finding = f"W₁ to the grid is {figure(apart, 2)}; Lemma 1 allows {figure(bound, 2)}."
+    finding = f"The mass’s mean move, W₁, is {figure(apart, 2)}; Lemma 1 allows {figure(bound, 2)}."
     if state.rebuilt:
         finding = f"{state.rebuilt} draws of noise rebuild the cloud to W₁ = {figure(apart, 2)}."
     across = np.array([[[t, -0.5], [t, 0.5]] for t in np.linspace(-0.5, 0.5, state.nodes)])
@@ -246,7 +236,7 @@ def _universality(state: TheorySettings, cloud: Measure) -> Result:
         state.topic,
         [lattice, Points(cloud, "text", radius=DOT)],
         [lattice, Points(merged, "green" if state.rebuilt else "accent", radius=0.3 / state.nodes)],
-        table(*errors, head=(f"Mean radius F = {exact:.3f}", "Error", "Usually")),
+        table(*errors, head=(f"F = {exact:.3f}", "Error", "Usually")),
         finding,
         {"now": ([state.nodes], [apart])},
     )

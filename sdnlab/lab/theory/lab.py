@@ -56,7 +56,7 @@ def _place(default: float) -> Any:
 
 
 class TheoryLab(Lab):
-    """Its parameters have the names of its link."""
+    """The lab that tests the paper's theorems. Its parameters have the names of its link."""
 
     title = "Theory"
     summary = (
@@ -66,9 +66,7 @@ class TheoryLab(Lab):
     unlinked = (*Lab.unlinked, "adding")
     view_only = (*Lab.view_only, "adding")
 
-    topic: param.Selector[str] = param.Selector(
-        objects=["inside", "measures", "distance", "robustness", "universality"], label="Experiment"
-    )
+    topic: param.Selector[str] = param.Selector(objects=list(_TOPICS), label="Experiment")
     drawing = strokes.Strokes(None, allow_None=True, doc="Shown in place of the example")
 
     block: param.Selector[str] = param.Selector(objects=[*blocks.KINDS, "trained"], label="Block")
@@ -135,7 +133,7 @@ class TheoryLab(Lab):
     def _reach(self) -> float:
         return 0.85 if self.topic == "measures" else 0.53  # an outlier needs room
 
-    def _within(self, place: Any) -> list[float]:
+    def _within(self, place: ArrayLike) -> list[float]:
         return np.clip(place, -self._reach, self._reach).round(3).tolist()
 
     def _places(self) -> NDArray:
@@ -148,7 +146,7 @@ class TheoryLab(Lab):
 
     def _move(self, k: int, place: ArrayLike | None, gesture: Hashable) -> None:
         """Move a point. With no place, the point goes."""
-        if self.topic == "measures":
+        if self.topic == "measures" and place is not None:
             x, y = self._within(place)
             self.edit(gesture, outlier_x=x, outlier_y=y)
             return
