@@ -49,7 +49,7 @@ class Decoded:
 
 @dataclass(frozen=True)
 class Encoded:
-    """Where a drawing or file lands, and the plan from it to its reconstruction."""
+    """It holds where a drawing or file lands, and the plan from it to its reconstruction."""
 
     code: tuple[float, float]
     ellipse: NDArray
@@ -62,7 +62,7 @@ class Encoded:
 
 @dataclass(frozen=True)
 class Grid:
-    """Decoded clouds, each shrunk into its own cell."""
+    """It holds decoded clouds, each shrunk into its own cell."""
 
     points: Tensor
     pitch: float
@@ -115,9 +115,7 @@ def encode(state: ManifoldSettings) -> Encoded | None:
 
 
 def background(state: ManifoldSettings) -> list[Layer]:
-    """Return the encoded examples, or decoded clouds on a lattice whose pitch halves as one zooms
-    in.
-    """
+    """Return the encoded examples, or a grid of decoded clouds that is finer at a higher zoom."""
     if state.plane == "data":
         return _examples(state.vae(), *state.examples())
     half = EXTENT / state.zoom

@@ -5,11 +5,11 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import panel as pn
 import param
 from numpy.typing import ArrayLike
 from panel.viewable import Viewable
 
+from sdnlab.ink import Stroke
 from sdnlab.io.writing import encode
 from sdnlab.lab.components.gestures import Drag
 from sdnlab.lab.components.layers import Labels, Layer, Lines, Points, circle
@@ -52,7 +52,7 @@ def _coordinate(default: float | None) -> Any:
 
 
 class ManifoldLab(PlayerLab):
-    """Its parameters have the names of its link.
+    """The lab in which a VAE decodes a plane of codes. Its parameters have the names of its link.
 
     Args:
         network: a VAE of 2-D clouds with 2-D codes, in place of the shipped one.
@@ -154,7 +154,7 @@ class ManifoldLab(PlayerLab):
         zoom, centre = min(max(round(self.zoom * factor, 3), 1), 16), (self.centre_x, self.centre_y)
         self._centre(place + np.subtract(centre, place) * self.zoom / zoom, zoom)
 
-    def _centre(self, place: Any, zoom: float) -> None:
+    def _centre(self, place: ArrayLike, zoom: float) -> None:
         x, y = _rounded(place, 2 * EXTENT * (1 - 1 / zoom))
         self.edit(zoom=zoom, centre_x=x, centre_y=y)
 
@@ -191,12 +191,7 @@ class ManifoldLab(PlayerLab):
             self.player,
             label="The plane of codes; the arrow keys move the code",
             layers=self._plane_layers,
-            view=pn.bind(
-                lambda x, y, zoom: (x, y, EXTENT / zoom, EXTENT / zoom),
-                self.param.centre_x,
-                self.param.centre_y,
-                self.param.zoom,
-            ),
+            view=self._view,
             on_drag=lambda drag: self._choose(drag.place, drag.gesture),
             on_hover=self._hover,
             on_zoom=self._zoom,
@@ -211,27 +206,23 @@ class ManifoldLab(PlayerLab):
             "Sample the prior", lambda: self._choose(np.random.default_rng().normal(size=2)), "dice"
         )
         zooms = (
-            ui.control(
-                "zoom", "Zoom", button(label, partial(self._zoom_on_code, factor), icon, classes)
-            )
-            for label, factor, icon, classes in (
-                ("Zoom out", 0.5, "minus", "bare right"),
-                ("Zoom in", 2, "plus", "bare"),
-            )
+            button("Zoom out", lambda: self._zoom((self.x, self.y), 0.5), "minus", "bare right"),
+            button("Zoom in", lambda: self._zoom((self.x, self.y), 2), "plus", "bare"),
         )
         tools = row(
             "row",
             ui.control("sample", "Sample the prior", sample),
             text("Move to look, click to keep", "muted note wide-only"),
-            *zooms,
+            *(ui.control("zoom", "Zoom", each) for each in zooms),
         )
         title = text(heading("The plane of codes"), "wide-only")
         left = card("first", header(title, ui.choice("plane", labels)), plane, tools)
         cards = left, self._measure_card(plane), pile(*self._own_cards())
         return [self.page.lede(_ABOUT), bench("manifold", *cards)]
 
-    def _zoom_on_code(self, factor: float) -> None:
-        self._zoom((self.x, self.y), factor)
+    @param.depends("centre_x", "centre_y", "zoom")
+    def _view(self) -> tuple[float, ...]:
+        return self.centre_x, self.centre_y, EXTENT / self.zoom, EXTENT / self.zoom
 
     @param.depends("_background.value", "_own.value", "_code", *PINS)
     def _plane_layers(self) -> list[Layer]:
@@ -304,15 +295,14 @@ class ManifoldLab(PlayerLab):
 
     @param.depends("_decoded.value", "_own.value", "_code", "follow", "plan")
     def _cloud_layers(self) -> list[Layer]:
-        layers, own = list[Layer](), self._comparing
-        if own:
-            layers += [Lines(own.moves, "muted", width=1, alpha=0.5)] if self.plan else []
-            layers.append(Points(own.cloud, "warm", radius=0.045))
         if self.player.playing:
             return [Points("large", size=1.25)]
-        return (
-            [*layers, Points(self._decoded.value.points, size=1.25)] if self._decoded.value else []
-        )
+        layers = list[Layer]()
+        if own := self._comparing:
+            layers += [Lines(own.moves, "muted", width=1, alpha=0.5)] if self.plan else []
+            layers.append(Points(own.cloud, "warm", radius=0.045))
+        shown = self._decoded.value
+        return [*layers, Points(shown.points, size=1.25)] if shown else []
 
     @param.depends("_decoded.value", "_own.value", "_code", "follow")
     def _caption(self) -> str:
@@ -362,22 +352,14 @@ class ManifoldLab(PlayerLab):
             pad,
             row("row", ui.switch("plan"), *tools),
         )
-        return [
-            card(
-                "beside pinned half",
-                text(
-                    self.depends(verdict, "_decoded.value", "_own.value", "_code", "follow"),
-                    "live brief",
-                ),
-            ),
-            card("beside grow own", *own),
-        ]
+        said = self.depends(verdict, "_decoded.value", "_own.value", "_code", "follow")
+        return [card("beside pinned half", text(said, "live brief")), card("beside grow own", *own)]
 
 
-def _ink(paths: list[Any]) -> Lines:
+def _ink(paths: list[Stroke]) -> Lines:
     return Lines(paths, "warm", width=0, brush=0.05)
 
 
-def _rounded(place: Any, most: float = FARTHEST) -> Place:
-    x, y = (round(min(max(float(value), -most), most), 3) for value in place)
+def _rounded(place: ArrayLike, most: float = FARTHEST) -> Place:
+    x, y = (round(value, 3) for value in np.asarray(place, float).clip(-most, most).tolist())
     return x, y
