@@ -41,7 +41,7 @@ class PlayerLab(Lab):
     """The last steered run that another replaced. No settings would make it again."""
 
     def _new_player(self, advance: Callable[[Any], Any] | None, classes: str = "player") -> Player:
-        player = Player(advance, margin=0, sizing_mode=None, css_classes=[classes])
+        player = Player(advance, margin=0, sizing_mode=None, css_classes=[classes, "noticed"])
         two_way(player, self.param.speed, lambda speed: self.edit(speed=speed), name="speed")
         self._tick_soon = Throttle(self._tick)
         player.param.watch(lambda event: self.notices.say("player", event.new), "fault")

@@ -105,9 +105,8 @@ export const render = component(({model, document: owner, root, signal, ask, lis
 
   listen((message, text) => {
     if ("fault" in message) {
-      // The six labs say it among their notices.
       fault.textContent = message.fault
-      return message.fault && !labAround(root.host) ? bar.append(fault) : fault.remove()
+      return message.fault ? bar.append(fault) : fault.remove()
     }
     if (message.frames) {
       const {first, frames, kept} = message
