@@ -4,6 +4,7 @@ HoloViews is imported at the first call.
 """
 
 from collections.abc import Iterable
+from functools import cache
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
@@ -46,6 +47,7 @@ def plot(
     import holoviews as hv
 
     hv.renderer("bokeh")
+    _keep_styles_inline()
     plan = None if plan is False else plan
     if plan is not None and target is None:
         raise InputError("a plan needs both of its clouds: plot(cloud, target, plan)")
@@ -70,6 +72,21 @@ def displayed(cloud: Measure) -> object:
     if not hv.extension._loaded:
         hv.extension("bokeh", inline=True, logo=False)
     return plot(cloud)._repr_mimebundle_()
+
+
+@cache
+def _keep_styles_inline() -> None:
+    """Make `inline=True` hold for HoloViews' pictures, which would fetch Panel's style sheets."""
+    import panel as pn
+    from panel.io.notebook import patch_inline_stylesheets
+
+    def inline(view: pn.viewable.Viewable, root: Any) -> None:
+        if pn.config.inline and not pn.state.curdoc:
+            for model in root.references():
+                if hasattr(model, "stylesheets"):
+                    patch_inline_stylesheets(model)
+
+    pn.viewable.Viewable._preprocessing_hooks.append(inline)
 
 
 def _single(cloud: object) -> Measure:

@@ -90,12 +90,29 @@ def jupyter(tmp_path):
         yield address
 
 
-def test_the_notebook_trains_a_network_that_reads_a_drawing_in_jupyterlab_offline(jupyter, browser):
-    page = browser.new_page(viewport={"width": 1500, "height": 1100})
-    page.route(lambda url: not url.startswith((jupyter, "blob:")), lambda route: route.abort())
-    page.goto(f"{jupyter}/lab/tree/own_points.ipynb")
-    expect(page.get_by_text("| Idle")).to_be_visible(timeout=90_000)
-    page.evaluate("void jupyterapp.commands.execute('notebook:run-all-cells')")
+@pytest.fixture
+def run_all(jupyter, browser):
+    """Runs a notebook in JupyterLab, offline. Any request to another server fails the test."""
+    page, outside = browser.new_page(viewport={"width": 1500, "height": 1100}), []
+
+    def refuse(route):
+        outside.append(route.request.url)
+        route.abort()
+
+    def run_all(name):
+        page.route(lambda url: not url.startswith((jupyter, "blob:")), refuse)
+        page.goto(f"{jupyter}/lab/tree/{name}")
+        expect(page.get_by_text("| Idle")).to_be_visible(timeout=90_000)
+        page.evaluate("void jupyterapp.commands.execute('notebook:run-all-cells')")
+        return page
+
+    yield run_all
+    page.close()
+    assert outside == []
+
+
+def test_the_notebook_trains_a_network_that_reads_a_drawing_in_jupyterlab_offline(run_all):
+    page = run_all("own_points.ipynb")
     expect(page.get_by_text(re.compile(r"(9\d|100)% of the held-out"))).to_be_attached(
         timeout=180_000
     )
@@ -104,13 +121,14 @@ def test_the_notebook_trains_a_network_that_reads_a_drawing_in_jupyterlab_offlin
     answer = page.locator(".lab[data-connected]").get_by_role("status")
     expect(answer).to_have_text(re.compile("^ring"), timeout=60_000)
     expect(page.get_by_role("checkbox", name="Colour by effect")).to_be_checked()
+    expect(slider(page, "Jitter")).to_have_attribute("aria-valuenow", "0.1")  # to one decimal
+    expect(page.locator(".bk-slider-value", has_text="5%")).to_have_count(2)  # with Brush
     canvas(page).scroll_into_view_if_needed()
     draw(canvas(page), DRAWINGS["1"], steps=6)
     expect(answer).to_have_text(re.compile("^line"))
     page.get_by_text("a measure shows itself").scroll_into_view_if_needed()
     expect(page.locator(".bk-Figure").first).to_be_visible()
     expect(page.locator(".jp-RenderedText[data-mime-type*=stderr]")).to_have_count(0)
-    page.close()
 
 
 BOUND = """
@@ -138,18 +156,12 @@ def test_show_serves_a_lab_that_follows_a_widget(visit):
         undoes_and_redoes(visit(f"{address}/", connect=False))
 
 
-def test_a_lab_follows_a_widget_in_a_notebook(jupyter, browser, tmp_path):
+def test_a_lab_follows_a_widget_in_a_notebook(run_all, tmp_path):
     notebook = json.loads((tmp_path / "own_points.ipynb").read_text("utf-8"))
     cell = next(cell for cell in notebook["cells"] if cell["cell_type"] == "code")
     notebook["cells"] = [cell | {"source": BOUND + "flock"}]
     (tmp_path / "bound.ipynb").write_text(json.dumps(notebook))
-    page = browser.new_page(viewport={"width": 1500, "height": 1100})
-    page.route(lambda url: not url.startswith((jupyter, "blob:")), lambda route: route.abort())
-    page.goto(f"{jupyter}/lab/tree/bound.ipynb")
-    expect(page.get_by_text("| Idle")).to_be_visible(timeout=90_000)
-    page.evaluate("void jupyterapp.commands.execute('notebook:run-all-cells')")
-    undoes_and_redoes(page)
-    page.close()
+    undoes_and_redoes(run_all("bound.ipynb"))
 
 
 def test_a_page_of_apps_is_served_alone_with_its_link(visit):

@@ -12,6 +12,7 @@ from bokeh.document import Document
 from panel.io import document
 from panel.io.server import WSHandler
 from panel.theme.native import Native
+from pyviz_comms import Comm
 
 from sdnlab import InputError
 from sdnlab.lab import Frame, Lines, Player, Points, Stage
@@ -135,3 +136,19 @@ def test_a_message_queued_during_a_write_is_sent(monkeypatch):
     monkeypatch.setattr(document, "dispatch_django", write)
     run_apart(run())
     assert sent == ["answer", "receipt"]
+
+
+def test_a_notebook_gets_the_changes_of_run_all_in_their_order(monkeypatch):
+    patches.apply()
+    comm, sent = Comm(), []
+    monkeypatch.setattr(pn.io.notebook, "send", lambda _, message: sent.append(message))
+
+    async def run_all():
+        for cell in ("first", "second"):
+            pn.reactive.push(None, comm, msg=cell)
+        comm._comm = "open"
+        pn.reactive.push(None, comm, msg="third")
+        await asyncio.sleep(0.15)
+
+    run_apart(run_all())
+    assert sent == ["first", "second", "third"]
