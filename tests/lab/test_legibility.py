@@ -3,7 +3,7 @@
 import numpy as np
 from playwright.sync_api import expect
 
-from tests.browser import drop, press, reach_frame, serving, slide
+from tests.browser import drop, eventually, playhead, press, reach_frame, serving, slide
 from tests.lab.test_embedding import PANEL
 
 LAPTOP = {"width": 1280, "height": 800}
@@ -32,12 +32,19 @@ def test_a_files_card_and_the_status_of_a_steered_run_can_be_read_on_a_laptop(vi
     drop(page, "cloud.csv", f"depth,x,y\n{rows}1,nan,2\n")
     expect(page.get_by_role("button", name="Use these columns")).to_be_in_viewport(ratio=1)
 
-    press(page, "Play")
-    reach_frame(page, 5)
-    slide(page, "Noise T", 0.05)
-    reach_frame(page, 60)
-    press(page, "Pause")
-    expect(page.get_by_role("button", name="Start afresh")).to_be_visible()
+    def steer(noise):
+        press(page, "Play")
+        reach_frame(page, 5)
+        slide(page, "Noise T", noise)
+        reach_frame(page, playhead(page) + 60)
+        press(page, "Pause")
+
+    steer(0.05)
+    press(page, "Start afresh")
+    eventually(lambda: playhead(page) == 0)
+    steer(0.1)
+    for name in ("Start afresh", "Last run"):
+        expect(page.get_by_role("button", name=name)).to_be_visible()
     assert page.get_by_role("status").bounding_box()["width"] > 150
 
 
