@@ -166,10 +166,10 @@ class Lab(pn.viewable.Viewer):
     def _show_model(self, model: Model, key: str = "") -> None:
         """Show a model that was dropped, here or else in the lab that takes its kind."""
         name = models.lab_of(model)
-        if self.model_type and isinstance(model, self.model_type):
+        if self.model_type and isinstance(model, self.model_type) and name != "train":
             self.edit(trained=models.put(models.StoredModel(model), key))
         elif self.page.is_among_labs:
-            self.page.browser.go(models.link_to(models.StoredModel(model)))
+            self.page.open_in_its_lab(models.StoredModel(model), beside=False)
         else:
             raise InputError(f"that model is for the {name.title()} lab")
 

@@ -15,6 +15,7 @@ from sdnlab.lab.concurrency.threads import explained, in_thread, spawn
 from sdnlab.lab.file_card import OPTIONS, file_card
 from sdnlab.lab.history import Step
 from sdnlab.lab.inputs import models
+from sdnlab.lab.inputs.tracks import read_tracks
 from sdnlab.lab.inputs.upload import DroppedFile, Upload
 from sdnlab.lab.links import NO_FILE
 from sdnlab.lab.settings import File, Settings
@@ -115,6 +116,7 @@ class Files(param.Parameterized):
         """Put the files that came back into their steps. Return which steps are whole."""
         uploads, self._restored, lab = self._restored, {}, self._lab
         known: dict[str, DroppedFile | None] = {repr((f.key, f.options)): f for f in lent}
+        learnt_from: dict[str, models.StoredModel] = {}
 
         async def read(
             step: Step, slot: str, key: str, options: dict[str, Any]
@@ -123,8 +125,14 @@ class Files(param.Parameterized):
                 return None
             try:
                 if slot == "trained":
-                    model, model_key = await self._read_model(uploads[key])
-                    models.put(models.StoredModel(model), model_key)
+                    models.put_back(*await self._read_model(uploads[key]))
+                    return None
+                if slot == "training_data":
+                    tracks = (await in_thread(read_tracks, uploads[key], options)).value
+                    law = models.get(step.values["trained"]).model
+                    learnt_from[key] = models.StoredModel(
+                        law, tracks=tracks, is_private=True, upload=(key, options)
+                    )
                     return None
                 settings = lab.settings_type(step.values)
                 file = await in_thread(self._read, settings, uploads[key], slot, options)
@@ -144,6 +152,8 @@ class Files(param.Parameterized):
                     known[name] = await read(step, slot, key, options)
                 if isinstance(lab.fields().get(slot), File):
                     found[slot] = known[name]
+                elif key in learnt_from:
+                    step.values = {**step.values, slot: learnt_from[key]}
             step.values = {**step.values, **found}
             whole.append(all(found.values()))
         return whole

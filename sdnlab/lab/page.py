@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import secrets
+import time
 from collections import Counter
 from collections.abc import Callable, Mapping
 from functools import cached_property
@@ -28,11 +30,12 @@ from sdnlab.lab.inputs import models
 from sdnlab.lab.inputs.upload import DroppedFile
 from sdnlab.lab.lesson import Following, LessonForm, lesson_bar
 from sdnlab.lab.storage import Storage
+from sdnlab.models.checkpoint import to_bytes
 
 if TYPE_CHECKING:
     from sdnlab.lab.base import Lab
 
-_DATA_KEY = "training data"
+_DATA_KEY, _MODEL_KEY = "training data", "opened model"
 _THINNED = "This needs more than your share of the server, so it runs slowly while others draw."
 _labs_on: WeakKeyDictionary[object, Counter] = WeakKeyDictionary()
 
@@ -129,12 +132,13 @@ class Page(param.Parameterized):
             self.room_revision += 1
             self.browser.update()
 
-    def open_in_its_lab(self, entry: models.StoredModel) -> None:
-        """Open a model beside this page. The new tab inherits this one's key to the data."""
+    def open_in_its_lab(self, entry: models.StoredModel, *, beside: bool = True) -> None:
+        """Open a model in its lab, whose page inherits this tab's keys to it and to its data."""
         link = models.link_to(entry)
         if entry.is_private:
             self.browser.keep(_DATA_KEY, models.put_private(entry), lasting=False)
-        self.browser.go(link, beside=True)
+        self.browser.keep(_MODEL_KEY, entry.key, lasting=False)
+        self.browser.go(link, beside=beside)
 
     # The browser
 
@@ -180,6 +184,11 @@ class Page(param.Parameterized):
         """Take up what earlier pages left in this browser, such as the key to a model's data."""
         if self.guest:
             self.guest.recall(kept, page)
+        key, uploads = self._lab.trained, self._lab.files.model_uploads
+        if key and kept.get(_MODEL_KEY) == key and key not in uploads:  # for a restart
+            uploads[key] = f"file {time.time() * 1000:.0f} {secrets.token_hex(8)}"
+            self.browser.hold_model(uploads[key], to_bytes(models.get(key).model))
+            self._lab.amend()  # so that the step is stored with it
         if self._lab.trained and (private := models.get_private(kept.get(_DATA_KEY, ""))):
             self._lab.amend(training_data=private)
 

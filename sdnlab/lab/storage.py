@@ -40,6 +40,8 @@ class Storage:
             }
             if key := self._lab.files.model_uploads.get(step.values["trained"]):
                 files["trained"] = [key, {}]
+            if (data := step.values["training_data"]) and data.tracks and data.upload:
+                files["training_data"] = list(data.upload)
             link = self._lab.to_link(step.values, whole=True)
             step.stored = {"link": link, "files": files, "is_scene": step.is_scene}
         return step.stored

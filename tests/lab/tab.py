@@ -2,9 +2,13 @@
 
 import base64
 import json
+from unittest.mock import patch
+from urllib.parse import parse_qsl
 
 from sdnlab.lab.components import wire
+from sdnlab.lab.components.browser import Browser
 from sdnlab.lab.inputs import models
+from sdnlab.lab.server.pages import LABS
 from tests.browser import run_apart
 
 
@@ -17,12 +21,30 @@ class Tab:
         piece = base64.b64encode(content).decode()
         run_apart(self.lab.files.receive(name, purpose, name, len(content), 0, piece))
 
+    def open_in_its_lab(self):
+        """Press the Train lab's button, and return the tab that opens."""
+        told = []
+        with patch.object(Browser, "_tell", lambda _, **message: told.append(message)):
+            self.lab._open_in_its_lab()
+            link = dict(parse_qsl(next(m["go"]["link"] for m in told if "go" in m)[1:]))
+            kind = LABS[link["lab"]]
+            tab = Tab(kind(**kind.from_link(link)[0]))
+            tab.lab.page.fill([], lambda _: None, None)
+            if kind is type(self.lab):
+                tab.lab._recall(json.loads(json.dumps(self.lab._remembered())))
+            kept = {m["keep"]["name"]: m["keep"]["text"] for m in told if "keep" in m}
+            tab.lab.page._recall_kept(kept, "")
+        held = next(m["held"] for m in told if "held" in m)
+        tab.files = self.files | {held["id"]: base64.b64decode(held["content"]["base64"])}
+        return tab
+
     def reload(self):
         return self.follow(self.lab.to_link(self.lab.values()), resume=True)
 
     def restart(self):
         """The server forgets the models that it was given, and the page hands its film back."""
         models._models.clear()
+        models._private.clear()
         old = getattr(self.lab, "player", None)
         lab = self.reload()
         if old and (old.position or len(old.frames) > 1):

@@ -94,12 +94,16 @@ def test_a_restart_keeps_an_erased_file_and_the_steered_run_of_another(visit):
         press(flock, "Pause")
         expect(flock.get_by_role("status")).to_have_text("Paused")
         expect(train.locator(".phase")).to_contain_text("Paused", timeout=60_000)
+        with train.expect_popup() as opened:
+            press(train, "Open in its lab")
+        own = ready(opened.value)
         before, paused = downloaded(flock, "CSV").read_text(), playhead(flock)
     expect(flock.get_by_text("cannot be reached")).to_be_visible()
     for answer in (".bars", ".chart"):
         expect(flock.locator(answer).first).to_have_css("opacity", "0.45")
     with serving(port=int(address.rpartition(":")[2])):
         expect(ready(classify).get_by_text(re.compile("^17 weighted points"))).to_be_visible()
+        expect(ready(own).get_by_text("Your model", exact=True)).to_be_visible()
         press(classify, "Undo")
         expect(classify.get_by_text("40 weighted points")).to_be_visible()
         expect(ready(train).get_by_role("alert")).to_contain_text("no longer has your last run")

@@ -51,6 +51,10 @@ class Browser(Component):
         """Store text for later pages' handler `kept`: in this browser, or only in this tab."""
         self._tell(keep={"name": name, "text": text, "lasting": lasting})
 
+    def hold_model(self, id: str, content: bytes) -> None:
+        """Give the page a model's file, which it keeps and sends back as it does a dropped one."""
+        self._tell(held={"id": id, "content": {"base64": base64.b64encode(content).decode()}})
+
     async def download(self, name: str, content: bytes) -> None:
         """Send a file in pieces. Panel's button would keep all of it for as long as the page."""
         for start in range(0, len(content), _PIECE):

@@ -8,9 +8,9 @@ import copy
 import hashlib
 import secrets
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 from cachetools import LRUCache
@@ -24,13 +24,12 @@ from sdnlab.models import (
     Autoencoder,
     Classifier,
     FlockPredictor,
-    Generator,
     LearntFlow,
     LearntMotion,
     Model,
     load,
 )
-from sdnlab.models.checkpoint import from_bytes, kind_of
+from sdnlab.models.checkpoint import from_bytes, kind_of, to_bytes
 from sdnlab.models.encoder import Encoder
 
 MAX_MODELS = 100
@@ -54,6 +53,13 @@ class StoredModel:
     """Some rows of those that a flow was learnt from, to show in place of its `examples`."""
     is_private: bool = False
     """Whether that data is a visitor's own, which no link may give."""
+    upload: tuple[str, Mapping[str, Any]] | None = None
+    """The browser's key for the file of that data, and the options with which it was read."""
+
+    @cached_property
+    def key(self) -> str:
+        """The key of the model's file."""
+        return key_of(to_bytes(self.model))
 
 
 ModelTypes = type[Model] | tuple[type[Model], ...]
@@ -74,6 +80,12 @@ def put(entry: StoredModel, key: str = "") -> str:
     return key
 
 
+def put_back(model: Model, key: str) -> None:
+    """Keep a model that came back from a browser, unless the server still has it with its data."""
+    with _lock:
+        _models.setdefault(key, StoredModel(model))
+
+
 def put_private(entry: StoredModel) -> str:
     """Keep a model's data, and return a key that must never be part of a link."""
     key = secrets.token_urlsafe(16)
@@ -89,7 +101,7 @@ def get_private(key: str) -> StoredModel | None:
 
 def link_to(entry: StoredModel) -> str:
     """Keep the model, and give the query of the lab that shows it."""
-    return f"?lab={lab_of(entry.model)}&trained={put(entry)}"
+    return f"?lab={lab_of(entry.model)}&trained={put(entry, entry.key)}"
 
 
 def shown_by(state: Settings, kind: type[Model], usual: str) -> Any:
@@ -103,7 +115,8 @@ def own(state: Settings) -> StoredModel | None:
     """Return the lab's own model, with its data if this visitor may see that."""
     if state.trained:
         entry, private = get(state.trained), state.training_data
-        return private if private and private.model is entry.model else entry
+        is_its = private and (private.model is entry.model or private.key == state.trained)
+        return private if is_its else entry
     return None if state.network is None else StoredModel(state.network)
 
 
@@ -147,6 +160,7 @@ def dropped(content: bytes, name: str) -> Model:
 
 
 def lab_of(model: Model) -> str:
+    """Return the lab that shows a model. Train takes every kind that no other does."""
     match model:
         case Classifier(dimension=2 | 3):
             return "classify"
@@ -156,9 +170,4 @@ def lab_of(model: Model) -> str:
             return "flock"
         case LearntFlow():
             return "flow"
-        case Generator():
-            raise InputError("A GAN has no lab of its own. The Train lab shows what it makes.")
-    raise InputError(
-        "no lab can show this model: Classify takes 2-D and 3-D clouds, "
-        "and Manifold 2-D clouds with 2-D codes"
-    )
+    return "train"

@@ -10,6 +10,7 @@ import param
 from numpy.typing import ArrayLike
 from panel.viewable import Viewable
 
+from sdnlab.errors import InputError
 from sdnlab.io.writing import encode
 from sdnlab.lab.components.gestures import Drag
 from sdnlab.lab.components.layers import Labels, Layer, Lines, Points, circle
@@ -91,7 +92,8 @@ class ManifoldLab(PlayerLab):
         self._path = self.compute(codes.path, (*PINS, *_MODEL), then=self._begin)
 
     def _adopt(self, network: object) -> object:
-        models.lab_of(copy := models.private_copy(network, Autoencoder))
+        if models.lab_of(copy := models.private_copy(network, Autoencoder)) != "manifold":
+            raise InputError("Manifold takes 2-D clouds with 2-D codes; the Train lab takes any")
         return copy
 
     def _implied(self, values: Mapping[str, Any]) -> dict[str, Any]:

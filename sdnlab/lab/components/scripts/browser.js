@@ -80,7 +80,7 @@ export const render = component(({model, document: owner, root, signal, ask, lis
     ask("dark", {dark: theme === "dark"})
   }
 
-  listen(async ({copy: text, picture, save, go, keep: entry, ...changes}) => {
+  listen(async ({copy: text, picture, save, go, held, keep: entry, ...changes}) => {
     Object.assign(shown, changes)
     if (changes.link && !linkTimer) {
       writeLink()
@@ -93,6 +93,8 @@ export const render = component(({model, document: owner, root, signal, ask, lis
     if (save) savePiece(save)
     if (picture) savePicture(picture.name, picture.stages.map((key) => sharedBy(owner, `canvas ${key}`, () => ({})).canvas))
     if (entry && !keep(entry)) ask("unkept")
+    if (held) files.set(held.id, new File([held.content], "model.safetensors"))
+    if (held) keepFile(held.id, files.get(held.id))
     if (go) writeLink() // so that Back finds the newest work
     if (go && !(go.beside && open(whole(go.link)))) location.assign(whole(go.link))
     if (text) ask("copied", {text: whole(text), done: (await copied) === text || (await copy(whole(text)))})
