@@ -10,6 +10,7 @@ import torch
 import sdnlab
 from sdnlab.cli import main
 from sdnlab.data.clouds import Dataset
+from sdnlab.lab import TrainLab
 from sdnlab.models import Scaling
 from sdnlab.models.checkpoint import KINDS
 from sdnlab.models.fitted import Fitted
@@ -18,6 +19,7 @@ from sdnlab.training.settings import Settings, override
 from sdnlab.training.spec import EvaluationOptions, LabOptions, LabScore, TaskSpec
 from sdnlab.training.task import Schedule, Task, make_identity
 from sdnlab.training.tasks import TASKS
+from tests.browser import eventually
 
 
 class Centre(Fitted):
@@ -113,6 +115,20 @@ def test_a_new_task_trains_resumes_and_is_evaluated_by_the_command(run, command,
     assert status == 0 and scores["error"] == pytest.approx(last["validation_error"])
     assert main(evaluate) == 0
     assert capsys.readouterr().out.split()[:3] == ["split", "validation", "error"]
+
+
+@pytest.mark.parametrize("report", [None, {"spread": 1.0}])
+def test_a_new_task_trains_in_the_train_lab(report, run, monkeypatch):
+    # The lab's menu is made from `TASKS` on import, which was before the task was listed.
+    monkeypatch.setattr(TrainLab.param.task, "objects", list(TASKS))
+    monkeypatch.setattr(CentreTask, "report", lambda _: report)
+    lab = TrainLab(task="centre", steps=50, rate=0.5)
+    lab.train()
+    eventually(lambda: lab._run.job.ended, 120)
+    lab._tick()
+    assert (lab._run.headline().strip(), lab.notices.texts) == ("Done.", {})
+    assert lab._run.picture.caption == "This task has no picture"
+    assert isinstance(lab.result, Centre) and lab.result.point.abs().max() < 1
 
 
 def test_a_new_task_refuses_the_flags_that_it_does_not_use(run, command):

@@ -34,6 +34,11 @@ class LabScore(NamedTuple):
     is_fraction: bool = False
     """Whether it is shown as a percentage."""
 
+    @property
+    def in_report(self) -> str:
+        """Its key in the result of `Task.report`, if the task has one."""
+        return self.column.removeprefix("validation_")
+
 
 VALIDATION_W2 = LabScore("validation_w2", "Validation W₂")
 
@@ -54,6 +59,11 @@ class LabOptions:
     """The values that the lab's parameters take when the task is chosen."""
     shipped: bool = False
     """Whether there is a shipped model to start from."""
+    verdict: str = ""
+    """A sentence for the end of a run, with the report's score as {own} and a baseline's as {best}.
+
+    A task whose report has no baselines leaves it empty.
+    """
 
 
 class EvaluationOptions(NamedTuple):
@@ -111,6 +121,10 @@ class TaskSpec(ABC, Generic[M, R, D]):
     def format_scores(self, scores: Scores) -> str:
         """Return the result of `evaluate` or of `Task.report` as text for a terminal."""
         return format_table([[name, str(value)] for name, value in scores.items()])
+
+    def best_baseline(self, report: Scores) -> float:
+        """Return the best that a baseline does in a report, by the score that the lab plots."""
+        return min(scores[self.lab.score.in_report] for scores in report["baselines"].values())
 
     def check_default_data(self, settings: Settings) -> None:
         """Raise an `InputError` if these settings cannot train on MNIST, the default data set."""

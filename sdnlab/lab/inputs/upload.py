@@ -104,8 +104,6 @@ class DroppedFile:
     key: str = ""
     options: Mapping[str, Any] = field(default_factory=dict)
     nbytes: int = 0
-    size: float = 0.0
-    """What a regressor is told of the cloud before it was thinned."""
 
 
 def thinned(cloud: Measure, n: int, rng: np.random.Generator) -> tuple[Measure, NDArray]:

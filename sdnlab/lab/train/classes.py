@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable
 from functools import partial
 from string import ascii_uppercase
-from typing import Any
+from typing import TYPE_CHECKING
 
 import panel as pn
 from panel.viewable import Viewable
@@ -15,11 +15,14 @@ from sdnlab.lab.components.widgets import button, column, row, styled, text
 from sdnlab.lab.inputs import strokes
 from sdnlab.lab.train.settings import MAX_CLASSES, MAX_EXAMPLES, MAX_NAME, drawn_classes
 
+if TYPE_CHECKING:
+    from sdnlab.lab.train.lab import TrainLab
+
 _SAMPLES = 60  # that an example keeps, so that a link can hold them all
 
 
 class DrawnClasses:
-    def __init__(self, lab: Any):
+    def __init__(self, lab: "TrainLab"):
         self._lab, self.ui, self.notices = lab, lab.ui, lab.notices
 
     @property
@@ -30,7 +33,7 @@ class DrawnClasses:
         if place:
             self._edit(lambda classes: classes[place[0]][1].pop(place[1]))
 
-    def views(self, save: Any) -> list[Any]:
+    def views(self, save: Viewable) -> list[Viewable]:
         new = button("New class", self._add_class, "plus", "compact")
         new.disabled = self._follow(lambda: len(self.all) >= MAX_CLASSES)
         return [

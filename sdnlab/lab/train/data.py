@@ -23,13 +23,24 @@ from sdnlab.lab.inputs.models import MAX_DIMENSION
 from sdnlab.lab.inputs.tracks import are_tracks, read_tracks
 from sdnlab.lab.inputs.upload import READERS, DroppedFile, Upload
 from sdnlab.lab.links import shorten
-from sdnlab.lab.train.offers import OFFERS
 from sdnlab.lab.train.settings import TrainSettings, drawings_csv
 from sdnlab.training.plan import Data, Plan
 from sdnlab.training.tasks import TASKS
 
+DATA_TITLES = {
+    "toy": "Toy classes",
+    "mnist-sample": "MNIST sample",
+    "drawn": "Draw my own",
+    "file": "My file",
+    "flocks": "Simulated flocks",
+    "snapshots": "Simulated cells",
+    "tracks": "Simulated fish",
+    "toy-numbers": "Toy rings",
+    "toy-pairs": "Toy cells and a drug",
+}
+
 LIMITS = replace(BROWSER_LIMITS, values=15_000_000)
-"""Of a data set, which stays in memory while it trains. The command takes far larger ones."""
+"""A data set stays in memory while it trains, so the lab takes less than the command."""
 
 _MOST_CLASSES, _WARNINGS = 200, 8
 _ROLES = ("time", "label", "sample", "group", "target", "before", "after")
@@ -40,9 +51,9 @@ def data_of(state: TrainSettings) -> Data:
         return [_drawn(state.examples)]
     if state.data != "file":
         return built_in(state.data)
-    found, takes = state.file and state.file.value, TASKS[state.task].takes
+    found, takes = state.file and state.file.value, state.spec.takes
     if found is None or _holds(found) != takes.replace("clouds", "labels"):
-        raise InputError(f"Open or drop {OFFERS[state.task].file_hint}.")
+        raise InputError(f"Open or drop {state.spec.lab.file_hint}.")
     return [found] if isinstance(found, Dataset) else found
 
 
@@ -86,16 +97,22 @@ def _read_clouds(upload: Upload, task: str, choices: dict[str, Any]) -> DroppedF
     parts: tuple = (found.train, found.validation) if isinstance(found, Dataset) else found.clouds
     parts += tuple(after for part in parts if (after := getattr(part, "after", None)))
     budget.hold(found, sum(part.points.nbytes + part.weights.nbytes for part in parts))
-    more = [f"and {len(warnings) - _WARNINGS:,} more"] if len(warnings) > _WARNINGS else []
     offers = [option for text in warnings for option in options_of(text)]
     return DroppedFile(
         found,
         found.summary() + (f"; columns {listing(found.columns)}" if found.columns else ""),
-        [shorten(text, 300) for text in warnings[:_WARNINGS]] + more,
+        first_few(warnings),
         offers=offers
         + (["group"] if isinstance(found, Dataset) else [])
         + (["target"] if _holds(found) == "numbers" else []),
     )
+
+
+def first_few(warnings: list[str]) -> list[str]:
+    """Return as many different warnings as a card has room for, and a count of the rest."""
+    texts = [shorten(text, 300) for text in dict.fromkeys(warnings)]
+    rest = len(texts) - _WARNINGS
+    return [*texts[:_WARNINGS], f"and {rest:,} more"] if rest > 0 else texts
 
 
 def suggested(found: Dataset | Snapshots | Tracks, task: str) -> dict[str, Any]:

@@ -12,7 +12,7 @@ import statistics
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -21,12 +21,14 @@ from sdnlab.errors import InputError, collected
 from sdnlab.lab.components.readings import figure, sentence
 from sdnlab.lab.concurrency.priority import give_way
 from sdnlab.lab.inputs.models import StoredModel
-from sdnlab.lab.train.pictures import Picture, kept, picture
+from sdnlab.lab.train.pictures import Picture, picture, with_data
+from sdnlab.models import Model
 from sdnlab.training import Plan
-from sdnlab.training.metrics import METRIC_NAMES
 from sdnlab.training.plan import Data
 from sdnlab.training.process_group import ProcessGroup, training_device
+from sdnlab.training.spec import LabScore
 from sdnlab.training.supervised import SupervisedTask
+from sdnlab.training.task import Scores
 from sdnlab.training.trainer import Trainer
 
 MAX_JOBS = 64
@@ -45,7 +47,7 @@ log = logging.getLogger(__name__)
 
 
 class Job:
-    def __init__(self, plan: Plan, data: Data, start: Any, source: str, flags: list[str]):
+    def __init__(self, plan: Plan, data: Data, start: Model | None, source: str, flags: list[str]):
         """`source` is the lab's name for the data, and `flags` give it to the command."""
         self.key, self.plan = secrets.token_urlsafe(16), plan
         self.source, self._flags = source, flags
@@ -56,10 +58,12 @@ class Job:
         """A copy of the model, as it was at the last row."""
         self.picture: Picture | None = None
         self.step, self.pace, self.device = 0, 0.0, CPU
+        self.upload: tuple[str, Mapping[str, Any]] | None = None
+        """The browser's key for the data's file, and the options with which it was read."""
         self.rate = plan.learning_rate
         self.until = math.inf
         """The step at which to pause."""
-        self._inputs: tuple[Data, Any] | None = data, start
+        self._inputs: tuple[Data, Model | None] | None = data, start
         self._trainer: Trainer | None = None
         self._next_look = 0.0
         self._warned: tuple[list[str], list[str]] = [], []
@@ -70,7 +74,7 @@ class Job:
         return [*dict.fromkeys(self._warned[0] + self._warned[1])][:3]
 
     def hear(self, messages: list[str]) -> None:
-        """This turn's warnings will arrive in that list."""
+        """Take the list in which this turn's warnings will arrive."""
         self._warned = self.warnings, messages
 
     @property
@@ -106,7 +110,18 @@ class Job:
         if trainer.step > (self.rows[-1]["step"] if self.rows else 0):
             self._publish(trainer)
         if trainer.done:
-            self.end("done", _verdict(trainer.task.report()))
+            self._finish(trainer.task.report() or {})
+
+    def _finish(self, report: Scores) -> None:
+        """End with the report's score, also on the curve: a validation may draw fewer points."""
+        spec, note = self.plan.spec, ""
+        score = spec.lab.score
+        if (own := report.get(score.in_report)) is not None:
+            self.rows = [*self.rows[:-1], self.rows[-1] | {score.column: own}]
+            if spec.lab.verdict:
+                best = score_text(score, spec.best_baseline(report))
+                note = spec.lab.verdict.format(own=score_text(score, own), best=best)
+        self.end("done", note)
 
     def _prepare(self) -> Trainer | None:
         if (inputs := self._inputs) is None:
@@ -137,7 +152,8 @@ class Job:
         if not all(map(math.isfinite, row.values())):
             raise InputError(f"training diverged at step {self.step}: lower the learning rate")
         model = copy.deepcopy(task.model).cpu()
-        latest = replace(kept(task, model), is_private=self.source in ("file", "drawn"))
+        is_private = self.source in ("file", "drawn")
+        latest = replace(with_data(task, model), is_private=is_private, upload=self.upload)
         self.latest, self.picture = latest, picture(task, model)
         self.rows = [*self.rows, row]
         now = time.monotonic()
@@ -145,22 +161,8 @@ class Job:
         give_way(time.thread_time() - used)
 
 
-def _verdict(report: dict[str, Any] | None) -> str:
-    if report is None:
-        return ""
-    if "baseline_accuracy" in report:
-        best = max([report["baseline_accuracy"], *(s["accuracy"] for s in _baselines(report))])
-        return f"The best baseline gets {best:.0%}."
-    if "horizon" in report:
-        own, best = report["relative_error"], min(s["relative_error"] for s in _baselines(report))
-        return f"On the last third its error is {own:.2f}; the best baseline’s is {best:.2f}."
-    name = "mae" if "mae" in report else "w2"
-    own, best = report[name], min(s[name] for s in _baselines(report))
-    return f"Its {METRIC_NAMES[name]} is {figure(own)}; the best baseline’s is {figure(best)}."
-
-
-def _baselines(report: dict[str, Any]) -> list[dict[str, float]]:
-    return list(report.get("baselines", {}).values())
+def score_text(score: LabScore, value: float) -> str:
+    return f"{value:.1%}" if score.is_fraction else figure(value)
 
 
 _jobs: dict[str, Job] = {}

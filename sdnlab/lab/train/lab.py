@@ -16,8 +16,8 @@ from sdnlab.errors import InputError
 from sdnlab.lab.base import Lab
 from sdnlab.lab.components.charts import Curves, Series
 from sdnlab.lab.components.gestures import Drag
-from sdnlab.lab.components.layers import Layer, Lines, Points
-from sdnlab.lab.components.readings import figure, sentence
+from sdnlab.lab.components.layers import Layer, Lines
+from sdnlab.lab.components.readings import figure, sentence, table, warning_list
 from sdnlab.lab.components.references import Reference, derived, linked, two_way
 from sdnlab.lab.components.widgets import (
     bench,
@@ -37,10 +37,9 @@ from sdnlab.lab.inputs import models, strokes
 from sdnlab.lab.inputs.upload import DroppedFile, Upload
 from sdnlab.lab.links import NO_FILE
 from sdnlab.lab.settings import File
-from sdnlab.lab.train import data, jobs, setup
+from sdnlab.lab.train import data, jobs, setup, trial
 from sdnlab.lab.train.classes import DrawnClasses
-from sdnlab.lab.train.inside import inside
-from sdnlab.lab.train.offers import DATA_TITLES, OFFERS
+from sdnlab.lab.train.data import DATA_TITLES
 from sdnlab.lab.train.run import Run
 from sdnlab.lab.train.settings import (
     MOST_SAMPLES,
@@ -49,7 +48,7 @@ from sdnlab.lab.train.settings import (
     blocks_for,
     drawings_csv,
 )
-from sdnlab.lab.train.setup import Attempt, Outline
+from sdnlab.lab.train.setup import Outline
 from sdnlab.models import Model
 from sdnlab.models.checkpoint import to_bytes
 from sdnlab.training.settings import BLOCKS
@@ -62,6 +61,7 @@ _ABOUT = (
 _SUFFIXES = (".zip", ".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".h5ad", ".gz")
 _DATA = "task", "data", "file"
 _OUTLINED = (*_DATA, "examples", "start", "trained", "network", "block", "depth", "width")
+_PAD = "task", "data", "tried", "_samples.value"
 _LOST = (
     "The server no longer has your last run or its model: it restarted, or half an hour passed. "
     "Press Start to train again."
@@ -79,7 +79,7 @@ class TrainLab(Lab):
     summary = "Draw classes of your own, or bring your data, and watch a network learn them."
     settings_type, model_type = TrainSettings, Model
     bundled_by = "task"
-    bundles: ClassVar = {task: offer.settings for task, offer in OFFERS.items()}
+    bundles: ClassVar = {task: spec.lab.settings for task, spec in TASKS.items()}
     unlinked = (*Lab.unlinked, "tried")
     view_only = (*Lab.view_only, "sample", "across", "up")
 
@@ -87,8 +87,14 @@ class TrainLab(Lab):
     data: param.Selector[str] = param.Selector(objects=list(DATA_TITLES), label="Data")
     examples = Examples('[["A",[]],["B",[]]]')
     drawing = strokes.Strokes("", doc="On the pad")
-    tried = File(doc="A cloud to try the model on, in place of the drawing")
+    tried = File(doc="Clouds to try the model on, in place of the drawing")
     scaling: param.Selector[str] = param.Selector(objects=["fixed", "cloud"], label="Scale by")
+    arcsinh = param.Number(
+        0,
+        bounds=(0, 1_000_000),
+        label="Arcsinh",
+        doc="Cofactor: 5 for CyTOF, 150 for flow, 0 for none",
+    )
     start: param.Selector[str] = param.Selector(
         objects=["fresh", "shipped", "own"], label="Weights"
     )
@@ -133,10 +139,10 @@ class TrainLab(Lab):
             self.notices.say(NO_FILE, NO_FILE)
         latest = self.depends(lambda: (self._run.latest,), "_progress")
         self._outline = self.compute(setup.outline, (*_OUTLINED, "batch", "points", "walls"))
-        self._attempt = self.compute(
-            setup.attempt, ("drawing", "tried", "data"), more=latest, quick=True
-        )
-        self._inside = self.compute(inside, (*_DATA, "sample", "across", "up"), more=latest)
+        self._given = self.compute(setup.given_picture, ("trained", "network"))
+        self._drawn = self.compute(trial.of_drawing, ("drawing", "data"), more=latest, quick=True)
+        on = (*_DATA, "tried", "sample", "across", "up")
+        self._samples = self.compute(trial.of_samples, on, more=latest)
         self.param.watch(self._set_rate, ["rate", "task"])
 
     def _tick(self) -> None:
@@ -151,9 +157,9 @@ class TrainLab(Lab):
             job.rate = self.rate
 
     def _suiting(self, task: str) -> dict[str, Any]:
-        """A task comes with settings that suit it."""
+        """Return the task, with the settings that suit it."""
         usual = self.defaults("data", "block", "batch", "points", "steps", "width", "rate")
-        return {**usual, **self.bundles[task], "task": task}
+        return {**usual, **TASKS[task].lab.settings, "task": task}
 
     def _implied(self, values: Mapping[str, Any]) -> dict[str, Any]:
         if "task" in values:
@@ -167,10 +173,10 @@ class TrainLab(Lab):
         if own is not None and changed & {"trained", "network"} and "start" not in changed:
             task = next(name for name, kind in TASKS.items() if isinstance(own, kind.model))
             now |= {**({} if task == self.task else self._suiting(task)), "start": "own"}
-        offer = OFFERS[now["task"]]
-        if now["data"] not in offer.data:
-            now["data"] = offer.data[0]
-        if {"own": own is None, "shipped": not offer.shipped}.get(now["start"]):
+        options = TASKS[now["task"]].lab
+        if now["data"] not in options.data:
+            now["data"] = options.data[0]
+        if {"own": own is None, "shipped": not options.shipped}.get(now["start"]):
             now["start"] = "fresh"
         if now["block"] not in blocks_for(now["task"], now["data"] == "file"):
             now["block"] = "all-pairs"
@@ -190,14 +196,16 @@ class TrainLab(Lab):
         self.notices.say("start", loaded)
 
     def _remembered(self) -> Any:
-        return {"run": self._run.remembered(), "examples": self.examples}
+        return {"run": self._run.remembered(), "examples": self.examples, "trained": self.trained}
 
     def _recall(self, remembered: Any) -> None:
         if job := self._run.job:  # it was started from Python, before there was a page
             self._run.follow(job)
         if job or not remembered:
             return
-        if not self._run.recall(**remembered["run"]):
+        # A tab that "Open in its lab" opened inherits the memory of the one that trains.
+        is_another = self.trained not in ("", remembered.get("trained", self.trained))
+        if not self._run.recall(**remembered["run"] | ({"adopted": True} if is_another else {})):
             self.notices.say("start", _LOST)
         if (job := self._run.job) and not job.ended and job.plan.task == self.task:
             self.amend(rate=job.rate)
@@ -222,12 +230,13 @@ class TrainLab(Lab):
         self, settings: TrainSettings, upload: Upload, slot: str, options: dict[str, Any]
     ) -> DroppedFile:
         if slot == "tried":
-            return setup.read_tried(upload, self.result, options)
+            own = self._run.latest or models.own(settings)
+            return trial.read(upload, own.model if own else None, options)
         return data.read(upload, settings.task, options)
 
     def _accept(self, slot: str, file: DroppedFile) -> None:
         if slot == "tried":
-            self.edit(tried=file, drawing="")
+            self.edit(tried=file, drawing="", sample=0)
             return
         more = self._suiting("classifier") if self.task == "flock" else {}
         if isinstance(file.value, Tracks) and self.task != "motion":
@@ -288,7 +297,7 @@ class TrainLab(Lab):
     def _draw(self, drag: Drag) -> None:
         if drag.began:
             self._before = self.drawing
-        if not self._inside.value:
+        if self.tried or not self._samples.value:
             self.edit(drag.gesture, drawing=strokes.with_stroke(self._before, drag.path))
 
     # The page
@@ -301,15 +310,18 @@ class TrainLab(Lab):
         """Return a reference that follows the run, or the task until there is one."""
         return self.depends(function, "_progress", "task", *names)
 
-    @param.depends("task", "data")
     def _has_pad(self) -> bool:
         if self.task == "gan":
-            return self.data == "drawn"
+            return self.data == "drawn" or bool(self._samples.value)
         return self.settings.encodes or self.task == "predictor"
 
+    def _can_clear(self) -> bool:
+        """Return whether the pad holds the visitor's own drawing or file."""
+        return bool(self.tried) or not self._samples.value
+
     def layout(self) -> list[Viewable]:
-        trial = self.ui.later(self._has_pad, self._trial_card())
-        cards = self._setup_card(), self._run_card(), pile(self._result_card(), trial)
+        pad = self.ui.later(self.depends(self._has_pad, *_PAD), self._trial_card())
+        cards = self._setup_card(), self._run_card(), pile(self._result_card(), pad)
         classes = pn.bind(
             lambda data: ["bench", "train", "drawing" if data == "drawn" else "given"],
             self.param.data,
@@ -325,7 +337,7 @@ class TrainLab(Lab):
         def starts() -> list[str]:
             has = {
                 "fresh": True,
-                "shipped": OFFERS[self.task].shipped,
+                "shipped": TASKS[self.task].lab.shipped,
                 "own": self._has_own_model(),
             }
             return [start for start, is_there in has.items() if is_there]
@@ -334,17 +346,18 @@ class TrainLab(Lab):
         problem = column(
             "fields problem",
             header("Problem", self.files.button(suffixes=_SUFFIXES)),
-            ui.menu("task", {task: offer.title for task, offer in OFFERS.items()}),
+            ui.menu("task", {task: spec.lab.title for task, spec in TASKS.items()}),
             ui.menu(
                 "data",
                 DATA_TITLES,
-                offered=pn.bind(lambda task: OFFERS[task].data, self.param.task),
+                offered=pn.bind(lambda task: TASKS[task].lab.data, self.param.task),
             ),
             ui.menu(
                 "scaling",
                 {"fixed": "The whole data", "cloud": "Each cloud"},
                 self.depends(lambda: self.settings.encodes and self.data == "file", *_DATA),
             ),
+            self._arcsinh_field(),
             self.files.card,
         )
         network = column(
@@ -374,11 +387,16 @@ class TrainLab(Lab):
             ui.slider("horizon", when=moves),
             ui.slider("steps"),
         )
-        lacks_pad = derived(
-            lambda pad, wide: bool(wide) or not pad, self._has_pad, self._inside.param.value
-        )
-        undo = ui.later(lacks_pad, row("row fill settings", *self.undo_buttons()))
+        lacks_undo = self.depends(lambda: not (self._has_pad() and self._can_clear()), *_PAD)
+        undo = ui.later(lacks_undo, row("row fill settings", *self.undo_buttons()))
         return card("loose", *map(ui.section, (problem, network, schedule)), undo)
+
+    def _arcsinh_field(self) -> Viewable:
+        about = self.param.arcsinh
+        field = pn.widgets.FloatInput(label=about.label, start=0, end=1e6, **styled("", "input"))
+        two_way(field, about, lambda typed: self.edit(arcsinh=typed or 0))
+        when = self.depends(lambda: self.settings.takes_arcsinh, "task", "data", "start", "scaling")
+        return self.ui.control("arcsinh", about.label, self.ui.hinted(field, about.doc), when)
 
     def _run_card(self) -> Viewable:
         def network(outline: Outline) -> Markup:
@@ -427,7 +445,7 @@ class TrainLab(Lab):
     def _status(self) -> Markup:
         job, other = self._run.job, ""
         if job and (job.plan.task, job.source) != (self.task, self.data):
-            was = f"{OFFERS[job.plan.task].title}, {DATA_TITLES[job.source]}"
+            was = f"{job.plan.spec.lab.title}, {DATA_TITLES[job.source]}"
             other = f"This run is of another set-up: {was}."
         return Markup(
             '<div class="warning">{}</div><div class="heading phase {}">{}</div>'
@@ -444,7 +462,7 @@ class TrainLab(Lab):
 
     def _charts(self) -> list[Viewable]:
         def curves(is_score: bool) -> Curves:
-            name = OFFERS[self._run_task].score[0] if is_score else "loss"
+            name = TASKS[self._run_task].lab.score.column if is_score else "loss"
             y = [0.0] if self._last_row() else [0.0, 1]
             if name == "validation_accuracy":
                 y = [0.8 if self._last_row() else 0, 1]
@@ -455,10 +473,8 @@ class TrainLab(Lab):
             return "Training loss", figure(last["loss"]) if (last := self._last_row()) else ""
 
         def score() -> tuple[str, str]:
-            (column, name, is_share), last = OFFERS[self._run_task].score, self._last_row()
-            if not last:
-                return name, ""
-            return name, f"{last[column]:.1%}" if is_share else figure(last[column])
+            kind, last = TASKS[self._run_task].lab.score, self._last_row()
+            return kind.label, jobs.score_text(kind, last[kind.column]) if last else ""
 
         both = Series("earlier", "neutral"), Series("now")
         losses, scores = (self._of_run(partial(curves, each), "steps") for each in (False, True))
@@ -473,6 +489,8 @@ class TrainLab(Lab):
         if job and "validation_loss" in self._last_row():
             last = ", calibrated at the last step" if job.phase == "done" else ""
             key.append(f"Dashed: validation loss{last}.")
+        if job and job.phase == "done" and job.plan.task == "predictor":
+            key.append("The last W₂ is the report’s, on more points.")
         if self._run.others(self._run_task):
             key.append("Grey: earlier runs.")
         form = Markup('<p class="spread"><span>{}</span> <span>{}</span></p>')
@@ -481,24 +499,25 @@ class TrainLab(Lab):
     def _result_card(self) -> Viewable:
         ui, run, of_run = self.ui, self._run, self._of_run
         title, no_model = (
-            of_run(lambda: OFFERS[self._run_task].picture),
+            of_run(lambda: TASKS[self._run_task].lab.picture),
             of_run(lambda: not run.latest),
+        )
+        picture = of_run(
+            lambda: (run.latest and run.adopted and self._given.value) or run.picture,
+            "_given.value",
         )
         stage = self.stage(
             "low",
             label=title,
-            layers=of_run(lambda: list(run.picture.layers)),
-            view=of_run(lambda: run.picture.view),
-            caption=of_run(lambda: run.picture.caption),
+            layers=derived(lambda picture: list(picture.layers), picture),
+            view=derived(lambda picture: picture.view, picture),
+            caption=derived(lambda picture: picture.caption, picture),
         )
-        table = of_run(lambda: run.picture.table)
+        matrix = of_run(lambda: run.picture.table)
         scrolled = text(
-            derived(Markup('<div class="scroll">{}</div>').format, table), "filling share"
+            derived(Markup('<div class="scroll">{}</div>').format, matrix), "filling share"
         )
         opens = button("Open in its lab", self._open_in_its_lab, "", "compact", disabled=no_model)
-        can_open = of_run(
-            lambda: self.page.is_among_labs and self._run_task != "gan", "page.is_among_labs"
-        )
         saves = self.page.download(
             "Model", "model.safetensors", lambda: partial(to_bytes, self._latest().model), "compact"
         )
@@ -508,7 +527,7 @@ class TrainLab(Lab):
         )
         exports = row(
             "fill tight",
-            ui.when(can_open, opens),
+            ui.when(self.page.param.is_among_labs, opens),
             ui.hinted(linked(saves, disabled=no_model), name="Download the model"),
             ui.hinted(
                 command, of_run(lambda: run.job and run.job.command), name="Copy the command"
@@ -517,8 +536,8 @@ class TrainLab(Lab):
         return card(
             "grow outcome",
             header(text(derived(heading, title)), self._model_menu()),
-            ui.when(derived(operator.not_, table), stage),
-            ui.when(table, scrolled),
+            ui.when(derived(operator.not_, matrix), stage),
+            ui.when(matrix, scrolled),
             ui.control("export", "Opening and saving the model", exports),
         )
 
@@ -535,30 +554,33 @@ class TrainLab(Lab):
         return self.ui.when(derived(lambda options: len(options) > 1, options), menu)
 
     def _trial_card(self) -> Viewable:
-        def layers() -> list[Layer]:
-            if wide := self._inside.value:
-                return list(wide.layers)
-            rebuilt = (self._attempt.value or Attempt()).rebuilt
-            under = [] if rebuilt is None else [Points(rebuilt / 5, pixels=1.8)]
-            return [*under, Lines(strokes.decode(self.drawing), width=5)]
+        def of_trial(function: Callable[[trial.Trial], object]) -> Reference:
+            return self.depends(
+                lambda: function(self._samples.value or self._drawn.value or trial.Trial()),
+                "_drawn.value",
+                "_samples.value",
+            )
 
-        def verdict() -> str:
-            found = self._attempt.value or Attempt()
+        def layers(found: trial.Trial) -> list[Layer]:
+            ink = [] if self._samples.value else [Lines(strokes.decode(self.drawing), width=5)]
+            return [*found.layers, *ink]
+
+        def verdict(found: trial.Trial) -> str:
             idle = "Draw to try it" if self._run.latest else "Train, then draw to try it"
-            idle = wide.caption if (wide := self._inside.value) else idle
             idle = "Draw, then add it to a class" if self.data == "drawn" else idle
             return found.verdict.markup("", found.words or idle, with_bars=False)
 
-        ui, results = self.ui, ("_attempt.value", "_inside.value")
-        wide, is_drawn = self._inside.param.value, self.equals("data", "drawn")
-        is_flat = derived(operator.not_, wide)
+        def findings(found: trial.Trial) -> Markup:
+            answers = table(*found.answers) if found.answers else ""
+            return warning_list(found.warnings) + answers
+
+        ui, is_drawn = self.ui, self.equals("data", "drawn")
+        can_clear = self.depends(self._can_clear, *_PAD)
         pad = self.stage(
             "low",
-            layers=self.depends(layers, *results),
+            layers=of_trial(layers),
             view=(0, 0, 0.5, 0.5),
-            caption=derived(
-                lambda file, flat: file.name if file and flat else "", self.param.tried, is_flat
-            ),
+            caption=of_trial(lambda found: found.caption),
             pen=Lines([], width=5),
             on_drag=self._draw,
         )
@@ -568,27 +590,38 @@ class TrainLab(Lab):
         tries.css_classes = ["compact", "terse"]
         tools = column(
             "tight",
-            text(self.depends(verdict, *results), "live small grow"),
-            ui.when(is_flat, row("fill tight", *self.undo_buttons("compact"))),
-            ui.when(is_flat, button("Clear", lambda: self.edit(drawing=""), "clear", "terse")),
+            text(of_trial(verdict), "live small grow"),
+            ui.when(can_clear, row("fill tight", *self.undo_buttons("compact"))),
+            ui.when(can_clear, button("Clear", lambda: self.edit(drawing=""), "clear", "terse")),
             ui.when(derived(operator.not_, is_drawn), tries),
         )
         save = self.page.download(
             "Drawings", "drawings.csv", lambda: partial(drawings_csv, self.examples), "compact"
         )
         classes = self._classes.views(ui.hinted(save, "As drawings.csv, which the command reads"))
+        menus = [
+            ui.when(of_trial(lambda found: found.samples), self._view_menu("sample")),
+            *(
+                ui.when(of_trial(lambda found: found.axes), self._view_menu(name))
+                for name in ("across", "up")
+            ),
+        ]
         return card(
             "grow trial",
             row("pad", pad, tools),
             ui.later(is_drawn, column("flat", *classes)),
-            ui.later(wide, row("fill tight", *map(self._view_menu, ("sample", "across", "up")))),
+            ui.later(
+                of_trial(lambda found: found.samples or found.axes), row("fill tight", *menus)
+            ),
+            ui.note(of_trial(findings), "classes"),
         )
 
     def _view_menu(self, name: str) -> Viewable:
-        """Return a menu of which cloud of many dimensions is shown, or by which axis."""
+        """Return a menu of which cloud is shown, or by which axis."""
 
         def options() -> dict[str, Any]:
-            if not (found := self._inside.value):
+            found = self._samples.value
+            if not (found and (found.samples if name == "sample" else found.axes)):
                 return {"": getattr(self, name)}
             if name == "sample":
                 return {title: k for k, title in enumerate(found.samples)}
@@ -599,6 +632,6 @@ class TrainLab(Lab):
             return now if (now := getattr(self, name)) in options().values() else usual
 
         menu = pn.widgets.Select(label=self.param[name].label, **styled("unlabelled", "input"))
-        shown, offered = (self.depends(each, "_inside.value", name) for each in (value, options))
+        shown, offered = (self.depends(each, "_samples.value", name) for each in (value, options))
         two_way(menu, shown, lambda chosen: self.edit(**{name: chosen}), options=offered)
         return self.ui.hinted(menu, menu.label)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from markupsafe import Markup
-from torch import Tensor, nn
+from torch import Tensor
 
 from sdnlab.data.builtin.flocks import PAPER_VELOCITIES, paper_scene, random_scene
 from sdnlab.data.snapshots import Snapshots
@@ -38,7 +38,6 @@ from sdnlab.models import (
 from sdnlab.models.committee import MEMBERS
 from sdnlab.models.encoder import Encoder
 from sdnlab.perturb import subsample
-from sdnlab.projection import principal_plane
 from sdnlab.training.plan import Data
 from sdnlab.training.task import Task
 from sdnlab.training.tasks.classifier import ClassifyTask
@@ -55,7 +54,7 @@ _MOST_CLASSES = 40  # of a confusion matrix
 
 
 def cards(data: Data) -> list[Card]:
-    """A few clouds, in a plane: each class in turn, each pair, or each snapshot."""
+    """Return a few clouds, in a plane: each class in turn, each pair, or each snapshot."""
     rng = np.random.default_rng(0)
     if data is None:
         scenes = [paper_scene(PAPER_VELOCITIES[0], _CARD_POINTS, rng)]
@@ -72,7 +71,7 @@ def cards(data: Data) -> list[Card]:
     rank = np.empty(len(clouds), int)
     for label in np.unique(clouds.labels):
         rank[clouds.labels == label] = np.arange(np.count_nonzero(clouds.labels == label))
-    show = Plane(data[0]) if is_wide(data) else lambda cloud: fitted(_flat(cloud))
+    show = Plane.of(data[0]) if is_wide(data) else lambda cloud: fitted(_flat(cloud))
     if clouds.after is not None:
         sides = [*zip((clouds, clouds.after), classes, strict=True)]
         found = [
@@ -105,7 +104,7 @@ def _card(cloud: Measure, caption: str) -> Card:
 
 
 def diagram(model: Model, critic: Architecture | None, *, tentative: bool = False) -> Markup:
-    """The network from left to right. If it is `tentative`, the data's widths are not known yet."""
+    """Draw the network from left to right. If `tentative`, the data's widths are not known yet."""
     parts, items = _parts(model), []
     if critic:
         (kind, name, width), *rest = _trunk(critic)
@@ -119,11 +118,11 @@ def diagram(model: Model, critic: Architecture | None, *, tentative: bool = Fals
         shown = "?" if tentative and k in unknown else width
         items.append(item.format(kind, min(22 + 8.5 * math.log2(width), 100), shown, name))
     whole = Markup('<ol class="layers {}" aria-label="Layers, and the width of each">{}</ol>')
-    return whole.format("tentative" * tentative, Markup().join(items))
+    return whole.format("tentative" if tentative else "", Markup().join(items))
 
 
 def _parts(model: Model) -> list[tuple[str, str, int]]:
-    """Each gives a measure or a vector, and has a name and a width."""
+    """Return each layer's name and width, after whether it gives a measure or a vector."""
     parts = [("measure", "Cloud", model.dimension)]
     if isinstance(model, Encoder):
         parts += _trunk(model.architecture)
@@ -144,12 +143,14 @@ def _parts(model: Model) -> list[tuple[str, str, int]]:
         parts += [("measure", "Pointwise", model.hidden), ("measure", "Limit", 2)]
     elif isinstance(model, LearntFlow):
         parts += [("measure", "Potential", width) for width in model.widths]
-        parts += [("measure", "Pairs", len(model.reaches))] * bool(model.reaches)
+        if model.reaches:
+            parts += [("measure", "Pairs", len(model.reaches))]
         parts += [("measure", "+ Noise", model.dimension), ("measure", "Again ↺", model.dimension)]
     elif isinstance(model, LearntMotion):
         parts += [("measure", "All pairs", width) for width in model.widths]
         parts += [("measure", "+ Own", model.widths[-1])]
-        parts += [("measure", "+ Walls", model.widths[-1])] * bool(model.walls)
+        if model.walls:
+            parts += [("measure", "+ Walls", model.widths[-1])]
         parts += [("measure", "Again ↺", model.dimension)]
     return parts
 
@@ -174,12 +175,8 @@ def _decoder(model: Autoencoder | Generator) -> list[tuple[str, str, int]]:
     ]
 
 
-def parameter_count(model: nn.Module) -> int:
-    return sum(tensor.numel() for tensor in model.parameters())
-
-
-def kept(task: Task, model: Model) -> StoredModel:
-    """With what its own lab shows of the data, if that is light enough to keep."""
+def with_data(task: Task, model: Model) -> StoredModel:
+    """Return the model with what its own lab shows of the data, if that is light enough to keep."""
     if isinstance(task, VaeTask) and len(task.validation.points) < 200_000:
         return StoredModel(model, task.validation, task.classes)
     if isinstance(task, MotionTask) and len(task.data.frames) < 100_000:
@@ -191,7 +188,7 @@ def kept(task: Task, model: Model) -> StoredModel:
 
 @dataclass(frozen=True)
 class Picture:
-    """Layers for a stage, or else a table."""
+    """A picture of a model is layers for a stage, or else a table."""
 
     layers: tuple[Layer, ...] = ()
     view: tuple[float, ...] = (0, 0, 1, 1)
@@ -200,8 +197,8 @@ class Picture:
 
 
 @torch.no_grad()
-def picture(task: Task, model: Model) -> Picture:
-    """After `task.validate()`, for a copy of its model on the CPU."""
+def picture(task: Task | None, model: Model) -> Picture:
+    """Draw a model that is on the CPU, with the data of its task if that has just validated it."""
     if isinstance(task, ClassifyTask):
         counts = confusion(task.last_logits, torch.from_numpy(task.validation.labels))
         shown, caption = slice(_MOST_CLASSES), "True class down, answer across"
@@ -225,25 +222,22 @@ def picture(task: Task, model: Model) -> Picture:
         held, rng = task.validation, np.random.default_rng(0)
         assert isinstance(model, Predictor) and held.after is not None
         start, end = (subsample(side[0], _MOST_DOTS, rng) for side in (held, held.after))
-        clouds = [model.scaling(cloud).points for cloud in (start, end, model(start))]
-        if model.dimension > 3:
-            axes = torch.from_numpy(principal_plane(torch.cat(clouds[:2]).numpy())[1])
-            clouds = [points.double() @ axes for points in clouds]
+        sides = [task.clouds.points, task.after.points]
+        show = Plane(sides, ()) if model.dimension > 3 else model.scaling
         caption = "Grey: before. Orange: after. Blue: predicted"
-        return _clouds(caption, [], *map(planar, clouds))
+        return _clouds(caption, *(planar(show(c).points) for c in (start, end, model(start))))
     if isinstance(model, Autoencoder):
         grid = decoded_grid(model, 0.6, range(-3, 3), range(-3, 3))
         return Picture((grid.dots,), (0, -0.25, 1.85, 2.15), "Decoded on a grid of codes")
     if isinstance(model, Generator):
         codes = np.random.default_rng(0).standard_normal((15, model.latent))
         cells = torch.cartesian_prod(torch.arange(-1.0, 2), torch.arange(-2.0, 3))
-        made = cells[:, None] + planar(model.decode_scaled(codes, 150).points) / 5.5
-        layers = (Points(made.flatten(0, 1), pixels=1.3),)
+        layers = (Points(generated(model, torch.from_numpy(codes), cells), pixels=1.3),)
         return Picture(layers, (0, -0.2, 1.55, 2.75), "Made from random codes")
     if isinstance(task, FlockTask):
         scene, limit = task.validation.birds[0], task.validation.limits[0]
         caption = "Grey: start. Orange: true. Blue: predicted"
-        return _clouds(caption, [], scene[:, :2], limit, model(Measure(scene)).points)
+        return _clouds(caption, scene[:, :2], limit, model(Measure(scene)).points)
     if isinstance(task, MotionTask):
         assert isinstance(model, LearntMotion)
         tracks, frame, ahead = task.data, task.frames[len(task.frames) // 2], task.recipe.horizon
@@ -252,21 +246,28 @@ def picture(task: Task, model: Model) -> Picture:
         places = birds.points, real, rollout(model, birds, ahead).points
         caption = "Grey: start. Orange: recorded. Blue: predicted"
         return _clouds(
-            caption, [], *((each[:, :2] - real[0, :2]) / model.recording.spacing for each in places)
+            caption, *((each[:, :2] - real[0, :2]) / model.recording.spacing for each in places)
         )
-    assert isinstance(task, FlowTask) and isinstance(model, LearntFlow)
-    model = learnt.showing(model, task.individuals())
-    axes, last = learnt.plane(model), learnt.course(model, 0)[1][-1].points
-    first, *_, final = model.examples @ axes
-    landscape = contours(lambda x: model.potential(x @ axes.T), 3, 2.4)
-    return _clouds(
-        "Orange: last snapshot. Blue: flowed there", landscape, first, final, last @ axes
-    )
+    if isinstance(task, FlowTask):
+        assert isinstance(model, LearntFlow)
+        flow = learnt.showing(model, task.individuals())
+        axes, last = learnt.plane(flow), learnt.course(flow, 0)[1][-1].points
+        first, *_, final = flow.examples @ axes
+        landscape = contours(lambda x: flow.potential(x @ axes.T), 3, 2.4)
+        caption = "Orange: last snapshot. Blue: flowed there"
+        return _clouds(caption, first, final, last @ axes, under=landscape)
+    return Picture(caption="This task has no picture") if task else Picture()
 
 
-def _clouds(caption: str, under: list, start: Tensor, true: Tensor, made: Tensor) -> Picture:
-    low, high = torch.cat([start, true]).aminmax(dim=0)
+def generated(model: Generator, codes: Tensor, cells: Tensor) -> Tensor:
+    """Return the points of each code's cloud, shrunk into the unit square about its cell."""
+    return (cells[:, None] + planar(model.decode_scaled(codes, 150).points) / 5.5).flatten(0, 1)
+
+
+def _clouds(caption: str, *clouds: Tensor, under: Sequence[Layer] = ()) -> Picture:
+    """Draw a cloud's start, its true end and its predicted end, framed by the first two."""
+    low, high = torch.cat(clouds[:2]).aminmax(dim=0)
     half = ((high - low) * torch.tensor([0.58, 0.66])).clamp_min(1e-3)
-    colours = zip((start, true, made), ("neutral", "warm", "accent"), strict=True)
+    colours = zip(clouds, ("neutral", "warm", "accent"), strict=True)
     dots = [Points(points, colour, pixels=2, alpha=0.8) for points, colour in colours]
     return Picture((*under, *dots), (*((low + high) / 2).tolist(), *half.tolist()), caption)

@@ -38,7 +38,7 @@ class Run:
 
     @property
     def latest(self) -> StoredModel | None:
-        """It stays until another exists."""
+        """The latest model, which stays until another exists."""
         if self.job and self.job.latest is not self._published and self.job.picture:
             self._latest = self._published = self.job.latest
             self._picture, self.adopted = self.job.picture, False
@@ -61,7 +61,7 @@ class Run:
         self._latest, self._picture, self.adopted = model, Picture(), True
 
     def begin(self, job: jobs.Job, *, paused: bool) -> None:
-        """With `paused`, it stops after one step."""
+        """Submit a job in place of the last. With `paused`, it stops after one step."""
         job.until = 1 if paused else math.inf
         jobs.submit(job)
         if self.latest and self.runs:
@@ -96,7 +96,7 @@ class Run:
             spawn(self._poll())
 
     async def _poll(self) -> None:
-        """Even a paused job must know that its page is there."""
+        """Report each change of the job, and tell even a paused one that its page is there."""
         try:
             seen, unwatched = None, 0
             while (job := self.job) and unwatched * _POLL < jobs.ABANDONED_SECONDS:

@@ -10,11 +10,12 @@ from sdnlab.lab.inputs import strokes
 from sdnlab.lab.settings import Settings
 from sdnlab.training import Plan
 from sdnlab.training.settings import BLOCKS
+from sdnlab.training.spec import TaskSpec
 from sdnlab.training.tasks import TASKS
 
 MAX_CLASSES, MAX_EXAMPLES, MAX_NAME = 6, 90, 20
 MAX_ATOMS = 16_384
-"""In a batch. With the bounds below, it bounds the time and memory of a step."""
+"""A batch has at most this many, which with the bounds below limits a step's time and memory."""
 
 MOST_SAMPLES = 200
 
@@ -58,9 +59,23 @@ def blocks_for(task: str, own_data: bool) -> list[str]:
 
 class TrainSettings(Settings):
     @property
+    def spec(self) -> TaskSpec:
+        return TASKS[self.task]
+
+    @property
     def encodes(self) -> bool:
         """Whether the task's network reduces a cloud to a vector."""
-        return "radius" in TASKS[self.task].uses
+        return "radius" in self.spec.uses
+
+    @property
+    def takes_arcsinh(self) -> bool:
+        """Whether a new network can take the arcsinh of a file's values."""
+        is_fixed = self.scaling == "fixed" or not self.encodes
+        return (
+            (self.data, self.start) == ("file", "fresh")
+            and is_fixed
+            and "arcsinh" in self.spec.uses
+        )
 
     def plan(self) -> Plan:
         if self.task == "motion":
@@ -70,7 +85,7 @@ class TrainSettings(Settings):
             return Plan(
                 "motion", horizon=self.horizon, **run, **(law if self.start == "fresh" else {})
             )
-        points, batch, kind = self.points, self.batch, TASKS[self.task]
+        points, batch, kind = self.points, self.batch, self.spec
         if self.task == "flock":
             points = min(points, _MOST_BIRDS) // 16 * 16  # each size is simulated and stored once
         elif kind.takes not in ("labels", "numbers"):
@@ -86,6 +101,8 @@ class TrainSettings(Settings):
             recipe, layers = "committee", {"width": min(self.width, _WIDEST_MEMBER)}
         if own:
             layers["scaling"] = self.scaling
+        if self.takes_arcsinh:
+            layers["arcsinh"] = self.arcsinh or None
         return Plan(
             self.task,
             recipe,

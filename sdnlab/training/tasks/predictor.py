@@ -173,6 +173,7 @@ class PredictorSpec(TaskSpec[Predictor, PredictorRecipe, Sequence[Dataset]]):
             "points": 128,
             "steps": 400,
         },
+        verdict="Its W₂ is {own}; the best baseline’s is {best}.",
     )
 
     def default_recipe(

@@ -144,6 +144,7 @@ class RegressorSpec(EncoderSpec[Regressor]):
         picture="Its answers",
         file_hint="a table with a sample column, and a column with each sample’s number",
         settings={"data": "toy-numbers", "steps": 400},
+        verdict="Its mean absolute error is {own}; the best baseline’s is {best}.",
     )
 
     def sized_recipe(self, name: str, data: Sequence[Dataset]) -> Recipe:

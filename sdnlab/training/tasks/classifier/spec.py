@@ -44,6 +44,7 @@ class ClassifierSpec(EncoderSpec[Classifier]):
         picture="Confusion",
         file_hint=LABELLED_FILE,
         shipped=True,
+        verdict="The best baseline gets {best}.",
     )
 
     def default_recipe(
@@ -94,6 +95,10 @@ class ClassifierSpec(EncoderSpec[Classifier]):
             logits = class_baselines(train, clouds, arcsinh, len(classes))
             scores["baselines"] = {name: metrics.scores(logits[name], clouds) for name in logits}
         return scores
+
+    def best_baseline(self, report: Scores) -> float:
+        others = (scores["accuracy"] for scores in report.get("baselines", {}).values())
+        return max([report["baseline_accuracy"], *others])
 
     def format_scores(self, scores: Scores) -> str:
         return format_report(scores)

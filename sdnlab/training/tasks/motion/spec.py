@@ -32,6 +32,7 @@ class MotionSpec(TaskSpec[LearntMotion, MotionRecipe, Tracks]):
         file_hint="a table with a frame or time, an id and a position",
         settings={"data": "tracks", "width": 16, "rate": 0.02, "steps": 400},
         shipped=True,
+        verdict="On the last third its error is {own}; the best baseline’s is {best}.",
     )
 
     def sized_recipe(self, name: str, data: Tracks) -> MotionRecipe:
