@@ -162,6 +162,13 @@ def test_a_link_with_other_examples_leaves_a_way_back_to_ones_own():
     assert other.examples == own.examples
 
 
+@pytest.mark.parametrize("link", [{}, {"task": "regressor"}, {"data": "drawn", "depth": "3"}])
+def test_only_the_plain_link_takes_up_the_examples_that_the_tab_drew(link):
+    own = TrainLab(examples=examples("a", "b"))
+    other = Tab(own).follow(link)
+    assert (other.examples == own.examples) == ("examples" in other.page.query()) == (not link)
+
+
 @pytest.mark.parametrize("names", [("NA", "1"), ("NULL", "nan"), ("=1", "twenty letters in it")])
 def test_a_drawn_class_keeps_any_name(names):
     assert set(data_of(TrainLab(data="drawn", examples=examples(*names)).settings)[0].classes) == {
