@@ -97,6 +97,10 @@ def test_a_class_trains_a_model_and_has_it_all_back_after_a_restart(visit):
         expect(on_the_wall).to_have_count(5)
         press(lecturer, "Put back")
         expect(on_the_wall).to_have_count(6)
+        press(lecturer, "Redo")
+        expect(on_the_wall).to_have_count(5)
+        press(lecturer, "Put back")
+        expect(on_the_wall).to_have_count(6)
 
         table = pd.read_csv(downloaded(lecturer, re.compile("^Download$")))
         assert table.groupby(["label", "student"])["sample"].nunique().tolist() == [1] * 6
@@ -123,6 +127,7 @@ def test_a_class_trains_a_model_and_has_it_all_back_after_a_restart(visit):
     with serving(SERVE, port=urlsplit(address).port):
         expect(ready(lecturer).get_by_text("2 students in the room")).to_be_visible(timeout=60_000)
         expect(on_the_wall).to_have_count(6)
+        expect(score).to_contain_text("100% right, on the drawings of 1 student")
         expect(typist.get_by_role("status")).to_have_text(re.compile("^tick"))
         ready(typist.reload() and typist)
         expect(bar(typist)).to_contain_text("2 sent")
@@ -163,9 +168,10 @@ def test_a_student_gets_scenes_explores_and_returns_but_cannot_steer(visit):
 
 def test_a_student_keeps_a_scenes_file_over_a_reload_and_her_work_over_two_scenes(visit):
     lecturer = visit("/apps?lab=classify&example=1")
-    lecturer.get_by_role("button", name="Room", exact=True).click()
-    code = opened(lecturer)
-    lecturer.get_by_role("button", name="Close", exact=True).click()
+    (other_tab := lecturer.context.new_page()).goto(lecturer.url)
+    ready(other_tab).get_by_role("button", name="Room", exact=True).click()
+    code = opened(other_tab)
+    press(lecturer, f"Reopen {code}")
     student = visit(f"/apps?room={code}")
     draw(canvas(student), DRAWINGS["4"])
     expect(student.get_by_role("status")).to_have_text(re.compile("^4"))

@@ -1,18 +1,24 @@
 """Rooms without a page: the wall, its limits, its data set, and the lecturer's backup."""
 
+import asyncio
 import json
+from functools import wraps
 from pathlib import Path
 
 import numpy as np
+import panel as pn
 import pytest
 
 import sdnlab
 from sdnlab import InputError
-from sdnlab.lab import FlockLab
+from sdnlab.lab import ClassifyLab, FlockLab
 from sdnlab.lab.inputs import models, strokes
 from sdnlab.lab.room import backup, plane, room, rooms, training, wall
+from sdnlab.lab.room.menu import RoomMenu
 from sdnlab.lab.room.room import Member, Room
 from sdnlab.lab.room.scene import Scene
+from sdnlab.models.checkpoint import to_bytes
+from tests.browser import run_apart
 from tests.drawings import DRAWINGS
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
@@ -197,3 +203,127 @@ def test_a_damaged_backup_is_refused_and_takes_no_place(damage):
     with pytest.raises(InputError, match="damaged"):
         backup.reopened(backup.outline(json.dumps(content)))
     assert rooms.find(content["code"]) is None
+
+
+def test_a_backup_keeps_the_newest_model_beside_the_one_that_was_sent():
+    made = filled()
+    made.hand_out(sent := (FIXTURES / "classifier-format-2.safetensors").read_bytes())
+    job, held_out = training.new_job(made.wall.drawings)
+    made.train(job, held_out)
+    job.phase, job.until = "training", 2
+    job.work(lambda: False)
+    made.train(*training.new_job(made.wall.drawings))  # which has no model yet
+    text = backup.written(made)
+    rooms._rooms.clear()
+    again = backup.reopened(backup.outline(text))
+    assert again.trained == (to_bytes(job.latest.model), job.rows[-1]["validation_accuracy"], 1)
+    assert again.model == sent
+
+
+def test_redo_removes_again_what_was_put_back_also_after_a_restart():
+    made = filled()
+    first, second, third = made.wall.sent[:3]
+    for drawing in (first, second):
+        made.wall.remove(drawing)
+    for _ in range(3):
+        made.wall.put_back()
+    text = backup.written(made)
+    rooms._rooms.clear()
+    again = backup.reopened(backup.outline(text)).wall
+    again.remove_again()
+    assert again.removed == [first]
+    again.remove(third)
+    again.remove_again()
+    assert again.removed == [first, third]
+
+
+@pytest.mark.parametrize(
+    "send",
+    [
+        lambda made: made.show(Scene("flock")),
+        lambda made: made.ask(["7"]),
+        lambda made: made.hand_out((FIXTURES / "classifier-format-2.safetensors").read_bytes()),
+    ],
+)
+def test_a_lecturers_double_tap_sends_once(send, monkeypatch):
+    monkeypatch.setattr(room, "SECONDS_BETWEEN", 60)
+    made = Room()
+    for _ in range(2):
+        send(made)
+    assert made.scene.number == 1
+    with pytest.raises(InputError, match="Not so fast"):
+        made.show(Scene("flow"))
+
+
+def page(storage):
+    """A page that has come up, in a browser whose tabs share `storage`."""
+
+    def keep(name, text, lasting=True):
+        if lasting:
+            storage.pop(name) if text is None else storage.update({name: text})
+
+    lab = ClassifyLab()
+    vars(lab.page.browser)["keep"] = keep
+    lab.page.fill([], lambda _: None, menu := RoomMenu(lab, ""))
+    menu.recall(dict(storage), "http://class.test/apps")
+    return menu
+
+
+def buttons(view):
+    return {each.label: each for each in view.select(pn.widgets.Button) if each.visible}
+
+
+def in_a_loop(test):
+    return wraps(test)(lambda *args, **kwargs: run_apart(test(*args, **kwargs)))
+
+
+@in_a_loop
+async def test_no_tab_destroys_the_key_of_anothers_room():
+    storage = {}
+    tabs = [page(storage) for _ in range(3)]
+    for tab in tabs:
+        for _ in range(2):
+            buttons(tab.entrance())["Open a room"].clicks += 1
+    (last := page(storage))._open()
+    codes = {tab.lecturer.code for tab in [*tabs, last]}
+    assert set(rooms._rooms) == codes
+    rooms._rooms.clear()
+    for code in codes:
+        (tab := page(storage))._join(code)
+        assert tab.lecturer.code == code
+
+
+@in_a_loop
+async def test_a_new_room_leaves_the_copy_of_the_last_that_has_drawings():
+    old = (FIXTURES / "room-format-1.json").read_text("utf-8")
+    storage = {"room": old}
+    for _ in range(3):
+        (tab := page(storage))._open()
+        tab._close()
+    assert len(storage) == 2 and old in storage.values()
+
+
+@in_a_loop
+async def test_reopen_is_in_sight_until_the_room_is_closed_or_declined():
+    storage = {}
+    (first := page(storage))._open()
+    reopen = f"Reopen {first.lecturer.code}, with 0 drawings"
+    rooms._rooms.clear()
+    buttons(page(declined := dict(storage)).bar)["Not now"].clicks += 1
+    assert not page(declined).bar.visible
+    buttons((tab := page(storage)).bar)[reopen].clicks += 1
+    assert "Send this scene" in buttons(tab.bar)
+    tab._close()
+    assert not page(storage).bar.visible and reopen in buttons(page(storage).entrance())
+
+
+@in_a_loop
+async def test_a_students_double_tap_sends_one_drawing(monkeypatch):
+    (made := rooms.new(Scene())).ask(["7"])
+    monkeypatch.setattr(room, "SECONDS_BETWEEN", 60)
+    (student := page({}))._join(made.code)
+    await asyncio.sleep(0)
+    student._lab.drawing = drawn()
+    for _ in range(2):
+        buttons(student.bar)["Send"].clicks += 1
+    assert (len(made.wall.drawings), student._lab.notices.texts) == (1, {})

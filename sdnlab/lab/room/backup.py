@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from sdnlab.errors import InputError
 from sdnlab.lab.room import rooms
-from sdnlab.lab.room.room import Room
+from sdnlab.lab.room.room import Room, Trained
 from sdnlab.lab.room.scene import Scene
 
 FORMAT = 1
@@ -18,11 +18,15 @@ class Backup(NamedTuple):
     code: str
     key: str
     drawings: int
+    led: float
+    closed: bool
     text: str
 
 
 def written(room: Room) -> str:
-    scene, wall = room.scene, room.wall
+    scene, wall, trained = room.scene, room.wall, room.trained
+    places = {drawing: k for k, drawing in enumerate(wall.sent)}
+    unsent = b"" if trained.file == room.model else trained.file
     content = {
         "format": FORMAT,
         "code": room.code,
@@ -31,8 +35,13 @@ def written(room: Room) -> str:
         "asked": room.asked,
         "classes": wall.classes,
         "sent": wall.sent,
-        "removed": [*map({drawing: k for k, drawing in enumerate(wall.sent)}.get, wall.removed)],
+        "removed": [places[drawing] for drawing in wall.removed],
+        "restored": [places[drawing] for drawing in wall.restored],
         "model": base64.b64encode(room.model).decode(),
+        "unsent": base64.b64encode(unsent).decode(),
+        "score": [trained.accuracy, trained.held_out],
+        "led": room.led,
+        "closed": room.closed,
     }
     return json.dumps(content, separators=(",", ":"))
 
@@ -42,7 +51,8 @@ def outline(text: str) -> Backup | None:
     try:
         content = json.loads(text)
         drawings = len(content["sent"]) - len(content["removed"])
-        found = Backup(str(content["code"]), str(content["key"]), drawings, text)
+        led, closed = float(content.get("led", 0)), bool(content.get("closed"))
+        found = Backup(str(content["code"]), str(content["key"]), drawings, led, closed, text)
     except (ValueError, LookupError, TypeError):
         return None
     return found if content.get("format") == FORMAT else None
@@ -75,6 +85,10 @@ def _read(content: Mapping[str, Any]) -> Room:
         room.wall.add(str(student)[:32], label, strokes)
     for place in content["removed"]:
         room.wall.remove(room.wall.sent[place])
+    room.wall.restored = [room.wall.sent[place] for place in content.get("restored", [])]
     if content["model"]:
         room.keep(base64.b64decode(content["model"]))
+    accuracy, held_out = content.get("score", (0, 0))
+    newest = base64.b64decode(content.get("unsent", "")) or room.model
+    room.trained = Trained(newest, float(accuracy), int(held_out))
     return room

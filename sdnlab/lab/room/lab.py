@@ -12,7 +12,7 @@ from sdnlab.errors import InputError
 from sdnlab.lab.base import Lab
 from sdnlab.lab.components import thumbnails
 from sdnlab.lab.components.readings import count
-from sdnlab.lab.components.references import Reference, linked, watch
+from sdnlab.lab.components.references import Reference, linked
 from sdnlab.lab.components.style import CLASS_COLOURS, sheet
 from sdnlab.lab.components.thumbnails import Card
 from sdnlab.lab.components.widgets import (
@@ -27,14 +27,12 @@ from sdnlab.lab.components.widgets import (
     text,
 )
 from sdnlab.lab.concurrency.threads import explained, in_thread, spawn
-from sdnlab.lab.concurrency.throttle import Throttle
 from sdnlab.lab.inputs import strokes
 from sdnlab.lab.room import plane, training, wall
+from sdnlab.lab.room.lecturer import Lecturer
 from sdnlab.lab.room.menu import RoomMenu
 from sdnlab.lab.room.room import Room
-from sdnlab.lab.room.wall import MAX_CLASSES, MAX_DRAWINGS, Drawing
-from sdnlab.lab.train.run import Run
-from sdnlab.models.checkpoint import to_bytes
+from sdnlab.lab.room.wall import MAX_CLASSES, MAX_DRAWINGS, Drawing, Wall
 
 _CLASS = Markup(
     '<p class="heading"><span class="chip" style="background:{}"></span>{} '
@@ -58,17 +56,11 @@ class WallLab(Lab):
     def setup(self) -> None:
         self._menu: RoomMenu | None = None
         self._starting = False
-        self._handed: object = None
-        self._put_back: list[Drawing] = []
-        self._run = self._new_run()
         self._plane = self.compute(lambda _, *shown: plane.layers(*shown), more=self._on_the_plane)
 
     @property
     def _room(self) -> Room:
         return self._menu.lecturer.room if self._menu else Room()
-
-    def _new_run(self) -> Run:
-        return Run(Throttle(self.page.room_changed), lambda: self.page.browser.on_page)
 
     def _follow(self, function: Callable[[], object]) -> Reference:
         return self.depends(function, "page.room_revision", "view")
@@ -78,59 +70,44 @@ class WallLab(Lab):
         found = self._room.wall
         return (tuple(found.drawings), tuple(found.classes)) if self.view == "plane" else None
 
-    def _follow_job(self) -> None:
-        if (job := self._room.job) is None and self._run.job:
-            self._run = self._new_run()
-            self.page.room_changed()
-        elif job and job is not self._run.job:
-            self._run.follow(job)
-
     def undo(self) -> None:
         """Put back the drawing that was removed last. The wall's work belongs to its room."""
-        self._put_back += self._room.wall.removed[-1:]
-        self._room.wall.put_back()
-        self._room.changed()
+        self._change_wall(Wall.put_back)
 
     def redo(self) -> None:
-        if self._put_back:
-            self._room.wall.remove(self._put_back.pop())
-            self._room.changed()
+        self._change_wall(Wall.remove_again)
 
     def _remove(self, drawing: Drawing) -> None:
-        self._room.wall.remove(drawing)
-        self._put_back = []
+        self._change_wall(lambda found: found.remove(drawing))
+
+    def _change_wall(self, change: Callable[[Wall], None]) -> None:
+        change(self._room.wall)
         self._room.changed()
         self.page.room_changed()
 
-    async def _train(self) -> None:
+    async def _train(self, lecturer: Lecturer) -> None:
+        if self._starting or lecturer.run.is_live:
+            return  # a double tap
         room, self._starting = self._room, True
         self.notices.settle("room")
         self.page.room_changed()
         try:
             job, held_out = await in_thread(training.new_job, room.wall.drawings)
-            self._run.begin(job, paused=False)
-            room.job, room.held_out = job, held_out
-            room.changed()
+            lecturer.run.begin(job, paused=False)
+            room.train(job, held_out)
         except Exception as error:
             self.notices.say("room", explained(error))
         self._starting = False
         self.page.room_changed()
 
     def _model(self) -> bytes:
-        if latest := self._run.latest:
-            return to_bytes(latest.model)
-        if self._room.model:
-            return self._room.model
-        raise InputError("There is no model yet: press Train on the wall.")
-
-    def _hand_out(self) -> None:
-        self._room.hand_out(self._model())
-        self._handed = self._run.latest
+        if not (file := self._room.trained.file):
+            raise InputError("There is no model yet: press Train on the wall.")
+        return file
 
     def _is_out(self) -> bool:
-        room, latest = self._room, self._run.latest
-        is_newest = not latest or latest is self._handed
-        return is_newest and room.scene.link.get("trained") == room.model_key
+        room = self._room
+        return room.trained.file == room.model and room.scene.link.get("trained") == room.model_key
 
     # The page
 
@@ -140,10 +117,9 @@ class WallLab(Lab):
 
     def show_room(self, menu: RoomMenu) -> None:
         self._menu, ui = menu, self.ui
-        watch(self._follow_job, self.page.param.room_revision)
         outside = card("entrance", header("A wall of the class’s drawings"), menu.entrance())
         elsewhere = text("The wall is on the lecturer’s page.", "muted")
-        cards = self._asking_card(menu), self._wall_card(), self._training_card(menu)
+        cards = self._asking_card(menu), self._wall_card(), self._training_card(menu.lecturer)
         self._box.stylesheets += [sheet("room")]
         self._box.objects = [
             ui.when(self._follow(lambda: self.page.is_shown and not menu.link()), outside),
@@ -203,6 +179,7 @@ class WallLab(Lab):
             return "Tap a drawing to remove it." if found.sent else "Waiting for the first one…"
 
         undo = ui.hinted(button("Put back", self.undo, "undo"), "The drawing that was removed last")
+        redo = ui.hinted(button("Redo", self.redo, "redo", "bare"), "Redo: remove it again")
         save = self.page.download(
             "Download", "wall.csv", lambda: partial(wall.as_csv, self._room.wall.drawings)
         )
@@ -219,6 +196,7 @@ class WallLab(Lab):
                 "row",
                 text(self._follow(hint), "muted grow"),
                 linked(undo, disabled=self._follow(lambda: not self._room.wall.removed)),
+                linked(redo, disabled=self._follow(lambda: not self._room.wall.restored)),
                 linked(save, disabled=self._follow(lambda: not self._room.wall.drawings)),
             ),
         )
@@ -252,15 +230,10 @@ class WallLab(Lab):
         )
         return ui.later(self._follow(is_wanted), column("tight", title, gallery))
 
-    def _training_card(self, menu: RoomMenu) -> Viewable:
-        ui = self.ui
-
-        def has_model() -> bool:
-            return bool(self._run.latest or self._room.model)
-
+    def _training_card(self, lecturer: Lecturer) -> Viewable:
         def progress() -> Markup:
-            job = self._run.job
-            words = self._run.headline() if job else _ABOUT
+            job = lecturer.run.job
+            words = lecturer.run.headline() if job else _ABOUT
             form = Markup(
                 '<p class="{}">{}</p><progress aria-label="Progress" value="{:.3f}"></progress>'
             )
@@ -269,37 +242,29 @@ class WallLab(Lab):
             )
 
         def score() -> str:
-            if not ((job := self._run.job) and job.rows):
-                return ""
-            held_out = count(self._room.held_out, "student")
-            return _SCORE.format(job.rows[-1]["validation_accuracy"], held_out)
+            _, accuracy, held_out = self._room.trained
+            return _SCORE.format(accuracy, count(held_out, "student")) if held_out else ""
 
-        train = button("Train on the wall", lambda: spawn(self._train()), "play", "primary")
+        def table() -> str:
+            found = lecturer.run.picture.table
+            return found and Markup('<div class="scroll">{}</div>').format(found)
+
+        ui, lacks_model = self.ui, self._follow(lambda: not self._room.trained.file)
+        train = button("Train on the wall", lambda: spawn(self._train(lecturer)), "play", "primary")
         label = self._follow(lambda: "On their phones" if self._is_out() else "Send the model")
-        send = menu.lecturer.button(label, self._hand_out, "send", "accent")
+        send = lecturer.button(label, lambda: self._room.hand_out(self._model()), "send", "accent")
         save = self.page.download(
             "Model", "model.safetensors", lambda: partial(bytes, self._model())
         )
-        table = text(
-            self._follow(
-                lambda: Markup('<div class="scroll">{}</div>').format(self._run.picture.table)
-            ),
-            "filling",
-        )
+        ui.hinted(save, name="Download the model")
         return card(
             "",
             header("The class’s model"),
-            linked(train, disabled=self._follow(lambda: self._starting or self._run.is_live)),
+            linked(train, disabled=self._follow(lambda: self._starting or lecturer.run.is_live)),
             text(self._follow(progress)),
             ui.note(self._follow(score), "live small"),
-            ui.when(self._follow(lambda: self._run.picture.table), table),
-            row(
-                "row fill",
-                *(
-                    linked(each, disabled=self._follow(lambda: not has_model()))
-                    for each in (send, ui.hinted(save, name="Download the model"))
-                ),
-            ),
+            ui.note(self._follow(table), "filling"),
+            row("row fill", *(linked(each, disabled=lacks_model) for each in (send, save))),
         )
 
 

@@ -26,18 +26,20 @@ _ABOUT = (
     "In a room, you send scenes and lessons to your students’ phones, they send drawings to your "
     "wall, and a network learns from those."
 )
-_BACKUPS = ("room", "earlier room")
+_MOST_OFFERED = 4  # rooms to reopen
 _UNKEPT = "This browser cannot keep a copy of the room, so download the wall before you stop."
 
 
 class RoomMenu:
-    """It joins `lab`, which has the whole page. `code` is the room that its link names."""
+    """The rooms of a `lab` that has the whole page. `code` is the room that its link names."""
 
     def __init__(self, lab: Lab, code: str):
         self._lab, self._linked = lab, rooms.tidied(code)
         self.lecturer, self.student = Lecturer(lab), Student(lab)
         self._page, self._device = "", dict[str, Any]()
-        self._bars: dict[Role, Any] = {}
+        self._declined = ""
+        """The code of the room that the lecturer does not want to be offered again."""
+        self._bars: dict[Role | None, Viewable] = {}
         self.tool = button("Room", self._open_dialog, "room", "quiet tool")
         self.bar = linked(column(""), visible=False)
         watch(self._show_bar, lab.page.param.room_revision)
@@ -57,13 +59,14 @@ class RoomMenu:
         return self._lab.depends(function, "page.room_revision")
 
     def recall(self, kept: Mapping[str, str], page: str) -> None:
-        """The page is up, and this is what its browser has kept."""
-        outlines = {name: backup.outline(kept.get(name, "")) for name in _BACKUPS}
-        self.lecturer.backups = {name: found for name, found in outlines.items() if found}
-        self._page, self._device = page[:500], json.loads(kept.get("student", "{}"))
+        """Take up what the browser keeps: when the page is up, and when another tab adds to it."""
+        self.lecturer.recall(kept)
+        is_first, self._page = not self._page, page[:500]
+        self._device = json.loads(kept.get("student", "{}"))
+        self._declined = kept.get("declined", "")
         tab = json.loads(kept.get("tab", "{}"))
         code, self._linked = self._linked or rooms.tidied(tab.get("code", "")), ""
-        if code:
+        if code and is_first:
             self.lecturer.attempt(partial(self._enter, code, tab))
         self._lab.page.room_changed()
 
@@ -89,18 +92,7 @@ class RoomMenu:
 
     def entrance(self) -> Viewable:
         """Return the ways into a room, for a page that is in none or is only waiting for one."""
-        ui, lecturer = self._lab.ui, self.lecturer
-
-        def reopening(name: str) -> Viewable:
-            def label() -> str:
-                kept = lecturer.backups.get(name)
-                return f"Reopen {kept.code}, with {count(kept.drawings, 'drawing')}" if kept else ""
-
-            made = lecturer.button(
-                self._follow(label), lambda: self._enter(lecturer.backups[name].code, {}), "reset"
-            )
-            return ui.when(self._follow(label), made)
-
+        lecturer = self.lecturer
         field = pn.widgets.TextInput(
             label="Or join", placeholder="A room’s code", max_length=12, **styled("grow", "input")
         )
@@ -110,15 +102,29 @@ class RoomMenu:
             "stack",
             text(_ABOUT, "muted"),
             lecturer.button("Open a room", self._open, "room", "primary"),
-            *map(reopening, _BACKUPS),
+            *map(self._reopen_button, range(_MOST_OFFERED)),
             row("row ruled", field, button("Join", join)),
         )
 
+    def _reopen_button(self, k: int) -> Viewable:
+        """Return the button of the browser's room that was led last, if `k` is 0, or before."""
+        lecturer = self.lecturer
+
+        def label() -> str:
+            if not (kept := lecturer.newest_first()[k:]):
+                return ""
+            return f"Reopen {kept[0].code}, with {count(kept[0].drawings, 'drawing')}"
+
+        def reopen() -> None:
+            if not lecturer.code:
+                self._enter(lecturer.newest_first()[k].code, {})
+
+        made = lecturer.button(self._follow(label), reopen, "reset")
+        return self._lab.ui.when(self._follow(label), made)
+
     def _enter(self, code: str, tab: dict[str, Any]) -> None:
-        """The browser that holds a room's key leads it, and any other joins."""
-        if own := next(
-            (kept for kept in self.lecturer.backups.values() if kept.code == code), None
-        ):
+        """Lead the room if this browser holds its key, and else join it."""
+        if own := self.lecturer.backups.get(code):
             room = backup.reopened(own)
             self.student.leave()
             self.lecturer.lead(room)
@@ -126,10 +132,10 @@ class RoomMenu:
             self.student.join(code, tab, self._device)
 
     def _open(self) -> None:
-        name = self._lab.title.lower()
-        room = rooms.new(Scene() if name == WALL else Scene(name))
-        self.student.leave()
-        self.lecturer.lead(room)
+        if not self.lecturer.code:  # or a double tap would open two
+            name = self._lab.title.lower()
+            self.student.leave()
+            self.lecturer.open(Scene() if name == WALL else Scene(name))
 
     def _join(self, typed: str) -> None:
         if not (code := rooms.tidied(typed)):
@@ -157,15 +163,28 @@ class RoomMenu:
 
         self._lab.page.open_dialog("Room", views, "narrow")
 
+    def _left_open(self) -> str:
+        """Return the code of the browser's last room, unless that was closed or declined."""
+        last = next(iter(self.lecturer.newest_first()), None)
+        return last.code if last and not last.closed and last.code != self._declined else ""
+
+    def _offer(self) -> list[Viewable]:
+        def decline() -> None:
+            self._declined = self._left_open()
+            self._lab.page.browser.keep("declined", self._declined)
+
+        dismiss = self.lecturer.button("Not now", decline, "close", "quiet bare")
+        return [text("Your room"), self._reopen_button(0), dismiss]
+
     def _show_bar(self) -> None:
-        is_wanted = self.student.code or (self.lecturer.code and self._lab.title.lower() != WALL)
+        is_lecturers = self.lecturer.code or self._left_open()
+        is_wanted = self.student.code or (is_lecturers and self._lab.title.lower() != WALL)
         if (bars := [self._bar()] if is_wanted else []) != self.bar.objects:
             self.bar.param.update(objects=bars, visible=bool(bars))
 
     def _bar(self) -> Viewable:
-        role = self.role or self.student
-        if role not in self._bars:
-            bar = row("room", *role._views())
+        if (role := self.role) not in self._bars:
+            bar = row("room", *role._views() if role else self._offer())
             bar.stylesheets += [sheet("room")]
             self._bars[role] = self._lab.ui.hinted(bar, role="region", name="Room")
         return self._bars[role]

@@ -6,6 +6,7 @@ Only the server's event loop touches a room, so there is no lock.
 import asyncio
 import time
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from sdnlab.errors import InputError
 from sdnlab.lab.inputs import models
@@ -13,10 +14,11 @@ from sdnlab.lab.room.scene import Scene
 from sdnlab.lab.room.wall import Wall
 from sdnlab.lab.train.jobs import Job
 from sdnlab.models import Classifier
+from sdnlab.models.checkpoint import to_bytes
 
 MAX_STUDENTS = 100
 SECONDS_BETWEEN = 0.5
-"""Two drawings of one student, or two scenes."""
+"""The least time between two drawings of one student, or between two scenes."""
 
 
 @dataclass(eq=False)
@@ -27,6 +29,14 @@ class Member:
     woken: asyncio.Event = field(default_factory=asyncio.Event)
 
 
+class Trained(NamedTuple):
+    """A model's file, and its accuracy on the drawings of the students who were held out."""
+
+    file: bytes = b""
+    accuracy: float = 0.0
+    held_out: int = 0
+
+
 class Room:
     def __init__(self, code: str = "", key: str = "", scene: Scene | None = None):
         """`key` is the secret that only the lecturer's browser holds."""
@@ -34,11 +44,14 @@ class Room:
         self.wall = Wall()
         self.asked: tuple[str, ...] = ()
         self.job: Job | None = None
-        self.held_out = 0
-        """The students whose drawings validate the job."""
+        self.trained = Trained()
+        """The newest model, whether or not it was sent."""
         self.model = b""
-        """The file of the one that was sent last."""
+        """The file of the model that was sent last."""
         self.closed = False
+        self.led = 0.0
+        """When a lecturer's page last entered, in seconds since 1970."""
+        self._held_out, self._step = 0, 0.0
         self.members: set[Member] = set()
         self.used = time.monotonic()
         self._sent_at: dict[str, float] = {}
@@ -49,7 +62,7 @@ class Room:
 
     @property
     def model_key(self) -> str:
-        """It follows from the model, so students' links still lead to it after a restart."""
+        """The key of the model that was sent, which is the same after a restart."""
         return models.key_of(self.model) if self.model else ""
 
     def admit(self, member: Member) -> None:
@@ -80,6 +93,8 @@ class Room:
     # What only the lecturer can
 
     def show(self, scene: Scene, asked: tuple[str, ...] = ()) -> None:
+        if self._is_too_soon("") and (scene, asked) == (self.scene, self.asked):
+            return  # a double tap
         self._check_rate("")
         self.scene, self.asked = replace(scene, number=self.scene.number + 1), asked
         self._sent_at[""] = time.monotonic()
@@ -95,8 +110,24 @@ class Room:
         link = {"trained": self.model_key} if knows else {}
         return self.show(Scene(link={"drawing": "", **link}), asked)
 
+    def train(self, job: Job, held_out: int) -> None:
+        """Take a job that validates on so many students. The last model stays until it has one."""
+        self.collect_model()
+        if self.job:
+            self.job.end("stopped")
+        self.job, self._held_out, self._step = job, held_out, 0
+        self.changed()
+
+    def collect_model(self) -> None:
+        """Make the job's newest model the room's, which outlasts the job."""
+        job = self.job
+        if job and job.rows and job.latest and (row := job.rows[-1])["step"] != self._step:
+            file, self._step = to_bytes(job.latest.model), row["step"]
+            self.trained = Trained(file, row["validation_accuracy"], self._held_out)
+
     def hand_out(self, model: bytes) -> None:
-        self._check_rate("")
+        if model != self.model:
+            self._check_rate("")
         self.keep(model)
         self.show(Scene(link={"drawing": "", "trained": self.model_key}), self.asked)
 
@@ -116,6 +147,9 @@ class Room:
         models.put(models.StoredModel(model), self.model_key)
         return model
 
+    def _is_too_soon(self, sender: str) -> bool:
+        return time.monotonic() - self._sent_at.get(sender, -SECONDS_BETWEEN) < SECONDS_BETWEEN
+
     def _check_rate(self, sender: str) -> None:
-        if time.monotonic() - self._sent_at.get(sender, -SECONDS_BETWEEN) < SECONDS_BETWEEN:
+        if self._is_too_soon(sender):
             raise InputError("Not so fast: nothing was sent. Press again.")

@@ -32,6 +32,10 @@ def find(code: str) -> Room | None:
     return _rooms.get(code)
 
 
+def is_in_use(code: str) -> bool:
+    return (room := find(code)) is not None and bool(room.members) and not room.closed
+
+
 def new(scene: Scene) -> Room:
     while (code := code_of(key := secrets.token_urlsafe(24))) in _rooms:
         pass
@@ -39,7 +43,7 @@ def new(scene: Scene) -> Room:
 
 
 def add(room: Room) -> Room:
-    """The room that has been empty for longest makes way. Its lecturer can bring it back."""
+    """Add a room. On a full server, the one that has been empty for longest makes way."""
     if len(_rooms) >= MAX_ROOMS:
         since = time.monotonic() - _EMPTY_SECONDS
         spare = [r for r in _rooms.values() if r.closed or (not r.members and r.used < since)]

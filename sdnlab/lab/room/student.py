@@ -17,12 +17,13 @@ from sdnlab.lab.base import Lab
 from sdnlab.lab.components.widgets import text
 from sdnlab.lab.concurrency.threads import spawn
 from sdnlab.lab.concurrency.throttle import turn_to_move
+from sdnlab.lab.history import Step
 from sdnlab.lab.room import rooms
 from sdnlab.lab.room.role import Role
 from sdnlab.lab.room.room import Member, Room
 
 FORMAT = 1
-"""Of what the browser keeps: the student's secret, and the drawings sent to the last room."""
+"""The version of what the browser keeps: the student's secret, and the drawings that she sent."""
 
 _LOOK_SECONDS = 0.5  # for a room that is not there
 
@@ -41,13 +42,15 @@ class Student(Role):
         self._lent: set[str] = set()
         """The keys of the lecturer's files."""
         self._sent: list[list[str]] = []
+        self._cleared: Step | None = None
+        """The step in which Send last cleared the canvas."""
 
     @property
     def _is_in(self) -> bool:
         return self._member in self.room.members
 
     def join(self, code: str, tab: dict[str, Any], device: dict[str, Any]) -> None:
-        """`tab` and `device` are what the browser has kept."""
+        """Join a room, or wait for it. `tab` and `device` are what the browser has kept."""
         self.leave()
         tab = tab if tab.get("code") == code else {}
         self.code, self._trouble = code, ""
@@ -173,9 +176,12 @@ class Student(Role):
         self._label = min(asked[start:] + asked[:start], key=lambda name: sent[name], default="")
 
     def _send(self) -> None:
+        if self.lab.history.present is self._cleared:
+            return  # a double tap
         self.room.receive(self._member.student, self._label, self.lab._sketch or "")
         self._count_sent()
         self.lab.edit(drawing="")
+        self._cleared = self.lab.history.present
 
     def _count_sent(self) -> None:
         own = self.room.wall.sent_by(self._member.student)

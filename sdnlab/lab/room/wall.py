@@ -34,6 +34,8 @@ class Wall:
         """All that were ever asked for."""
         self.sent: list[Drawing] = []
         self.removed: list[Drawing] = []
+        self.restored: list[Drawing] = []
+        """Those that were put back since the last removal, for Redo."""
 
     @property
     def drawings(self) -> list[Drawing]:
@@ -44,9 +46,7 @@ class Wall:
         return [drawing for drawing in self.sent if drawing.student == student]
 
     def open_classes(self, names: Iterable[str]) -> tuple[str, ...]:
-        """Return the names as the wall spells them. A data set would merge two that differ in
-        case.
-        """
+        """Return the names as the wall spells them, since a data set ignores their case."""
         known, wanted = {_key(name): name for name in self.classes}, []
         for name in names:
             if not 0 < len(name.strip()) <= MAX_NAME:
@@ -60,7 +60,7 @@ class Wall:
         return tuple(dict.fromkeys(wanted))
 
     def add(self, student: str, label: str, drawn: str) -> None:
-        """The same drawing a second time changes nothing."""
+        """Put a student's drawing on the wall, unless she has sent the same one before."""
         if not (drawn and strokes.are_strokes(drawn)):
             raise InputError("Draw something first.")
         if label not in self.classes:
@@ -81,21 +81,27 @@ class Wall:
 
     def remove(self, drawing: Drawing) -> None:
         if drawing not in self.removed:
-            self.removed.append(drawing)
+            self.removed, self.restored = [*self.removed, drawing], []
 
     def put_back(self) -> None:
         """Put back the drawing that was removed last."""
-        del self.removed[-1:]
+        if self.removed:
+            self.restored.append(self.removed.pop())
+
+    def remove_again(self) -> None:
+        """Remove the drawing that was put back last."""
+        if self.restored:
+            self.removed.append(self.restored.pop())
 
 
 def names_in(request: str) -> list[str]:
-    """ "Draw a cat, a dog" asks for cat and dog."""
+    """Return the classes that a request names: cat and dog, for "Draw a cat, a dog"."""
     parts = (" ".join(part.split()) for part in request.split(","))
     return [_ASKING.sub("", part) for part in parts if part]
 
 
 def as_csv(drawings: Sequence[Drawing]) -> bytes:
-    """Students are numbered in the order of their first drawings."""
+    """Return the wall as a table, with students numbered in the order of their first drawings."""
     if not drawings:
         raise InputError("The wall is empty.")
     students = list(dict.fromkeys(drawing.student for drawing in drawings))
@@ -107,9 +113,7 @@ def as_csv(drawings: Sequence[Drawing]) -> bytes:
 
 
 def as_dataset(drawings: Sequence[Drawing]) -> Dataset:
-    """Return what `sdnlab train --group student` makes of the table: no student is in both
-    splits.
-    """
+    """Return the data set of `sdnlab train --group student`: no student is in both splits."""
     drawers = Counter(label for label, _ in {(each.label, each.student) for each in drawings})
     if len(drawers) < 2:
         raise InputError("Training needs drawings of two things. Ask for another.")
