@@ -186,7 +186,9 @@ export const render = component(({model, document: owner, root, signal, ask, lis
     for (const [k, keeper] of keepers().entries()) if (cut?.parts[k]) await keeper.restore(cut.parts[k])
     savers.set(model.slot, () => ({history: wholeHistory(), files: [...files], parts: keepers().map((keeper) => keeper.save())}))
     if (model.served) addEventListener("pagehide", () => saveHistory(isLeft), {signal})
-    if (model.whole_page) await ask("kept", {kept: allKept(), page: location.origin + location.pathname})
+    const tellKept = () => model.whole_page && ask("kept", {kept: allKept(), page: location.origin + location.pathname})
+    await tellKept()
+    for (const type of ["focus", "storage"]) addEventListener(type, (event) => event["oldValue"] || tellKept(), {signal}) // another tab may have opened a room
     lab.dataset.connected = page.dataset.connected = ""
   }
   begin()
