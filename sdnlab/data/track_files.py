@@ -11,7 +11,7 @@ from sdnlab.data.folders import Entry, Reader, in_archive, in_folder, on_disk
 from sdnlab.data.tracking import hdf5
 from sdnlab.data.tracking.folders import read_entries
 from sdnlab.data.tracking.joining import join
-from sdnlab.data.tracking.labels import ID, RECORDING
+from sdnlab.data.tracking.labels import BREED, COHORT, ID, RECORDING
 from sdnlab.data.tracking.roles import Choices, roles_of
 from sdnlab.data.tracking.schemas import VERBATIM, unstacked
 from sdnlab.data.tracking.sightings import Sightings, read_sightings
@@ -86,7 +86,7 @@ def open_track_table(
     given = [choices.id or "", *(choices.recording or "").split(",")]
     named = [each for each in given if each and not each.isdecimal()]
     options = {field.name: getattr(reader.options, field.name) for field in fields(Options)}
-    naming = Naming(**options, roles=(ID, RECORDING), names=[*VERBATIM, *named])
+    naming = Naming(**options, roles=(ID, RECORDING, COHORT, BREED), names=[*VERBATIM, *named])
     table = open_table(source, name, reader.limits, naming)
     return table if choices.columns else unstacked(table)
 

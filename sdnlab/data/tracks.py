@@ -1,7 +1,7 @@
 """Individuals followed from frame to frame, and the steps that they can be trusted to have made."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate
 from typing import Any, NamedTuple, Self
@@ -25,6 +25,16 @@ class Span(NamedTuple):
     first: int = 0
     start: float = 0.0
     """This is the file's time or frame number at the recording's first frame."""
+
+
+class Header(NamedTuple):
+    """The file's names for the columns whose values the tracks hold unchanged."""
+
+    time: str = "time"
+    id: str = "id"
+    axes: tuple[str, ...] = ("x", "y", "z")
+    counts_frames: bool = False
+    """This is True if the file's times are frame numbers."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,10 +63,19 @@ class Tracks:
     units: TrackUnits = TrackUnits()  # noqa: RUF009 (a tuple)
     epoch: float | None = None
     """If the file has dates, times are the seconds since this many seconds after 1970."""
+    header: Header = Header()  # noqa: RUF009 (a tuple)
+    groups: Mapping[str, NDArray] = field(default_factory=dict)
+    """These are each row's cells in the file's columns of groups and recordings, by column."""
 
     @classmethod
     def of(
-        cls, times: NDArray, ids: NDArray, positions: NDArray, counted: bool = False, **about: Any
+        cls,
+        times: NDArray,
+        ids: NDArray,
+        positions: NDArray,
+        counted: bool = False,
+        groups: Mapping[str, NDArray] | None = None,
+        **about: Any,
     ) -> Self:
         """Make one recording of finite sightings in any order.
 
@@ -69,6 +88,7 @@ class Tracks:
         times, positions = (np.asarray(each, np.float64)[order] for each in (times, positions))
         individuals = individuals[order]
         frames, start, dt = find_clock(times, np.diff(individuals) == 0, positions, counted)
+        about["groups"] = {name: own[order][frames >= 0] for name, own in (groups or {}).items()}
         frames, individuals, positions = (x[frames >= 0] for x in (frames, individuals, positions))
         same, apart = np.diff(individuals) == 0, np.diff(frames)
         if (twice := np.flatnonzero(same & (apart == 0))).size:
@@ -107,6 +127,11 @@ class Tracks:
             behind=np.concatenate([part.behind for part in parts]),
             recordings=tuple(map(Span, recordings, firsts, (part.time(0) for part in parts))),
             jumps=sum(part.jumps for part in parts),
+            groups={
+                name: np.concatenate([part.groups[name] for part in parts])
+                for name in first.groups
+                if all(name in part.groups for part in parts)
+            },
         )
 
     @property
@@ -234,7 +259,8 @@ class Tracks:
         It may end a stretch early, but must not start one late.
         """
         parts = ("positions", "frames", "individuals", "behind")
-        return replace(self, **{name: getattr(self, name)[rows] for name in parts})
+        groups = {name: cells[rows] for name, cells in self.groups.items()}
+        return replace(self, groups=groups, **{name: getattr(self, name)[rows] for name in parts})
 
     def until(self, frame: int) -> Self:
         """Return the tracks as if they had stopped before that frame."""

@@ -10,7 +10,7 @@ from sdnlab.data.tracking.labels import DEGREES
 from sdnlab.data.tracking.midnight import DAY, past_midnight
 from sdnlab.data.tracking.projection import middle, project
 from sdnlab.data.tracking.recordings import TOGETHER
-from sdnlab.data.tracking.sightings import MOST_REPEATS, Sightings
+from sdnlab.data.tracking.sightings import GROUP, MOST_REPEATS, Sightings
 from sdnlab.data.tracking.units import TrackUnits, length_ratio
 from sdnlab.data.tracks import Tracks
 from sdnlab.errors import Advice, InputError
@@ -71,6 +71,12 @@ def join(parts: Sequence[Sightings], recording: str | None, warn: Callable[[str]
                 own["id"].to_numpy(),
                 positions,
                 counted=timing.counts_frames,
+                groups={
+                    column.removeprefix(GROUP): own[column].fillna("").to_numpy()
+                    for column in own
+                    if column.startswith(GROUP)
+                },
+                header=parts[0].header,
                 columns=tuple(axes),
                 epoch=epoch,
             )

@@ -11,7 +11,17 @@ from numpy.typing import NDArray
 from sdnlab.data.tracking import positions
 from sdnlab.data.tracking.clock import keeps_pace
 from sdnlab.data.tracking.cohorts import with_cohorts_apart
-from sdnlab.data.tracking.labels import DEGREES, ID, RECORDING, numbered
+from sdnlab.data.tracking.labels import (
+    BREED,
+    COHORT,
+    DEGREES,
+    FRAME,
+    ID,
+    RECORDING,
+    TIME,
+    numbered,
+    with_role,
+)
 from sdnlab.data.tracking.marks import MARKS, find_marks
 from sdnlab.data.tracking.midnight import past_midnight
 from sdnlab.data.tracking.numbering import refuse_numbering
@@ -20,6 +30,7 @@ from sdnlab.data.tracking.positions import LEAST_LIKELIHOOD, Point
 from sdnlab.data.tracking.recordings import row_recordings
 from sdnlab.data.tracking.roles import Choices, NoTracksError, Roles, cell_names, roles_of
 from sdnlab.data.tracking.times import Timing
+from sdnlab.data.tracks import Header
 from sdnlab.errors import Advice, InputError
 from sdnlab.io.names import find
 from sdnlab.io.table import XYZ, Column, Table, listing, quote
@@ -30,11 +41,14 @@ if TYPE_CHECKING:
 MOST_REPEATS = 0.05
 """A collar may have sent this share of its dated fixes twice."""
 
+GROUP = "group "
+"""This comes before the name of each of the file's columns of groups, among the sightings'."""
+
 
 @dataclass(frozen=True)
 class Sightings:
     rows: "pd.DataFrame"
-    """The columns are recording, id, time, x, y and perhaps z.
+    """The columns are recording, id, time, x, y, perhaps z, and any of groups.
 
     A name that is not given is empty.
     """
@@ -42,6 +56,7 @@ class Sightings:
     unit: str
     is_one_video: bool
     """This is True if the format says that nobody in another file was present."""
+    header: Header
 
 
 def read_sightings(table: Table, choices: Choices, warn: Callable[[str], None]) -> Sightings:
@@ -69,6 +84,9 @@ def read_sightings(table: Table, choices: Choices, warn: Callable[[str], None]) 
     rows = _placed(rows, poses, warn)
     if roles.id and not choices.id:
         refuse_numbering(rows, roles.id.name)
+    if groups := _groups(table, roles, choices):
+        keys = ["recording", "time", "id"] if roles.id else ["recording", "time"]
+        rows = rows.merge(written[keys].assign(**groups)[kept].drop_duplicates(keys), "left", keys)
     if roles.id and not choices.recording and not roles.schema.is_one_arena:
         rows = with_cohorts_apart(rows, written[kept], table.only(kept))
     if unsure := _unsure(roles):
@@ -78,7 +96,35 @@ def read_sightings(table: Table, choices: Choices, warn: Callable[[str], None]) 
         warn(f"left out {doubt}")
     unit = next(iter(roles.bodies.values()))[0].unit
     unit = unit if unit == DEGREES else roles.schema.unit or unit
-    return Sightings(rows, roles.timing, unit, roles.schema.is_one_video)
+    header = _header(table, roles, choices)
+    return Sightings(rows, roles.timing, unit, roles.schema.is_one_video, header)
+
+
+def _groups(table: Table, roles: Roles, choices: Choices) -> dict[str, NDArray]:
+    """Return the cells of the columns that name groups, treatments or recordings."""
+    columns = [c for role in (RECORDING, COHORT, BREED) for c in with_role(table.columns, role)]
+    columns += [c for c in table.columns if c.name in (choices.recording or "").split(",")]
+    return {
+        GROUP + column.name: cell_names(column)
+        for column in columns
+        if column is not roles.id and column.name != roles.timing.column
+    }
+
+
+def _header(table: Table, roles: Roles, choices: Choices) -> Header:
+    """Return the table's own names, except where the tracks' values are computed from its."""
+    counts = roles.timing.counts_frames
+    header = Header("frame" if counts else "time", counts_frames=counts)
+    if not table.named:
+        return header
+    clocks = with_role(table.columns, FRAME) + with_role(table.columns, TIME)
+    for clock in table.columns if choices.time else clocks:
+        if clock.name == roles.timing.column and not clock.fault:
+            header = header._replace(time=clock.name)
+    point, *others = (point for points in roles.bodies.values() for point in points)
+    if not (others or point.extent or point.unit == DEGREES):
+        header = header._replace(axes=tuple(axis.name for axis in point.axes))
+    return header._replace(id=roles.id.name) if roles.id else header
 
 
 def _row_times(times: NDArray, recordings: NDArray, roles: Roles) -> NDArray:
