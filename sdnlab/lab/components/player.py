@@ -33,6 +33,8 @@ class Frame:
 
     on_gpu = False
     """Whether a GPU computed it."""
+    clock = ""
+    """What the player's clock says, in place of the time to three figures."""
     origin = ""
     """Names the data that it was made from. Frames of other data are never joined to it."""
 
@@ -64,7 +66,6 @@ class Player(Component):
     frames = param.List(doc="Those made so far", precedence=-1)
     fault = param.String(doc="Why the last frames could not be made", precedence=-1)
     recording = param.Boolean(False, precedence=-1)
-    whole_times = param.Boolean(False, doc="The clock shows no fractions")
     key = param.String()
 
     _esm, _importmap = script("player")

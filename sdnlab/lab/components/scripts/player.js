@@ -53,8 +53,8 @@ export const render = component(({model, document: owner, root, signal, ask, lis
     const most = Math.max(last(), ends() ? 0 : TYPICAL)
     Object.assign(scrub, {max: most, value: Math.floor(film.position), disabled: !film.frames.length})
     scrub.style.setProperty("--share", `${(100 * film.position) / (most || 1)}%`)
-    const time = film.frames[film.index]?.time ?? 0
-    setText(clock, (scrub.ariaValueText = `t = ${time.toLocaleString("en", model.whole_times ? {maximumFractionDigits: 0} : {maximumSignificantDigits: 3})}`))
+    const {time = 0, clock: words} = film.frames[film.index] ?? {}
+    setText(clock, (scrub.ariaValueText = words || `t = ${time.toLocaleString("en", {maximumSignificantDigits: 3})}`))
     film.dispatchEvent(new Event("change"))
     recorder?.update()
   }
