@@ -87,7 +87,8 @@ def test_tracks_in_pixels_are_dropped_trained_on_and_played(visit):
     drop(page, "tank.csv", content := table.to_csv(index=False))
     expect(page.locator(".file-card")).to_contain_text("12 tracks over 90 frames")
     expect(page.get_by_role("button", name="Open the Train lab")).to_be_visible()
-    both = played(page, 5).merge(table, left_on=["time", "id"], right_on=["frame", "id"])
+    expect(page.locator(".clock")).to_have_text("frame 1")
+    both = played(page, 5).merge(table, on=["frame", "id"])
     assert len(both) >= 60 and abs(both.x_x - both.x_y).max() < 1
 
     page = visit("/apps?lab=train")
@@ -100,8 +101,8 @@ def test_tracks_in_pixels_are_dropped_trained_on_and_played(visit):
         press(page, "Open in its lab")
     ready(page := opened.value)
     expect(page.get_by_text("12 tracks over 90 frames")).to_be_visible()
-    both = played(page, 6).merge(table, left_on=["time", "id"], right_on=["frame", "id"])
-    soon = both[both.time == 5]
+    both = played(page, 6).merge(table, on=["frame", "id"])
+    soon = both[both.frame == 5]
     assert set(soon.moved_by) == {"learnt"}
     assert 0 < np.hypot(soon.x_x - soon.x_y, soon.y_x - soon.y_y).mean() < 15_000
 
@@ -120,7 +121,7 @@ def test_trackers_files_are_dropped_as_they_come(visit):
     page, film = visit("/apps?lab=flock"), walk(4, 60)
     drop(page, "cageDLC.csv", deeplabcut(body(film)).to_csv())
     expect(page.locator(".file-card")).to_contain_text("4 tracks over 60 frames")
-    table = played(page, 5).query("time == 4")
+    table = played(page, 5).query("frame == 4")
     assert table.id.tolist() == ["mouse1", "mouse2", "mouse3", "mouse4"]
     assert table[["x", "y"]].to_numpy() == pytest.approx(film[4], abs=0.01)
 
@@ -140,7 +141,7 @@ def test_one_recording_is_played_at_a_time(visit):
     expect(page.get_by_text("Recording dawn.")).to_be_visible()
     slide(page, "Start at", 0.6)
     expect(page.get_by_text("Recording dusk.")).to_be_visible()
-    rows = played(page, 3).query("time == 8")
+    rows = played(page, 3).query("frame == 8")
     assert rows[["x", "y"]].to_numpy() == pytest.approx(films["dusk"][8], abs=0.01)
 
 

@@ -9,7 +9,7 @@ from sdnlab.data.builtin.flocks import birds_in
 from sdnlab.errors import InputError
 from sdnlab.lab.flock.settings import MAX_BIRDS, FileBirds
 from sdnlab.lab.inputs.tracks import are_tracks, read_tracks
-from sdnlab.lab.inputs.upload import DroppedFile, Upload, described, thinned
+from sdnlab.lab.inputs.upload import DroppedFile, Names, Upload, described, thinned
 
 
 def read(upload: Upload, mode: str, options: dict[str, Any]) -> DroppedFile:
@@ -34,10 +34,13 @@ def _birds(upload: Upload, options: dict[str, Any]) -> DroppedFile:
     reading, names = upload.read_with_names(**options)
     file = described(reading, min(reading.cloud.size, MAX_BIRDS), sampled=False)
     try:
-        birds, rows = thinned(birds_in(reading), MAX_BIRDS, np.random.default_rng(0))
+        everyone = birds_in(reading)
+        birds, rows = thinned(everyone, MAX_BIRDS, np.random.default_rng(0))
     except InputError as error:
         return replace(file, problem=str(error))
     if birds.points.abs().max() > 1e12:
         return replace(file, problem="its values are too large to fly, beyond 10¹²")
-    groups = names["group"][rows] if "group" in names else np.zeros(len(rows), int)
-    return replace(file, value=FileBirds(birds, rows, names["id"][rows], groups))
+    both = names["id"], names.get("group", Names("group", np.zeros(everyone.size, int)))
+    ids, groups = (Names(column, cells[rows]) for column, cells in both)
+    columns = [name for name in everyone.columns or () if not name.isdecimal()]
+    return replace(file, value=FileBirds(birds, rows, ids, groups, columns))

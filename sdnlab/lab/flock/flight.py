@@ -1,7 +1,7 @@
 """A scene of birds, its predicted limit, the frames of its flight, and how good the guess is."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate, islice
@@ -16,11 +16,10 @@ from sdnlab.dynamics import CuckerSmale, rollout
 from sdnlab.dynamics.flock import observe
 from sdnlab.dynamics.units import Units
 from sdnlab.errors import InputError
-from sdnlab.io.writing import text_cell
 from sdnlab.lab.components.player import MEASURED_EVERY, Frame
 from sdnlab.lab.concurrency.cache import CacheKey, shared
 from sdnlab.lab.flock.scenes import PRESETS
-from sdnlab.lab.flock.settings import DYNAMICS, MAX_BIRDS, PAPER, SCENE, FileBirds, FlockSettings
+from sdnlab.lab.flock.settings import DYNAMICS, MAX_BIRDS, PAPER, SCENE, FlockSettings
 from sdnlab.lab.inputs import models
 from sdnlab.measure import Measure
 from sdnlab.models import FlockPredictor
@@ -81,7 +80,7 @@ def scene(state: FlockSettings) -> Scene | None:
     """Return the birds at the start with their prediction, or None if there are no birds."""
     origin, units = torch.zeros(4, dtype=torch.float64), units_of(state)
     if file := state.file_birds:
-        cloud, groups = file.birds, np.unique(file.groups, return_inverse=True)[1]
+        cloud, groups = file.birds, np.unique(file.groups.cells, return_inverse=True)[1]
         origin = cloud.mean() * torch.tensor([1, 0]).repeat_interleave(cloud.dimension // 2)
         birds = units.applied(cloud.with_points(cloud.points - origin))
     elif flocks := state.painted():
@@ -126,29 +125,6 @@ def score(found: Scene, frame: Flight, most: int) -> tuple[float, float]:
     ends = found.limit, found.first.birds[:, :2] - found.first.centre, found.first.weights
     guess, start = _score(CacheKey(ends, *ends), _key(frame), most)
     return guess * found.units.length, start * found.units.length
-
-
-def as_csv(found: Scene, frames: Sequence[Flight], file: FileBirds | None) -> bytes:
-    """Return a line for each bird in each frame. A file's birds keep its order, ids, groups and
-    units.
-    """
-    (length, time), axes = found.units, "xyz"[: len(found.origin) // 2]
-    lines = [f"time,id,group,{','.join(axes)},{','.join(f'v{axis}' for axis in axes)},weight\n"]
-    scale = np.repeat([length, length / time], len(axes))
-    numbers = (",%.15g" if found.origin.any() else ",%.7g") * len(axes) + ",%.7g" * (len(axes) + 1)
-    named = (
-        [[*map(text_cell, pair)] for pair in zip(file.ids, file.groups, strict=True)]
-        if file
-        else []
-    )
-    for frame in frames:
-        n = len(frame.birds)
-        table = np.empty((n, 3 + len(scale)), object)
-        table[:, :2] = named or np.column_stack([np.arange(n), frame.groups])
-        table[:, 2:] = np.column_stack([frame.birds * scale + found.origin, frame.weights])
-        form = f"{frame.time:.10g},%s,%s{numbers}\n"
-        lines.append(form * n % tuple((table[file.rows.argsort()] if file else table).ravel()))
-    return "".join(lines).encode()
 
 
 def play_presets(settings_for: Callable[..., FlockSettings]) -> Iterator[None]:
@@ -240,4 +216,6 @@ def _frame(
     per = {name: 1 if name == "diameter" else units.time for name in seen}
     seen, time = {k: v * units.length / per[k] for k, v in seen.items()}, time * units.time
     arrays = {"birds": rows, "weights": weights, "groups": groups, "centre": centre, "view": view}
-    return Flight(time, None, step=step, dynamics=[*dynamics, len(rows)], **arrays, **seen)
+    clock = f"t = {time:,.0f}" if units.time >= 1 else ""
+    used = [*dynamics, len(rows)]
+    return Flight(time, None, step=step, clock=clock, dynamics=used, **arrays, **seen)

@@ -32,7 +32,7 @@ from sdnlab.lab.components.readings import Bar, bars, figure, sentence
 from sdnlab.lab.components.references import derived
 from sdnlab.lab.components.stage import Stage
 from sdnlab.lab.components.widgets import bench, button, card, column, header, heading, row, text
-from sdnlab.lab.flock import files, flight, maps, replay, scenes
+from sdnlab.lab.flock import export, files, flight, maps, replay, scenes
 from sdnlab.lab.flock.flight import MEASURED_IN_FLIGHT, Flight, Scene
 from sdnlab.lab.flock.replay import Replay, TracksFrame
 from sdnlab.lab.flock.scenes import MAX_FLOCKS, PRESETS, SPREADS
@@ -201,9 +201,6 @@ class FlockLab(PlayerLab):
         """Load a scene. Birds in flight fly on if only their number or the network has changed."""
         if not (found and found.key == self._loaded and self._has_started):
             self.player.load(*[found.first] if found and found.first else [])
-        tick = found.units.time if isinstance(found, Scene) else 1
-        tick = found.tracks.dt if isinstance(found, Replay) and found.tracks else tick
-        self.player.whole_times = tick >= 1
         self._loaded = found.key if found else None
 
     def _is_steered(self) -> bool:
@@ -255,8 +252,8 @@ class FlockLab(PlayerLab):
         if not (found and frames):
             raise InputError("There are no birds to save.")
         if isinstance(found, Replay):
-            return partial(replay.as_csv, found, frames)
-        return partial(flight.as_csv, found, frames, self.settings.file_birds)
+            return partial(export.of_tracks, found, frames)
+        return partial(export.of_flight, found, frames, self.settings.file_birds)
 
     def _drag(self, drag: Drag) -> None:
         if drag.began:

@@ -1,7 +1,8 @@
 """Tracks as a film: as they were recorded, or moved by a law with the real ones as ghosts."""
 
-from collections.abc import Sequence
+import math
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import cached_property
 
 import numpy as np
@@ -12,7 +13,6 @@ from sdnlab.data.builtin import school
 from sdnlab.data.tracks import Tracks
 from sdnlab.dynamics import order
 from sdnlab.errors import InputError
-from sdnlab.io.writing import table_csv
 from sdnlab.lab.components.player import Frame
 from sdnlab.lab.concurrency.cache import CacheKey
 from sdnlab.lab.flock.settings import FlockSettings
@@ -65,7 +65,7 @@ class Replay:
 
     @cached_property
     def first(self) -> TracksFrame | None:
-        return _moment(self, self.since, []) if self.tracks else None
+        return _frame(self, self.since, []) if self.tracks else None
 
 
 def replay(state: FlockSettings) -> Replay:
@@ -106,10 +106,10 @@ def frames_after(found: Replay, state: FlockSettings, last: TracksFrame) -> list
             rows = law(start[0], state.law, **gains).points.numpy()
             p, v = np.hsplit(rows, 2)
             moved = np.hstack([p - found.box[0], v * law.recording.dt]), start[1]
-            frames.append(_moment(found, step, dynamics, moved))
+            frames.append(_frame(found, step, dynamics, moved))
             continue
         is_over = step >= tracks.length  # those that a law moved wait for it to go on
-        frames.append(frames[-1].replace() if is_over else _moment(found, step, dynamics))
+        frames.append(frames[-1].replace() if is_over else _frame(found, step, dynamics))
         if step >= tracks.length - 1:
             frames[-1].end = "The recording has ended."
             break
@@ -122,38 +122,21 @@ def steering(found: Replay, state: FlockSettings) -> list:
     return [state.law, state.attraction, state.alignment] if has_law else []
 
 
-def as_csv(found: Replay, frames: Sequence[TracksFrame]) -> bytes:
-    """Return a line for each individual in each frame, in the file's units and with its ids."""
-    tracks = found.tracks
-    assert tracks
-    sizes, axes = [len(frame.birds) for frame in frames], "xyz"[: tracks.dimension]
-    p, v = np.hsplit(np.vstack([frame.birds for frame in frames]).astype(float), 2)
-    movers = [f.dynamics[0] if f.simulated else "recorded" for f in frames]
-    return table_csv(
-        {
-            "time": np.repeat([float(f"{frame.time:.12g}") for frame in frames], sizes),
-            "id": np.array(tracks.names)[np.concatenate([frame.birds_ids for frame in frames])],
-            **dict(zip(axes, _rounded(p + found.box[0], found.box[1].max()).T, strict=True)),
-            **{
-                f"v{axis}": _rounded(values, abs(v).max(initial=0) / tracks.dt)
-                for axis, values in zip(axes, v.T / tracks.dt, strict=True)
-            },
-            "moved_by": np.repeat(movers, sizes),
-        }
-    )
-
-
-def _rounded(values: NDArray, size: float) -> NDArray:
-    """Round to the digits that a frame's 32 bits hold."""
-    return values.round(6 - int(np.log10(size or 1) // 1))
+def _clock(tracks: Tracks, step: int) -> str:
+    """Return the file's number of that frame, or its time with the digits that tell it apart."""
+    time, decimals = tracks.time(step), max(0, 1 - math.floor(math.log10(tracks.dt)))
+    if tracks.header.counts_frames:
+        return f"frame {time:.0f}"
+    if tracks.epoch is not None:
+        moment = datetime.fromtimestamp(tracks.epoch + time, UTC).replace(tzinfo=None)
+        return moment.isoformat(" ", "seconds" if tracks.dt >= 1 else "milliseconds")
+    return f"t = {round(time, decimals):.14g}"
 
 
 def _start(
     found: Replay, law: LearntMotion, last: TracksFrame, name: str
 ) -> tuple[Measure, NDArray] | None:
-    """Return what the law goes on from, in its units, and their ids. None if nobody has a
-    velocity.
-    """
+    """Return those that the law moves, in its units, and their ids. None if nobody moves yet."""
     tracks = found.tracks
     assert tracks
     if last.simulated:
@@ -165,16 +148,14 @@ def _start(
 
 
 def _framed(places: NDArray, arena: NDArray, with_arena: bool) -> tuple[NDArray, NDArray]:
-    """Return the centre and half sides of a view that holds them, and as much of the arena as is
-    fair.
-    """
+    """Return the centre and half sides of a view of these places, and of the arena near them."""
     low, high = places.min(0) - 0.06 * arena, places.max(0) + 0.06 * arena
     both = (np.maximum(high, arena) - np.minimum(low, -arena)) / 2
     half = np.maximum(both.clip(max=arena * (4 if with_arena else 1)), (high - low) / 2)
     return np.zeros(len(half)).clip(high - half, low + half), half
 
 
-def _moment(
+def _frame(
     found: Replay, step: int, dynamics: list, moved: tuple[NDArray, NDArray] | None = None
 ) -> TracksFrame:
     tracks = found.tracks
@@ -189,6 +170,7 @@ def _moment(
     return TracksFrame(
         tracks.time(step),
         step=step,
+        clock=_clock(tracks, step),
         origin=found.origin,
         birds=birds.astype(np.float32),
         birds_ids=birds_ids,

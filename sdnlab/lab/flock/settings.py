@@ -1,5 +1,6 @@
 """The Flock lab's parameters."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from numpy.typing import NDArray
@@ -9,6 +10,7 @@ from sdnlab.data.tracks import Tracks
 from sdnlab.dynamics import CuckerSmale
 from sdnlab.lab.flock import scenes
 from sdnlab.lab.flock.scenes import PRESETS
+from sdnlab.lab.inputs.upload import Names
 from sdnlab.lab.settings import Settings
 from sdnlab.measure import Measure
 
@@ -23,9 +25,10 @@ class FileBirds(NamedTuple):
     birds: Measure
     rows: NDArray
     """Each bird's place among the file's."""
-    ids: NDArray
-    groups: NDArray
-    """As the file names them."""
+    ids: Names
+    groups: Names
+    columns: Sequence[str]
+    """The file's names for the positions and the velocities, if it has any."""
 
 
 class FlockSettings(Settings):

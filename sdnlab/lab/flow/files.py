@@ -25,7 +25,7 @@ def read(upload: Upload, points: int, options: dict[str, Any]) -> DroppedFile:
         return replace(file, problem=f"its points have dimension {dimension}, and the lab shows 2")
     cloud, rows = thinned(reading.cloud, _KEPT, np.random.default_rng(0))
     is_picture = upload.name.lower().endswith(_IMAGES) or bool(reading.strokes)
-    ids = None if is_picture else names["id"][rows]
+    ids = None if is_picture else names["id"].cells[rows]
     return replace(file, value=scenes.FileCloud(cloud, rows, ids))
 
 

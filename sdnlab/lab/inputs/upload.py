@@ -4,7 +4,7 @@ import base64
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,7 +26,14 @@ from sdnlab.perturb import subsample
 
 READERS = threading.Semaphore(2)  # reading takes many times the file's size in memory
 
-_ROLES = {"id": "point", "group": "kind"}
+_ROLES = {"id": ("point", "track"), "group": ("kind", "breed", "cohort")}
+
+
+class Names(NamedTuple):
+    """A file's column of ids or of groups."""
+
+    column: str
+    cells: NDArray
 
 
 class Upload:
@@ -60,19 +67,19 @@ class Upload:
         with READERS:
             return inspect(self.content(), name=self.name, limits=BROWSER_LIMITS, **options)
 
-    def read_with_names(self, **options: Any) -> tuple[Reading, dict[str, NDArray]]:
+    def read_with_names(self, **options: Any) -> tuple[Reading, dict[str, Names]]:
         """Return its cloud, each row's `id` (or else its number, from 0) and any `group`."""
         if options.get("part") is not None:
             options["part"] = str(options["part"])
-        naming = Naming(**options, roles=list(_ROLES.values()))
+        naming = Naming(**options, roles=[*_ROLES["id"], *_ROLES["group"]])
         with READERS, np.errstate(all="ignore"):
             table = open_table(self.content(), self.name, BROWSER_LIMITS, naming)
             reading = interpret(table, naming)
-            names: dict[str, Any] = {"id": np.flatnonzero(reading.complete)}
+            names = {"id": Names("id", np.flatnonzero(reading.complete))}
             spare = table.without(reading.columns).columns
-            for name, role in _ROLES.items():
-                if column := find(spare, role):
-                    names[name] = column.take(reading.complete).labels()
+            for name, roles in _ROLES.items():
+                if column := find(spare, *roles):
+                    names[name] = Names(column.name, column.take(reading.complete).labels())
         return reading, names
 
     def read_for(self, model: object, **options: Any) -> Reading:

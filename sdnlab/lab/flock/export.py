@@ -1,0 +1,94 @@
+"""A run as a CSV file, in the units, ids, groups and column names of the visitor's own."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sdnlab.io.writing import text_cell
+from sdnlab.lab.flock.flight import Flight, Scene
+from sdnlab.lab.flock.replay import Replay, TracksFrame
+from sdnlab.lab.flock.settings import FileBirds
+
+
+def of_flight(found: Scene, frames: Sequence[Flight], file: FileBirds | None) -> bytes:
+    """Return a line for each bird in each frame. A file's birds keep its order."""
+    (length, time), d = found.units, len(found.origin) // 2
+    names = ["id", "group", *"xyz"[:d], *_velocities(d)]
+    order: NDArray | slice = slice(None)
+    if file:
+        names = [file.ids.column, file.groups.column, *(file.columns or names[2:])]
+        order, labels = file.rows.argsort(), [_text(file.ids.cells), _text(file.groups.cells)]
+    lines = [_line(["time", *names, "weight"])]
+    for frame in frames:
+        if not file:
+            labels = [np.arange(len(frame.birds)), frame.groups]
+        p, v = np.hsplit(frame.birds * np.repeat([length, length / time], d), 2)
+        rows = np.hstack([_rounded(p + found.origin[:d], abs(p).max()), _rounded(v, abs(v).max())])
+        if file and not frame.step:
+            rows = _as_written(file.birds.points.numpy())
+        weights = _rounded(frame.weights.astype(float), frame.weights.max())
+        lines.append(_lines(frame.time, [each[order] for each in (*labels, *rows.T, weights)]))
+    return "".join(lines).encode(errors="replace")
+
+
+def of_tracks(found: Replay, frames: Sequence[TracksFrame]) -> bytes:
+    """Return a line for each individual in each frame. After a gap it has no velocity."""
+    tracks = found.tracks
+    assert tracks
+    header, d, (middle, half) = tracks.header, tracks.dimension, found.box
+    names = [header.time, header.id, *tracks.groups, *header.axes[:d], *_velocities(d), "moved_by"]
+    lines, ids = [_line(names)], _text(tracks.names)
+    last_seen = np.searchsorted(tracks.individuals, np.arange(len(ids)))  # each one's first row
+    for frame in {frame.step: frame for frame in frames}.values():
+        rows = tracks.seen(frame.step)
+        if frame.simulated:
+            who, mover = frame.birds_ids, frame.dynamics[0]
+            p, v = np.hsplit(frame.birds.astype(float), 2)
+            p, v = (
+                _rounded(p + middle, half.max()),
+                _rounded(v / tracks.dt, abs(v).max() / tracks.dt),
+            )
+        else:
+            who, mover, p = tracks.individuals[rows], "recorded", tracks.positions[rows]
+            p, before = _as_written(p), _as_written(tracks.positions[rows - 1])
+            steps = _rounded(p - before, abs(p).max(initial=0), 13)
+            v = _rounded(steps / tracks.dt, abs(steps).max(initial=0) / tracks.dt, 10)
+            v[tracks.behind[rows] == 0], last_seen[who] = np.nan, rows
+        groups = [_text(cells[last_seen[who]]) for cells in tracks.groups.values()]
+        lines.append(_lines(frame.time, [ids[who], *groups, *p.T, *v.T, np.full(len(who), mover)]))
+    return "".join(lines).encode(errors="replace")
+
+
+def _velocities(dimension: int) -> list[str]:
+    return ["vx", "vy", "vz"][:dimension]
+
+
+def _rounded(values: NDArray, size: float, digits: int = 7) -> NDArray:
+    """Round to so many digits of `size`. A frame's 32 bits hold seven."""
+    return values.round(digits - 1 - int(np.log10(size or 1) // 1)) + 0.0
+
+
+def _as_written(values: NDArray) -> NDArray:
+    """Return a file's numbers without the digits that those of 32 bits gain in 64."""
+    short = values.astype(np.float32)
+    return short.astype(str).astype(float) if np.array_equal(short, values) else values
+
+
+def _text(names: Sequence[str] | NDArray) -> NDArray:
+    return np.array([*map(text_cell, names)], object)
+
+
+def _line(names: Sequence[str]) -> str:
+    return ",".join(map(text_cell, names)) + "\n"
+
+
+def _lines(time: float, columns: Sequence[NDArray]) -> str:
+    """Return a frame's lines. Text must have been escaped, and NaN leaves an empty cell."""
+    table, form = np.empty((len(columns[0]), len(columns)), object), f"{time:.14g}"
+    for k, cells in enumerate(columns):
+        if cells.dtype.kind == "f" and np.isnan(cells).any():
+            cells = np.where(np.isnan(cells), "", np.char.mod("%.15g", cells))
+        table[:, k] = cells
+        form += ",%.15g" if cells.dtype.kind == "f" else ",%s"
+    return f"{form}\n" * len(table) % tuple(table.ravel())

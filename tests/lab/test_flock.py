@@ -1,0 +1,91 @@
+"""The Flock lab speaks of a file in the file's own terms. Without a browser."""
+
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import sdnlab
+from sdnlab.lab import FlockLab
+from sdnlab.models.checkpoint import to_bytes
+from tests.lab.tab import Tab
+from tests.tracking import body, deeplabcut, film_table, walk
+
+
+def played(table, frames, **params):
+    tab = Tab(FlockLab(birds=5, **params))
+    tab.drop("given.csv", table.to_csv(index=False).encode())
+    tab.lab.player.position = frames
+    return tab
+
+
+def saved(lab):
+    return pd.read_csv(io.BytesIO(lab._table()()), dtype=str, keep_default_na=False)
+
+
+def school(name="fish_id"):
+    table = film_table(walk(4, 30).round(2))
+    table["school"] = np.where(table.id < 2, "01", "north, east")
+    table["frame"], table["id"] = table.frame + 1000, "0" + table.id.astype(str)
+    return table.set_axis(["Frame", name, "pos_x", "pos_y", "school"], axis=1).assign(trial="a")
+
+
+@pytest.mark.parametrize("name", ["fish_id", "individual"])
+def test_recorded_tracks_are_saved_as_the_file_has_them(name):
+    table = school(name).drop(index=13)  # a gap of one fish, in frame 1003
+    found = saved(played(table, 8).lab)
+    assert set(found) == {*table, "vx", "vy", "moved_by"}
+    expected = table[table.Frame.between(1001, 1009)].map(lambda x: str(x).removesuffix(".0"))
+    assert found[[*table]].to_numpy().tolist() == expected.to_numpy().tolist()
+    unknown = found[found.vx == ""]
+    assert unknown[["Frame", name, "vy"]].to_numpy().tolist() == [["1004", "01", ""]]
+    steps = table.groupby(name).pos_x.diff().round(2)[expected.index]
+    assert found.vx[found.vx != ""].astype(float).tolist() == steps.drop(index=17).tolist()
+
+
+def test_those_that_a_law_moves_keep_their_groups():
+    table = school()
+    table.loc[(table.fish_id == "03") & (table.Frame > 1002), "school"] = "01"
+    tab = played(table, 0)
+    tab.drop("law.safetensors", to_bytes(sdnlab.load("motion")))
+    tab.lab.law = "recorded"
+    tab.lab.player.position = 4
+    tab.lab.law = "learnt"
+    tab.lab.player.position = 40
+    last = saved(tab.lab).tail(4)
+    assert set(last.moved_by) == {"learnt"}
+    assert last.school.tolist() == ["01", "01", "north, east", "01"]
+    assert last.pos_x.str.len().max() <= 10
+
+
+def test_columns_that_were_computed_do_not_take_the_files_names():
+    tab = Tab(FlockLab(birds=5))
+    tab.drop("cageDLC.csv", deeplabcut(body(walk(2, 20))).to_csv().encode())
+    assert [*saved(tab.lab)] == ["frame", "id", "x", "y", "vx", "vy", "moved_by"]
+
+
+@pytest.mark.parametrize("name", ["fish_id", "individual"])
+def test_birds_are_saved_with_the_files_names_and_no_noise(name):
+    rows = np.random.default_rng(0).normal(size=(6, 4)) * [30, 30, 1, 1] + [500, 500, 0, 0]
+    table = pd.DataFrame(rows.round(2), columns=["X", "Y", "VX", "VY"])
+    table[name], table["school"] = range(10, 16), [1, 1, 1, 2, 2, 2]
+    found = saved(played(table, 1).lab)
+    assert [*found] == ["time", name, "school", "X", "Y", "VX", "VY", "weight"]
+    assert found[[*table]][:6].astype(float).equals(table.astype(float))
+    assert found.X.str.len().max() <= 10
+
+
+@pytest.mark.parametrize(
+    ("column", "times", "clock"),
+    [
+        ("frame", lambda k: 20_000 + 2 * k, "frame 20008"),
+        ("time", lambda k: 1234 + 0.04 * k, "t = 1234.16"),
+        ("time", lambda k: 1.5 * k + 1.5, "t = 7.5"),
+        ("time", lambda k: f"2024-05-01T10:00:{k:02}", "2024-05-01 10:00:04"),
+    ],
+)
+def test_the_clock_names_the_files_frame(column, times, clock):
+    table = film_table(walk(4, 30))
+    table[column] = table.pop("frame").map(times)
+    assert played(table, 3).lab.player.frame.clock == clock
