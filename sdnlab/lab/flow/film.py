@@ -1,7 +1,7 @@
 """Batches of frames of one or two flows that run on one clock."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -19,8 +19,9 @@ from sdnlab.lab.components.contours import lattice
 from sdnlab.lab.components.player import MEASURED_EVERY, Frame
 from sdnlab.lab.concurrency.cache import CacheKey, shared
 from sdnlab.lab.flow import scenes
-from sdnlab.lab.flow.settings import MAX_POINTS, PRESETS, FlowSettings, Terms
+from sdnlab.lab.flow.settings import MAX_POINTS, PRESETS, TERMS, FlowSettings, Terms
 from sdnlab.lab.inputs import strokes
+from sdnlab.lab.links import written
 from sdnlab.measure import Measure
 from sdnlab.transport import couple, wasserstein
 
@@ -40,6 +41,9 @@ _OWN_COST = 10  # its gradient may be by autograd
 _PLANNED = 500  # points of a larger cloud whose plan is drawn
 _FARTHEST = 1e3
 
+Plan = tuple[Tensor, Tensor]
+"""The moves of a transport plan: rows of the cloud, and the places that they go to."""
+
 
 class FlowFrame(Frame):
     """Each side has a `_field` of arrows and a `_plan` of lines, where they were asked for."""
@@ -55,6 +59,10 @@ class FlowFrame(Frame):
     energies: list[float]
     made_by: str
     """The `Course.mark` of the energies that it was last measured with."""
+    terms: list[dict[str, str]]
+    """Each side's settings for those energies, as a link has them."""
+    tuning: list[float]
+    """The numbers of one's own energy among them."""
 
 
 class Course(NamedTuple):
@@ -73,10 +81,8 @@ class Course(NamedTuple):
 
     @property
     def mark(self) -> str:
-        sides = [(*map(str, terms[:-1]), terms.own and terms.own.values) for terms in self.sides]
-        return CacheKey(
-            None, repr(sides).replace(".0'", "'"), self.target.digest if self.target else ""
-        ).digest
+        target = self.target.digest if self.target else ""
+        return CacheKey(None, repr(_written(self.sides)), target).digest
 
 
 class _Side:
@@ -121,10 +127,7 @@ class _Side:
     def arrows(self) -> NDArray:
         return arrows(PROBES, self.energy.velocity(self.cloud, self.probes).cpu())
 
-    def plan(self) -> tuple[Tensor, Tensor] | None:
-        """Return the moves of the optimal plan: rows of the cloud, and the places that they go
-        to.
-        """
+    def plan(self) -> Plan | None:
         if self.target is None:
             return None
         rows = [_spread(cloud.size) for cloud in (self.cloud, self.target)]
@@ -154,6 +157,8 @@ def first_frame(source: Measure, compare: bool) -> FlowFrame:
         target=_rows(None),
         energies=[],
         made_by="",
+        terms=[],
+        tuning=[],
         warnings=[],
         **layers,
     )
@@ -182,6 +187,27 @@ def waiting(state: FlowSettings, frame: FlowFrame) -> NDArray:
 def measured(frame: FlowFrame, course: Course) -> FlowFrame:
     """Return the frame again, with the energies and layers of this course."""
     return _measured(_key(frame), course)
+
+
+@torch.no_grad()
+def with_layers(frames: Sequence[FlowFrame], course: Course) -> list[FlowFrame]:
+    """Return frames of one course with its layers. Like those of a batch, they share a plan."""
+    made, plans = [], list[Plan | None]()
+    for frame in frames:
+        flows = _flows(frame, course)
+        plans = plans or _plans(flows, course)
+        made.append(frame.replace(**_layers(flows, course, plans)))
+    return made
+
+
+def lacks_layers(frame: FlowFrame, state: FlowSettings) -> bool:
+    is_planned = frame.left_plan is not None or frame.right_plan is not None
+    has_aim = len(frame.target) > 0 and any(side["match"] != "none" for side in frame.terms)
+    return (state.field and frame.left_field is None) or (state.plan and has_aim and not is_planned)
+
+
+def target_of(frame: FlowFrame) -> Measure | None:
+    return Measure(frame.target[:, :2], frame.target[:, 2]) if len(frame.target) else None
 
 
 def distances(frame: FlowFrame, target: Measure) -> list[float]:
@@ -254,7 +280,7 @@ def _batch(last: FlowFrame, course: Course) -> list[FlowFrame]:
     """Return the next frames. The first batch is short, so that a flow starts at once."""
     made = list[FlowFrame]()
     flows = _flows(last, course)
-    plans = [flow.plan() if course.plan else None for flow in flows]
+    plans = _plans(flows, course)
     now, work = 0.0, 0
     while len(made) < min(_BATCH_FRAMES, 8 + last.step) and work < _BATCH_PAIRS * len(flows):
         until = now + min(min(f.longest, _GLIDE / (f.speed + 1e-9)) for f in flows)
@@ -276,9 +302,7 @@ def _batch(last: FlowFrame, course: Course) -> list[FlowFrame]:
 @torch.no_grad()
 def _measured(key: CacheKey[FlowFrame], course: Course) -> FlowFrame:
     flows = _flows(key.value, course)
-    return _frame(
-        key.value, flows, course, [flow.plan() if course.plan else None for flow in flows]
-    )
+    return _frame(key.value, flows, course, _plans(flows, course))
 
 
 @shared(64)
@@ -292,11 +316,37 @@ def _flows(frame: FlowFrame, course: Course) -> list[_Side]:
     return [_Side(terms, cloud, target, seed) for terms, cloud in sides]
 
 
-def _frame(like: FlowFrame, flows: list[_Side], course: Course, plans: list) -> FlowFrame:
-    fields: dict[str, Any] = {"target": _rows(course.target)}
+def _plans(flows: list[_Side], course: Course) -> list[Plan | None]:
+    return [flow.plan() if course.plan else None for flow in flows]
+
+
+def _layers(flows: list[_Side], course: Course, plans: list[Plan | None]) -> dict[str, Any]:
+    layers: dict[str, Any] = {}
     for side, flow, plan in zip(SIDES, flows, plans, strict=False):
         points = flow.cloud.points.cpu()
-        fields[side] = points.numpy()
-        fields[f"{side}_field"] = flow.arrows() if course.field else None
-        fields[f"{side}_plan"] = plan and torch.stack([points[plan[0]], plan[1]], 1).numpy()
-    return like.replace(energies=[flow.level for flow in flows], made_by=course.mark, **fields)
+        layers[f"{side}_field"] = flow.arrows() if course.field else None
+        layers[f"{side}_plan"] = plan and torch.stack([points[plan[0]], plan[1]], 1).numpy()
+    return layers
+
+
+def _frame(
+    like: FlowFrame, flows: list[_Side], course: Course, plans: list[Plan | None]
+) -> FlowFrame:
+    clouds = {side: f.cloud.points.cpu().numpy() for side, f in zip(SIDES, flows, strict=False)}
+    terms, tuning = _written(course.sides)
+    return like.replace(
+        energies=[flow.level for flow in flows],
+        target=_rows(course.target),
+        made_by=course.mark,
+        terms=terms,
+        tuning=tuning,
+        **clouds,
+        **_layers(flows, course, plans),
+    )
+
+
+@lru_cache(16)
+def _written(sides: tuple[Terms, ...]) -> tuple[list[dict[str, str]], list[float]]:
+    """Return the same `terms` and `tuning` for all of a batch's frames, so it sends them once."""
+    terms = [dict(zip(TERMS, map(written, side), strict=False)) for side in sides]
+    return terms, [*map(float, own.values)] if (own := sides[0].own) else []

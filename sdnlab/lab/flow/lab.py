@@ -4,6 +4,7 @@ import copy
 import operator
 from collections.abc import Callable, Mapping, Sequence, Set
 from functools import cache, partial
+from itertools import groupby
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,6 +12,7 @@ import panel as pn
 import param
 from markupsafe import Markup
 from panel.viewable import Viewable
+from param.parameterized import batch_call_watchers
 
 from sdnlab.dynamics import Energy
 from sdnlab.dynamics.landscapes import LANDSCAPES
@@ -47,6 +49,7 @@ _ENERGY = (*TERMS, *RIGHT_TERMS, "energy", "tuning")
 _FILES = {"source": "file", "target": "target_file"}
 _ALONE = {"preset": "ring", "points": 400, "pair": "none"}  # a scene for one's own energy
 _RUN = "_playhead", "_source.value", "_target.value", "_learnt.value"
+_LEAD, _LOOK_AHEAD = 10, 60  # in play, frames between these distances ahead are given their layers
 
 
 class FlowLab(PlayerLab):
@@ -137,7 +140,8 @@ class FlowLab(PlayerLab):
         self._learnt: Computed[learnt.Film] = self.compute(
             _learnt_film, on, more=only_in("learnt"), then=self._begin
         )
-        self.compute(_measured, more=self._unmeasured, then=lambda pair: self.player.amend(*pair))
+        self.compute(_measured, more=self._unmeasured, then=self._amend)
+        self.compute(_with_layers, more=self._without_layers, then=self._amend)
         self._distances = self.compute(_distances, more=self._to_measure)
 
     @property
@@ -208,11 +212,6 @@ class FlowLab(PlayerLab):
             self.player.steer()
             self.player.playing |= was_at_rest
 
-    @param.depends("field", "plan", watch=True)
-    def _layers_changed(self, *_: object) -> None:
-        if self._watching and not self.player.finished:
-            self.player.steer()
-
     @param.depends("sprayed", watch=True)
     def _take_back_mass(self) -> None:
         """Go back to before the frames that hold mass which is no longer painted."""
@@ -242,21 +241,45 @@ class FlowLab(PlayerLab):
         is_current = self._source.is_current and self._target.is_current
         return self._watching and is_current and bool(self.player.frames)
 
-    @param.depends(*_RUN, *_ENERGY, "field", "plan")
-    def _unmeasured(self) -> tuple | None:
-        """Return the frame at a pause, if it lacks a layer, or is the last and has another's
-        energy.
-        """
+    @param.depends(*_RUN, *_ENERGY)
+    def _unmeasured(self) -> tuple[FlowFrame, Course] | None:
+        """Return the frame that has no energy yet, or that ends the run and has another's."""
         player = self.player
         if not self._is_ready:
             return None
         frame, course = player.frames[0] if player.playing else player.frame, self._course()
-        is_stale = frame.made_by != course.mark and (
-            frame is player.frames[-1] or not frame.made_by
-        )
-        planned = frame.left_plan is not None or frame.right_plan is not None or not course.target
-        lacks = (self.field and frame.left_field is None) or (self.plan and not planned)
-        return (frame, course, is_stale) if is_stale or (lacks and not player.playing) else None
+        is_stale = frame is player.frames[-1] and frame.made_by != course.mark
+        return (frame, course) if is_stale or not frame.made_by else None
+
+    @param.depends(*_RUN, "field", "plan")
+    def _without_layers(self) -> tuple[tuple[FlowFrame, ...], Course] | None:
+        """Return the next frames to show that lack a layer, and the course that made them."""
+        player = self.player
+        if not (self._is_ready and (self.field or self.plan)):
+            return None
+        start, stop = (_LEAD, _LOOK_AHEAD) if player.playing else (0, 1)
+        soon, settings = player.frames[player.index + start : player.index + stop], self.settings
+        lacking = [frame for frame in soon if frame.made_by and film.lacks_layers(frame, settings)]
+        for _, alike in groupby(lacking[:_LEAD], lambda frame: (frame.made_by, len(frame.left))):
+            frames = tuple(alike)
+            return frames, self._course_of(frames[0])
+        return None
+
+    def _course_of(self, frame: FlowFrame) -> Course:
+        """Return the course that made a frame. Its terms are checked as a link's are."""
+        link = {
+            name + end: text
+            for terms, end in zip(frame.terms, ("", "_b"), strict=False)
+            for name, text in terms.items()
+        }
+        tuning = dict(zip(self.tuning, frame.tuning, strict=False))
+        values = self.values() | self.from_link(link)[0] | {"tuning": tuning}
+        return Course.of(FlowSettings(values), film.target_of(frame))
+
+    def _amend(self, pairs: Sequence[tuple[FlowFrame, FlowFrame]]) -> None:
+        with batch_call_watchers(self.player):
+            for old, new in pairs:
+                self.player.amend(old, new)
 
     @param.depends(*_RUN, "energy")
     def _to_measure(self) -> tuple | None:
@@ -276,7 +299,7 @@ class FlowLab(PlayerLab):
         frame, played = self.player.frame, self._played_to
         is_rewound = played is not None and self.player.index < len(played.frames) - 1
         if is_rewound and self._watching and vars(frame).get("made_by"):
-            return Measure(frame.target[:, :2], frame.target[:, 2]) if len(frame.target) else None
+            return film.target_of(frame)
         return self._target.value
 
     def _aim(self) -> Measure | None:
@@ -296,10 +319,13 @@ class FlowLab(PlayerLab):
         return files.read(upload, settings.points, options)
 
     def _accept(self, slot: str, file: DroppedFile) -> None:
-        self.edit(mode="watch", **{slot: file}, **self._matching() if slot != "file" else {})
+        matching = self._matching(self.side) if slot == "target_file" else {}
+        self.edit(mode="watch", **{slot: file}, **matching)
 
-    def _matching(self) -> dict[str, str]:
-        return {"match": "sinkhorn"} if self.match == "none" else {}
+    def _matching(self, side: str) -> dict[str, str]:
+        """Return what makes that side flow to a new target, if it has no distance to one yet."""
+        name = "match_b" if self.compare and side == "right" else "match"
+        return {name: "sinkhorn"} if getattr(self, name) == "none" else {}
 
     def _table(self) -> Callable[[], bytes]:
         if not self.player.frames:
@@ -308,7 +334,7 @@ class FlowLab(PlayerLab):
             return partial(files.as_csv, self.player.frame, self.settings)
         return partial(files.learnt_csv, self._learnt.value, self.player.index)
 
-    def _drag(self, drag: Drag) -> None:
+    def _drag(self, drag: Drag, side: str = "left") -> None:
         if not self._watching:
             return
         if drag.began:
@@ -318,7 +344,9 @@ class FlowLab(PlayerLab):
             self._spray(drag)
         else:
             drawn = {self.tool: strokes.with_stroke(self._before, drag.path / scenes.UNIT)}
-            self.edit(drag.gesture, **drawn, **self._matching() if self.tool == "target" else {})
+            self.edit(
+                drag.gesture, **drawn, **self._matching(side) if self.tool == "target" else {}
+            )
 
     def _spray(self, drag: Drag) -> None:
         """Add mass along the drag, which joins the flow a handful at a time."""
@@ -350,7 +378,7 @@ class FlowLab(PlayerLab):
                 layers=self.depends(partial(self._layers, k), *drawn),
                 view=self._view,
                 hint="" if k else self._hint,
-                on_drag=self._drag,
+                on_drag=partial(self._drag, side=SIDES[k]),
             )
             for k, label in enumerate(("Drawing canvas", "The second flow"))
         ]
@@ -427,6 +455,9 @@ class FlowLab(PlayerLab):
             header("Energy", ui.switch("compare")),
             linked(column("flat"), objects=self._own_sliders),
             ui.control("compare", "Compare", sides, self.param.compare),
+            ui.when(
+                self.param.compare, text("Both sides share the source and the target.", "muted")
+            ),
             ui.menu(named("match"), {"energy": "Energy distance"}),
             slider("blur", "match", "sinkhorn"),
             ui.menu(named("pair"), {"power": "Power law"}),
@@ -479,13 +510,15 @@ class FlowLab(PlayerLab):
             layers.append(Points(film.waiting(self.settings, frame), "green", pixels=2, alpha=0.5))
         return layers
 
-    @param.depends("mode", "tool", "_playhead")
+    @param.depends("mode", "tool", "compare", "_playhead")
     def _hint(self) -> str:
         if not self._watching:
             return (
                 "Small dots: the flow. Colours: the snapshots, from blue (first) to orange (last)"
             )
         adds = self.tool == "source" and self.player.position
+        if self.compare:
+            return "Paint mass into both" if adds else f"Draw the {self.tool} of both"
         return "Drag to paint in more mass" if adds else f"Drag to draw the {self.tool}"
 
     def _readings(self, stages: list[Stage]) -> Viewable:
@@ -569,11 +602,15 @@ def _learnt_film(state: FlowSettings) -> learnt.Film:
 
 
 def _measured(
-    _: FlowSettings, frame: FlowFrame, course: Course, is_stale: bool
-) -> tuple[FlowFrame, FlowFrame]:
-    """A frame that only lacked a layer keeps the energies that it had when it happened."""
-    kept = {} if is_stale else {k: getattr(frame, k) for k in ("energies", "made_by", "target")}
-    return frame, film.measured(frame, course).replace(end=frame.end, **kept)
+    _: FlowSettings, frame: FlowFrame, course: Course
+) -> list[tuple[FlowFrame, FlowFrame]]:
+    return [(frame, film.measured(frame, course).replace(end=frame.end))]
+
+
+def _with_layers(
+    _: FlowSettings, frames: Sequence[FlowFrame], course: Course
+) -> list[tuple[FlowFrame, FlowFrame]]:
+    return [*zip(frames, film.with_layers(frames, course), strict=True)]
 
 
 def _distances(

@@ -1,0 +1,57 @@
+"""The Flow lab's layers and its comparison. Without a browser."""
+
+import numpy as np
+import pytest
+
+from sdnlab.lab import FlowLab
+from tests.lab.tab import Tab
+from tests.lab.test_history import drag, stages
+
+
+def run_of(lab):
+    return [(frame.time, frame.left.tolist(), frame.energies) for frame in lab.player.frames]
+
+
+def steered(**params):
+    tab = Tab(FlowLab(points=20, **params))
+    tab.lab.player.position = 4
+    tab.lab.edit(potential="bowl", target=[[[0.1, 0], [0.2, 0.1]]])
+    tab.lab.player.position = 40
+    return tab
+
+
+@pytest.mark.parametrize("playing", [False, True])
+def test_velocity_and_plan_leave_a_steered_run_as_it_was(playing):
+    lab = steered().lab
+    lab.player.position = 2
+    run = run_of(lab)
+    lab.player.playing = playing
+    for field, plan in (True, False), (False, True), (True, True):
+        lab.edit(field=field, plan=plan)
+        frame = lab.player.frames[20 if playing else 2]
+        assert (frame.left_field is not None, frame.left_plan is not None) == (field, plan)
+    lab.undo()
+    assert run_of(lab)[: len(run)] == run
+
+
+def test_a_run_does_not_depend_on_the_layers_that_were_on():
+    assert run_of(steered(field=True, plan=True).lab) == run_of(steered().lab)
+
+
+def test_a_rewound_frame_gets_the_layers_of_its_own_energy_also_after_a_restart():
+    (unsteered := FlowLab(points=20)).player.position = 2
+    unsteered.edit(field=True, plan=True)
+    lab = steered().restart()
+    lab.player.position = 2
+    lab.edit(field=True, plan=True)
+    now, then = lab.player.frame, unsteered.player.frame
+    assert np.allclose(now.left_field, then.left_field, atol=0.01)
+    assert np.allclose(np.sort(now.left_plan[:, 1], 0), np.sort(then.left_plan[:, 1], 0))
+
+
+def test_a_comparison_says_that_its_target_is_shared_and_only_the_side_drawn_on_takes_it_up():
+    lab = FlowLab(preset="ring", points=20, tool="target")
+    lab.edit(compare=True)
+    assert stages(lab)[0].hint == "Draw the target of both"
+    drag(stages(lab)[1].on_drag, (0, 0), (1, 1))
+    assert (lab.match, lab.match_b) == ("none", "sinkhorn")
