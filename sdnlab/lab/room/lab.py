@@ -175,7 +175,7 @@ class WallLab(Lab):
                 keys = map(_CLASS.format, CLASS_COLOURS, found.classes, [""] * MAX_CLASSES)
                 return Markup('<div class="line">{}</div>').format(Markup().join(keys))
             if not found.classes:
-                return "Ask for a drawing. Those that students send appear here."
+                return "The drawings that they send appear here."
             return "Tap a drawing to remove it." if found.sent else "Waiting for the first one…"
 
         undo = ui.hinted(button("Put back", self.undo, "undo"), "The drawing that was removed last")

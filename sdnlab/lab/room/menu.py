@@ -174,7 +174,7 @@ class RoomMenu:
             self._lab.page.browser.keep("declined", self._declined)
 
         dismiss = self.lecturer.button("Not now", decline, "close", "quiet bare")
-        return [text("Your room"), self._reopen_button(0), dismiss]
+        return [self._reopen_button(0), dismiss]
 
     def _show_bar(self) -> None:
         is_lecturers = self.lecturer.code or self._left_open()
