@@ -81,7 +81,8 @@ def scene(state: FlockSettings) -> Scene | None:
     origin, units = torch.zeros(4, dtype=torch.float64), units_of(state)
     if file := state.file_birds:
         cloud, groups = file.birds, np.unique(file.groups.cells, return_inverse=True)[1]
-        origin = cloud.mean() * torch.tensor([1, 0]).repeat_interleave(cloud.dimension // 2)
+        origin = cloud.mean().clone()
+        origin[cloud.dimension // 2 :] = 0
         birds = units.applied(cloud.with_points(cloud.points - origin))
     elif flocks := state.painted():
         rows, groups = paint(flocks, state.birds, state.seed)

@@ -204,11 +204,8 @@ class FlockLab(PlayerLab):
         self._loaded = found.key if found else None
 
     def _is_steered(self) -> bool:
-        settings = self.settings
-        now = [
-            *settings.dynamics(),
-            file.birds.size if (file := settings.file_birds) else self.birds,
-        ]
+        settings, file = self.settings, self.settings.file_birds
+        now = [*settings.dynamics(), file.birds.size if file else self.birds]
         now = replay.steering(self._replay, settings) if self._replay else now
         return any(frame.dynamics != now for frame in self.player.frames[1:])
 
@@ -229,9 +226,8 @@ class FlockLab(PlayerLab):
     # Files and the pointer
 
     def _axes(self) -> Sequence[str]:
-        axes = "xyz"[
-            : self.settings.file_birds.birds.dimension // 2 if self.settings.file_birds else 2
-        ]
+        file = self.settings.file_birds
+        axes = "xyz" if file and file.birds.dimension == 6 else "xy"
         return [*axes, *(f"v{axis}" for axis in axes)]
 
     def _read(
@@ -397,7 +393,8 @@ class FlockLab(PlayerLab):
     @param.depends(*_RUN, "ghost", "trails")
     def _layers(self) -> list[Layer]:
         if self._replay:
-            return self._tracks_layers()
+            ghosts = Darts("ghosts", "warm", about="centre", alpha=0.3)
+            return [Ground(), ghosts, Darts("birds", _COLOURS[:2], shades="groups", about="centre")]
         layers: list[Layer] = [Ground()]
         if found := self._predicted():
             layers.append(
@@ -495,11 +492,8 @@ class FlockLab(PlayerLab):
                 heading("No prediction"), f"Outside what the network learnt: {found.doubt}."
             )
         score = self._score.value if player.index else None
-        what = (
-            "the flock’s limit"
-            if player.frames and player.frame.end == flight.FLOCKED
-            else "the flock now"
-        )
+        has_flocked = player.frames and player.frame.end == flight.FLOCKED
+        what = "the flock’s limit" if has_flocked else "the flock now"
         if player.playing and len(player.frame.birds) > MEASURED_IN_FLIGHT:
             what = f"{MEASURED_IN_FLIGHT} birds now"
         rows = [
@@ -583,13 +577,6 @@ class FlockLab(PlayerLab):
 
         both = row("stages maps", stage("attraction"), stage("alignment"))
         return column("tight", both, text(self.depends(key, "_maps.value"), "muted"))
-
-    def _tracks_layers(self) -> list[Layer]:
-        return [
-            Ground(),
-            Darts("ghosts", "warm", about="centre", alpha=0.3),
-            Darts("birds", ("accent", "warm"), shades="groups", about="centre"),
-        ]
 
     def _tracks_caption(self) -> str:
         if not isinstance(frame := self.player.frame, TracksFrame):

@@ -53,7 +53,7 @@ def _triples(text: str) -> list[list[float]]:
 
 
 def painted(paths: str, aims: str) -> list[Flock]:
-    """A flock without an aim is at rest."""
+    """Return the flocks of a link. One without an aim is at rest."""
     rows = _triples(aims) + [[0, 0, 1]] * MAX_FLOCKS
     pairs = zip(strokes.decode(paths)[:MAX_FLOCKS], rows, strict=False)
     return [Flock(UNIT * path, (vx, vy), spread) for path, (vx, vy, spread) in pairs]

@@ -46,7 +46,7 @@ Plan = tuple[Tensor, Tensor]
 
 
 class FlowFrame(Frame):
-    """Each side has a `_field` of arrows and a `_plan` of lines, where they were asked for."""
+    """A moment of a flow. Each side has a `_field` of arrows and a `_plan`, if they were wanted."""
 
     step: int
     left: NDArray
@@ -76,8 +76,9 @@ class Course(NamedTuple):
 
     @classmethod
     def of(cls, state: FlowSettings, target: Measure | None) -> "Course":
-        alike = CacheKey(target, target.points, target.weights) if target else None
-        return cls(state.sides(), alike, state.field, state.plan, state.seed)
+        return cls(
+            state.sides(), keyed(target) if target else None, state.field, state.plan, state.seed
+        )
 
     @property
     def mark(self) -> str:
@@ -141,10 +142,7 @@ class _Side:
 
 def first_frame(source: Measure, compare: bool) -> FlowFrame:
     """Return the frame of the source, which is not measured yet."""
-    points, ranks = (
-        source.points.numpy(),
-        (source.points @ torch.tensor([1, -0.6])).argsort().argsort(),
-    )
+    points, ranks = source.points.numpy(), (source.points @ torch.tensor([1, -0.6])).argsort()
     layers: dict[str, Any] = {
         f"{side}_{layer}": None for side in SIDES for layer in ("field", "plan")
     }
@@ -153,7 +151,7 @@ def first_frame(source: Measure, compare: bool) -> FlowFrame:
         left=points,
         right=points if compare else None,
         weights=source.weights.numpy(),
-        hues=2 * ranks.numpy().astype(np.float32) / source.size,
+        hues=2 * ranks.argsort().numpy().astype(np.float32) / source.size,
         target=_rows(None),
         energies=[],
         made_by="",
@@ -210,9 +208,13 @@ def target_of(frame: FlowFrame) -> Measure | None:
     return Measure(frame.target[:, :2], frame.target[:, 2]) if len(frame.target) else None
 
 
-def distances(frame: FlowFrame, target: Measure) -> list[float]:
+def keyed(target: Measure) -> CacheKey[Measure]:
+    return CacheKey(target, target.points, target.weights)
+
+
+def distances(frame: FlowFrame, target: CacheKey[Measure]) -> list[float]:
     """Return each side's exact W2 to the target."""
-    return _distances(_key(frame), CacheKey(target, target.points, target.weights))
+    return _distances(_key(frame), target)
 
 
 def arrows(places: Tensor, velocities: Tensor) -> NDArray:
@@ -239,7 +241,7 @@ def play_presets(settings_for: Callable[..., FlowSettings]) -> Iterator[None]:
         if target:
             for frame in [*frames[::MEASURED_EVERY], frames[-1]]:
                 yield
-                distances(frame, target)
+                distances(frame, keyed(target))
 
 
 @lru_cache(16)

@@ -285,11 +285,7 @@ class FlowLab(PlayerLab):
     def _to_measure(self) -> tuple | None:
         if not (self._is_ready and (target := self._aim())):
             return None
-        return (
-            self.player.frames[0],
-            self.player.measured,
-            CacheKey(target, target.points, target.weights),
-        )
+        return self.player.frames[0], self.player.measured, film.keyed(target)
 
     def _own_targets(self) -> list[Measure]:
         return [] if self.energy is None else tunable(self.energy).targets
@@ -491,11 +487,8 @@ class FlowLab(PlayerLab):
     def _layers(self, k: int) -> list[Layer]:
         side, layers = SIDES[k], list[Layer]()
         if not self._watching:
-            return (
-                _learnt_layers(self._learnt.value, self.settings)
-                if self._learnt.value and not k
-                else []
-            )
+            found = self._learnt.value
+            return _learnt_layers(found, self.settings) if found and not k else []
         if k and not self.compare:
             return []
         terms, frame = self.settings.sides()[k], self.player.frame
@@ -616,4 +609,4 @@ def _with_layers(
 def _distances(
     _: FlowSettings, first: FlowFrame, now: FlowFrame, target: CacheKey[Measure]
 ) -> tuple[float, list[float]]:
-    return film.distances(first, target.value)[0], film.distances(now, target.value)
+    return film.distances(first, target)[0], film.distances(now, target)

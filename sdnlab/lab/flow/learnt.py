@@ -57,9 +57,7 @@ def plane(model: LearntFlow) -> Tensor:
 
 @torch.no_grad()
 def course(model: LearntFlow, seed: int) -> tuple[list[float], list[Measure], list[float]]:
-    """Return each step's time and scaled cloud from the first snapshot on; and W2 to each later
-    one.
-    """
+    """Return each step's time and scaled cloud, and W2 to each snapshot after the first."""
     generator, known = torch.Generator().manual_seed(seed), model.course
     times, clouds, errors = [known.times[0]], [Measure(model.examples[0])], []
     longest = max(known.step, (known.times[-1] - known.times[0]) / _MOST_STEPS)
@@ -117,9 +115,7 @@ def _distance(model: LearntFlow, a: Tensor, b: Tensor) -> float:
 
 
 def _force(model: LearntFlow) -> tuple[list[float], list[float]]:
-    """Return how fast an individual is pushed from all the mass at each distance, in the data's
-    units.
-    """
+    """Return distances, and how fast all the mass pushes one who is there, in the data's units."""
     r, unit = torch.linspace(0, 2.5, 60), model.scaling.scale[0]
     places = r.outer(torch.eye(model.dimension)[0])
     origin = Measure(torch.zeros(1, model.dimension))

@@ -2,15 +2,17 @@
 
 import copy
 import inspect
+import threading
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from functools import lru_cache, partial, reduce
+from dataclasses import dataclass, field, replace
+from functools import partial, reduce
 from numbers import Real
 from operator import add
 from typing import Any, NamedTuple
 
 import param
 import torch
+from cachetools import LRUCache, cached
 
 from sdnlab.dynamics import Energy, Gaussian, Morse, Pairs, Potential, PowerLaw
 from sdnlab.dynamics.energy import Sum
@@ -26,6 +28,8 @@ class Tunable:
     """Each with its first value, and a slider's range."""
     build: Build
     targets: list[Measure] = field(default_factory=list)
+    given: object = None
+    """What it was made from, which is kept so that no other object takes its id."""
 
     def at(self, values: Mapping[str, float]) -> "Tuned":
         if unknown := values.keys() - self.numbers.keys():
@@ -44,27 +48,10 @@ class Tuned(NamedTuple):
         return self.tunable.build(dict(zip(self.tunable.numbers, self.values, strict=True)))
 
 
+@cached(LRUCache(64), key=id, lock=threading.Lock())  # a dataclass may have no hash
 def tunable(given: Any) -> Tunable:
     """Return the numbers in an `Energy`, or in the defaults of a function that gives one."""
-    return _tunable(_Same(given))
-
-
-class _Same:
-    """Equal to itself alone, since an energy that is a dataclass may have no hash."""
-
-    def __init__(self, given: Any):
-        self.given = given
-
-    def __hash__(self) -> int:
-        return id(self.given)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Same) and other.given is self.given
-
-
-@lru_cache(maxsize=64)
-def _tunable(same: _Same) -> Tunable:
-    if isinstance(given := same.given, Energy):
+    if isinstance(given, Energy):
         found = _of_energy(given)
     else:
         try:
@@ -77,7 +64,7 @@ def _tunable(same: _Same) -> Tunable:
         found = Tunable(numbers, lambda values: given(**values), _of_energy(first).targets)
     probe = Measure(torch.randn(5, 2, generator=torch.Generator().manual_seed(0)))
     found.at({}).energy().field(probe)  # so that a fault shows where the lab is made
-    return found
+    return replace(found, given=given)
 
 
 _EXPECTED = "expected an Energy, such as Pairs(F), or a function that gives one from its defaults"
@@ -98,9 +85,8 @@ def _of_energy(energy: Any) -> Tunable:
             Morse: {"repulsion": first.weight, "core": first.p, "reach": last.p},
         }[kind]
         fixed = {"softening": energy.softening} if kind is PowerLaw else {}
-        numbers = {name: _number(name, float(value)) for name, value in arguments.items()}
-        if kind is PowerLaw:
-            numbers = {k: _number(k, v, (min(v, 0), max(v, 5))) for k, v in arguments.items()}
+        bounds = (0, 5) if kind is PowerLaw else None
+        numbers = {name: _number(name, float(value), bounds) for name, value in arguments.items()}
         return Tunable(numbers, lambda values: kind(**values, **fixed))
     target = getattr(energy, "target", None)
     found = _of_object(energy)
@@ -108,7 +94,7 @@ def _of_energy(energy: Any) -> Tunable:
 
 
 def _of_sum(energy: Sum) -> Tunable:
-    """A name that an earlier term has taken gets a number after it."""
+    """Find the numbers of all terms. A name that an earlier one has taken gets a count."""
     numbers: dict[str, param.Number] = {}
     terms = []
 
@@ -171,7 +157,7 @@ def _is_number(value: object) -> bool:
 
 
 def _number(name: str, value: float, bounds: tuple | None = None) -> param.Number:
-    """Without bounds, it keeps its sign, and runs from a tenth of its value to four times that."""
+    """Return a slider's number. Without bounds, it runs from a tenth to four times its value."""
     usual = sorted([value / 10, value * 4]) if value else [0, 1]
     low, high = (usual[k] if end is None else end for k, end in enumerate(bounds or (None, None)))
     step = 10.0 ** torch.tensor((high - low) / 30).log10().floor().item()

@@ -20,7 +20,7 @@ _FORM = Markup(
 
 @lru_cache(64)
 def invitation(code: str, page: str) -> Markup:
-    """`page` is the lecturer's address. Her own computer's gives way to the classroom's."""
+    """Return a room's code and QR code. If `page` is on localhost, the classroom's is given."""
     if urlsplit(page).hostname in _OWN:
         page = os.environ.get("SDNLAB_CLASSROOM", page)
     picture = segno.make(f"{page}?room={code}", micro=False).svg_data_uri(light="white", border=3)

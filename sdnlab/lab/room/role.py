@@ -15,13 +15,13 @@ from sdnlab.lab.room.room import Member, Room
 
 
 class Role:
-    """A subclass writes `_views` for its bar, and `_hear` for each change of the room."""
+    """A page in a room. A subclass writes `_views` for its bar, and `_hear` for each change."""
 
     def __init__(self, lab: Lab):
         self.lab, self.ui, self.browser = lab, lab.ui, lab.page.browser
         self.room = Room()
         self.code = ""
-        """Of the room that the page is in, or is waiting for."""
+        """The code of the room that the page is in, or is waiting for."""
         self._member = Member()
         self._task: asyncio.Task | None = None
         pn.state.on_session_destroyed(lambda _: self._let_go())

@@ -23,7 +23,7 @@ SECONDS_BETWEEN = 0.5
 
 @dataclass(eq=False)
 class Member:
-    """One page. `student` is empty for the lecturer's."""
+    """A page in a room. `student` is empty for the lecturer's."""
 
     student: str = ""
     woken: asyncio.Event = field(default_factory=asyncio.Event)
@@ -101,7 +101,7 @@ class Room:
         self.changed(for_all=True)
 
     def ask(self, names: list[str]) -> None:
-        """With no names, it stops asking. A model that knows them all stays on the phones."""
+        """Ask for these drawings, or for none. A model that knows them all stays on the phones."""
         if not names:
             self.asked = ()
             return self.changed(for_all=True)

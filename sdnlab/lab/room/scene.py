@@ -14,7 +14,7 @@ class Scene:
     lab: str = "classify"
     link: Mapping[str, str] = field(default_factory=dict)
     files: Mapping[str, DroppedFile] = field(default_factory=dict)
-    """By parameter."""
+    """The lecturer's files, by parameter."""
     number: int = field(default=0, compare=False)
     """It rises with each that is sent, so a page can tell one that it has not shown yet."""
 
@@ -35,7 +35,7 @@ class Scene:
 
 
 def _shared(lab: Lab) -> list[str]:
-    """Each page keeps its own theme and tool."""
+    """Return the parameters that a scene sets. Each page keeps its own theme and tool."""
     return [
         name
         for name, field in lab.fields().items()

@@ -14,7 +14,7 @@ from sdnlab.io.table import listing
 from sdnlab.lab.inputs import strokes
 
 MAX_DRAWINGS, MAX_EACH = 1000, 30
-"""On a wall, and from one student. Removed ones count, since they can be put back."""
+"""The most on a wall, and from one student. Removed ones count, since they can be put back."""
 MAX_CLASSES, MAX_NAME = 10, 20
 MAX_STROKES = 30
 
@@ -31,7 +31,7 @@ class Drawing(NamedTuple):
 class Wall:
     def __init__(self) -> None:
         self.classes: list[str] = []
-        """All that were ever asked for."""
+        """All the classes that were ever asked for."""
         self.sent: list[Drawing] = []
         self.removed: list[Drawing] = []
         self.restored: list[Drawing] = []
