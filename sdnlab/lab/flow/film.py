@@ -323,9 +323,11 @@ def _plans(flows: list[_Side], course: Course) -> list[Plan | None]:
 
 
 def _layers(flows: list[_Side], course: Course, plans: list[Plan | None]) -> dict[str, Any]:
+    """Return each side's points, arrows and plan. A card is asked for the points only once."""
     layers: dict[str, Any] = {}
     for side, flow, plan in zip(SIDES, flows, plans, strict=False):
         points = flow.cloud.points.cpu()
+        layers[side] = points.numpy()
         layers[f"{side}_field"] = flow.arrows() if course.field else None
         layers[f"{side}_plan"] = plan and torch.stack([points[plan[0]], plan[1]], 1).numpy()
     return layers
@@ -334,7 +336,6 @@ def _layers(flows: list[_Side], course: Course, plans: list[Plan | None]) -> dic
 def _frame(
     like: FlowFrame, flows: list[_Side], course: Course, plans: list[Plan | None]
 ) -> FlowFrame:
-    clouds = {side: f.cloud.points.cpu().numpy() for side, f in zip(SIDES, flows, strict=False)}
     terms, tuning = _written(course.sides)
     return like.replace(
         energies=[flow.level for flow in flows],
@@ -342,7 +343,6 @@ def _frame(
         made_by=course.mark,
         terms=terms,
         tuning=tuning,
-        **clouds,
         **_layers(flows, course, plans),
     )
 
