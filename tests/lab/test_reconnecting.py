@@ -111,6 +111,25 @@ def test_a_restart_keeps_an_erased_file_and_the_steered_run_of_another(visit):
         assert downloaded(flock, "CSV").read_text() == before
 
 
+KEPT_BYTES = """async () => {
+  const result = (request) => new Promise((done) => (request.onsuccess = () => done(request.result)))
+  const database = await result(indexedDB.open("sdnlab"))
+  const entries = await result(database.transaction("pages").objectStore("pages").getAll())
+  return entries.map(({data}) => new TextDecoder("latin1").decode(data))
+}"""
+
+
+def test_a_dropped_file_cannot_be_read_from_the_browser_without_its_tabs_key(visit):
+    page = visit("/apps?lab=classify&example=7")
+    drop(page, "line.csv", LINE)
+    expect(page.get_by_text("40 weighted points")).to_be_visible()
+    (kept,) = next(filter(None, (page.evaluate(KEPT_BYTES) for _ in range(500))))
+    assert len(kept) > len(LINE) and "line.csv" not in kept and "x,y" not in kept
+    page.evaluate("sessionStorage.removeItem('sdnlab key')")
+    ready(page.reload() and page)
+    expect(page.get_by_text("Drop the file here again")).to_be_visible()
+
+
 def test_a_reload_keeps_undo_and_redo_with_their_files_and_a_lessons_form(visit):
     def reads(label):
         expect(page.get_by_role("status")).to_have_text(re.compile(f"^{label}"))
