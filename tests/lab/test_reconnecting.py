@@ -112,7 +112,7 @@ def test_a_restart_keeps_an_erased_file_and_the_steered_run_of_another(visit):
 
 
 KEPT_BYTES = """async () => {
-  const result = (request) => new Promise((done) => (request.onsuccess = () => done(request.result)))
+  const result = (asked) => new Promise((done) => (asked.onsuccess = () => done(asked.result)))
   const database = await result(indexedDB.open("sdnlab"))
   const entries = await result(database.transaction("pages").objectStore("pages").getAll())
   return entries.map(({data}) => new TextDecoder("latin1").decode(data))
