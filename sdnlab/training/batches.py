@@ -12,6 +12,7 @@ from torch.nn.functional import pad
 
 from sdnlab.data.clouds import Clouds
 from sdnlab.measure import Measure
+from sdnlab.models.encoder import Encoder
 from sdnlab.training.task import Draw
 
 
@@ -39,6 +40,11 @@ def scoring_batches(
 ) -> Iterator[tuple[NDArray, Measure]]:
     """Return `clouds.batches`, of a size that fits a CPU's cache, or that keeps a card busy."""
     return clouds.batches(n, 1 << 13 if next(model.parameters()).is_cpu else 1 << 16)
+
+
+def takes_whole_samples(model: Encoder, clouds: Clouds, n: int) -> bool:
+    """Tell whether the model takes samples of `n` atoms without merging or splitting them."""
+    return min(n, clouds.most_atoms) <= model.most_atoms
 
 
 def padded_size(clouds: Clouds, n: int, draw: Draw) -> int:

@@ -18,7 +18,14 @@ from sdnlab.models import Architecture, Predictor, Scaling
 from sdnlab.models.committee import MEMBERS
 from sdnlab.models.encoder import Encoder
 from sdnlab.training.bagging import Bagging
-from sdnlab.training.batches import Atoms, epoch_batch, padded_size, scoring_batches, value_at_step
+from sdnlab.training.batches import (
+    Atoms,
+    epoch_batch,
+    padded_size,
+    scoring_batches,
+    takes_whole_samples,
+    value_at_step,
+)
 from sdnlab.training.supervised import SupervisedTask
 from sdnlab.training.task import Draw, Schedule, make_identity
 
@@ -114,7 +121,7 @@ class EncodingTask(SupervisedTask):
         return self._loss(self.model._outputs(batch.clouds.measure, scaled=True), batch.targets)
 
     def is_capturable(self) -> bool:
-        return min(max(self.recipe.points), self.clouds.most_atoms) <= self.model.most_atoms
+        return takes_whole_samples(self.model, self.clouds, max(self.recipe.points))
 
     def finish(self) -> None:
         if self.bagging:

@@ -1,4 +1,6 @@
-"""The scores that a VAE and a GAN share: how like the real clouds the generated ones are."""
+"""What a VAE and a GAN share: their settings, and scores of how real their clouds look."""
+
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,6 +11,7 @@ from sdnlab.measure import Measure
 from sdnlab.models import Classifier, load
 from sdnlab.models.generator import Generative
 from sdnlab.training.formatting import describe_split
+from sdnlab.training.settings import Settings, override
 from sdnlab.training.task import Scores
 from sdnlab.transport import matched_cost
 
@@ -22,6 +25,18 @@ RECIPE_FOR_DATA = {"mnist": "digits", "toy": "small", "mnist-sample": "small"}
 """The default recipe of a VAE and of a GAN, by the kind of data set."""
 
 _SAMPLES = 10_000  # from the prior, for the classes' shares
+
+
+def with_generative_settings(recipe: Any, settings: Settings) -> Any:
+    """Return a VAE's or a GAN's recipe, with the layers, points and scaling that were asked for."""
+    return override(
+        recipe,
+        architecture=settings.architecture(recipe.architecture),
+        decoding=override(recipe.decoding, latent=settings.latent),
+        points=settings.points and (settings.points,),
+        scaling=settings.scaling,
+        arcsinh=settings.arcsinh,
+    )
 
 
 def digit_classifier(data: Dataset, model: Generative) -> Classifier | None:

@@ -27,10 +27,10 @@ WORTH_SECONDS = 1.5
 """The time that the remaining batches must take, for workers to repay their start."""
 
 _MOST_WORKERS = 8
-_TIMED = 6  # batches that are made here first. They also fill the caches that workers inherit
+_WARM_UP_BATCHES = 6  # made here and timed. They also fill the caches that workers inherit
 _JOB_SECONDS = 0.01  # of work in one message, since each message costs this process too
 
-_make: Callable[[int], Any]
+_worker_make: Callable[[int], Any]
 
 
 def batches(
@@ -38,7 +38,7 @@ def batches(
 ) -> Generator[Any, None, None]:
     """Yield `make(step)` for each step. A batch is tensors, which may be nested in tuples."""
     seconds, done = math.inf, 0
-    for done, step in enumerate(steps[:_TIMED], 1):  # noqa: B007
+    for done, step in enumerate(steps[:_WARM_UP_BATCHES], 1):  # noqa: B007
         began = time.perf_counter()
         batch = make(step)
         seconds = min(seconds, time.perf_counter() - began)
@@ -67,7 +67,7 @@ def spare_cores(busy: int) -> int:
 def _from_workers(
     make: Callable[[int], Any], steps: range, workers: int, seconds: float
 ) -> Iterator[Any]:
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _begin, (make,))
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _init_worker, (make,))
     length = math.ceil(_JOB_SECONDS / seconds)
     parts = (steps[first : first + length] for first in range(0, len(steps), length))
     with ExitStack() as stack:
@@ -76,7 +76,7 @@ def _from_workers(
         files = [os.memfd_create("sdnlab batches") for _ in range(2 * workers)]
         for file in files:
             stack.callback(os.close, file)
-        jobs = (pool.submit(_job, *job) for job in zip(parts, cycle(files), strict=False))
+        jobs = (pool.submit(_write_batches, *job) for job in zip(parts, cycle(files), strict=False))
         waiting = deque(islice(jobs, len(files)))
         while waiting:
             with open(waiting.popleft().result(), "rb", closefd=False) as stream:
@@ -87,9 +87,9 @@ def _from_workers(
                 yield tree_map(torch.from_numpy, batch)
 
 
-def _begin(make: Callable[[int], Any]) -> None:
-    global _make
-    _make = make
+def _init_worker(make: Callable[[int], Any]) -> None:
+    global _worker_make
+    _worker_make = make
     gc.freeze()  # a forked process must not free the card's memory
     torch.set_num_threads(1)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -104,9 +104,9 @@ def _end_with_parent() -> None:
         os._exit(0)
 
 
-def _job(steps: range, file: int) -> int:
+def _write_batches(steps: range, file: int) -> int:
     """Write the steps' batches to the file with that descriptor, and return it."""
     with open(file, "wb", closefd=False) as stream:
         stream.seek(0)
-        pickle.dump([tree_map(torch.Tensor.numpy, _make(step)) for step in steps], stream, 5)
+        pickle.dump([tree_map(torch.Tensor.numpy, _worker_make(step)) for step in steps], stream, 5)
     return file

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from sdnlab.training.precision import has_bfloat16
 from sdnlab.training.task import Schedule
 
-# The multiplications, in one Newton-Schulz step, that take as long as the launches for a stack.
-_LAUNCHES_ON_CPU, _LAUNCHES_ON_CARD = 1 << 20, 1 << 30
+# Multiplications in a Newton-Schulz step. More padding costs more than another stack.
+_MAX_PADDING_ON_CPU, _MAX_PADDING_ON_CARD = 1 << 20, 1 << 30
 
 
 def optimizers_for(
@@ -89,7 +89,7 @@ def _orthogonalise_together(matrices: list[Tensor]) -> None:
 
 def _stacks(matrices: Sequence[Tensor]) -> list[list[Tensor]]:
     """Return wide views of the matrices, in groups whose padding costs less than their launches."""
-    room = _LAUNCHES_ON_CPU if matrices[0].is_cpu else _LAUNCHES_ON_CARD
+    room = _MAX_PADDING_ON_CPU if matrices[0].is_cpu else _MAX_PADDING_ON_CARD
     wide = (matrix.T if len(matrix) > matrix.shape[1] else matrix for matrix in matrices)
     stacks: list[list[Tensor]] = [[]]
     for matrix in sorted(wide, key=lambda matrix: _cost(*matrix.shape)):

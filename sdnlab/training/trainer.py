@@ -133,9 +133,9 @@ class Trainer:
         schedule = self.task.schedule
         torch.manual_seed(_seeds(schedule.seed, self.step)[0] + self.processes.rank)  # for dropout
         self._rate.fill_(schedule.rate(self.step))
-        self.graphs.run(self._backward, self._written, batch)
+        self.graphs.run(self._backward, self._mutable_tensors, batch)
         self.processes.all_reduce(self._totals)
-        self.graphs.run(self._update, self._written)
+        self.graphs.run(self._update, self._mutable_tensors)
         self._unread.append(self._loss.where(self._is_finite, math.nan))
         self.step += 1
         if self.done or self._loss.is_cpu or len(self._unread) >= MOST_UNREAD:
@@ -170,7 +170,7 @@ class Trainer:
                 optimizer.step()
             optimizer.zero_grad()
 
-    def _written(self) -> list[Tensor]:
+    def _mutable_tensors(self) -> list[Tensor]:
         """Return every tensor that a step writes to."""
         return [*self.state().values(), *self.gradients, self._loss, self._rate, self._is_finite]
 

@@ -37,6 +37,10 @@ def device():
             yield card.device
 
 
+def is_capturing():
+    return graphs._capturing.get() is not None
+
+
 def trained(task, device, *, graphed=True):
     trainer = Trainer(task, ProcessGroup(device))
     trainer.graphs.enabled &= graphed
@@ -115,7 +119,7 @@ def test_clouds_too_large_for_a_graph_train_eagerly_without_a_warning(device, mo
 
 
 def raising(losses):
-    if graphs.is_capturing():
+    if is_capturing():
         raise torch.OutOfMemoryError("CUDA out of memory")
     return losses
 
@@ -124,7 +128,7 @@ SLIPS = {
     "raises": (raising, "out of memory"),
     "waits": (lambda losses: losses + 0 * losses.sum().item(), "captur"),
     "uploads": (lambda losses: losses * torch.ones(1).to(losses.device), "captur"),
-    "is wrong": (lambda losses: losses * (1.1 if graphs.is_capturing() else 1), "results differ"),
+    "is wrong": (lambda losses: losses * (1.1 if is_capturing() else 1), "results differ"),
 }
 
 
@@ -155,7 +159,7 @@ def test_a_number_that_a_graph_would_freeze_is_found(device):
 
 def test_a_wrong_update_is_undone(device, monkeypatch):
     def doubled(self):
-        self._rate *= 2 if graphs.is_capturing() else 1
+        self._rate *= 2 if is_capturing() else 1
         update(self)
 
     update = Trainer._update

@@ -19,7 +19,7 @@ from torch.utils._pytree import tree_leaves, tree_map
 from sdnlab.errors import cause_of, warn
 
 TOLERANCE = 0.01
-"""By how much a replay may differ from an eager call, as a share of what that call changed."""
+"""A replay may differ from an eager call by this share of what that call changed."""
 
 _capturing: ContextVar["_Graph | None"] = ContextVar("sdnlab graph", default=None)
 _one_capture = threading.Lock()
@@ -126,10 +126,6 @@ def between_graphs(work: Callable[[], object]) -> None:
         work()
     else:
         graph.split(work)
-
-
-def is_capturing() -> bool:
-    return _capturing.get() is not None
 
 
 class _Graph:

@@ -44,10 +44,10 @@ class Kernel:
     Gradients are compared for those that require them.
     """
     backward: Callable[..., Sequence[Tensor | None]] | None = None
-    """This returns the leading arguments' gradients by Triton, if the kernel has any.
+    """This is the backward pass in Triton, if the kernel has one.
 
-    `fast` then returns its one result followed by any tensors to keep. `backward` is given which
-    gradients are needed, the result's gradient, the arguments, whose tensors come first, and those.
+    `fast` then takes its tensors before any other argument, and returns `(result, *saved)`.
+    `backward(needs_input_grad, grad, *arguments, *saved)` returns the leading arguments' gradients.
     """
 
     _sound: dict[torch.device, bool] = field(default_factory=dict, init=False, repr=False)

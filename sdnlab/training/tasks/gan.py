@@ -27,8 +27,9 @@ from sdnlab.training.generative import (
     matched_samples,
     prior_shares,
     two_sample_test,
+    with_generative_settings,
 )
-from sdnlab.training.settings import Settings, override
+from sdnlab.training.settings import Settings
 from sdnlab.training.spec import (
     LABELLED_FILE,
     VALIDATION_W2,
@@ -172,14 +173,7 @@ class GanSpec(TaskSpec[Generator, GanRecipe, Sequence[Dataset]]):
         return RECIPE_FOR_DATA.get(data[0].kind, "general")
 
     def apply_settings(self, recipe: GanRecipe, settings: Settings) -> GanRecipe:
-        return override(
-            recipe,
-            architecture=settings.architecture(recipe.architecture),
-            decoding=override(recipe.decoding, latent=settings.latent),
-            points=settings.points and (settings.points,),
-            scaling=settings.scaling,
-            arcsinh=settings.arcsinh,
-        )
+        return with_generative_settings(recipe, settings)
 
     def build_task(
         self,

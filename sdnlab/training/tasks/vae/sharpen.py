@@ -15,7 +15,7 @@ from sdnlab.data.clouds import Clouds, Dataset
 from sdnlab.errors import InputError
 from sdnlab.models import Autoencoder, Scaling
 from sdnlab.models.generator import CHART_REACH
-from sdnlab.training.batches import Atoms, sobol_noise, value_at_step
+from sdnlab.training.batches import Atoms, sobol_noise, takes_whole_samples, value_at_step
 from sdnlab.training.critic import Critic, jitter
 from sdnlab.training.task import Draw
 from sdnlab.training.tasks.vae.scores import encode_all
@@ -138,7 +138,7 @@ class SharpenTask(VaeTask):
         )
 
     def is_capturable(self) -> bool:
-        return min(max(self.recipe.points), self.clouds.most_atoms) <= self.model.most_atoms
+        return takes_whole_samples(self.model, self.clouds, max(self.recipe.points))
 
     def _choose_batch(self, rng: np.random.Generator, evenness: float) -> np.ndarray:
         """Return the indices of a batch.

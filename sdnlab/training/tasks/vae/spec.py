@@ -8,8 +8,13 @@ from sdnlab.data.clouds import Dataset
 from sdnlab.models import Architecture, Autoencoder, Decoding, Scaling
 from sdnlab.training.critic import CRITIC_ARCHITECTURE
 from sdnlab.training.encoding import DRAWING_AUGMENTATION, SMALL_ARCHITECTURE
-from sdnlab.training.generative import RECIPE_FOR_DATA, digit_classifier, format_generative_scores
-from sdnlab.training.settings import Settings, override
+from sdnlab.training.generative import (
+    RECIPE_FOR_DATA,
+    digit_classifier,
+    format_generative_scores,
+    with_generative_settings,
+)
+from sdnlab.training.settings import Settings
 from sdnlab.training.spec import (
     LABELLED_FILE,
     VALIDATION_W2,
@@ -80,14 +85,7 @@ class VaeSpec(TaskSpec[Autoencoder, VaeRecipe, Sequence[Dataset]]):
         return RECIPE_FOR_DATA.get(data[0].kind, "general")
 
     def apply_settings(self, recipe: VaeRecipe, settings: Settings) -> VaeRecipe:
-        return override(
-            settings.without_augmentations(recipe),
-            architecture=settings.architecture(recipe.architecture),
-            decoding=override(recipe.decoding, latent=settings.latent),
-            points=settings.points and (settings.points,),
-            scaling=settings.scaling,
-            arcsinh=settings.arcsinh,
-        )
+        return with_generative_settings(settings.without_augmentations(recipe), settings)
 
     def build_task(
         self,
