@@ -10,10 +10,11 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
+import psutil
 from playwright.sync_api import sync_playwright
 
 from run import BROWSERS
@@ -77,16 +78,17 @@ def serving(command=PANEL_SERVE, cwd=ROOT, until="", port=None, path="/apps", **
     """Runs a server on a free port, and gives its address once its log holds `until`.
 
     A traceback in the log is a failure. Presets are computed ahead only if they are waited for.
+    It starts with no rooms or runs, unless it is given a `SDNLAB_STATE`.
     """
     environment = {"SDNLAB_PRESETS": str(int(until == READY)), **environment}
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = port or probe.getsockname()[1]
-    with tempfile.TemporaryFile("a+") as log:
-        process = subprocess.Popen(
+    with tempfile.TemporaryFile("a+") as log, tempfile.TemporaryDirectory() as state:
+        process = psutil.Popen(
             [*command, "--port", str(port)],
             cwd=cwd,
-            env=os.environ | environment,
+            env=os.environ | {"SDNLAB_STATE": state} | environment,
             stdout=log,
             stderr=log,
         )
@@ -97,11 +99,19 @@ def serving(command=PANEL_SERVE, cwd=ROOT, until="", port=None, path="/apps", **
                 time.sleep(0.5)
             yield address
         finally:
-            process.kill()
-            process.wait()
+            kill(process)
             log.seek(0)
             text = log.read()
             assert "Traceback" not in re.sub(_LEFT_MID_MESSAGE, "", text), text
+
+
+def kill(process):
+    """The server, and then the processes that it forked."""
+    with suppress(psutil.NoSuchProcess):
+        for each in [process, *process.children(recursive=True)]:
+            with suppress(psutil.NoSuchProcess):
+                each.kill()
+    process.wait()
 
 
 def _when_up(address, path, process):

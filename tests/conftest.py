@@ -28,6 +28,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 def _seeded_and_isolated(tmp_path, monkeypatch):
     torch.manual_seed(0)
     monkeypatch.setenv("SDNLAB_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("SDNLAB_STATE", str(tmp_path / "state"))
 
 
 @pytest.fixture(scope="session")
