@@ -92,7 +92,7 @@ class Lab(pn.viewable.Viewer):
             raise InputError("model names a shipped one; give your own as network=...")
         params = self.bundle({self.bundled_by: resolve_value(params.get(self.bundled_by))}) | params
         super().__init__(**params)
-        self.notices, self._is_setting_widgets = Notices(), False
+        self.notices, self._is_setting_widgets, self._reassigned = Notices(), False, 0
         with discard_events(self):
             self._make_consistent(params.keys())
         self.history = History(self.values(), self.view_only)
@@ -179,6 +179,9 @@ class Lab(pn.viewable.Viewer):
 
     def _recall(self, remembered: Any) -> None:
         """Take up what `_remembered` last gave in this tab, or None. The page has just come up."""
+
+    async def _restored(self, resumed: bool) -> None:
+        """Act once the tab's history is back. Unless it was `resumed`, a link has led here."""
 
     def _copies(self) -> dict[str, str]:
         """Return what each of the lab's own `page.copy_button`s would copy now."""
@@ -289,7 +292,11 @@ class Lab(pn.viewable.Viewer):
     def _set_from_python(self, *events: param.parameterized.Event) -> None:
         """Make a step of an assignment, or of a reference's new value. An edit has its step."""
         values, known = self.values(event.name for event in events), self.history.present.values
+        if any(event.name == "network" and event.old is event.new for event in events):
+            self._reassigned += 1  # a module that is not copied may have learnt since
         if all(same(value, known[name]) for name, value in values.items()):
+            for result in self._computed if "network" in values else ():
+                result.refresh()
             return
         if self._is_setting_widgets:  # another parameter follows the same widget
             self.amend(**values)
@@ -324,9 +331,11 @@ class Lab(pn.viewable.Viewer):
         self._is_setting_widgets = True
         try:
             for name, source in list(self._param__private.refs.items()):
-                if isinstance(source, pn.widgets.Widget) and name in names and name != "network":
+                source = source.param.value if isinstance(source, pn.widgets.Widget) else source
+                is_widgets = isinstance(getattr(source, "owner", None), pn.widgets.Widget)
+                if is_widgets and source.name == "value" and name in names and name != "network":
                     with suppress(ValueError):
-                        source.value = getattr(self, name)
+                        source.owner.value = getattr(self, name)
         finally:
             self._is_setting_widgets = False
 
@@ -370,7 +379,8 @@ class Lab(pn.viewable.Viewer):
 
         def key() -> tuple | None:
             extra, values = resolve_value(more), self.history.present.values
-            return None if extra is None else (*(values[name] for name in on), *extra)
+            own = (*(values[name] for name in on), self._reassigned if "network" in on else 0)
+            return None if extra is None else (*own, *extra)
 
         def done(result: Computed[T]) -> None:
             self.notices.say(result, result.fault)

@@ -1,20 +1,31 @@
 """The base of the labs that have a player."""
 
+import secrets
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
 import panel as pn
 import param
 from panel.viewable import Viewable
 
+from sdnlab.errors import InputError
 from sdnlab.lab.base import Lab
-from sdnlab.lab.components.player import SPEEDS, Frame, Player
+from sdnlab.lab.components.player import RATE, SPEEDS, Frame, Player
 from sdnlab.lab.components.readings import heading_status
 from sdnlab.lab.components.references import two_way
+from sdnlab.lab.components.saved_page import SavedPage, Shown
 from sdnlab.lab.components.widgets import button, text
-from sdnlab.lab.concurrency.threads import spawn
+from sdnlab.lab.concurrency.threads import explained, in_thread, spawn
 from sdnlab.lab.concurrency.throttle import Throttle
 from sdnlab.lab.history import Step
+
+MAX_PAGE_BYTES = 30 << 20
+MAX_UNPLAYED = 30 * RATE
+"""A saved page goes on for at most this many frames beyond those that the player holds."""
+
+_labs: WeakValueDictionary[str, "PlayerLab"] = WeakValueDictionary()
+"""By a key that only its tab has. A server keeps a page's lab for some seconds after it goes."""
 
 
 class _Run(NamedTuple):
@@ -39,6 +50,10 @@ class PlayerLab(Lab):
     _played_to: _Run | None = None
     _put_away: _Run | None = None
     """The last steered run that another replaced. No settings would make it again."""
+
+    _tab_key = ""
+    _reloaded: "PlayerLab | None" = None
+    """The lab that this tab had before it was loaded again, until its run has been taken over."""
 
     def _new_player(self, advance: Callable[[Any], Any] | None, classes: str = "player") -> Player:
         player = Player(advance, margin=0, sizing_mode=None, css_classes=[classes, "noticed"])
@@ -77,6 +92,26 @@ class PlayerLab(Lab):
         super().show_scene(values)
         self.player.playing = False  # a flow that was at rest sets off when its energy changes
         self._restart()
+
+    def _remembered(self) -> object:
+        return self._tab_key
+
+    def _recall(self, remembered: Any) -> None:
+        self._reloaded, self._tab_key = _labs.get(str(remembered)), secrets.token_urlsafe()
+        _labs[self._tab_key] = self
+
+    async def _restored(self, resumed: bool) -> None:
+        """Take over the run of the page that was reloaded, since no settings hold a steered one."""
+        old, self._reloaded = self._reloaded, None
+        await self.computed()
+        if not (resumed and old and self.player.frames) or self._has_started:
+            return
+        if old.to_link(old.values()) == self.to_link(self.values()):
+            if old._played_to:
+                self.player.load(*old.player.frames)
+                self.player.position = old.player.index
+            self._played_to, self._put_away = old._played_to, old._put_away
+            self._tick()
 
     def _keep_run(self, *_: object) -> None:
         frames, index = self.player.frames, self.player.index
@@ -146,6 +181,50 @@ class PlayerLab(Lab):
 
         label = pn.bind(lambda recording: "Stop" if recording else "Video", player.param.recording)
         return self.ui.hinted(button(label, film, "save"), "Records the run from its start")
+
+    def _page_button(self, stem: str) -> pn.widgets.Button:
+        async def save() -> None:
+            made.param.update(label="Saving…", disabled=True)
+            try:
+                self.notices.say("save", "")
+                await self.page.browser.download(f"{stem}.html", await self._saved_page())
+            except Exception as error:
+                self.notices.say("save", explained(error))
+            made.param.update(label="Page", disabled=False)
+
+        made = button("Page", lambda: spawn(save()), "save")
+        return self.ui.hinted(made, "The whole run as one HTML file, which plays with no server")
+
+    def _shown_at(self, frames: Sequence[Any]) -> list[tuple[Frame, list[Shown]]]:
+        """Return these frames for a saved page, each with what its stages show."""
+        raise NotImplementedError
+
+    async def _saved_page(self) -> bytes:
+        """Return the run as it was played, and on to its end under the present settings."""
+        await self.computed()
+        frames, page, work = list(self.player.frames), SavedPage(), self._page_settings()
+        if not frames:
+            raise InputError("There is no run to save yet.")
+        most = len(frames) + MAX_UNPLAYED
+
+        def add(some: Sequence[Frame]) -> None:
+            for frame, stages in self._shown_at(some):
+                page.add(frame, stages)
+
+        while waiting := frames[len(page.frames) : min(most, len(page.frames) + RATE)]:
+            await in_thread(add, waiting)
+            if page.size > MAX_PAGE_BYTES:
+                break
+            if len(page.frames) == len(frames) < most and frames[-1].end is None:
+                frames += await self.player.frames_after(frames[-1], len(frames))
+            if self._page_settings() != work:
+                raise InputError("The lab changed while its page was being made. Press Page again.")
+        if len(page.frames) < len(frames) or frames[-1].end is None:
+            self.notices.say("save", f"The page ends after {len(page.frames):,} frames of the run.")
+        return await in_thread(page.html, self.title, self.question, self.theme, self.speed)
+
+    def _page_settings(self) -> dict[str, Any]:
+        return self.history.work(self.history.present)
 
 
 def _goes_through(frames: Sequence[Any], played: Sequence[Any]) -> bool:

@@ -74,7 +74,7 @@ class Storage:
             resume = resume and saved.get("origin", self._origin) == self._origin
         # A link names no file, so one that was followed must not show the tab's own.
         is_same = not history.can_undo and self._link(present) == self._link(history.present)
-        if resume or (is_same and (is_back or not stored[at]["files"])):
+        if resume := resume or (is_same and (is_back or not stored[at]["files"])):
             first, now = history.steps[0].values, history.present.values
             meanwhile = {name: v for name, v in now.items() if not same(v, first[name])}
             history.replace([*past, present, *future], len(past))
@@ -88,6 +88,7 @@ class Storage:
             past += [present] if whole[at] and is_work else []
             history.replace([*past, *history.steps], len(past) + history.index)
             lab.restore({name: present.values[name] for name in ("draft_question", "draft_hidden")})
+        await lab._restored(resume)
 
     def _step(self, stored: Mapping[str, Any]) -> Step:
         """Return a stored step without its files. What only Python can give stays as it is."""

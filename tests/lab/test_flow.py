@@ -55,3 +55,12 @@ def test_a_comparison_says_that_its_target_is_shared_and_only_the_side_drawn_on_
     assert stages(lab)[0].hint == "Draw the target of both"
     drag(stages(lab)[1].on_drag, (0, 0), (1, 1))
     assert (lab.match, lab.match_b) == ("none", "sinkhorn")
+
+
+def test_the_csv_of_an_unmoved_file_has_its_numbers_as_they_were_written(tmp_path):
+    points = np.random.default_rng(0).normal(1000, 30, (20, 2)).round(2)
+    np.savetxt(path := tmp_path / "a.csv", points, "%.2f", ",", header="x,y", comments="")
+    lab = FlowLab()
+    lab.open(path)
+    rows = [line.split(",") for line in lab._table()().decode().splitlines()[1:]]
+    assert [row[:3] for row in rows] == [[str(x), str(y), "0.05"] for x, y in points.tolist()]

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import panel as pn
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -16,6 +17,7 @@ from sdnlab.lab import ClassifyLab, FlockLab, FlowLab, TrainLab
 from sdnlab.lab.flow.settings import TERMS
 from sdnlab.lab.inputs import strokes, upload
 from sdnlab.lab.server.pages import LABS
+from sdnlab.nn import Integrate
 from tests.browser import run_apart
 from tests.drawings import DRAWINGS, as_csv
 
@@ -211,3 +213,21 @@ def test_a_model_outlasts_a_start_that_fails():
     lab.train()
     assert "draw a few examples" in notices(lab)[0]
     assert lab.result is before is not None
+
+
+def test_a_widgets_value_parameter_follows_undo_as_the_widget_does():
+    slider = pn.widgets.FloatSlider(start=0, end=1, value=0.4)
+    lab = FlockLab(birds=10, coupling=slider.param.value)
+    slider.value = 0.7
+    lab.undo()
+    assert slider.value == lab.coupling == 0.4
+
+
+def test_assigning_a_module_again_shows_what_it_has_learnt_since():
+    linear = torch.nn.Linear(2, 2)
+    lab = ClassifyLab(module := Integrate(linear), classes=["a", "b"])
+    torch.nn.init.zeros_(linear.weight)
+    linear.bias.data = torch.tensor([0.8, 0.2]).log()
+    lab.network = module
+    assert lab.prediction == pytest.approx({"a": 0.8, "b": 0.2})
+    assert not lab.history.can_undo

@@ -147,6 +147,10 @@ class Player(Component):
         self._command(position=0, playing=True, record=stem)
         self._set_reported(position=0, playing=True, recording=True)
 
+    async def frames_after(self, last: Frame, count: int) -> list[Frame]:
+        """Return the next few frames of a run that has `count` so far. The player keeps none."""
+        return await in_thread(self._batch, self._advance, last, count)
+
     def _ordered(self, *events: Any) -> None:
         if not self._reporting:
             self._command(**{event.name: event.new for event in events})
@@ -181,7 +185,7 @@ class Player(Component):
         try:
             while self._advance and self._wants_more:
                 before = self.frames
-                made = await in_thread(self._batch, self._advance, before[-1], len(before))
+                made = await self.frames_after(before[-1], len(before))
                 if self.frames is before:
                     self._send_frames(len(before), made)
                     self.param.update(frames=before + made, fault="")
@@ -211,11 +215,7 @@ class Player(Component):
     def _send_frames(self, first: int, frames: Sequence[Frame], *, kept: bool = False) -> None:
         for start in range(0, max(1, len(frames)) if self._heard else 0, _SENT_TOGETHER):
             some = [vars(frame) for frame in frames[start : start + _SENT_TOGETHER]]
-            changes = [
-                {name: value for name, value in now.items() if before.get(name, now) is not value}
-                for before, now in zip([{}, *some], some, strict=False)
-            ]
-            self._tell(first=first + start, frames=changes, kept=kept)
+            self._tell(first=first + start, frames=changes(some), kept=kept)
 
     def _set_reported(self, **values: object) -> None:
         self._reporting = True
@@ -250,7 +250,7 @@ class Player(Component):
         if not self.frames or self._recalled_size > _MOST_RECALLED:
             return
         message, model, fields = wire.decode(text), self.frames[0], {}
-        made = [model.replace(**(fields := fields | changes)) for changes in message["frames"]]
+        made = [model.replace(**(fields := fields | new)) for new in message["frames"]]
         if all(_is_like(frame, model) for frame in made):
             first = message["first"]
             self._recalled[first : first + len(made) if message["kept"] else None] = made
@@ -260,6 +260,14 @@ class Player(Component):
         if frames:
             self.load(*frames)
             self.position = min(position, len(frames) - 1)
+
+
+def changes(frames: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Return each frame's fields, without those that it shares with the frame before."""
+    return [
+        {name: value for name, value in now.items() if before.get(name, now) is not value}
+        for before, now in zip([{}, *frames], frames, strict=False)
+    ]
 
 
 def _checked(frames: Sequence[object]) -> list[Any]:

@@ -9,6 +9,7 @@ from sdnlab.io.writing import text_cell
 from sdnlab.lab.flock.flight import Flight, Scene
 from sdnlab.lab.flock.replay import Replay, TracksFrame
 from sdnlab.lab.flock.settings import FileBirds
+from sdnlab.lab.inputs.framing import rounded
 
 
 def of_flight(found: Scene, frames: Sequence[Flight], file: FileBirds | None) -> bytes:
@@ -24,10 +25,10 @@ def of_flight(found: Scene, frames: Sequence[Flight], file: FileBirds | None) ->
         if not file:
             labels = [np.arange(len(frame.birds)), frame.groups]
         p, v = np.hsplit(frame.birds * np.repeat([length, length / time], d), 2)
-        rows = np.hstack([_rounded(p + found.origin[:d], abs(p).max()), _rounded(v, abs(v).max())])
+        rows = np.hstack([rounded(p + found.origin[:d], abs(p).max()), rounded(v, abs(v).max())])
         if file and not frame.step:
             rows = _as_written(file.birds.points.numpy())
-        weights = _rounded(frame.weights.astype(float), frame.weights.max())
+        weights = rounded(frame.weights.astype(float), frame.weights.max())
         lines.append(_lines(frame.time, [each[order] for each in (*labels, *rows.T, weights)]))
     return "".join(lines).encode(errors="replace")
 
@@ -46,14 +47,14 @@ def of_tracks(found: Replay, frames: Sequence[TracksFrame]) -> bytes:
             who, mover = frame.birds_ids, frame.dynamics[0]
             p, v = np.hsplit(frame.birds.astype(float), 2)
             p, v = (
-                _rounded(p + middle, half.max()),
-                _rounded(v / tracks.dt, abs(v).max() / tracks.dt),
+                rounded(p + middle, half.max()),
+                rounded(v / tracks.dt, abs(v).max() / tracks.dt),
             )
         else:
             who, mover, p = tracks.individuals[rows], "recorded", tracks.positions[rows]
             p, before = _as_written(p), _as_written(tracks.positions[rows - 1])
-            steps = _rounded(p - before, abs(p).max(initial=0), 13)
-            v = _rounded(steps / tracks.dt, abs(steps).max(initial=0) / tracks.dt, 10)
+            steps = rounded(p - before, abs(p).max(initial=0), 13)
+            v = rounded(steps / tracks.dt, abs(steps).max(initial=0) / tracks.dt, 10)
             v[tracks.behind[rows] == 0], last_seen[who] = np.nan, rows
         groups = [_text(cells[last_seen[who]]) for cells in tracks.groups.values()]
         lines.append(_lines(frame.time, [ids[who], *groups, *p.T, *v.T, np.full(len(who), mover)]))
@@ -62,11 +63,6 @@ def of_tracks(found: Replay, frames: Sequence[TracksFrame]) -> bytes:
 
 def _velocities(dimension: int) -> list[str]:
     return ["vx", "vy", "vz"][:dimension]
-
-
-def _rounded(values: NDArray, size: float, digits: int = 7) -> NDArray:
-    """Round to so many digits of `size`. A frame's 32 bits hold seven."""
-    return values.round(digits - 1 - int(np.log10(size or 1) // 1)) + 0.0
 
 
 def _as_written(values: NDArray) -> NDArray:

@@ -28,8 +28,10 @@ from sdnlab.lab.components.layers import (
     Trails,
     segments,
 )
+from sdnlab.lab.components.player import Frame
 from sdnlab.lab.components.readings import Bar, bars, figure, sentence
 from sdnlab.lab.components.references import derived
+from sdnlab.lab.components.saved_page import Shown
 from sdnlab.lab.components.stage import Stage
 from sdnlab.lab.components.widgets import bench, button, card, column, header, heading, row, text
 from sdnlab.lab.flock import export, files, flight, maps, replay, scenes
@@ -286,7 +288,7 @@ class FlockLab(PlayerLab):
             return [scenes.tip(flock).tolist() for flock in flocks]
 
         def caption() -> str:
-            return self._tracks_caption() or (_GHOST if self._predicted() else "")
+            return self._tracks_caption(self.player.frame) or (_GHOST if self._predicted() else "")
 
         ui, is_flat = self.ui, derived(operator.not_, self._is_solid)
         sky = self.stage(
@@ -365,7 +367,12 @@ class FlockLab(PlayerLab):
             self.page.download("CSV", "flock.csv", self._table), "The trajectory so far"
         )
         saving = self.page.saving(
-            "flock", [sky], table, self._video_button("flock"), classes="ruled"
+            "flock",
+            [sky],
+            table,
+            self._video_button("flock"),
+            self._page_button("flock"),
+            classes="ruled",
         )
         tracks = ui.later(self._has_tracks, column("stack", *self._tracks_controls()))
         return card("", ui.section(scene), ui.section(dynamics, self._has_flocks), tracks, saving)
@@ -391,7 +398,7 @@ class FlockLab(PlayerLab):
         return found if found and found.predicted is not None and self.ghost else None
 
     @param.depends(*_RUN, "ghost", "trails")
-    def _layers(self) -> list[Layer]:
+    def _layers(self, in_flight: bool = False) -> list[Layer]:
         if self._replay:
             ghosts = Darts("ghosts", "warm", about="centre", alpha=0.3)
             return [Ground(), ghosts, Darts("birds", _COLOURS[:2], shades="groups", about="centre")]
@@ -409,7 +416,7 @@ class FlockLab(PlayerLab):
         if self.trails and not self._is_solid():
             layers.append(Trails("birds", _COLOURS, shades="groups"))
         layers.append(Darts("birds", _COLOURS, shades="groups", about="centre"))
-        if (flocks := self.settings.painted()) and not self._has_started:
+        if (flocks := self.settings.painted()) and not (in_flight or self._has_started):
             tips = [scenes.tip(flock) for flock in flocks]
             shafts = segments([flock.path.mean(0) for flock in flocks], tips)
             layers += [
@@ -421,12 +428,12 @@ class FlockLab(PlayerLab):
         return layers
 
     @param.depends(*_RUN, "ghost")
-    def _least_view(self) -> tuple[float, ...]:
+    def _least_view(self, in_flight: bool = False) -> tuple[float, ...]:
         """Return a view of the arrows at the start, and of the prediction unless it is far off."""
         if self._replay:
             return 0, 0, 1e-30, 1e-30
         half = np.array([1, 1] if self.settings.file_birds else [9.5, 6])
-        if not self._has_started:
+        if not (in_flight or self._has_started):
             half = np.max(
                 [half, *(1.1 * abs(scenes.tip(flock)) for flock in self.settings.painted())], 0
             )
@@ -435,6 +442,12 @@ class FlockLab(PlayerLab):
             reach = 1.1 * abs(found.limit + found.first.centre).max(0)
             half = np.maximum(half, reach.clip(max=farthest))
         return 0, 0, *half.tolist()
+
+    def _shown_at(self, frames: Sequence[Any]) -> list[tuple[Frame, list[Shown]]]:
+        sky = {"layers": self._layers(in_flight=True), "view": self._least_view(in_flight=True)}
+        sky |= {"label": "The birds", "follows": "view", "turns": self._is_solid()}
+        ghost = f"Grey: {_GHOST}" if self._predicted() else ""
+        return [(f, [sky | {"caption": self._tracks_caption(f) or ghost}]) for f in frames]
 
     @param.depends(*_RUN, "law")
     def _hint(self) -> str:
@@ -578,8 +591,8 @@ class FlockLab(PlayerLab):
         both = row("stages maps", stage("attraction"), stage("alignment"))
         return column("tight", both, text(self.depends(key, "_maps.value"), "muted"))
 
-    def _tracks_caption(self) -> str:
-        if not isinstance(frame := self.player.frame, TracksFrame):
+    def _tracks_caption(self, frame: Frame | None) -> str:
+        if not isinstance(frame, TracksFrame):
             return ""
         if not frame.simulated:
             return "Orange: as recorded"

@@ -40,6 +40,13 @@ def formulas(state: FlowSettings) -> Markup:
     )
 
 
+def line(terms: Terms) -> str:
+    """Return one side's energy as a line of plain text."""
+    listed = _terms(terms)
+    total = " + ".join(term for term, _ in listed) or "0"
+    return ". ".join([f"E(α) = {total}", *(meaning for _, meaning in listed)])
+
+
 def distances(title: str, rows: list[tuple[str, float, bool]]) -> Markup:
     return Markup('<p class="heading">{}</p>{}').format(title, lengths(rows, title))
 

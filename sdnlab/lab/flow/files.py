@@ -10,6 +10,7 @@ from sdnlab.lab.flow import scenes
 from sdnlab.lab.flow.film import FlowFrame
 from sdnlab.lab.flow.learnt import Film
 from sdnlab.lab.flow.settings import FlowSettings
+from sdnlab.lab.inputs.framing import rounded
 from sdnlab.lab.inputs.upload import DroppedFile, Upload, described, thinned
 from sdnlab.measure import Measure
 
@@ -38,9 +39,14 @@ def as_csv(frame: FlowFrame, state: FlowSettings) -> bytes:
     for end, (file, side) in zip(("", "_in_target"), files or [(None, 0)], strict=False):
         for start, points in sides.items():
             home = scenes.home(state.preset, side)
-            x, y = (scenes.unplaced(points, file.value.cloud, home) if file else points).T
+            x, y = (
+                scenes.unplaced(points, file.value.cloud, home)
+                if file
+                else rounded(points.astype(float), 1)
+            ).T
             columns |= {f"{start}x{end}": x, f"{start}y{end}": y}
-    columns["weight"] = frame.weights / frame.weights.sum()
+    weights = frame.weights / frame.weights.sum(dtype=float)
+    columns["weight"] = rounded(weights.astype(float), weights.min(where=weights > 0, initial=1))
     if not state.file or (found := state.file.value).ids is None:
         return table_csv(columns)
     # In the file's order, and then the points that were painted in, which have no id.

@@ -23,8 +23,10 @@ from sdnlab.lab.components.charts import Curves, Series
 from sdnlab.lab.components.contours import contours
 from sdnlab.lab.components.gestures import Drag
 from sdnlab.lab.components.layers import Arrows, Layer, Lines, Points, Trails
+from sdnlab.lab.components.player import Frame
 from sdnlab.lab.components.readings import figure, warning_list
 from sdnlab.lab.components.references import Reference, derived, linked
+from sdnlab.lab.components.saved_page import Shown
 from sdnlab.lab.components.stage import Stage
 from sdnlab.lab.components.style import RAMP
 from sdnlab.lab.components.widgets import bench, button, card, column, header, row, text
@@ -260,21 +262,23 @@ class FlowLab(PlayerLab):
         start, stop = (_LEAD, _LOOK_AHEAD) if player.playing else (0, 1)
         soon, settings = player.frames[player.index + start : player.index + stop], self.settings
         lacking = [frame for frame in soon if frame.made_by and film.lacks_layers(frame, settings)]
-        for _, alike in groupby(lacking[:_LEAD], lambda frame: (frame.made_by, len(frame.left))):
+        for _, alike in groupby(lacking[:_LEAD], _alike):
             frames = tuple(alike)
             return frames, self._course_of(frames[0])
         return None
 
     def _course_of(self, frame: FlowFrame) -> Course:
-        """Return the course that made a frame. Its terms are checked as a link's are."""
+        return Course.of(self._settings_of(frame), film.target_of(frame))
+
+    def _settings_of(self, frame: FlowFrame) -> FlowSettings:
+        """Return the settings that made a frame. Its terms are checked as a link's are."""
         link = {
             name + end: text
             for terms, end in zip(frame.terms, ("", "_b"), strict=False)
             for name, text in terms.items()
         }
         tuning = dict(zip(self.tuning, frame.tuning, strict=False))
-        values = self.values() | self.from_link(link)[0] | {"tuning": tuning}
-        return Course.of(FlowSettings(values), film.target_of(frame))
+        return FlowSettings(self.values() | self.from_link(link)[0] | {"tuning": tuning})
 
     def _amend(self, pairs: Sequence[tuple[FlowFrame, FlowFrame]]) -> None:
         with batch_call_watchers(self.player):
@@ -290,16 +294,16 @@ class FlowLab(PlayerLab):
     def _own_targets(self) -> list[Measure]:
         return [] if self.energy is None else tunable(self.energy).targets
 
-    def _shown_target(self) -> Measure | None:
-        """Return the lab's target, or in a run that was rewound, the one of that moment."""
+    def _shown(self) -> tuple[FlowSettings, Measure | None]:
+        """Return the settings and the target: in a run that was rewound, those of that moment."""
         frame, played = self.player.frame, self._played_to
         is_rewound = played is not None and self.player.index < len(played.frames) - 1
         if is_rewound and self._watching and vars(frame).get("made_by"):
-            return film.target_of(frame)
-        return self._target.value
+            return self._settings_of(frame), film.target_of(frame)
+        return self.settings, self._target.value
 
     def _aim(self) -> Measure | None:
-        return self._shown_target() or next(iter(self._own_targets()), None)
+        return self._shown()[1] or next(iter(self._own_targets()), None)
 
     # Files and the pointer
 
@@ -485,23 +489,45 @@ class FlowLab(PlayerLab):
         return 0, 0, *np.max([scenes.half(self.preset), *own], 0).tolist()
 
     def _layers(self, k: int) -> list[Layer]:
+        layers, frame = self._layers_under(k, *self._shown()), self.player.frame
+        if layers and frame and self.sprayed and hasattr(frame, "hues"):
+            layers.append(Points(film.waiting(self.settings, frame), "green", pixels=2, alpha=0.5))
+        return layers
+
+    def _layers_under(self, k: int, state: FlowSettings, aim: Measure | None) -> list[Layer]:
         side, layers = SIDES[k], list[Layer]()
         if not self._watching:
             found = self._learnt.value
             return _learnt_layers(found, self.settings) if found and not k else []
         if k and not self.compare:
             return []
-        terms, frame = self.settings.sides()[k], self.player.frame
+        terms = state.sides()[k]
         layers += _contours(terms.potential) if self.contours else []
-        targets = [self._shown_target() if terms.match != "none" else None, *self._own_targets()]
+        targets = [aim if terms.match != "none" else None, *self._own_targets()]
         layers += [Points(target.points, "neutral", size=1.5) for target in targets if target]
         layers += [Arrows(film.PROBES, f"{side}_field", alpha=0.6)] if self.field else []
         layers += [Lines(f"{side}_plan", "muted", width=0.7, alpha=0.35)] if self.plan else []
         layers += [Trails(side, _HUES, shades="hues")] if self.trails else []
-        layers.append(Points(side, _HUES, shades="hues"))
-        if frame and self.sprayed and hasattr(frame, "hues"):
-            layers.append(Points(film.waiting(self.settings, frame), "green", pixels=2, alpha=0.5))
-        return layers
+        return [*layers, Points(side, _HUES, shades="hues")]
+
+    def _shown_at(self, frames: Sequence[Any]) -> list[tuple[Frame, list[Shown]]]:
+        stage = {"view": self._view(), "label": "The flow"}
+        if not self._watching:
+            learnt_: Shown = stage | {"layers": self._layers(0), "hint": self._hint()}
+            return [(frame, [learnt_]) for frame in frames]
+        made: list[tuple[Frame, list[Shown]]] = []
+        measured = [f if f.made_by else film.measured(f, self._course()) for f in frames]
+        for _, group in groupby(measured, _alike):
+            alike = list(group)
+            state, aim = self._settings_of(alike[0]), film.target_of(alike[0])
+            if any(film.lacks_layers(frame, state) for frame in alike):
+                alike = film.with_layers(alike, Course.of(state, aim))
+            stages: list[Shown] = [
+                stage | {"layers": self._layers_under(k, state, aim), "hint": captions.line(terms)}
+                for k, terms in enumerate(state.sides())
+            ]
+            made += [(frame, stages) for frame in alike]
+        return made
 
     @param.depends("mode", "tool", "compare", "_playhead")
     def _hint(self) -> str:
@@ -530,7 +556,7 @@ class FlowLab(PlayerLab):
 
         def formulas() -> str:
             warnings = warning_list(getattr(player.frame, "warnings", ()))
-            return captions.formulas(self.settings) + warnings
+            return captions.formulas(self._shown()[0]) + warnings
 
         def force() -> Curves:
             return Curves({"force": self._learnt.value.force} if self._learnt.value else {}, y=[0])
@@ -555,7 +581,9 @@ class FlowLab(PlayerLab):
             ),
             push,
             text(self._distance_bars),
-            self.page.saving("flow", stages, table, self._video_button("flow")),
+            self.page.saving(
+                "flow", stages, table, self._video_button("flow"), self._page_button("flow")
+            ),
         )
 
     @param.depends(*_RUN, "_distances.value")
@@ -568,6 +596,11 @@ class FlowLab(PlayerLab):
         names = ("Left", "Right") if len(now) > 1 else ("Now",)
         rows = [(name, value, True) for name, value in zip(names, now, strict=True)]
         return captions.distances("Distance W₂ to the target", [("At first", first, False), *rows])
+
+
+def _alike(frame: FlowFrame) -> tuple[str, int]:
+    """Return what frames must have in common to share a transport plan."""
+    return frame.made_by, len(frame.left)
 
 
 @cache

@@ -11,7 +11,7 @@ from sdnlab.data.clouds import Clouds
 from sdnlab.data.painting import Flock, paint
 from sdnlab.lab.flow.settings import FlowSettings
 from sdnlab.lab.inputs import examples, strokes
-from sdnlab.lab.inputs.framing import fitted, framing
+from sdnlab.lab.inputs.framing import fitted, framing, rounded
 from sdnlab.lab.inputs.upload import DroppedFile, thinned
 from sdnlab.measure import Measure
 from sdnlab.perturb import parted
@@ -98,7 +98,7 @@ def chosen(cloud: Measure, n: int, seed: int) -> tuple[Measure, NDArray]:
 def unplaced(points: NDArray, cloud: Measure, centre: tuple[float, float]) -> NDArray:
     """Return points of the stage in the units of a cloud that was fitted about that centre."""
     middle, unit = framing(cloud)
-    return (points - np.array(centre)) * (unit / _SIZE) + middle.numpy()
+    return rounded((points - np.array(centre)) * (unit / _SIZE) + middle.numpy(), unit, 6)
 
 
 def _filled(cloud: Measure, centre: tuple[float, float], n: int, seed: int) -> Measure:

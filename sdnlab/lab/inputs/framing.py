@@ -1,6 +1,8 @@
 """Between a cloud's own units and the stage's."""
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from sdnlab.measure import Measure
@@ -38,3 +40,8 @@ def with_mass(cloud: Measure) -> Measure:
     """Return the cloud without its padding."""
     live = cloud.weights > 0
     return Measure(cloud.points[live], cloud.weights[live])
+
+
+def rounded(values: NDArray, size: float, digits: int = 7) -> NDArray:
+    """Return the values to so many digits of `size`. A frame's 32 bits hold seven."""
+    return values.round(digits - 1 - int(np.log10(size or 1) // 1)) + 0.0

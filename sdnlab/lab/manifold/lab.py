@@ -13,9 +13,11 @@ from sdnlab.errors import InputError
 from sdnlab.ink import Stroke
 from sdnlab.io.writing import encode
 from sdnlab.lab.components.gestures import Drag
-from sdnlab.lab.components.layers import Labels, Layer, Lines, Points, circle
+from sdnlab.lab.components.layers import Labels, Layer, Lines, Points, Rows, circle
+from sdnlab.lab.components.player import Frame
 from sdnlab.lab.components.readings import Verdict, count, figure
 from sdnlab.lab.components.references import derived
+from sdnlab.lab.components.saved_page import Shown
 from sdnlab.lab.components.stage import Stage
 from sdnlab.lab.components.widgets import (
     bench,
@@ -44,6 +46,18 @@ _ABOUT = (
 )
 _FRAME = (0, 0, 2.5, 2.5)
 _PRIOR = Lines([circle([0, 0], radius) for radius in (1, 2)], "neutral", width=1.2)
+_PLAYED = Points("large", size=1.25)
+_FILMS = [
+    {"layers": [layer], "view": (0, 0, 2.5, 3.2), "label": label, "hint": hint}
+    for layer, label, hint in (
+        (Points("along", "green", pixels=1.7), "The decoded path", "Through the plane"),
+        (
+            Points("straight", "muted", pixels=1.7),
+            "The Wasserstein interpolation",
+            "Straight, in W₂",
+        ),
+    )
+]
 _MODEL = ("trained", "network", "training_data")
 Place = tuple[float, float]
 
@@ -228,14 +242,16 @@ class ManifoldLab(PlayerLab):
 
     @param.depends("_background.value", "_own.value", "_code", *PINS)
     def _plane_layers(self) -> list[Layer]:
+        return self._plane(self._has_started, "code" if self.player.playing else [self._code()])
+
+    def _plane(self, has_started: bool, code: Rows) -> list[Layer]:
         layers = [_PRIOR, *(self._background.value or [])]
         pins = {"A": (self.from_x, self.from_y), "B": (self.to_x, self.to_y)}
         pins = {name: place for name, place in pins.items() if None not in place}
         if len(pins) == 2:
             layers.append(Lines([list(pins.values())], "green", width=2.5, alpha=0.8))
-        layers += [Points("code", "green", pixels=6)] if self._has_started else []
+        layers += [Points("code", "green", pixels=6)] if has_started else []
         layers.append(Labels(list(pins.values()), list(pins)))
-        code = "code" if self.player.playing else [self._code()]
         rings = (("stage", 6), ("accent", 3))
         layers += [Points(code, "transparent", pixels=15, edge=c, edge_width=w) for c, w in rings]
         own = self._own.value
@@ -252,22 +268,6 @@ class ManifoldLab(PlayerLab):
             caption=self._caption,
         )
 
-        def film(k: int, field: str, colour: str, label: str, hint: str) -> Stage:
-            def moves() -> str:
-                return f"moves {figure(self._path.value.lengths[k], 2)}" if self._path.value else ""
-
-            layers = [Points(field, colour, pixels=1.7)]
-            view = (0, 0, 2.5, 3.2)
-            return self.stage(
-                "small low",
-                player,
-                label=label,
-                layers=layers,
-                view=view,
-                hint=hint,
-                caption=self.depends(moves, "_path.value"),
-            )
-
         pins = [
             ui.hinted(
                 button(f"Pin {name}", partial(self._pin, end), "pin"),
@@ -279,11 +279,18 @@ class ManifoldLab(PlayerLab):
             lambda: "Pin two codes" if None in self.values(PINS).values() else "", *PINS
         )
         hint = text(advice, "muted note")
-        films = (
-            film(0, "along", "green", "The decoded path", "Through the plane"),
-            film(1, "straight", "muted", "The Wasserstein interpolation", "Straight, in W₂"),
-        )
-        path = column("stack", row("path", column("stack", *pins, hint), *films), player)
+        films = [
+            self.stage(
+                "small low",
+                player,
+                **film,
+                caption=self.depends(partial(self._moves, k), "_path.value"),
+            )
+            for k, film in enumerate(_FILMS)
+        ]
+        page = self._page_button("manifold")
+        page.visible = self.depends(lambda: bool(self._path.value), "_path.value")
+        path = column("stack", row("path", column("stack", *pins, hint, page), *films), player)
         table = ui.hinted(
             self.page.download("CSV", "decoded.csv", self._table), "The decoded cloud"
         )
@@ -295,10 +302,21 @@ class ManifoldLab(PlayerLab):
             ui.control("path", "The path between two pins", path),
         )
 
+    def _moves(self, k: int) -> str:
+        return f"moves {figure(self._path.value.lengths[k], 2)}" if self._path.value else ""
+
+    def _shown_at(self, frames: Sequence[Any]) -> list[tuple[Frame, list[Shown]]]:
+        stages: list[Shown] = [
+            {"layers": self._plane(True, "code"), "view": self._view(), "label": "The codes"},
+            {"layers": [_PLAYED], "view": _FRAME, "label": "The decoded cloud"},
+            *({**film, "caption": self._moves(k)} for k, film in enumerate(_FILMS)),
+        ]
+        return [(frame, stages) for frame in frames]
+
     @param.depends("_decoded.value", "_own.value", "_code", "follow", "plan")
     def _cloud_layers(self) -> list[Layer]:
         if self.player.playing:
-            return [Points("large", size=1.25)]
+            return [_PLAYED]
         layers = list[Layer]()
         if own := self._comparing:
             layers += [Lines(own.moves, "muted", width=1, alpha=0.5)] if self.plan else []

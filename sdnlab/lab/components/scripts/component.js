@@ -24,7 +24,7 @@ export const component = (build) => ({model, view}) => {
   return (view.built = build({model, document: view.model.document, root: view.shadow_el, signal: view.life.signal, ask, listen}))
 }
 
-function parse(text) {
+export function parse(text) {
   return JSON.parse(text, (_, value) => {
     if (!value?.base64 && value?.base64 !== "") return value
     const binary = atob(value.base64)

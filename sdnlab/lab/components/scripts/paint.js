@@ -1,4 +1,4 @@
-// Paints each kind of layer in parts/layers.py on a stage's surface.
+// Paints each kind of layer in layers.py on a stage's surface.
 
 import {element} from "sdnlab/component"
 

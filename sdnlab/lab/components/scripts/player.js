@@ -9,7 +9,8 @@ import {record} from "sdnlab/video"
 const TYPICAL = 180 // frames that the scrubber spans while the length of the run is unknown
 const REPORT = [250, 1500] // milliseconds between two words to Python during play: more, if it is slow to answer
 
-export const render = component(({model, document: owner, root, signal, ask, listen}) => {
+/** @param {Setting} setting */
+export function build({model, document: owner, root, signal, ask, listen}) {
   const {rate, speeds} = model.esm_constants
   const film = filmOf(owner, model.key)
   /** The messages that made the film, for a new connection to make it again. */
@@ -157,4 +158,6 @@ export const render = component(({model, document: owner, root, signal, ask, lis
     await ask("resume", {position: saved.position})
   }
   return Object.assign(bar, {keeper: {rank: 1, save: () => ({history, position: film.index}), restore}})
-})
+}
+
+export const render = component(build)

@@ -1,4 +1,4 @@
-// Turns a stage's pointer, wheel and keys into the gestures that parts/gestures.py reads.
+// Turns a stage's pointer, wheel and keys into the gestures that gestures.py reads.
 
 const ARROWS = {ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, 1], ArrowDown: [0, -1], Enter: [0, 0]}
 

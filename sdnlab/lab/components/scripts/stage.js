@@ -8,7 +8,8 @@ import {takePointer} from "sdnlab/pointer"
 const HEAVY = 5500 // points of a layer that is kept as a picture until the view changes
 const MOST_ASKED = 4 // messages under way
 
-export const render = component(({model, document: owner, signal, ask, listen}) => {
+/** @param {Setting} setting */
+export function build({model, document: owner, signal, ask, listen}) {
   const canvas = element("canvas", {role: "img", ariaLabel: model.label})
   const [hint, caption] = ["hint", "caption"].map((className) => element("p", {className}))
   const surface = new Surface(canvas, repaint)
@@ -148,4 +149,6 @@ export const render = component(({model, document: owner, signal, ask, listen}) 
 
   const restore = async (gestures) => gestures.length && ask("gestures", {gestures})
   return Object.assign(element("div", {className: "surface"}, canvas, hint, caption), {keeper: {rank: 2, save: () => unanswered, restore}})
-})
+}
+
+export const render = component(build)

@@ -1,0 +1,71 @@
+"""A run as one HTML file, which plays with no server and no network."""
+
+import json
+from collections.abc import Mapping, Sequence
+from importlib.resources import files
+from typing import Any
+
+from jinja2 import StrictUndefined, Template
+
+from sdnlab.bundled import VERSION
+from sdnlab.lab.components import wire
+from sdnlab.lab.components.component import script
+from sdnlab.lab.components.player import Frame, Player, changes
+from sdnlab.lab.components.stage import Stage
+from sdnlab.lab.components.style import sheet, themed
+
+Shown = Mapping[str, Any]
+"""A stage's `layers`, `view` and `label`, and any of `follows`, `hint`, `caption` and `turns`."""
+
+
+class SavedPage:
+    """Gathers frames. Of each it keeps only the fields that are drawn, so no ids and no names."""
+
+    def __init__(self) -> None:
+        self.frames: list[dict[str, Any]] = []
+        self.size = 0
+        """Roughly the file's bytes so far."""
+        self._layers: dict[str, int] = {}
+
+    def add(self, frame: Frame, stages: Sequence[Shown]) -> None:
+        """Add a frame, with what each stage shows at that moment."""
+        names = {name for s in stages for layer in s["layers"] for name in layer.names.values()}
+        names |= {f"{name}_ids" for name in names} | {s.get("follows") for s in stages}
+        fields = {name: value for name, value in vars(frame).items() if name in names}
+        fields |= {"time": frame.time, "clock": frame.clock, "stages": [*map(self._stage, stages)]}
+        before = self.frames[-1] if self.frames else {}
+        if fields["stages"] == before.get("stages"):
+            fields["stages"] = before["stages"]
+        fields = dict.fromkeys(before) | fields  # or the page would go on showing a lost field
+        self.size += len(wire.encode(changes([before, fields])[1]))
+        self.frames.append(fields)
+
+    def _stage(self, shown: Shown) -> dict[str, Any]:
+        for layer in shown["layers"]:
+            if layer.text not in self._layers:
+                self._layers[layer.text] = len(self._layers)
+                self.size += len(layer.text)
+        layers = [self._layers[layer.text] for layer in shown["layers"]]
+        return {"hint": "", "caption": "", **shown, "layers": layers, "name": shown["label"]}
+
+    def html(self, title: str, question: str, theme: str, speed: float) -> bytes:
+        """Return the file. It plays at this speed, under this question."""
+        run = {
+            "frames": changes([*self.frames[:-1], self.frames[-1] | {"end": ""}]),
+            "layers": [*map(json.loads, self._layers)],
+            "speed": speed,
+            "sheets": {kind.name.lower(): "".join(kind._stylesheets) for kind in (Stage, Player)},
+            "constants": Player._constants,
+        }
+        source = (files(__package__) / "templates/saved.html").read_text("utf-8")
+        page = Template(source, autoescape=True, undefined=StrictUndefined).render(
+            title=title,
+            question=question,
+            theme=theme,
+            version=VERSION,
+            css=themed(":root", ":root[data-theme=dark]") + sheet("saved"),
+            modules=script("saved")[1],
+            stages=self.frames[0]["stages"],
+            run=wire.encode(run).replace("<", r"\u003c"),  # so that no text can end its script
+        )
+        return page.encode(errors="replace")
