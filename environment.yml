@@ -12,6 +12,7 @@ dependencies:
   - filelock>=3.14
   - holoviews>=1.21
   - jinja2>=3.1
+  - joblib>=1.4
   - linkify-it-py>=2,<3
   - markdown-it-py>=3
   - markupsafe>=2.1.2

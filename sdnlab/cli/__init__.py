@@ -24,6 +24,8 @@ COMMANDS = {
     "flock": "Find where the birds x,y,vx,vy in a file end up, and write their positions x,y.",
     "flow": "Move the cloud in a file down an energy or along a learnt flow, and write its end.",
     "train": "Train a model, and write RUN/model.safetensors.",
+    "sweep": "Train a run for each combination of some settings and each seed, and rank them.",
+    "runs": "List the runs in a folder, with the best validation score first.",
     "evaluate": "Score a model: on clouds with answers, on snapshots, or on simulated flocks.",
 }
 

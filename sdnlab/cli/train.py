@@ -102,8 +102,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     check_device(args)
-    plan = Plan(**{field.name: getattr(args, field.name) for field in fields(Plan)})
-    plan = replace(plan, rate_from=tuple(args.rate_from or ()))
+    plan = plan_of(args)
     stored = next(iter(stored_settings(args.out).values()), {}) if args.resume else {}
     if stored:
         plan = with_current_name(plan)
@@ -111,12 +110,13 @@ def run(args: argparse.Namespace) -> int:
     origin = locate(args.start) if args.start and not args.resume else None
     inputs = [*(args.data or ()), args.labels, origin]
     check_apart("--out", [args.out, *(args.out / name for name in FILES)], inputs)
-    task = plan.make(_read_data(args, plan, start, stored), start)
+    task = plan.make(read_data(args, plan, start, stored), start)
     if args.batch and args.batch > task.batch:
         warn(f"--batch was lowered to {task.batch:,}, the number of clouds that train")
     if any(step >= task.schedule.steps for step, _ in plan.rate_from):
         warn(f"--rate-from names a step that this run of {task.schedule.steps:,} does not reach")
-    last = train(task, args.out, resume=args.resume, overwrite=args.overwrite, device=args.device)
+    how = {"resume": args.resume, "overwrite": args.overwrite, "device": args.device}
+    last = train(task, args.out, notes=notes_of(args), **how)
     if not is_leader():
         return 0
     model, written = args.out / MODEL, args.out / REPORT
@@ -137,6 +137,19 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
+def plan_of(args: argparse.Namespace) -> Plan:
+    plan = Plan(**{field.name: getattr(args, field.name) for field in fields(Plan)})
+    return replace(plan, rate_from=tuple(args.rate_from or ()))
+
+
+def notes_of(args: argparse.Namespace) -> dict[str, str]:
+    """Return the names of a run's data and first model, without the folders around them."""
+    given = {"data": args.data or (), "start": [args.start] if args.start else ()}
+    return {
+        key: " + ".join(Path(p).name or p for p in paths) for key, paths in given.items() if paths
+    }
+
+
 def _write_page(task: SupervisedTask, report: Scores, run: Path) -> bool:
     """Write the page if the samples have names or there are folds, and return whether it did."""
     if not (task.clouds.names or task.folds):
@@ -153,7 +166,7 @@ def _write_page(task: SupervisedTask, report: Scores, run: Path) -> bool:
     return True
 
 
-def _read_data(
+def read_data(
     args: argparse.Namespace, plan: Plan, start: Fitted | None, stored: dict[str, Any]
 ) -> Data:
     """Read the data as the task takes it, and as a `stored` run that is to resume read it."""

@@ -1,11 +1,12 @@
 """Training to the end, with a progress bar and a run's folder."""
 
 import math
+import multiprocessing
 import signal
 import statistics
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from pathlib import Path
@@ -15,7 +16,7 @@ from sdnlab.errors import InputError, enough_memory, warn
 from sdnlab.models import Scaling
 from sdnlab.training.migration import migrate
 from sdnlab.training.process_group import ProcessGroup, join_process_group
-from sdnlab.training.run import Log, Run
+from sdnlab.training.run import Log, Run, ScoresOnly, locked, metadata_of
 from sdnlab.training.supervised import Folds, SupervisedTask
 from sdnlab.training.task import Task
 from sdnlab.training.trainer import Trainer
@@ -32,6 +33,9 @@ def train(
     overwrite: bool = False,
     device: str | None = None,
     owner: str | None = None,
+    notes: Mapping[str, object] | None = None,
+    scores_only: bool = False,
+    should_stop: Callable[[], bool] = lambda: False,
 ) -> dict[str, Any]:
     """Train, alone or under `torchrun`, and return the last row of the metrics.
 
@@ -39,19 +43,22 @@ def train(
     raise an `InputError` and leave the last good checkpoint. A run that `overwrite` is to replace
     stays until the new one is finished. An `owner` is noted in it, for `may_replace`. The model
     ends on the device on which it began.
+
+    Args:
+        notes: go into the run's config. `notes["data"]` names the data in a table of runs.
+        scores_only: whether to write only the settings and the scores, and nothing of the data.
+        should_stop: is asked after each step, and acts as Ctrl-C does.
     """
     if resume:
         migrate(task, Path(run))
-    folder, first_device = Run(Path(run), task.identity()), next(task.model.parameters()).device
+    folder = (ScoresOnly if scores_only else Run)(Path(run), task.identity())
+    first_device = next(task.model.parameters()).device
     with join_process_group(device, task) as processes, ExitStack() as held:
         trainer = held.enter_context(closing(Trainer(task, processes)))
-        metadata = {
-            "seed": task.schedule.seed,
-            "device": str(processes.device),
-            "processes": processes.size,
-        }
+        metadata = metadata_of(task, notes)
+        metadata |= {"device": str(processes.device), "processes": processes.size}
         metadata |= {"owner": owner} if owner else {}
-        processes.run_on_first(lambda: held.enter_context(folder.locked()))
+        processes.run_on_first(lambda: held.enter_context(locked(folder.folder)))
         stored = processes.run_on_first(lambda: folder.open(resume, overwrite, **metadata))
         log = stored.log if stored else []
         if stored:
@@ -64,9 +71,11 @@ def train(
                     _cross_validate(task.folds, folder, processes)
                 if trainer.done:  # a file of the finished run may have been lost
                     processes.run_on_first(lambda: folder.save(trainer, log))
-                _run_steps(trainer, folder, log)
+                _run_steps(trainer, folder, log, should_stop)
                 processes.run_on_first(lambda: folder.finish(task.report(), task.predictions()))
         except InputError as error:
+            if not processes.rank:
+                folder.fail(error)
             raise InputError(f"{error}{folder.describe_kept()}") from None
     task.model.to(first_device).eval()
     return log[-1]
@@ -108,7 +117,7 @@ def _restore_scaling(scaling: Scaling, task: Task) -> None:
     task.rescale(scaling)
 
 
-def _run_steps(trainer: Trainer, run: Run, log: Log) -> None:
+def _run_steps(trainer: Trainer, run: Run, log: Log, should_stop: Callable[[], bool]) -> None:
     from tqdm import tqdm
 
     processes, schedule = trainer.processes, trainer.task.schedule
@@ -125,14 +134,15 @@ def _run_steps(trainer: Trainer, run: Run, log: Log) -> None:
         run.save(trainer, [*log, row])
         return row
 
-    hidden = True if processes.rank else None  # None: only where there is no terminal
+    is_worker = processes.rank or multiprocessing.parent_process()
+    hidden = True if is_worker else None  # None: only where there is no terminal
     bar = tqdm(total=schedule.steps, initial=trainer.step, unit="step", disable=hidden)
     with bar, _deferred_interrupt() as interrupted:
         while not trainer.done:
             trainer.advance()
             bar.update()
             stop, late = processes.any(
-                interrupted.is_set(), time.monotonic() - saved > SAVE_SECONDS
+                interrupted.is_set() or should_stop(), time.monotonic() - saved > SAVE_SECONDS
             )
             due = trainer.done or trainer.step % every == 0
             if due or late or stop:

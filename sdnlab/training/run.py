@@ -1,16 +1,20 @@
 """A run's folder. Each file is replaced in one step, so none is ever seen half written.
 
-`config.json` holds every setting, the seed, a digest of the data and the libraries' versions.
+`config.json` holds every setting, the seed, a digest of the data, the libraries' versions and, once
+the run has finished or failed, that outcome.
 `folds.json` holds the folds that are finished, so that a resumed run skips them. A run that is to
 overwrite another stays in `replacement/` until it is finished.
 """
 
 import csv
+import hashlib
 import io
 import json
 import platform
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import fields
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,11 +23,14 @@ from filelock import FileLock, Timeout
 from torch import Tensor
 
 from sdnlab.bundled import VERSION
+from sdnlab.data.clouds import Clouds
 from sdnlab.errors import InputError, warn
 from sdnlab.io.writing import DRAFT, replace_file, table_csv
 from sdnlab.models import Scaling, save
 from sdnlab.models.checkpoint import locate, read_tensors, write_tensors
 from sdnlab.models.encoder import with_tuples
+from sdnlab.training.settings import Settings
+from sdnlab.training.task import Task
 from sdnlab.training.trainer import Trainer
 
 FORMAT = 1
@@ -39,6 +46,8 @@ MODEL, METRICS, REPORT, PREDICTIONS, PAGE, FOLDS, CONFIG, STATE = FILES = (
     "config.json",
     "state.safetensors",  # written last, so that it is never ahead of the others
 )
+
+_LOCK = ".lock"
 
 Log = list[dict[str, float]]
 
@@ -58,27 +67,13 @@ class Run:
     def __init__(self, folder: Path, identity: dict[str, Any]):
         self.folder, self.identity = folder, json.loads(json.dumps(identity))
         self.replacement, self.working = folder / "replacement", folder
-
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """Keep other processes out of the folder. The lock ends with this process at the latest."""
-        lock = FileLock(path := self.folder / ".lock", blocking=False)
-        try:
-            self.folder.mkdir(parents=True, exist_ok=True)
-            lock.acquire()
-        except Timeout:
-            raise InputError(f"{self.folder} is in use by another run") from None
-        except OSError as error:
-            raise InputError(f"cannot make a run in {self.folder}: {error.strerror}") from None
-        try:
-            yield
-        finally:
-            with suppress(OSError):
-                path.unlink()
-            lock.release()
+        self.metadata: dict[str, object] = {}
+        """What `config.json` holds beside the settings."""
 
     def open(self, resume: bool, overwrite: bool, **metadata: object) -> Checkpoint | None:
         """Return the checkpoint to resume from, or else prepare the folder and return None."""
+        kept = read_config(self.folder).get("notes") if resume else None
+        self.metadata = metadata | ({"notes": kept} if kept else {})
         for place in (self.folder, self.replacement):
             for draft in place.glob(f".*{DRAFT}"):  # left by a process that was killed
                 draft.unlink()
@@ -90,11 +85,11 @@ class Run:
                 except InputError as error:
                     refusals.append(error)
                     continue
-                self._write_config(metadata)
+                self._write_config()
                 return checkpoint
             if self._has_same_settings(place):  # it was killed before its first checkpoint
                 self.working = place
-                self._write_config(metadata)
+                self._write_config()
                 return None
         if refusals:
             raise refusals[0]
@@ -110,7 +105,7 @@ class Run:
                 f"{self.folder} already holds a run: {remedy}"
                 "add --overwrite to replace it, or choose another folder"
             )
-        self._begin(metadata)
+        self._begin()
         return None
 
     def save(self, trainer: Trainer, log: Log) -> None:
@@ -143,6 +138,7 @@ class Run:
                 replace_file(self.working / PREDICTIONS, table_csv(table))
             except InputError as error:
                 warn(f"{error}. Add --resume to write it")
+        self._write_config(finished=True)
         if self.working == self.folder:
             return
         for name in FILES:
@@ -159,6 +155,11 @@ class Run:
         with suppress(OSError):
             self.replacement.rmdir()
 
+    def fail(self, error: InputError) -> None:
+        """Note why the run cannot go on, if there is room to."""
+        with suppress(InputError):
+            self._write_config(error=str(error))
+
     def describe_kept(self) -> str:
         """Return what is left after a failure, as sentences that follow the error's own."""
         text = ""
@@ -168,7 +169,7 @@ class Run:
             text += f". The earlier run in {self.folder} is kept"
         return text
 
-    def _begin(self, metadata: dict[str, object]) -> None:
+    def _begin(self) -> None:
         if any((self.folder / name).exists() for name in FILES if name != CONFIG):
             self.working = self.replacement
         try:
@@ -177,12 +178,11 @@ class Run:
                 (self.replacement / name).unlink(missing_ok=True)
         except OSError as error:
             raise InputError(f"cannot make a run in {self.working}: {error.strerror}") from None
-        self._write_config(metadata)
+        self._write_config()
 
-    def _write_config(self, metadata: dict[str, object]) -> None:
-        versions = {name: version(name) for name in ("torch", "numpy", "numba", "scipy")}
-        versions |= {"sdnlab": VERSION, "python": platform.python_version()}
-        self._write_json(CONFIG, {**metadata, "versions": versions, "settings": self.identity})
+    def _write_config(self, **outcome: object) -> None:
+        content = {**self.metadata, **outcome, "versions": _versions(), "settings": self.identity}
+        self._write_json(CONFIG, content)
 
     def _read_checkpoint(self, place: Path) -> Checkpoint:
         tensors, header = read_tensors(place / STATE)
@@ -209,25 +209,91 @@ class Run:
         return checkpoint
 
     def _has_same_settings(self, place: Path) -> bool:
-        return _config(place).get("settings") == self.identity
+        return read_config(place).get("settings") == self.identity
 
     def _write_json(self, name: str, content: dict[str, Any]) -> None:
         text = json.dumps({"format": FORMAT, **content}, indent=1) + "\n"
         replace_file(self.working / name, text.encode())
 
 
+class ScoresOnly(Run):
+    """A run's folder with its plan and its curves, but no model and no name from its data."""
+
+    def __init__(self, folder: Path, identity: dict[str, Any]):
+        super().__init__(folder, {key: each for key, each in identity.items() if key != "layers"})
+
+    def save(self, trainer: Trainer, log: Log) -> None:
+        replace_file(self.working / METRICS, metrics_csv(log).encode())
+
+    def finish(self, report: dict[str, Any] | None, table: dict[str, Any] | None = None) -> None:
+        numbers = {key: each for key, each in (report or {}).items() if isinstance(each, float)}
+        super().finish(report and {"split": report.get("split"), **numbers})
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keep other processes out of a folder. The lock ends with this process at the latest."""
+    lock = FileLock(path := folder / _LOCK, blocking=False)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout:
+        raise InputError(f"{folder} is in use by another run") from None
+    except OSError as error:
+        raise InputError(f"cannot make a run in {folder}: {error.strerror}") from None
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            path.unlink()
+        lock.release()
+
+
+def is_in_use(folder: Path) -> bool:
+    """Return whether a live process has locked the folder."""
+    try:
+        with locked(folder) if (folder / _LOCK).exists() else nullcontext():
+            return False
+    except InputError:
+        return True
+
+
+def metadata_of(task: Task, notes: Mapping[str, object] | None = None) -> dict[str, object]:
+    """Return what a run's config says of it, so that it can be listed and compared with others."""
+    found: dict[str, object] = {"seed": task.schedule.seed, **({"notes": notes} if notes else {})}
+    if task.build_arguments:
+        found["plan"] = asked(task.build_arguments.plan)
+    if isinstance(held := getattr(task, "validation", None), Clouds) and len(held):
+        parts = held.sizes, held.labels, held[0].points.numpy(), held[len(held) - 1].points.numpy()
+        found["validation"] = hashlib.sha256(b"".join(p.tobytes() for p in parts)).hexdigest()
+    return found
+
+
+def asked(plan: Settings) -> dict[str, Any]:
+    """Return the task and those of a plan's settings that were changed, as JSON gives them back."""
+    changed = {f.name: now for f in fields(plan) if (now := getattr(plan, f.name)) != f.default}
+    return json.loads(json.dumps(changed))
+
+
+@cache
+def _versions() -> dict[str, str]:
+    versions = {name: version(name) for name in ("torch", "numpy", "numba", "scipy")}
+    return versions | {"sdnlab": VERSION, "python": platform.python_version()}
+
+
 def may_replace(folder: Path, owner: str) -> bool:
     """Tell whether a folder holds none of a run's files, or a run of that owner's."""
     is_free = not any((folder / name).exists() for name in FILES)
-    return is_free or _config(folder).get("owner") == owner
+    return is_free or read_config(folder).get("owner") == owner
 
 
 def _holds_run(folder: Path) -> bool:
     """Tell a run, even a damaged one, from a folder with a config.json of the user's."""
-    return "settings" in _config(folder) or (folder / STATE).exists()
+    return "settings" in read_config(folder) or (folder / STATE).exists()
 
 
-def _config(folder: Path) -> dict[str, Any]:
+def read_config(folder: Path) -> dict[str, Any]:
+    """Return what a run's `config.json` holds, or nothing if the folder has no such file."""
     with suppress(OSError, TypeError, ValueError):
         if "format" in (found := dict(json.loads((folder / CONFIG).read_bytes()))):
             return found
@@ -244,7 +310,7 @@ def stored_settings(folder: Path) -> dict[Path, dict[str, Any]]:
         try:
             found[place] = read_tensors(place / STATE)[1]["identity"]
         except (InputError, KeyError):
-            found[place] = _config(place).get("settings")
+            found[place] = read_config(place).get("settings")
     return {place: settings for place, settings in found.items() if isinstance(settings, dict)}
 
 
