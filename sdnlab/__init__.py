@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from sdnlab.measure import Measure
     from sdnlab.models import load, save
     from sdnlab.plotting import plot
-    from sdnlab.transport import sinkhorn, wasserstein
+    from sdnlab.transport import kernel_distance, sinkhorn, wasserstein
 
 __all__ = [
     "InputError",
@@ -26,6 +26,7 @@ __all__ = [
     "collate",
     "dynamics",
     "export",
+    "kernel_distance",
     "load",
     "nn",
     "plot",
@@ -40,6 +41,7 @@ _HOMES = {
     "Measure": "measure",
     "collate": "interop",
     "export": "interop",
+    "kernel_distance": "transport",
     "load": "models",
     "save": "models",
     "plot": "plotting",

@@ -27,6 +27,7 @@ ENERGIES = {
     "Morse": lambda _: dynamics.Morse(),
     "Potential": lambda _: dynamics.Potential(lambda x: x.square().sum(-1)) + dynamics.Entropy(0.1),
     "EnergyDistance": dynamics.EnergyDistance,
+    "KernelDistance": dynamics.KernelDistance,
     "Sinkhorn": lambda target: dynamics.Sinkhorn(target, 0.5),
 }
 WHERE = ["card", "host"]
@@ -214,6 +215,8 @@ def test_distances(card, other):
             with_gradients(sdnlab.wasserstein, a, b),
             with_gradients(lambda a, b: sdnlab.sinkhorn(a, b, 0.7, scaling=0.7), a, b),
             sdnlab.sinkhorn(a, b, 0.7),
+            with_gradients(lambda a, b: sdnlab.sinkhorn(a, b, 0.7, reach=1), a, b),
+            with_gradients(lambda a, b: sdnlab.kernel_distance(a, b, 1), a, b),
             sdnlab.wasserstein(a, b, 1, plan=True),
         )
 

@@ -6,7 +6,7 @@ from sdnlab.dynamics.flock import CuckerSmale, NoFlockError
 from sdnlab.dynamics.orderliness import order
 from sdnlab.dynamics.pairs import Gaussian, Morse, Pairs, PowerLaw
 from sdnlab.dynamics.recurrence import rollout, trajectory
-from sdnlab.dynamics.targets import EnergyDistance, Sinkhorn
+from sdnlab.dynamics.targets import EnergyDistance, KernelDistance, Sinkhorn
 
 __all__ = [
     "CuckerSmale",
@@ -15,6 +15,7 @@ __all__ = [
     "EnergyDistance",
     "Entropy",
     "Gaussian",
+    "KernelDistance",
     "Morse",
     "NoFlockError",
     "Pairs",

@@ -10,6 +10,7 @@ from sdnlab.transport.exact import (
     matched_cost,
     wasserstein,
 )
+from sdnlab.transport.kernel import kernel_distance
 
 __all__ = [
     "MAX_PAIRS",
@@ -18,6 +19,7 @@ __all__ = [
     "couple",
     "interpolate",
     "is_solving",
+    "kernel_distance",
     "matched_cost",
     "sinkhorn",
     "sinkhorn_loss",

@@ -16,7 +16,6 @@ from sdnlab.kernels.entropic import Budget
 from sdnlab.kernels.gibbs import Pull
 from sdnlab.measure import Measure, centred
 from sdnlab.transport import slices
-from sdnlab.transport.annealing import annealed
 from sdnlab.transport.balancing import Cells, balanced
 from sdnlab.transport.pairing import finite_length
 
@@ -30,7 +29,7 @@ _TIGHT = 1e-4  # the least tolerance for float32
 _BUDGETS = Budget(last=60), Budget()
 _DEFAULT_BLUR_BUDGETS = Budget(last=300), Budget(lenient=4)  # whose last stages span no gap
 _PATIENT = Budget(coarse=1000)
-_ANNEALED = 3  # halvings of the blur that geomloss makes, if it is asked
+_ANNEALING = Budget(last=8)  # at each blur that `scaling` asks for
 _GRADIENT_ERROR, _VALUE_ERROR = 50, 5  # the relative errors that are allowed, in tolerances
 _LOOSE = 1e-3  # the tolerance below which those errors stay as they are
 _SPECK = 1e-8  # of the radius squared: a smaller value is held to the absolute error of this one
@@ -53,6 +52,16 @@ class Solution:
     """`[B, m]`, on the second cloud, for the cost |x − y|² / 2 with each cloud about its mean."""
     blur: Tensor = field(repr=False)
     """`[B]`: the blur at which each pair was solved."""
+
+    def potential_like(self, weights: Tensor) -> Tensor:
+        """Return the potential for a second cloud with these weights."""
+        count, size = self.potential.shape
+        if size != weights.shape[1] or count not in (1, len(weights)):
+            raise InputError(
+                f"start was found for a second cloud of {count} × {size} atoms, "
+                f"not {len(weights)} × {weights.shape[1]}"
+            )
+        return sent(self.potential, weights).expand_as(weights)
 
     def checked(self) -> Self:
         if not self.converged:
@@ -180,10 +189,12 @@ class Coupling:
         self._sweeps, tolerance, error = 0, self.tolerance, math.inf
         warm, cold = (budget._replace(newton=self._span > _FINE) for budget in self._budgets)
         if start is not None:
-            error = self._climb(self._resumed(start), 0, warm)
+            g = start.potential_like(self._y.weights) / self._unit[..., 0] ** 2
+            error = self._climb(g, 0, warm)
+        if error > tolerance and scaling is not None:
+            error = self._climb(self._annealed(scaling), 0, cold)
         if error > tolerance:
-            g, halvings = (None, self._halvings) if scaling is None else self._annealed(scaling)
-            error = self._climb(g, halvings, cold)
+            error = self._climb(None, self._halvings, cold)
         if error > tolerance:  # a stage that ends short leaves four times the error to the next
             error = self._climb(None, self._halvings, _PATIENT)
         met, error = self._refine(error, second, least_move)
@@ -282,23 +293,15 @@ class Coupling:
         """As far towards the tolerance as the budget goes, without a report for which to wait."""
         self._g = entropic.solve(*self._x, *self._y, None, self._halvings, budget, self.tolerance).g
 
-    def _resumed(self, start: Solution) -> Tensor:
-        if not isinstance(start, Solution):
-            raise TypeError(f"start must be an earlier solution, not a {type(start).__name__}")
-        like, (count, size) = self._y.weights, start.potential.shape
-        if size != like.shape[1] or count not in (1, len(like)):
-            raise InputError(
-                f"start was found for a second cloud of {count} × {size} atoms, "
-                f"not {len(like)} × {like.shape[1]}"
-            )
-        return sent(start.potential, like).expand_as(like) / self._unit[..., 0] ** 2
-
-    def _annealed(self, scaling: float) -> tuple[Tensor, int]:
-        """geomloss's potential at a coarse blur, and the halvings that are then left."""
-        unit = 2 ** (left := max(0, self._halvings - _ANNEALED))
-        (x, a), (y, b) = ((points / unit, weights) for points, weights in (self._x, self._y))
-        coarse = annealed(x, a, y, b, self._span / unit, scaling)
-        return unit**2 * entropic.pull(y, *coarse, self.tolerance).potential, left
+    def _annealed(self, scaling: float) -> Tensor:
+        """Return a first potential, from a few sweeps at each blur as it falls by this factor."""
+        (x, a), (y, b), g = self._x, self._y, torch.zeros_like(self._y.weights)
+        for k in range(math.ceil(-math.log(max(self._span, 1), scaling)), 0, -1):
+            unit = scaling**-k
+            problem = x / unit, a, y / unit, b, g / unit**2, 0, _ANNEALING, self.tolerance
+            found = entropic.solve(*problem)
+            g, self._sweeps = unit**2 * found.g, self._sweeps + int(found.sweeps.max())
+        return g
 
     @_precise
     def divergence(self, second: Tensor | None = None) -> Tensor:

@@ -1,6 +1,5 @@
 """The Sinkhorn divergence, as a distance and as a training loss."""
 
-import math
 from typing import Literal, overload
 
 from torch import Tensor
@@ -10,7 +9,8 @@ from sdnlab.errors import InputError, enough_memory
 from sdnlab.kernels.entropic import Budget
 from sdnlab.measure import Measure, finite
 from sdnlab.transport.coupling import Coupling, Solution
-from sdnlab.transport.pairing import paired
+from sdnlab.transport.pairing import check_positive, paired
+from sdnlab.transport.unbalanced import unbalanced_divergence
 
 _LOSS_TOLERANCE = 5e-3
 
@@ -21,6 +21,7 @@ def sinkhorn(
     b: Measure,
     blur: float | None = ...,
     *,
+    reach: float | None = ...,
     tolerance: float = ...,
     start: Solution | None = ...,
     scaling: float | None = ...,
@@ -32,6 +33,7 @@ def sinkhorn(
     b: Measure,
     blur: float | None = ...,
     *,
+    reach: float | None = ...,
     tolerance: float = ...,
     start: Solution | None = ...,
     scaling: float | None = ...,
@@ -43,6 +45,7 @@ def sinkhorn(
     b: Measure,
     blur: float | None = None,
     *,
+    reach: float | None = None,
     tolerance: float = 1e-3,
     start: Solution | None = None,
     scaling: float | None = None,
@@ -59,20 +62,36 @@ def sinkhorn(
     Args:
         blur: the length, in the data's units, below which detail is ignored. By default each
             pair gets one that is short beside its atoms' moves, so the result is close to W2².
+        reach: a length. Mass with much farther to go is left out, and costs up to 4 reach² in
+            place of its squared distance. That takes O(nm) memory, for up to 5,000 points.
         tolerance: the share of the mass that the plan may deliver wrongly. The solver goes on
             where that share has so far to go that it would spoil the value or the gradient.
         start: an earlier solution, for similar clouds with as many atoms in `b`.
-        scaling: start from geomloss's annealing, which shrinks the blur by this factor at each
-            iteration. The result meets the same tolerance.
+        scaling: the factor by which the blur falls in each stage of annealing, in place of a half.
+            The result meets the same tolerance.
         solution: also give the `Solution`, which says whether it converged, in place of a warning.
     """
-    given = {"tolerance": tolerance} if blur is None else {"blur": blur, "tolerance": tolerance}
-    for name, number in given.items():
-        if number is None or not 0 < number < math.inf:
-            raise InputError(f"{name} must be positive and finite, not {number}")
+    lengths = {"blur": blur, "reach": reach}
+    check_positive(tolerance=tolerance, **{k: v for k, v in lengths.items() if v is not None})
+    if start is not None and not isinstance(start, Solution):
+        raise TypeError(f"start must be an earlier solution, not a {type(start).__name__}")
     if scaling is not None and not 0 < scaling < 1:
         raise InputError(f"scaling must be between 0 and 1, not {scaling}")
     xs, ys = paired(a, b)
+    if reach is None:
+        coupling = _balanced(xs, ys, blur, tolerance)
+        found, value = coupling.solve(start, scaling), coupling.divergence()
+    else:
+        value, found = unbalanced_divergence(xs, ys, blur, reach, tolerance, start, scaling)
+    value = finite(sent(value, xs.points))
+    value = value if a.batched or b.batched else value[0]
+    if solution:
+        return value, found
+    found.checked()
+    return value
+
+
+def _balanced(xs: Measure, ys: Measure, blur: float | None, tolerance: float) -> Coupling:
     coupling = Coupling(xs, ys, blur, tolerance)
     if blur is None and coupling.lacks_precision:
         coupling = Coupling(xs.to(CPU), ys.to(CPU), blur, tolerance)
@@ -80,13 +99,7 @@ def sinkhorn(
         raise InputError(
             f"blur is in the data's units, and {blur:g} is nothing beside {coupling.radius:.3g}"
         )
-    found = coupling.solve(start, scaling)
-    value = finite(sent(coupling.divergence(), xs.points))
-    value = value if a.batched or b.batched else value[0]
-    if solution:
-        return value, found
-    found.checked()
-    return value
+    return coupling
 
 
 def sinkhorn_loss(

@@ -1,4 +1,4 @@
-"""How both distances receive their two measures."""
+"""How the distances receive their two measures."""
 
 import math
 from typing import Any
@@ -6,9 +6,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sdnlab.devices import sent
+from sdnlab.devices import CPU, sent
 from sdnlab.errors import InputError
 from sdnlab.measure import Measure, aligned
+
+MAX_DENSE_PAIRS = 25_000_000
+"""That is 5,000 points a side."""
 
 
 def paired(a: Measure, b: Measure) -> tuple[Measure, Measure]:
@@ -33,7 +36,7 @@ def paired(a: Measure, b: Measure) -> tuple[Measure, Measure]:
 
 
 class _OnceOnly(torch.autograd.Function):
-    """Both distances hold their solution fixed, which is right for first derivatives alone."""
+    """The distances hold their solution fixed, which is right for first derivatives alone."""
 
     @staticmethod
     def forward(ctx: Any, tensor: Tensor) -> Tensor:
@@ -42,8 +45,32 @@ class _OnceOnly(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Tensor:
         if torch.is_grad_enabled():
-            raise RuntimeError("wasserstein and sinkhorn have no second derivatives")
+            raise RuntimeError("the distances between measures have no second derivatives")
         return grad
+
+
+def dense(a: Measure, b: Measure) -> tuple[tuple[Measure, Measure], Tensor]:
+    """Return two batches for geomloss, in float64 and about an origin, which is returned too."""
+    if (pairs := len(a.points) * max(a.size, b.size) ** 2) > MAX_DENSE_PAIRS:
+        raise InputError(
+            f"this distance holds every pair of points, up to {MAX_DENSE_PAIRS:,} and not "
+            f"{pairs:,}: take a random subsample, or a smaller batch"
+        )
+    like = torch.empty(0, dtype=torch.float64, device=CPU if a.points.is_mps else a.points.device)
+    origin = sent(a.mean().detach(), like).unsqueeze(1)
+
+    def about(cloud: Measure) -> Measure:
+        points, weights = sent(cloud.points, like) - origin, sent(cloud.weights, like)
+        finite_length(points.detach().square().sum(2).max().item())
+        return Measure._trusted(points.contiguous(), weights / weights.sum(1, keepdim=True))
+
+    return (about(a), about(b)), origin
+
+
+def check_positive(**numbers: float | None) -> None:
+    for name, number in numbers.items():
+        if number is None or not 0 < number < math.inf:
+            raise InputError(f"{name} must be positive and finite, not {number}")
 
 
 def finite_length(length: float) -> float:

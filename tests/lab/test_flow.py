@@ -64,3 +64,18 @@ def test_the_csv_of_an_unmoved_file_has_its_numbers_as_they_were_written(tmp_pat
     lab.open(path)
     rows = [line.split(",") for line in lab._table()().decode().splitlines()[1:]]
     assert [row[:3] for row in rows] == [[str(x), str(y), "0.05"] for x, y in points.tolist()]
+
+
+def test_in_the_outlier_preset_only_the_balanced_side_is_dragged():
+    lab = FlowLab(preset="outlier", points=30)
+    lab.player.position = 90
+    assert [
+        (side[:, 1] < -1).sum() for side in (lab.player.frame.left, lab.player.frame.right)
+    ] == [3, 0]
+
+
+@pytest.mark.parametrize("match", ["gaussian", "laplacian"])
+def test_a_kernel_distance_falls(match):
+    lab = FlowLab(match=match, width=1.5, points=20)
+    lab.player.position = 20
+    assert lab.player.frame.energies[0] < 0.8 * lab.player.frames[0].energies[0]

@@ -135,17 +135,12 @@ def test_an_earlier_solution_saves_sweeps_and_a_wrong_one_does_no_harm(path):
 
 
 @pytest.mark.parametrize("n", [40, 200])
-def test_scaling_starts_from_geomloss_and_ends_at_the_same_value(monkeypatch, n):
-    a, b, asked = cloud(n), cloud(n + 5), []
-    expected, real = sinkhorn(a, b), geomloss.SamplesLoss
-    monkeypatch.setattr(
-        geomloss, "SamplesLoss", lambda **k: asked.append(k["scaling"]) or real(**k)
-    )
-    with torch.no_grad():
-        for scaling in (0.5, 0.95):
-            assert_close(sinkhorn(a, b, scaling=scaling), expected, atol=0, rtol=1e-3)
-        assert not torch.is_grad_enabled()
-    assert asked == [0.5, 0.95]
+def test_a_slower_annealing_takes_more_iterations_to_the_same_value(n):
+    a, b = cloud(n), cloud(n + 5)
+    quick, slow = (sinkhorn(a, b, scaling=scaling, solution=True) for scaling in (0.5, 0.95))
+    for value, _ in quick, slow:
+        assert_close(value, sinkhorn(a, b), atol=0, rtol=1e-3)
+    assert slow[1].iterations > quick[1].iterations
 
 
 def test_geomloss_agrees_where_it_converges():

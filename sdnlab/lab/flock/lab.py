@@ -444,7 +444,10 @@ class FlockLab(PlayerLab):
         return 0, 0, *half.tolist()
 
     def _shown_at(self, frames: Sequence[Any]) -> list[tuple[Frame, list[Shown]]]:
-        sky = {"layers": self._layers(in_flight=True), "view": self._least_view(in_flight=True)}
+        sky: dict[str, Any] = {
+            "layers": self._layers(in_flight=True),
+            "view": self._least_view(in_flight=True),
+        }
         sky |= {"label": "The birds", "follows": "view", "turns": self._is_solid()}
         ghost = f"Grey: {_GHOST}" if self._predicted() else ""
         return [(f, [sky | {"caption": self._tracks_caption(f) or ghost}]) for f in frames]

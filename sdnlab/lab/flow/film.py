@@ -36,7 +36,8 @@ _GLIDE = 0.026  # how far the points move in a frame, at most, as a root mean sq
 _REST = 1.5e-3  # a speed
 _SUBSTEPS = 3
 _BATCH_FRAMES, _BATCH_PAIRS = 20, 20 * 1000**2
-_SINKHORN_COST = 5  # of a pair, beside that of an interaction
+_COSTS = {"sinkhorn": 5, "unbalanced": 60, "gaussian": 30, "laplacian": 30}
+"""The cost of a pair under each distance, beside that under an interaction."""
 _OWN_COST = 10  # its gradient may be by autograd
 _PLANNED = 500  # points of a larger cloud whose plan is drawn
 _FARTHEST = 1e3
@@ -93,8 +94,9 @@ class _Side:
         cloud = cloud.to(device := device_for(pairs=cloud.size**2 if paired else 0, steps=math.inf))
         self.energy, self.cloud, self.time = terms.energy(target and target.to(device)), cloud, 0.0
         self.target = target if terms.match != "none" else None
-        self.cost = _SINKHORN_COST if self.target and terms.match == "sinkhorn" else 1
-        self.longest = 0.04 if self.energy.temperature or self.cost > 1 else 0.25
+        self.cost = _COSTS.get(terms.match, 1) if self.target else 1
+        is_transport = self.target and terms.match in ("sinkhorn", "unbalanced")
+        self.longest = 0.04 if self.energy.temperature or is_transport else 0.25
         self.cost += _OWN_COST if terms.own else 0
         self.block = Descent(self.energy, self.longest, torch.Generator(device).manual_seed(seed))
         self.moments = self.block.run(cloud)

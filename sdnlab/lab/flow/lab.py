@@ -48,6 +48,11 @@ _HUES = (*RAMP, "green")
 _SOURCE = ("mode", "preset", "source", "file", "points", "seed", "compare")
 _TARGET = ("target", "target_file")
 _ENERGY = (*TERMS, *RIGHT_TERMS, "energy", "tuning")
+_MATCHES = {
+    "energy": "Energy distance",
+    "gaussian": "Gaussian kernel",
+    "laplacian": "Laplacian kernel",
+}
 _FILES = {"source": "file", "target": "target_file"}
 _ALONE = {"preset": "ring", "points": 400, "pair": "none"}  # a scene for one's own energy
 _RUN = "_playhead", "_source.value", "_target.value", "_learnt.value"
@@ -105,9 +110,13 @@ class FlowLab(PlayerLab):
     depth = param.Number(1, bounds=(0.1, 3), step=0.1, label="Depth c")
     noise = param.Number(0, bounds=(0, 0.3), step=0.01, label="Noise T", doc="The temperature")
     match: param.Selector[str] = param.Selector(
-        objects=["sinkhorn", "energy", "none"], label="To target"
+        objects=["sinkhorn", "energy", "unbalanced", "gaussian", "laplacian", "none"],
+        label="To target",
     )
     blur = param.Number(0.02, bounds=(0.01, 0.6), step=0.01, label="Blur", doc="Hides finer detail")
+    width = param.Number(
+        0.5, bounds=(0.2, 2), step=0.05, label="Reach", doc="What lies much farther off is ignored"
+    )
 
     compare = param.Boolean(False, label="Compare", doc="Run two energies on one clock")
     side: param.Selector[str] = param.Selector(objects=["left", "right"], label="Side")
@@ -115,7 +124,7 @@ class FlowLab(PlayerLab):
         copy.copy, (pair, attraction, repulsion, reach)
     )
     potential_b, depth_b, noise_b = map(copy.copy, (potential, depth, noise))
-    match_b, blur_b = map(copy.copy, (match, blur))
+    match_b, blur_b, width_b = map(copy.copy, (match, blur, width))
 
     interaction = param.Boolean(True, label="Interaction", doc="Switch off what was learnt of it")
     trails = param.Boolean(False, label="Trails")
@@ -169,9 +178,7 @@ class FlowLab(PlayerLab):
             is_unset = self.values(RIGHT_TERMS) == self.defaults(*RIGHT_TERMS)
             if is_unset and not self._has_right:  # the same, but for the distance
                 more |= dict(zip(RIGHT_TERMS, self.values(TERMS).values(), strict=True))
-                more["match_b"] = {"sinkhorn": "energy", "energy": "sinkhorn"}.get(
-                    self.match, "none"
-                )
+                more["match_b"] = {"sinkhorn": "energy", "none": "none"}.get(self.match, "sinkhorn")
         return more
 
     def _constrain(self, changed: Set[str]) -> dict[str, Any]:
@@ -458,8 +465,9 @@ class FlowLab(PlayerLab):
             ui.when(
                 self.param.compare, text("Both sides share the source and the target.", "muted")
             ),
-            ui.menu(named("match"), {"energy": "Energy distance"}),
+            ui.menu(named("match"), _MATCHES),
             slider("blur", "match", "sinkhorn"),
+            slider("width", "match", "unbalanced", "gaussian", "laplacian"),
             ui.menu(named("pair"), {"power": "Power law"}),
             slider("attraction", "pair", "power"),
             slider("repulsion", "pair", "power"),

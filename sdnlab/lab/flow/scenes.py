@@ -22,7 +22,7 @@ UNIT = 8
 REACH = 2.3
 """Half the stage's longer side."""
 
-_TALL = ("distances", "blurs")  # presets that are seen two abreast, and so run downwards
+_TALL = ("distances", "blurs", "outlier")  # presets that are seen two abreast, and so run downwards
 _SPREAD = 0.05  # of points about a stroke
 _SOURCE_DIGIT, _TARGET_DIGIT = 1, 61  # a 2 and an 8
 _SIZE = 3.1  # of a file or a digit on the stage, beside its fitted size
@@ -76,6 +76,8 @@ def _source(preset: str, drawn: str | None, n: int, seed: int) -> Measure | None
     rng = np.random.default_rng(seed)
     if preset == "double-well":
         return _cloud(rng.normal([-1.3, 0.9], 0.2, (n, 2)))
+    if preset == "outlier":
+        return _cloud(rng.normal(home(preset, -1), 0.2, (n, 2)))
     if preset == "clusters":
         return _cloud(rng.uniform(-1, 1, (n, 2)) * [2, 1.35])
     if preset in ("ring", "disk"):
@@ -87,6 +89,11 @@ def _source(preset: str, drawn: str | None, n: int, seed: int) -> Measure | None
 def _target(preset: str, drawn: str | None, n: int, seed: int) -> Measure | None:
     if drawn is not None:
         return _drawn(drawn, n, seed + 1)
+    if preset == "outlier":  # a ring about the source, and a tenth of the mass far away
+        rng = np.random.default_rng(seed + 1)
+        angles = np.linspace(0, 2 * np.pi, n - n // 10, endpoint=False)
+        ring = 0.75 * np.column_stack([np.cos(angles), np.sin(angles)]) + home(preset, -1)
+        return _cloud(rng.normal(np.vstack([ring, np.tile([0, -2.1], (n // 10, 1))]), 0.05))
     return _digit(_TARGET_DIGIT, home(preset, 1), n, seed + 1)
 
 

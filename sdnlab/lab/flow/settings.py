@@ -28,6 +28,7 @@ PRESETS: dict[str, tuple[str, dict[str, Any]]] = {
     "double-well": ("Two wells", {"potential": "double-well", "noise": 0.08, "match": "none"}),
     "distances": ("Distances", {**_MORPH, "compare": True, "match_b": "energy"}),
     "blurs": ("Blurs", {**_MORPH, "compare": True, "blur_b": 0.4}),
+    "outlier": ("Outlier", {**_MORPH, "points": 200, "compare": True, "match_b": "unbalanced"}),
 }
 
 
@@ -43,6 +44,7 @@ class Terms(NamedTuple):
     noise: float
     match: str
     blur: float
+    width: float
     own: Tuned | None = None
 
     def energy(self, target: Measure | None) -> Energy:
@@ -55,6 +57,12 @@ class Terms(NamedTuple):
             parts.append(self.depth * dynamics.Potential(LANDSCAPES[self.potential]))
         if target and self.match == "sinkhorn":
             parts.append(dynamics.Sinkhorn(target, self.blur, tolerance=4e-3))
+        elif target and self.match == "unbalanced":
+            parts.append(
+                dynamics.Sinkhorn(target, self.width / 8, reach=self.width, tolerance=0.01)
+            )
+        elif target and self.match in ("gaussian", "laplacian"):
+            parts.append(dynamics.KernelDistance(target, self.width, self.match))  # type: ignore[arg-type]
         elif target and self.match == "energy":
             parts.append(dynamics.EnergyDistance(target))
         return reduce(add, parts)
