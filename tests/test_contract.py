@@ -12,6 +12,7 @@ from sdnlab import Measure, nn
 from sdnlab.dynamics import CuckerSmale, Descent, EnergyDistance, Gaussian, Pairs, Potential
 from sdnlab.models import Architecture, Classifier, Scaling
 from sdnlab.models.checkpoint import shipped
+from tests.stacks import EXAMPLE, random_stack, stacked_model
 
 
 def classifier(trunk, scaling, **shape):
@@ -37,6 +38,10 @@ SUBJECTS = {
     "CuckerSmale": lambda: Sequential(CuckerSmale(), CuckerSmale(kernel="text")),
     "the authors' classifier": lambda: classifier("authors", Scaling(), widths=(5,), radii=(0.9,)),
     "the paper's classifier": lambda: classifier("paper", Scaling("axes"), widths=(5,)),
+    "KeepPosition": lambda: nn.KeepPosition(nn.Interaction(2, 8), 1),
+    "AppendNoise of fixed draws": lambda: nn.AppendNoise(2, draws=4),
+    "the example stack": lambda: stacked_model(EXAMPLE),
+    "a stack with noise": lambda: stacked_model("noise(1) pairs(8) local(8, 1) integrate(16)"),
     "AnyPose": lambda: nn.AnyPose(Sequential(nn.Interaction(2, 8), nn.Integrate()), 2),
     "any pose": lambda: classifier("blocks", Scaling("cloud"), widths=(8,), pose=2),
     "Deep Sets": lambda: classifier("deep-sets", Scaling("fixed", (1, 2), (3, 4))),
@@ -78,10 +83,13 @@ FLOWS = {
 }
 
 
-@pytest.fixture(params=[*SUBJECTS, *FLOWS])
+STACKS = {f"stack {k}": lambda k=k: stacked_model(random_stack(k), k) for k in range(12)}
+
+
+@pytest.fixture(params=[*SUBJECTS, *FLOWS, *STACKS])
 def subject(request, path):
     """A function of (points, weights), a cloud for it, and its answer on that cloud."""
-    module = (SUBJECTS | FLOWS)[request.param]().eval()
+    module = (SUBJECTS | FLOWS | STACKS)[request.param]().eval()
 
     @torch.no_grad()
     def answer(points, weights):

@@ -62,6 +62,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--width", type=whole(1, 8192), metavar="N", help="channels of each")
     add("--block", choices=BLOCKS, help="which points see each other")
     add("--radius", type=positive, help="of a local block, in scaled units")
+    add(
+        "--layers",
+        metavar="STACK",
+        help='the blocks in order, such as "local(32, 0.5) pairs(64) integrate(128) dense(64)"',
+    )
     add("--latent", type=whole(1, 256), metavar="N", help="the length of a VAE's or a GAN's code")
     add("--scaling", choices=["fixed", "cloud", "axes"], help="by the training split, or per cloud")
     add("--learning-rate", type=positive, metavar="RATE")

@@ -128,6 +128,7 @@ class _EncoderEstimator(_Estimator):
     """An estimator with one label, or one row of numbers, for each cloud."""
 
     radius: float | None = None
+    layers: str | None = None
     scaling: str | None = None
     augment: bool = True
 

@@ -19,13 +19,14 @@ from sdnlab.models.generator import Generator
 from sdnlab.models.motion import LearntMotion
 from sdnlab.models.predictor import Predictor
 from sdnlab.models.regressor import Regressor
+from sdnlab.models.stack import StackError
 from sdnlab.models.vae import Autoencoder
 
-FORMAT = 2
+FORMAT = 3
 """This is the version of the file format.
 
 Version 2 added a scaling's `bound`, `fitted.NOTES`, `pose`, `chart`, committees, and the kinds
-regressor, predictor, GAN and law of motion.
+regressor, predictor, GAN and law of motion. Version 3 added stacks.
 """
 
 KINDS: dict[str, type[Model]] = {
@@ -68,6 +69,8 @@ def build(tensors: dict[str, Tensor], header: dict[str, Any]) -> Model:
         with torch.device("meta"):  # takes no memory, whatever sizes the file claims
             network = KINDS[kind].from_config(header["config"])
         network.load_state_dict(tensors, assign=True)
+    except StackError as error:
+        raise InputError(f"the model's stack cannot be used: {error}") from error
     except (
         ArithmeticError,
         AttributeError,

@@ -18,7 +18,7 @@ from sdnlab.models.committee import Vote
 from sdnlab.models.fitted import Fitted
 from sdnlab.models.parts import exceeds, most_atoms, parts
 from sdnlab.models.scaling import Scaling
-from sdnlab.models.trunks import TRUNKS, Architecture, as_stored
+from sdnlab.models.trunks import TRUNKS, Architecture, Stack, as_stored
 from sdnlab.nn.inputs import cast
 from sdnlab.nn.pose import Surroundings, frames
 
@@ -40,18 +40,18 @@ class Encoder(Fitted):
             if scaling.kind == "axes" or scaling.arcsinh:
                 raise InputError("a scaling by axes, or an arcsinh, depends on the cloud's pose")
             self.surroundings = Surroundings(dimension, _DESCRIBED, architecture.pose)
-            dimension += _DESCRIBED
-        self.trunk = TRUNKS[architecture.trunk](dimension, architecture)
+        self.trunk = TRUNKS[architecture.trunk](trunk_inputs(dimension, architecture), architecture)
         self.head = nn.Sequential()
-        sizes = (architecture.features, *architecture.head)
+        pooled = self.trunk.features if isinstance(self.trunk, Stack) else architecture.features
+        sizes = (pooled, *architecture.head)
+        self._features = sizes[-1]
         for size in pairwise(sizes):
             self.head.extend([nn.Linear(*size), nn.ReLU(), nn.Dropout(architecture.dropout)])
         self.output = self.last_layer(outputs)
 
     def last_layer(self, outputs: int) -> nn.Linear | Vote:
-        shape = self.architecture
-        layer = Vote if shape.trunk == "committee" else nn.Linear
-        return layer((shape.features, *shape.head)[-1], outputs)
+        layer = Vote if self.architecture.trunk == "committee" else nn.Linear
+        return layer(self._features, outputs)
 
     def embed(self, cloud: Measure) -> Tensor:
         """Return the features that the last layer sees: `[features]` or `[B, features]`."""
@@ -60,6 +60,8 @@ class Encoder(Fitted):
     @property
     def merges(self) -> bool:
         """This is True if the model compares places, and so merges a large cloud's close atoms."""
+        if isinstance(self.trunk, Stack) and self.trunk.builds_pairs:
+            return False  # it takes so few atoms that a fair sample is nearer than merged cells
         return bool(self.architecture.radii or self.architecture.pose)
 
     @property
@@ -67,7 +69,8 @@ class Encoder(Fitted):
         """A cloud above this size is merged into fewer atoms, or split into parts."""
         shape = self.architecture
         widest = max(self.dimension, *shape.widths, shape.features)
-        return MAX_ATOMS if self.merges else most_atoms(widest)
+        most = MAX_ATOMS if self.merges else most_atoms(widest)
+        return min(most, self.trunk.most_atoms) if isinstance(self.trunk, Stack) else most
 
     def _outputs(self, cloud: Measure, *, scaled: bool = False) -> Tensor:
         """Return the last layer's outputs, for a raw cloud or for one that is `scaled` already.
@@ -150,6 +153,11 @@ class Encoder(Fitted):
             Architecture(**with_tuples(config["architecture"])),
             Scaling(**with_tuples(config["scaling"])),
         )
+
+
+def trunk_inputs(dimension: int, architecture: Architecture) -> int:
+    """Return the number of channels that the trunk receives, for clouds of that dimension."""
+    return dimension + _DESCRIBED if architecture.pose else dimension
 
 
 def with_tuples(fields: dict[str, Any]) -> dict[str, Any]:

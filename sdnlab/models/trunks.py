@@ -6,23 +6,33 @@ Each can `pool` a measure, `merge` what it pooled from the parts of one, and `fi
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import reduce
-from itertools import pairwise
-from typing import Any
+from functools import partial, reduce
+from itertools import islice, pairwise
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
 
 from sdnlab.errors import InputError
 from sdnlab.kernels import Near, relu_moment, residual_norm
-from sdnlab.measure import Measure
+from sdnlab.measure import Measure, has_values
+from sdnlab.models import stack
 from sdnlab.models.committee import MEMBERS, Committee
 from sdnlab.models.thinning import thinned
-from sdnlab.nn import Integrate, Interaction, LocalInteraction, PushForward, Tensorize
+from sdnlab.nn import (
+    AppendNoise,
+    Integrate,
+    Interaction,
+    KeepPosition,
+    LocalInteraction,
+    PushForward,
+    Tensorize,
+)
 from sdnlab.nn.inputs import at_least, batched
+from sdnlab.nn.tensorize import Product
 
 _NORMS = nn.LayerNorm, nn.BatchNorm1d
-_OPTIONAL_FIELDS = "pose", "chart", "strides"
+_OPTIONAL_FIELDS = "pose", "chart", "strides", "layers"
 _FEWEST = 32  # atoms that a stride leaves
 
 
@@ -48,8 +58,13 @@ class Architecture:
     strides: tuple[int, ...] = ()
     """In training alone, one atom in this many goes on after each of the first blocks. So narrow
     blocks see fine detail, and the wide ones after them cost little."""
+    layers: str = ""
+    """This is a stack's text. It settles the trunk, the widths, the radii and the head."""
 
     def __post_init__(self) -> None:
+        if self.layers or self.trunk == "stack":
+            for name, value in _settled_by(stack.parse(self.layers)).items():
+                object.__setattr__(self, name, value)
         at_least(1, power=self.power, blocks=len(self.widths), strides=min(self.strides, default=1))
         if self.power > 16 or not 0 <= self.dropout <= 1:
             raise InputError("the power must be at most 16, and the dropout from 0 to 1")
@@ -57,8 +72,23 @@ class Architecture:
             raise InputError("a committee sees a cloud's pose: take the general recipe")
 
 
+def _settled_by(blocks: Sequence[stack.Block]) -> dict[str, Any]:
+    """Return the fields of an `Architecture` that follow from a stack."""
+    widths = tuple(block.width for block in blocks if block.kind != "dense")
+    return {
+        "trunk": "stack",
+        "layers": stack.as_text(blocks),
+        "widths": widths,
+        "radii": tuple(block.radius for block in blocks if block.radius),
+        "features": widths[-1],
+        "power": 1,
+        "head": tuple(block.width for block in blocks if block.kind == "dense"),
+        "strides": (),
+    }
+
+
 def as_stored(fields: list[tuple[str, Any]]) -> dict[str, Any]:
-    """Make a dict for `asdict`, without those of `pose`, `chart` and `strides` that are unset.
+    """Make a dict for `asdict`, without the optional fields that are unset.
 
     Stored runs that lack these fields then still match, and can resume.
     """
@@ -252,6 +282,101 @@ class _Maximum(nn.Module):
         return (cloud.points * (cloud.weights > 0).unsqueeze(-1)).max(-2).values
 
 
+class Stack(nn.Module):
+    """A trunk of the blocks that a stack's text names, up to its integration."""
+
+    def __init__(self, dimension: int, shape: Architecture):
+        super().__init__()
+        blocks = stack.read(shape.layers)
+        self.trace = partial(stack.trace, blocks, dimension, space=shape.pose)
+        self.steps = self.trace(stack.MIN_POINTS)
+        stack.check_cost(self.steps, stack.MIN_POINTS)
+        self.most_atoms = stack.most_points(blocks, dimension, shape.pose)
+        own = [step for step in self.steps if step.block.kind != "dense"]
+        self.builds_pairs, self.features = stack.builds_pairs(blocks), own[-1].channels
+        self.blocks = nn.Sequential(*(_stacked(step, shape.pose or dimension) for step in own))
+        for first in islice((m for m in self.modules() if isinstance(m, nn.Linear)), 1):
+            nn.init.uniform_(first.bias, -1, 1)  # so that the ReLUs bend all over the cloud
+        is_normalised = any(step.is_normalised for step in self.steps[len(own) :])
+        self.norm = nn.LayerNorm(self.features) if is_normalised else nn.Identity()
+
+    def pool(self, cloud: Measure) -> Tensor:
+        """Return the integral. Outside training, a batch goes in pieces of bounded memory."""
+        if self.training or not cloud.batched or not has_values(cloud.points):
+            return self.blocks(cloud)
+        values = max(1, *(step.values for step in self.trace(cloud.size)))
+        count = max(1, stack.MAX_VALUES // 4 // values)
+        return torch.cat([self.blocks(cloud[k : k + count]) for k in range(0, len(cloud), count)])
+
+    def merge(self, pooled: Tensor, masses: Tensor) -> Tensor:
+        return pooled.movedim(0, -1) @ masses
+
+    def finish(self, pooled: Tensor) -> Tensor:
+        return self.norm(pooled)
+
+
+def _stacked(step: stack.Step, space: int) -> nn.Module:
+    """Build one block of a stack."""
+    d, width = step.inputs, step.block.width
+    block: nn.Module
+    match step.block.kind:
+        case "tensorize":
+            return Tensorize()
+        case "noise":
+            return AppendNoise(width, draws=stack.NOISE_DRAWS)
+        case "integrate" if not width:
+            return Integrate()
+        case "integrate":
+            block = _FusedIntegrate(nn.Sequential(nn.Linear(d, width), nn.ReLU()))
+        case "pointwise":
+            block = _FusedPushForward(nn.Sequential(nn.Linear(d, width), nn.ReLU()))
+        case "pairs":
+            block = Interaction(d, width)
+        case _:
+            block = _FixedWindows(d, width, step.block.radius, space)
+    for layer in block.modules():
+        if isinstance(layer, nn.Linear):  # torch's default shrinks the signal in each block
+            nn.init.kaiming_uniform_(layer.weight, nonlinearity="relu")
+    if step.is_normalised:
+        block = nn.Sequential(block, PushForward(nn.LayerNorm(width)))
+    return KeepPosition(block, space) if step.carried else block
+
+
+class _FixedWindows(_Offsets):
+    """A local block whose positions are the data's, so that training needs no gradient of them."""
+
+    def _neighbours(self, cloud: Measure) -> Near:
+        places = cloud.with_points(cloud.points.detach()) if self.training else cloud
+        return super()._neighbours(places)
+
+
+class _FusedPushForward(PushForward):
+    """A linear layer and a ReLU, which multiplies each atom of a pair once, and not n times."""
+
+    h: nn.Sequential
+
+    def forward(self, cloud: Measure) -> Measure:
+        if not (isinstance(cloud, Product) and cloud.order == 2):
+            return cloud.with_points(self.h(cloud.points))
+        x, w, linear = cloud.factor.points, cloud.factor.weights, cast(nn.Linear, self.h[0])
+        a1, a2 = linear.weight.chunk(2, 1)
+        y = (x @ a1.T + linear.bias).unsqueeze(-2) + (x @ a2.T).unsqueeze(-3)
+        weights = (w.unsqueeze(-1) * w.unsqueeze(-2)).flatten(-2)
+        return Measure._trusted(y.relu_().flatten(-3, -2).to(w.dtype), weights)
+
+
+class _FusedIntegrate(Integrate):
+    """The integral of a linear layer and a ReLU, by a kernel that keeps no value for an atom."""
+
+    g: nn.Sequential
+
+    def forward(self, cloud: Measure) -> Tensor:
+        if isinstance(cloud, Product):
+            return super().forward(cloud)
+        means = relu_moment(*batched(cloud), 1, cast(nn.Linear, self.g[0]))
+        return means if cloud.batched else means.squeeze(0)
+
+
 def committee(dimension: int, shape: Architecture) -> Committee:
     """Build a committee, whose members have one layer and are followed by no dense ones."""
     if (len(shape.widths), shape.features, shape.head) != (1, 2 * MEMBERS * shape.widths[0], ()):
@@ -259,7 +384,8 @@ def committee(dimension: int, shape: Architecture) -> Committee:
     return Committee(dimension, shape.widths[0], shape.dropout)
 
 
-TRUNKS: dict[str, Callable[[int, Architecture], Blocks | Committee | Layers]] = {
+TRUNKS: dict[str, Callable[[int, Architecture], Blocks | Committee | Layers | Stack]] = {
+    "stack": Stack,
     "committee": committee,
     "blocks": Blocks,
     "paper": paper,

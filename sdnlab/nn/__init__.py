@@ -4,7 +4,7 @@ Each is a function of the measure and not of its array: the order of atoms, padd
 atom and the rest of the batch make no difference.
 """
 
-from sdnlab.nn.elementary import Elementary, Integrate, PushForward
+from sdnlab.nn.elementary import Elementary, Integrate, KeepPosition, PushForward
 from sdnlab.nn.interaction import Interaction, LocalInteraction
 from sdnlab.nn.lipschitz import lipschitz_bound
 from sdnlab.nn.noise import AppendNoise
@@ -18,6 +18,7 @@ __all__ = [
     "Elementary",
     "Integrate",
     "Interaction",
+    "KeepPosition",
     "LocalInteraction",
     "Normalize",
     "PushForward",

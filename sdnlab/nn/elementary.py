@@ -5,6 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
+from sdnlab.devices import sent
 from sdnlab.kernels import chunked_mean
 from sdnlab.measure import Measure, without_padding
 from sdnlab.nn.inputs import at_least, batched, cast, check
@@ -46,6 +47,24 @@ class PushForward(nn.Module):
         check(self, cloud)
         cloud = cast(self, cloud)
         return _finite_padding(cloud.with_points(_rows(self.h(cloud.points), cloud)))
+
+
+class KeepPosition(nn.Module):
+    """y_i = [p_i; block(x)_i], where the position p_i is the first `space` columns of x_i.
+
+    A later `LocalInteraction` with that `space` then still finds neighbours by position.
+    """
+
+    def __init__(self, block: Callable[[Measure], Measure], space: int):
+        super().__init__()
+        at_least(1, space=space)
+        self.block, self.space = block, space
+
+    def forward(self, cloud: Measure) -> Measure:
+        check(self, cloud)
+        result = self.block(cloud)
+        position = sent(cloud.points[..., : self.space], result.points)
+        return result.with_points(torch.cat([position, result.points], -1))
 
 
 class Integrate(nn.Module):

@@ -1,8 +1,10 @@
 """Randomness as a block (§2.2): how a network turns a code into a measure."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from sdnlab.devices import sent
 from sdnlab.errors import InputError
 from sdnlab.measure import Measure
 from sdnlab.nn.inputs import at_least, check
@@ -13,12 +15,19 @@ class AppendNoise(nn.Module):
 
     A code, a tensor `[d]` or `[B, d]`, first becomes `n` equal atoms. The draws are made in eval
     mode too; pass a `generator`, on the input's device, to repeat them.
+
+    Args:
+        draws: in eval mode, split each atom among this many fixed draws, in row i·draws + k. The
+            result is then a function of the measure, and not only in law.
     """
 
-    def __init__(self, dim: int, *, n: int = 100):
+    fixed: Tensor | None
+
+    def __init__(self, dim: int, *, n: int = 100, draws: int | None = None):
         super().__init__()
         at_least(1, dim=dim, n=n)
         self.dim, self.n = dim, n
+        self.register_buffer("fixed", None if draws is None else _standard_draws(draws, dim))
 
     def forward(
         self,
@@ -35,6 +44,11 @@ class AppendNoise(nn.Module):
             source = _copies(source, n)
         check(self, source)
         x = source.points
+        if self.fixed is not None and not self.training:
+            draws, atoms = len(self.fixed), source.size
+            noise = sent(self.fixed, x).repeat(atoms, 1).expand(*x.shape[:-2], -1, -1)
+            points = torch.cat([x.repeat_interleave(draws, -2), noise], -1)
+            return Measure._trusted(points, source.weights.repeat_interleave(draws, -1) / draws)
         noise = torch.randn(
             *x.shape[:-1], self.dim, generator=generator, dtype=x.dtype, device=x.device
         )
@@ -42,6 +56,13 @@ class AppendNoise(nn.Module):
 
     def extra_repr(self) -> str:
         return f"{self.dim}, n={self.n}"
+
+
+def _standard_draws(count: int, dim: int) -> Tensor:
+    """Return Gaussian draws `[count, dim]`, with mean 0 and variance 1 in each column."""
+    at_least(2, draws=count)
+    draws = np.random.default_rng(0).standard_normal((count, dim))
+    return torch.tensor((draws - draws.mean(0)) / draws.std(0), dtype=torch.float32)
 
 
 def _copies(code: Tensor, n: int) -> Measure:

@@ -2,20 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
 
 from sdnlab.data.clouds import Dataset
-from sdnlab.models.encoder import Encoder
+from sdnlab.models import stack
+from sdnlab.models.encoder import Encoder, trunk_inputs
 from sdnlab.training.encoding import Recipe
 from sdnlab.training.settings import Settings, override
 from sdnlab.training.spec import TaskSpec
 
 E = TypeVar("E", bound=Encoder)
 
-_LAYER_SETTINGS = ("block", "radius", "any_pose")
+_LAYER_SETTINGS = ("block", "radius", "any_pose", "layers")
 _FEW_CLOUDS = 1000  # up to which a committee is the default
+_PAIRED_POINTS = 64  # drawn from a cloud by default, for a stack that visits their pairs
 
 
 class EncoderSpec(TaskSpec[E, Recipe, Sequence[Dataset]]):
@@ -28,7 +31,7 @@ class EncoderSpec(TaskSpec[E, Recipe, Sequence[Dataset]]):
         if start is not None:
             return "committee" if start.architecture.trunk == "committee" else "general"
         layers = settings.depth, settings.width, settings.block, settings.radius, settings.any_pose
-        if any(layers) or settings.scaling not in (None, "fixed"):
+        if any(layers) or settings.layers or settings.scaling not in (None, "fixed"):
             return "general"
         are_few = sum(len(each.train) for each in data) <= _FEW_CLOUDS
         are_spatial = data[0].train.dimension <= 3 or data[0].columns[:3] == ("x", "y", "z")
@@ -60,3 +63,25 @@ class EncoderSpec(TaskSpec[E, Recipe, Sequence[Dataset]]):
             scaling=settings.scaling,
             arcsinh=settings.arcsinh,
         )
+
+    def within_limits(
+        self, recipe: Recipe, settings: Settings, data: Sequence[Dataset], start: E | None
+    ) -> Recipe:
+        """Return the recipe with as many points as its stack can take, or refuse the stack."""
+        shape = start.architecture if start else recipe.architecture
+        if not (blocks := stack.read(shape.layers)):
+            return recipe
+        dimension = start.dimension if start else data[0].train.dimension
+        trace = partial(stack.trace, blocks, trunk_inputs(dimension, shape), space=shape.pose)
+        if stack.builds_pairs(blocks) and not settings.points:
+            recipe = replace(  # a validation visits the pairs of whole clouds
+                recipe,
+                points=tuple(min(n, _PAIRED_POINTS) for n in recipe.points),
+                schedule=replace(recipe.schedule, validations=min(recipe.schedule.validations, 3)),
+            )
+        largest = max((each.train.most_atoms for each in data if len(each.train)), default=1)
+        points = min(max(recipe.points), largest)
+        batch = min(recipe.batch, sum(len(each.train) for each in data))
+        stack.check_cost(trace(points), points)
+        stack.check_batch(trace(points, training=True), points, batch, stack.MAX_BATCH_VALUES)
+        return recipe

@@ -18,13 +18,14 @@ from sdnlab.data.snapshots import Snapshots
 from sdnlab.data.tracks import Tracks
 from sdnlab.errors import InputError, enough_memory
 from sdnlab.models import Model
+from sdnlab.training.encoder_spec import EncoderSpec
 from sdnlab.training.settings import Settings, override
 from sdnlab.training.spec import TaskSpec
 from sdnlab.training.supervised import Folds, SupervisedTask
 from sdnlab.training.task import Task, TaskRecipe
 from sdnlab.training.tasks import TASKS
 
-_LAYER_SETTINGS = ("depth", "width", "block", "radius", "latent", "any_pose", "walls")
+_LAYER_SETTINGS = ("depth", "width", "block", "radius", "latent", "any_pose", "walls", "layers")
 _FIXED_BY_START = (*_LAYER_SETTINGS, "scaling", "arcsinh", "size")
 
 Data = Sequence[Dataset] | Snapshots | Tracks | None
@@ -148,11 +149,14 @@ class Plan(Settings):
         )
         return task
 
-    def _recipe(self, data: Data, start: Model | None) -> TaskRecipe:
+    def _recipe(self, data: Any, start: Any) -> TaskRecipe:
         spec = self.spec
         if (name := self.recipe_name(data, start)) not in spec.recipes:
             raise InputError(f"this task's recipes are {', '.join(spec.recipes)}, not {name!r}")
-        return self.apply_settings(spec.sized_recipe(name, data))
+        recipe: Any = self.apply_settings(spec.sized_recipe(name, data))
+        if isinstance(spec, EncoderSpec):
+            return spec.within_limits(recipe, self, data, start)
+        return recipe
 
 
 def _pooled(data: Sequence[Dataset]) -> list[Dataset]:

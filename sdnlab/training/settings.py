@@ -8,7 +8,7 @@ import numpy as np
 
 from sdnlab.data.augment import Augmentation
 from sdnlab.errors import InputError
-from sdnlab.models import Architecture
+from sdnlab.models import Architecture, stack
 from sdnlab.models.committee import MEMBERS
 
 if TYPE_CHECKING:
@@ -55,6 +55,8 @@ class Settings:
     walls: bool = False
     no_augment: tuple[str, ...] = ()
     """The names from `AUGMENTATIONS` that are switched off, or "all"."""
+    layers: str | None = None
+    """A stack's text, which takes the place of the depth, the width, the block and the radius."""
 
     def __post_init__(self) -> None:
         for field in fields(self):  # a grid of settings is often an array, and JSON takes none
@@ -62,6 +64,11 @@ class Settings:
                 object.__setattr__(self, field.name, value.item())
         if self.block not in (None, *BLOCKS):
             raise InputError(f"the kinds of block are {', '.join(BLOCKS)}, not {self.block!r}")
+        if self.layers is not None:
+            object.__setattr__(self, "layers", stack.as_text(stack.parse(self.layers)))
+            for name in ("depth", "width", "block", "radius"):
+                if getattr(self, name) is not None:
+                    raise InputError(f"--layers gives every block's size: leave out --{name}")
         if self.size not in (None, *SIZES):
             raise InputError(f"the sizes are {', '.join(SIZES)}, not {self.size!r}")
         if self.any_pose not in (None, 2, 3):
@@ -102,6 +109,10 @@ class Settings:
 
     def architecture(self, default: Architecture) -> Architecture:
         """Return a recipe's architecture, with the layers that were set."""
+        if self.layers:
+            if default.trunk == "committee":
+                raise InputError("a committee's members have one layer, and no --layers")
+            return override(default, layers=self.layers, pose=self.any_pose)
         widths, default = self.widths(default.widths), override(default, pose=self.any_pose)
         if default.trunk in ("paper", "authors") and len(widths) > 1:
             raise InputError("the paper's classifier has a depth of 1")

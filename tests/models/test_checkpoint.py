@@ -38,6 +38,7 @@ def test_a_model_comes_back_with_its_preprocessing(saved):
         *(f"{kind}-format-1" for kind in ("classifier", "flock", "vae", "flow")),
         *(f"{kind}-format-2" for kind in ("classifier", "committee", "any-pose")),
         *(f"{kind}-format-2" for kind in ("regressor", "predictor", "motion")),
+        "stack-format-3",
     ],
 )
 def test_a_stored_model_still_gives_the_answer_that_it_gave(name):
