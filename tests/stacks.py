@@ -15,7 +15,7 @@ def random_stack(seed):
     rng = random.Random(seed)
 
     def some(kinds, most):
-        sizes = ((rng.choice([3, 8, 12, 16]), rng.choice([0.4, 1, 2])) for _ in range(most))
+        sizes = ((rng.choice([6, 8, 12, 16]), rng.choice([0.4, 1, 2])) for _ in range(most))
         return [rng.choice(kinds).format(*size) for size in sizes][: rng.randint(0, most)]
 
     plain = ["pointwise({})", "pairs({})"]

@@ -1,6 +1,7 @@
 """The manual's examples run, its links lead somewhere, and it names the whole public surface."""
 
 import re
+import shlex
 from importlib import import_module
 
 import pytest
@@ -39,7 +40,7 @@ def test_every_command_in_it_parses():
     )
     assert len(lines) > 15
     for line in lines:
-        _parser().parse_args(line.split())
+        _parser().parse_args(shlex.split(line))
 
 
 @pytest.mark.parametrize(

@@ -37,6 +37,7 @@ from sdnlab.models import (
 )
 from sdnlab.models.committee import MEMBERS
 from sdnlab.models.encoder import Encoder
+from sdnlab.models.trunks import Stack
 from sdnlab.perturb import subsample
 from sdnlab.training.plan import Data
 from sdnlab.training.task import Task
@@ -125,7 +126,9 @@ def _parts(model: Model) -> list[tuple[str, str, int]]:
     """Return each layer's name and width, after whether it gives a measure or a vector."""
     parts = [("measure", "Cloud", model.dimension)]
     if isinstance(model, Encoder):
-        parts += _trunk(model.architecture)
+        parts += (
+            _stack(model.trunk) if isinstance(model.trunk, Stack) else _trunk(model.architecture)
+        )
         if isinstance(model, Autoencoder):
             parts += _decoder(model)
         elif isinstance(model, Regressor):
@@ -153,6 +156,13 @@ def _parts(model: Model) -> list[tuple[str, str, int]]:
             parts += [("measure", "+ Walls", model.widths[-1])]
         parts += [("measure", "Again ↺", model.dimension)]
     return parts
+
+
+def _stack(trunk: Stack) -> list[tuple[str, str, int]]:
+    return [
+        ("measure" if step.atoms else "vector", step.block.kind.title(), step.channels)
+        for step in trunk.steps
+    ]
 
 
 def _trunk(shape: Architecture) -> list[tuple[str, str, int]]:
