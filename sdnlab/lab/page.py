@@ -20,6 +20,7 @@ from param.parameterized import resolve_value
 from sdnlab.lab import links
 from sdnlab.lab.components.browser import Browser, Dialog
 from sdnlab.lab.components.charts import Chart, Series
+from sdnlab.lab.components.export import ChartExport
 from sdnlab.lab.components.references import Reference, derived, watch
 from sdnlab.lab.components.stage import Stage
 from sdnlab.lab.components.style import themed
@@ -264,6 +265,10 @@ class Page(param.Parameterized):
         shown = derived(lambda *on: any(on), is_free, *(each.param.visible for each in choices))
         return lab.ui.when(shown, lede)
 
+    @cached_property
+    def export(self) -> ChartExport:
+        return ChartExport(self)
+
     def chart(
         self,
         caption: Reference,
@@ -277,6 +282,11 @@ class Page(param.Parameterized):
         form = Markup('<p class="spread heading"><span>{}</span> <span class="muted">{}</span></p>')
         place = column(f"chart {classes}", text(derived(lambda both: form.format(*both), caption)))
         chart = Chart(place, *series, **logs)
+        place.append(
+            self.export.button(
+                lambda: chart.figure(resolve_value(caption)[0], resolve_value(curves))
+            )
+        )
 
         def show() -> None:
             if self.is_shown and resolve_value(when):

@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 import panel as pn
 import pytest
+import torch
+from torch.testing import assert_close
 
 import sdnlab
 from sdnlab.lab import TrainLab
@@ -14,6 +16,7 @@ from sdnlab.lab.components.layers import Points
 from sdnlab.lab.components.readings import figure
 from sdnlab.lab.components.stage import Stage
 from sdnlab.lab.inputs import models
+from sdnlab.lab.manifold.codes import plane_of
 from sdnlab.lab.train.data import data_of
 from sdnlab.lab.train.plane import Plane
 from sdnlab.models.checkpoint import to_bytes
@@ -109,10 +112,25 @@ def test_raw_cytometry_takes_an_arcsinh_which_the_command_repeats(task):
     assert not field.visible and lab.settings.plan().arcsinh is None
 
 
-def test_a_gan_opens_with_codes_to_browse():
+def test_a_gan_is_browsed_in_manifold_where_its_points_move_most():
     lab = trained("gan").open_in_its_lab().lab
-    assert (lab.task, lab.start, lab._run.adopted) == ("gan", "own", True)
-    assert pn.panel(lab).select(Stage)[0].layers
+    model = lab.settings.model()
+    assert (lab.title, lab.notices.texts) == ("Manifold", {})
+    axes = plane_of(model)
+    assert_close(axes @ axes.T, torch.eye(2))
+    lab.edit(x=1.0, y=-0.5, drawing="", plane="data")
+    expected = model.decode_scaled(axes[0] - 0.5 * axes[1], lab.points).points
+    assert_close(lab._decoded.value.points, expected)
+    assert lab._background.value and "has no encoder" in page_text(lab)
+
+    def move(z):
+        return (model.decode_scaled(z, 32).points - model.decode_scaled(-z, 32).points).norm()
+
+    assert move(axes[0]) > max(map(move, torch.eye(model.latent)))
+
+
+def test_a_gans_pad_shows_any_two_coordinates_of_its_code():
+    lab = trained("gan").lab
     seen = [dots(lab)[0]]
     for menu, value in (("Sample", 3), ("Across", "z5"), ("Up", "z7")):
         widget(lab, menu).value = value

@@ -3,12 +3,13 @@
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 import holoviews as hv
 import numpy as np
 import panel as pn
 
+from sdnlab.lab.components.figures import Line, LineChart, Mark, span
 from sdnlab.lab.components.style import PALETTE
 from sdnlab.lab.concurrency.throttle import Throttle
 
@@ -21,7 +22,9 @@ hv.renderer("bokeh")
 class Series:
     name: str
     colour: str = "accent"
-    mark: Literal["solid", "dashed", "dots"] = "solid"
+    mark: Mark = "solid"
+    label: str = ""
+    """What a saved chart calls it, if not by its name."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,7 @@ class Curves:
     series: Mapping[str, tuple[Sequence[float], Sequence[float]]] = field(default_factory=dict)
     x: Sequence[float] = ()
     y: Sequence[float] = ()
+    x_label: str = "x"
 
 
 class Chart:
@@ -44,6 +48,15 @@ class Chart:
         """Draw the curves soon. If it is called again meanwhile, only the last call counts."""
         self._wanted = lambda: (curves(), dark)
         self._soon()
+
+    def figure(self, title: str, curves: Curves) -> LineChart:
+        """Return the chart of these curves as a visitor saves it."""
+        lines = [
+            Line(each.label or each.name, *curves.series[each.name], each.colour, each.mark)
+            for each in self._series
+            if each.name in curves.series
+        ]
+        return LineChart(title, lines, curves.x_label, *self._logs)
 
     def _catch_up(self) -> None:
         if (text := repr(data := self._wanted())) != self._drawn:
@@ -93,13 +106,13 @@ class Chart:
 
     def _style(self, figure: Any, curves: Curves, dark: bool) -> None:
         ink = {name: both[dark] for name, both in PALETTE.items()}
-        for axis, span in enumerate((figure.x_range, figure.y_range)):
+        for axis, shown in enumerate((figure.x_range, figure.y_range)):
             values = [
                 *(curves.x, curves.y)[axis],
                 *(v for s in curves.series.values() for v in s[axis]),
             ]
-            low, high = _span(values, self._logs[axis], 0.08 * axis)
-            span.update(start=low, end=high)
+            low, high = span(values, self._logs[axis], 0.08 * axis)
+            shown.update(start=low, end=high)
         for series, renderer in zip(self._series, figure.renderers, strict=True):
             renderer.name, shade = series.name, ink[series.colour]
             if series.mark == "dots":
@@ -127,12 +140,3 @@ class Chart:
                 major_label_text_font="system-ui, sans-serif",
                 major_label_text_font_size="0.75em",
             )
-
-
-def _span(values: Sequence[float], log: bool, margin: float) -> tuple[float, float]:
-    places = np.array(values, float)
-    places = np.log(places[places > 0]) if log else places[np.isfinite(places)]
-    low, high = (places.min(), places.max()) if len(places) else (0.0, 1.0)
-    room = margin * (high - low) if high - low > 1e-3 * abs(high) else 0.05 * abs(high) or 0.05
-    ends = np.array([low - room, high + room])
-    return tuple((np.exp(ends) if log else ends).tolist())

@@ -24,6 +24,7 @@ from sdnlab.models import (
     Autoencoder,
     Classifier,
     FlockPredictor,
+    Generator,
     LearntFlow,
     LearntMotion,
     Model,
@@ -104,7 +105,7 @@ def link_to(entry: StoredModel) -> str:
     return f"?lab={lab_of(entry.model)}&trained={put(entry, entry.key)}"
 
 
-def shown_by(state: Settings, kind: type[Model], usual: str) -> Any:
+def shown_by(state: Settings, kind: ModelTypes, usual: str) -> Any:
     """Return the lab's own model if it has one, and else the shipped one of that name."""
     if state.trained:
         return get(state.trained, kind).model
@@ -165,6 +166,8 @@ def lab_of(model: Model) -> str:
         case Classifier(dimension=2 | 3):
             return "classify"
         case Autoencoder(dimension=2, latent=2):
+            return "manifold"
+        case Generator(dimension=2) if model.latent > 1:
             return "manifold"
         case FlockPredictor() | LearntMotion():
             return "flock"

@@ -1,8 +1,8 @@
-"""What the VAE makes of codes and of clouds: a measure, a grid of them, a posterior, a path."""
+"""What a VAE or a GAN makes of codes and clouds: a measure, a grid, a posterior, a path."""
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,7 @@ from sdnlab.lab.inputs.upload import DroppedFile, Upload, described
 from sdnlab.lab.manifold.settings import EXTENT, FARTHEST, PINS, ManifoldSettings
 from sdnlab.measure import Measure
 from sdnlab.models import Autoencoder
+from sdnlab.models.generator import Generative
 from sdnlab.perturb import subsample
 from sdnlab.training.tasks.vae.scores import encode_all
 from sdnlab.transport import couple
@@ -83,12 +84,31 @@ class Path:
     """How far the points travel through the plane, and along the W2 geodesic."""
 
 
-def decoded(model: Autoencoder, codes: Tensor, n: int) -> Tensor:
+def decoded(model: Generative, codes: Tensor, n: int) -> Tensor:
+    """Return the points for whole codes, or for places on the plane of a model with longer ones."""
+    if codes.shape[-1] != model.latent:
+        codes = codes @ plane_of(model)
     return planar(model.decode_scaled(codes, n).points)
 
 
+@lru_cache(8)
+def plane_of(model: Generative) -> Tensor:
+    """Return `[2, k]`: the two directions of the code along which the points move most.
+
+    They are orthonormal, so the prior on their plane is a standard Gaussian too.
+    """
+    codes = torch.randn(
+        8 * model.latent + 64, model.latent, generator=torch.Generator().manual_seed(0)
+    )
+    points = model.decode_scaled(codes := torch.cat([codes, -codes]), 32).points.flatten(1)
+    axes = torch.linalg.svd(torch.linalg.lstsq(codes, points).solution, False).U[:, :2].T
+    return axes * axes.gather(1, axes.abs().argmax(1, keepdim=True)).sign()
+
+
 def decode(state: ManifoldSettings, code: tuple[float, float]) -> Decoded:
-    points = decoded(state.vae(), torch.tensor(code, dtype=torch.float32), max(state.points, _READ))
+    points = decoded(
+        state.model(), torch.tensor(code, dtype=torch.float32), max(state.points, _READ)
+    )
     return Decoded(
         code, points[: state.points], _read(state, Measure(points[: min(state.points, _READ)]))
     )
@@ -96,7 +116,8 @@ def decode(state: ManifoldSettings, code: tuple[float, float]) -> Decoded:
 
 @torch.no_grad()
 def encode(state: ManifoldSettings) -> Encoded | None:
-    model = state.vae()
+    if not isinstance(model := state.model(), Autoencoder):
+        return None
     if state.file:
         cloud = state.file.value
     elif drawn := strokes.decode(state.drawing):
@@ -116,19 +137,19 @@ def encode(state: ManifoldSettings) -> Encoded | None:
 
 def background(state: ManifoldSettings) -> list[Layer]:
     """Return the encoded examples, or a grid of decoded clouds that is finer at a higher zoom."""
-    if state.plane == "data":
-        return _examples(state.vae(), *state.examples())
+    if state.plane == "data" and not state.is_gan:
+        return _examples(state.model(), *state.examples())
     half = EXTENT / state.zoom
     pitch = 2 * EXTENT / _CELLS / 2 ** math.floor(math.log2(state.zoom) + 1e-9)
     spans = [
         range(math.floor((c - half) / pitch), math.ceil((c + half) / pitch))
         for c in (state.centre_x, state.centre_y)
     ]
-    grid = _grid(state.vae(), pitch, *spans)
-    return [grid.dots if state.plane == "points" else grid.density]
+    grid = _grid(state.model(), pitch, *spans)
+    return [grid.density if state.plane == "densities" else grid.dots]
 
 
-def decoded_grid(model: Autoencoder, pitch: float, columns: range, rows: range) -> Grid:
+def decoded_grid(model: Generative, pitch: float, columns: range, rows: range) -> Grid:
     codes = pitch * (0.5 + torch.cartesian_prod(torch.tensor(columns), torch.tensor(rows)))
     points = codes.unsqueeze(1) + decoded(model, codes, _CELL_POINTS) * pitch / (2 * _CLOUD)
     return Grid(points.flatten(0, 1), pitch)
@@ -136,7 +157,7 @@ def decoded_grid(model: Autoencoder, pitch: float, columns: range, rows: range) 
 
 def path(state: ManifoldSettings) -> Path | None:
     ends = state.values(PINS).values()
-    return None if None in ends else _path(state.vae(), *ends)
+    return None if None in ends else _path(state.model(), *ends)
 
 
 def read(upload: Upload, options: dict[str, Any]) -> DroppedFile:
@@ -177,7 +198,7 @@ def _travel(film: Tensor) -> float:
 
 
 @shared(16)
-def _path(model: Autoencoder, *ends: float) -> Path:
+def _path(model: Generative, *ends: float) -> Path:
     first, last = torch.tensor(ends, dtype=torch.float32).view(2, 2)
     shares = torch.linspace(0, 1, _PATH_FRAMES + 1)
     codes = first.lerp(last, shares.unsqueeze(1))

@@ -34,15 +34,18 @@ from sdnlab.lab.inputs import models, strokes
 from sdnlab.lab.inputs.strokes import Strokes
 from sdnlab.lab.inputs.upload import DroppedFile, Upload
 from sdnlab.lab.manifold import codes
-from sdnlab.lab.manifold.settings import EXTENT, FARTHEST, PINS, ManifoldSettings
+from sdnlab.lab.manifold.settings import EXTENT, FARTHEST, MODELS, PINS, ManifoldSettings
 from sdnlab.lab.playback import PlayerLab
 from sdnlab.lab.settings import Settings
 from sdnlab.measure import Measure
-from sdnlab.models import Autoencoder
 
 _ABOUT = (
     "A VAE keeps two numbers of each digit. Its decoder joins them to noise, and so gives a "
     "measure, at any number of points."
+)
+_ABOUT_GAN = (
+    "A GAN turns a code and noise into a measure. This is the plane of codes along which its "
+    "points move most. It has no encoder, so it cannot place a drawing."
 )
 _FRAME = (0, 0, 2.5, 2.5)
 _PRIOR = Lines([circle([0, 0], radius) for radius in (1, 2)], "neutral", width=1.2)
@@ -70,12 +73,12 @@ class ManifoldLab(PlayerLab):
     """The lab in which a VAE decodes a plane of codes. Its parameters have the names of its link.
 
     Args:
-        network: a VAE of 2-D clouds with 2-D codes, in place of the shipped one.
+        network: a GAN of 2-D clouds, or a VAE of them with 2-D codes, for the shipped one.
     """
 
     title = "Manifold"
     summary = "Glide over a plane of codes, and watch a VAE’s cloud morph from digit to digit."
-    settings_type, model_type = ManifoldSettings, Autoencoder
+    settings_type, model_type = ManifoldSettings, MODELS
     view_only = (*PlayerLab.view_only, "zoom", "centre_x", "centre_y")
 
     x, y = _coordinate(0.9), _coordinate(1.4)
@@ -106,8 +109,8 @@ class ManifoldLab(PlayerLab):
         self._path = self.compute(codes.path, (*PINS, *_MODEL), then=self._begin)
 
     def _adopt(self, network: object) -> object:
-        if models.lab_of(copy := models.private_copy(network, Autoencoder)) != "manifold":
-            raise InputError("Manifold takes 2-D clouds with 2-D codes; the Train lab takes any")
+        if models.lab_of(copy := models.private_copy(network, MODELS)) != "manifold":
+            raise InputError("Manifold takes 2-D clouds, and a VAE with 2-D codes; Train takes any")
         return copy
 
     def _implied(self, values: Mapping[str, Any]) -> dict[str, Any]:
@@ -193,7 +196,7 @@ class ManifoldLab(PlayerLab):
         state, code = self.settings, self._code()
 
         def write() -> bytes:
-            model, shown = state.vae(), Measure(codes.decode(state, code).points)
+            model, shown = state.model(), Measure(codes.decode(state, code).points)
             return encode(model.scaling.undo(shown), ".csv", model.columns or None)
 
         return write
@@ -201,6 +204,10 @@ class ManifoldLab(PlayerLab):
     # The page
 
     def layout(self) -> list[Viewable]:
+        def planes() -> dict[str, str]:
+            has_data = not self.settings.is_gan or self.plane == "data"
+            return {label: name for name, label in labels.items() if name != "data" or has_data}
+
         ui = self.ui
         plane = self.stage(
             "",
@@ -232,9 +239,12 @@ class ManifoldLab(PlayerLab):
             *(ui.control("zoom", "Zoom", each) for each in zooms),
         )
         title = text(heading("The plane of codes"), "wide-only")
-        left = card("first", header(title, ui.choice("plane", labels)), plane, tools)
+        choice = ui.choice("plane", labels)
+        choice.options = self.depends(planes, *_MODEL)
+        left = card("first", header(title, choice), plane, tools)
         cards = left, self._measure_card(plane), pile(*self._own_cards())
-        return [self.page.lede(_ABOUT), bench("manifold", *cards)]
+        about = self.depends(lambda: _ABOUT_GAN if self.settings.is_gan else _ABOUT, *_MODEL)
+        return [self.page.lede(about), bench("manifold", *cards)]
 
     @param.depends("centre_x", "centre_y", "zoom")
     def _view(self) -> tuple[float, ...]:
@@ -373,7 +383,9 @@ class ManifoldLab(PlayerLab):
             row("row", ui.switch("plan"), *tools),
         )
         said = self.depends(verdict, "_decoded.value", "_own.value", "_code", "follow")
-        return [card("beside pinned half", text(said, "live brief")), card("beside grow own", *own)]
+        encodes = self.depends(lambda: not self.settings.is_gan, *_MODEL)
+        pad_card = ui.when(encodes, card("beside grow own", *own))
+        return [card("beside pinned half", text(said, "live brief")), pad_card]
 
 
 def _ink(paths: list[Stroke]) -> Lines:

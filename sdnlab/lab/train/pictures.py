@@ -45,6 +45,7 @@ from sdnlab.training.tasks.classifier import ClassifyTask
 from sdnlab.training.tasks.classifier.scores import confusion
 from sdnlab.training.tasks.flock import FlockTask
 from sdnlab.training.tasks.flow import FlowTask
+from sdnlab.training.tasks.gan import GanTask
 from sdnlab.training.tasks.motion import MotionTask
 from sdnlab.training.tasks.predictor import PredictTask
 from sdnlab.training.tasks.regressor import RegressTask
@@ -189,6 +190,8 @@ def with_data(task: Task, model: Model) -> StoredModel:
     """Return the model with what its own lab shows of the data, if that is light enough to keep."""
     if isinstance(task, VaeTask) and len(task.validation.points) < 200_000:
         return StoredModel(model, task.validation, task.classes)
+    if isinstance(task, GanTask):
+        return StoredModel(model, classes=task.classes)
     if isinstance(task, MotionTask) and len(task.data.frames) < 100_000:
         return StoredModel(model, tracks=task.data)
     if isinstance(task, FlowTask):
