@@ -26,6 +26,7 @@ dependencies:
   - platformdirs>=4
   - pooch>=1.8
   - psutil>=5.9.4
+  - pyarrow>=17
   - pytorch>=2.6
   - safetensors>=0.5
   - scikit-learn>=1.6

@@ -108,7 +108,7 @@ def _read(source: Samples) -> Collection:
         cloud = stand_up(sample.measure())
         values += cloud.points.numel()
         # In place of its atoms, the reading keeps each column's place, for `align` to reorder.
-        places = _places(cloud.dimension).described((), cloud.preprocessing)
+        places = _places(cloud.dimension, cloud.preprocessing)
         none = sample.reading.complete[:0].copy()
         reading = replace(sample.reading, cloud=places, faces=None, lines=None, complete=none)
         found.samples.append(
@@ -125,8 +125,8 @@ def _read(source: Samples) -> Collection:
 
 
 @cache
-def _places(dimension: int) -> Measure:
-    return Measure(np.arange(dimension)[None])
+def _places(dimension: int, done: Preprocessing | None) -> Measure:
+    return Measure(np.arange(dimension)[None]).described((), done)
 
 
 def _align(found: Collection) -> None:

@@ -84,7 +84,7 @@ def check_labels(table: Table, division: Division, labelling: Labelling) -> None
         return
     partition, column = division.partition, _column(table, label)
     codes = column.factorize()[0][partition.order]
-    owners = np.repeat(np.arange(len(partition.sizes)), partition.sizes)
+    owners = partition.owners()
     changes = np.flatnonzero((codes[1:] != codes[:-1]) & (owners[1:] == owners[:-1]))
     stretches = len(changes) + len(partition.sizes)
     pairs = len(np.unique(owners * (codes.max() + 1) + codes)) if len(changes) else 0
@@ -148,7 +148,7 @@ def _by(own: list[str], table: Table, labelling: Labelling) -> Division:
             )
         samples, more[role] = finer, part
     partition = Partition.of(samples)
-    firsts = np.asarray(partition.order)[partition.starts]
+    firsts = partition.firsts
     texts = zip(*(part.names[part.codes[firsts]].tolist() for part in parts), strict=True)
     names = ["/".join(each) if all(each) else "" for each in texts]
     keys = [{role: str(p.names[p.codes[row]]) for role, p in more.items()} for row in firsts]
@@ -165,8 +165,9 @@ def _coded(column: Column, warn: Callable[[str], None] | None) -> _Codes:
     codes, names = column.factorize(keep_na=True)
     if column.words is not None and 2 * len(names) <= len(codes):
         spelt = respelt(names, warn or (lambda _: None), np.bincount(codes, minlength=len(names)))
-        names, merged = np.unique(spelt, return_inverse=True)
-        codes = merged[codes]
+        if (spelt != names).any():
+            names, merged = np.unique(spelt, return_inverse=True)
+            codes = merged[codes]
     return _Codes(column, codes, names)
 
 

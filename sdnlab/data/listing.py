@@ -24,6 +24,7 @@ from sdnlab.io.table import Column, as_name, listing, quote
 
 _STEMS = ("label", "participants", "meta", "manifest", "samples", "sample_", "annotation", "index")
 _SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
+_HEAD_ROWS, _MOST_ROWS = 200, 1 << 22
 
 
 class Listing:
@@ -116,12 +117,15 @@ def lists_files(entry: Entry, labelling: Labelling, reader: Reader) -> bool:
     if suffixes(entry.path.name)[0] not in _SUFFIXES:
         return False
     small = replace(reader.limits, file_bytes=min(1 << 22, reader.limits.file_bytes))
-    try:
-        columns = _words(entry, labelling, replace(small, unpacked_bytes=1 << 26))
-        files = _keys(columns, labelling)[0].texts()  # a bare "id" may well count a cloud's rows
-    except InputError:
-        return False
-    return 2 * len(set(files)) > len(files)
+    for head in (_HEAD_ROWS, _MOST_ROWS):  # the first rows rule out most tables of points
+        try:
+            columns = _words(entry, labelling, replace(small, unpacked_bytes=1 << 26), head)
+            codes, files = _keys(columns, labelling)[0].factorize()  # a bare "id" may count rows
+        except InputError:
+            return False
+        if 2 * len(files) <= len(codes):
+            return False
+    return True
 
 
 def listings_among(entries: Sequence[Entry], labelling: Labelling, reader: Reader) -> list[Entry]:
@@ -157,9 +161,11 @@ def _split_of(table: Entry) -> str | None:
     return paths.split_of(table.path.stem) or paths.split_of(table.path.parent.name)
 
 
-def _words(entry: Entry, labelling: Labelling, limits: Limits) -> Sequence[Column]:
+def _words(
+    entry: Entry, labelling: Labelling, limits: Limits, head: int | None = None
+) -> Sequence[Column]:
     naming = labelling.naming(Options(), "specimen")
-    options = TextOptions(roles=naming.roles, names=labelling.given())
+    options = TextOptions(roles=naming.roles, names=labelling.given(), head=head)
     return open_table(entry.source(), entry.path.name, limits, options).columns
 
 

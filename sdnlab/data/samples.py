@@ -205,7 +205,7 @@ class Samples:
             about = about | {paths.FILE: Cell(str(file))}
         order = np.arange(len(names))
         if division and not self.training:
-            order = np.asarray(partition.order)[partition.starts].argsort()
+            order = partition.firsts.argsort()
         for k in order.tolist():
             where = f"sample {quote(names[k])}" if division else str(file)
             named = names[k], file, keys[k], f"{file}: {where}" if division and in_folder else where

@@ -2,24 +2,25 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sdnlab.errors import Advice, InputError
 from sdnlab.io.names import STROKE, key
-from sdnlab.io.table import Column, quote
+from sdnlab.io.table import Column, Words, quote
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _MISSING = {"", "-", "--", ".", "?", "–", "—", "na", "n/a", "#n/a", "<na>", "null", "none"}
 _NOT_FINITE = re.compile(r"[+-]?(nan|inf|infinity|∞|1\.#(inf|ind|qnan)0*)")
-_WORD = re.compile(r"(?!inf|n/?a|null|none)[a-z]", re.I)
-_PLAIN = re.compile(r"-?\d+(?:\.\d*)?")
+_WORD = re.compile(r"(?!inf|n/?a|null|none)[a-z]|\d+[-_/:]\d", re.I)
+_PLAIN = re.compile(r"-?\d+(?:\.\d*)?(?:e[+-]?\d+)?")
+_PLAIN_EITHER = re.compile(r"-?\d+(?:[.,]\d*)?(?:e[+-]?\d+)?")
 _NUMBER = {
     mark: re.compile(
         rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group} '’]\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)"
@@ -38,6 +39,8 @@ def number(cell: str, decimal: str) -> float | None:
     """Parse a cell as a number: NaN if it is missing or infinite, and None if it is no number."""
     if _PLAIN.fullmatch(cell) and decimal == ".":
         return float(cell)
+    if _WORD.match(cell):
+        return None
     cell = cell.strip().lower()
     if not cell.isascii() and cell not in _MISSING:
         cell = cell.translate(_TYPOGRAPHY)
@@ -56,12 +59,22 @@ def is_number(cell: str) -> bool:
     return number(cell, ",") is not None if value is None else not math.isnan(value)
 
 
+def are_numbers(cells: Sequence[str]) -> list[bool]:
+    """Return `is_number` of each cell, without a call for those that are plainly one."""
+    plain = list(map(bool, map(_PLAIN_EITHER.fullmatch, cells)))
+    if all(plain):
+        return plain
+    return [found or is_number(cell) for found, cell in zip(plain, cells, strict=True)]
+
+
 def decimal_mark(cells: Iterable[str], usual: str | None) -> str:
     """Return the decimal mark that the cells prove.
 
     If all are like 1,234, it is the `usual` one, and without that an error.
     """
-    votes, doubtful = {".": 0, ",": 0}, None
+    votes, doubtful, cells = {".": 0, ",": 0}, None, list(cells)
+    if "," not in "".join(cells):
+        return "."
     for cell in cells:
         point, comma = number(cell, "."), number(cell, ",")
         if (point is None) != (comma is None):
@@ -93,60 +106,83 @@ def thousands_warning(cells: Iterable[str]) -> list[str]:
     return [Advice(warning, "decimal")]
 
 
+class Coded(NamedTuple):
+    """Cells as places among the different ones, where -1 is a missing cell."""
+
+    codes: NDArray[np.integer]
+    distinct: NDArray[np.object_]
+
+
+def coded(cells: "pd.Series") -> Coded:
+    codes, distinct = cells.factorize()
+    return Coded(codes, distinct.to_numpy(object))
+
+
+def joined(parts: Sequence[tuple[int, Coded]], length: int) -> Words:
+    """Return a column's words from its parts, each with its first row. Other rows have none."""
+    import pandas as pd
+
+    distinct = np.concatenate([part.distinct for _, part in parts])
+    places, repeats = np.arange(len(distinct)), 2 * len(distinct) <= length
+    if repeats:
+        places, distinct = pd.factorize(distinct)
+    codes, taken = np.full(length, -1, np.min_scalar_type(-1 - len(distinct))), 0
+    for start, part in parts:
+        own = np.append(places[taken : (taken := taken + len(part.distinct))], -1)
+        codes[start : start + len(part.codes)] = own.astype(codes.dtype)[part.codes]
+    if repeats:
+        return pd.Categorical.from_codes(codes, pd.Index(distinct, object), validate=False)
+    return np.append(distinct, np.array([None]))[codes]
+
+
 @dataclass
 class ColumnBuilder:
-    """Gathers one column's cells, a block of rows at a time."""
+    """Gathers a column in which some cells are not plain numbers, a block of rows at a time."""
 
     name: str
-    values: NDArray[np.float64]  # room for all of them
+    values: NDArray[np.float64]  # with room for all of them, and those that are plain numbers
     decimal: str = "."
     place: str = "line"  # what the file calls a row, for messages
-    _length: int = 0
     _fault: str | None = None
     _words: int = 0
-    _numbers: int = 0
-    _cells: NDArray[np.object_] | None = None
-    _strokes: dict[object, int] = field(default_factory=dict)
+    _unreadable: int = 0
+    _parts: list[tuple[int, Coded]] = field(default_factory=list)
 
-    def add(self, cells: "pd.Series", first_line: int) -> None:
-        if key(self.name) == STROKE:
-            values = self._number_strokes(cells)
-        elif cells.dtype.kind in "iuf":
-            values = cells.to_numpy(np.float64)
-        else:
-            values = self._parse(cells, first_line)
-            if self._cells is None:
-                self._cells = np.empty(len(self.values), object)
-            self._cells[self._length : self._length + len(values)] = cells.to_numpy(object)
-        self._numbers += len(values) - int(np.count_nonzero(np.isnan(values)))
-        self.values[self._length : self._length + len(values)] = values
-        self._length += len(values)
+    def add(self, cells: Coded, start: int, first_line: int) -> None:
+        """Take the cells from row `start` on, in a table whose row 0 is on that line."""
+        self._parts.append((start, cells))
+        if not np.isnan(values := self._parse(cells, first_line + start)).all():
+            self.values[start : start + len(cells.codes)] = values[cells.codes]
 
-    def build(self) -> Column:
-        values = self.values[: self._length]
-        words = None if self._cells is None else self._cells[: self._length]
-        return Column(self.name, values, self._fault, 3 * self._numbers <= self._words, words)
+    def build(self, length: int) -> Column:
+        values, words = self.values[:length], joined(self._parts, length)
+        if key(self.name) == STROKE:  # strokes may go by names, so they are numbered in order
+            return _numbered(Column(self.name, values, words=words))
+        numbers = self._unreadable + length - int(np.count_nonzero(np.isnan(values)))
+        return Column(self.name, values, self._fault, 3 * numbers <= self._words, words)
 
-    def _parse(self, cells: "pd.Series", first_line: int) -> NDArray:
-        codes, distinct = cells.factorize()
-        values = np.full(len(distinct) + 1, np.nan)  # a missing cell's code is -1
-        counts = np.bincount(codes + 1)[1:].tolist()
-        for code, cell in enumerate(distinct.tolist()):
-            text = str(cell)
-            if self._fault and _WORD.match(text):  # the short way, for a column of identifiers
-                self._words += counts[code]
-                continue
+    def _parse(self, cells: Coded, first_line: int) -> NDArray:
+        """Return the number in each different cell, and then NaN for a missing one."""
+        codes, distinct = cells
+        values = np.full(len(distinct) + 1, np.nan)
+        counts = np.bincount(codes + 1, minlength=len(values))[1:]
+        texts = list(map(str, distinct))
+        is_word = np.fromiter(map(_WORD.match, texts), bool, len(texts))  # the short way
+        for code in np.flatnonzero(~is_word).tolist():
+            cell, text = distinct[code], texts[code]
             value = cell if isinstance(cell, float) else number(text, self.decimal)
             if value is not None:
                 values[code] = value
-                continue
-            if is_number(text) or _QUANTITY.fullmatch(text.strip()):
-                self._numbers += counts[code]  # unreadable, but no label to be passed over
+                counts[code] = 0
+            elif is_number(text) or _QUANTITY.fullmatch(text.strip()):
+                self._unreadable += int(counts[code])  # but no label to be passed over
             else:
-                self._words += counts[code]
-            if self._fault is None:
-                self._fault = self._describe(text, first_line + int((codes == code).argmax()))
-        return values[codes]
+                is_word[code] = True
+        self._words += int(counts[is_word].sum())
+        if self._fault is None and counts.any():
+            row = int(np.append(counts > 0, False)[codes].argmax())
+            self._fault = self._describe(texts[codes[row]], first_line + row)
+        return values
 
     def _describe(self, cell: str, line: int) -> str:
         fault = f"{self.place} {line}: {quote(cell)} in column {quote(self.name)} is not a number"
@@ -158,8 +194,11 @@ class ColumnBuilder:
             f"{fault}; mend it, or leave the column out with the columns option", "columns"
         )
 
-    def _number_strokes(self, cells: "pd.Series") -> NDArray:
-        """Number the strokes in order of appearance, since they may go by names as well."""
-        codes, distinct = cells.factorize()
-        known = self._strokes
-        return np.array([*(known.setdefault(s, len(known)) for s in distinct), np.nan])[codes]
+
+def _numbered(column: Column) -> Column:
+    """Return a column of names as their places in the order in which they appear."""
+    import pandas as pd
+
+    codes, names = column.factorize()
+    column.values[:] = np.where(names[codes] == "", np.nan, pd.factorize(codes)[0])
+    return Column(column.name, column.values, is_text=bool(np.isnan(column.values).all()))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from sdnlab.io.cells import is_missing
+from sdnlab.io.cells import Coded, is_missing, joined
 from sdnlab.io.repeats import made_distinct
 from sdnlab.io.table import Column, Table, listing, quote
 
@@ -74,8 +74,10 @@ def _numbers(name: str, cells: "pd.Series") -> Column:
         values = cells.to_numpy(np.float64, na_value=np.nan).view()
     values.flags.writeable = False  # they may be the caller's own
     if cells.dtype.kind == "b":  # as a label, it is spelt as in a CSV file
-        spelt = np.array(["False", "True", None], object)
-        return Column(name, values, words=spelt[np.nan_to_num(values, nan=2).astype(int)])
+        truths = Coded(
+            np.nan_to_num(values, nan=-1).astype(np.int8), np.array(["False", "True"], object)
+        )
+        return Column(name, values, words=joined([(0, truths)], len(values)))
     if cells.dtype.kind in "iu" and (abs(values) >= _EXACT_BELOW).any():
         return Column(name, values, words=cells.astype(object).to_numpy())
     return Column(name, values)
@@ -100,9 +102,10 @@ def _words(name: str, codes: np.ndarray, distinct: "pd.Index") -> Column:
     fault = None
     if first is not None:
         fault = f"{quote(texts[first])} in column {quote(name)} is not a number"
+    cells = joined([(0, Coded(codes, spelt[:-1]))], len(codes))
     if not numeric.any():
-        return Column(name, np.broadcast_to(np.nan, len(codes)), fault, True, spelt[codes])
+        return Column(name, np.broadcast_to(np.nan, len(codes)), fault, True, cells)
     parsed[numeric] = [float(text) for text in spelt[numeric]]  # pandas rounds the last digit
     counts = np.bincount(codes[codes >= 0], minlength=len(spelt))
     words = 0 if first is None else counts[[first, *odd]].sum()
-    return Column(name, parsed[codes], fault, bool(counts[numeric].sum() <= words), spelt[codes])
+    return Column(name, parsed[codes], fault, bool(counts[numeric].sum() <= words), cells)

@@ -4,11 +4,11 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import pairwise, zip_longest
-from typing import NamedTuple
 
 from sdnlab.errors import Advice, InputError
-from sdnlab.io.cells import is_missing, is_number
+from sdnlab.io.cells import are_numbers, is_missing, is_number
 from sdnlab.io.names import key, usual
 from sdnlab.io.table import FORMULA, XYZ, quote
 
@@ -21,17 +21,30 @@ _UNIT = re.compile(rf"\(.*\)|\[.*\]|(1?/)?{_FACTOR}([/·*. ]{_FACTOR}){{0,3}}")
 _NO_NUMBERS = "the file holds no numbers: it is empty but for a header or title"
 
 
-class Row(NamedTuple):
+@dataclass
+class Row:
     line: int
     cells: list[str]
+
+    @cached_property
+    def numbers(self) -> list[bool]:
+        """This says of each cell whether it is a number."""
+        return are_numbers(self.cells)
 
     @property
     def width(self) -> int:
         """This is the number of cells, without those that trailing separators make."""
+        if self.cells and self.cells[-1]:
+            return len(self.cells)
         return next((i + 1 for i in reversed(range(len(self.cells))) if self.cells[i]), 0)
 
     def at(self, columns: Sequence[int]) -> list[str]:
         return [self.cells[i] if i < len(self.cells) else "" for i in columns]
+
+    def count_numbers(self, columns: Sequence[int]) -> int:
+        """Return how many of those columns hold a number."""
+        numbers, length = self.numbers, len(self.cells)
+        return sum([numbers[i] for i in columns if i < length])
 
 
 @dataclass(frozen=True)
@@ -182,9 +195,9 @@ def _first_full_row(rows: list[Row], numeric: list[int]) -> int:
     """
     found = (
         i
-        for enough in (all, any)
+        for enough in (len(numeric), 1)
         for i, row in enumerate(rows)
-        if enough(map(is_number, row.at(numeric)))
+        if row.count_numbers(numeric) >= enough
     )
     return next(found, 1)
 
@@ -203,17 +216,18 @@ def distinct_names(cells: Sequence[str]) -> list[str]:
 
 def _shape(rows: list[Row]) -> tuple[int, list[int]]:
     """Return the width of the rows that hold most of the numbers, and the numeric columns."""
-    data = [row for row in rows if any(map(is_number, row.cells))]
+    data = [row for row in rows if any(row.numbers)]
     if not data:
         width = max(row.width for row in rows)
         return width, list(range(width))
     held = Counter[int]()
     for row in data:
-        held[row.width] += sum(map(is_number, row.cells))
+        held[row.width] += sum(row.numbers)
     width = max(held, key=lambda w: (held[w], w))
-    usual = [row.cells for row in data if row.width == width]
-    numbers = [sum(is_number(cells[i]) for cells in usual) for i in range(width)]
-    return width, [i for i in range(width) if 2 * numbers[i] > max(numbers)]
+    usual = [row.numbers[:width] for row in data if row.width == width]
+    numbers = list(map(sum, zip(*usual, strict=True)))
+    most = max(numbers)
+    return width, [i for i, count in enumerate(numbers) if 2 * count > most]
 
 
 def _header(above: list[Row], data: list[Row], width: int, numeric: list[int]) -> Row | None:
@@ -221,24 +235,26 @@ def _header(above: list[Row], data: list[Row], width: int, numeric: list[int]) -
 
     def spans(row: Row) -> bool:
         cells = row.at(numeric)
-        words = sum(not is_number(cell) and not is_missing(cell) for cell in cells)
-        if words <= sum(map(is_number, cells)):
+        numbers = row.count_numbers(numeric)
+        words = len(cells) - numbers - sum(map(is_missing, cells))
+        if words <= numbers:
             return False
         if row.width == width - 1:
             return _has_row_names(data) or _names_axes(row) or _names_pairs(row, width)
-        return _names_axes(row) or (row.width >= width and 2 * words >= len(cells))
+        return (row.width >= width and 2 * words >= len(cells)) or _names_axes(row)
 
     def merit(row: Row) -> tuple[bool, bool, int]:
         units = _is_row_of_units(row, numeric) or _repeats_a_word(row, numeric)
         return _names_axes(row), not units, row.line
 
     numbered = (row for row in above + data[:1] if _numbers_columns(row, index=True))
-    return max(filter(spans, above), key=merit, default=next(numbered, None))
+    found = list(filter(spans, above))
+    return max(found, key=merit) if found[1:] else next(iter(found or numbered), None)
 
 
 def _is_row_of_units(row: Row, numeric: list[int]) -> bool:
     cells = row.at(numeric)
-    return are_units(cells) or set(cells) <= {"", "-"}
+    return (not row.count_numbers(numeric) and are_units(cells)) or set(cells) <= {"", "-"}
 
 
 def _names_pairs(row: Row, width: int) -> bool:

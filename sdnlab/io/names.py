@@ -6,7 +6,7 @@ stands for any separator or none, so "patient id" covers `patient_id`, `Patient.
 
 import re
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from sdnlab.errors import Advice, InputError
 from sdnlab.io.table import XYZ, Column, listing, quote
@@ -177,7 +177,7 @@ _remembered = lru_cache(maxsize=2**17)
 def key(name: str) -> str:
     """Return a name as it is compared: "X (mm)" is "x", and "Weights" is "weight"."""
     name = name.strip().casefold()
-    bare = _UNIT.sub("", name)
+    bare = _without_unit(name)
     if bare in (*XYZ, "vx", "vy", "vz", "t", STROKE):
         return bare
     return WEIGHT if name == "weights" else name
@@ -186,35 +186,41 @@ def key(name: str) -> str:
 @_remembered
 def words(name: str) -> tuple[str, ...]:
     """Return a name's words in lower case, without its unit: `PatientID_2` has three."""
-    bare = _UNIT.sub("", name.strip()).removeprefix("obs/") or name
-    bare = re.sub(r"^\.\.\.(?=\d+$)", "unnamed ", bare)  # as readr fills in a blank name
-    return tuple(word.casefold() for word in _BOUNDARY.split(bare) if word)
+    bare = _without_unit(name.strip()).removeprefix("obs/") or name
+    if bare.startswith("...") and bare[3:].isdecimal():  # as readr fills in a blank name
+        return "unnamed", bare[3:]
+    return tuple(map(str.casefold, filter(None, _BOUNDARY.split(bare))))
+
+
+def _without_unit(name: str) -> str:
+    return _UNIT.sub("", name) if name.endswith((")", "]")) else name
 
 
 def rank(name: str, role: str) -> int | None:
     """Return the place of the role's first pattern that fits the name, or None if none does."""
-    return _ranks(name).get(role)
-
-
-@_remembered
-def _ranks(name: str) -> dict[str, int]:
-    text = " ".join(words(name))
-    return {
-        role: place
-        for role, patterns in _PATTERNS.items()
-        for place in reversed(range(len(patterns)))
-        if patterns[place].fullmatch(text)
-    }
+    text = _text(name)
+    return next((k for k, pattern in enumerate(_PATTERNS[role]) if pattern.fullmatch(text)), None)
 
 
 def has_role(name: str, *roles: str) -> bool:
     """Tell whether the name is a usual one for any of the roles."""
-    return not _ranks(name).keys().isdisjoint(roles)
+    return _any_of(roles).fullmatch(_text(name)) is not None
 
 
 def has_word(name: str, role: str) -> bool:
     """Tell whether any single word of the name has the role."""
-    return any(has_role(word, role) for word in words(name))
+    return any(map(_any_of((role,)).fullmatch, words(name)))
+
+
+@_remembered
+def _text(name: str) -> str:
+    return " ".join(words(name))
+
+
+@cache
+def _any_of(roles: tuple[str, ...]) -> re.Pattern[str]:
+    """Return one pattern for all names of the roles, since a table may have 50,000 to try."""
+    return re.compile("|".join(p.pattern for role in roles for p in _PATTERNS[role]) or "(?!)")
 
 
 def usual(names: Iterable[str], *roles: str) -> list[str]:
@@ -224,7 +230,7 @@ def usual(names: Iterable[str], *roles: str) -> list[str]:
         name
         for role in roles
         for name in sorted(
-            (name for name in fitting if has_role(name, role)), key=lambda n: _ranks(n)[role]
+            (name for name in fitting if has_role(name, role)), key=lambda n: rank(n, role) or 0
         )
     )
     return list(dict.fromkeys(found))

@@ -1,10 +1,11 @@
 """The choices that settle what a file leaves open."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sdnlab.errors import InputError
+from sdnlab.io.cells import are_numbers
 from sdnlab.io.crop import as_crop
 from sdnlab.io.names import has_role, words
 
@@ -42,8 +43,9 @@ class Options:
         if self.crop is not None:
             object.__setattr__(self, "crop", as_crop(self.crop))
 
-    def is_verbatim(self, column: str) -> bool:
-        return False
+    def verbatim(self, columns: Sequence[str]) -> list[int]:
+        """Return the places of the columns that are kept as they were written."""
+        return []
 
 
 @dataclass(frozen=True)
@@ -55,12 +57,16 @@ class Naming(Options):
     names: Sequence[str] = ()
     """A column with one of these names is kept as it was written."""
 
-    def is_verbatim(self, column: str) -> bool:
-        return self.count_known([column]) > 0
+    def verbatim(self, columns: Sequence[str]) -> list[int]:
+        return [k for k, is_known in enumerate(self.are_known(columns)) if is_known]
 
-    def count_known(self, cells: Iterable[str]) -> int:
-        names = set(map(words, self.names))
-        return sum(words(cell) in names or has_role(cell, *self.roles) for cell in cells)
+    def are_known(self, cells: Sequence[str]) -> list[bool]:
+        """Tell of each cell whether it is one of the `names`, or usual for one of the `roles`."""
+        names, written = set(map(words, self.names)), set(self.names)
+        return [
+            cell in written if is_number else words(cell) in names or has_role(cell, *self.roles)
+            for cell, is_number in zip(cells, are_numbers(cells), strict=True)
+        ]
 
 
 @dataclass(frozen=True)
@@ -70,5 +76,5 @@ class TextOptions(Naming):
     Its header is the row with most of the `names`.
     """
 
-    def is_verbatim(self, column: str) -> bool:
-        return True
+    head: int | None = None
+    """If this is given, only the names in about so many first rows are wanted."""

@@ -3,7 +3,8 @@
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Self
+from itertools import pairwise
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,11 +26,16 @@ class Partition:
     order: NDArray | slice
     """This order of the rows keeps each sample's together, in the table's own order."""
     sizes: NDArray
+    places: NDArray | None = None
+    """This is each sample's place in that order, unless they simply follow one another."""
 
     @classmethod
     def of(cls, codes: NDArray) -> Self:
         """Return the partition in which row i belongs to sample `codes[i]`, counted from 0."""
-        return cls(codes.argsort(kind="stable"), np.bincount(codes))
+        sizes, changes = np.bincount(codes), codes[1:] != codes[:-1]
+        if np.count_nonzero(changes) + 1 == len(sizes) and sizes.all():  # no row need move
+            return cls(slice(None), sizes, codes[np.r_[True, changes]].argsort())
+        return cls(codes.astype(np.min_scalar_type(len(sizes))).argsort(kind="stable"), sizes)
 
     @classmethod
     def whole(cls, length: int) -> Self:
@@ -37,23 +43,42 @@ class Partition:
         return cls(slice(None), np.array([length]))
 
     @cached_property
-    def starts(self) -> NDArray:
-        return self.sizes.cumsum() - self.sizes
+    def _edges(self) -> NDArray:
+        """These are the places in `order` where one sample after another begins."""
+        sizes = self.sizes if self.places is None else self.sizes[self.places.argsort()]
+        return sizes.cumsum() - sizes
+
+    @cached_property
+    def _starts(self) -> NDArray:
+        return self._edges if self.places is None else self._edges[self.places]
+
+    @property
+    def firsts(self) -> NDArray:
+        """This is each sample's first row."""
+        return self._starts if isinstance(self.order, slice) else self.order[self._starts]
+
+    def owners(self) -> NDArray:
+        """Return a number for each row in `order`, which goes up by one from sample to sample."""
+        return np.repeat(np.arange(len(self.sizes)), np.diff(self._edges, append=self.sizes.sum()))
 
     def rows(self, sample: int) -> NDArray | slice:
-        if isinstance(self.order, slice):
-            return self.order
-        return self.order[self.starts[sample] :][: self.sizes[sample]]
+        span = slice(start := int(self._starts[sample]), start + int(self.sizes[sample]))
+        return span if isinstance(self.order, slice) else self.order[span]
 
-    def head(self, values: NDArray, count: int) -> NDArray:
+    @cached_property
+    def _largest(self) -> NDArray | slice:
+        return self.rows(int(self.sizes.argmax()))
+
+    def head(self, values: Any, count: int) -> Any:
         """Return the first values of the largest sample."""
-        rows = self.rows(int(self.sizes.argmax()))
-        return values[:count] if isinstance(rows, slice) else values[rows[:count]]
+        rows = self._largest
+        return values[rows][:count] if isinstance(rows, slice) else values[rows[:count]]
 
     def bounds(self, values: NDArray) -> tuple[NDArray, NDArray]:
         """Return each sample's least and greatest value, or NaN where it has none."""
-        values = np.ascontiguousarray(values[self.order], np.float64)
-        return np.fmin.reduceat(values, self.starts), np.fmax.reduceat(values, self.starts)
+        values = np.ascontiguousarray(values[self.order])
+        low, high = (f.reduceat(values, self._edges).astype(float) for f in (np.fmin, np.fmax))
+        return (low, high) if self.places is None else (low[self.places], high[self.places])
 
 
 class Cell(NamedTuple):
@@ -91,9 +116,13 @@ class Summary:
         else:
             codes, self.names = column.factorize(keep_na=True)
             is_blank = self.names == ""
-            self._last = partition.bounds(np.where(is_blank[codes], np.nan, codes))[1]
-            spellings = np.unique([*map(folded, self.names)], return_inverse=True)[1]
-            self.varies = np.less(*partition.bounds(np.where(is_blank, np.nan, spellings)[codes]))
+            first, self._last = partition.bounds(
+                _or_nan(codes, is_blank[codes]) if is_blank.any() else codes
+            )
+            self.varies = first < self._last
+            if self.varies.any():  # perhaps only in its spelling
+                spellings = np.unique([*map(folded, self.names)], return_inverse=True)[1]
+                self.varies = np.less(*partition.bounds(_or_nan(spellings, is_blank)[codes]))
 
     def is_steady(self) -> bool:
         """Tell whether it is the same all through most samples."""
@@ -201,7 +230,7 @@ def are_whole(values: NDArray) -> bool:
 
 def counts_rows(name: str, values: NDArray) -> bool:
     """Tell whether these are the rows' numbers, of which a filter may have removed some."""
-    if not (np.diff(values[:_HEAD_ROWS].astype(float)) >= 1).all():
+    if not all(b - a >= 1 for a, b in pairwise(values[:_HEAD_ROWS].tolist())):
         return False
     steps = np.diff(values.astype(float))
     is_dense = 0 <= values[0] <= 10 and 2 * np.count_nonzero(steps == 1) >= len(steps)
@@ -236,7 +265,11 @@ def _counting(column: Column, partition: Partition) -> NDArray:
     row 2 where it never comes back to a value.
     """
     marks, values = np.zeros((3, len(partition.sizes)), bool), column.values
-    if not _never_returns(_known(partition.head(values, _HEAD_ROWS))):
+    head = [value for value in partition.head(values, _HEAD_ROWS).tolist() if value == value]
+    is_sorted = sorted(head) in (head, head[::-1])
+    if not (is_sorted or (len(set(head)) == len(head) and head[0] % 1 == 0)):  # the short way
+        return marks
+    if not _never_returns(np.array(head, float)):
         return marks
     for sample in range(len(partition.sizes)):
         if len(own := _known(values[partition.rows(sample)])):
@@ -245,6 +278,10 @@ def _counting(column: Column, partition: Partition) -> NDArray:
     if len(partition.sizes) > 1 and 20 <= len(values) == np.ptp(values) + 1:
         marks[0] |= are_whole(values) and len(np.unique(values)) == len(values)  # in any order
     return marks
+
+
+def _or_nan(values: NDArray, is_missing: NDArray) -> NDArray:
+    return np.where(is_missing, np.nan, values)
 
 
 def _known(values: NDArray) -> NDArray:

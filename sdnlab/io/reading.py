@@ -21,6 +21,8 @@ from sdnlab.measure import Measure, Preprocessing
 
 log = logging.getLogger(__name__)
 
+_CACHED_VALUES, _LEAST_ROWS = 2**16, 256
+
 
 @dataclass(frozen=True, eq=False)
 class Reading:
@@ -116,6 +118,7 @@ class Coordinates:
         if options.compensate and not table.compensated:
             self.warnings.append("the file has no spillover matrix, so nothing was compensated")
         self._points = _side_by_side(self.columns, table)
+        self._one_hot = [column for column in self.columns if column.source]
         self._markers = tuple(map(marker_of, self.columns))
         self._available = tuple(c.name for c in table.columns if not (c.is_text or c.source))
         self._faulty = [c for c in (*self.columns, self._weight) if c and c.fault]
@@ -129,7 +132,7 @@ class Coordinates:
         """Return the cloud of those rows, with the warnings that are about them alone."""
         table, options, weight = self.table, self.options, self._weight
         self._check_numbers(rows)
-        warnings = unknown_words(table, self.columns, rows)
+        warnings = unknown_words(table, self._one_hot, rows)
         points = self._points[rows]
         weights = weight.values[rows].astype(np.float64) if weight else None
         void = None if table.void is None else table.void[rows]
@@ -170,9 +173,10 @@ class Coordinates:
     def _check_numbers(self, rows: NDArray | slice) -> None:
         """Refuse a cell that is neither a number nor a mark for a missing one."""
         for column in self._faulty:
-            if isinstance(rows, slice) or column.words is None:
+            if column.words is None or len(values := column.values[rows]) == self.table.length:
                 raise InputError(column.fault)
-            blank = rows[np.isnan(column.values[rows])]
+            places = np.flatnonzero(np.isnan(values))
+            blank = places + rows.start if isinstance(rows, slice) else rows[places]
             for row, text in zip(blank, column.take(blank).texts().tolist(), strict=True):
                 if not is_missing(text):
                     where = "" if self.table.lines is None else f"line {self.table.lines[row]}: "
@@ -236,7 +240,11 @@ def _side_by_side(chosen: list[Column], table: Table) -> NDArray[np.float64]:
     if table.matrix is not None and chosen == table.columns:
         return table.matrix
     points = np.empty((len(chosen[0].values), len(chosen)))
-    return np.stack([column.values for column in chosen], axis=1, out=points)
+    step = max(_CACHED_VALUES // len(chosen), _LEAST_ROWS)  # a column at a time would stride it all
+    for start in range(0, len(points), step):
+        span = slice(start, start + step)
+        points[span] = np.array([column.values[span] for column in chosen]).T
+    return points
 
 
 def _measure(points: NDArray[np.float64], weights: NDArray | None) -> Measure:
@@ -263,9 +271,11 @@ def _complete_rows(
     columns: Sequence[Column],
 ) -> tuple[NDArray[np.bool_], list[str]]:
     """Return a mask of the rows that become atoms, and a warning for each kind that does not."""
+    if (is_finite := (finite := np.isfinite(points)).all()) and weights is None and void is None:
+        return np.ones(len(points), bool), []
     lost = np.zeros(len(points), bool) if weights is None else ~np.isfinite(weights)
-    if not (finite := np.isfinite(points)).all():
-        lost |= ~finite.all(1)
+    if not is_finite:
+        lost[np.flatnonzero(~finite) // finite.shape[1]] = True
     void = np.zeros(len(points), bool) if void is None else void
     warnings = []
     for rows, cause in (

@@ -1,35 +1,32 @@
-"""The rows of a text table whose dialect is known, parsed by pandas a block at a time."""
+"""The rows of a text table whose dialect is known, parsed a block at a time."""
 
-import io
+import codecs
 import mmap
 import os
 import re
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sdnlab.errors import InputError
+from sdnlab.io import blocks
+from sdnlab.io.blocks import Block, Dialect
 from sdnlab.io.cells import ColumnBuilder
 from sdnlab.io.layout import Layout
-from sdnlab.io.table import Table
-
-if TYPE_CHECKING:
-    import pandas as pd
+from sdnlab.io.table import Column, Table
 
 # Colours such as #ff8000 and a spreadsheet's #N/A are cells, not comments.
 COMMENT = re.compile(
-    rb'^[ \t]*"?(?:#(?![0-9a-fA-F]{6}[,;\t "]|[A-Z/0]{3,}[!?]|N/A)|//|%|```|sep=).*', re.M
+    rb'[ \t]*"?(?:#(?![0-9a-fA-F]{6}[,;\t "]|[A-Z/0]{3,}[!?]|N/A)|//|%|```|sep=).*'
 )
-REMARK = re.compile(rb"(?<=\d)[ \t]{1,80}# [^\n\"]*")
-BLANK = b' \t\n,;|"'
+BLANK = b' \t\r\n,;|"'
 
-# The commonest, for speed; `cells` knows the rest. "None" may well be a label.
-_MISSING = ("", "NA", "N/A", "#N/A", "NaN", "nan", "NULL")
-_BLOCK_BYTES = 2**21
+_COMMENT_LINE = re.compile(b"\n" + COMMENT.pattern)
+_REMARK = re.compile(rb"(?<=\d)[ \t]{1,80}# [^\n\"]*")
+_BLOCK_BYTES = 2**20
 _CACHED_BYTES = 2**19
 _THREADS = min(os.cpu_count() or 1, 8)
 
@@ -38,59 +35,80 @@ Content = bytes | mmap.mmap
 
 
 def survey(data: Content) -> tuple[int, bool]:
-    """Return the number of lines, and whether the text is ASCII with plain line ends.
+    """Return the number of lines, and whether the text is UTF-8 whose lines end in LF or CRLF.
 
     It takes one quick pass.
     """
-    codes = np.frombuffer(data, np.int8)  # signed, so that what is not ASCII is below a space
+    ends, is_plain, decoder = 0, True, codecs.getincrementaldecoder("utf-8")()
+    for start in range(0, len(data), _CACHED_BYTES):
+        span = slice(start, start + _CACHED_BYTES)
+        piece, following = data[span], data[span.stop : span.stop + 1]
+        codes = np.frombuffer(piece + (following or b"."), np.uint8)
+        ends += (found := int(np.count_nonzero(codes[:-1] == ord("\n"))))
+        if others := np.count_nonzero(codes[:-1] < ord(" ")) - found:
+            returns = (codes[:-1] == ord("\r")) & (codes[1:] == ord("\n"))
+            is_plain &= bool(others == np.count_nonzero(returns | (codes[:-1] == ord("\t"))))
+        try:
+            decoder.decode(piece, final=not following)
+        except UnicodeDecodeError:
+            is_plain = False
+        _release(data, span)
+    return ends + (data[-1:] != b"\n"), is_plain
 
-    def count(span: slice) -> tuple[int, int]:
-        ends = odd = 0
-        for start in range(span.start, span.stop, _CACHED_BYTES):
-            piece = codes[start : start + _CACHED_BYTES]
-            ends += (found := int(np.count_nonzero(piece == ord("\n"))))
-            if others := int(np.count_nonzero(piece < ord(" "))) - found:
-                odd += others - int(np.count_nonzero(piece == ord("\t")))
-        return ends, odd
 
-    step = 8 * _CACHED_BYTES
-    counts = list(_in_threads(count, (slice(i, i + step) for i in range(0, len(data), step))))
-    return sum(ends for ends, _ in counts) + (data[-1:] != b"\n"), not any(odd for _, odd in counts)
+def plain(lines: bytes) -> bytes:
+    """Return whole lines with plain ends, and without the marks that joined files begin with."""
+    if b"\r" in lines:
+        lines = lines.translate(None, b"\r")
+    return lines.replace(codecs.BOM_UTF8, b"") if b"\xef" in lines else lines
 
 
-def read_rows(
-    data: Content, layout: Layout, delimiter: str, decimal: str, most: int, verbatim: list[int]
-) -> Table:
+def without_remarks(lines: bytes) -> bytes:
+    """Return the lines without any comment that follows a number."""
+    return _REMARK.sub(b"", lines) if b"#" in lines and b"# " in lines else lines
+
+
+def read_rows(data: Content, layout: Layout, dialect: Dialect, most: int) -> Table:
     """Read up to `most` rows from the layout's first line on, without comments and blank rows."""
-    width = len(layout.names)
-    # pandas checks the width of every row but the first, so the first is one of our own.
-    ruler = delimiter.join(["NA"] * width).encode() + b"\n"
-    # A column of names keeps NA as it was written, since it may be one.
-    unnamed = [mark for mark in _MISSING if mark != "NA"]
-    missing = {k: unnamed if k in verbatim else _MISSING for k in range(width)}
 
-    def parse(span: slice) -> tuple["pd.DataFrame", NDArray[np.bool_]]:
-        block = ruler + memoryview(data)[span]
-        if any(mark in block for mark in b"#/%`"):
-            block = REMARK.sub(b"", COMMENT.sub(b"", block))
-        frame = _frame(
-            block, delimiter, decimal, verbatim, missing, lambda: data[: span.start].count(b"\n")
-        )
-        return frame.iloc[1:], _blank_rows(block, frame)[1:]
+    def parse(span: slice) -> tuple[Block, NDArray[np.bool_]]:
+        rows = plain(data[span])
+        _release(data, span)
+        if any(mark in rows for mark in b"#/%`"):
+            rows = without_remarks(_COMMENT_LINE.sub(b"\n", b"\n" + rows)[1:])
+        block = blocks.parse(rows, dialect, lambda: data[: span.start].count(b"\n"))
+        return block, _blank_rows(rows, block)
 
-    matrix = np.empty((most, width))
-    builders = [ColumnBuilder(name, matrix[:, i], decimal) for i, name in enumerate(layout.names)]
-    line, blanks = layout.first_line, []
-    for frame, blank in _in_threads(parse, _blocks(data, layout.first_line, width)):
-        for builder, (_, cells) in zip(builders, frame.items(), strict=True):
-            builder.add(cells, line)
+    matrix, length = np.empty((most, dialect.width)), 0
+    builders, blanks = dict[int, ColumnBuilder](), []
+    for block, blank in _in_threads(parse, [*_blocks(data, layout.first_line, dialect.width)]):
+        matrix[length : length + len(blank)] = block.numbers
+        for k, cells in block.words.items():
+            if k not in builders:
+                builders[k] = ColumnBuilder(layout.names[k], matrix[:, k], dialect.decimal)
+            builders[k].add(cells, length, layout.first_line)
         blanks.append(blank)
-        line += len(frame)
-    columns, lines = [builder.build() for builder in builders], np.arange(layout.first_line, line)
-    table = Table(
-        columns, layout.named, lines=lines, warnings=layout.warnings, matrix=matrix[: len(lines)]
-    )
+        length += len(blank)
+    matrix = matrix[:length]
+    is_empty = np.isnan(matrix[:1]).all(0)
+    for k in np.flatnonzero(is_empty).tolist():
+        is_empty[k] = k in builders or np.isnan(matrix[:, k]).all()
+    columns = [
+        builders[k].build(length) if k in builders else Column(name, values, is_text=empty)
+        for k, (name, values, empty) in enumerate(
+            zip(layout.names, matrix.T, is_empty.tolist(), strict=True)
+        )
+    ]
+    lines = np.arange(layout.first_line, layout.first_line + length)
+    table = Table(columns, layout.named, lines=lines, warnings=layout.warnings, matrix=matrix)
     return table.only(~np.concatenate(blanks)) if blanks else table
+
+
+def _release(data: Content, span: slice) -> None:
+    """Let go of a mapped file's pages, which would count as the process's memory."""
+    if isinstance(data, mmap.mmap) and hasattr(data, "madvise"):  # Windows has none
+        start = span.start - span.start % mmap.PAGESIZE
+        data.madvise(mmap.MADV_DONTNEED, start, span.stop - start)
 
 
 def _blocks(data: Content, first_line: int, width: int) -> Iterator[slice]:
@@ -103,93 +121,42 @@ def _blocks(data: Content, first_line: int, width: int) -> Iterator[slice]:
     for _ in range(first_line - 1):
         start = line_end(start)
     while start < len(data):
-        end = line_end(start + _BLOCK_BYTES * min(1 + width // 50, 32))
+        end = line_end(start + _BLOCK_BYTES * (1 + width // 4000))
         if data.find(b'"', start, end) >= 0:  # a quoted cell may hold line ends
-            quotes = data[start:end].count(b'"')
+            quotes = np.count_nonzero(np.frombuffer(data[start:end], np.uint8) == ord('"'))
             for _ in range(100):
                 if quotes % 2:
                     quotes += data[end : (end := line_end(end))].count(b'"')
-        yield slice(start, end)
+        yield (span := slice(start, end))
+        _release(data, span)
         start = end
 
 
-def _in_threads(work: Callable[[slice], T], spans: Iterable[slice]) -> Iterator[T]:
+def _in_threads(work: Callable[[slice], T], spans: Sequence[slice]) -> Iterator[T]:
     """Map `work` over the spans in threads, only a little ahead, so results do not pile up."""
+    if len(spans) < 2:
+        yield from map(work, spans)
+        return
     with ThreadPoolExecutor(_THREADS) as pool:
         ahead = deque[Future[T]]()
         for span in spans:
             ahead.append(pool.submit(work, span))
-            if len(ahead) > 2 * _THREADS:
+            if len(ahead) > _THREADS:
                 yield ahead.popleft().result()
         while ahead:
             yield ahead.popleft().result()
 
 
-def _frame(
-    block: bytes,
-    delimiter: str,
-    decimal: str,
-    verbatim: list[int],
-    missing: dict,
-    lines_before: Callable[[], int],
-) -> "pd.DataFrame":
-    import pandas as pd
-
-    # Before 3.1, pandas by default misreads a long float's last digit, and is slow otherwise.
-    exact = tuple(map(int, pd.__version__.split(".")[:2])) >= (3, 1)
-    exact = exact or (decimal == "." and _has_only_short_numbers(block))
-    precision: dict[str, Any] = {} if exact else {"float_precision": "round_trip"}
-
-    def parsed(rows: bytes) -> pd.DataFrame:
-        return pd.read_csv(
-            io.BytesIO(rows),
-            sep=r"\s+" if delimiter == " " else delimiter,
-            decimal="." if decimal == delimiter else decimal,
-            dtype=str if decimal == delimiter else dict.fromkeys(verbatim, str),
-            header=None,
-            keep_default_na=False,
-            na_values=missing if verbatim else _MISSING,
-            skip_blank_lines=False,
-            skipinitialspace=b" " in rows,
-            low_memory=False,
-            **precision,
-        )
-
-    try:
-        return parsed(block)
-    except pd.errors.ParserError:  # perhaps only for trailing separators
-        trimmed = (row.rstrip(delimiter.encode() + b" \t") for row in block.split(b"\n"))
-    try:
-        return parsed(b"\n".join(trimmed))
-    except pd.errors.ParserError as error:
-        found = re.search(r"(\d+) fields in line (\d+), saw (\d+)", str(error))
-    if found is None:
-        raise InputError("a quotation mark is opened and never closed")
-    width, line, cells = map(int, found.groups())
-    raise InputError(
-        f"line {lines_before() + line - 1} has {cells} cells where the table has {width}"
-        + ("; decimal commas need another separator, or quotes" if delimiter == "," else "")
-    )
-
-
-def _has_only_short_numbers(block: bytes) -> bool:
-    """Tell whether no number has an exponent or over 15 digits, so that one division gives each."""
-    codes = np.frombuffer(block, np.uint8)
-    ends = np.flatnonzero(codes - np.uint8(ord(".")) > ord("9") - ord("."))
-    lengths = np.diff(ends, prepend=-1, append=len(codes)) - 1
-    is_exponent = (codes[ends] | 32 == ord("e")) & (lengths[:-1] > 0)
-    return lengths.max() <= 15 and not is_exponent.any()
-
-
-def _blank_rows(block: bytes, frame: "pd.DataFrame") -> NDArray[np.bool_]:
+def _blank_rows(rows: bytes, block: Block) -> NDArray[np.bool_]:
     """Return a mask of the rows with nothing in them.
 
     A row of NaN is not one: it is a lost point, to be counted.
     """
-    blank = frame[0].isna().to_numpy(copy=True)
-    if blank[1:].any():
-        blank &= frame.isna().all(axis=1).to_numpy()
-        lines = block.removesuffix(b"\n").split(b"\n")
-        if len(lines) == len(frame):
-            blank[blank] = [not lines[i].strip(BLANK) for i in np.flatnonzero(blank)]
+    blank = np.isnan(block.numbers[:, 0])
+    for cells in block.words.values():
+        blank &= cells.codes < 0
+    if blank.any():
+        blank[blank] = np.isnan(block.numbers[blank]).all(1)
+    if blank.any() and len(lines := rows.removesuffix(b"\n").split(b"\n")) == len(blank):
+        blank[blank] = [not lines[i].strip(BLANK) for i in np.flatnonzero(blank)]
     return blank

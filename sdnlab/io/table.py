@@ -3,11 +3,15 @@
 import unicodedata
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sdnlab.errors import Advice, InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 FORMULA = ("=", "+", "-", "@")
 """A spreadsheet's formulas start with one of these. An apostrophe before one marks it as text."""
@@ -16,6 +20,9 @@ XYZ = ("x", "y", "z")
 
 NO_NAME = {"NA", "N/A", "NaN", "nan", "NULL", "#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?"}
 """These mark a missing name. An apostrophe before one makes it a name."""
+
+Words: TypeAlias = "pd.Categorical | NDArray[np.object_]"
+"""Cells of text are categories where they repeat, and else an array with None for a missing one."""
 
 Polygons = list[NDArray[np.int64]]
 """A mesh's faces are vertex numbers, in one `[faces, corners]` array for each size of face."""
@@ -30,7 +37,7 @@ class Column:
     """This says where a cell is not a number. That is an error only if the column is used."""
     is_text: bool = False
     """This is True for words or nothing at all, and False for numbers with a slip among them."""
-    words: NDArray[np.object_] | None = None
+    words: "Words | None" = None
     """These are the cells as they were written, where a text table's were not all numbers."""
     marker: str = ""
     """This is what a cytometer's detector measured, which is a second name for its column."""
@@ -50,9 +57,13 @@ class Column:
         """
         import pandas as pd
 
-        codes, distinct = pd.factorize(self.values if self.words is None else self.words)
+        if isinstance(self.words, pd.Categorical):
+            codes, distinct = _used(self.words)
+        else:
+            codes, distinct = pd.factorize(self.values if self.words is None else self.words)
         cells = distinct.tolist()
         if self.words is not None and (numeric := codes < 0).any():
+            codes = codes.astype(np.intp)
             more, numbers = pd.factorize(self.values[numeric])
             codes[numeric] = np.where(more < 0, -1, more + len(cells))
             cells += numbers.tolist()
@@ -62,7 +73,7 @@ class Column:
         if (codes < 0).any():
             names.append("")
         distinct, places = np.unique(np.array(names, str), return_inverse=True)
-        return places[codes], distinct
+        return places.take(codes), distinct
 
     def texts(self) -> NDArray[np.str_]:
         """Return each cell as a name. A missing one is empty."""
@@ -77,6 +88,16 @@ class Column:
     def take(self, rows: NDArray | slice) -> "Column":
         words = None if self.words is None else self.words[rows]
         return replace(self, values=self.values[rows], words=words)
+
+
+def _used(words: "pd.Categorical") -> tuple[NDArray, "pd.Index"]:
+    """Return the codes and the categories, without those that no cell has."""
+    codes = words.codes
+    is_used = np.zeros(len(words.categories) + 1, bool)
+    is_used[codes[:1]] = is_used[codes[1:][codes[1:] != codes[:-1]]] = True
+    if is_used[:-1].all():
+        return codes, words.categories
+    return np.append(is_used[:-1].cumsum() - 1, -1)[codes], words.categories[is_used[:-1]]
 
 
 @dataclass(frozen=True)
@@ -110,13 +131,16 @@ class Table:
         return len(self.columns[0].values) if self.columns else 0
 
     def only(self, rows: NDArray[np.bool_]) -> "Table":
-        return self if rows.all() else self.take(rows)
+        if (count := np.count_nonzero(rows)) == len(rows):
+            return self
+        return self.take(slice(count) if rows[:count].all() else rows)
 
-    def take(self, rows: NDArray) -> "Table":
+    def take(self, rows: NDArray | slice) -> "Table":
         columns = [column.take(rows) for column in self.columns]
         lines = None if self.lines is None else self.lines[rows]
         void = None if self.void is None else self.void[rows]
-        return replace(self, columns=columns, lines=lines, matrix=None, void=void)
+        matrix = self.matrix[rows] if self.matrix is not None and isinstance(rows, slice) else None
+        return replace(self, columns=columns, lines=lines, matrix=matrix, void=void)
 
 
 def unnamed(array: NDArray) -> Table:

@@ -191,8 +191,10 @@ def _is_day(column: Column) -> bool:
 
 
 def _changes(column: Column) -> bool:
-    cells = column.words if column.is_text else column.values[np.isfinite(column.values)]
-    return cells is not None and bool((cells != cells[:1]).any())
+    if column.is_text:
+        return len(column.factorize()[1]) > 1
+    cells = column.values[np.isfinite(column.values)]
+    return bool((cells != cells[:1]).any())
 
 
 def _seconds_in(column: Column) -> float | None:

@@ -4,22 +4,26 @@ import csv
 import re
 from collections import Counter
 from dataclasses import replace
-from itertools import chain, repeat
+from itertools import chain, compress, islice, repeat
+from operator import not_
 
 import numpy as np
 
 from sdnlab.errors import InputError
 from sdnlab.io import text
-from sdnlab.io.cells import decimal_mark, is_number, thousands_warning
+from sdnlab.io.blocks import TRUTHS, Dialect
+from sdnlab.io.cells import decimal_mark, is_missing, thousands_warning
 from sdnlab.io.layout import Layout, Row, distinct_names, find_layout
 from sdnlab.io.limits import Limits
 from sdnlab.io.options import Options, TextOptions
 from sdnlab.io.repeats import made_distinct
-from sdnlab.io.rows import BLANK, COMMENT, REMARK, Content, read_rows, survey
+from sdnlab.io.rows import BLANK, COMMENT, Content, plain, read_rows, survey, without_remarks
 from sdnlab.io.table import Table, check_complete
 
 _DELIMITERS = "\t;|, "  # in order of preference; a space stands for any run of white space
 _HEAD_LINES, _HEAD_BYTES = 100, 2**16
+_ALIKE_LINES = 5
+_DIGITS = b"0123456789+-e"
 _TOTAL = re.compile(rb"(?:grand )?totals?|sum|mean|average", re.I)
 _SUMMARY = re.compile(
     rb'(?:^|[,;|\t"])(%b|median|sd|sem|std|st(?:d\.? ?)?dev|min|max|count):?(?:$|[,;|\t"]| +[-\d])'
@@ -36,12 +40,9 @@ def read(data: Content, options: Options, limits: Limits, delimiter: str | None 
     limits.check_shape(max(line_count - _HEAD_LINES, 0), 1, "rows")
     lines, comments = _head(data, limits)
     if isinstance(options, TextOptions):
-        delimiter, layout = _text_header(lines, options)
-        most, width = max(line_count - layout.first_line + 1, 0), len(layout.names)
-        limits.check_shape(most, width, "rows")
-        return read_rows(data, layout, delimiter, ".", most, [*range(width)])
-    delimiter = delimiter or _delimiter(lines, options.decimal)
-    rows = _split(lines, delimiter)
+        return _read_text(data, lines, line_count, options, limits)
+    head = _thinned(lines)
+    delimiter, rows = _delimited(head, delimiter or _DELIMITERS, options.decimal)
     if not rows:
         raise InputError("the file is empty, or holds only comments")
     # A header in a comment is often spaced, above rows that have tabs.
@@ -56,12 +57,11 @@ def read(data: Content, options: Options, limits: Limits, delimiter: str | None 
     limits.check_shape(most, len(layout.names), "rows")
     limits.check_shape(layout.declared or 0, 1)
 
-    data, warnings = _without_total(data, body)
+    data, warnings = _without_total(data, body[0].line, len(body) + len(lines) - len(head))
     if delimiter == ";" and decimal == "." and not options.decimal:
         warnings += thousands_warning([cell for row in body for cell in row.cells])
     layout = replace(layout, warnings=(*layout.warnings, *warnings))
-    verbatim = [k for k, name in enumerate(layout.names) if options.is_verbatim(name)]
-    table = read_rows(data, layout, delimiter, decimal, most, verbatim)
+    table = read_rows(data, layout, _dialect(layout, body, delimiter, decimal, options), most)
     if layout.repeats and options.columns:
         written = [replace(c, name=layout.repeats.get(c.name, c.name)) for c in table.columns]
         table = replace(table, columns=made_distinct(written, options.columns)[0])
@@ -74,32 +74,88 @@ def read(data: Content, options: Options, limits: Limits, delimiter: str | None 
     return table if layout.declared is None else _counted(table, layout.declared)
 
 
-def _text_header(lines: dict[int, str], options: TextOptions) -> tuple[str, Layout]:
-    rows = [(d, row) for d in _DELIMITERS[:-1] for row in _split(lines, d) if row.width > 1]
+def _dialect(
+    layout: Layout, body: list[Row], delimiter: str, decimal: str, options: Options
+) -> Dialect:
+    """Return what the first rows of data show of the rest."""
+    width, texts = len(layout.names), {}
+    body = body[:_ALIKE_LINES] if width > _HEAD_LINES else body
+    doubted = {
+        k for row in body for k, is_number in enumerate(row.numbers[:width]) if not is_number
+    }
+    for k in doubted:
+        cells = [(row.cells[k], row.numbers[k]) for row in body if k < len(row.cells)]
+        words = [cell for cell, is_number in cells if not (is_number or is_missing(cell))]
+        if len(words) > sum(is_number for _, is_number in cells):
+            texts[k] = set(words) <= set(TRUTHS)
+    trailing = 0 if delimiter == " " else max(len(body[-1].cells) - width, 0)
+    return Dialect(delimiter, decimal, width, options.verbatim(layout.names), texts, trailing)
+
+
+def _thinned(lines: dict[int, str]) -> dict[int, str]:
+    """Return only the first few lines if the others have nothing to add.
+
+    That is so where all but the first are the same row of fractions, but for their digits.
+    """
+    first, *rest = (line.encode() for line in lines.values()) if lines else [b""]
+    if len(forms := {line.translate(None, _DIGITS) for line in rest}) != 1:
+        return lines
+    form = forms.pop()
+    marks = set(form) - set(b".\n")
+    if b"." not in form or len(marks) != 1 or (mark := marks.pop()) not in b",\t ":
+        return lines
+    is_as_wide = first.count(mark) == form.count(mark)
+    return dict(islice(lines.items(), _ALIKE_LINES)) if is_as_wide else lines
+
+
+def _read_text(
+    data: Content, lines: dict[int, str], line_count: int, options: TextOptions, limits: Limits
+) -> Table:
+    """Read a table that need hold no number, under the row that has most of the known names."""
+    head = _thinned(lines)
+    text = "".join(head.values())
+    splits = {d: _split(head, d) for d in _DELIMITERS[:-1] if d in text}
+    rows = [(d, row) for d in splits for row in splits[d] if row.width > 1]
     if not rows:
         raise InputError("it is empty, or has only one column")
-    delimiter, header = max(rows, key=lambda pair: options.count_known(pair[1].cells))
-    return delimiter, Layout(distinct_names(header.cells), True, header.line + 1)
+    known = set(
+        compress(cells := list({c for _, row in rows for c in row.cells}), options.are_known(cells))
+    )
+    delimiter, header = max(rows, key=lambda pair: sum(map(known.__contains__, pair[1].cells)))
+    layout = Layout(distinct_names(header.cells), True, header.line + 1)
+    most, width = max(line_count - header.line, 0), len(layout.names)
+    limits.check_shape(most, width, "rows")
+    if options.head is None:
+        return read_rows(data, layout, Dialect(delimiter, ".", width, range(width), {}), most)
+    if known.isdisjoint(header.cells):
+        raise InputError("it has no column of names")
+    body = [row for row in splits[delimiter] if row.line >= header.line]
+    decimal = "." if delimiter == "," else decimal_mark(body[-1].cells, usual=",")
+    end = max(line.end() for line in islice(re.finditer(rb".*\n?", data), options.head))
+    data = data if data[:end].count(b'"') % 2 else data[:end]
+    return read_rows(
+        data, layout, _dialect(layout, body[1:] or body, delimiter, decimal, options), most
+    )
 
 
-def _without_total(data: Content, body: list[Row]) -> tuple[Content, list[str]]:
+def _without_total(data: Content, first_line: int, rows: int) -> tuple[Content, list[str]]:
     """Cut off a spreadsheet's last rows if they sum up the others, and return a warning of it."""
     above = tail = data[-_HEAD_BYTES:]
-    heading = body[0].line - 1 if len(tail) == len(data) else 0  # a column may be called Mean
+    heading = first_line - 1 if len(tail) == len(data) else 0  # a column may be called Mean
     labels: list[bytes] = []
-    while len(labels) + 1 < len(body):
+    while len(labels) + 1 < rows:
         rest, _, last = above.rstrip(BLANK).rpartition(b"\n")
-        found = _SUMMARY.search(last)
+        found = _SUMMARY.search(last) if last.translate(None, _DIGITS + b"." + BLANK) else None
         if not found or found[1] in rest.split(b"\n", heading)[-1]:  # other rows have it too
             break
         above = rest
         labels.insert(0, found[1])
     if not any(map(_TOTAL.fullmatch, labels)):  # alone, Max or SD may be a name
         return data, []
-    rows = "row, which is" if len(labels) == 1 else f"{len(labels)} rows, which are"
+    which = "row, which is" if len(labels) == 1 else f"{len(labels)} rows, which are"
     names = ", ".join(repr(label.decode()) for label in labels)
     return data[: len(data) - len(tail) + len(above)], [
-        f"left out the last {rows} labelled {names}"
+        f"left out the last {which} labelled {names}"
     ]
 
 
@@ -126,12 +182,12 @@ def _head(data: Content, limits: Limits) -> tuple[dict[int, str], dict[int, str]
     comments: dict[int, str] = {}
     size = 0
     for number, found in enumerate(re.finditer(rb".*\n?", data), 1):
-        if not (line := found[0]).strip(BLANK):
+        if not (line := plain(found[0])).strip(BLANK):
             continue
         if len(line) > _HEAD_BYTES:
             limits.check_shape(0, max(line.strip().count(d) for d in _DELIMITERS.encode()))
         if not COMMENT.match(line):
-            lines[number] = REMARK.sub(b"", line).decode()
+            lines[number] = without_remarks(line).decode()
             size += len(line)
         elif len(comments) < _HEAD_LINES:
             comments[number] = line.decode().lstrip().lstrip("#/%")
@@ -150,33 +206,37 @@ def _split(lines: dict[int, str], delimiter: str) -> list[Row]:
     numbers, rows, taken = list(lines), [], 0
     try:
         for cells in reader:
-            rows.append(Row(numbers[taken], [cell.strip() for cell in cells]))
+            rows.append(Row(numbers[taken], list(map(str.strip, cells))))
             taken = reader.line_num
     except csv.Error:  # a cell too long to be one: the wrong delimiter
         return []
     return [row for row in rows if row.width]
 
 
-def _delimiter(lines: dict[int, str], decimal: str | None) -> str:
-    """Guess the delimiter.
+def _delimited(
+    lines: dict[int, str], candidates: str, decimal: str | None
+) -> tuple[str, list[Row]]:
+    """Guess the delimiter, and return it with the rows that it gives.
 
     Of those that split most rows, it is the one that puts most digits into rows of equal width.
     """
+    text = "".join(lines.values())
+    splits = {d: _split(lines, d) for d in candidates if d in text or d == candidates[-1]}
 
     def score(delimiter: str) -> tuple[bool, int]:
-        if not any(delimiter in line for line in lines.values()) and delimiter != " ":
-            return False, -1
-        digits, splits = Counter[int](), 0
-        for row in _split(lines, delimiter):
-            numbers = [cell for cell in row.cells if is_number(cell)]
-            words = "".join(set(row.cells).difference(numbers))
-            if delimiter == " " and re.search(r"[,;|]-?\d|\d[,;|]", words):
-                continue  # the spaces are inside labels
-            if delimiter == "," == decimal and not any("," in cell for cell in numbers):
+        digits, count = Counter[int](), 0
+        for row in splits[delimiter]:
+            numbers = "".join(compress(row.cells, row.numbers))
+            if delimiter == " " and not all(row.numbers):
+                words = "".join(compress(row.cells, map(not_, row.numbers)))
+                if re.search(r"[,;|]-?\d|\d[,;|]", words):
+                    continue  # the spaces are inside labels
+            if delimiter == "," == decimal and "," not in numbers:
                 continue
-            digits[row.width] += sum(map(str.isdigit, "".join(numbers)))
+            digits[row.width] += sum(map(str.isdigit, numbers))
             if numbers:
-                splits += 1 if row.width > 1 else -1
-        return splits > 0, max(digits.values(), default=0)
+                count += 1 if row.width > 1 else -1
+        return count > 0, max(digits.values(), default=0)
 
-    return max(_DELIMITERS, key=score)
+    best = max(splits, key=score) if len(splits) > 1 else candidates[-1]
+    return best, splits[best]

@@ -9,7 +9,7 @@ import numpy as np
 
 from sdnlab.errors import InputError
 from sdnlab.io import text
-from sdnlab.io.cells import ColumnBuilder, decimal_mark, is_missing, is_number
+from sdnlab.io.cells import ColumnBuilder, coded, decimal_mark, is_missing, is_number
 from sdnlab.io.layout import distinct_names
 from sdnlab.io.limits import Limits
 from sdnlab.io.names import WEIGHT
@@ -130,6 +130,7 @@ def _column(name: str, cells: Sequence[Any], options: Options) -> Column:
         return Column(name, np.full(len(cells), np.nan), fault)
     words = (cell for cell in cells[:200] if isinstance(cell, str))
     decimal = options.decimal or decimal_mark(words, None)
-    builder = ColumnBuilder(name, np.empty(len(cells)), decimal, place="item")
-    builder.add(pd.Series([str(c) if isinstance(c, bool) else c for c in cells], dtype=object), 1)
-    return builder.build()
+    builder = ColumnBuilder(name, np.full(len(cells), np.nan), decimal, place="item")
+    series = pd.Series([str(c) if isinstance(c, bool) else c for c in cells], dtype=object)
+    builder.add(coded(series), 0, 1)
+    return builder.build(len(cells))

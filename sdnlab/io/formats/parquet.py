@@ -108,10 +108,7 @@ def _source(file: bytes | Path) -> "pa.Buffer | Path":
 
 def _check(files: Sequence[bytes | Path], limits: Limits) -> list[str]:
     """Hold the files to the limits together, and return their columns of lists or records."""
-    try:
-        from pyarrow import parquet, types
-    except ImportError:
-        raise InputError('reading Parquet needs an extra: pip install "sdnlab[parquet]"') from None
+    from pyarrow import parquet, types
 
     rows, size, nested = 0, 0, []
     for file in files:

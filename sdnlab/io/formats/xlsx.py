@@ -39,7 +39,7 @@ def read(data: bytes, options: Options, limits: Limits) -> Table:
     sheet = book[choose_part(names, options.part, "sheet")]
 
     lines, cells = [], 0
-    for row in _rows(sheet):
+    for row in islice(_rows(sheet), options.head if isinstance(options, TextOptions) else None):
         limits.check_values(cells := cells + len(row))
         lines.append("\t".join(map(_text, row)))
     return delimited.read("\n".join(lines).encode(), options, limits, delimiter="\t")
@@ -71,7 +71,7 @@ def _holds_data(sheet: "ReadOnlyWorksheet", options: Options) -> bool:
 
 def _count_known(sheet: "ReadOnlyWorksheet", options: TextOptions) -> int:
     rows = islice(_rows(sheet), 100)
-    return max((options.count_known(map(str, row)) for row in rows), default=0)
+    return max((sum(options.are_known([*map(str, row)])) for row in rows), default=0)
 
 
 def _text(cell: object) -> str:

@@ -1,0 +1,117 @@
+"""What reading a table costs, counted in calls and bytes."""
+
+import cProfile
+import csv
+import pstats
+import tracemalloc
+from unittest.mock import Mock
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import sdnlab
+from sdnlab.data import clouds_from
+from sdnlab.io import blocks, opening, rows, text
+from sdnlab.io.limits import COMMAND_LIMITS
+from sdnlab.io.options import Naming
+
+pytestmark = pytest.mark.filterwarnings("ignore::sdnlab.InputWarning")
+
+
+def cohort(length, samples=10, prefix="s"):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(length, 2)), columns=["x", "y"])
+    owners = np.arange(length) * samples // length
+    return table.assign(sample=[f"{prefix}{k}" for k in owners], sick=owners % 2 == 0)
+
+
+def spy(monkeypatch, owner, name):
+    monkeypatch.setattr(owner, name, mock := Mock(wraps=getattr(owner, name)))
+    return mock
+
+
+def python_calls(work):
+    (profile := cProfile.Profile()).runcall(work)
+    return pstats.Stats(profile).total_calls
+
+
+DIALECTS = {
+    "plain": lambda table: table.to_csv(index=False),
+    "quoted": lambda table: table.to_csv(index=False, quoting=csv.QUOTE_ALL),
+    "German": lambda table: table.to_csv(index=False, sep=";", decimal=",", lineterminator="\r\n"),
+    "marked": lambda table: "\ufeff" + table.to_csv(index=False),
+    "padded": lambda table: table.to_csv(index=False).replace(",", ", "),
+    "aligned": lambda table: table.to_string(index=False, float_format=str),
+    "trailing": lambda table: table.to_csv(index=False).replace("\n", ",\n"),
+    "commented": lambda table: table.to_csv(index=False).replace("\n-1.0", "\n# so far\n-1.0"),
+}
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_regular_rows_are_parsed_once_by_arrow_and_never_transcoded(dialect, tmp_path, monkeypatch):
+    table = cohort(5000, prefix="Gefäß")
+    (path := tmp_path / "table.csv").write_bytes(DIALECTS[dialect](table).encode())
+    slow = spy(monkeypatch, blocks, "_by_pandas"), spy(monkeypatch, text, "utf8")
+    parse = spy(monkeypatch, blocks, "parse")
+    clouds = clouds_from(path)
+    assert np.array_equal(clouds["Gefäß9"].points, table[["x", "y"]][-500:])
+    assert not any(each.called for each in slow)
+    assert sum(len(call.args[0]) for call in parse.call_args_list) < 1.1 * path.stat().st_size
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_arrow_and_pandas_give_the_same_table(seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    kinds = [
+        ["1.5", "-2.25e3", "7", "", "NA", "inf", "0.1234567890123456789"],
+        ["a", "b c", "NA", "", "N/A", "None", '"d, e"', "é", "2024-01-02"],
+        ["True", "FALSE", ""],
+        ["01", "1", "NA", ""],
+    ]
+    cells = [rng.choice(kind[: rng.integers(2, 10)], 60) for kind in kinds]
+    lines = [
+        "x,y,v,note,ok,sample",
+        *map(",".join, zip(["1.5"] * 60, ["2"] * 60, *cells, strict=True)),
+    ]
+    lines.insert(rng.integers(5, 60), rng.choice(["", ",,,,,", "# note", "NA,NA,NA,NA,NA,NA"]))
+    data = "\n".join(lines).encode()
+    monkeypatch.setattr(rows, "_BLOCK_BYTES", int(rng.choice([400, 10**6])))
+
+    def read():
+        table = opening.open_table(data, "t.csv", COMMAND_LIMITS, Naming(roles=["sample"]))
+        columns = [(c.fault, c.is_text, c.labels().tolist(), str(c.values)) for c in table.columns]
+        return table.lines.tolist(), columns
+
+    quick = read()
+    monkeypatch.setattr(blocks, "_by_arrow", lambda *_: None)
+    assert read() == quick
+
+
+def test_python_makes_no_call_for_a_row_and_few_for_a_column_or_a_sample(tmp_path):
+    def calls(table, read):
+        table.round(2).to_csv(path := tmp_path / "table.csv", index=False)
+        return python_calls(lambda: read(path))
+
+    def wide(width, prefix):
+        names = [f"{prefix}{k}" for k in range(width)]
+        return pd.DataFrame(np.random.default_rng(0).normal(size=(20, width)), columns=names)
+
+    calls(cohort(1000), clouds_from)
+    few = calls(cohort(2000), clouds_from)
+    assert calls(cohort(20_000), clouds_from) - few < 1000
+    assert calls(cohort(20_000, samples=1010), clouds_from) - few < 1000 * 200
+    assert calls(wide(4000, "A"), sdnlab.read) - calls(wide(2000, "B"), sdnlab.read) < 2000 * 100
+
+
+@pytest.mark.parametrize("kind", ["file", "frame"])
+def test_a_long_name_costs_no_memory_for_each_of_its_rows(kind, tmp_path, monkeypatch):
+    monkeypatch.setattr(opening, "_MAPPED_FROM", 1)  # as for a large file
+    monkeypatch.setattr(rows, "_BLOCK_BYTES", 2**15)
+    table = cohort(60_000, prefix="n" * 100)
+    table.to_csv(path := tmp_path / "table.csv", index=False)
+    clouds_from(table[:100])
+    tracemalloc.start()
+    clouds_from(path if kind == "file" else table)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 100 * len(table)
