@@ -26,6 +26,7 @@ COMMANDS = {
     "train": "Train a model, and write RUN/model.safetensors.",
     "sweep": "Train a run for each combination of some settings and each seed, and rank them.",
     "runs": "List the runs in a folder, with the best validation score first.",
+    "code": "Print a run as a torch script that holds its weights.",
     "evaluate": "Score a model: on clouds with answers, on snapshots, or on simulated flocks.",
 }
 

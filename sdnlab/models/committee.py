@@ -90,8 +90,11 @@ class EnsembleLinear(nn.Module):
         self.bias = nn.Parameter(torch.empty(members, 1, d_out).uniform_(-bound, bound))
 
     def forward(self, x: Tensor) -> Tensor:
-        matrices = self.weight * (3 * self.gain).exp()
-        return nn.functional.linear(x, matrices.flatten(0, 1), self.bias.flatten())
+        return nn.functional.linear(x, self.matrix(), self.bias.flatten())
+
+    def matrix(self) -> Tensor:
+        """Return all members' rows, each with its gains: `[members * d_out, d_in]`."""
+        return (self.weight * (3 * self.gain).exp()).flatten(0, 1)
 
 
 class Vote(nn.Module):

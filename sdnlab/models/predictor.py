@@ -38,7 +38,9 @@ class Predictor(Fitted):
         """Move the atoms to new places in raw units, keeping their order and their weights."""
         cloud = self._receive(cloud, self.columns)
         x, scaling = cloud.points, self.scaling
-        moves = in_parts(lambda part: self.moves(scaling(part)), cloud, self._atoms, self.dimension)
+        moves = in_parts(
+            lambda part: self.moves(scaling(part)), cloud, self.most_atoms, self.dimension
+        )
         moved = scaling.compressed(x) + sent(moves, x) * x.new_tensor(scaling.scale)
         moved = moved.sinh() * scaling.arcsinh if scaling.arcsinh else moved
         return cloud.with_points(moved).named(self.columns or cloud.columns)
@@ -58,7 +60,7 @@ class Predictor(Fitted):
         def features(part: Measure) -> Tensor:
             return self.trunk(cast(self, self.scaling(part))).points
 
-        return cloud.with_points(in_parts(features, cloud, self._atoms, self.widths[-1])).mean()
+        return cloud.with_points(in_parts(features, cloud, self.most_atoms, self.widths[-1])).mean()
 
     def moves(self, scaled: Measure) -> Tensor:
         """Return each atom's displacement, in scaled units."""
@@ -66,7 +68,8 @@ class Predictor(Fitted):
         return self.output(torch.cat([scaled.points, self.trunk(scaled).points], -1))
 
     @property
-    def _atoms(self) -> int:
+    def most_atoms(self) -> int:
+        """A cloud above this size is split into parts."""
         return most_atoms(max(self.dimension, *self.widths))
 
     def config(self) -> dict[str, Any]:

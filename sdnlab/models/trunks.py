@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import islice, pairwise
-from typing import Any, cast
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -29,7 +29,6 @@ from sdnlab.nn import (
     Tensorize,
 )
 from sdnlab.nn.inputs import at_least, batched
-from sdnlab.nn.tensorize import Product
 
 _NORMS = nn.LayerNorm, nn.BatchNorm1d
 _OPTIONAL_FIELDS = "pose", "chart", "strides", "layers"
@@ -327,9 +326,9 @@ def _stacked(step: stack.Step, space: int) -> nn.Module:
         case "integrate" if not width:
             return Integrate()
         case "integrate":
-            block = _FusedIntegrate(nn.Sequential(nn.Linear(d, width), nn.ReLU()))
+            block = Integrate(nn.Sequential(nn.Linear(d, width), nn.ReLU()))
         case "pointwise":
-            block = _FusedPushForward(nn.Sequential(nn.Linear(d, width), nn.ReLU()))
+            block = PushForward(nn.Sequential(nn.Linear(d, width), nn.ReLU()))
         case "pairs":
             block = Interaction(d, width)
         case _:
@@ -348,33 +347,6 @@ class _FixedWindows(_Offsets):
     def _neighbours(self, cloud: Measure) -> Near:
         places = cloud.with_points(cloud.points.detach()) if self.training else cloud
         return super()._neighbours(places)
-
-
-class _FusedPushForward(PushForward):
-    """A linear layer and a ReLU, which multiplies each atom of a pair once, and not n times."""
-
-    h: nn.Sequential
-
-    def forward(self, cloud: Measure) -> Measure:
-        if not (isinstance(cloud, Product) and cloud.order == 2):
-            return cloud.with_points(self.h(cloud.points))
-        x, w, linear = cloud.factor.points, cloud.factor.weights, cast(nn.Linear, self.h[0])
-        a1, a2 = linear.weight.chunk(2, 1)
-        y = (x @ a1.T + linear.bias).unsqueeze(-2) + (x @ a2.T).unsqueeze(-3)
-        weights = (w.unsqueeze(-1) * w.unsqueeze(-2)).flatten(-2)
-        return Measure._trusted(y.relu_().flatten(-3, -2).to(w.dtype), weights)
-
-
-class _FusedIntegrate(Integrate):
-    """The integral of a linear layer and a ReLU, by a kernel that keeps no value for an atom."""
-
-    g: nn.Sequential
-
-    def forward(self, cloud: Measure) -> Tensor:
-        if isinstance(cloud, Product):
-            return super().forward(cloud)
-        means = relu_moment(*batched(cloud), 1, cast(nn.Linear, self.g[0]))
-        return means if cloud.batched else means.squeeze(0)
 
 
 def committee(dimension: int, shape: Architecture) -> Committee:

@@ -9,7 +9,7 @@ from sdnlab.nn.interaction import Interaction, LocalInteraction
 from sdnlab.nn.lipschitz import lipschitz_bound
 from sdnlab.nn.noise import AppendNoise
 from sdnlab.nn.normalize import Normalize
-from sdnlab.nn.pose import AnyPose
+from sdnlab.nn.pose import AnyPose, Surroundings
 from sdnlab.nn.tensorize import Tensorize
 
 __all__ = [
@@ -22,6 +22,7 @@ __all__ = [
     "LocalInteraction",
     "Normalize",
     "PushForward",
+    "Surroundings",
     "Tensorize",
     "lipschitz_bound",
 ]

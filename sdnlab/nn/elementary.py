@@ -6,7 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from sdnlab.devices import sent
-from sdnlab.kernels import chunked_mean
+from sdnlab.kernels import chunked_mean, relu_moment
+from sdnlab.kernels.dense import is_unmodified
 from sdnlab.measure import Measure, without_padding
 from sdnlab.nn.inputs import at_least, batched, cast, check
 from sdnlab.nn.interaction import relu_pair_mean
@@ -46,6 +47,9 @@ class PushForward(nn.Module):
     def forward(self, cloud: Measure) -> Measure:
         check(self, cloud)
         cloud = cast(self, cloud)
+        if isinstance(cloud, Product) and cloud.order == 2 and (linear := _fusable(self.h)):
+            check(self, cloud, linear.in_features)
+            return _relu_of_pairs(without_padding(cloud.factor), linear)
         return _finite_padding(cloud.with_points(_rows(self.h(cloud.points), cloud)))
 
 
@@ -85,6 +89,10 @@ class Integrate(nn.Module):
         if isinstance(cloud, Product):
             return self._over_product(cloud)
         cloud = cast(self, without_padding(cloud))
+        if linear := _fusable(self.g):  # by a kernel that keeps no value for an atom
+            check(self, cloud, linear.in_features)
+            means = relu_moment(*batched(cloud), 1, linear)
+            return means if cloud.batched else means.squeeze(0)
         return cloud.with_points(_rows(self.g(cloud.points), cloud)).mean()
 
     def _over_product(self, product: Product) -> Tensor:
@@ -98,6 +106,14 @@ class Integrate(nn.Module):
         else:
             y = chunked_mean(lambda *atoms: self.g(torch.cat(atoms, -1)), x, x, w, product.order)
         return factor.with_points(y if factor.batched else y[0]).mean()
+
+
+def _relu_of_pairs(factor: Measure, linear: nn.Linear) -> Measure:
+    """Push a measure's pairs through a linear layer and a ReLU, with products for atoms alone."""
+    x, w, (a1, a2) = factor.points, factor.weights, linear.weight.chunk(2, 1)
+    y = nn.functional.linear(x, a1, linear.bias).unsqueeze(-2) + (x @ a2.T).unsqueeze(-3)
+    weights = (w.unsqueeze(-1) * w.unsqueeze(-2)).flatten(-2)
+    return Measure._trusted(y.relu_().flatten(-3, -2).to(w.dtype), weights)
 
 
 def _rows(values: Tensor, cloud: Measure) -> Tensor:
@@ -119,3 +135,11 @@ def _linear_of_relu(g: object) -> nn.Linear | None:
         case [nn.Linear() as linear, nn.ReLU()]:
             return linear
     return None
+
+
+def _fusable(g: object) -> nn.Linear | None:
+    """Return the layer of a plain `Sequential(Linear, ReLU)`, unless a hook must see it called."""
+    if not (isinstance(g, nn.Module) and (linear := _linear_of_relu(g))):
+        return None
+    is_hooked = any(each._forward_hooks or each._forward_pre_hooks for each in g.modules())
+    return linear if is_unmodified(linear, nn.Linear) and not is_hooked else None
