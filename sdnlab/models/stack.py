@@ -190,6 +190,7 @@ def trace(
                 parameters, products, values = 0, 0, atoms * channels
             case "integrate":
                 atoms, channels = 0, c or d
+                values = values if training else n * d  # it sums its own channels in pieces
                 is_product = [False, False, *(step.block.kind == "tensorize" for step in steps)]
                 if is_product[-2:] == [False, True]:  # its pairs are never built
                     _, products, values = _sorted_pairs(isqrt(n), d // 2, c)

@@ -303,7 +303,8 @@ class Stack(nn.Module):
         """Return the integral. Outside training, a batch goes in pieces of bounded memory."""
         if self.training or not cloud.batched or not has_values(cloud.points):
             return self.blocks(cloud)
-        values = max(1, *(step.values for step in self.trace(cloud.size)))
+        steps = *self.trace(cloud.size), *self.trace(cloud.size, training=True)
+        values = max(step.values for step in steps)
         count = max(1, stack.MAX_VALUES // 4 // values)
         return torch.cat([self.blocks(cloud[k : k + count]) for k in range(0, len(cloud), count)])
 

@@ -12,6 +12,9 @@ from sdnlab.measure import Measure, without_padding
 from sdnlab.nn.inputs import at_least, batched, cast, check
 from sdnlab.nn.interaction import relu_pair_mean
 from sdnlab.nn.tensorize import Product
+from sdnlab.sums import is_symbolic
+
+_VALUES = 1 << 22  # for one cloud, in a piece of an integral
 
 
 class Elementary(nn.Module):
@@ -89,9 +92,9 @@ class Integrate(nn.Module):
         if isinstance(cloud, Product):
             return self._over_product(cloud)
         cloud = cast(self, without_padding(cloud))
-        if linear := _fusable(self.g):  # by a kernel that keeps no value for an atom
+        if linear := _fusable(self.g):
             check(self, cloud, linear.in_features)
-            means = relu_moment(*batched(cloud), 1, linear)
+            means = _relu_mean(*batched(cloud), linear)
             return means if cloud.batched else means.squeeze(0)
         return cloud.with_points(_rows(self.g(cloud.points), cloud)).mean()
 
@@ -106,6 +109,14 @@ class Integrate(nn.Module):
         else:
             y = chunked_mean(lambda *atoms: self.g(torch.cat(atoms, -1)), x, x, w, product.order)
         return factor.with_points(y if factor.batched else y[0]).mean()
+
+
+def _relu_mean(x: Tensor, w: Tensor, linear: nn.Linear) -> Tensor:
+    """Return Σ_j w_j relu(linear(x_j)), by a fused kernel and in pieces of bounded size."""
+    if is_symbolic(x.shape[1]) or x.shape[1] <= (atoms := _VALUES // linear.out_features or 1):
+        return relu_moment(x, w, 1, linear)
+    pieces = zip(x.split(atoms, 1), w.split(atoms, 1), strict=True)
+    return torch.stack([relu_moment(*piece, 1, linear) for piece in pieces]).sum(0)
 
 
 def _relu_of_pairs(factor: Measure, linear: nn.Linear) -> Measure:

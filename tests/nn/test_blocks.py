@@ -190,3 +190,19 @@ def test_an_indicator_integrates_to_a_probability():
     cloud = Measure([[-1], [2], [3], [4]])
     assert nn.Integrate(lambda x: x[..., 0] > 0)(cloud).item() == 0.75
     assert nn.PushForward(lambda x: x.long())(cloud).mean().item() == 2
+
+
+def test_a_linear_layer_and_relu_are_fused_to_the_same_values_and_gradients(monkeypatch):
+    monkeypatch.setattr("sdnlab.nn.elementary._VALUES", 100)
+    h, g = (torch.nn.Sequential(torch.nn.Linear(d, 8), torch.nn.ReLU()) for d in (4, 8))
+    x, w = torch.randn(3, 9, 2, requires_grad=True), torch.rand(3, 9, requires_grad=True)
+
+    def results(h, g):
+        y = nn.Integrate(g)(nn.PushForward(h)(nn.Tensorize()(Measure(x, w))))
+        return y, *torch.autograd.grad(y.square().sum(), [x, w])
+
+    torch.testing.assert_close(results(h, g), results(h.forward, g.forward))
+    seen = []
+    h[1].register_forward_hook(lambda *_: seen.append(1))
+    results(h, g)
+    assert seen == [1]
