@@ -4,7 +4,6 @@ import argparse
 from pathlib import Path
 
 import numpy as np
-from torch import Tensor
 
 from sdnlab.cli.files import (
     Record,
@@ -76,10 +75,10 @@ def run(args: argparse.Namespace) -> int:
         place_model(
             model, args, [cloud.size], len(args.files)
         )  # the cloud is scaled here, in float64
-        probabilities = model.predict(cloud).cpu()
+        probabilities = model.predict(cloud).tolist()
         record = {
             "label": label_of(model.classes, probabilities),
-            "probabilities": dict(zip(model.classes, probabilities.tolist(), strict=True)),
+            "probabilities": dict(zip(model.classes, probabilities, strict=True)),
         }
         if not places:
             return record
@@ -94,13 +93,13 @@ def run(args: argparse.Namespace) -> int:
     return for_each_file(args.files, args, describe, _render, opened)
 
 
-def label_of(classes: list[str], probabilities: Tensor) -> str:
+def label_of(classes: list[str], probabilities: list[float]) -> str:
     """Return the likeliest class, or "No digit" or "No class" if all are equally likely.
 
     That is so for a single point, which has no shape.
     """
-    if probabilities.min() < probabilities.max():
-        return classes[int(probabilities.argmax())]
+    if min(probabilities) < max(probabilities):
+        return classes[probabilities.index(max(probabilities))]
     return "No digit" if classes == list("0123456789") else "No class"
 
 

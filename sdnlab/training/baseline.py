@@ -2,11 +2,14 @@
 
 import warnings
 from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sdnlab.data.clouds import NO_CLASS, Clouds
+from sdnlab.data.stored import Stored
+from sdnlab.measure import Measure
 from sdnlab.models import Scaling
 from sdnlab.training.fitting import fitted_scaling
 
@@ -16,6 +19,8 @@ if TYPE_CHECKING:
 _MOST_FOR_LINEAR, _MOST_FOR_OTHERS = (10_000, 6000)  # training clouds
 _TREES = 200
 _WIDE = 64  # above this dimension, only the covariance's diagonal
+
+_stored_summaries = WeakKeyDictionary[Stored, dict[float | None, NDArray]]()
 
 
 def class_baselines(
@@ -109,16 +114,28 @@ def _labelled_subset(clouds: Clouds, most: int) -> NDArray:
 
 def _summaries(clouds: Clouds, arcsinh: float | None) -> NDArray:
     """Return each column's mean, deviation, minimum, median and maximum, in a row per cloud."""
-    rows = []
-    for cloud in map(clouds.whole, range(len(clouds))):
-        live = cloud.weights.numpy() > 0
-        x, w = cloud.points.numpy()[live].astype(float), cloud.weights.numpy()[live].astype(float)
-        x = np.arcsinh(x / arcsinh) if arcsinh else x
-        how = {"weights": w, "method": "inverted_cdf"} if np.ptp(w) else {}
-        mean, median = w @ x / w.sum(), np.quantile(x, 0.5, 0, **how)  # type: ignore[call-overload]
-        with np.errstate(over="ignore"):
-            rows.append([mean, np.sqrt(w @ (x - mean) ** 2), x.min(0), median, x.max(0)])
+    if clouds.stored:
+        rows = [_stored_summary(cloud, arcsinh) for cloud in clouds.stored]
+    else:
+        rows = [_summary(clouds[k], arcsinh) for k in range(len(clouds))]
     return np.reshape(rows, (len(clouds), -1)).clip(-1e100, 1e100)
+
+
+def _stored_summary(cloud: Stored, arcsinh: float | None) -> NDArray:
+    """Return the summary of a cloud on disk, which is read once however many folds ask."""
+    if arcsinh not in (known := _stored_summaries.setdefault(cloud, {})):
+        known[arcsinh] = _summary(cloud.whole(), arcsinh)
+    return known[arcsinh]
+
+
+def _summary(cloud: Measure, arcsinh: float | None) -> NDArray:
+    live = cloud.weights.numpy() > 0
+    x, w = cloud.points.numpy()[live].astype(float), cloud.weights.numpy()[live].astype(float)
+    x = np.arcsinh(x / arcsinh) if arcsinh else x
+    how = {"weights": w, "method": "inverted_cdf"} if np.ptp(w) else {}
+    mean, median = w @ x / w.sum(), np.quantile(x, 0.5, 0, **how)  # type: ignore[call-overload]
+    with np.errstate(over="ignore"):
+        return np.array([mean, np.sqrt(w @ (x - mean) ** 2), x.min(0), median, x.max(0)])
 
 
 def _standardised(train: NDArray, held: NDArray) -> tuple[NDArray, NDArray]:
