@@ -7,6 +7,7 @@ from pathlib import Path
 
 from sdnlab.cli.printing import as_json, report_error
 from sdnlab.errors import InputError
+from sdnlab.state import state_folder
 from sdnlab.training.comparison import (
     Group,
     Summary,
@@ -21,12 +22,14 @@ from sdnlab.training.formatting import format_table
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("folders", nargs="+", type=Path, metavar="FOLDER", help="a run, or runs")
+    parser.add_argument(
+        "folders", nargs="*", type=Path, metavar="FOLDER", help="default: the Train lab's runs"
+    )
 
 
 def run(args: argparse.Namespace) -> int:
     found, status = [], 0
-    for folder in args.folders:
+    for folder in args.folders or [state_folder("runs")]:
         if not (places := run_folders(folder)):
             raise InputError(f"there is no run in {folder}")
         for place in places:

@@ -44,10 +44,11 @@ def run(args: argparse.Namespace) -> int:
     is_inked = isinstance(data, list) and any(each.kind == "pen" for each in data)
     if is_inked and any(p.augments("inkings") != plan.augments("inkings") for p in plans.values()):
         raise InputError("inkings are part of the data, so a sweep cannot switch them off for some")
-    sweep = Sweep(plans, data, args.out, start, dict.fromkeys(plans, train.notes_of(args)))
+    notes = dict.fromkeys(plans, train.notes_of(args))
+    sweep = Sweep(plans, data, args.out, start, notes, device=args.device)
     done: list[Summary] = []
     try:
-        for each in sweep.run(resume=args.resume, workers=args.workers, device=args.device):
+        for each in sweep.run(resume=args.resume, workers=args.workers):
             done.append(each)
             tell(f"{len(done)} of {len(plans)}: {each.folder.name}: {runs.outcome(each)}")
     except KeyboardInterrupt:

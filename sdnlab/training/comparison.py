@@ -16,8 +16,9 @@ from typing import Any, NamedTuple
 
 from sdnlab.errors import InputError
 from sdnlab.models import load
-from sdnlab.training.run import CONFIG, FORMAT, METRICS, MODEL, REPORT, Log, read_config
+from sdnlab.training.run import CONFIG, FORMAT, METRICS, MODEL, Log, read_config, read_report
 from sdnlab.training.spec import VALIDATION_W2, LabScore
+from sdnlab.training.task import Scores
 from sdnlab.training.tasks import TASKS, spec_for
 
 DEFAULT = "default"
@@ -98,33 +99,41 @@ def read_run(folder: Path) -> Summary:
     try:
         if config["format"] > FORMAT:
             raise InputError(f"{folder} is from a later release of sdnlab")
-        identity, log, notes = config["settings"], _read_log(folder), dict(config.get("notes", {}))
-        plan = config.get("plan") or _plan_of_model(folder, identity)
-        usual = {name: identity[name] for name in ("learning_rate", "batch", "steps", "seed")}
-        data = {name: str(notes[name]) for name in ("data", "start") if name in notes}
-        scores = {k: v for row in log for k, v in row.items() if k.startswith("validation_")}
-        is_done = bool(log) and log[-1]["step"] >= identity["steps"]
-        return Summary(
-            folder,
-            {"task": plan["task"], **data, **plan, **usual},
-            log,
-            scores | _reported(folder, TASKS[plan["task"]].lab.score) if is_done else scores,
-            is_done and config.get("finished", "plan" not in config),
-            str(config.get("error", "")),
-            str(config.get("validation", identity["data"])),
-            notes,
-        )
+        return summarise(folder, config, _read_log(folder), read_report(folder))
     except InputError:
         raise
     except (LookupError, OSError, TypeError, ValueError, csv.Error):
         raise InputError(f"{folder} is damaged, or holds no run") from None
 
 
+def summarise(folder: Path, config: Mapping[str, Any], log: Log, report: Scores) -> Summary:
+    """Return the summary of a run with these contents."""
+    identity, notes = config["settings"], dict(config.get("notes", {}))
+    plan = config.get("plan") or _plan_of_model(folder, identity)
+    usual = {name: identity[name] for name in ("learning_rate", "batch", "steps", "seed")}
+    named = {name: str(notes[name]) for name in ("data", "start") if name in notes}
+    scores = {k: v for row in log for k, v in row.items() if k.startswith("validation_")}
+    is_done = bool(log) and log[-1]["step"] >= identity["steps"]
+    metric = TASKS[plan["task"]].lab.score
+    if is_done and report.get("split") in ("validation", "folds"):  # it is of all held-out clouds
+        scores[metric.column] = float(report[metric.in_report])
+    return Summary(
+        folder,
+        {"task": plan["task"], **named, **plan, **usual},
+        log,
+        scores,
+        is_done and config.get("finished", "plan" not in config),
+        str(config.get("error", "")),
+        str(config.get("validation", identity["data"])),
+        notes,
+    )
+
+
 def run_folders(folder: Path) -> list[Path]:
-    """Return the folder if it holds a run, and else the runs' folders in it and one level down."""
-    if (folder / CONFIG).exists() and "settings" in read_config(folder):
+    """Return the folder if it holds a run, and else the runs up to three levels down."""
+    if "settings" in read_config(folder):
         return [folder]
-    found = [path.parent for depth in ("*", "*/*") for path in folder.glob(f"{depth}/{CONFIG}")]
+    found = [path.parent for depth in (1, 2, 3) for path in folder.glob("*/" * depth + CONFIG)]
     return sorted(path for path in found if path.name != "replacement")
 
 
@@ -187,15 +196,6 @@ def _read_log(folder: Path) -> Log:
     with suppress(FileNotFoundError), (folder / METRICS).open(encoding="utf-8") as file:
         return [{k: float(v) for k, v in row.items() if v} for row in csv.DictReader(file)]
     return []
-
-
-def _reported(folder: Path, metric: LabScore) -> dict[str, float]:
-    """Return the report's score if it is of the validation split, in full, or of folds."""
-    with suppress(FileNotFoundError):
-        report = dict(json.loads((folder / REPORT).read_bytes()))
-        if report.get("split") in ("validation", "folds"):
-            return {metric.column: float(report[metric.in_report])}
-    return {}
 
 
 def _plan_of_model(folder: Path, identity: dict[str, Any]) -> dict[str, Any]:

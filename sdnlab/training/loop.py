@@ -10,13 +10,13 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from sdnlab.errors import InputError, enough_memory, warn
-from sdnlab.models import Scaling
+from sdnlab.models.fitted import Fitted
 from sdnlab.training.migration import migrate
 from sdnlab.training.process_group import ProcessGroup, join_process_group
-from sdnlab.training.run import Log, Run, ScoresOnly, locked, metadata_of
+from sdnlab.training.run import Checkpoint, Log, Run, ScoresOnly, locked, metadata_of
 from sdnlab.training.supervised import Folds, SupervisedTask
 from sdnlab.training.task import Task
 from sdnlab.training.trainer import Trainer
@@ -62,9 +62,7 @@ def train(
         stored = processes.run_on_first(lambda: folder.open(resume, overwrite, **metadata))
         log = stored.log if stored else []
         if stored:
-            trainer.restore(stored.tensors, stored.step)
-            if stored.scaling and stored.scaling != task.model.scaling:
-                _restore_scaling(stored.scaling, task)
+            restore(trainer, stored)
         try:
             with enough_memory():
                 if isinstance(task, SupervisedTask) and task.folds:
@@ -109,12 +107,13 @@ def _cross_validate(folds: Folds, run: Run, processes: ProcessGroup) -> None:
     save()
 
 
-def _restore_scaling(scaling: Scaling, task: Task) -> None:
-    """Give the task a stored run's scaling, which its stored weights were trained with."""
-    fitted = getattr(task.model, "scaling", scaling)
-    if not all(map(math.isclose, scaling.scale, fitted.scale)):
-        warn("the run keeps the scaling that it began with; a new run would fit another")
-    task.rescale(scaling)
+def restore(trainer: Trainer, stored: Checkpoint) -> None:
+    """Go on from a checkpoint, with the scaling that its weights were trained with."""
+    trainer.restore(stored.tensors, stored.step)
+    if stored.scaling and stored.scaling != (fitted := cast(Fitted, trainer.task.model).scaling):
+        if not all(map(math.isclose, stored.scaling.scale, fitted.scale)):
+            warn("the run keeps the scaling that it began with; a new run would fit another")
+        trainer.task.rescale(stored.scaling)
 
 
 def _run_steps(trainer: Trainer, run: Run, log: Log, should_stop: Callable[[], bool]) -> None:

@@ -81,15 +81,15 @@ class Run:
         for place in (self.replacement, self.folder) if resume else ():
             if (place / STATE).exists():
                 try:
-                    checkpoint, self.working = self._read_checkpoint(place), place
+                    checkpoint, self.working = self.read_checkpoint(place), place
                 except InputError as error:
                     refusals.append(error)
                     continue
-                self._write_config()
+                self.write_config()
                 return checkpoint
             if self._has_same_settings(place):  # it was killed before its first checkpoint
                 self.working = place
-                self._write_config()
+                self.write_config()
                 return None
         if refusals:
             raise refusals[0]
@@ -138,7 +138,7 @@ class Run:
                 replace_file(self.working / PREDICTIONS, table_csv(table))
             except InputError as error:
                 warn(f"{error}. Add --resume to write it")
-        self._write_config(finished=True)
+        self.write_config(finished=True)
         if self.working == self.folder:
             return
         for name in FILES:
@@ -158,7 +158,7 @@ class Run:
     def fail(self, error: InputError) -> None:
         """Note why the run cannot go on, if there is room to."""
         with suppress(InputError):
-            self._write_config(error=str(error))
+            self.write_config(error=str(error))
 
     def describe_kept(self) -> str:
         """Return what is left after a failure, as sentences that follow the error's own."""
@@ -178,13 +178,15 @@ class Run:
                 (self.replacement / name).unlink(missing_ok=True)
         except OSError as error:
             raise InputError(f"cannot make a run in {self.working}: {error.strerror}") from None
-        self._write_config()
+        self.write_config()
 
-    def _write_config(self, **outcome: object) -> None:
+    def write_config(self, **outcome: object) -> None:
+        """Write the metadata and the settings, and how the run has ended if it has."""
         content = {**self.metadata, **outcome, "versions": _versions(), "settings": self.identity}
         self._write_json(CONFIG, content)
 
-    def _read_checkpoint(self, place: Path) -> Checkpoint:
+    def read_checkpoint(self, place: Path) -> Checkpoint:
+        """Return the state in that folder, unless it is of a run with other settings."""
         tensors, header = read_tensors(place / STATE)
         try:
             before, log, layers = header["identity"], header["log"], self.identity["layers"]
@@ -229,6 +231,9 @@ class ScoresOnly(Run):
         numbers = {key: each for key, each in (report or {}).items() if isinstance(each, float)}
         super().finish(report and {"split": report.get("split"), **numbers})
 
+    def fail(self, error: InputError) -> None:
+        super().fail(InputError("training failed"))  # the reason might name a sample
+
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
@@ -256,6 +261,13 @@ def is_in_use(folder: Path) -> bool:
             return False
     except InputError:
         return True
+
+
+def read_report(folder: Path) -> dict[str, Any]:
+    """Return a run's report, or nothing if it has none."""
+    with suppress(FileNotFoundError):
+        return dict(json.loads((folder / REPORT).read_bytes()))
+    return {}
 
 
 def metadata_of(task: Task, notes: Mapping[str, object] | None = None) -> dict[str, object]:

@@ -15,7 +15,7 @@ import re
 import signal
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from concurrent.futures import (
     FIRST_COMPLETED,
     BrokenExecutor,
@@ -36,7 +36,6 @@ from joblib import cpu_count
 from joblib.externals import loky
 from threadpoolctl import threadpool_limits
 
-from sdnlab.devices import CPU
 from sdnlab.errors import InputError, collected, warn
 from sdnlab.models import Model
 from sdnlab.training.comparison import (
@@ -53,6 +52,7 @@ from sdnlab.training.plan import Data, Plan
 from sdnlab.training.process_group import training_device
 from sdnlab.training.run import asked, locked, read_config
 from sdnlab.training.supervised import SupervisedTask
+from sdnlab.training.task import Task
 
 MOST_RUNS = 10_000
 
@@ -61,7 +61,13 @@ _WORKER_BYTES = 600 << 20
 _IDLE_SECONDS = 120
 _LONGEST_NAME = 100
 
+_Outcome = tuple[str, list[str]]
+
 _inherited: "Sweep"
+
+
+class WorkerKilled(InputError):
+    """A process of the pool was killed, and the pool takes no more runs."""
 
 
 def grid(plan: Plan, vary: Mapping[str, Sequence[Any]], seeds: int = 1) -> dict[str, Plan]:
@@ -85,7 +91,7 @@ def folder_name(changes: Mapping[str, Any]) -> str:
     return name if plain == name else f"{plain}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
 
 
-@dataclass(frozen=True)
+@dataclass
 class Sweep:
     """Plans that train on the same data, and are scored on the same validation split."""
 
@@ -97,9 +103,11 @@ class Sweep:
     notes: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
     """By the same names, what `train` notes in each run."""
     scores_only: bool = False
+    device: str | None = None
+    """For "auto" it becomes the one that is quickest for one of the runs."""
 
-    def check(self, device: str | None = None) -> torch.device:
-        """Refuse plans that cannot be made or compared, and return the device for the runs."""
+    def __post_init__(self) -> None:
+        """Refuse plans that cannot be made or compared, and choose the device."""
         first, varied = (
             next(iter(self.plans.values())),
             differing([*map(asked, self.plans.values())]),
@@ -117,18 +125,31 @@ class Sweep:
                     plan.meta_model(self.data, self.start)
                 except InputError as error:
                     raise error.within(name_by(asked(plan), varied) or name) from None
-        fullest = max(self.plans.values(), key=lambda plan: len(asked(plan)))
-        task = fullest.make(self.data, copy.deepcopy(self.start))
+        begun = [name for name in self.plans if read_config(self.folder / name)]
+        task = self.task(max(begun or self.plans, key=lambda name: len(asked(self.plans[name]))))
         if isinstance(task, SupervisedTask) and not (len(task.validation) or task.folds):
             raise InputError("there are too few clouds to hold any out, so nothing ranks the runs")
-        return training_device(task, device)
+        self.device = str(training_device(task, self.device))
+
+    def task(self, name: str) -> Task:
+        """Return a run's task, unless its folder holds a run of other settings or other data."""
+        task, folder = (
+            self.plans[name].make(self.data, copy.deepcopy(self.start)),
+            self.folder / name,
+        )
+        now, before = (
+            json.loads(json.dumps(task.identity())),
+            read_config(folder).get("settings", {}),
+        )
+        if changed := [key for key, each in before.items() if now.get(key, each) != each]:
+            raise InputError(f"{folder} was started with other {' and '.join(changed)}")
+        return task
 
     def run(
         self,
         *,
         resume: bool = False,
         workers: int | None = None,
-        device: str | None = None,
         pool: Executor | None = None,
     ) -> Iterator[Summary]:
         """Train the runs, and yield each when it has finished or failed.
@@ -144,38 +165,40 @@ class Sweep:
                 f"{self.folder} already holds runs: add --resume to go on, or choose another folder"
             )
         with ExitStack() as stack:
-            chosen = self.check(device)
+            is_cpu = self.device == "cpu"
             stack.enter_context(locked(self.folder))
             (self.folder / _GO).touch()
             stack.callback(stop, self.folder)
-            workers = min(workers or (usual_workers() if chosen == CPU else 1), len(self.plans))
+            workers = min(workers or (usual_workers() if is_cpu else 1), len(self.plans))
             if workers == 1 and not pool:
-                outcomes = (_train(self, name, str(chosen)) for name in self.plans)
+                outcomes = (_train(self, name) for name in self.plans)
             else:
-                is_forked = not pool and chosen == CPU and spare_cores(0) > 0
+                is_forked = not pool and is_cpu and spare_cores(0) > 0
                 pool = pool or stack.enter_context(
                     worker_pool(workers, self if is_forked else None)
                 )
-                outcomes = self._in_pool(pool, workers, str(chosen), is_forked)
+                outcomes = self._in_pool(pool, workers, is_forked)
                 stack.callback(outcomes.close)
             for name, warnings in outcomes:
                 for message in warnings:
                     warn(message)
                 yield read_run(self.folder / name)
 
-    def _in_pool(self, pool: Executor, workers: int, device: str, is_forked: bool) -> Any:
+    def _in_pool(
+        self, pool: Executor, workers: int, is_forked: bool
+    ) -> Generator[_Outcome, None, None]:
         """Keep no more runs in the pool than it has workers, so that other sweeps get turns."""
         names, running = iter(self.plans), set[Future]()
         try:
             while True:
                 for name in itertools.islice(names, workers - len(running)):
-                    running.add(pool.submit(_train, None if is_forked else self, name, device))
+                    running.add(pool.submit(_train, None if is_forked else self, name))
                 if not running:
                     return
                 done, running = wait(running, return_when=FIRST_COMPLETED)
                 yield from (future.result() for future in done)
         except BrokenExecutor:
-            raise InputError(
+            raise WorkerKilled(
                 "a run's process was killed, perhaps for lack of memory. The finished runs are kept"
             ) from None
         finally:
@@ -202,7 +225,7 @@ def worker_pool(workers: int, forked: Sweep | None = None, *, polite: bool = Fal
 
     Args:
         forked: a sweep to fork them with, so that they share its data and need import nothing.
-        polite: whether they get only the processor's time that nobody else wants.
+        polite: whether they give way to other processes.
     """
     setup = {"initializer": _init_worker, "initargs": (os.getpid(), forked, polite)}
     if forked:
@@ -218,7 +241,7 @@ def _init_worker(parent: int, forked: Sweep | None, polite: bool) -> None:
     torch.set_num_threads(1)
     threadpool_limits(1)
     if polite:
-        psutil.Process().nice(getattr(psutil, "IDLE_PRIORITY_CLASS", 19))
+        psutil.Process().nice(getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", 10))
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # `train` hears it all the same, and saves
     threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
 
@@ -230,28 +253,22 @@ def _end_with(parent: int) -> None:
     os._exit(0)
 
 
-def _train(sweep: Sweep | None, name: str, device: str) -> tuple[str, list[str]]:
+def _train(sweep: Sweep | None, name: str) -> _Outcome:
     """Train one run unless it is finished, and return its name and its warnings."""
     sweep = sweep or _inherited
     folder = sweep.folder / name
     if is_stopped(sweep.folder):
         raise KeyboardInterrupt
     with collected() as warnings:
-        task, config = (
-            sweep.plans[name].make(sweep.data, copy.deepcopy(sweep.start)),
-            read_config(folder),
-        )
-        identity = json.loads(json.dumps(task.identity()))
-        if changed := [k for k, v in config.get("settings", {}).items() if identity.get(k, v) != v]:
-            raise InputError(f"{folder} was started with other {' and '.join(changed)}")
-        if config.get("finished"):
+        task = sweep.task(name)
+        if read_config(folder).get("finished"):
             return name, []
         try:
             train(
                 task,
                 folder,
                 resume=True,
-                device=device,
+                device=sweep.device,
                 notes=sweep.notes.get(name),
                 scores_only=sweep.scores_only,
                 should_stop=partial(is_stopped, sweep.folder),

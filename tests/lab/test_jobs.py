@@ -2,7 +2,6 @@
 
 import json
 
-import panel as pn
 import pytest
 
 import sdnlab
@@ -71,7 +70,8 @@ def test_unwatched_runs_make_room_and_their_visitors_are_told(monkeypatch):
     assert "too many runs" in started(steps=50)[0].notices.texts["start"]
     job.seen -= 100
     assert started(steps=50)[1] is not None
-    assert "no longer has your last run or its model" in returned_to(first).notices.texts["start"]
+    (again := returned_to(first))._runs.identify("a" * 32)
+    assert "no longer has your last run" in again.notices.texts["start"]
 
 
 def test_a_new_run_or_a_dropped_model_leaves_a_way_back_to_each_model():
@@ -82,10 +82,8 @@ def test_a_new_run_or_a_dropped_model_leaves_a_way_back_to_each_model():
     lab._show_model(dropped := sdnlab.load("digits"))
     lab = returned_to(lab, trained=lab.trained)
     assert lab.result is dropped
-    menu = next(w for w in pn.panel(lab).select(pn.widgets.Select) if w.label == "Model on show")
-    assert (menu.visible, menu.labels) == (True, ["My model", "Run 1: 1 step", "Run 2"])
-    for k, model in ((1, first), (0, dropped), (2, second)):
-        menu.value = menu.values[k]
+    for id, model in zip([*lab._runs.listed.runs], (first, second), strict=True):
+        lab._runs.open(id)
         assert lab.result is model
     stepped(lab)
     assert lab._run.job.step == 2

@@ -2,12 +2,26 @@ import re
 import shlex
 
 import numpy as np
+import pytest
 from playwright.sync_api import expect
 from torch.testing import assert_close
 
 import sdnlab
 from sdnlab.models.checkpoint import to_bytes
-from tests.browser import canvas, downloaded, draw, drop, press, ready, slider
+from sdnlab.training.comparison import run_folders
+from sdnlab.training.run import read_config
+from tests.browser import (
+    canvas,
+    choose,
+    downloaded,
+    draw,
+    drop,
+    eventually,
+    press,
+    ready,
+    serving,
+    slider,
+)
 
 SHAPES = {
     "+": [[(0.5, 0.2), (0.5, 0.8)], [(0.2, 0.5), (0.8, 0.5)]],
@@ -70,6 +84,40 @@ def test_a_reload_finds_the_run_and_another_visitor_does_not(visit):
     press(page, "Step")
     expect(page.locator(".footnote")).to_contain_text("earlier runs")
     press(page, "Stop")
+
+
+@pytest.mark.slow
+def test_runs_and_a_sweep_outlast_a_kill_of_the_server(visit, tmp_path):
+    def finished():
+        runs = (read_config(run) | {"run": run} for run in run_folders(tmp_path / "runs"))
+        return {each["run"] for each in runs if each.get("finished")}
+
+    link = "/apps?lab=train&steps=50&depth=1&width=8&batch=4&points=16&vary=width&vary_over=8,16"
+    with serving(SDNLAB_STATE=str(tmp_path)) as address:
+        page = visit(address + link + "&seeds=4", viewport={"width": 360, "height": 740})
+        press(page, "Sweep")
+        eventually(finished, 300)
+    before = finished()
+    assert len(before) < 8
+    with serving(port=int(address.split(":")[-1]), SDNLAB_STATE=str(tmp_path)):
+        press(page, "Resume the sweep")
+        expect(page.locator(".sweeping")).to_have_text("Done: 8 of 8 runs", timeout=300_000)
+        assert finished() > before
+        press(page, "Score")
+        scores = page.locator(".runs td:nth-child(3)").all_inner_texts()
+        assert len(scores) == 8 and scores == sorted(scores, key=lambda s: -float(s[:-1]))
+        choose(page, "width=16 seed=2 Classifier, Toy classes · sweep")
+        phase(page, "Done")
+        expect(page).to_have_url(re.compile("width=16.*seed=2|seed=2.*width=16"))
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360
+        expect(visit(page.url).get_by_text("Only this browser sees them")).to_be_visible()
+
+        page.get_by_label("Choose all runs").check()
+        expect(page.get_by_role("img", name="Validation accuracy").first).to_contain_text("seed=3")
+        for name in ("Delete", "Yes, delete"):
+            press(page, name)
+        expect(page.get_by_text("Only this browser sees them")).to_be_visible()
+        assert [path.name for path in (tmp_path / "runs").glob("*/*")] == []
 
 
 def test_a_dropped_table_trains_a_flow_that_opens_in_the_flow_lab(visit):

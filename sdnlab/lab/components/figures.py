@@ -94,11 +94,11 @@ class LineChart:
             canvas.path([(_LEFT, up(y)), (_RIGHT, up(y))], "line", 1)
             label = f"{figure(100 * y, 6)}%" if self.is_fraction else figure(y, 6)
             canvas.text(_LEFT - 5, up(y) + 4, label, "end")
-        for x, label in [*enumerate(self.categories)] or [
-            (x, figure(x, 6)) for x in across.ticks()
-        ]:
+        named: list[tuple[float, str]] = [*enumerate(self.categories)]
+        for x, label in named or [(x, figure(x, 6)) for x in across.ticks()]:
             canvas.text(across(x), _BOTTOM + 15, label, "middle")
-        canvas.text((_LEFT + _RIGHT) / 2, bottom := _BOTTOM + 32, self.x_label, "middle")
+        bottom = _BOTTOM + 32
+        canvas.text((_LEFT + _RIGHT) / 2, bottom, self.x_label, "middle")
         for line in lines:
             canvas.series([(across(x), up(y)) for x, y in zip(line.x, line.y, strict=True)], line)
             for x, y, spread in zip(line.x, line.y, line.spread, strict=False):
@@ -220,7 +220,11 @@ class _Canvas:
 
     def svg(self, height: float) -> Markup:
         size = f'width="{1.5 * _WIDTH:.0f}" height="{1.5 * height:.0f}" style="background:white"'
-        size = 'style="display:block;width:100%;max-width:520px"' if self._on_page else size
+        size = (
+            'style="display:block;width:100%;max-width:480px;margin:auto"'
+            if self._on_page
+            else size
+        )
         whole = Markup(
             '<svg xmlns="http://www.w3.org/2000/svg" role="img" aria-label="{}" '
             'viewBox="-2 0 {} {:.0f}" font-family="system-ui, sans-serif" {}>{}</svg>'

@@ -137,8 +137,8 @@ def encode(state: ManifoldSettings) -> Encoded | None:
 
 def background(state: ManifoldSettings) -> list[Layer]:
     """Return the encoded examples, or a grid of decoded clouds that is finer at a higher zoom."""
-    if state.plane == "data" and not state.is_gan:
-        return _examples(state.model(), *state.examples())
+    if state.plane == "data" and isinstance(model := state.model(), Autoencoder):
+        return _examples(model, *state.examples())
     half = EXTENT / state.zoom
     pitch = 2 * EXTENT / _CELLS / 2 ** math.floor(math.log2(state.zoom) + 1e-9)
     spans = [

@@ -22,10 +22,12 @@ from sdnlab.lab.components.readings import figure, sentence
 from sdnlab.lab.concurrency.priority import give_way
 from sdnlab.lab.inputs.models import StoredModel
 from sdnlab.lab.train.pictures import Picture, picture, with_data
+from sdnlab.lab.train.record import Record
 from sdnlab.models import Model
 from sdnlab.training import Plan
 from sdnlab.training.plan import Data
 from sdnlab.training.process_group import ProcessGroup, training_device
+from sdnlab.training.run import Log
 from sdnlab.training.spec import LabScore
 from sdnlab.training.supervised import SupervisedTask
 from sdnlab.training.task import Scores
@@ -42,6 +44,9 @@ KEPT_SECONDS = 1800.0
 _LOOK_SECONDS, _LOOK_SHARE = 0.7, 0.2  # between two validations; and of the time that they may take
 
 Phase = Literal["waiting", "training", "paused", "done", "stopped", "failed"]
+
+SEEDED = threading.Lock()
+"""Whoever seeds torch's one generator holds this, or a run could not be repeated."""
 
 log = logging.getLogger(__name__)
 
@@ -60,18 +65,20 @@ class Job:
         self.step, self.pace, self.device = 0, 0.0, CPU
         self.upload: tuple[str, Mapping[str, Any]] | None = None
         """The browser's key for the data's file, and the options with which it was read."""
-        self.rate = plan.learning_rate
+        self.record: Record | None = None
+        self.rate = plan.rate_from[-1][1] if plan.rate_from else plan.learning_rate
         self.until = math.inf
         """The step at which to pause."""
         self._inputs: tuple[Data, Model | None] | None = data, start
         self._trainer: Trainer | None = None
-        self._next_look = 0.0
+        self._next_look = self._seconds = 0.0
         self._warned: tuple[list[str], list[str]] = [], []
 
     @property
     def warnings(self) -> list[str]:
         """What the library has warned of, such as wild values in the data."""
-        return [*dict.fromkeys(self._warned[0] + self._warned[1])][:3]
+        unkept = [self.record.problem] if self.record and self.record.problem else []
+        return [*dict.fromkeys(unkept + self._warned[0] + self._warned[1])][:3]
 
     def hear(self, messages: list[str]) -> None:
         """Take the list in which this turn's warnings will arrive."""
@@ -99,6 +106,8 @@ class Job:
         """Train for one turn, in the training thread."""
         if (trainer := self._trainer or self._prepare()) is None:
             return
+        if self.record:
+            self.record.claim()
         began = time.monotonic()
         while self.phase == "training" and self.step < self.until and not trainer.done:
             self._advance(trainer)
@@ -106,11 +115,46 @@ class Job:
                 break
             if now > self._next_look and not trainer.done:
                 self._publish(trainer)
+                if self.record and self.record.is_due:
+                    self._save(trainer)
             _expire()
         if trainer.step > (self.rows[-1]["step"] if self.rows else 0):
             self._publish(trainer)
-        if trainer.done:
-            self._finish(trainer.task.report() or {})
+        if self.rows and self._save(trainer) and trainer.done:
+            report = trainer.task.report() or {}
+            if self.record:
+                self.record.finish(self.rows, report, trainer.task.predictions())
+            self._finish(report)
+
+    def reopen(self, report: Scores | None) -> None:
+        """Take up the record's run: paused at its checkpoint, or done if it has a `report`."""
+        assert self.record and self._inputs
+        with SEEDED:
+            trainer = self._new_trainer(*self._inputs)
+        *rows, last = self.record.resume(trainer)
+        self.rows, self._seconds = [*rows, trainer.task.validate() | last], last["seconds"]
+        self._show(trainer)
+        self._trainer, self._inputs, self.step = trainer, None, trainer.step
+        self.phase, self.until = "paused", 0
+        if report is not None:
+            self._finish(report)
+
+    def show_only(self, rows: Log, model: Model | None, note: str) -> None:
+        """Show what is kept of a run that cannot go on here."""
+        self.rows, self.step = rows, int(rows[-1]["step"]) if rows else 0
+        self.picture = Picture(caption="")
+        if model is not None:
+            self.latest, self.picture = StoredModel(model), picture(None, model)
+        self.end("done" if self.step == self.plan.steps else "stopped", note)
+
+    def _save(self, trainer: Trainer) -> bool:
+        """Write a checkpoint, and return whether the run is still this job's."""
+        if self.record and self.record.is_taken:
+            self.end("stopped", "It was deleted, or goes on in another tab.")
+            return False
+        if self.record:
+            self.record.save(trainer, self.plan, self.rows)
+        return True
 
     def _finish(self, report: Scores) -> None:
         """End with the report's score, also on the curve: a validation may draw fewer points."""
@@ -126,13 +170,19 @@ class Job:
     def _prepare(self) -> Trainer | None:
         if (inputs := self._inputs) is None:
             return None
-        task = self.plan.make(inputs[0], copy.deepcopy(inputs[1]))
+        with SEEDED:
+            trainer = self._new_trainer(*inputs)
+        if self.record:
+            self.record.begin(trainer)
+        self._trainer, self._inputs = None if self.ended else trainer, None
+        return self._trainer
+
+    def _new_trainer(self, data: Data, start: Model | None) -> Trainer:
+        task = self.plan.make(data, copy.deepcopy(start))
         if isinstance(task, SupervisedTask) and not len(task.validation):
             raise InputError("there are too few clouds to hold any out: sdnlab train needs none")
         self.device = training_device(task)
-        trainer = Trainer(task, ProcessGroup(self.device))
-        self._trainer, self._inputs = None if self.ended else trainer, None
-        return self._trainer
+        return Trainer(task, ProcessGroup(self.device))
 
     def _advance(self, trainer: Trainer) -> None:
         task, changes = trainer.task, self.plan.rate_from
@@ -140,25 +190,32 @@ class Job:
             self.plan = replace(self.plan, rate_from=(*changes, (trainer.step, rate)))
             task.schedule = replace(task.schedule, changes=self.plan.rate_from)
         began, used = time.monotonic(), time.thread_time()
-        trainer.advance()
-        took = time.monotonic() - began
+        with SEEDED:
+            trainer.advance()
+        self._seconds += (took := time.monotonic() - began)
         self.step, self.pace = trainer.step, 0.9 * self.pace + 0.1 * took if self.step > 1 else took
         give_way(time.thread_time() - used)
 
     def _publish(self, trainer: Trainer) -> None:
         began, used, task = time.monotonic(), time.thread_time(), trainer.task
         loss = statistics.fmean(trainer.pop_losses())
-        row = {"step": trainer.step, "loss": loss, **task.validate()}
+        row = {"step": trainer.step, "seconds": round(self._seconds, 1)}
+        row |= {"learning_rate": task.schedule.rate(trainer.step - 1), "loss": loss}
+        row |= task.validate()
         if not all(map(math.isfinite, row.values())):
             raise InputError(f"training diverged at step {self.step}: lower the learning rate")
-        model = copy.deepcopy(task.model).cpu()
-        is_private = self.source in ("file", "drawn")
-        latest = replace(with_data(task, model), is_private=is_private, upload=self.upload)
-        self.latest, self.picture = latest, picture(task, model)
+        self._show(trainer)
         self.rows = [*self.rows, row]
         now = time.monotonic()
         self._next_look = now + max(_LOOK_SECONDS, (now - began) / _LOOK_SHARE)
         give_way(time.thread_time() - used)
+
+    def _show(self, trainer: Trainer) -> None:
+        """Publish a copy of the model and its picture, once the task has validated it."""
+        task, is_private = trainer.task, self.source in ("file", "drawn")
+        model = copy.deepcopy(task.model).cpu()
+        latest = replace(with_data(task, model), is_private=is_private, upload=self.upload)
+        self.latest, self.picture = latest, picture(task, model)
 
 
 def score_text(score: LabScore, value: float) -> str:
@@ -172,18 +229,20 @@ _worker: threading.Thread | None = None
 
 
 def submit(job: Job) -> None:
+    """Take a job on, and queue it unless it is paused."""
     global _worker
     with _changed:
         _expire()
         if len(_jobs) >= MAX_JOBS:
             if not (spare := [other for other in _jobs.values() if other.ended or other.abandoned]):
                 raise InputError("The server has too many runs. Try again when some have ended.")
-            _forget(min(spare, key=lambda other: (not other.ended, other.seen)))
+            forget(min(spare, key=lambda other: (not other.ended, other.seen)))
         _jobs[job.key] = job
         if _worker is None:
             _worker = threading.Thread(target=_work, name="sdnlab training", daemon=True)
             _worker.start()
-        proceed(job, job.until)
+        if job.phase != "paused":
+            proceed(job, job.until)
 
 
 def find(key: str) -> Job | None:
@@ -242,6 +301,8 @@ def _take_turn(job: Job) -> None:
             job.hear(warnings)
             job.work(lambda: len(_queue) > 1)
     except InputError as error:
+        if job.record:
+            job.record.fail(error, job.rows)
         job.end("failed", sentence(str(error)))
     except Exception:
         log.exception("a training job failed")
@@ -252,12 +313,13 @@ def _expire() -> None:
     with _changed:
         for job in list(_jobs.values()):
             if time.monotonic() - job.seen > KEPT_SECONDS:
-                _forget(job)
+                forget(job)
             elif job.abandoned and job.phase in ("waiting", "training"):
                 job.note = "No page was watching it."
                 pause(job)
 
 
-def _forget(job: Job) -> None:
-    job.end("stopped", "No page was watching it.")
-    del _jobs[job.key]
+def forget(job: Job) -> None:
+    with _changed:
+        job.end("stopped")
+        _jobs.pop(job.key, None)

@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Callable, Mapping, Set
 from functools import partial
+from math import nan
 from typing import Any, ClassVar
 
 import panel as pn
@@ -37,10 +38,12 @@ from sdnlab.lab.inputs import models, strokes
 from sdnlab.lab.inputs.upload import DroppedFile, Upload
 from sdnlab.lab.links import NO_FILE
 from sdnlab.lab.settings import File
-from sdnlab.lab.train import data, jobs, setup, trial
+from sdnlab.lab.train import data, jobs, setup, sweeps, trial
 from sdnlab.lab.train.classes import DrawnClasses
 from sdnlab.lab.train.data import DATA_TITLES
+from sdnlab.lab.train.listing import curve
 from sdnlab.lab.train.run import Run
+from sdnlab.lab.train.runs_view import RunsView
 from sdnlab.lab.train.settings import (
     MOST_SAMPLES,
     Examples,
@@ -49,8 +52,10 @@ from sdnlab.lab.train.settings import (
     drawings_csv,
 )
 from sdnlab.lab.train.setup import Outline
+from sdnlab.lab.train.sweep_view import SWEEP_SETTINGS, SweepView
 from sdnlab.models import Model
 from sdnlab.models.checkpoint import to_bytes
+from sdnlab.training.comparison import Summary
 from sdnlab.training.settings import BLOCKS
 from sdnlab.training.tasks import TASKS
 
@@ -60,12 +65,16 @@ _ABOUT = (
 )
 _SUFFIXES = (".zip", ".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".h5ad", ".gz")
 _DATA = "task", "data", "file"
-_OUTLINED = (*_DATA, "examples", "start", "trained", "network", "block", "depth", "width")
+_OUTLINED = (*_DATA, "examples", "start", "trained", "network", "block", "depth", "width", "layers")
 _PAD = "task", "data", "tried", "_samples.value"
-_LOST = (
-    "The server no longer has your last run or its model: it restarted, or half an hour passed. "
-    "Press Start to train again."
-)
+_RESET_BY = {
+    "tried": ["drawing"],
+    "layers": ["block", "radius", "depth", "width"],
+    "consent": ["file", "trained"],
+    "vary_over": ["vary"],
+    "versus_over": ["versus"],
+}
+"""Each of these parameters goes back to its default when one of those is edited."""
 
 
 class TrainLab(Lab):
@@ -80,7 +89,7 @@ class TrainLab(Lab):
     settings_type, model_type = TrainSettings, Model
     bundled_by = "task"
     bundles: ClassVar = {task: spec.lab.settings for task, spec in TASKS.items()}
-    unlinked = (*Lab.unlinked, "tried")
+    unlinked = (*Lab.unlinked, "tried", "consent")
     view_only = (*Lab.view_only, "sample", "across", "up")
 
     task: param.Selector[str] = param.Selector(objects=list(TASKS), label="Task")
@@ -102,12 +111,23 @@ class TrainLab(Lab):
     radius = param.Number(0.5, bounds=(0.1, 1.5), step=0.05, label="Radius")
     depth = param.Integer(2, bounds=(1, 5), step=1, label="Depth")
     width = param.Integer(32, bounds=(8, 128), step=8, label="Width")
+    layers = param.String("", regex=r"^.{0,400}\Z", doc="A stack, in place of those four")
     rate = param.Number(4e-3, bounds=(1e-4, 1), label="Learning rate", doc="It acts mid-run too")
     batch = param.Integer(32, bounds=(1, 64), step=1, label="Batch", doc="Clouds in each step")
     points = param.Integer(64, bounds=(16, 1024), step=16, label="Points", doc="Of each cloud")
     steps = param.Integer(600, bounds=(50, 5000), step=50, label="Steps")
     horizon = param.Integer(8, bounds=(1, 24), step=1, label="Horizon", doc="Frames to look ahead")
     walls = param.Boolean(False, label="Walls", doc="They stand as far out as anyone was seen")
+    consent = param.Boolean(
+        False,
+        label="Keep its models on the server",
+        doc="Write what is learnt from your upload to the server’s disk, with its samples’ names",
+    )
+
+    vary: param.Selector[str] = param.Selector(objects=[*sweeps.TITLES], label="Vary")
+    versus: param.Selector[str] = param.Selector(objects=["none", *sweeps.TITLES], label="Against")
+    vary_over, versus_over = (param.String("", regex=r"^.{0,200}\Z") for _ in range(2))
+    seeds = param.Integer(3, bounds=(1, 10), step=1, label="Seeds", doc="Runs of each setting")
 
     sample = param.Integer(0, bounds=(0, MOST_SAMPLES - 1), label="Sample", doc="The one on show")
     across = param.String("", label="Across", doc="A column, or else a principal component")
@@ -132,7 +152,8 @@ class TrainLab(Lab):
 
     def setup(self) -> None:
         self._run = Run(Throttle(self._tick), lambda: self.page.browser.on_page)
-        self._classes = DrawnClasses(self)
+        self._classes, self._runs = DrawnClasses(self), RunsView(self)
+        self._sweep = SweepView(self)
         self._before, self._starting = "", False
         self._show_given()
         if self.data == "file" and not self.file:
@@ -162,10 +183,15 @@ class TrainLab(Lab):
         return {**usual, **TASKS[task].lab.settings, "task": task}
 
     def _implied(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        implied = {
+            name: self.param[name].default
+            for name, causes in _RESET_BY.items()
+            if not values.keys().isdisjoint(causes)
+        }
         if "task" in values:
             fresh = {"start": "fresh"} if self.start == "own" else {}
-            return self._suiting(values["task"]) | fresh
-        return {"tried": None} if "drawing" in values else {}
+            return implied | self._suiting(values["task"]) | fresh
+        return implied
 
     def _constrain(self, changed: Set[str]) -> dict[str, Any]:
         now = self.values(("task", "data", "start", "block"))
@@ -196,7 +222,8 @@ class TrainLab(Lab):
         self.notices.say("start", loaded)
 
     def _remembered(self) -> Any:
-        return {"run": self._run.remembered(), "examples": self.examples, "trained": self.trained}
+        runs = {"run": self._run.remembered(), "table": self._runs.remembered()}
+        return {**runs, "examples": self.examples, "trained": self.trained}
 
     def _recall(self, remembered: Any) -> None:
         if job := self._run.job:  # it was started from Python, before there was a page
@@ -205,16 +232,16 @@ class TrainLab(Lab):
             return
         # A tab that "Open in its lab" opened inherits the memory of the one that trains.
         is_another = self.trained not in ("", remembered.get("trained", self.trained))
-        if not self._run.recall(**remembered["run"] | ({"adopted": True} if is_another else {})):
-            self.notices.say("start", _LOST)
-        if (job := self._run.job) and not job.ended and job.plan.task == self.task:
-            self.amend(rate=job.rate)
+        run = remembered["run"]
+        adopted = is_another or run["adopted"]
+        is_found = self._run.recall(run["job"], run.get("runs", ()), adopted=adopted)
+        self._runs.recall(remembered.get("table", {}), is_lost=not is_found, adopted=adopted)
         # The header's plain link returns to one's own examples. Any other shows what it says.
         if self.to_link(self.values()).keys() <= {"theme"}:
             self.amend(examples=remembered["examples"])
         elif remembered["examples"] not in (self.examples, self.param.examples.default):
             self.notices.say("examples", "Undo brings back the examples that you drew.")
-        self._tick()
+        self.show_run()
 
     def _copies(self) -> dict[str, str]:
         return {"command": self._run.job.command} if self._run.job else {}
@@ -248,11 +275,45 @@ class TrainLab(Lab):
 
     # The run
 
+    @classmethod
+    def run_settings(cls) -> list[str]:
+        """Return the parameters that decide a run, and that a kept run brings back."""
+        others = {*Lab.fields(), *cls.unlinked, *cls.view_only, *SWEEP_SETTINGS, "drawing"}
+        return [*(name for name in cls.fields() if name not in others), "seed"]
+
+    @classmethod
+    def link_of_run(cls, values: Mapping[str, Any]) -> dict[str, str]:
+        names = [n for n in cls.run_settings() if n != "examples" or values["data"] == "drawn"]
+        return cls.to_link({name: values[name] for name in names})
+
+    @classmethod
+    def values_of_run(cls, link: Mapping[str, str]) -> dict[str, Any]:
+        """Return a kept run's settings. Drawn examples are among them only if it learnt those."""
+        names = [name for name in cls.run_settings() if name != "examples"]
+        return cls.defaults(*names) | cls.from_link(link)[0]
+
+    def show_run(self) -> None:
+        """Show another run than before. The slider takes the rate of one that can go on."""
+        if (job := self._run.job) and not job.ended and job.plan.task == self.task:
+            self.amend(rate=job.rate)
+        self._tick()
+
+    @param.depends("consent", watch=True)
+    def _keep_models(self) -> None:
+        """Write the models that were learnt from this file before the visitor agreed."""
+        for job in self._run.jobs:
+            if job.record and job.upload and self.file and job.upload[0] == self.file.key:
+                model = job.latest and job.latest.model
+                self._runs.attempt("runs", in_thread(job.record.agree, self.consent, model))
+
     async def _start(self, paused: bool) -> None:
         self._starting = True
         self._tick()
         try:
-            self._run.begin(await in_thread(setup.new_job, self.settings), paused=paused)
+            link = self.link_of_run(self.values())
+            job = await in_thread(setup.new_job, self.settings, self._runs.store, link)
+            self._runs.compare_with_next()
+            self._run.begin(job, paused=paused)
             self.notices.settle("start")
         except Exception as error:
             self.notices.say("start", explained(error))
@@ -273,16 +334,12 @@ class TrainLab(Lab):
         run.follow(job)
         return self._tick()
 
-    def _choose_model(self, key: str) -> None:
-        """Show a run's model, or with no key the one that was given."""
-        if key:
-            self._run.go_back(key)
-        else:
-            self._show_given()
-        if (job := self._run.job) and not job.ended:
-            jobs.pause(job)
-            self.amend(rate=job.rate)
-        self._tick()
+    def _go_on_from_model(self) -> None:
+        """Make the model on show the one that the next run starts from."""
+        latest, job = self._latest(), self._run.job
+        is_kept = bool(job and job.record and job.record.is_whole)
+        self.edit(trained=models.put(latest), consent=is_kept)
+        self.notices.say("start", "Start now trains this model further.")
 
     def _latest(self) -> models.StoredModel:
         if latest := self._run.latest:
@@ -327,7 +384,10 @@ class TrainLab(Lab):
             lambda data: ["bench", "train", "drawing" if data == "drawn" else "given"],
             self.param.data,
         )
-        return [self.page.lede(_ABOUT), linked(bench("", *cards), css_classes=classes)]
+        runs = self.ui.control("runs", "Your runs", self._runs.view())
+        sweep = self.ui.control("sweep", "Sweep", self._sweep.view())
+        studio = self.ui.section(bench("studio", runs, sweep))
+        return [self.page.lede(_ABOUT), linked(bench("", *cards), css_classes=classes), studio]
 
     def _setup_card(self) -> Viewable:
         def if_fresh(condition: Callable[[], bool]) -> Reference:
@@ -360,6 +420,7 @@ class TrainLab(Lab):
             ),
             self._arcsinh_field(),
             self.files.card,
+            ui.switch("consent", self.depends(lambda: self.settings.is_uploaded, "data", "start")),
         )
         network = column(
             "fields ruled settings",
@@ -439,7 +500,9 @@ class TrainLab(Lab):
             text(derived(network, outline), "network"),
             row("row run", go, ui.hinted(step, "One step of training"), stop, text(self._status)),
             row("stages charts", *self._charts()),
-            text(self._footnote, "muted note footnote"),
+            text(
+                self._of_run(self._footnote, "_runs.chosen", "_runs.listed"), "muted note footnote"
+            ),
         )
 
     @param.depends("_progress", "task", "data")
@@ -459,7 +522,14 @@ class TrainLab(Lab):
         )
 
     def _last_row(self) -> dict[str, float]:
-        return self._run.job.rows[-1] if self._run.job and self._run.job.rows else {}
+        """Return the newest value of each column, since a row may lack the scores."""
+        rows = self._run.job.rows if self._run.job else []
+        return {name: value for row in rows for name, value in row.items()}
+
+    def _others(self) -> list[Summary]:
+        """Return the chosen runs of the same task, other than the one on show."""
+        runs, shown = self._runs.chosen_runs(), self._runs.listed.runs.get(self._runs.current)
+        return [run for run in runs if run is not shown and run.settings["task"] == self._run_task]
 
     def _charts(self) -> list[Viewable]:
         def curves(is_score: bool) -> Curves:
@@ -468,23 +538,30 @@ class TrainLab(Lab):
             if name == "validation_accuracy":
                 y = [0.8 if self._last_row() else 0, 1]
             steps = (self._run.job and self._run.job.plan.steps) or self.steps
-            return self._run.curves(self._run_task, name, steps, y)
+            rows, gap = self._run.job.rows if self._run.job else [], {"step": nan, name: nan}
+            others = [row for run in self._others() for row in [*run.log, gap]]
+            lines = {"earlier": curve(others, name), "now": curve(rows, name)}
+            held = {} if is_score else {"held": curve(rows, "validation_loss")}
+            return Curves(lines | held, (0, steps), y, "step")
 
         def loss() -> tuple[str, str]:
             return "Training loss", figure(last["loss"]) if (last := self._last_row()) else ""
 
         def score() -> tuple[str, str]:
             kind, last = TASKS[self._run_task].lab.score, self._last_row()
-            return kind.label, jobs.score_text(kind, last[kind.column]) if last else ""
+            return kind.label, jobs.score_text(
+                kind, last[kind.column]
+            ) if kind.column in last else ""
 
-        both = Series("earlier", "neutral"), Series("now")
-        losses, scores = (self._of_run(partial(curves, each), "steps") for each in (False, True))
+        both = Series("earlier", "neutral", label="Earlier runs"), Series("now", label="This run")
+        held = Series("held", "warm", "dashed", "Validation loss")
+        on = "steps", "_runs.chosen", "_runs.listed"
+        losses, scores = (self._of_run(partial(curves, each), *on) for each in (False, True))
         return [
-            self.page.chart(self._of_run(loss), losses, *both, Series("held", "warm", "dashed")),
+            self.page.chart(self._of_run(loss), losses, *both, held),
             self.page.chart(self._of_run(score), scores, *both),
         ]
 
-    @param.depends("_progress", "task")
     def _footnote(self) -> Markup:
         job, key = self._run.job, []
         if job and "validation_loss" in self._last_row():
@@ -492,8 +569,8 @@ class TrainLab(Lab):
             key.append(f"Dashed: validation loss{last}.")
         if job and job.phase == "done" and job.plan.task == "predictor":
             key.append("The last W₂ is the report’s, on more points.")
-        if self._run.others(self._run_task):
-            key.append("Grey: earlier runs.")
+        if self._others():
+            key.append("Grey: earlier runs, ticked below.")
         form = Markup('<p class="spread"><span>{}</span> <span>{}</span></p>')
         return form.format(self._run.pace(), " ".join(key))
 
@@ -536,23 +613,18 @@ class TrainLab(Lab):
         )
         return card(
             "grow outcome",
-            header(text(derived(heading, title)), self._model_menu()),
+            header(text(derived(heading, title)), self._model_button()),
             ui.when(derived(operator.not_, matrix), stage),
             ui.when(matrix, scrolled),
             ui.control("export", "Opening and saving the model", exports),
         )
 
-    def _model_menu(self) -> Viewable:
-        run = self._run
-        options = self._of_run(
-            lambda: ({"My model": ""} if self._has_own_model() else {}) | run.choices()
-        )
-        shown = self._of_run(
-            lambda: run.job.key if run.job and not (run.latest and run.adopted) else ""
-        )
-        menu = pn.widgets.Select(label="Model on show", **styled("unlabelled", "input"))
-        two_way(menu, shown, self._choose_model, options=options)
-        return self.ui.when(derived(lambda options: len(options) > 1, options), menu)
+    def _model_button(self) -> Viewable:
+        def is_of_a_run() -> bool:
+            return bool(self._run.latest and not self._run.adopted and not self._run.is_open)
+
+        further = button("Train further", self._go_on_from_model, "", "compact")
+        return self.ui.control("further", "Train further", further, self._of_run(is_of_a_run))
 
     def _trial_card(self) -> Viewable:
         def of_trial(function: Callable[[trial.Trial], object]) -> Reference:

@@ -1,4 +1,4 @@
-"""One visitor's training as the lab shows it: the job, its curves, and the latest model.
+"""One visitor's training as the lab shows it: the job on show, and the latest model.
 
 A job is found by a key that only its visitor's tab holds, and that is never part of a link.
 """
@@ -9,26 +9,23 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from sdnlab.devices import CPU
-from sdnlab.lab.components.charts import Curves
-from sdnlab.lab.components.readings import count, figure
+from sdnlab.lab.components.readings import figure
 from sdnlab.lab.concurrency.threads import has_loop, spawn
 from sdnlab.lab.inputs.models import StoredModel
 from sdnlab.lab.train import jobs
+from sdnlab.lab.train.jobs import Job
 from sdnlab.lab.train.pictures import Picture
 
 _POLL = 0.35
-_EARLIER = 6
-
-Rows = list[dict[str, float]]
+_HELD = 6
 
 
 class Run:
     def __init__(self, changed: Callable[[], None], watched: Callable[[], bool]):
         self._changed, self._watched = changed, watched
-        self.job: jobs.Job | None = None
-        self.earlier: list[tuple[str, Rows]] = []
-        self.runs: list[jobs.Job] = []
-        """The last few jobs, so that a new one destroys no model."""
+        self.job: Job | None = None
+        self.jobs: list[Job] = []
+        """The one on show, and the last few of which the disk does not have all."""
         self.adopted = False
         """A model that was given stands in for the job's, until that has a newer one."""
         self._latest: StoredModel | None = None
@@ -60,36 +57,36 @@ class Run:
         self._published = self.job.latest if self.job else None
         self._latest, self._picture, self.adopted = model, Picture(), True
 
-    def begin(self, job: jobs.Job, *, paused: bool) -> None:
+    def begin(self, job: Job, *, paused: bool) -> None:
         """Submit a job in place of the last. With `paused`, it stops after one step."""
         job.until = 1 if paused else math.inf
         jobs.submit(job)
-        if self.latest and self.runs:
-            old = self.runs[-1]
-            self.earlier = [*self.earlier, (old.plan.task, old.rows)][-_EARLIER:]
-        for old in self.runs:
+        for old in self.jobs:
             old.end("stopped")
-        self.runs = [*[old for old in self.runs if old.latest][-_EARLIER:], job]
-        self._published = None
+        self.show(job)
+
+    def show(self, job: Job, *, adopted: bool = False) -> None:
+        """Show a job with its model, or if `adopted` with the given one. Any other is paused."""
+        others = [old for old in self.jobs if old is not job]
+        for old in others:
+            jobs.pause(old)
+        self.jobs = [*[old for old in others if not _is_on_disk(old)][-_HELD:], job]
+        if adopted and self.adopted:
+            self._published = job.latest
+        elif job.ended and not job.latest:
+            self._latest, self.adopted = None, False
+        else:
+            self._published, self.adopted = None, False
         self.follow(job)
 
-    def choices(self) -> dict[str, str]:
-        """Return the key of each run with a model, by its name in a menu."""
-        return {
-            f"Run {k}: {count(job.step, 'step')}" if job.ended else f"Run {k}": job.key
-            for k, job in enumerate(self.runs, 1)
-            if job.latest or job is self.job
-        }
+    def discard(self, job: Job) -> None:
+        """Forget a job whose run was deleted, with its model."""
+        jobs.forget(job)
+        self.jobs = [other for other in self.jobs if other is not job]
+        if job is self.job:
+            self.job, self._latest = None, self._latest if self.adopted else None
 
-    def go_back(self, key: str) -> None:
-        """Show that run, with its model. The one on show is paused meanwhile."""
-        job = next(job for job in self.runs if job.key == key)
-        if self.job and job is not self.job:
-            jobs.pause(self.job)
-        self._published, self.adopted = None, False
-        self.follow(job)
-
-    def follow(self, job: jobs.Job) -> None:
+    def follow(self, job: Job) -> None:
         self.job = job
         if has_loop() and not self._polling:
             self._polling = True
@@ -134,38 +131,18 @@ class Run:
         speed = f"{figure(1 / job.pace, 2)} steps a second on the {device}"
         return f"{speed} · {left} s left" if job.phase == "training" else speed
 
-    def others(self, task: str) -> Rows:
-        """Return the earlier runs of that task, with an empty row between two."""
-        return [row for kind, rows in self.earlier if kind == task for row in [*rows, {}]]
-
-    def curves(self, task: str, column: str, steps: int, y: list[float]) -> Curves:
-        def curve(rows: Rows, name: str) -> tuple[list[float], list[float]]:
-            return [row.get("step", math.nan) for row in rows], [
-                row.get(name, math.nan) for row in rows
-            ]
-
-        rows = self.job.rows if self.job else []
-        lines = {"earlier": curve(self.others(task), column), "now": curve(rows, column)}
-        return Curves(
-            {**lines, "held": curve(rows, "validation_loss") if column == "loss" else ([], [])},
-            (0, steps),
-            y,
-        )
-
     def remembered(self) -> dict[str, Any]:
-        keys = {"job": self.job and self.job.key, "runs": [job.key for job in self.runs]}
-        return {**keys, "earlier": self.earlier, "adopted": self.adopted}
+        keys = {"job": self.job and self.job.key, "runs": [job.key for job in self.jobs]}
+        return {**keys, "adopted": self.adopted}
 
-    def recall(self, job: str | None, earlier: list, adopted: bool, runs: Sequence = ()) -> bool:
-        """Find the tab's runs again. Return False if the server no longer has its job."""
-        self.earlier = [
-            (str(task), [{str(k): float(v) for k, v in row.items()} for row in rows])
-            for task, rows in earlier[-_EARLIER:]
-        ]
-        keys = dict.fromkeys(map(str, [*runs[-_EARLIER - 1 :], job]))
-        self.runs = [run for key in keys if (run := jobs.find(key))]
+    def recall(self, job: str | None, runs: Sequence[str], *, adopted: bool) -> bool:
+        """Find the tab's jobs again. Return False if this process does not have the one on show."""
+        keys = dict.fromkeys(map(str, [*runs[-_HELD - 1 :], job]))
+        self.jobs = [found for key in keys if (found := jobs.find(key))]
         if found := jobs.find(str(job)):
-            self.follow(found)
-            if adopted and self._latest:
-                self._published = found.latest
+            self.show(found, adopted=adopted)
         return bool(found) or not job
+
+
+def _is_on_disk(job: Job) -> bool:
+    return job.ended and bool(job.record and job.record.is_whole)

@@ -8,6 +8,7 @@ import param
 from sdnlab.errors import InputError
 from sdnlab.lab.inputs import strokes
 from sdnlab.lab.settings import Settings
+from sdnlab.models import stack
 from sdnlab.training import Plan
 from sdnlab.training.settings import BLOCKS
 from sdnlab.training.spec import TaskSpec
@@ -77,6 +78,27 @@ class TrainSettings(Settings):
             and "arcsinh" in self.spec.uses
         )
 
+    @property
+    def is_uploaded(self) -> bool:
+        """Whether a run would learn from a visitor's file, or from a model that may have."""
+        return self.data == "file" or self.start == "own"
+
+    @property
+    def lacks_consent(self) -> bool:
+        return self.is_uploaded and not self.consent
+
+    @property
+    def takes_layers(self) -> bool:
+        """Whether the network may be a stack."""
+        return "layers" in self.spec.uses and self.start == "fresh" and self.block != "committee"
+
+    @property
+    def stack(self) -> str:
+        """The network as a stack's text: the one that was given, or one like the sliders'."""
+        kind = {"all-pairs": "pairs"}.get(self.block, self.block)
+        block = stack.Block(kind, self.width, self.radius if kind == "local" else 0)
+        return self.layers or stack.as_text([block] * self.depth) + " integrate(128) dense(128)"
+
     def plan(self) -> Plan:
         if self.task == "motion":
             law: dict[str, Any] = {"depth": self.depth, "walls": self.walls}
@@ -97,6 +119,8 @@ class TrainSettings(Settings):
             layers["block"] = self.block
         if self.encodes and self.block == "local":
             layers["radius"] = self.radius
+        if self.layers and self.takes_layers:
+            layers = {"layers": self.layers}
         if self.block == "committee":
             recipe, layers = "committee", {"width": min(self.width, _WIDEST_MEMBER)}
         if own:

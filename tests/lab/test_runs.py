@@ -1,0 +1,260 @@
+"""The runs that the Train lab keeps, and its sweeps, without a browser."""
+
+import csv
+import io
+import json
+import shlex
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from torch.testing import assert_close
+
+import sdnlab
+from sdnlab.errors import InputError
+from sdnlab.lab import TrainLab
+from sdnlab.lab.train import jobs, store, sweeps
+from sdnlab.lab.train.listing import names
+from sdnlab.lab.train.results import Results
+from sdnlab.lab.train.store import Store, new_entry
+from sdnlab.models.checkpoint import to_bytes
+from sdnlab.state import state_folder
+from sdnlab.training.comparison import Group, read_run
+from sdnlab.training.run import is_in_use
+from tests.browser import eventually
+from tests.cohorts import cohort
+from tests.lab.tab import Tab
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+KEY, SMALL = "a" * 32, {"depth": 1, "width": 8, "batch": 4, "points": 16, "steps": 50}
+
+
+@pytest.fixture(autouse=True)
+def _sweeps_in_a_thread(monkeypatch):
+    """A process takes seconds to start. tests/lab/test_train_page.py has the real ones."""
+    with ThreadPoolExecutor(1) as pool:
+        monkeypatch.setattr(sweeps, "_pool", lambda: (pool, 1))
+        yield
+
+
+def opened(key=KEY, **settings):
+    lab = TrainLab(**SMALL | settings)
+    lab._runs.identify(key)
+    return lab
+
+
+def settled(lab):
+    eventually(lambda: not jobs._queue, 120)
+    lab._tick()
+    return lab
+
+
+def trained(lab, order="go"):
+    lab._order(order)
+    return settled(lab)
+
+
+def restarted(lab):
+    """Return the lab as the same tab finds it once the server has forgotten all."""
+    remembered = json.loads(json.dumps(lab._remembered()))
+    for job in list(jobs._jobs.values()):
+        jobs.forget(job)
+    again = TrainLab(**lab.from_link(lab.to_link(lab.values()))[0])
+    again._recall(remembered)
+    again._runs.identify(KEY)
+    return again
+
+
+def rows(lab):
+    return {row["name"]: id for id, row in lab._runs.listed.rows.items()}
+
+
+def on_disk():
+    return b"".join(p.read_bytes() + bytes(p) for p in state_folder("").rglob("*") if p.is_file())
+
+
+def swept(lab, **how):
+    lab._sweep.start(**how)
+    assert lab.notices.texts == {}
+    eventually(lambda: not is_in_use(lab._runs.sweep), 240)
+    lab._runs.refresh()
+    return lab._sweep.results
+
+
+def test_a_click_brings_back_settings_and_model_after_a_restart_for_one_visitor(command):
+    first = to_bytes((lab := trained(opened())).result)
+    lab.width = 16
+    lab = restarted(trained(lab))
+    assert (set(rows(lab)), lab._run.headline()[:5]) == ({"width=8", "width=16"}, "Done.")
+    assert [line.name for line in lab._runs._chart().lines] == ["Classifier, Toy classes"]
+    lab._runs.open(rows(lab)["width=8"])
+    assert (lab.width, to_bytes(lab.result)) == (8, first) and lab._run.picture.table
+    lab.undo()
+    assert lab.width == 16
+    lab._go_on_from_model()
+    assert trained(lab)._run.job.rows[0]["loss"] < lab._runs.chosen_runs()[0].log[0]["loss"]
+    assert len(command("runs")[1]) == 3
+
+    other = opened("b" * 32)
+    other._runs.open(next(iter(rows(lab).values())))
+    assert (rows(other), other.result) == ({}, None)
+    assert KEY not in json.dumps(lab.page._for_browser()) and KEY.encode() not in on_disk()
+
+
+def test_an_unfinished_run_goes_on_after_a_restart_as_its_command_repeats_it(command, tmp_path):
+    lab = trained(opened(), "step")
+    lab.rate = 0.02
+    lab = restarted(trained(lab, "step"))
+    assert lab._run.headline() == "Paused at 2 of 50 steps"
+    words = shlex.split(trained(lab)._run.job.command)
+    assert "1:0.02" in words and command(*words[1:-1], tmp_path / "run", "--device", "cpu")[0] == 0
+    (kept,) = lab._runs.listed.runs.values()
+    assert kept.is_finished
+    assert_close(sdnlab.load(kept.folder).state_dict(), sdnlab.load(tmp_path / "run").state_dict())
+
+
+def test_only_the_job_that_went_on_last_writes_a_run():
+    first, second = trained(opened(), "step"), opened()
+    second._runs.open(*rows(second).values())
+    trained(second)
+    assert "goes on in another tab" in trained(first, "step")._run.headline()
+    assert read_run(first._run.job.record.folder).is_finished
+
+
+def test_nothing_of_an_upload_is_written_without_consent():
+    frame = cohort(10)[["CD3", "CD8", "sample", "label"]].rename(columns={"CD3": "secret column"})
+    frame["sample"], frame["label"] = "secret sample" + frame["sample"], "secret" + frame["label"]
+    tab = Tab(lab := opened())
+    tab.drop("secret.csv", content := frame.to_csv(index=False).encode())
+    lab.param.update(SMALL | {"seeds": 1, "vary": "width", "vary_over": "8"})
+    assert swept(trained(lab)).done == 1 and all(r["score"] for r in lab._runs.listed.rows.values())
+    assert b"secret" not in on_disk() and b"safetensors" not in on_disk()
+    assert "Only its scores were kept" in restarted(lab)._run.headline()
+
+    lab.consent = True
+    assert b"secret column" in on_disk() and b"secret sample" not in on_disk()
+    assert "consent" not in lab.page.query() and not lab.from_link({"consent": "1"})[0]
+    model = to_bytes(trained(lab).result)
+    assert b"secret sample" in on_disk()
+    again = Tab(restarted(lab))
+    assert to_bytes(again.lab.result) == model and "Drop its file" in again.lab._run.headline()
+    again.drop("secret.csv", content)
+    assert again.lab._run.picture.table
+    tab.drop("other.csv", content)
+    assert not lab.consent
+
+
+@pytest.mark.parametrize(
+    ("limit", "reason"),
+    [("MOST_RUNS", "you may keep"), ("MOST_BYTES", "delete some"), ("SERVER_BYTES", "no room")],
+)
+def test_past_a_quota_a_run_trains_unkept_until_another_is_deleted(monkeypatch, limit, reason):
+    lab = trained(opened(), "step")
+    usage, (old,) = lab._runs.listed.usage, lab._runs.listed.runs
+    assert usage.size >= len(on_disk())
+    monkeypatch.setattr(store, limit, 1 if limit == "MOST_RUNS" else usage.size)
+    lab._order("stop")
+    assert reason in trained(lab, "step")._status() and lab.result
+    assert ["not kept" in row["about"] for row in lab._runs.listed.rows.values()] == [False, True]
+    lab._sweep.start()
+    assert "sweep" in lab.notices.texts
+    lab._runs.choose([*lab._runs.listed.runs], True)
+    lab._runs.attempt("runs", lab._runs._delete())
+    assert (on_disk().count(old.encode()), rows(lab), lab.result) == (0, {}, None)
+    assert not trained(lab, "step")._run.job.warnings
+
+
+def test_room_that_is_promised_is_not_given_twice(monkeypatch):
+    monkeypatch.setattr(store, "SERVER_BYTES", 3000)
+
+    def reserve(key):
+        try:
+            (own := Store(str(key))).reserve(new_entry(own, "sweep"), {"runs": 2, "each": 500})
+        except InputError:
+            return False
+        return True
+
+    with ThreadPoolExecutor(8) as pool:
+        assert sum(pool.map(reserve, range(8))) == 3
+
+
+def test_a_sweep_leaves_each_block_out_and_goes_on_with_its_own_settings():
+    lab = opened(layers="local(8, 0.5) pointwise(8) pointwise(8) integrate(8)", seeds=2)
+    assert sweeps.usual_values(lab.settings, "without") == "nothing, local, pointwise 1, pointwise"
+    lab.edit(vary_over="nothing, pointwise", versus="rate", versus_over="0.01")
+    lab._sweep.start()
+    lab._sweep.stop()
+    eventually(lambda: not is_in_use(lab._runs.sweep), 120)
+    lab = restarted(lab)
+    assert lab._sweep.results.headline() == "Stopped at 0 of 4 runs"
+    lab.edit(width=64, seeds=9)
+    found = swept(lab, resume=True)
+    table = list(csv.DictReader(io.StringIO(found.csv().decode())))
+    assert [(row["without"], row["seed"]) for row in table] == [
+        (without, seed) for without in ("nothing", "pointwise") for seed in "01"
+    ]
+    scores = [float(row["validation_accuracy"]) for row in table[2:]]
+    assert (
+        f"{np.mean(scores):.1%}" in found.svg() and f"{np.std(scores, ddof=1):.1%}" in found.svg()
+    )
+    (first, *_), curve = found.averaged().runs, found.runs[0].log
+    assert first.score == pytest.approx(np.mean([row["validation_accuracy"] for row in curve]))
+    lab._runs.open(rows(lab)["layers=local(8, 0.5) integrate(8) seed=1"])
+    assert lab.layers == lab.result.architecture.layers == "local(8, 0.5) integrate(8)"
+    assert (lab.rate, lab.seed, lab._last_row()["validation_accuracy"]) == (0.01, 1, scores[1])
+
+
+@pytest.mark.parametrize(
+    ("settings", "reason"),
+    [
+        ({"vary": "width", "vary_over": "8, 9999"}, "from 8 to 128"),
+        ({"vary_over": "pairs"}, "no block “pairs”"),
+        ({"vary_over": "integrate"}, "integrate"),
+        ({"vary": "width", "versus": "rate", "seeds": 10}, "120 runs"),
+        ({"data": "file"}, "Open or drop"),
+    ],
+)
+def test_a_bad_sweep_says_why_and_writes_nothing(settings, reason):
+    (lab := opened(**settings))._sweep.start()
+    assert reason in lab.notices.texts["sweep"] and not lab._runs.store.entries()
+
+
+def test_luck_is_seldom_called_a_difference_and_a_real_one_is():
+    run, rng = read_run(FIXTURES / "swept-run-format-1"), np.random.default_rng(0)
+    places = {f"{k} {seed}": [k] for k in range(4) for seed in range(3)}
+    about = {"axes": [["width", [0, 1, 2, 3]]], "link": {}, "places": places}
+
+    def verdict(*means):
+        def made(k, seed):
+            settings = run.settings | {"width": k, "seed": seed}
+            scores = {"validation_accuracy": rng.normal(means[k], 0.01)}
+            return replace(run, folder=Path(f"{k} {seed}"), settings=settings, scores=scores)
+
+        cells = {(k,): Group({}, [made(k, seed) for seed in range(3)]) for k in range(4)}
+        return Results(Path(), about, cells, False, False).verdict()
+
+    assert sum("width 0" in verdict(*[0.9] * 4).partition("worse:")[2] for _ in range(400)) < 30
+    assert "Clearly worse: width 0" in verdict(0.8, 0.9, 0.9, 0.9)
+
+
+def test_a_name_says_how_a_run_differs_from_those_on_the_same_problem():
+    run = read_run(FIXTURES / "swept-run-format-1")
+    changes = {}, {"width": 16}, {"seed": 1}, {"data": "drawn", "depth": 3}
+    assert names([replace(run, settings=run.settings | each) for each in changes]) == [
+        "width=8 seed=0",
+        "width=16 seed=0",
+        "width=8 seed=1",
+        "Classifier, Draw my own",
+    ]
+
+
+def test_a_stored_sweep_of_format_1_is_shown_and_finished():
+    shutil.copytree(FIXTURES / "lab-runs-format-1", Store(KEY).folder)
+    lab = opened(width=64)
+    assert lab._sweep.results.headline() == "Stopped at 1 of 2 runs"
+    assert swept(lab, resume=True).headline() == "Done: 2 of 2 runs"
+    lab._runs.open(rows(lab)["seed=0"])
+    assert (lab.width, lab.result.architecture.layers) == (8, "integrate(8)")
