@@ -129,7 +129,7 @@ class SweepView:
         return [column("figure", text(drawn), export), text(verdict, "finding")]
 
     def view(self) -> Viewable:
-        lab, ui, of_results = self._lab, self._lab.ui, self._of_results
+        ui, of_results = self._lab.ui, self._of_results
         is_running = of_results(lambda found: found.is_running, False)
         is_open = of_results(lambda found: not found.is_running and found.done < found.total, False)
         buttons = row(
