@@ -130,11 +130,16 @@ def parse(text: str) -> tuple[Block, ...]:
 
 def read(text: str) -> tuple[Block, ...]:
     """Return the blocks that a text names, whether or not they can work in that order."""
+    return tuple(read_block(word, index) for index, word in enumerate(split(text)))
+
+
+def split(text: str) -> list[str]:
+    """Return each block's own text."""
     if not isinstance(text, str):
         raise StackError(f"the layers are a text, such as {EXAMPLES['integrate']!r}")
     if len(text) > MAX_LENGTH or len(words := _WORD.findall(text)) > MAX_BLOCKS:
         raise StackError(f"a stack has at most {MAX_BLOCKS} blocks, in {MAX_LENGTH} characters")
-    return tuple(_block(word, index) for index, word in enumerate(words))
+    return words
 
 
 def as_text(blocks: Iterable[Block]) -> str:
@@ -177,7 +182,11 @@ def trace(
         carried, c = (space or dimension) if is_needed else 0, block.width
         atoms, channels, parameters = n, carried + c, (d + 1) * c
         products, values = n * d * c, n * max(d, c)
+        is_product = [False, False, *(step.block.kind == "tensorize" for step in steps)]
+        takes_pairs = is_product[-2:] == [False, True]
         match block.kind:
+            case "pointwise" if takes_pairs:  # each atom of a pair is multiplied once
+                products, values = isqrt(n) * d * c + n * c, max(isqrt(n) * d, n * c)
             case "pairs":
                 parameters, products, values = _sorted_pairs(n, d, c)
             case "local":
@@ -191,8 +200,7 @@ def trace(
             case "integrate":
                 atoms, channels = 0, c or d
                 values = values if training else n * d  # it sums its own channels in pieces
-                is_product = [False, False, *(step.block.kind == "tensorize" for step in steps)]
-                if is_product[-2:] == [False, True]:  # its pairs are never built
+                if takes_pairs:  # which are never built
                     _, products, values = _sorted_pairs(isqrt(n), d // 2, c)
             case "dense":
                 atoms, products, values = 0, d * c, c
@@ -260,7 +268,9 @@ def _sorted_pairs(n: int, d: int, c: int) -> tuple[int, int, int]:
     return (2 * d + 1) * c, n * c * (2 * d + n.bit_length()), n * max(d, 2 * c)
 
 
-def _block(word: str, index: int) -> Block:
+def read_block(word: str, index: int = 0) -> Block:
+    """Return the block that one of a stack's words names."""
+
     def wrong(reason: str) -> StackError:
         return StackError(reason, index, repr(word[:40]))
 

@@ -118,7 +118,7 @@ def test_a_cloud_past_the_limits_is_answered_from_fair_parts():
     ("layers", "dimension", "cause"),
     [
         ("tensorize " * 5 + "integrate(8)", 2, "block 6.*limit"),
-        ("tensorize pointwise(8) integrate(8)", 10**6, "block 2.*limit"),
+        ("tensorize pairs(8) integrate(8)", 10**6, "block 2.*limit"),
         ("print(1)", 2, "block 1"),
         ({"a": 1}, 2, "a text"),
         ("", 2, "empty"),
