@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from sdnlab.data.builtin import mnist, modelnet, pen
-from sdnlab.data.builtin.toy import toy_clouds, toy_numbers, toy_pairs
+from sdnlab.data.builtin.toy import toy_clouds, toy_numbers, toy_pairs, toy_spots
 from sdnlab.data.clouds import Dataset
 from sdnlab.data.folders import Reader
 from sdnlab.data.labelling import Labelling
@@ -22,6 +22,7 @@ from sdnlab.ink import BRUSH
 BUILT_IN = {
     "toy": cache(toy_clouds),
     "mnist-sample": cache(mnist.bundled_dataset),
+    "toy-spots": cache(toy_spots),
     "toy-numbers": cache(toy_numbers),
     "toy-pairs": cache(toy_pairs),
 }

@@ -6,7 +6,7 @@ a file is measured against the limits before it takes any memory.
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from itertools import pairwise
@@ -19,7 +19,7 @@ MAX_LENGTH, MAX_BLOCKS, MAX_WIDTH = 400, 16, 1024
 MIN_RADIUS, MAX_RADIUS = 0.01, 100.0
 MAX_VALUES, MAX_PRODUCTS = 1 << 25, 1 << 34
 """For one cloud, a block may hold this many numbers, and make this many multiplications."""
-MAX_BATCH_VALUES = 1 << 28
+BATCH_LIMITS = {"values": 1 << 28}
 """In a step of training, all blocks together may hold this many numbers."""
 MIN_POINTS = 32
 """Every stack must be within the limits for a cloud of this many points."""
@@ -146,7 +146,7 @@ def as_text(blocks: Iterable[Block]) -> str:
     return " ".join(map(str, blocks))
 
 
-def check_order(blocks: Sequence[Block]) -> None:
+def check_order(blocks: Sequence[Block], *, is_whole: bool = True) -> None:
     """Raise a `StackError` at the first block that cannot take what the one before it gives."""
     kinds = [block.kind for block in blocks]
     for index, block in enumerate(blocks):
@@ -160,9 +160,9 @@ def check_order(blocks: Sequence[Block]) -> None:
         else:
             continue
         raise StackError(reason, index, block)
-    if not blocks:
+    if is_whole and not blocks:
         raise StackError(f"the stack is empty: the least is {EXAMPLES['integrate']}")
-    if "integrate" not in kinds:
+    if is_whole and "integrate" not in kinds:
         reason = "it gives a measure, but the answer needs a vector: put integrate after it"
         raise StackError(reason, len(blocks) - 1, blocks[-1])
 
@@ -235,17 +235,24 @@ def check_cost(steps: Sequence[Step], points: int) -> None:
         )
 
 
-def check_batch(steps: Sequence[Step], points: int, batch: int, limit: int) -> None:
-    """Raise a `StackError` at the largest block, if a batch would hold over `limit` numbers."""
-    if (values := batch * sum(step.values for step in steps)) > limit:
-        index = max(range(len(steps)), key=lambda k: steps[k].values)
-        raise StackError(
-            f"a batch of {batch:,} clouds of {points:,} points would hold {_rounded(values)} "
-            f"numbers, and the limit is {_rounded(limit)}: take fewer points, a smaller batch "
-            "or fewer channels",
-            index,
-            steps[index].block,
-        )
+def check_batch(steps: Sequence[Step], points: int, batch: int, limits: Mapping[str, int]) -> None:
+    """Raise a `StackError` at the dearest block, if a step of training is past one of the limits.
+
+    `limits` bounds the sum over the blocks of "values", "products" or "parameters".
+    """
+    clouds = f"a batch of {batch:,} clouds of {points:,} points"
+    smaller = "fewer points, a smaller batch or fewer channels"
+    for name, limit in limits.items():
+        times, need, cure = {
+            "values": (batch, clouds + " would hold {} numbers", smaller),
+            "products": (batch, clouds + " would take {} multiplications", smaller),
+            "parameters": (1, "the stack would have {} parameters", "fewer channels"),
+        }[name]
+        costs = [times * getattr(step, name) for step in steps]
+        if sum(costs) > limit:
+            index = costs.index(max(costs))
+            reason = f"{need.format(_rounded(sum(costs)))}, and the limit is {_rounded(limit)}"
+            raise StackError(f"{reason}: take {cure}", index, steps[index].block)
 
 
 def most_points(blocks: Sequence[Block], dimension: int, space: int = 0) -> int:

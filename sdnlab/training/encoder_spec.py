@@ -83,5 +83,5 @@ class EncoderSpec(TaskSpec[E, Recipe, Sequence[Dataset]]):
         points = min(max(recipe.points), largest)
         batch = min(recipe.batch, sum(len(each.train) for each in data))
         stack.check_cost(trace(points), points)
-        stack.check_batch(trace(points, training=True), points, batch, stack.MAX_BATCH_VALUES)
+        stack.check_batch(trace(points, training=True), points, batch, stack.BATCH_LIMITS)
         return recipe

@@ -3,11 +3,18 @@
 import re
 
 import numpy as np
+import pytest
+import torch
 
-from sdnlab.lab import FlockLab, TheoryLab
+from sdnlab import Measure
+from sdnlab.lab import FlockLab, TheoryLab, TrainLab
 from sdnlab.lab.server.lessons import LESSONS, expanded
 from sdnlab.lab.theory.claims import claim
+from sdnlab.lab.train.builder import describe, with_block
+from sdnlab.lab.train.data import data_of
 from sdnlab.theory import universality
+from sdnlab.training.loop import fit
+from sdnlab.training.process_group import ProcessGroup
 
 
 def opened(kind, lesson, **values):
@@ -51,3 +58,56 @@ def test_universality_says_what_it_shows_and_both_ways_come_closer():
     assert fine._result.marks["now"][1][0] < coarse._result.marks["now"][1][0] / 3
     usual = [universality.fitted(order)[1] for order in universality.ORDERS]
     assert usual == sorted(usual, reverse=True)
+
+
+def with_added(lesson, *kinds, **values):
+    """Return the lesson's settings, after those blocks were added in the builder."""
+    linked = TrainLab.from_link(expanded({"lesson": lesson}))[0] | values
+    words = linked["layers"].split()
+    for kind in kinds:
+        with_block(words, kind)
+    return TrainLab.settings_for(**linked | {"layers": " ".join(words)})
+
+
+def trained(state):
+    fit(task := state.plan().make(data_of(state)), ProcessGroup(torch.device("cpu")))
+    return task.model.eval(), task.validate()
+
+
+@pytest.mark.parametrize(
+    "state",
+    [
+        with_added("averages"),
+        with_added("averages", "pointwise", layers="pointwise(96) integrate(96)"),
+        with_added("pairs"),
+    ],
+)
+def test_a_weighted_sum_of_averages_cannot_tell_a_ring_from_spots(state):
+    model, scores = trained(state)
+    assert "coin’s 0.69" in LESSONS["averages"].question
+    assert scores["validation_loss"] == pytest.approx(np.log(2), abs=0.015)
+
+    # The reason, which holds for any weights: a ring's logits are the mean of its spots' logits.
+    for tensor in model.parameters():
+        torch.nn.init.normal_(tensor)
+    turns = torch.arange(60, dtype=float).view(3, 20).T * (2 * torch.pi / 60)
+    spots = torch.stack([turns.cos(), turns.sin()], -1)
+    logits = model.double()(Measure(spots))
+    assert logits.std(0).min() > 0.1
+    torch.testing.assert_close(model(Measure(spots.flatten(0, 1))), logits.mean(0))
+
+
+@pytest.mark.parametrize(("lesson", "kind"), [("averages", "dense"), ("pairs", "tensorize")])
+def test_the_block_that_a_lesson_adds_tells_them_apart(lesson, kind):
+    assert kind in LESSONS[lesson].question
+    scores = trained(with_added(lesson, kind))[1]
+    assert (scores["validation_accuracy"] > 0.97, scores["validation_loss"] < 0.1) == (True, True)
+
+
+def test_a_pointwise_block_is_dearer_after_tensorize_than_before():
+    after, before = (
+        describe(with_added("pairs", *kinds))
+        for kinds in (["tensorize", "pointwise"], ["pointwise", "tensorize"])
+    )
+    assert (after.error, before.error, after.steps[0].atoms) == (None, None, 60**2)
+    assert after.steps[1].products > 30 * before.steps[0].products

@@ -23,6 +23,22 @@ def toy_clouds(count: int = 800) -> Dataset:
     return Dataset("toy", CLASSES, clouds.select(~held), clouds.select(held), columns=("x", "y"))
 
 
+def toy_spots(count: int = 800) -> Dataset:
+    """Make a data set of rings, and of three spots on that ring which are turned at random.
+
+    The two classes have the same average measure, so no linear function of a measure tells them
+    apart. Each cloud is symmetric about its mean, so a scaling by cloud keeps that true.
+    """
+    rng, labels, clouds = np.random.default_rng(0), np.arange(count) % 2, []
+    for label in labels:
+        turns = rng.random() + (rng.normal(0, 0.05, 20) if label else np.arange(20) / 20)
+        z = rng.normal(1, 0.06, 20) * np.exp(2j * np.pi / 3 * (turns + np.arange(3)[:, None]))
+        clouds.append(Measure(np.stack([z.real.ravel(), z.imag.ravel()], 1)))
+    packed, held = Clouds.pack(clouds, labels), hold_out(labels, 0.25)
+    splits = packed.select(~held), packed.select(held)
+    return Dataset("toy", ("ring", "spots"), *splits, columns=("x", "y"))
+
+
 def toy_numbers(count: int = 600) -> Dataset:
     """Make a data set of a ring around a blob, whose target is the ring's percentage of points."""
     rng, labels = np.random.default_rng(0), np.zeros(count, int)

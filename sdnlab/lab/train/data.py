@@ -29,6 +29,7 @@ from sdnlab.training.tasks import TASKS
 
 DATA_TITLES = {
     "toy": "Toy classes",
+    "toy-spots": "Toy ring or spots",
     "mnist-sample": "MNIST sample",
     "drawn": "Draw my own",
     "file": "My file",

@@ -39,8 +39,11 @@ from sdnlab.lab.inputs.upload import DroppedFile, Upload
 from sdnlab.lab.links import NO_FILE
 from sdnlab.lab.settings import File
 from sdnlab.lab.train import data, jobs, setup, sweeps, trial
+from sdnlab.lab.train.builder import Builder
 from sdnlab.lab.train.classes import DrawnClasses
 from sdnlab.lab.train.data import DATA_TITLES
+from sdnlab.lab.train.inside import MODELS
+from sdnlab.lab.train.inside_view import InsideView
 from sdnlab.lab.train.listing import curve
 from sdnlab.lab.train.run import Run
 from sdnlab.lab.train.runs_view import RunsView
@@ -55,6 +58,7 @@ from sdnlab.lab.train.setup import Outline
 from sdnlab.lab.train.sweep_view import SWEEP_SETTINGS, SweepView
 from sdnlab.models import Model
 from sdnlab.models.checkpoint import to_bytes
+from sdnlab.models.script import Scripted, as_script
 from sdnlab.training.comparison import Summary
 from sdnlab.training.settings import BLOCKS
 from sdnlab.training.tasks import TASKS
@@ -90,7 +94,7 @@ class TrainLab(Lab):
     bundled_by = "task"
     bundles: ClassVar = {task: spec.lab.settings for task, spec in TASKS.items()}
     unlinked = (*Lab.unlinked, "tried", "consent")
-    view_only = (*Lab.view_only, "sample", "across", "up")
+    view_only = (*Lab.view_only, "sample", "across", "up", "inside")
 
     task: param.Selector[str] = param.Selector(objects=list(TASKS), label="Task")
     data: param.Selector[str] = param.Selector(objects=list(DATA_TITLES), label="Data")
@@ -132,6 +136,9 @@ class TrainLab(Lab):
     sample = param.Integer(0, bounds=(0, MOST_SAMPLES - 1), label="Sample", doc="The one on show")
     across = param.String("", label="Across", doc="A column, or else a principal component")
     up = param.String("", label="Up")
+    inside: param.Selector[str] = param.Selector(
+        objects=["closed", *MODELS], doc="The model that the view inside shows"
+    )
 
     _progress = param.Integer(
         0, doc="Rises when the run has changed; as it trains, at a throttled rate"
@@ -164,6 +171,7 @@ class TrainLab(Lab):
         self._drawn = self.compute(trial.of_drawing, ("drawing", "data"), more=latest, quick=True)
         on = (*_DATA, "tried", "sample", "across", "up")
         self._samples = self.compute(trial.of_samples, on, more=latest)
+        self._builder, self._inside = Builder(self), InsideView(self, latest)
         self.param.watch(self._set_rate, ["rate", "task"])
 
     def _tick(self) -> None:
@@ -386,14 +394,16 @@ class TrainLab(Lab):
         )
         runs = self.ui.control("runs", "Your runs", self._runs.view())
         sweep = self.ui.control("sweep", "Sweep", self._sweep.view())
-        studio = self.ui.section(bench("studio", runs, sweep))
+        inside = self.ui.control("inside", "Inside the network", self._inside.view)
+        studio = self.ui.section(bench("studio", inside, runs, sweep))
         return [self.page.lede(_ABOUT), linked(bench("", *cards), css_classes=classes), studio]
 
     def _setup_card(self) -> Viewable:
         def if_fresh(condition: Callable[[], bool]) -> Reference:
-            return self.depends(
-                lambda: self.start == "fresh" and condition(), "start", "task", "block"
-            )
+            def is_shown() -> bool:
+                return self.start == "fresh" and not self.settings.has_stack and condition()
+
+            return self.depends(is_shown, "start", "task", "block", "layers")
 
         def starts() -> list[str]:
             has = {
@@ -439,7 +449,7 @@ class TrainLab(Lab):
                 "radius", when=if_fresh(lambda: self.settings.encodes and self.block == "local")
             ),
             ui.slider("depth", when=if_fresh(lambda: self.block != "committee")),
-            ui.slider("width", when=self.equals("start", "fresh")),
+            ui.slider("width", when=if_fresh(lambda: True)),
             ui.switch("walls", if_fresh(lambda: self.task == "motion")),
         )
         schedule = column(
@@ -497,7 +507,10 @@ class TrainLab(Lab):
                 "data",
             ),
             linked(samples, disabled=pn.bind(lambda data: data != "drawn", self.param.data)),
-            text(derived(network, outline), "network"),
+            ui.when(self._builder.is_hidden, text(derived(network, outline), "network")),
+            ui.control(
+                "layers", "Building the network", self._builder.view, self._builder.is_offered
+            ),
             row("row run", go, ui.hinted(step, "One step of training"), stop, text(self._status)),
             row("stages charts", *self._charts()),
             text(
@@ -599,14 +612,21 @@ class TrainLab(Lab):
         saves = self.page.download(
             "Model", "model.safetensors", lambda: partial(to_bytes, self._latest().model), "compact"
         )
+        script = self.page.download(
+            "Script", "network.py", lambda: partial(_script, self._latest().model), "compact"
+        )
+        script.disabled = of_run(
+            lambda: not (run.latest and isinstance(run.latest.model, Scripted))
+        )
         command = linked(
             self.page.copy_button("command", "Command", "compact"),
             disabled=of_run(lambda: not run.job),
         )
         exports = row(
-            "fill tight",
+            "row exports tight",
             ui.when(self.page.param.is_among_labs, opens),
             ui.hinted(linked(saves, disabled=no_model), name="Download the model"),
+            ui.hinted(script, "The model as torch code, with its weights"),
             ui.hinted(
                 command, of_run(lambda: run.job and run.job.command), name="Copy the command"
             ),
@@ -708,3 +728,7 @@ class TrainLab(Lab):
         shown, offered = (self.depends(each, "_samples.value", name) for each in (value, options))
         two_way(menu, shown, lambda chosen: self.edit(**{name: chosen}), options=offered)
         return self.ui.hinted(menu, menu.label)
+
+
+def _script(model: Model) -> bytes:
+    return as_script(model).encode()

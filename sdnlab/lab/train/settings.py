@@ -20,6 +20,7 @@ MAX_ATOMS = 16_384
 
 MOST_SAMPLES = 200
 
+_STACK_LIMITS = {"values": 1 << 26, "products": 1 << 33, "parameters": 750_000}
 _MOST_BIRDS, _MOST_CELLS, _WIDEST_MEMBER, _WIDEST_LAW = 96, 256, 64, 32
 
 
@@ -93,6 +94,11 @@ class TrainSettings(Settings):
         return "layers" in self.spec.uses and self.start == "fresh" and self.block != "committee"
 
     @property
+    def has_stack(self) -> bool:
+        """Whether `layers` takes the place of the sliders."""
+        return bool(self.layers) and self.takes_layers
+
+    @property
     def stack(self) -> str:
         """The network as a stack's text: the one that was given, or one like the sliders'."""
         kind = {"all-pairs": "pairs"}.get(self.block, self.block)
@@ -119,7 +125,7 @@ class TrainSettings(Settings):
             layers["block"] = self.block
         if self.encodes and self.block == "local":
             layers["radius"] = self.radius
-        if self.layers and self.takes_layers:
+        if self.has_stack:
             layers = {"layers": self.layers}
         if self.block == "committee":
             recipe, layers = "committee", {"width": min(self.width, _WIDEST_MEMBER)}
@@ -127,7 +133,7 @@ class TrainSettings(Settings):
             layers["scaling"] = self.scaling
         if self.takes_arcsinh:
             layers["arcsinh"] = self.arcsinh or None
-        return Plan(
+        plan = Plan(
             self.task,
             recipe,
             **(layers if self.start == "fresh" else {}),
@@ -137,3 +143,12 @@ class TrainSettings(Settings):
             steps=self.steps,
             seed=self.seed,
         )
+        check_stack(plan.layers or "", plan)
+        return plan
+
+
+def check_stack(layers: str, plan: Plan) -> None:
+    """Refuse a stack that would take too much of a server that visitors share."""
+    points, batch = plan.points or 1, plan.batch or 1
+    steps = stack.trace(stack.read(layers), 2, points, training=True)
+    stack.check_batch(steps, points, batch, _STACK_LIMITS)

@@ -1,6 +1,6 @@
 """From the Train lab's state to an outline of the run, and to a job."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from sdnlab.errors import InputError, collected
@@ -11,9 +11,11 @@ from sdnlab.lab.inputs import models, strokes
 from sdnlab.lab.train import jobs, pictures
 from sdnlab.lab.train.data import built_in, data_of, flags, summary
 from sdnlab.lab.train.record import Record
-from sdnlab.lab.train.settings import TrainSettings, drawn_classes
+from sdnlab.lab.train.settings import TrainSettings, check_stack, drawn_classes
 from sdnlab.lab.train.store import Store, entry_of, new_entry
 from sdnlab.models import Model, load
+from sdnlab.models.encoder import Encoder
+from sdnlab.models.stack import StackError
 from sdnlab.training.comparison import Summary, read_run
 from sdnlab.training.plan import Data, Plan
 from sdnlab.training.run import MODEL, STATE, read_report
@@ -34,6 +36,13 @@ class Outline:
 
 
 def outline(state: TrainSettings) -> Outline:
+    try:
+        return _outline(state)
+    except StackError:  # the builder says it, at its block
+        return replace(_outline(TrainSettings(vars(state) | {"layers": ""})), diagram="", size="")
+
+
+def _outline(state: TrainSettings) -> Outline:
     plan, drawn = state.plan(), _drawn_cards(state.examples) if state.data == "drawn" else ()
     recipe = state.spec.recipes[plan.recipe or "general"]
     critic = plan.architecture(recipe.architecture) if plan.task == "gan" else None
@@ -41,6 +50,8 @@ def outline(state: TrainSettings) -> Outline:
         data = data_of(state)
         model = plan.meta_model(data, start_of(state, data))
     except InputError as error:
+        if isinstance(error, StackError) and state.has_stack:
+            raise
         model = plan.meta_model(built_in(state.spec.lab.data[0]))
         return Outline(str(error), drawn, pictures.diagram(model, critic, tentative=True))
     is_held = bool(plan.batch) and (plan.batch, plan.points) != (state.batch, state.points)
@@ -111,7 +122,10 @@ def plan_of(run: Summary) -> Plan:
 def start_of(state: TrainSettings, data: Data) -> Model | None:
     """Return the model to start from, if there is one."""
     if state.start == "own":
-        return state.network or models.get(state.trained, state.spec.model).model
+        model = state.network or models.get(state.trained, state.spec.model).model
+        if isinstance(model, Encoder):
+            check_stack(model.architecture.layers, state.plan())
+        return model
     return models.shipped(name) if (name := _shipped(state, data)) else None
 
 

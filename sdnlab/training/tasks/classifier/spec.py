@@ -39,7 +39,7 @@ class ClassifierSpec(EncoderSpec[Classifier]):
     evaluation_uses = ("points", "turned", "corruptions")
     lab = LabOptions(
         "Classifier",
-        data=("toy", "mnist-sample", "drawn", "file"),
+        data=("toy", "toy-spots", "mnist-sample", "drawn", "file"),
         score=LabScore("validation_accuracy", "Validation accuracy", is_fraction=True),
         picture="Confusion",
         file_hint=LABELLED_FILE,
