@@ -36,7 +36,7 @@ def test_a_new_block_goes_where_it_can_work():
         ("pairs(8) <b>x</b> integrate", 1, "write a name"),
         ("pairs(8) dense(8) integrate", 1, "takes a vector"),
         ("tensorize pointwise(512) integrate(8)", 1, "batch of 32 clouds of 64 points"),
-        ("integrate(1024) dense(1024)", 1, "parameters"),
+        ("integrate(1024) dense(1024)", 1, "would have 1.05 million parameters"),
         ("pairs(8) " * 17, None, "at most 16"),
     ],
 )

@@ -153,7 +153,10 @@ def dropped(content: bytes, name: str) -> Model:
     layers = (
         model.architecture.widths if isinstance(model, Encoder) else getattr(model, "widths", ())
     )
-    deep = len(layers) > _MAX_DEPTH or len(list(model.modules())) > 20 * _MAX_DEPTH
+    is_stack = isinstance(model, Encoder) and model.architecture.layers  # it has its own limits
+    deep = (len(layers) > _MAX_DEPTH and not is_stack) or len(
+        list(model.modules())
+    ) > 20 * _MAX_DEPTH
     deep |= isinstance(model, LearntFlow) and len(model.reaches) > _MAX_DEPTH
     if deep or widest > _MAX_WIDTH or model.dimension > MAX_DIMENSION:
         raise InputError("the model is too large for the lab; the commands can run it")
