@@ -129,7 +129,7 @@ def pictures(state: TrainSettings, latest: StoredModel | None, choice: Choice) -
     block, channel = found[k], min(choice.channel, found[k].channels - 1)
     values = block.on_points(channel).numpy()
     lines, heard = _listening(block, places, choice.place)
-    words = [
+    sentences = [
         "" if is_own or state.inside != "run" else "Until you train, this is the shipped digits.",
         _answer(model, cloud),
         f"It is shown on {cloud.size} of its {whole.size:,} points."
@@ -147,7 +147,7 @@ def pictures(state: TrainSettings, latest: StoredModel | None, choice: Choice) -
         block.channels,
         titles,
         model.dimension == 2,
-        " ".join(filter(None, words)),
+        " ".join(filter(None, sentences)),
     )
 
 
