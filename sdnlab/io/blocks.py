@@ -7,7 +7,9 @@ such as short rows or a slip among numbers, and pandas takes those.
 import io
 import re
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -24,6 +26,7 @@ _MISSING = ("", "NA", "N/A", "#N/A", "NaN", "nan", "NULL")
 _UNNAMED = tuple(mark for mark in _MISSING if mark != "NA")
 _TRUE, _FALSE = ("True", "TRUE", "true"), ("False", "FALSE", "false")
 TRUTHS = (*_TRUE, *_FALSE)
+_WIDE = 500  # columns
 
 
 @dataclass(frozen=True)
@@ -37,8 +40,20 @@ class Dialect:
     """These columns are kept as they were written, even NA, which may be a name."""
     texts: Mapping[int, bool]
     """These columns begin with words, and True marks those that are truth values."""
+    gaps: Collection[str] = ()
+    """These further marks, such as a dash, stand for missing numbers."""
     trailing: int = 0
     """Each row ends in this many separators too many."""
+
+    @cached_property
+    def middle(self) -> range | None:
+        """This is a wide table's longest run of numeric columns, if it is most of them.
+
+        A parser has a cost for each column of each block, which these are spared.
+        """
+        edges = [-1, *sorted({*self.verbatim, *self.texts}), self.width]
+        longest = max((range(a + 1, b) for a, b in pairwise(edges)), key=len)
+        return longest if len(longest) >= max(_WIDE, 0.9 * self.width) else None
 
 
 class Block(NamedTuple):
@@ -49,7 +64,37 @@ class Block(NamedTuple):
 
 def parse(rows: bytes, dialect: Dialect, lines_before: Callable[[], int]) -> Block:
     """Parse whole rows that have plain line ends and no comments. A blank line is a row too."""
-    return _by_arrow(rows, dialect) or _by_pandas(rows, dialect, lines_before)
+    regular = _by_arrow(rows, dialect) if dialect.middle is None else _folded(rows, dialect)
+    return regular or _by_pandas(rows, dialect, lines_before)
+
+
+def _folded(rows: bytes, dialect: Dialect) -> Block | None:
+    """Parse a wide table's middle as a single long column, and its ends as a narrow table."""
+    mark, middle = dialect.delimiter.encode(), dialect.middle
+    assert middle is not None
+    numbers, ends = [], []
+    for line in rows.removesuffix(b"\n").split(b"\n"):
+        *before, rest = line.split(mark, middle.start)
+        inner, *after = rest.rsplit(mark, dialect.width + dialect.trailing - middle.stop)
+        if inner.count(mark) + 1 != len(middle):
+            return _by_arrow(rows, dialect)
+        numbers.append(inner.replace(mark, b"\n"))
+        ends.append(mark.join([*before, b"0", *after]))
+    outer = [*range(middle.start + 1), *range(middle.stop, dialect.width)]
+    narrow = replace(
+        dialect,
+        width=len(outer),
+        verbatim=[outer.index(k) for k in dialect.verbatim],
+        texts={outer.index(k): is_truth for k, is_truth in dialect.texts.items()},
+    )
+    single = replace(dialect, width=1, verbatim=(), texts={}, trailing=0)
+    inside = _by_arrow(b"\n".join([*numbers, b""]), single)
+    outside = _by_arrow(b"\n".join([*ends, b""]), narrow)
+    if not (inside and outside and len(inside.numbers) == len(middle) * len(outside.numbers)):
+        return _by_arrow(rows, dialect)
+    before, _, after = np.hsplit(outside.numbers, [middle.start, middle.start + 1])
+    found = np.hstack([before, inside.numbers.reshape(len(ends), -1), after])
+    return Block(found, {outer[k]: cells for k, cells in outside.words.items()})
 
 
 def _by_arrow(rows: bytes, dialect: Dialect) -> Block | None:
@@ -75,7 +120,7 @@ def _by_arrow(rows: bytes, dialect: Dialect) -> Block | None:
             ),
             csv.ConvertOptions(
                 column_types=dict(zip(names, types, strict=True)),
-                null_values=_MISSING,
+                null_values=[*_MISSING, *dialect.gaps],
                 true_values=_TRUE,
                 false_values=_FALSE,
                 decimal_point=dialect.decimal,
@@ -107,7 +152,7 @@ def _coded(cells: Any, missing: Any) -> Coded:
         kept = compute.invert(lost)
         is_kept = np.asarray(kept)
         codes, distinct = np.where(is_kept, is_kept.cumsum() - 1, -1)[codes], distinct.filter(kept)
-    return Coded(codes, np.asarray(distinct, object))
+    return Coded(codes.astype(np.min_scalar_type(-2 - len(distinct))), np.asarray(distinct, object))
 
 
 def _has_plain_quotes(rows: bytes, delimiter: str) -> bool:

@@ -59,12 +59,20 @@ def is_number(cell: str) -> bool:
     return number(cell, ",") is not None if value is None else not math.isnan(value)
 
 
+def are_words(cells: Sequence[str]) -> NDArray[np.bool_]:
+    """Return a mask of the cells that are plainly neither a number nor a mark for a missing one."""
+    return np.fromiter(map(_WORD.match, cells), bool, len(cells))
+
+
 def are_numbers(cells: Sequence[str]) -> list[bool]:
-    """Return `is_number` of each cell, without a call for those that are plainly one."""
+    """Return `is_number` of each cell, without a call for those that plainly are one, or not."""
     plain = list(map(bool, map(_PLAIN_EITHER.fullmatch, cells)))
     if all(plain):
         return plain
-    return [found or is_number(cell) for found, cell in zip(plain, cells, strict=True)]
+    return [
+        found or (not _WORD.match(cell) and is_number(cell))
+        for found, cell in zip(plain, cells, strict=True)
+    ]
 
 
 def decimal_mark(cells: Iterable[str], usual: str | None) -> str:
@@ -167,7 +175,7 @@ class ColumnBuilder:
         values = np.full(len(distinct) + 1, np.nan)
         counts = np.bincount(codes + 1, minlength=len(values))[1:]
         texts = list(map(str, distinct))
-        is_word = np.fromiter(map(_WORD.match, texts), bool, len(texts))  # the short way
+        is_word = are_words(texts)
         for code in np.flatnonzero(~is_word).tolist():
             cell, text = distinct[code], texts[code]
             value = cell if isinstance(cell, float) else number(text, self.decimal)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from sdnlab.io.cells import Coded, is_missing, joined
+from sdnlab.io.cells import Coded, are_words, is_missing, joined
 from sdnlab.io.repeats import made_distinct
 from sdnlab.io.table import Column, Table, listing, quote
 
@@ -93,9 +93,12 @@ def _words(name: str, codes: np.ndarray, distinct: "pd.Index") -> Column:
         return _numbers(name, pd.Series(pd.array([*distinct, None], "boolean")[codes]))
     if isinstance(distinct, pd.DatetimeIndex):
         distinct = distinct.astype(str)  # as in a CSV file: days alone have no time of day
-    texts = [c.decode(errors="replace") if isinstance(c, bytes) else str(c) for c in distinct]
-    spelt = np.array([*texts, None], object)
-    parsed = np.asarray(pd.to_numeric(spelt, errors="coerce"), np.float64)
+    texts = distinct.tolist()
+    if distinct.inferred_type != "string":
+        texts = [c.decode(errors="replace") if isinstance(c, bytes) else str(c) for c in distinct]
+    spelt, parsed = np.array([*texts, None], object), np.full(len(texts) + 1, np.nan)
+    doubted = np.flatnonzero(~are_words(texts))
+    parsed[doubted] = pd.to_numeric(spelt[doubted], errors="coerce")
     numeric = ~np.isnan(parsed)
     odd = (k for k, text in enumerate(texts) if not numeric[k] and not is_missing(text))
     first = next(odd, None)

@@ -77,7 +77,8 @@ class Partition:
     def bounds(self, values: NDArray) -> tuple[NDArray, NDArray]:
         """Return each sample's least and greatest value, or NaN where it has none."""
         values = np.ascontiguousarray(values[self.order])
-        low, high = (f.reduceat(values, self._edges).astype(float) for f in (np.fmin, np.fmax))
+        low = np.fmin.reduceat(values, self._edges).astype(float)
+        high = np.fmax.reduceat(values, self._edges).astype(float)
         return (low, high) if self.places is None else (low[self.places], high[self.places])
 
 
@@ -126,7 +127,7 @@ class Summary:
 
     def is_steady(self) -> bool:
         """Tell whether it is the same all through most samples."""
-        return bool(self.varies.mean() < 0.5)
+        return bool(2 * np.count_nonzero(self.varies) < len(self.varies))
 
     def cells(self) -> list[Cell]:
         if self.names is None:
@@ -162,13 +163,15 @@ class Profile:
                     marks[: 2 if name == "X" else 3] = False
                     self._abscissas |= {name} if key(name) == "x" else set()
                 about = partition.sizes, summary.low, summary.high, *marks
-                self._numbers[name].append(np.stack(about))
+                self._numbers[name].append(np.array(about))
         return summaries
 
     def constants(self) -> dict[str, bool]:
         """Return the numeric columns that are one value in each sample, and if samples differ."""
         found = {}
         for name, parts in self._numbers.items():
+            if not any((part[1] == part[2]).any() for part in parts):
+                continue
             sizes, low, high, *_ = np.hstack(parts)
             judged = (sizes > 1) & ~np.isnan(low)
             if name in self._abscissas or not len(same := low[judged & (low == high)]):
@@ -183,6 +186,8 @@ class Profile:
         """Return the columns that run on from one sample to the next, or that are `restarting`."""
         found = []
         for name, parts in self._numbers.items():
+            if not any(part[3:].any() for part in parts):
+                continue
             sizes, low, high, counting, in_ones, running = np.hstack(parts)
             order = low.argsort()
             apart = len(sizes) >= 4 and sizes.sum() >= 5 * len(sizes) and running.mean() >= MOSTLY

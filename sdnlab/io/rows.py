@@ -81,7 +81,7 @@ def read_rows(data: Content, layout: Layout, dialect: Dialect, most: int) -> Tab
 
     matrix, length = np.empty((most, dialect.width)), 0
     builders, blanks = dict[int, ColumnBuilder](), []
-    for block, blank in _in_threads(parse, [*_blocks(data, layout.first_line, dialect.width)]):
+    for block, blank in _in_threads(parse, [*_blocks(data, layout.first_line, dialect)]):
         matrix[length : length + len(blank)] = block.numbers
         for k, cells in block.words.items():
             if k not in builders:
@@ -111,17 +111,17 @@ def _release(data: Content, span: slice) -> None:
         data.madvise(mmap.MADV_DONTNEED, start, span.stop - start)
 
 
-def _blocks(data: Content, first_line: int, width: int) -> Iterator[slice]:
+def _blocks(data: Content, first_line: int, dialect: Dialect) -> Iterator[slice]:
     """Yield spans of whole rows. Each column has a cost in each, so a wide table's are longer."""
 
     def line_end(position: int) -> int:
         return data.find(b"\n", position) + 1 or len(data)
 
-    start = 0
+    start, size = 0, _BLOCK_BYTES * (1 if dialect.middle else 1 + dialect.width // 2000)
     for _ in range(first_line - 1):
         start = line_end(start)
     while start < len(data):
-        end = line_end(start + _BLOCK_BYTES * (1 + width // 4000))
+        end = line_end(start + size)
         if data.find(b'"', start, end) >= 0:  # a quoted cell may hold line ends
             quotes = np.count_nonzero(np.frombuffer(data[start:end], np.uint8) == ord('"'))
             for _ in range(100):

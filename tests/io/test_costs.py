@@ -43,6 +43,7 @@ DIALECTS = {
     "padded": lambda table: table.to_csv(index=False).replace(",", ", "),
     "aligned": lambda table: table.to_string(index=False, float_format=str),
     "trailing": lambda table: table.to_csv(index=False).replace("\n", ",\n"),
+    "dashes": lambda table: table.assign(v=["-", *range(9)] * 500).to_csv(index=False),
     "commented": lambda table: table.to_csv(index=False).replace("\n-1.0", "\n# so far\n-1.0"),
 }
 
@@ -85,6 +86,21 @@ def test_arrow_and_pandas_give_the_same_table(seed, monkeypatch):
     quick = read()
     monkeypatch.setattr(blocks, "_by_arrow", lambda *_: None)
     assert read() == quick
+
+
+@pytest.mark.parametrize("options", [{}, {"sep": ";", "decimal": ","}, {"quoting": csv.QUOTE_ALL}])
+@pytest.mark.parametrize("name", ["cell", "cell, big"])
+def test_a_wide_table_is_parsed_as_few_columns(options, name, tmp_path, monkeypatch):
+    values = np.random.default_rng(0).normal(size=(12, 600))
+    values[3, 0] = values[11, -1] = np.nan
+    table = pd.DataFrame(values, [f"{name}{k}" for k in range(12)]).add_prefix("g")
+    table.assign(sample=["01", "1"] * 6).to_csv(path := tmp_path / "wide.csv", **options)
+    arrow = spy(monkeypatch, blocks, "_by_arrow")
+    clouds = clouds_from(path)
+    assert np.array_equal(clouds["01"].points, values[::2])
+    assert np.array_equal(clouds["1"].points, values[[1, 5, 7, 9]])
+    is_split = "," in name and "sep" not in options  # a quoted delimiter is left to the parser
+    assert (max(call.args[1].width for call in arrow.call_args_list) > 3) == is_split
 
 
 def test_python_makes_no_call_for_a_row_and_few_for_a_column_or_a_sample(tmp_path):

@@ -23,6 +23,8 @@ from sdnlab.io.table import Table, check_complete
 _DELIMITERS = "\t;|, "  # in order of preference; a space stands for any run of white space
 _HEAD_LINES, _HEAD_BYTES = 100, 2**16
 _ALIKE_LINES = 5
+_ROW_BYTES = 1000  # a longer row counts as several
+_LINE = re.compile(rb".*\n?")
 _DIGITS = b"0123456789+-e"
 _TOTAL = re.compile(rb"(?:grand )?totals?|sum|mean|average", re.I)
 _SUMMARY = re.compile(
@@ -61,7 +63,8 @@ def read(data: Content, options: Options, limits: Limits, delimiter: str | None 
     if delimiter == ";" and decimal == "." and not options.decimal:
         warnings += thousands_warning([cell for row in body for cell in row.cells])
     layout = replace(layout, warnings=(*layout.warnings, *warnings))
-    table = read_rows(data, layout, _dialect(layout, body, delimiter, decimal, options), most)
+    dialect = _dialect(body, len(layout.names), delimiter, decimal, options.verbatim(layout.names))
+    table = read_rows(data, layout, dialect, most)
     if layout.repeats and options.columns:
         written = [replace(c, name=layout.repeats.get(c.name, c.name)) for c in table.columns]
         table = replace(table, columns=made_distinct(written, options.columns)[0])
@@ -75,21 +78,21 @@ def read(data: Content, options: Options, limits: Limits, delimiter: str | None 
 
 
 def _dialect(
-    layout: Layout, body: list[Row], delimiter: str, decimal: str, options: Options
+    body: list[Row], width: int, delimiter: str, decimal: str, verbatim: list[int]
 ) -> Dialect:
     """Return what the first rows of data show of the rest."""
-    width, texts = len(layout.names), {}
-    body = body[:_ALIKE_LINES] if width > _HEAD_LINES else body
-    doubted = {
-        k for row in body for k, is_number in enumerate(row.numbers[:width]) if not is_number
-    }
-    for k in doubted:
-        cells = [(row.cells[k], row.numbers[k]) for row in body if k < len(row.cells)]
-        words = [cell for cell, is_number in cells if not (is_number or is_missing(cell))]
-        if len(words) > sum(is_number for _, is_number in cells):
-            texts[k] = set(words) <= set(TRUTHS)
+    texts, gaps = {}, set()
+    for k in {k for row in body for k in compress(range(width), map(not_, row.numbers))}:
+        others = [row.cells[k] for row in body if k < len(row.cells) and not row.numbers[k]]
+        numbers = sum(row.numbers[k] for row in body if k < len(row.cells))
+        marks = set(filter(is_missing, set(others)))
+        words = [cell for cell in others if cell not in marks]
+        if len(words) > numbers or (not numbers and marks - {""}):
+            texts[k] = bool(words) and set(words) <= set(TRUTHS)
+        elif k not in verbatim:
+            gaps |= {mark for mark in marks if not mark.isalpha()}  # None may be a category
     trailing = 0 if delimiter == " " else max(len(body[-1].cells) - width, 0)
-    return Dialect(delimiter, decimal, width, options.verbatim(layout.names), texts, trailing)
+    return Dialect(delimiter, decimal, width, verbatim, texts, gaps, trailing)
 
 
 def _thinned(lines: dict[int, str]) -> dict[int, str]:
@@ -127,15 +130,14 @@ def _read_text(
     limits.check_shape(most, width, "rows")
     if options.head is None:
         return read_rows(data, layout, Dialect(delimiter, ".", width, range(width), {}), most)
-    if known.isdisjoint(header.cells):
+    if not (verbatim := [k for k, cell in enumerate(header.cells) if cell in known]):
         raise InputError("it has no column of names")
-    body = [row for row in splits[delimiter] if row.line >= header.line]
+    body = [row for row in splits[delimiter] if row.line > header.line] or [header]
     decimal = "." if delimiter == "," else decimal_mark(body[-1].cells, usual=",")
-    end = max(line.end() for line in islice(re.finditer(rb".*\n?", data), options.head))
+    rows_end = max(found.end() for found in islice(_LINE.finditer(data), options.head))
+    end = min(rows_end, data.find(b"\n", options.head * _ROW_BYTES) + 1 or len(data))
     data = data if data[:end].count(b'"') % 2 else data[:end]
-    return read_rows(
-        data, layout, _dialect(layout, body[1:] or body, delimiter, decimal, options), most
-    )
+    return read_rows(data, layout, _dialect(body, width, delimiter, decimal, verbatim), most)
 
 
 def _without_total(data: Content, first_line: int, rows: int) -> tuple[Content, list[str]]:
@@ -181,7 +183,7 @@ def _head(data: Content, limits: Limits) -> tuple[dict[int, str], dict[int, str]
     lines: dict[int, str] = {}
     comments: dict[int, str] = {}
     size = 0
-    for number, found in enumerate(re.finditer(rb".*\n?", data), 1):
+    for number, found in enumerate(_LINE.finditer(data), 1):
         if not (line := plain(found[0])).strip(BLANK):
             continue
         if len(line) > _HEAD_BYTES:
