@@ -23,6 +23,7 @@ COMMANDS = {
     "distance": "Measure the Wasserstein distance between the clouds in two files.",
     "flock": "Find where the birds x,y,vx,vy in a file end up, and write their positions x,y.",
     "flow": "Move the cloud in a file down an energy or along a learnt flow, and write its end.",
+    "forecast": "Foresee where the individuals in tracks go next, by a law of motion.",
     "train": "Train a model, and write RUN/model.safetensors.",
     "sweep": "Train a run for each combination of some settings and each seed, and rank them.",
     "runs": "List the runs in a folder, with the best validation score first.",

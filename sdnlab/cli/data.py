@@ -110,16 +110,11 @@ def snapshots(
     return found
 
 
-def tracks(path: str | None, args: argparse.Namespace) -> Tracks:
+def tracks(paths: list[str] | None, args: argparse.Namespace) -> Tracks:
     refuse(args, [*_LABELLING, "farthest", "arcsinh"], "tracks")
     how = {"time": args.time, "identity": args.id, "reader": Reader(read_options(args), warn=tell)}
-    try:
-        found = track_files.open_tracks(
-            path or track_files.SIMULATED, recording=args.recording, **how
-        )
-    except InputError as error:
-        raise error.within(path) from None
-    refuse_unread(args, [path])
+    found = track_files.open_tracks(paths or track_files.SIMULATED, recording=args.recording, **how)
+    refuse_unread(args, paths or [None])
     if found.simulated:
         refuse(args, ["time", "id", "recording", *READ_FLAGS], "the simulated tracks")
     return found

@@ -141,7 +141,7 @@ def _read_snapshots(model: LearntFlow, args: argparse.Namespace) -> Snapshots:
 def _read_tracks(model: LearntMotion, args: argparse.Namespace) -> Tracks:
     if not (args.data or model.recording.simulated):
         raise InputError("give the tracks to score the law on with --data")
-    return tracks(args.data, args)
+    return tracks(args.data and [args.data], args)
 
 
 def _with_flags(args: argparse.Namespace, **changes: object) -> argparse.Namespace:

@@ -190,9 +190,7 @@ def read_data(
         tell(f"read {found.summary()}{_columns_note(found.columns)}")
         return reduce(Snapshots.without, dict.fromkeys(args.hold_out or ()), found)
     if takes == "tracks":
-        if len(paths) > 1:
-            raise InputError(f"{plan.spec.noun} is learnt from one recording")
-        tell(f"read {(tracked := tracks(paths[0], args)).summary()}")
+        tell(f"read {(tracked := tracks(args.data, args)).summary()}")
         return tracked
     if tested := [path for path in paths if paths[1:] and split_of(Path(path).name) == TEST]:
         raise InputError(

@@ -1,6 +1,8 @@
 """Tracks as trackers write them: a long table, a wide one, or a folder of either."""
 
+from collections.abc import Callable
 from dataclasses import fields, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,7 +12,7 @@ from sdnlab.data.builtin import school
 from sdnlab.data.folders import Entry, Reader, in_archive, in_folder, on_disk
 from sdnlab.data.tracking import hdf5
 from sdnlab.data.tracking.folders import read_entries
-from sdnlab.data.tracking.joining import join
+from sdnlab.data.tracking.joining import combined, join
 from sdnlab.data.tracking.labels import BREED, COHORT, ID, RECORDING
 from sdnlab.data.tracking.roles import Choices, roles_of
 from sdnlab.data.tracking.schemas import VERBATIM, unstacked
@@ -31,7 +33,7 @@ SIMULATED = "tracks"
 
 
 def open_tracks(
-    source: "str | Path | bytes | pd.DataFrame",
+    source: "str | Path | bytes | pd.DataFrame | list",
     *,
     name: str | None = None,
     time: str | None = None,
@@ -40,6 +42,8 @@ def open_tracks(
     reader: Reader | None = None,
 ) -> Tracks:
     """Read the tracks in a tracker's file, a folder or ZIP of such files, or a DataFrame.
+
+    A list of paths or DataFrames gives their recordings one after another.
 
     Args:
         name: The file's name, if `source` is its bytes.
@@ -51,6 +55,9 @@ def open_tracks(
     """
     reader = reader or Reader()
     choices = Choices(time, identity, recording, reader.options.columns)
+    if isinstance(source, list):
+        how = {"time": time, "identity": identity, "recording": recording, "reader": reader}
+        return _of_several(source, partial(open_tracks, **how))  # type: ignore[arg-type]
     if isinstance(source, str) and source == SIMULATED and not Path(SIMULATED).exists():
         return school.simulated()
 
@@ -102,6 +109,21 @@ def holds_tracks(table: Table) -> bool:
     # Collars each keep their own time, so with ids no two rows need share one.
     most = len(roles.times) if roles.id else len(roles.times) / 2
     return 1 < len(np.unique(roles.times)) <= most
+
+
+def _of_several(sources: list, read: Callable[..., Tracks]) -> Tracks:
+    """Read each source, and name it by its path or else by its place in the list."""
+    if not sources:
+        raise InputError("the list of tracks is empty")
+    files = {}
+    for place, source in enumerate(sources):
+        if (name := str(source if isinstance(source, str | Path) else place)) in files:
+            raise InputError(f"{name} is given twice")
+        try:
+            files[name] = read(source)
+        except InputError as error:
+            raise error.within(name) from None
+    return combined(files) if len(files) > 1 else files[name]
 
 
 def _entries(source: str | Path | bytes, name: str | None, reader: Reader) -> list[Entry] | None:

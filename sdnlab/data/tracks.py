@@ -1,6 +1,7 @@
 """Individuals followed from frame to frame, and the steps that they can be trusted to have made."""
 
-from collections.abc import Mapping, Sequence
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate
@@ -16,6 +17,8 @@ from sdnlab.data.tracking.units import TrackUnits, is_same_rate, length_ratio
 from sdnlab.errors import InputError
 from sdnlab.io.table import listing, quote
 from sdnlab.measure import Measure
+
+_RECENT = 30  # frames: enough to tell a jump from the usual steps
 
 
 class Span(NamedTuple):
@@ -97,11 +100,9 @@ class Tracks:
                 f"the id {quote(name)} appears twice in the frame at {time:g}: "
                 "give each individual its own id, and each recording its own folder"
             )
-        jumps = _jumps(np.diff(positions, axis=0), linked := same & (apart == 1))
-        rows = np.arange(len(frames))
-        behind = rows - np.maximum.accumulate(np.where(np.r_[True, ~linked | jumps], rows, 0))
+        behind, jumps = _stretches(positions, frames, individuals)
         found = positions, frames, individuals, [*map(str, names)], behind
-        return cls(*found, (Span(start=start),), dt, int(jumps.sum()), **about)
+        return cls(*found, (Span(start=start),), dt, jumps, **about)
 
     @classmethod
     def joined(cls, recordings: Mapping[str, Self]) -> Self:
@@ -171,6 +172,22 @@ class Tracks:
         rows = self.seen(frame)
         return rows[self.behind[rows] > 0]
 
+    def spread(self, rows: NDArray, pairs: int, most: int) -> NDArray:
+        """Return up to `most` evenly spread frames of a mask's rows, with about that many pairs."""
+        frames = np.unique(self.frames[rows])
+        size = len(self.moving(frames[len(frames) // 2]))
+        count = min(len(frames), most, max(3, pairs // size**2))
+        return frames[np.linspace(0, len(frames) - 1, count).round().astype(int)]
+
+    def alike(self, frames: NDArray, pairs: int) -> Iterator[NDArray]:
+        """Yield those frames' moving rows, in batches `[B, n]` of up to about that many pairs."""
+        by_size: dict[int, list[NDArray]] = {}
+        for rows in map(self.moving, frames):
+            by_size.setdefault(len(rows), []).append(rows)
+        for n, groups in by_size.items():
+            for first in range(0, len(groups), count := max(1, pairs // n**2)):
+                yield np.stack(groups[first : first + count])
+
     def steps(self, rows: NDArray, count: int = 1) -> NDArray:
         """Return the last `count` steps that led to each row, `[n, count, d]`, the latest first.
 
@@ -182,13 +199,36 @@ class Tracks:
 
     def birds(self, frame: int) -> Measure:
         """Return rows (p, v) for the individuals of a frame who were seen in the one before too."""
+        self._check_frame(frame)
+        if not len(rows := self.moving(frame)):
+            raise self._no_velocity(frame)
+        return Measure(np.hstack([self.positions[rows], self.steps(rows)[:, 0] / self.dt]))
+
+    def recent(self, frame: int, count: int = _RECENT) -> Self:
+        """Return what was known at that frame: the last `count` of its recording, counted from 0.
+
+        Jumps are judged afresh, since the judgement of the whole tracks has seen the future.
+        """
+        self._check_frame(frame)
+        span, (order, frames) = self.recordings[self.recording_of(frame)], self._by_frame
+        first = max(span.first, frame + 1 - count)
+        own = self.only(np.sort(order[slice(*np.searchsorted(frames, [first, frame + 1]))]))
+        behind, jumps = _stretches(own.positions, own.frames, own.individuals)
+        if not behind[own.frames == frame].any():
+            raise self._no_velocity(frame)
+        span = Span(span.name, 0, self.time(first))
+        return replace(
+            own, frames=own.frames - first, behind=behind, recordings=(span,), jumps=jumps
+        )
+
+    def _check_frame(self, frame: int) -> None:
         if not 0 <= frame < self.length:
             raise InputError(f"the frames are counted from 0 to {self.length - 1}, not to {frame}")
-        if not len(rows := self.moving(frame)):
-            raise InputError(
-                f"nobody has a velocity at {self.time(frame):g}: that takes the frame before it too"
-            )
-        return Measure(np.hstack([self.positions[rows], self.steps(rows)[:, 0] / self.dt]))
+
+    def _no_velocity(self, frame: int) -> InputError:
+        return InputError(
+            f"nobody has a velocity at {self.time(frame):g}: that takes the frame before it too"
+        )
 
     @cached_property
     def bounds(self) -> NDArray:
@@ -218,6 +258,15 @@ class Tracks:
             recordings=(span._replace(first=0),),
             jumps=int(cuts.sum()),
         )
+
+    def digests(self) -> list[str]:
+        """Return a hash of each recording's steps from frame to frame, which no unit changes."""
+        places = self.recording_of(self.frames)
+        signs = np.diff(self.positions, axis=0, prepend=0) > 0
+        return [
+            hashlib.sha256(signs[(places == k) & (self.behind > 0)]).hexdigest()[:16]
+            for k in range(len(self.recordings))
+        ]
 
     def time(self, frame: int) -> float:
         """Return the file's time or frame number at that frame."""
@@ -293,6 +342,14 @@ class Tracks:
         if self.jumps:
             text += f", cut at {self.jumps:,} {'jumps' if self.jumps > 1 else 'jump'}"
         return text
+
+
+def _stretches(positions: NDArray, frames: NDArray, individuals: NDArray) -> tuple[NDArray, int]:
+    """Return each row's number of steps since its stretch began, and the number of jumps."""
+    linked = (np.diff(individuals) == 0) & (np.diff(frames) == 1)
+    jumps, rows = _jumps(np.diff(positions, axis=0), linked), np.arange(len(frames))
+    begins = np.maximum.accumulate(np.where(np.r_[True, ~linked | jumps], rows, 0))
+    return rows - begins, int(jumps.sum())
 
 
 def _jumps(steps: NDArray, linked: NDArray) -> NDArray:

@@ -15,10 +15,15 @@ from sdnlab.devices import constants
 from sdnlab.kernels.memory import recomputed
 
 HISTORY = 8
-"""A start is estimated from this many past steps."""
+"""A start's filter has a place for this many past steps."""
+OBSERVED = 8
+"""A start reads this many frames. Only a `MeanFieldLaw` reads one more, and so fills its filter."""
+STEP_FEATURES = 3 * (OBSERVED - 2) + 2
+"""This is the number of `step_features`."""
 
 _PAIRS_ON_CPU, _PAIRS_ON_CARD = 1 << 17, 1 << 20  # that are held at once
 _NEAR = 0.05  # within this, the direction to a neighbour fades away
+_PAIR_GAIN = 8  # usual accelerations in a unit of the pairs' network
 
 
 class Sizes(NamedTuple):
@@ -32,12 +37,25 @@ class Sizes(NamedTuple):
     farthest: float = 1.0
     """This is the largest distance between two individuals."""
     crowding: float = 1.0
-    """This is the mean of `nearness` over pairs."""
+    """This is the mean of `nearness` over a group's pairs."""
 
 
 class Gains(NamedTuple):
-    attraction: float = 1.0
-    alignment: float = 1.0
+    attraction: float | Tensor = 1.0
+    alignment: float | Tensor = 1.0
+
+
+class Pairs(NamedTuple):
+    """What each of m individuals sees of the n in its group, as `[B, m, n]`."""
+
+    r: Tensor
+    bearing: Tensor
+    speed: Tensor
+    """One's own speed has shape `[B, m, 1]`."""
+    towards: Tensor
+    """The directions to the neighbours have shape `[d, B, m, n]`."""
+    own_velocities: Tensor
+    velocities: Tensor
 
 
 def nearness(r: Tensor) -> Tensor:
@@ -56,31 +74,40 @@ class Law(nn.Module):
         self.smoothing = nn.Parameter(torch.zeros(2, HISTORY - 1))
         """These weigh the past's departures from the law in a start's position and velocity."""
 
+    def filtered(self, steps: Tensor, departures: Tensor) -> Tensor:
+        """Return the corrections of a start's position and velocity, as `[B, n, 2, d]`."""
+        return self.smoothing @ departures
+
     def own(self, v: Tensor) -> Tensor:
         return torch.zeros_like(v)
 
     def pair(self, r: Tensor, bearing: Tensor, speed: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Return the coefficients a, b and c of each pair.
+        """Return a, b and c for a neighbour of weight 1 with the same velocity, in the usual crowd.
 
         `bearing` is the cosine of the angle from i's heading to j.
         """
         raise NotImplementedError
 
+    def weighted(self, pairs: Pairs, w: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Return each pair's a, b and c, times the neighbour's weight."""
+        a, b, c = self.pair(pairs.r, pairs.bearing, pairs.speed)
+        return a * w, b * w, c * w
+
     def social(self, p: Tensor, v: Tensor, w: Tensor, movers: int, gains: Gains) -> Tensor:
         """Return the elementary block's sum, for the first `movers` of each group."""
 
         def piece(pi: Tensor, vi: Tensor, p: Tensor, v: Tensor, w: Tensor) -> Tensor:
-            offsets = [p[:, None, :, k] - pi[:, :, None, k] for k in range(p.shape[-1])]
-            squares = sum((offset.square() for offset in offsets), p.new_full((), _NEAR**2))
+            offsets = _differences(pi, p)
+            squares = offsets.square().sum(0) + _NEAR**2
             speed, heading = self.heading(vi)
-            inverse = squares.rsqrt()
-            along = sum(offset * heading[..., k, None] for k, offset in enumerate(offsets))
-            a, b, c = self.pair(squares * inverse, along * inverse, speed)
-            a, b = a * inverse * w[:, None], b * (gains.alignment * w[:, None])
-            pull = torch.stack([(a * offset).sum(-1) for offset in offsets], -1)
-            pull = pull + (c @ w[..., None]) * heading
-            total = b.sum(-1, keepdim=True)
-            return gains.attraction * pull + (b @ v - total * vi) / total.clamp_min(1)
+            towards = offsets * (inverse := squares.rsqrt())
+            bearing = (towards * heading.movedim(-1, 0)[..., None]).sum(0)
+            pairs = Pairs(squares * inverse, bearing, speed, towards, vi, v)
+            a, b, c = self.weighted(pairs, w[:, None])
+            pull = (a * towards).sum(-1).movedim(0, -1) + c.sum(-1, keepdim=True) * heading
+            total = gains.alignment * b.sum(-1, keepdim=True)
+            matched = (gains.alignment * (b @ v) - total * vi) / total.clamp_min(1)
+            return gains.attraction * pull + matched
 
         rows = max(1, (_PAIRS_ON_CPU if w.is_cpu else _PAIRS_ON_CARD) // w.numel())
         if movers <= rows:
@@ -106,9 +133,12 @@ class CuckerSmaleLaw(Law):
         rate = 2 * self.sizes.acceleration / self.sizes.disagreement
         return (3 * self.logs).exp() * constants([rate, 2, 0.6], self.logs)
 
-    def pair(self, r: Tensor, bearing: Tensor, speed: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def alignment(self, r: Tensor) -> Tensor:
         coupling, reach, exponent = self.constants()
-        b = coupling * (-exponent * (r / reach).square().log1p()).exp()
+        return coupling * (-exponent * (r / reach).square().log1p()).exp()
+
+    def pair(self, r: Tensor, bearing: Tensor, speed: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        b = self.alignment(r)
         return torch.zeros_like(b), b, torch.zeros_like(b)
 
 
@@ -127,10 +157,11 @@ class IndependentLaw(Law):
         return torch.zeros_like(v[:, :movers])
 
 
-class InteractingLaw(CuckerSmaleLaw):
+class MeanFieldLaw(CuckerSmaleLaw):
     """Cucker-Smale's law, plus networks for the own term and for what that lacks in a, b and c.
 
-    The pairs' network sees the neighbour's distance and bearing, and one's own speed.
+    Stored models hold it. An individual feels the mean of its whole group, so the law does not
+    carry over to a group of another size.
     """
 
     def __init__(self, sizes: Sizes, widths: Sequence[int]):
@@ -145,7 +176,7 @@ class InteractingLaw(CuckerSmaleLaw):
         inputs = torch.stack([place, bearing, (speed - 1).expand_as(r)], -1)
         a, b, c = self.pairs(inputs).unbind(-1)
         unit = (nearness(within) / sizes.crowding + 1) * sizes.acceleration
-        b = (1 + b) * super().pair(r, bearing, speed)[1]
+        b = (1 + b) * self.alignment(r)
         return a * unit, b, c * unit
 
     @torch.no_grad()
@@ -161,6 +192,140 @@ class InteractingLaw(CuckerSmaleLaw):
         grid = torch.cartesian_prod(2 * line, line[::2], line[::2])
         outputs = torch.cat([self.drive(grid[:, 2:]), self.pairs(grid)], 1)
         return (outputs.square().mean(0) + 1e-8).sqrt().sum()
+
+
+class SolitaryLaw(Law):
+    """Constant velocity, corrected by one's own recent steps and speed, with no interaction."""
+
+    def __init__(self, sizes: Sizes, widths: Sequence[int]):
+        super().__init__(sizes)
+        self.drive = network(1, widths, 1)
+        self.filter = network(STEP_FEATURES, [2 * width for width in widths], 2 * HISTORY)
+
+    def filtered(self, steps: Tensor, departures: Tensor) -> Tensor:
+        """Weigh the past by how rough it is, since trackers differ in their noise.
+
+        The speed may be scaled too, but only as far as the steps waver: a steady one is believed.
+        """
+        weights = self.filter(step_features(steps, self.sizes)).unflatten(-1, (2, -1)) / 4
+        last = steps[:, :, :1]
+        waver = (steps - last).square().sum((2, 3), keepdim=True)
+        doubt = (waver / (waver + last.square().sum(-1, keepdim=True) + 1e-12)).sqrt()
+        return self.smoothing @ departures + weights @ torch.cat([departures, doubt * last], 2)
+
+    def own(self, v: Tensor) -> Tensor:
+        speed, heading = self.heading(v)
+        return self.sizes.acceleration * self.drive(bounded(speed)) * heading
+
+    social = IndependentLaw.social
+
+    def complexity(self) -> Tensor:
+        """Return the own term's root mean square over usual speeds."""
+        speeds = torch.linspace(-2, 1, 7, device=self.smoothing.device)
+        return (self.drive(speeds[:, None]).square().mean() + 1e-8).sqrt()
+
+
+class LocalLaw(SolitaryLaw, CuckerSmaleLaw):
+    """The solitary law, plus a block in which neighbours count by their share of one's attention.
+
+    That share is w_j nearness(r_ij) over its sum, which includes oneself. So those who are far
+    away change next to nothing, however many others the recording holds.
+    """
+
+    is_reduced: Tensor
+
+    def __init__(self, sizes: Sizes, widths: Sequence[int]):
+        super().__init__(sizes, widths)
+        self.pairs = network(6, widths, 3)
+        self.register_buffer("is_reduced", torch.zeros(()))  # 1 switches Cucker-Smale's term on
+
+    social = Law.social
+
+    def pair(self, r: Tensor, bearing: Tensor, speed: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        still = torch.zeros_like(r)
+        share = nearness(r) / self.sizes.crowding
+        return self._terms(r, bearing, speed, (still, still, still), share, 1)
+
+    def weighted(self, pairs: Pairs, w: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        own, others = pairs.own_velocities, pairs.velocities
+        relative = _differences(own, others) / self.sizes.disagreement
+        squares = relative.square().sum(0)
+        scale = (squares + 0.25).rsqrt()  # so that no feature is unbounded
+        closing = (relative * pairs.towards).sum(0) * scale
+        overtaking = (relative * self.heading(own)[1].movedim(-1, 0)[..., None]).sum(0) * scale
+        attention = nearness(pairs.r) * w
+        share = attention / attention.sum(-1, keepdim=True).clamp_min(1e-30)
+        motion = 2 * closing, 2 * overtaking, 3 - 1.5 * scale
+        return self._terms(pairs.r, pairs.bearing, pairs.speed, motion, share, w)
+
+    def _terms(
+        self,
+        r: Tensor,
+        bearing: Tensor,
+        speed: Tensor,
+        motion: tuple[Tensor, Tensor, Tensor],
+        share: Tensor,
+        w: Tensor | float,
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        inputs = torch.stack([bounded(r), bearing, bounded(speed).expand_as(r), *motion])
+        a, b, c = channels_first(self.pairs, inputs) * share
+        unit = _PAIR_GAIN * self.sizes.acceleration
+        apart = 1 - _NEAR / r  # nobody pushes oneself along
+        mean_field = self.alignment(r) * (self.is_reduced * w)
+        return a * unit, b * (unit / self.sizes.disagreement) + mean_field, c * apart * unit
+
+    @torch.no_grad()
+    def reduce_to(self, simple: CuckerSmaleLaw) -> None:
+        """Copy a Cucker-Smale law's parameters and zero the networks, so that the two agree."""
+        self.load_state_dict(simple.state_dict(), strict=False)
+        self.is_reduced.fill_(1)
+        for layers in (self.drive, self.filter, self.pairs):
+            for tensor in layers[-1].parameters():
+                tensor.zero_()
+
+
+def step_features(steps: Tensor, sizes: Sizes) -> Tensor:
+    """Describe the speed, the roughness and the trend of past steps `[..., HISTORY, d]`.
+
+    Turning or mirroring the steps changes nothing, and only the speed depends on their length.
+    """
+    steps = steps[..., : OBSERVED - 1, :]
+    squares = steps.square().sum(-1).mean(-1, keepdim=True) + (_NEAR * sizes.speed) ** 2
+    steps = steps * squares.rsqrt()[..., None]
+    changes, mean = steps[..., :-1, :] - steps[..., 1:, :], steps.mean(-2, keepdim=True)
+    rough = changes.square().sum(-1)
+    persistence = (changes[..., 1:, :] * changes[..., :-1, :]).sum(-1)
+    features = (
+        (rough + 4e-4).log() / 4 + 1,
+        (3 * (changes * mean).sum(-1)).tanh(),
+        persistence / (rough.mean(-1, keepdim=True) + 1e-4),
+        bounded(squares.sqrt() / sizes.speed),
+        mean.square().sum(-1),
+        steps[..., :1, :].square().sum(-1),
+    )
+    return torch.cat(features, -1)
+
+
+def bounded(ratio: Tensor) -> Tensor:
+    """Map 0 to −3, 1 to 0 and infinity to 3, so that a network never has to extrapolate far."""
+    return 3 - 6 / (1 + ratio)
+
+
+def channels_first(layers: nn.Sequential, inputs: Tensor) -> Tensor:
+    """Apply a `network` along the first axis, which is faster for many rows of few columns."""
+    x = inputs.flatten(1)
+    for layer in layers:
+        if isinstance(layer, nn.Linear):
+            x = (layer.weight @ x).add_(layer.bias[:, None])
+        else:
+            x = nn.functional.silu(x, inplace=not x.requires_grad)
+    return x.view(-1, *inputs.shape[1:])
+
+
+def _differences(own: Tensor, others: Tensor) -> Tensor:
+    """Return others[j] − own[i], as `[d, B, m, n]`."""
+    own, others = (each.movedim(-1, 0).contiguous() for each in (own, others))
+    return others[:, :, None] - own[..., None]
 
 
 def network(inputs: int, widths: Sequence[int], outputs: int) -> nn.Sequential:

@@ -3,34 +3,46 @@
 import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor, nn
 
-from sdnlab.arguments import as_count, as_number
+from sdnlab.arguments import as_count, as_number, as_seed
+from sdnlab.data.forecasts import forecast_table, rows_of
 from sdnlab.data.tracking.units import TrackUnits, is_same_rate, length_ratio
 from sdnlab.data.tracks import Tracks
 from sdnlab.devices import sent, sent_all
 from sdnlab.dynamics.flock import velocities_last
 from sdnlab.errors import InputError, warn
 from sdnlab.measure import Measure, without_padding
+from sdnlab.models import fans
 from sdnlab.models.base import Model
 from sdnlab.models.laws import (
     HISTORY,
+    OBSERVED,
     CuckerSmaleLaw,
     Gains,
     IndependentLaw,
-    InteractingLaw,
     Law,
+    LocalLaw,
+    MeanFieldLaw,
     Sizes,
+    SolitaryLaw,
 )
+from sdnlab.models.noise import Draws, Noise
 from sdnlab.models.walls import Walls
 from sdnlab.nn.inputs import batched, check
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 LawName = Literal["learnt", "alone", "cucker-smale"]
+
+MOST_FRAMES, MOST_PLACES = 10_000, 5_000_000
+"""These limit a forecast's horizon, and its individuals times its frames times its samples."""
 
 _AGO = 3  # frames: the mean age of the accelerations that a start's filter has to allow for
 
@@ -64,9 +76,17 @@ class LearntMotion(Model):
 
     Beside the learnt law it holds the two that it is judged against: the same with no interaction,
     and a fitted Cucker-Smale model. Without walls, moving or turning a group changes none of them.
+    A stored model that is not `local` has the mean-field law, and no noise.
     """
 
-    def __init__(self, recording: Recording, sizes: Sizes, widths: Sequence[int], walls: bool):
+    def __init__(
+        self,
+        recording: Recording,
+        sizes: Sizes,
+        widths: Sequence[int],
+        walls: bool,
+        local: bool = True,
+    ):
         super().__init__()
         if not all(0 < value < math.inf for value in (*sizes, recording.spacing, recording.dt)):
             raise InputError("a recording's sizes must be positive")
@@ -75,14 +95,17 @@ class LearntMotion(Model):
         self.dimension = 2 * d
         self.laws = nn.ModuleDict(
             {
-                "learnt": InteractingLaw(sizes, widths),
-                "alone": IndependentLaw(sizes, widths),
+                "learnt": (LocalLaw if local else MeanFieldLaw)(sizes, widths),
+                "alone": (SolitaryLaw if local else IndependentLaw)(sizes, widths),
                 "cucker-smale": CuckerSmaleLaw(sizes),
             }
         )
         self.walls = nn.ModuleDict(
             {name: Walls(d, sizes, widths) for name in ("learnt", "alone") if walls}
         )
+        self.local, self.noise = local, Noise(sizes, widths) if local else None
+        self.seen: tuple[str, ...] = ()
+        """These are the digests of the recordings that it learnt from."""
 
     def forward(
         self,
@@ -91,10 +114,12 @@ class LearntMotion(Model):
         *,
         attraction: float = 1.0,
         alignment: float = 1.0,
+        noise: torch.Generator | None = None,
     ) -> Measure:
         """Advance the group by one frame.
 
-        `attraction` and `alignment` scale those parts of the interaction.
+        `attraction` and `alignment` scale those parts of the interaction. With a generator of the
+        CPU as `noise`, each individual also gets a random kick of the learnt size.
         """
         check(self, cloud, self.dimension)
         as_number("attraction", attraction)
@@ -105,7 +130,8 @@ class LearntMotion(Model):
         spacing, dt = self.recording.spacing, self.recording.dt
         origin = p.new_tensor(self.recording.origin) if self.walls else w.unsqueeze(1) @ p
         places, steps = sent((p - origin) / spacing, like), sent(v * (dt / spacing), like)
-        change = self.change(law, places, steps, sent(w, like), Gains(attraction, alignment))
+        gains, draws = Gains(attraction, alignment), None if noise is None else Draws(noise)
+        change = self.change(law, places, steps, sent(w, like), gains, draws=draws)
         v = v + sent(change, v) * (spacing / dt)
         return cloud.moved(torch.cat([p + dt * v, v], -1).view(cloud.points.shape))
 
@@ -124,13 +150,77 @@ class LearntMotion(Model):
         return Measure(torch.cat([p, v / self.recording.dt], 1))
 
     @torch.no_grad()
+    def forecast(
+        self,
+        tracks: Tracks,
+        frame: int,
+        frames: int = 12,
+        *,
+        ids: Sequence[object] | None = None,
+        samples: int = 0,
+        seed: int = 0,
+        law: LawName = "learnt",
+    ) -> "pd.DataFrame":
+        """Return a table of frame, id, x, y in the file's terms, for the frames after `frame`.
+
+        It moves those who were seen in that frame and the one before, and reads nothing later.
+
+        Args:
+            frame: The last one that is known, counted from 0.
+            ids: The individuals to return. The others still act on them.
+            samples: The number of random futures to return, told apart by a column `sample`, in
+                place of the one forecast without noise. Their spread allows for how far the law
+                missed earlier in this recording.
+        """
+        frames = as_count("the number of frames", frames, 1, MOST_FRAMES)
+        samples, seed = as_count("the number of samples", samples), as_seed(seed)
+        known = tracks.recent(frame := as_count("the frame", frame))
+        rows = known.moving(known.length - 1)
+        wanted = rows_of(known, ids)
+        if (places := len(rows) * frames * max(1, samples)) > MOST_PLACES:
+            raise InputError(
+                f"that forecast has {places:,} places, and the limit is {MOST_PLACES:,}: "
+                "ask for fewer frames or samples"
+            )
+        matched = self.matched(tracks)
+        past = self.past(known if matched is tracks else known.converted(matched.units), rows[None])
+        draws = Draws.seeded(seed, fans.widening(self, matched, frame)) if samples else None
+        paths = self.futures(law, past, frames, samples, draws)[:, 0].cpu().double().numpy()
+        ratio = length_ratio(self.recording.units.length, known.units.length) or 1
+        moves = paths[:, np.searchsorted(rows, wanted)] * (self.recording.spacing * ratio)
+        return forecast_table(known, wanted, moves, sampled=bool(samples))
+
+    def futures(
+        self,
+        name: str,
+        past: Past,
+        frames: int,
+        samples: int = 0,
+        draws: Draws | None = None,
+        gains: Gains = Gains(),  # noqa: B008 (a tuple)
+        movers: int | None = None,
+    ) -> Tensor:
+        """Return the displacements `[samples or 1, B, n, frames, d]`, in the laws' scale."""
+        past = sent_all(past, self.law(name).smoothing)
+        shift, v = self.settle(name, past, movers)
+        if not (samples and draws):
+            return self.roll(name, past, shift, v, frames, gains, movers)[None]
+        shift, v, *parts = (torch.cat([each] * samples) for each in (shift, v, *past))
+        past, heading = Past(*parts), self.law(name).heading(v)[1]
+        errors = self._noise().start(past.positions, past.steps, past.weights, heading, draws)
+        shift, v = (torch.stack([shift, v], 2) + errors).unbind(2)
+        return self.roll(name, past, shift, v, frames, gains, movers, draws).unflatten(
+            0, (samples, -1)
+        )
+
+    @torch.no_grad()
     def kernel(
         self, distance: ArrayLike, bearing: ArrayLike = np.pi / 2, law: LawName = "learnt"
     ) -> tuple[Tensor, Tensor]:
         """Return what a neighbour of weight 1 does to an individual at the usual speed.
 
         That is the acceleration towards it, and the rate at which velocities are matched.
-        `bearing` is the angle from straight ahead to the neighbour.
+        `bearing` is the angle from straight ahead to the neighbour, who has the same velocity.
         """
         spacing, dt, like = self.recording.spacing, self.recording.dt, self.law(law).smoothing
         given = np.broadcast_arrays(np.divide(distance, spacing), np.cos(bearing))
@@ -154,11 +244,12 @@ class LearntMotion(Model):
         """Return, on the CPU, the past of sightings `[B, n]`. Those not `real` are padding."""
         here, real = tracks.positions[rows], np.ones(rows.shape) if real is None else real
         origin = np.array(self.recording.origin) if self.walls else here.mean(1, keepdims=True)
-        steps = tracks.steps(rows.ravel(), HISTORY).reshape(*rows.shape, HISTORY, -1)
+        ages = np.arange(HISTORY).clip(max=OBSERVED - 2 if self.local else None)
+        steps = tracks.steps(rows.ravel(), HISTORY)[:, ages].reshape(*rows.shape, HISTORY, -1)
         arrays = (
             (here - origin) / self.recording.spacing,
             steps / self.recording.spacing,
-            np.minimum(np.arange(HISTORY), tracks.behind[rows, None] - 1),
+            np.minimum(ages, tracks.behind[rows, None] - 1),
             real / real.sum(1, keepdims=True),
         )
         return Past(*(torch.from_numpy(each).float() for each in arrays))
@@ -166,33 +257,66 @@ class LearntMotion(Model):
     def settle(self, name: str, past: Past, movers: int | None = None) -> tuple[Tensor, Tensor]:
         """Return a shift of each position, and each velocity, from a learnt filter of noise.
 
-        The filter sees only how past steps depart from the law. If it saw their trend, it could
+        The filter sums only how past steps depart from the law. If it took their trend, it could
         do the law's work, and the law would come out wrong.
         """
         last, then = past.steps[:, :, 0], past.positions - past.steps[:, :, :_AGO].sum(2)
         trend = self.change(name, then, past.steps[:, :, _AGO], past.weights, Gains(), movers)
         departures = past.steps - last.unsqueeze(2) + past.ages.unsqueeze(-1) * trend.unsqueeze(2)
-        shift, change = (self.law(name).smoothing @ departures[:, :, 1:]).unbind(2)
+        shift, change = self.law(name).filtered(past.steps, departures[:, :, 1:]).unbind(2)
         return shift, last + change
 
+    def roll(
+        self,
+        name: str,
+        past: Past,
+        shift: Tensor,
+        v: Tensor,
+        frames: int,
+        gains: Gains = Gains(),  # noqa: B008 (a tuple)
+        movers: int | None = None,
+        draws: Draws | None = None,
+    ) -> Tensor:
+        """Return the displacements `[B, n, frames, d]` from a settled start, in the laws' scale."""
+        path = []
+        for _ in range(frames):
+            v = v + self.change(name, past.positions + shift, v, past.weights, gains, movers, draws)
+            path.append(shift := shift + v)
+        return torch.stack(path, 2)
+
     def change(
-        self, name: str, p: Tensor, v: Tensor, w: Tensor, gains: Gains, movers: int | None = None
+        self,
+        name: str,
+        p: Tensor,
+        v: Tensor,
+        w: Tensor,
+        gains: Gains,
+        movers: int | None = None,
+        draws: Draws | None = None,
     ) -> Tensor:
         """Return the change of the velocities in one frame, in the laws' scale.
 
         Only the first `movers` interact.
         """
         law, n = self.law(name), p.shape[1]
+        gains = self._noise().gains(gains) if draws else gains
         social = law.social(p, v, w, movers := min(movers or n, n), gains)
         new = v + law.own(v) + nn.functional.pad(social, (0, 0, 0, n - movers))
         if name in self.walls:
             new = new + self.walls[name](p, *law.heading(v))
+        if draws:
+            new = new + self._noise().kick(*law.heading(v), draws)
         if name != "cucker-smale":  # nobody gains speed beyond the fastest that was seen
             most = v.square().sum(-1, keepdim=True).clamp_min(self.sizes.fastest**2)
             new = new * (most / new.square().sum(-1, keepdim=True).maximum(most)).sqrt()
         if name in self.walls:
             new = self.walls[name].held(p, new)  # type: ignore[operator]
         return new - v
+
+    def _noise(self) -> Noise:
+        if self.noise is None:
+            raise InputError("this law was stored without noise: train it afresh to draw samples")
+        return self.noise
 
     def outside(self, positions: NDArray) -> float:
         """Return the share of the positions that lie beyond the walls, or 0 without walls."""
@@ -243,6 +367,7 @@ class LearntMotion(Model):
         units = recording.pop("units")
         config: dict[str, Any] = {"recording": recording, "sizes": self.sizes._asdict()}
         config |= {"widths": self.widths, "walls": bool(self.walls)}
+        config |= {"local": True, "seen": list(self.seen)} if self.local else {}
         return config | {"units": units._asdict()} if any(units) else config
 
     @classmethod
@@ -253,4 +378,7 @@ class LearntMotion(Model):
         units = TrackUnits(str(length), float(interval) if interval else None, place)
         origin = tuple(map(float, stored["origin"]))
         recording = Recording(**stored | {"origin": origin, "units": units})
-        return cls(recording, Sizes(**config["sizes"]), config["widths"], config["walls"])
+        layers = config["widths"], config["walls"], bool(config.get("local"))
+        model = cls(recording, Sizes(**config["sizes"]), *layers)
+        model.seen = tuple(map(str, config.get("seen", ())))
+        return model

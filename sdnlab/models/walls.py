@@ -9,6 +9,11 @@ from sdnlab.models.laws import Sizes, network
 
 FACES = 96
 
+_NEAR, _VISITORS = (
+    0.6,
+    0.1,
+)  # a face is a wall if this share of the individuals came within that gap
+
 
 class Walls(nn.Module):
     """A convex arena of flat faces in even directions, each as far out as anyone was seen."""
@@ -25,6 +30,23 @@ class Walls(nn.Module):
     def enclose(self, positions: Tensor) -> None:
         tops = [(part.float() @ self.normals.T).amax(0) for part in positions.split(1 << 16)]
         self.offsets = torch.stack(tops).amax(0)
+
+    def open_unvisited(self, positions: Tensor, individuals: Tensor) -> None:
+        """Move the faces that few came near out to the least ball that holds all the positions.
+
+        Where a group has not been all round its arena, such a face marks no wall, only a straggler.
+        """
+        from scipy.optimize import linprog
+
+        near = torch.zeros(int(individuals.max()) + 1, FACES)
+        for part, who in zip(positions.split(1 << 16), individuals.split(1 << 16), strict=True):
+            near.index_add_(0, who, (self.gaps(part.float()) < _NEAR).float())
+        is_wall = (near > 0).sum(0) >= max(3, _VISITORS * len(individuals.unique()))
+        # The ball's centre c and radius r: the least r with normal · c + r ≥ offset at each face.
+        rows = nn.functional.pad(self.normals, (0, 1), value=1).double().numpy()
+        cost = [0] * self.normals.shape[1] + [1]
+        ball = linprog(cost, -rows, -self.offsets.numpy(), bounds=(None, None)).x
+        self.offsets = self.offsets.where(is_wall, torch.from_numpy(rows @ ball).float())
 
     def gaps(self, p: Tensor) -> Tensor:
         """Return each position's distance to each face, in twentieths of the group's width."""

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from sdnlab.errors import InputError
-from sdnlab.models import Architecture, Autoencoder, Classifier, LearntMotion, Model, load
+from sdnlab.models import Architecture, Autoencoder, Classifier, LearntMotion, Model, load, load_as
 from sdnlab.models.laws import Sizes
 from sdnlab.training.encoding import Recipe
 from sdnlab.training.plan import BuildArguments, Plan
@@ -20,7 +20,8 @@ from sdnlab.training.run import MODEL, STATE, stored_settings
 from sdnlab.training.task import Task, TaskRecipe, make_identity
 from sdnlab.training.tasks.classifier import ClassifyTask
 from sdnlab.training.tasks.classifier.recipes import PLAIN_SHAPES, RECIPES
-from sdnlab.training.tasks.motion.task import MotionTask, without_extremes
+from sdnlab.training.tasks.motion import MotionTask, mean_field
+from sdnlab.training.tasks.motion.setup import without_extremes
 
 
 def _like(name: str, steps: int, **changes: Any) -> Recipe:
@@ -73,6 +74,7 @@ def migrate(task: Task, run: Path) -> None:
     """
     for place, stored in stored_settings(run).items():
         if isinstance(task, MotionTask):
+            _keep_mean_field(task, stored, place)
             _keep_sizes(task, stored)
         elif (arguments := task.build_arguments) and (
             recipe := _recipe_that_began(stored, task, arguments)
@@ -143,9 +145,29 @@ def _was_replaced_by(old: Model, new: Model) -> bool:
     return False
 
 
+def _keep_mean_field(task: MotionTask, stored: dict[str, Any], place: Path) -> None:
+    """Go on with the mean-field law and its batch, if the run began with that law."""
+    if not (arguments := task.build_arguments) or "local" in stored.get("layers", {"local"}):
+        return
+    plan, recipe, data, start = arguments
+    if isinstance(start, LearntMotion) and start.local:  # the shipped law, which was replaced
+        if not (place / MODEL).exists():
+            return
+        start = load_as(LearntMotion, place / MODEL)
+    if (stored.get("learning_rate"), stored.get("batch")) != (
+        task.schedule.learning_rate,
+        task.batch,
+    ):
+        recipe = plan.apply_settings(mean_field.recipe_for(data))
+    task.__dict__ = mean_field.MeanFieldTask(recipe, data, start).__dict__  # type: ignore[arg-type]
+    task.__class__ = mean_field.MeanFieldTask
+
+
 def _keep_sizes(task: MotionTask, stored: dict[str, Any]) -> None:
     """Go on with a stored law's sizes, if they differ only in not being rounded."""
     with suppress(ArithmeticError, KeyError, TypeError, ValueError):  # resuming says why not
         sizes, model = Sizes(**stored["layers"]["sizes"]), task.model
-        if sizes != model.sizes and without_extremes(sizes) == model.sizes:
-            task.model = LearntMotion(model.recording, sizes, model.widths, bool(model.walls))
+        if not model.local and sizes != model.sizes and without_extremes(sizes) == model.sizes:
+            task.model = LearntMotion(
+                model.recording, sizes, model.widths, bool(model.walls), False
+            )

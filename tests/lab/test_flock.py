@@ -7,7 +7,9 @@ import pandas as pd
 import pytest
 
 import sdnlab
+from sdnlab.data.builtin import school as fish
 from sdnlab.lab import FlockLab
+from sdnlab.lab.components.gestures import Drag
 from sdnlab.models.checkpoint import to_bytes
 from tests.lab.tab import Tab
 from tests.tracking import body, deeplabcut, film_table, walk
@@ -89,3 +91,54 @@ def test_the_clock_names_the_files_frame(column, times, clock):
     table = film_table(walk(4, 30))
     table[column] = table.pop("frame").map(times)
     assert played(table, 3).lab.player.frame.clock == clock
+
+
+def paused(**params):
+    lab = FlockLab(mode="tracks", since=0.7, **params)
+    lab.player.position = 5
+    return lab
+
+
+def test_a_paused_recording_shows_the_librarys_forecast_and_fan_beside_the_truth():
+    lab, tracks, law = paused(), fish.simulated(), sdnlab.load("motion")
+    step, middle = lab.player.frame.step, lab._replay.box[0]
+    fan, truth, forecast = (layer.paths for layer in lab._layers() if hasattr(layer, "paths"))
+    for paths, samples in (forecast, 0), (fan, 12):
+        expected = law.forecast(tracks, step, 8, samples=samples)[["x", "y"]].to_numpy()
+        found = paths.reshape(-1, 40, 9, 2)[:, :, 1:].swapaxes(1, 2) + middle
+        assert found.reshape(-1, 2) == pytest.approx(expected, abs=0.01)
+    assert np.array(truth)[:, -1] + middle == pytest.approx(tracks.positions[tracks.seen(step + 8)])
+    assert "Straight on" in lab._forecast_readings()
+    lab.fan = False
+    assert not any(hasattr(layer, "paths") for layer in lab._layers())
+
+
+def test_a_newcomer_turns_those_in_whose_way_it_is_put_and_is_undone():
+    lab = paused()
+    birds = lab.player.frame.birds
+    first = birds[np.argmax(birds[:, :2] @ birds[:, 2:].mean(0))]
+    path = first[:2] + np.outer([9, 4], first[2:]) + 2
+    lab._drag(Drag(path, True, True, 1, 10))
+    turned = lab._forecast().turned
+    lab.newcomer, placed = "15_15_0_0", lab.newcomer
+    assert turned > 1 > 10 * lab._forecast().turned
+    lab.undo()
+    assert lab.newcomer == placed
+
+    ends = []
+    for newcomer in (placed, ""):
+        lab.edit(newcomer=newcomer, law="learnt")
+        lab.player.position = 13
+        ends.append(lab.player.frame)
+        lab.player.position = 5
+    assert [len(frame.newcomer) for frame in ends] == [1, 0]
+    moved = np.linalg.norm(ends[0].birds[:, :2] - ends[1].birds[:, :2], axis=1).max()
+    assert moved == pytest.approx(turned, 0.2)
+
+
+def test_noise_in_play_follows_the_seed():
+    ends = [
+        paused(law="learnt", noise=noise, seed=seed).player.frame.birds
+        for noise, seed in [(True, 1), (True, 1), (True, 2), (False, 1)]
+    ]
+    assert [np.array_equal(ends[0], end) for end in ends[1:]] == [True, False, False]

@@ -35,7 +35,7 @@ from tests.lab.tab import Tab
 # For each lab: how it starts, parameters that imply no other, and parameters that may.
 PLAYS = {
     ClassifyLab: ({}, "thin jitter rotate effect seed", "example model shape"),
-    FlockLab: ({"birds": 12}, "coupling reach kernel ghost trails law", "preset mode"),
+    FlockLab: ({"birds": 12}, "coupling reach kernel ghost trails law fan noise", "preset mode"),
     FlowLab: (
         {"preset": "ring", "points": 20},
         "noise attraction field trails potential",

@@ -32,13 +32,14 @@ def school(**values):
 
 def test_the_school_does_what_its_lesson_says():
     question = LESSONS["school"].question
-    assert "With Alignment at 0, they still head much the same way" in question
+    assert "With Alignment at 0, they stay together but their headings scatter" in question
+    assert next(school()).mean() > 0.95
     polarisation, spacing = school(alignment=0)
-    assert (0.8 < polarisation.mean() < 0.97, spacing[-1] > 12) == (True, True)
+    assert (polarisation.mean() < 0.9, 12 < spacing[-1] < 40) == (True, True)
 
     assert "Attraction to 0: they pile up" in question
     polarisation, spacing = school(attraction=0)
-    assert (polarisation.min() > 0.95, spacing[-1] < 5) == (True, True)
+    assert (polarisation.min() > 0.95, spacing[-1] < 6) == (True, True)
 
     assert "keep whatever spacing it is given" in question
     assert np.ptp([*school(law="cucker-smale")][1]) < 0.1

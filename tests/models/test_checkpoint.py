@@ -37,7 +37,7 @@ def test_a_model_comes_back_with_its_preprocessing(saved):
     [
         *(f"{kind}-format-1" for kind in ("classifier", "flock", "vae", "flow")),
         *(f"{kind}-format-2" for kind in ("classifier", "committee", "any-pose")),
-        *(f"{kind}-format-2" for kind in ("regressor", "predictor", "motion")),
+        *(f"{kind}-format-2" for kind in ("regressor", "predictor", "motion", "local-motion")),
         "stack-format-3",
     ],
 )

@@ -16,7 +16,7 @@ from sdnlab.cli import main
 from sdnlab.data.builtin import school
 from sdnlab.dynamics import CuckerSmale, order, rollout
 from sdnlab.models import LearntMotion
-from sdnlab.models.laws import Sizes
+from sdnlab.models.laws import Sizes, bounded, nearness
 from sdnlab.models.motion import Recording
 from sdnlab.training import Plan, train
 from sdnlab.training.tasks.motion.scores import evaluate_motion
@@ -51,13 +51,24 @@ def test_the_interaction_is_an_elementary_block():
     law, birds = model.law("learnt"), Measure(torch.randn(15, 4).double(), torch.rand(15).double())
 
     def force(x, y):
+        """The pair's term times its attention, and the attention itself."""
         offset, (speed, heading) = y[..., :2] - x[..., :2], law.heading(x[..., 2:])
         r = (offset.square().sum(-1, keepdim=True) + 0.05**2).sqrt()
-        a, b, c = law.pair(r, (offset * heading).sum(-1, keepdim=True) / r, speed)
-        return a * offset / r + 0.1 * b * (y[..., 2:] - x[..., 2:]) + c * heading
+        towards, relative = offset / r, y[..., 2:] - x[..., 2:]
+        scale = (relative.square().sum(-1, keepdim=True) + 0.25).rsqrt()
+        bearing, closing, overtaking = (
+            (a * b).sum(-1, keepdim=True)
+            for a, b in [(towards, heading), (relative, towards), (relative, heading)]
+        )
+        seen = bounded(r), bearing, bounded(speed).expand_as(r), 2 * closing * scale
+        inputs = torch.cat([*seen, 2 * overtaking * scale, 3 - 1.5 * scale], -1)
+        a, b, c = (8 * law.pairs(inputs)).split(1, -1)
+        term = a * towards + 0.1 * b * relative + c * (1 - 0.05 / r) * heading
+        return nearness(r) * torch.cat([term, torch.ones_like(r)], -1)
 
+    terms, attention = sdnlab.nn.Elementary(force)(birds).points.split([2, 1], 1)
     v = birds.points[:, 2:]
-    v = v + law.own(v) + sdnlab.nn.Elementary(force)(birds).points
+    v = v + law.own(v) + terms / attention
     assert_close(model(birds, alignment=0.1).points, torch.cat([birds.points[:, :2] + v, v], 1))
 
 
@@ -102,7 +113,9 @@ def test_lengths_a_thousand_times_as_long_give_results_a_thousand_times_as_long(
         ends.append(rollout(sdnlab.load(run), birds, 5).points - birds.points)
     assert_close(ends[1], 1000 * ends[0], atol=20, rtol=0)
     small, large = (report["baselines"]["cucker_smale"] for report in reports)
-    assert large == pytest.approx(small | {"reach": 1000 * small["reach"]}, 1e-3)
+    assert large == pytest.approx(
+        small | {k: 1000 * small[k] for k in ("reach", "ade", "fde")}, 1e-3
+    )
     assert reports[1]["relative_error"] == pytest.approx(reports[0]["relative_error"], 1e-3)
     assert "other units" in command(capsys, "evaluate", tmp_path / "1", "--data", data)[2]
 
@@ -126,7 +139,7 @@ def test_the_last_third_never_trains(tmp_path):
 
 def test_the_shipped_law_beats_its_baselines_and_keeps_a_school_together(capsys):
     report = json.loads(command(capsys, "evaluate", "motion", "--json")[1])
-    assert report["relative_error"] == pytest.approx(0.104, abs=0.002)
+    assert report["relative_error"] == pytest.approx(0.113, abs=0.002)
     assert all(each["relative_error"] > 0.2 for each in report["baselines"].values())
     law, tracks = sdnlab.load("motion"), school.simulated()
     with torch.no_grad():

@@ -1,6 +1,6 @@
 """Sightings from any number of tables, as tracks in one unit and with one length of frame."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -12,7 +12,7 @@ from sdnlab.data.tracking.projection import middle, project
 from sdnlab.data.tracking.recordings import TOGETHER
 from sdnlab.data.tracking.sightings import GROUP, MOST_REPEATS, Sightings
 from sdnlab.data.tracking.units import TrackUnits, length_ratio
-from sdnlab.data.tracks import Tracks
+from sdnlab.data.tracks import Span, Tracks
 from sdnlab.errors import Advice, InputError
 from sdnlab.io.table import XYZ, listing, quote
 
@@ -92,6 +92,37 @@ def join(parts: Sequence[Sightings], recording: str | None, warn: Callable[[str]
     if not found:
         raise InputError("too few frames: tracks need at least 2, and each recording has 1")
     return Tracks.joined(found)
+
+
+def combined(files: Mapping[str, Tracks]) -> Tracks:
+    """Join the tracks of several files, given by name, in the first unit that one states."""
+    first = next(iter(files.values()))
+    units = next((own.units for own in files.values() if own.units.length), first.units)
+    centres = [own.units.centre for own in files.values()]
+    if None in centres or _shared_centre([np.array([centre]) for centre in centres]) is None:
+        units = units._replace(centre=None)
+    found: dict[str, Tracks] = {}
+    for name, own in files.items():
+        if own.dimension != first.dimension:
+            raise InputError("some tracks are in 2-D and some in 3-D")
+        if length_ratio(own.units.length, units.length) is None:
+            raise InputError(f"some tracks are in {units.length} and some in {own.units.length}")
+        if (own.epoch is None) != (first.epoch is None):
+            raise InputError("the files keep time in unlike ways: only some have dates")
+        own, later = own.converted(units), (own.epoch or 0) - (first.epoch or 0)
+        for span in own.recordings:
+            part = own.recording(span.name)
+            span = Span(span.name, 0, span.start + later)
+            key = f"{name}/{span.name}" if len(own.recordings) > 1 else name
+            found[key] = replace(part, recordings=(span,))
+    tracks = Tracks.joined(found)
+    for name, digest in zip(found, digests := tracks.digests(), strict=True):
+        if (earlier := [*found][digests.index(digest)]) != name and found[name].pace:
+            raise InputError(f"{quote(name)} holds the same tracks as {quote(earlier)}")
+    # A unit is claimed for all only if each file states one.
+    length = units.length if all(own.units.length for own in files.values()) else ""
+    interval = units.interval if all(own.units.interval for own in files.values()) else None
+    return replace(tracks, units=TrackUnits(length, interval, units.centre))
 
 
 def _in_one_unit(parts: Sequence[Sightings]) -> tuple["pd.DataFrame", str]:

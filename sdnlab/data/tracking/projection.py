@@ -25,16 +25,32 @@ def project(degrees: NDArray, centre: tuple[float, float]) -> NDArray:
 
     A third column, of heights, stays as it is.
     """
-    here, longitude = np.array([centre]), np.radians(centre[0])
-    up, ups = _up(here), _up(degrees)
+    up, ups = _up(np.array([centre])), _up(degrees)
     if (farthest := _RADIUS * np.arccos(np.clip(ups @ up[0], -1, 1)).max()) > _FARTHEST:
         raise InputError(
             f"a fix is {farthest / 1000:,.0f} km from the middle, too far for one flat map: "
             "remove it if it is wrong, or project the longitudes and latitudes to columns x and y"
         )
+    return np.hstack([_project(degrees, centre), degrees[:, 2:]])
+
+
+def unproject(metres: NDArray, centre: tuple[float, float]) -> NDArray:
+    """Undo `project`, by Newton's method on the flat map."""
+    degrees = np.hstack([np.tile(centre, (len(metres), 1)), metres[:, 2:]])
+    for _ in range(6):
+        here = _project(degrees, centre)
+        nudged = [_project(degrees[:, :2] + nudge, centre) - here for nudge in 1e-5 * np.eye(2)]
+        step = np.linalg.solve(np.stack(nudged, -1) / 1e-5, (metres[:, :2] - here)[..., None])
+        degrees[:, :2] += step[..., 0]
+    degrees[:, 0] = (degrees[:, 0] + 180) % 360 - 180
+    return degrees
+
+
+def _project(degrees: NDArray, centre: tuple[float, float]) -> NDArray:
+    up, ups, longitude = _up(np.array([centre])), _up(degrees), np.radians(centre[0])
     east = np.array([-np.sin(longitude), np.cos(longitude), 0])
     flat = (_from_earths_centre(ups) - _from_earths_centre(up)) @ np.c_[east, np.cross(up[0], east)]
-    return np.hstack([flat * 2 / (1 + ups @ up.T), degrees[:, 2:]])
+    return flat * 2 / (1 + ups @ up.T)
 
 
 def _up(degrees: NDArray) -> NDArray:

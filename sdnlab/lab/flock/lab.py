@@ -26,20 +26,22 @@ from sdnlab.lab.components.layers import (
     Lines,
     Points,
     Trails,
+    handles,
     segments,
 )
 from sdnlab.lab.components.player import Frame
-from sdnlab.lab.components.readings import Bar, bars, figure, sentence
+from sdnlab.lab.components.readings import Bar, bars, count, figure, sentence
 from sdnlab.lab.components.references import derived
 from sdnlab.lab.components.saved_page import Shown
 from sdnlab.lab.components.stage import Stage
 from sdnlab.lab.components.widgets import bench, button, card, column, header, heading, row, text
-from sdnlab.lab.flock import export, files, flight, maps, replay, scenes
+from sdnlab.lab.flock import export, fans, files, flight, maps, newcomers, replay, scenes
 from sdnlab.lab.flock.flight import MEASURED_IN_FLIGHT, Flight, Scene
 from sdnlab.lab.flock.replay import Replay, TracksFrame
 from sdnlab.lab.flock.scenes import MAX_FLOCKS, PRESETS, SPREADS
 from sdnlab.lab.flock.settings import (
     DYNAMICS,
+    LAW,
     MAX_BIRDS,
     PAPER,
     SCENE,
@@ -60,8 +62,8 @@ _ABOUT = Markup(
     "<i>v<sub>i</sub></i>)</span>. A network foresees where they end."
 )
 _ABOUT_TRACKS = (
-    "Play a group’s tracks. At any frame, let a law that was learnt from them take over, and see "
-    "how long it keeps up with the recording."
+    "Pause a group’s tracks to see what a learnt law foresees, and put a newcomer in their way. "
+    "Or let the law take over, and see how long it keeps up with the recording."
 )
 _KERNELS = {
     "figures": Markup("(1 + (<i>r</i> / range)<sup>2</sup>)<sup>−exponent</sup>"),
@@ -79,6 +81,7 @@ _CHARTS = {
 }
 _CHART_POINTS = 300
 _RUN = "_scene.value", "_playhead"  # what every view of the run depends on
+_FANS = "_fans.value", "fan", "newcomer"
 
 
 class FlockLab(PlayerLab):
@@ -124,6 +127,9 @@ class FlockLab(PlayerLab):
         1, bounds=(0, 3), step=0.05, label="Attraction", doc="Scales attraction and repulsion"
     )
     alignment = param.Number(1, bounds=(0, 3), step=0.05, label="Alignment", doc="Scales alignment")
+    fan = param.Boolean(True, label="Forecast", doc="Each one’s likely futures, while paused")
+    noise = param.Boolean(False, label="Noise", doc="Random kicks of the size that was learnt")
+    newcomer = newcomers.Newcomer("")
 
     def setup(self) -> None:
         self.player = self._new_player(self._frames_after)
@@ -134,7 +140,8 @@ class FlockLab(PlayerLab):
         with_law = self.depends(
             lambda: (self._replay,) if self._has_law() else None, "_scene.value"
         )
-        self._maps = self.compute(maps.maps, STEERING, more=with_law)
+        self._maps = self.compute(maps.maps, LAW, more=with_law)
+        self._fans = self.compute(fans.forecast, (*LAW, "newcomer", "seed"), more=self._paused_at)
         self._score = self.compute(lambda _, *asked: flight.score(*asked), more=self._measured)
 
     @param.depends(*SCENE, "mode", watch=True)
@@ -181,7 +188,9 @@ class FlockLab(PlayerLab):
         if not values.keys() & {"preset", "flocks", "file"}:
             return {}
         is_replaced = "preset" in values or values.get("file")
-        return {"file": None, "aims": ""} | ({"flocks": None} if is_replaced else {})
+        return {"file": None, "aims": "", "newcomer": ""} | (
+            {"flocks": None} if is_replaced else {}
+        )
 
     def _constrain(self, changed: Set[str]) -> dict[str, Any]:
         if not changed & {"trained", "network"} or "mode" in changed:
@@ -225,6 +234,26 @@ class FlockLab(PlayerLab):
         predicts = isinstance(found, Scene) and found.predicted is not None
         return (found, frame, most) if predicts and frame and frame.step else None
 
+    @param.depends(*_RUN, "fan", "newcomer")
+    def _paused_at(self) -> tuple[Replay, int] | None:
+        """Return the recorded frame to foresee from, if a forecast is wanted."""
+        found, frame = self._scene.current, self.player.frame
+        if not (isinstance(found, Replay) and isinstance(frame, TracksFrame) and self._has_way()):
+            return None
+        is_wanted = (self.fan or self.newcomer) and not self.player.playing
+        return (found, frame.step) if is_wanted and frame.real and not frame.simulated else None
+
+    def _forecast(self) -> fans.Forecast | None:
+        """Return that of the frame on show. It stays while a slider's new one is on its way."""
+        found, asked = self._fans.value, self._paused_at()
+        return found if found and asked and (found.replay, found.step) == asked else None
+
+    @param.depends("_scene.value")
+    def _has_way(self) -> bool:
+        """Return whether a law moves flat tracks, in whose way a newcomer can be put."""
+        found = self._replay
+        return bool(found and found.law and found.tracks and found.tracks.dimension == 2)
+
     # Files and the pointer
 
     def _axes(self) -> Sequence[str]:
@@ -254,6 +283,10 @@ class FlockLab(PlayerLab):
         return partial(export.of_flight, found, frames, self.settings.file_birds)
 
     def _drag(self, drag: Drag) -> None:
+        if (found := self._replay) and found.law:
+            self.player.playing = self.player.playing and self.law != "recorded"
+            self.edit(drag.gesture, newcomer=newcomers.written(drag, found.box[1], found.law))
+            return
         if drag.began:
             self._editing = self._take_hold(drag)
         if self._editing:
@@ -288,6 +321,8 @@ class FlockLab(PlayerLab):
             return [scenes.tip(flock).tolist() for flock in flocks]
 
         def caption() -> str:
+            if forecast := self._forecast():
+                return forecast.caption
             return self._tracks_caption(self.player.frame) or (_GHOST if self._predicted() else "")
 
         ui, is_flat = self.ui, derived(operator.not_, self._is_solid)
@@ -298,11 +333,14 @@ class FlockLab(PlayerLab):
             view=self._least_view,
             follows="view",
             hint=self._hint,
-            caption=self.depends(caption, *_RUN, "ghost"),
+            caption=self.depends(caption, *_RUN, *_FANS, "ghost"),
             turns=self._is_solid,
             grips=self.depends(grips, *_RUN),
             on_drag=derived(
-                lambda *both: self._drag if all(both) else None, self._has_flocks, is_flat
+                lambda flat, *either: self._drag if flat and any(either) else None,
+                is_flat,
+                self._has_flocks,
+                self._has_way,
             ),
             css_classes=derived(
                 lambda on: ["stage", "pinned", "swatch" if on else "plain"], self._has_flocks
@@ -312,7 +350,7 @@ class FlockLab(PlayerLab):
         status = self._run_status(
             "Flying", lambda: "No birds yet" if self._has_flocks() else "No tracks yet"
         )
-        top = header(*status, ui.when(self._has_flocks, switches))
+        top = header(*status, ui.when(self._has_flocks, switches), ui.switch("fan", self._has_way))
         mode = ui.choice("mode", {"flocks": "Flocks", "tracks": "Tracks"}, "on-page")
         about = derived(lambda on: _ABOUT if on else _ABOUT_TRACKS, self._has_flocks)
         cards = (
@@ -397,11 +435,10 @@ class FlockLab(PlayerLab):
         found = self._birds
         return found if found and found.predicted is not None and self.ghost else None
 
-    @param.depends(*_RUN, "ghost", "trails")
+    @param.depends(*_RUN, *_FANS, "ghost", "trails")
     def _layers(self, in_flight: bool = False) -> list[Layer]:
         if self._replay:
-            ghosts = Darts("ghosts", "warm", about="centre", alpha=0.3)
-            return [Ground(), ghosts, Darts("birds", _COLOURS[:2], shades="groups", about="centre")]
+            return self._tracks_layers(in_flight)
         layers: list[Layer] = [Ground()]
         if found := self._predicted():
             layers.append(
@@ -452,7 +489,7 @@ class FlockLab(PlayerLab):
         ghost = f"Grey: {_GHOST}" if self._predicted() else ""
         return [(f, [sky | {"caption": self._tracks_caption(f) or ghost}]) for f in frames]
 
-    @param.depends(*_RUN, "law")
+    @param.depends(*_RUN, "law", "newcomer")
     def _hint(self) -> str:
         if self._replay:
             return self._tracks_hint()
@@ -552,6 +589,10 @@ class FlockLab(PlayerLab):
                 return f"Your law does not fit. {sentence(self._replay.doubt)}"
             return "To get their law, drop this file in the Train lab and press Start."
 
+        def has_noise() -> bool:
+            law = self._replay and self._replay.law
+            return bool(law and law.noise) and self.law != "recorded"
+
         def train() -> None:
             self.page.browser.go("?lab=train&task=motion", beside=True)
 
@@ -566,11 +607,14 @@ class FlockLab(PlayerLab):
             ui.choice("law", _LAWS, "presets spaced"),
             ui.slider("attraction", "×", disabled=self.equals("law", "recorded", "cucker-smale")),
             ui.slider("alignment", "×", disabled=self.equals("law", "recorded")),
+            ui.switch("noise", self.depends(has_noise, "_scene.value", "law")),
             ui.control("maps", "The law’s maps", self._law_maps()),
         )
         either = ui.when(self._has_law, law), ui.when(derived(operator.not_, self._has_law), learn)
+        remove = button("Remove the newcomer", lambda: self.edit(newcomer=""), "clear")
         return [
             ui.note(self.depends(about, "_scene.value"), "muted"),
+            ui.control("newcomer", "Remove the newcomer", remove, self.param.newcomer),
             ui.slider("since", "%"),
             column("fields ruled", header("Who moves them"), *either),
         ]
@@ -594,6 +638,38 @@ class FlockLab(PlayerLab):
         both = row("stages maps", stage("attraction"), stage("alignment"))
         return column("tight", both, text(self.depends(key, "_maps.value"), "muted"))
 
+    def _tracks_layers(self, in_flight: bool) -> list[Layer]:
+        forecast, found, frame = self._forecast(), self._replay, self.player.frame
+        layers = [
+            Ground(),
+            *(forecast.layers if forecast and not in_flight else ()),
+            Darts("ghosts", "warm", about="centre", alpha=0.3),
+            Darts("birds", _COLOURS[:2], shades="groups", about="centre"),
+        ]
+        if not (self._has_way() and found and found.law and isinstance(frame, TracksFrame)):
+            return layers
+        if in_flight or self.player.playing or replay.has_entered(frame, self.settings):
+            return [*layers, Darts("newcomer", "green")]
+        placed = newcomers.rows(self.newcomer, found.box[1], found.law)
+        return [*layers, handles(placed[:, :2], "green")]
+
+    @param.depends(*_RUN, *_FANS)
+    def _forecast_readings(self) -> Markup:
+        if not ((forecast := self._forecast()) and (law := forecast.replay.law)):
+            return Markup()
+        most = max(forecast.misses.values(), default=0) or 1
+        rows = [
+            Bar(name, miss / most, figure(miss), not k)
+            for k, (name, miss) in enumerate(forecast.misses.items())
+        ]
+        turned = forecast.turned
+        return Markup('{}<p class="muted">{}</p>{}<p class="muted">{}</p>').format(
+            heading(f"{count(law.recording.horizon, 'frame')} ahead"),
+            "Mean distance from where they went" if rows else "Nobody is followed that far",
+            bars(rows, "Distances"),
+            "" if turned is None else f"The newcomer moves others by up to {figure(turned)}.",
+        )
+
     def _tracks_caption(self, frame: Frame | None) -> str:
         if not isinstance(frame, TracksFrame):
             return ""
@@ -605,6 +681,8 @@ class FlockLab(PlayerLab):
     def _tracks_hint(self) -> str:
         if not self.player.frames:
             return "Drop the tracks that this law was learnt from"
+        if self._has_way() and not (self.player.playing or self.newcomer):
+            return "Tap or drag to put a newcomer in their way"
         offers = self._has_law() and self.law == "recorded" and self.player.position
         return "Choose Learnt to let the law take over from here" if offers else ""
 
@@ -635,7 +713,7 @@ class FlockLab(PlayerLab):
             return self.page.chart(*both, *series, when=self._has_tracks)
 
         key = Markup('<u class="key warm">recorded</u> <u class="key">simulated</u>')
-        return card("", text(key), *map(chart, _CHARTS))
+        return card("", text(key), *map(chart, _CHARTS), self.ui.note(self._forecast_readings))
 
 
 def _scene(state: FlockSettings) -> Scene | Replay | None:

@@ -1,7 +1,7 @@
 """Tracks as a film: as they were recorded, or moved by a law with the real ones as ghosts."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
 
@@ -15,7 +15,8 @@ from sdnlab.dynamics import order
 from sdnlab.errors import InputError
 from sdnlab.lab.components.player import Frame
 from sdnlab.lab.concurrency.cache import CacheKey
-from sdnlab.lab.flock.settings import FlockSettings
+from sdnlab.lab.flock import newcomers
+from sdnlab.lab.flock.settings import STEERING, FlockSettings
 from sdnlab.lab.inputs import models
 from sdnlab.lab.inputs.tracks import MAX_GROUP
 from sdnlab.measure import Measure
@@ -34,6 +35,8 @@ class TracksFrame(Frame):
     """1 for each that is real, and 0 for each that a law moves."""
     ghosts: NDArray
     ghosts_ids: NDArray
+    newcomer: NDArray
+    """No row, or that of the one whom the visitor put in the way."""
     centre: NDArray
     view: NDArray
     dynamics: list
@@ -50,6 +53,8 @@ class Replay:
     """None if there is none for these tracks."""
     doubt: str
     since: int
+    widenings: dict[int, float] = field(default_factory=dict)
+    """The factor of the fans, for each frame that has shown them."""
 
     @cached_property
     def box(self) -> tuple[NDArray, NDArray]:
@@ -102,11 +107,7 @@ def frames_after(found: Replay, state: FlockSettings, last: TracksFrame) -> list
     count = np.clip(_BATCH_PAIRS // (len(last.birds) ** 2 + 1), 1, _BATCH_FRAMES)
     for step in range(last.step + 1, last.step + 1 + (count if dynamics else _BATCH_FRAMES)):
         if law and dynamics and (start := _start(found, law, frames[-1], state.law)):
-            gains = {"attraction": state.attraction, "alignment": state.alignment}
-            rows = law(start[0], state.law, **gains).points.numpy()
-            p, v = np.hsplit(rows, 2)
-            moved = np.hstack([p - found.box[0], v * law.recording.dt]), start[1]
-            frames.append(_frame(found, step, dynamics, moved))
+            frames.append(_moved(found, law, state, frames[-1], *start))
             continue
         is_over = step >= tracks.length  # those that a law moved wait for it to go on
         frames.append(frames[-1].replace() if is_over else _frame(found, step, dynamics))
@@ -117,9 +118,36 @@ def frames_after(found: Replay, state: FlockSettings, last: TracksFrame) -> list
 
 
 def steering(found: Replay, state: FlockSettings) -> list:
-    """Return the law and its gains, or nothing for the recording itself."""
+    """Return the law and its settings, or nothing for the recording itself."""
     has_law = found.law and state.law != "recorded"
-    return [state.law, state.attraction, state.alignment] if has_law else []
+    return [*state.values(STEERING).values()] if has_law else []
+
+
+def has_entered(frame: TracksFrame, state: FlockSettings) -> bool:
+    """Tell whether the law already moves the newcomer of these settings in that frame."""
+    return frame.dynamics[-1:] == [state.newcomer]
+
+
+def _moved(
+    found: Replay,
+    law: LearntMotion,
+    state: FlockSettings,
+    last: TracksFrame,
+    birds: Measure,
+    ids: NDArray,
+) -> TracksFrame:
+    """Return the frame after the last, in which the law has moved these birds and any newcomer."""
+    (middle, half), dt = found.box, law.recording.dt
+    placed = newcomers.rows(state.newcomer, half, law)
+    p, v = np.hsplit(last.newcomer[:1] if has_entered(last, state) else placed, 2)
+    everyone = Measure(np.vstack([birds.points, np.hstack([p + middle, v / dt])]))
+    seeded = torch.Generator().manual_seed(state.seed * 1_000_003 + last.step)
+    gains = {"attraction": state.attraction, "alignment": state.alignment}
+    after = law(everyone, state.law, **gains, noise=seeded if state.noise and law.noise else None)
+    p, v = np.hsplit(after.points.numpy(), 2)
+    own, newcomer = np.split(np.hstack([p - middle, v * dt]), [len(ids)])
+    frame = _frame(found, last.step + 1, steering(found, state), (own, ids))
+    return frame.replace(newcomer=newcomer.astype(np.float32))
 
 
 def _clock(tracks: Tracks, step: int) -> str:
@@ -177,6 +205,7 @@ def _frame(
         groups=np.full(len(birds), int(not moved)),
         ghosts=real[:ghostly].astype(np.float32),
         ghosts_ids=ids[:ghostly],
+        newcomer=np.zeros((0, 2 * d), np.float32),
         centre=centre.astype(np.float32),
         view=np.array(view, np.float32),
         dynamics=dynamics,

@@ -18,7 +18,8 @@ MAX_BIRDS = 1500
 PAPER = CuckerSmale()
 SCENE = ("preset", "flocks", "aims", "file", "seed", "units")
 DYNAMICS = ("kernel", "coupling", "reach", "exponent")
-STEERING = ("law", "attraction", "alignment")
+LAW = ("law", "attraction", "alignment")
+STEERING = (*LAW, "noise", "newcomer")
 
 
 class FileBirds(NamedTuple):

@@ -69,11 +69,11 @@ LESSONS = {
     "school": Lesson(
         "The law of a school",
         10,
-        "lab=flock&mode=tracks&show=law.attraction.alignment.maps",
+        "lab=flock&mode=tracks&show=law.attraction.alignment.maps.fan.newcomer",
         "A network has learnt the rule of these simulated fish. Choose Learnt, play, and watch the "
-        "charts. With Alignment at 0, they still head much the same way. Put it back, and set "
-        "Attraction to 0: they pile up. What else must that force do? And why does Cucker-Smale "
-        "keep whatever spacing it is given?",
+        "charts. With Alignment at 0, they stay together but their headings scatter. Put it back, "
+        "and set Attraction to 0: they pile up. What else must that force do? And why does "
+        "Cucker-Smale keep whatever spacing it is given?",
     ),
     "codes": Lesson(
         "A plane of digits",

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from sdnlab.data.tracks import Tracks
 from sdnlab.errors import InputError
-from sdnlab.models.laws import Gains
+from sdnlab.models.laws import HISTORY
 from sdnlab.models.motion import LearntMotion, Past
 
 MOST_PAIRS = 12_000
@@ -72,10 +72,30 @@ def make_starts(
     return Starts(past, *(torch.from_numpy(each).float() for each in arrays))
 
 
-def rollout_errors(model: LearntMotion, law: str, starts: Starts, movers: int) -> Tensor:
-    """Return the squared errors of a law's rollout, as `[B, movers, horizon]`."""
-    (shift, v), past, path = model.settle(law, starts.past, movers), starts.past, []
-    for _ in range(model.recording.horizon):
-        v = v + model.change(law, past.positions + shift, v, past.weights, Gains(), movers)
-        path.append(shift := shift + v)
-    return (torch.stack(path, 2) - starts.future)[:, :movers].square().sum(-1)
+def rollout_misses(model: LearntMotion, law: str, starts: Starts, movers: int) -> Tensor:
+    """Return a law's forecast less the truth, as `[B, movers, horizon, d]`."""
+    settled = model.settle(law, starts.past, movers)
+    path = model.roll(law, starts.past, *settled, model.recording.horizon, movers=movers)
+    return (path - starts.future)[:, :movers]
+
+
+def soft_length(model: LearntMotion, vectors: Tensor) -> Tensor:
+    """Return the vectors' lengths, rounded off near 0 so that the gradient is continuous."""
+    return (vectors.square().sum(-1) + (0.1 * model.sizes.acceleration) ** 2).sqrt()
+
+
+def with_jitter(
+    starts: Starts, deviations: NDArray, rng: np.random.Generator, share: slice
+) -> Starts:
+    """Return the starts as a noisier tracker would have seen them.
+
+    `deviations` has one for each group of the whole batch, of which the starts are that share.
+    """
+    (past, future, scored), (_, n, horizon, d) = starts, starts.future.shape
+    draws = rng.standard_normal((len(deviations), n, HISTORY + 1 + horizon, d), np.float32)
+    errors = torch.from_numpy((draws * deviations[:, None, None, None].astype(np.float32))[share])
+    before, after = errors.split([HISTORY + 1, horizon], 2)
+    ages = past.ages.long()[..., None].expand_as(past.steps)
+    steps = past.steps - before.diff(dim=2).gather(2, ages)
+    past = past._replace(positions=past.positions + before[:, :, 0], steps=steps)
+    return Starts(past, future + after - before[:, :, :1], scored)

@@ -9,44 +9,61 @@ from numpy.typing import NDArray
 from sdnlab.data.tracks import Tracks
 from sdnlab.devices import sent_all
 from sdnlab.errors import warn
+from sdnlab.models import fans
+from sdnlab.models.laws import OBSERVED
 from sdnlab.models.motion import LearntMotion
 from sdnlab.training.task import Scores
 from sdnlab.training.tasks.motion.rollouts import (
     MOST_PAIRS,
-    check_length,
     make_starts,
-    rollout_errors,
+    rollout_misses,
     unseen,
     usable_rows,
 )
 
 MOST_SCORED = 400
-"""The most frames that a score starts from."""
+"""The most frames that a relative error starts from."""
+
+_FORECASTS, _FANS = 20_000, 300  # frames that those scores start from, at most
+_FORECAST_PAIRS, _FAN_PAIRS = 3_000_000, 100_000  # in all of those frames, at most
+_STEADY = "constant_velocity"
+_BASELINES = {_STEADY: _STEADY, "cucker_smale": "cucker-smale", "no_interaction": "alone"}
 
 
 def evaluate_motion(model: LearntMotion, data: Tracks) -> Scores:
-    """Return squared errors at the horizon over constant velocity's, in the last third."""
-    data = model.matched(data)
-    check_length(data, horizon := model.recording.horizon)
-    scored = usable_rows(data, horizon, "last third", unseen(data))
-    if (outside := model.outside(data.positions[scored])) > 0.02:
+    """Return the law's scores and its baselines'.
+
+    `relative_error` is of the last third. The distances are of all that the law did not train on.
+    """
+    data, horizon = model.matched(data), model.recording.horizon
+    usable = usable_rows(data, horizon, "whole")
+    late = _or_else(usable & unseen(data), usable)
+    if not (new := usable & ~_trained(model, data)).any():
+        warn("these tracks trained the law, so its scores are too good: see its run's report")
+    new = _or_else(new, usable)
+    new = _or_else(new & (data.behind >= OBSERVED - 1), new)
+    if (outside := model.outside(data.positions[late])) > 0.02:
         warn(
             f"{outside:.0%} of the scored positions lie beyond the walls, which stand where the "
             "training frames ended: train on tracks that go all round the arena, or without --walls"
         )
-    errors = relative_errors(model, data, scored, MOST_SCORED, list(model.laws))
-    return {
-        "relative_error": errors["learnt"],
+    laws = list(model.laws)
+    errors = relative_errors(model, data, late, MOST_SCORED, laws) | {_STEADY: 1.0}
+    misses = distances(model, data, new, data.spread(new, _FORECAST_PAIRS, _FORECASTS), laws)
+    scores: dict[str, Scores] = {
+        law: {"relative_error": errors[law], "ade": float(d.mean()), "fde": float(d[:, -1].mean())}
+        for law, d in misses.items()
+    }
+    scores["cucker-smale"] |= model.cucker_smale()
+    if model.noise:
+        scores["learnt"]["coverage"] = coverage(model, data, new)
+    return scores["learnt"] | {
         "horizon": horizon,
-        "baselines": {
-            "constant_velocity": {"relative_error": 1.0},
-            "cucker_smale": {"relative_error": errors["cucker-smale"], **model.cucker_smale()},
-            "no_interaction": {"relative_error": errors["alone"]},
-        },
+        "forecasts": len(misses["learnt"]),
+        "baselines": {name: scores[law] for name, law in _BASELINES.items()},
     }
 
 
-@torch.no_grad()
 def relative_errors(
     model: LearntMotion, tracks: Tracks, scored: NDArray, most: int, laws: Sequence[str]
 ) -> dict[str, float]:
@@ -54,16 +71,49 @@ def relative_errors(
 
     Rollouts start from up to `most` evenly spread frames, and from fewer in a large group.
     """
-    frames = np.unique(tracks.frames[scored])
-    size = len(tracks.moving(frames[len(frames) // 2]))
-    count = min(len(frames), most, max(3, most * 4 * MOST_PAIRS // size**2))
-    totals = []
-    for frame in frames[np.linspace(0, len(frames) - 1, count).round().astype(int)]:
-        starts = make_starts(model, tracks, [rows := tracks.moving(frame)], scored)
-        starts = sent_all(starts, model.law("learnt").smoothing)
-        steady = model.recording.horizon * starts.past.steps[:, :, 0] - starts.future[:, :, -1]
-        errors = [rollout_errors(model, law, starts, len(rows))[..., -1] for law in laws]
-        errors.append(steady.square().sum(-1))
-        totals.append((torch.stack(errors) * starts.scored[..., -1]).sum((1, 2)))
-    *found, steady = torch.stack(totals).sum(0).tolist()
-    return {law: error / (steady or 1e-30) for law, error in zip(laws, found, strict=True)}
+    frames = tracks.spread(scored, most * 4 * MOST_PAIRS, most)
+    found = distances(model, tracks, scored, frames, laws)
+    errors = {law: float(np.square(each[:, -1]).sum()) for law, each in found.items()}
+    return {law: errors[law] / (errors[_STEADY] or 1e-30) for law in laws}
+
+
+@torch.no_grad()
+def distances(
+    model: LearntMotion, tracks: Tracks, scored: NDArray, frames: NDArray, laws: Sequence[str]
+) -> dict[str, NDArray]:
+    """Return how far each law and constant velocity miss, `[rows, horizon]`, in the law's unit."""
+    later, found = torch.arange(1, model.recording.horizon + 1)[:, None], []
+    for groups in tracks.alike(frames, 4 * MOST_PAIRS):
+        starts = make_starts(model, tracks, list(groups), scored)
+        sent = sent_all(starts, model.law("learnt").smoothing)
+        misses = [rollout_misses(model, law, sent, groups.shape[1]).cpu() for law in laws]
+        misses.append(later * starts.past.steps[:, :, :1] - starts.future)
+        found.append(torch.stack(misses).norm(dim=-1)[:, starts.scored[..., -1] > 0])
+    lengths = torch.cat(found, 1).double().numpy() * model.recording.spacing
+    return dict(zip([*laws, _STEADY], lengths, strict=True))
+
+
+def coverage(model: LearntMotion, tracks: Tracks, scored: NDArray) -> float:
+    """Return the share of the true places, over all frames ahead, within their fans' regions.
+
+    As in a forecast, each fan is widened by the misses that were known at its start.
+    """
+    frames = tracks.spread(scored, _FAN_PAIRS, _FANS)
+    ratios, rows = fans.misses(model, tracks, scored, frames, 9)
+    starts, inside = tracks.frames[rows], []
+    for frame in frames:
+        known = starts <= frame - model.recording.horizon
+        known &= tracks.recording_of(starts) == tracks.recording_of(frame)
+        widening = fans.widening_after(fans.Misses(ratios[known], rows[known]), tracks)
+        inside.append(ratios[starts == frame] <= widening)
+    return float(np.concatenate(inside).mean())
+
+
+def _trained(model: LearntMotion, tracks: Tracks) -> NDArray:
+    """Return a mask of the rows that trained the law, as far as it knows."""
+    rows = np.isin(tracks.digests(), model.seen)[tracks.recording_of(tracks.frames)]
+    return rows & ~unseen(tracks) if len(model.seen) == 1 else rows
+
+
+def _or_else(rows: NDArray, others: NDArray) -> NDArray:
+    return rows if rows.any() else others

@@ -1,0 +1,75 @@
+"""What a law of motion cannot foresee: the error of a start, and a random kick in each frame."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor, nn
+
+from sdnlab.devices import sent
+from sdnlab.models.laws import (
+    STEP_FEATURES,
+    Gains,
+    Sizes,
+    bounded,
+    nearness,
+    network,
+    step_features,
+)
+
+
+class Draws(NamedTuple):
+    """A source of noise. Its generator is the CPU's, so a seed gives one future on any device."""
+
+    generator: torch.Generator
+    widening: float = 1.0
+
+    @classmethod
+    def seeded(cls, seed: int, widening: float = 1.0) -> Self:
+        return cls(torch.Generator().manual_seed(seed), widening)
+
+
+class Noise(nn.Module):
+    """Gaussian noise in the laws' scale, with one size along the heading and one across it."""
+
+    calibration: Tensor
+    social: Tensor
+
+    def __init__(self, sizes: Sizes, widths: Sequence[int]):
+        super().__init__()
+        self.sizes = sizes
+        self.starts, self.kicks = network(STEP_FEATURES + 1, widths, 4), network(1, widths, 3)
+        self.register_buffer("calibration", torch.ones(()))  # a factor of every draw
+        self.register_buffer("social", torch.ones(2))  # those of attraction and alignment
+
+    def gains(self, given: Gains) -> Gains:
+        """Return the gains of a random rollout, in which the interaction has noise to undo."""
+        attraction, alignment = self.social
+        return Gains(given.attraction * attraction, given.alignment * alignment)
+
+    def start(self, p: Tensor, steps: Tensor, w: Tensor, heading: Tensor, draws: Draws) -> Tensor:
+        """Draw errors `[B, n, 2, d]` of positions and velocities, by each one's past and crowd."""
+        present = w.sign()[..., None]
+        crowds = [
+            nearness((x[:, :, None] - p[:, None]).norm(dim=-1)) @ present for x in p.split(256, 1)
+        ]
+        others = (torch.cat(crowds, 1) - 1).relu()
+        logs = self.starts(torch.cat([step_features(steps, self.sizes), bounded(others)], -1))
+        return self._gaussian(logs.unflatten(-1, (2, 2)), heading[:, :, None], draws)
+
+    def kick(self, speed: Tensor, heading: Tensor, draws: Draws) -> Tensor:
+        """Draw one frame's kicks. Their mean along the heading is learnt too.
+
+        The best forecast of one who moves in bursts is a glide, so without it samples would stall.
+        """
+        logs, push = self.kicks(bounded(speed)).split([2, 1], -1)
+        return self._gaussian(logs, heading, draws) + self.sizes.acceleration * push * heading
+
+    def _gaussian(self, logs: Tensor, heading: Tensor, draws: Draws) -> Tensor:
+        unit = self.sizes.acceleration * draws.widening * self.calibration
+        along, across = (unit * (5 * (logs / 5).tanh()).exp()).split(1, -1)
+        shape = *logs.shape[:-1], heading.shape[-1]
+        normal = sent(torch.randn(shape, generator=draws.generator), heading)
+        return (
+            across * normal + (along - across) * (normal * heading).sum(-1, keepdim=True) * heading
+        )
