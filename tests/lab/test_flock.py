@@ -94,7 +94,7 @@ def test_the_clock_names_the_files_frame(column, times, clock):
 
 
 def paused(**params):
-    lab = FlockLab(mode="tracks", since=0.7, **params)
+    lab = FlockLab(mode="tracks", since=0.7, ahead=8, **params)
     lab.player.position = 5
     return lab
 

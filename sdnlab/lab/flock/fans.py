@@ -21,6 +21,7 @@ _SAMPLES, _MOST_FANNED = 12, 150  # a larger group shows only its forecast
 class Forecast(NamedTuple):
     replay: Replay
     step: int
+    frames: int
     layers: list[Layer]
     caption: str
     misses: dict[str, float]
@@ -35,7 +36,7 @@ def forecast(state: FlockSettings, found: Replay, step: int) -> Forecast:
     tracks, law = found.tracks, found.law
     assert tracks and law
     name = "learnt" if state.law == "recorded" else state.law
-    gains, horizon = Gains(state.attraction, state.alignment), law.recording.horizon
+    gains, horizon = Gains(state.attraction, state.alignment), state.ahead
     rows = tracks.moving(step)
     starts, past = tracks.positions[rows] - found.box[0], law.past(tracks, rows[None])
 
@@ -75,7 +76,7 @@ def forecast(state: FlockSettings, found: Replay, step: int) -> Forecast:
         steady = undisturbed[:, 0] + horizon * tracks.steps(rows)[:, 0]
         for label, guess in ("The law", undisturbed[:, -1]), ("Straight on", steady):
             misses[label] = float(np.linalg.norm(guess[stays] - ends, axis=1).mean())
-    return Forecast(found, step, layers, caption, misses, turned)
+    return Forecast(found, step, horizon, layers, caption, misses, turned)
 
 
 def _joined(law: LearntMotion, past: Past, offset: NDArray, step: NDArray) -> Past:

@@ -63,7 +63,7 @@ _ABOUT = Markup(
 )
 _ABOUT_TRACKS = (
     "Pause a group’s tracks to see what a learnt law foresees, and put a newcomer in their way. "
-    "Or let the law take over, and see how long it keeps up with the recording."
+    "Or let the law take over."
 )
 _KERNELS = {
     "figures": Markup("(1 + (<i>r</i> / range)<sup>2</sup>)<sup>−exponent</sup>"),
@@ -128,6 +128,7 @@ class FlockLab(PlayerLab):
     )
     alignment = param.Number(1, bounds=(0, 3), step=0.05, label="Alignment", doc="Scales alignment")
     fan = param.Boolean(True, label="Forecast", doc="Each one’s likely futures, while paused")
+    ahead = param.Integer(12, bounds=(1, 48), step=1, label="Ahead", doc="Frames of the forecast")
     noise = param.Boolean(False, label="Noise", doc="Random kicks of the size that was learnt")
     newcomer = newcomers.Newcomer("")
 
@@ -141,7 +142,9 @@ class FlockLab(PlayerLab):
             lambda: (self._replay,) if self._has_law() else None, "_scene.value"
         )
         self._maps = self.compute(maps.maps, LAW, more=with_law)
-        self._fans = self.compute(fans.forecast, (*LAW, "newcomer", "seed"), more=self._paused_at)
+        self._fans = self.compute(
+            fans.forecast, (*LAW, "ahead", "newcomer", "seed"), more=self._paused_at
+        )
         self._score = self.compute(lambda _, *asked: flight.score(*asked), more=self._measured)
 
     @param.depends(*SCENE, "mode", watch=True)
@@ -285,7 +288,9 @@ class FlockLab(PlayerLab):
     def _drag(self, drag: Drag) -> None:
         if (found := self._replay) and found.law:
             self.player.playing = self.player.playing and self.law != "recorded"
-            self.edit(drag.gesture, newcomer=newcomers.written(drag, found.box[1], found.law))
+            self.edit(
+                drag.gesture, newcomer=newcomers.written(drag, found.box[1], found.law, self.ahead)
+            )
             return
         if drag.began:
             self._editing = self._take_hold(drag)
@@ -616,6 +621,7 @@ class FlockLab(PlayerLab):
             ui.note(self.depends(about, "_scene.value"), "muted"),
             ui.control("newcomer", "Remove the newcomer", remove, self.param.newcomer),
             ui.slider("since", "%"),
+            ui.slider("ahead", when=self._has_way),
             column("fields ruled", header("Who moves them"), *either),
         ]
 
@@ -655,7 +661,7 @@ class FlockLab(PlayerLab):
 
     @param.depends(*_RUN, *_FANS)
     def _forecast_readings(self) -> Markup:
-        if not ((forecast := self._forecast()) and (law := forecast.replay.law)):
+        if not (forecast := self._forecast()):
             return Markup()
         most = max(forecast.misses.values(), default=0) or 1
         rows = [
@@ -664,7 +670,7 @@ class FlockLab(PlayerLab):
         ]
         turned = forecast.turned
         return Markup('{}<p class="muted">{}</p>{}<p class="muted">{}</p>').format(
-            heading(f"{count(law.recording.horizon, 'frame')} ahead"),
+            heading(f"{count(forecast.frames, 'frame')} ahead"),
             "Mean distance from where they went" if rows else "Nobody is followed that far",
             bars(rows, "Distances"),
             "" if turned is None else f"The newcomer moves others by up to {figure(turned)}.",

@@ -27,10 +27,10 @@ def rows(text: str, half: NDArray, law: LearntMotion) -> NDArray:
     return _numbers(text) * np.repeat([half.max(), _usual_step(law)], 2)
 
 
-def written(drag: Drag, half: NDArray, law: LearntMotion) -> str:
-    """Return one who starts where the drag began, and would be at its end after the horizon."""
+def written(drag: Drag, half: NDArray, law: LearntMotion, frames: int) -> str:
+    """Return one who starts where the drag began, and would be at its end after so many frames."""
     place = (drag.path[0] / half.max()).clip(-_FARTHEST, _FARTHEST)
-    velocity = (drag.place - drag.path[0]) / (law.recording.horizon * _usual_step(law))
+    velocity = (drag.place - drag.path[0]) / (frames * _usual_step(law))
     velocity = velocity / max(1, np.hypot(*velocity) / _FASTEST) if drag.moved else np.zeros(2)
     return "_".join(f"{round(number, 4):g}" for number in (*place, *velocity))
 
