@@ -4,6 +4,7 @@ import argparse
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,7 +23,7 @@ BIRDS, FRAMES, DT = 60, 200, 0.2
 HORIZON, FANS, SEEDS = 12, 40, 6
 
 
-def fitted(tracks: Tracks, **settings: object) -> tuple[LearntMotion, float]:
+def fitted(tracks: Tracks, **settings: Any) -> tuple[Any, float]:
     """Return a law that was trained with the defaults, and the CPU seconds that it took."""
     began, task = time.process_time(), Plan("motion", **settings).make(tracks)
     with tempfile.TemporaryDirectory() as run:

@@ -244,7 +244,7 @@ class LearntMotion(Model):
         """Return, on the CPU, the past of sightings `[B, n]`. Those not `real` are padding."""
         here, real = tracks.positions[rows], np.ones(rows.shape) if real is None else real
         origin = np.array(self.recording.origin) if self.walls else here.mean(1, keepdims=True)
-        ages = np.arange(HISTORY).clip(max=OBSERVED - 2 if self.local else None)
+        ages = np.arange(HISTORY).clip(max=OBSERVED - 2 if self.local else HISTORY)
         steps = tracks.steps(rows.ravel(), HISTORY)[:, ages].reshape(*rows.shape, HISTORY, -1)
         arrays = (
             (here - origin) / self.recording.spacing,
