@@ -1,33 +1,78 @@
-"""Sixty students in one room, on loopback: scenes, drawings, and one visitor who asks too much."""
+"""A hundred students in one room, on loopback: joining, scenes, drawing, and a killed server.
+
+With `--against CHECKOUT`, that release first serves a class of sixty, of whom thirty join together.
+"""
 
 import argparse
 import asyncio
 import io
 import json
+import re
+import sys
+import tempfile
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import psutil
 
 from benchmarks.classroom import Record, milliseconds, play, stroke
+from benchmarks.phone import Phone
 from benchmarks.visitor import Visitor
+from sdnlab.cli.serve import classroom_processes
 from sdnlab.io.limits import BROWSER_LIMITS
-from tests.browser import READY, serving
+from tests.browser import READY, ROOT, kill, serving
 
+SERVE = [sys.executable, "-m", "sdnlab", "serve"]
 ASKED = ("0", "3", "7")
-SENT_EACH = 15  # so that all fit on a wall
+SENT_EACH = 9  # so that all fit on a wall
+SCENES = {  # by name, the link, the part of it that tells it, and one of its sliders
+    "in their lab": ("lab=classify&example=7&thin=0.3", "thin=0.3", "Thin"),
+    "in Flock": ("lab=flock&preset=head-on", "head-on", "Coupling"),
+    "back in Classify": ("lab=classify&example=8", "example=8", "Thin"),
+}
 
 
 async def until(condition: Callable[[], object]) -> None:
-    async with asyncio.timeout(120):
+    async with asyncio.timeout(180):
         while not condition():
-            await asyncio.sleep(0.01)
+            await asyncio.sleep(0.02)
 
 
-def link_of(page: Visitor) -> str:
-    return page.shown[page.find("Browser")[0]]["link"]
+async def timed(*work: Awaitable) -> float:
+    began = time.monotonic()
+    await asyncio.gather(*work)
+    return time.monotonic() - began
+
+
+class Server:
+    """The processes of a server. Their memory counts what they share only once."""
+
+    def __init__(self, address: str):
+        self.address, port = address, address.rpartition(":")[2]
+        self.first = next(p for p in psutil.Process().children() if port in p.cmdline())
+        self.peak = 0
+
+    def processes(self) -> list[psutil.Process]:
+        return self.first.children() or [self.first]
+
+    def seconds(self) -> float:
+        return sum(sum(each.cpu_times()[:2]) for each in self.processes())
+
+    def weigh(self) -> None:
+        """Note the memory, but not during a timing: reading it holds the server up."""
+        each = [p.memory_full_info() for p in (self.first, *self.first.children())]
+        self.peak = max(self.peak, sum(getattr(info, "pss", info.rss) for info in each))
+
+    @contextmanager
+    def charged(self, count: Callable[[], int], noun: str) -> Iterator[None]:
+        before = self.seconds()
+        yield
+        print(f"  the server's CPU time: {1e3 * (self.seconds() - before) / count():.1f} ms {noun}")
+        self.weigh()
 
 
 async def moved(page: Visitor, query: str) -> Visitor:
@@ -37,53 +82,101 @@ async def moved(page: Visitor, query: str) -> Visitor:
     return page
 
 
-async def follow(student: Visitor, sign: str) -> Visitor:
-    """Until it shows the scene whose link holds `sign`, on another page if it is told to go."""
-    browser = student.shown[student.find("Browser")[0]]
-    await until(lambda: "go" in browser or sign in browser["link"])
-    return await moved(student, browser["go"]["link"][1:]) if "go" in browser else student
-
-
-async def send_scene(
-    lecturer: Visitor, students: list[Visitor], query: str, sign: str, name: str
-) -> Visitor:
-    lecturer = await moved(lecturer, query)
-    began = time.monotonic()
-    await lecturer.press("Send this scene")
-    following = asyncio.gather(*(follow(student, sign) for student in students))
-    await until(lambda: all(sign in link_of(s) or s.reads("sent a scene") for s in students))
-    told = time.monotonic() - began
-    students[:] = await following
-    took = time.monotonic() - began
-    print(f"{name}: all were told in {told:.1f} s, and had it in {took:.1f} s", flush=True)
-    assert all(sign in link_of(student) for student in students)
-    return lecturer
-
-
 class Class:
-    """Each student draws for 1.5 s in every 2.5, and sends or clears each drawing."""
+    def __init__(self, server: Server, phone: Phone | None):
+        self.server, self.phones = server, [phone] if phone else []
+        self.students: list[Visitor] = []
+        self.record = Record()
 
-    def __init__(self, students: list[Visitor]):
-        self.students, self.record = students, Record()
-        self.sent = [0] * len(students)
+    def size(self) -> int:
+        return len(self.students) + len(self.phones)
 
-    async def _work(self, k: int) -> None:
+    async def open(self) -> None:
+        self.lecturer = Visitor(self.server.address, "lab=wall")
+        await self.lecturer.join()
+        await self.lecturer.press("Open a room")
+        await until(lambda: "code" in self.lecturer.kept.get("tab", ""))
+        self.code = json.loads(self.lecturer.kept["tab"])["code"]
+
+    async def join(self, count: int) -> float:
+        """Return the seconds until all of so many more, who come together, have a working page."""
+        address, query = self.server.address, f"room={self.code}"
+        phones = [] if self.students else self.phones
+        new = [Visitor(address, query) for _ in range(count - len(phones))]
+        with self.server.charged(lambda: count, "for each, with its controls"):
+            joining = (phone.join(f"{address}/apps?{query}") for phone in phones)
+            took = await timed(*joining, *(student.join() for student in new))
+            self.students += new
+            more = await self._controls("Thin")
+            print(f"{count} had joined after {took:.1f} s; all controls in {took + more:.1f} s")
+        return took
+
+    async def send_scene(self, name: str) -> float:
+        """Return the seconds until all show its stage, with the lab's answer or prediction."""
+        query, sign, slider = SCENES[name]
+        self.lecturer = await moved(self.lecturer, query)
+        await asyncio.sleep(1)
+        with self.server.charged(self.size, "for each, with its controls"):
+            took = await timed(
+                self.lecturer.press("Send this scene"),
+                *(phone.follow(sign) for phone in self.phones),
+                *(self._follow(k, sign) for k in range(len(self.students))),
+            )
+            more = await self._controls(slider)
+            print(f"a scene {name} reached {self.size()} in {took:.1f} s;", end=" ")
+            print(f"all controls in {took + more:.1f} s", flush=True)
+        return took
+
+    async def _follow(self, k: int, sign: str) -> None:
+        """A release tells its students to load another page."""
+        student = self.students[k]
+        browser = student.shown[student.find("Browser")[0]]
+        await until(lambda: "go" in browser or sign in browser["link"])
+        if "go" in browser:
+            student = self.students[k] = await moved(student, browser["go"]["link"][1:])
+        await until(lambda: student.find("Stage"))
+        await student.settled()
+
+    async def _controls(self, slider: str) -> float:
+        return await timed(*(until(lambda s=s: s.has("title", slider)) for s in self.students))  # type: ignore[misc]
+
+    async def ask(self) -> list[asyncio.Task]:
+        """Have each draw for 1.5 s in every 2.5, and send or clear each drawing."""
+        self.lecturer = await moved(self.lecturer, "lab=wall")
+        await self.lecturer.fill("What should they draw?", ", ".join(ASKED))
+        await asyncio.sleep(1)
+        await self.lecturer.press("Ask")
+        await until(lambda: all(student.reads("Draw:") for student in self.students))
+        work = [*map(self._draw, range(len(self.students))), *(p.draw() for p in self.phones)]
+        tasks = [*map(asyncio.create_task, work)]
+        await asyncio.sleep(4)
+        return tasks
+
+    async def _draw(self, k: int) -> None:
         student, rng = self.students[k], np.random.default_rng(k)
         await asyncio.sleep(rng.uniform(0, 2.5))
         for turn in range(10**6):
             await stroke(student, "classify", self.record, rng, str(rng.choice(ASKED)))
-            sends = self.sent[k] < SENT_EACH and (turn + k) % 3 == 0
-            self.sent[k] += sends
+            sends = acknowledged(student) < SENT_EACH and (turn + k) % 4 == 0
             await student.press("Send" if sends else "Clear")
 
-    def begin(self) -> list[asyncio.Task]:
-        return [asyncio.create_task(self._work(k)) for k in range(len(self.students))]
-
-    async def timed(self, seconds: float) -> Record:
+    async def answers(self, name: str, seconds: float) -> None:
         self.record = record = Record()
-        await asyncio.sleep(seconds)
-        self.record = Record()
-        return record
+        times = record.answers["classify"]
+        for phone in self.phones:
+            await phone.answers()
+        with self.server.charged(lambda: len(times), "for each answer, and all else"):
+            await asyncio.sleep(seconds)
+            self.record = Record()
+            print(f"an answer {name}: {milliseconds(times)}")
+            print(f"  from a stroke's end: {milliseconds(record.lifts)}")
+        for phone in self.phones:
+            print(f"  in Chromium: {milliseconds(await phone.answers())}", flush=True)
+
+
+def acknowledged(student: Visitor) -> int:
+    """Return the number of drawings that the student's page says she has sent."""
+    return max(map(int, re.findall(r"(\d+) sent", " ".join(student.texts.values()))), default=0)
 
 
 # The most that the limits let one page ask for, in each way
@@ -136,76 +229,88 @@ HEAVY: dict[str, Callable[[str], Coroutine[Any, Any, None]]] = {
 }
 
 
-async def room(
-    address: str, size: int, seconds: float, heavy: list[str], pid: int, with_scenes: bool = True
-) -> None:
-    server, peak = psutil.Process(pid), 0
+async def earlier(server: Server, phone: Phone | None, args: argparse.Namespace) -> list[float]:
+    """Return a release's times to let thirty join, and to bring sixty to each other lab."""
+    await (room := Class(server, phone)).open()
+    joined = await room.join(30)
+    await room.join(30)
+    return [joined, *[await room.send_scene(name) for name in SCENES][1:]]
 
-    async def watch_memory() -> None:
-        nonlocal peak
-        while True:
-            peak = max(peak, server.memory_info().rss)
-            await asyncio.sleep(0.05)
 
-    watching = asyncio.create_task(watch_memory())
-    await (lecturer := Visitor(address, "lab=wall")).join()
-    await lecturer.press("Open a room")
-    await until(lambda: "room" in lecturer.kept)
-    code, began = json.loads(lecturer.kept["room"])["code"], time.monotonic()
-    students = [Visitor(address, f"room={code}") for _ in range(size)]
-    await asyncio.gather(*(student.join() for student in students))
-    print(f"all {size} had joined after {time.monotonic() - began:.1f} s", flush=True)
-
-    scenes = [
-        ("lab=classify&example=7&thin=0.3", "thin=0.3", "a scene in their lab"),
-        ("lab=flock&preset=head-on", "head-on", "a scene in Flock"),
-        ("lab=flock&preset=paper-2", "paper-2", "another scene in Flock"),
-        ("lab=classify&example=8", "example=8", "a scene back in Classify"),
-    ]
-    for query, sign, name in scenes if with_scenes else ():
-        lecturer = await send_scene(lecturer, students, query, sign, name)
-
-    lecturer = await moved(lecturer, "lab=wall")
-    await lecturer.fill("What should they draw?", ", ".join(ASKED))
-    await asyncio.sleep(1)
-    await lecturer.press("Ask")
-    await until(lambda: all(student.reads("Draw:") for student in students))
-    tasks = (drawing := Class(students)).begin()
-    await asyncio.sleep(3)
-    used = sum(server.cpu_times()[:2])
-    usual = await drawing.timed(seconds)
-    print("an answer:", milliseconds(usual.answers["classify"]))
-    print("  from a stroke's end:", milliseconds(usual.lifts))
-    print(f"  the server took {(sum(server.cpu_times()[:2]) - used) / seconds:.0%} of a core")
-    for name in heavy:
-        other = asyncio.create_task(HEAVY[name](address))
+async def present(
+    server: Server, phone: Phone | None, args: argparse.Namespace
+) -> tuple[list[float], Class]:
+    """Return the same times for the whole class, which draws until one process is killed."""
+    await (room := Class(server, phone)).open()
+    times = [await room.join(args.students), *[await room.send_scene(n) for n in SCENES][1:]]
+    tasks = await room.ask()
+    await room.answers("while all draw", args.seconds)
+    for name in args.heavy:
+        other = asyncio.create_task(HEAVY[name](server.address))
         await asyncio.sleep(3)
-        beside = await drawing.timed(seconds / 2)
+        await room.answers(f"beside heavy {name}", args.seconds / 2)
         assert not other.done(), other.result()
         other.cancel()
-        times = beside.answers["classify"]
-        ratio = np.median(times) / np.median(usual.answers["classify"])
-        print(f"beside heavy {name}: {milliseconds(times)}; {ratio:.2f} times", flush=True)
-        await asyncio.sleep(3)
     for task in tasks:
         assert not task.done(), task.result()
-        task.cancel()
-    await asyncio.sleep(4)
-    on_wall = len(json.loads(lecturer.kept["room"])["sent"])
-    print(f"{sum(drawing.sent)} drawings were sent, and the lecturer's browser holds {on_wall}")
-    print(f"the server's memory peaked at {peak / 1e6:,.0f} MB")
-    watching.cancel()
+    if len(processes := server.processes()) > 1:
+        processes[0].kill()
+        await asyncio.sleep(3)
+    kill(server.first)
+    return times, room
+
+
+async def run(work: Callable, server: Server, args: argparse.Namespace) -> Any:
+    """Do that work, with a Chromium and beside a visitor who trains if those were asked for."""
+    asyncio.get_running_loop().set_exception_handler(lambda *_: None)  # the server will be killed
+    phone = await Phone.start() if args.chromium else None
+    if args.trains:
+        await (page := Visitor(server.address, "lab=train&steps=5000")).join()
+        await page.press("Start")
+        await until(lambda: page.reads("Training"))
+    try:
+        return await work(server, phone, args)
+    finally:
+        print(f"the server's memory peaked at {server.peak / 1e6:,.0f} MB", flush=True)
+        if phone:
+            await phone.close()
+
+
+async def count_wall(address: str, room: Class) -> None:
+    await (page := Visitor(address, f"room={room.code}&lab=flock", room.lecturer.kept)).join()
+    await until(lambda: page.reads("drawings"))
+    (on_wall,) = re.findall(r"([\d,]+) drawings", " ".join(page.texts.values()))
+    told = sum(map(acknowledged, room.students)) + sum(phone.sent for phone in room.phones)
+    print(f"{told} drawings were acknowledged; after the kills, the wall has {on_wall}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--students", type=int, default=60)
-    parser.add_argument("--seconds", type=float, default=40, help="that they draw undisturbed")
-    parser.add_argument("--heavy", nargs="*", choices=list(HEAVY), default=list(HEAVY))
+    add = parser.add_argument
+    add("--against", type=Path, metavar="CHECKOUT", help="of a release, to measure first")
+    add("--students", type=int, default=100)
+    add("--seconds", type=float, default=30, help="that they draw")
+    add("--num-procs", type=int, default=classroom_processes())
+    add("--chromium", action="store_true", help="make one student a real browser")
+    add("--trains", action="store_true", help="have a visitor train throughout")
+    add("--heavy", nargs="*", choices=list(HEAVY), default=[], help="visitors who ask too much")
+    add("--cold", action="store_true", help="do not compute the presets ahead")
     args = parser.parse_args()
-    with serving(until=READY) as address:
-        (server,) = psutil.Process().children()
-        asyncio.run(room(address, args.students, args.seconds, args.heavy, server.pid))
+    before, ready = [], "" if args.cold else READY
+    if args.against:
+        print(f"## {args.against}")
+        with serving(SERVE, args.against, ready, PYTHONPATH=str(args.against.resolve())) as address:
+            before = asyncio.run(run(earlier, Server(address), args))
+    print(f"## Now, with {args.num_procs} processes")
+    with tempfile.TemporaryDirectory() as state:
+        command = [*SERVE, f"--num-procs={args.num_procs}"]
+        with serving(command, ROOT, ready, SDNLAB_STATE=state) as address:
+            now, room = asyncio.run(run(present, Server(address), args))
+        with serving(SERVE, SDNLAB_STATE=state) as address:
+            asyncio.run(count_wall(address, room))
+    names = [f"{args.students} joining, over 30", *(f"A scene {name}, over 60" for name in SCENES)]
+    for name, new, old in zip([names[0], *names[2:]], now, before, strict=False):
+        print(f"{name} before: {new:.1f} s / {old:.1f} s = {new / old:.3f}")
 
 
 if __name__ == "__main__":

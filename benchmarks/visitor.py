@@ -8,7 +8,7 @@ import base64
 import itertools
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Coroutine, Iterable, Iterator
 from html import unescape
 from typing import Any
 from urllib.parse import urljoin
@@ -30,6 +30,8 @@ class Visitor:
         self.bytes = 0
         self.shown: dict[str, dict[str, Any]] = {}
         self.texts: dict[str, str] = {}
+        self.slot, self._histories = "", dict[str, object]()
+        self._greetings: set[asyncio.Task] = set()
         self._models: dict[str, dict[str, Any]] = {}
         self._numbers = itertools.count(1)
         self._waiting: dict[str, asyncio.Future] = {}
@@ -56,10 +58,16 @@ class Visitor:
         await asyncio.gather(*map(self._get, wanted))
         await self._event("document_ready", [])
         self._listener = asyncio.create_task(self._listen())
-        parts = [part for kind in ("Browser", "Stage", "Player") for part in self.find(kind)]
-        await asyncio.gather(*(self.ask(part, "hello") for part in parts))
+        self._greet(self._models)
+        self.slot = self._models[self.find("Browser")[0]].get("slot", "")
+        await self.settled()
         await self.ask(self.find("Browser")[0], "ready", remembered=None)
         await self.ask(self.find("Browser")[0], "kept", kept=self.kept, page=self.address)
+
+    async def settled(self) -> None:
+        """Wait until each component that has come to the page has been answered."""
+        while self._greetings:
+            await asyncio.gather(*self._greetings)
 
     def leave(self) -> None:
         self._listener.cancel()
@@ -67,7 +75,11 @@ class Visitor:
         self._http.close()
 
     def find(self, kind: str) -> list[str]:
+        """Return the components of that kind, the newest lab's alone."""
         return [key for key, model in self._models.items() if model["kind"] == kind]
+
+    def has(self, attribute: str, value: str) -> bool:
+        return any(model.get(attribute) == value for model in self._models.values())
 
     async def ask(self, part: str, kind: str, **values: Any) -> Any:
         number = str(next(self._numbers))
@@ -94,7 +106,21 @@ class Visitor:
         return any(words in text for text in self.texts.values())
 
     def _one(self, attribute: str, value: str) -> str:
-        return next(key for key, model in self._models.items() if model.get(attribute) == value)
+        return [key for key, model in self._models.items() if model.get(attribute) == value][-1]
+
+    def _greet(self, keys: Iterable[str]) -> None:
+        for key in keys:
+            if self._models[key]["kind"] in ("Browser", "Stage", "Player", "FileButton"):
+                self._begin(self.ask(key, "hello"))
+
+    def _begin(self, work: Coroutine) -> None:
+        self._greetings.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._greetings.discard)
+
+    async def _move(self, browser: str, saved: object, resume: bool) -> None:
+        await self.ask(browser, "ready", remembered=None)
+        if saved:
+            await self.ask(browser, "restore", saved=saved, resume=resume, is_back=True)
 
     async def _get(self, link: str) -> bytes:
         url = urljoin(f"{self.address}/", link)
@@ -102,12 +128,14 @@ class Visitor:
         self.bytes += len(body)
         return body
 
-    def _meet(self, content: Any) -> None:
-        for model in _objects(content):
+    def _meet(self, content: Any) -> list[str]:
+        found = list(_objects(content))
+        for model in found:
             attributes = model.get("attributes", {})
             kind = attributes.get("class_name", model["name"]).replace(" ", "")
             self._models[model["id"]] = attributes | {"kind": kind}
             self.texts[model["id"]] = str(attributes.get("text", ""))
+        return [model["id"] for model in found]
 
     async def _event(self, name: str, entries: list) -> None:
         event = {"type": "event", "name": name, "values": {"type": "map", "entries": entries}}
@@ -136,12 +164,23 @@ class Visitor:
                 elif event.get("attr") == "text":
                     self.texts[event["model"]["id"]] = str(event["new"])
                 else:
-                    self._meet(event)
+                    self._greet(self._meet(event))
 
     def _hear(self, entries: dict[str, Any]) -> None:
         message = json.loads(entries["data"])
         if entry := message.pop("keep", None):
             self.kept[entry["name"]] = entry["text"] or "{}"
+        if move := message.pop("move", None):  # as browser.js puts one lab's history away
+            shown = self.shown[browser := entries["model"]["id"]]
+            steps = [shown[f"step {number}"] for number in shown["history"]["steps"]]
+            self._histories[self.slot], self.slot = (
+                shown["history"] | {"steps": steps},
+                move["slot"],
+            )
+            for model in self._models.values():
+                if model["kind"] in ("Stage", "Player") or "title" in model:
+                    model.update(kind="gone", title=None)
+            self._begin(self._move(browser, self._histories.get(self.slot), move["resume"]))
         if "done" not in message:
             self.shown.setdefault(entries["model"]["id"], {}).update(message)
         elif not (reply := self._waiting.pop(message["done"])).cancelled():

@@ -13,6 +13,8 @@ from sdnlab.devices import choose_device
 from sdnlab.errors import InputError
 
 _VIRTUAL = ("docker", "br-", "veth", "virbr", "vbox", "vmnet", "vethernet", "tun", "utun")
+MOST_PROCESSES = 4
+"""That a classroom is given unasked. Each takes memory of its own."""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -28,6 +30,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="ADDRESS",
         help="also answer to this name, such as a proxy's https://labs.example.edu (repeatable)",
     )
+    add(
+        "--num-procs",
+        type=whole(1, 64),
+        metavar="N",
+        help=f"the processes that serve; for a classroom, one a core up to {MOST_PROCESSES}",
+    )
     add("--data", metavar="PATH", help="a copy of ModelNet, or other 3-D shapes, to browse")
     add("--show", action="store_true", help="open a browser")
     add_device(parser)
@@ -38,10 +46,14 @@ def run(args: argparse.Namespace) -> int:
 
     from sdnlab.lab.inputs.examples import local_shapes
     from sdnlab.lab.server.origins import answer_only_to
+    from sdnlab.lab.server.startup import prepare_to_fork
 
     if args.host and not args.classroom:
         raise InputError("--host goes with --classroom")
-    os.environ["SDNLAB_DEVICE"] = str(choose_device(args.device))
+    os.environ["SDNLAB_DEVICE"] = str(device := choose_device(args.device))
+    processes = args.num_procs or (classroom_processes(device.type) if args.classroom else 1)
+    if processes > 1 and (device.type != "cpu" or not hasattr(os, "fork")):
+        raise InputError("--num-procs needs --device cpu, and Linux or macOS")
     if args.data:
         os.environ["SDNLAB_DATA"] = args.data
         local_shapes()  # now, so that a fault in the data is reported before anything starts
@@ -58,8 +70,18 @@ def run(args: argparse.Namespace) -> int:
     sys.argv += [f"--allow-websocket-origin={origin}" for origin in origins]
     if args.show:
         sys.argv.append("--show")
+    if processes > 1:
+        sys.argv.append(f"--num-procs={processes}")
+        prepare_to_fork()
     panel()
     return 0
+
+
+def classroom_processes(device: str = "cpu") -> int:
+    """Return one for each core. Only on Linux, and without a card, is it safe to fork torch."""
+    if sys.platform != "linux" or device != "cpu":
+        return 1
+    return min(len(os.sched_getaffinity(0)), MOST_PROCESSES)
 
 
 def _origin(text: str) -> str:
@@ -91,6 +113,8 @@ def network_addresses() -> list[str]:
 def _announce(links: list[str]) -> None:
     import segno
 
+    from sdnlab.lab.concurrency import store
+
     if not links:
         raise InputError("this computer is on no network: join the classroom's, or start a hotspot")
     os.environ["SDNLAB_CLASSROOM"] = links[0]  # for the home page
@@ -99,4 +123,6 @@ def _announce(links: list[str]) -> None:
     segno.make(links[0], micro=False).terminal(compact="utf" in (sys.stdout.encoding or "").lower())
     if others := links[1:]:
         print(f"\nIf that is the wrong network, try {' or '.join(others)}")
+    print(f"\nRooms, with their drawings and models, are kept for {store.ROOM_DAYS} days in")
+    print(store.path())
     print("\nThe home page shows this code too. Ctrl-C closes the labs.\n", flush=True)

@@ -31,13 +31,13 @@ from sdnlab.lab.components.player import Player
 from sdnlab.lab.components.references import Reference, depending, linked, watch
 from sdnlab.lab.components.stage import Stage
 from sdnlab.lab.components.widgets import button
-from sdnlab.lab.concurrency.computed import Computed
+from sdnlab.lab.concurrency.computed import Computed, Outcomes
 from sdnlab.lab.concurrency.threads import has_loop
 from sdnlab.lab.files import Files
 from sdnlab.lab.history import History, same
 from sdnlab.lab.inputs import models
 from sdnlab.lab.inputs.upload import DroppedFile, Upload
-from sdnlab.lab.page import Page
+from sdnlab.lab.page import Page, Placing
 from sdnlab.lab.settings import File, Output, PythonOnly, Settings
 from sdnlab.measure import Measure
 from sdnlab.models import Model
@@ -83,7 +83,7 @@ class Lab(pn.viewable.Viewer):
     _fields: ClassVar[dict[str, param.Parameter]]
     _revision = param.Integer(0, doc="Rises with each change of the history")
 
-    def __init__(self, network: object = None, **params: Any):
+    def __init__(self, network: object = None, *, placing: Placing | None = None, **params: Any):
         params |= {} if network is None else {"network": network}
         if unknown := params.keys() - {"name", *self.fields()}:
             advice = "; a lesson's list is controls" if "show" in unknown else ""
@@ -92,21 +92,24 @@ class Lab(pn.viewable.Viewer):
             raise InputError("model names a shipped one; give your own as network=...")
         params = self.bundle({self.bundled_by: resolve_value(params.get(self.bundled_by))}) | params
         super().__init__(**params)
-        self.notices, self._is_setting_widgets, self._reassigned = Notices(), False, 0
+        placing = placing or Placing()
+        self.notices = placing.before.hand_over_notices() if placing.before else Notices()
+        self._is_setting_widgets, self._reassigned = False, 0
         with discard_events(self):
             self._make_consistent(params.keys())
         self.history = History(self.values(), self.view_only)
+        self.history.present.is_scene = placing.outcomes is not None
         # Before any view hears of it. `watch` keeps negative precedences for `param.depends`.
         self.param._watch(self._set_from_python, [*self.fields()], onlychanged=False, precedence=-2)
         self.ui = Controls(self, self.edit, self.history.end_gesture)
         self.files = Files(self)
-        self.page = Page(self)
+        self.page = Page(self, placing)
         self._computed: dict[Computed, list[Reference]] = {}
         self.setup()
         for result, inputs in self._computed.items():
             watch(result.refresh, *inputs)
             result.refresh(here=result.quick)
-        self.page.body = self.layout()
+        self.page.lay_out()
 
     def __panel__(self) -> Viewable:
         return self.page.view
@@ -115,6 +118,8 @@ class Lab(pn.viewable.Viewer):
         self, title: str | None = None, location: Any = True, *args: Any, **kwargs: Any
     ) -> Viewable:
         """Serve the lab as Panel does. One that has the whole page looks after its address bar."""
+        if self.page.has_moved:  # it took another lab's place on a page that is being served
+            return self.page.view
         return super().servable(title, location and not self.page.is_whole, *args, **kwargs)
 
     # What a lab writes
@@ -125,6 +130,17 @@ class Lab(pn.viewable.Viewer):
     def layout(self) -> list[Viewable]:
         """Return the lab's views, from the top down."""
         raise NotImplementedError
+
+    def light_layout(self) -> list[Viewable] | None:
+        """Return the stage and the answer for a student's light page, or None if it has none."""
+        return None
+
+    def light_controls(self) -> list[Viewable]:
+        """Return views that hold the controls, of which a light page shows those that are on.
+
+        A stage among them shows what the controls do.
+        """
+        return []
 
     def _implied(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """Return what else an edit of these values sets: an example puts a drawing away."""
@@ -390,7 +406,12 @@ class Lab(pn.viewable.Viewer):
         def arguments() -> tuple:
             return self.settings, *resolve_value(more)
 
-        result = Computed(work, key, arguments, done, lambda: self.page.is_shown, quick=quick)
+        def shared() -> Outcomes | None:
+            return self.page.outcomes if self.history.present.is_scene else None
+
+        result = Computed(
+            work, key, arguments, done, lambda: self.page.is_shown, quick=quick, shared=shared
+        )
         self._computed[result] = [*(self.param[name] for name in on), more]
         return result
 

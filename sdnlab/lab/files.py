@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 import param
 
@@ -25,6 +26,9 @@ if TYPE_CHECKING:
     from sdnlab.lab.base import Lab
 
 _MOST_RESTORED = 20
+_KEPT_BYTES = 10 << 20  # a file up to this size is kept as it came, in case a room is sent it
+
+_uploads: WeakKeyDictionary[DroppedFile, Upload] = WeakKeyDictionary()
 
 
 class Files(param.Parameterized):
@@ -92,7 +96,7 @@ class Files(param.Parameterized):
     def open(self, upload: Upload, options: dict[str, Any]) -> None:
         """Show a file that Python gave, for which a problem is an error."""
         self._last = upload, slot = upload, self._lab._slot("open")
-        file = self._read(self._lab.settings, upload, slot, options)
+        file = self.read(self._lab.settings, upload, slot, options)
         if file.problem:
             raise InputError(f"{upload.name}: {file.problem}")
         self._lab._accept(slot, file)
@@ -135,7 +139,7 @@ class Files(param.Parameterized):
                     )
                     return None
                 settings = lab.settings_type(step.values)
-                file = await in_thread(self._read, settings, uploads[key], slot, options)
+                file = await in_thread(self.read, settings, uploads[key], slot, options)
             except Exception as error:
                 lab.notices.say("file", f"{uploads[key].name}: {explained(error)}")
                 return None
@@ -166,7 +170,7 @@ class Files(param.Parameterized):
     async def _open(self, upload: Upload, slot: str, options: dict[str, Any]) -> None:
         lab, self.busy = self._lab, True
         try:
-            file = await in_thread(self._read, lab.settings, upload, slot, options)
+            file = await in_thread(self.read, lab.settings, upload, slot, options)
         except Exception as error:
             named: dict[str, Any] = {"name": upload.name, "key": upload.key, "options": options}
             file = DroppedFile(
@@ -187,11 +191,21 @@ class Files(param.Parameterized):
         self._refused = (file, lab.history.present) if needs_card else None
         self._show_card()
 
-    def _read(
+    def read(
         self, settings: Settings, upload: Upload, slot: str, options: dict[str, Any]
     ) -> DroppedFile:
+        """Return an upload as the lab understands it. This may run in a thread."""
         file = self._lab._read(settings, upload, slot, dict(options))
-        return replace(file, name=upload.name, key=upload.key, options=options, nbytes=upload.size)
+        file = replace(file, name=upload.name, key=upload.key, options=options, nbytes=upload.size)
+        if upload.size <= _KEPT_BYTES:
+            _uploads[file] = upload
+        return file
+
+    def upload_of(self, file: DroppedFile) -> Upload:
+        """Return a file as it was dropped."""
+        if upload := self._last[0] if self._last and self.can_reread(file) else _uploads.get(file):
+            return upload
+        raise InputError(f"Open {file.name} again: only the last large file can be sent.")
 
     def _show_card(self) -> None:
         if self._refused and self._refused[1] is not self._lab.history.present:

@@ -7,7 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 from urllib.parse import urlencode
 from weakref import WeakKeyDictionary, WeakMethod
 
@@ -21,15 +21,19 @@ from sdnlab.lab import links
 from sdnlab.lab.components.browser import Browser, Dialog
 from sdnlab.lab.components.charts import Chart, Series
 from sdnlab.lab.components.export import ChartExport
+from sdnlab.lab.components.notices import Notices
 from sdnlab.lab.components.references import Reference, derived, watch
 from sdnlab.lab.components.stage import Stage
 from sdnlab.lab.components.style import themed
 from sdnlab.lab.components.widgets import button, column, header, row, text
+from sdnlab.lab.concurrency import priority
 from sdnlab.lab.concurrency.budget import allowance
+from sdnlab.lab.concurrency.computed import Outcomes
 from sdnlab.lab.concurrency.threads import explained, in_thread, spawn
 from sdnlab.lab.inputs import models
 from sdnlab.lab.inputs.upload import DroppedFile
 from sdnlab.lab.lesson import Following, LessonForm, lesson_bar
+from sdnlab.lab.light import LightPage
 from sdnlab.lab.storage import Storage
 from sdnlab.models.checkpoint import to_bytes
 
@@ -44,14 +48,30 @@ _labs_on: WeakKeyDictionary[object, Counter] = WeakKeyDictionary()
 class Guest(Protocol):
     """What joins a lab that has the whole page, which is the way into rooms."""
 
-    tool: pn.widgets.Button
     bar: pn.Column
+    hints: dict[str, dict[str, str]]
 
+    @property
+    def tool(self) -> pn.widgets.Button: ...
+    @property
+    def full_lab(self) -> pn.widgets.Button: ...
     def link(self) -> dict[str, str]: ...
-    def lent_files(self) -> list[DroppedFile]: ...
+    async def lent_files(self) -> list[DroppedFile]: ...
     def recall(self, kept: Mapping[str, str], page: str) -> None: ...
     def failed_to_keep(self) -> None: ...
     def lesson_tools(self) -> list[Viewable]: ...
+
+
+class Placing(NamedTuple):
+    """How a lab comes to a page in a room."""
+
+    is_light: bool = False
+    before: "Page | None" = None
+    """The page of the lab whose place it takes, with all that surrounds that."""
+    outcomes: Outcomes | None = None
+    """Those of the lecturer's scene, if it starts with one."""
+    resumes: bool = False
+    """Whether it goes on from where this tab left it."""
 
 
 class Page(param.Parameterized):
@@ -62,9 +82,10 @@ class Page(param.Parameterized):
     room_revision = param.Integer(0, doc="Rises when the page's room, or its place in it, changes")
     copied = param.String(doc="The name of the button that has just copied")
 
-    def __init__(self, lab: "Lab"):
+    def __init__(self, lab: "Lab", placing: Placing):
         super().__init__()
-        self._lab = lab
+        self._lab, self._placing, self.outcomes = lab, placing, placing.outcomes
+        self._light: LightPage | None = None
         self.route = lab.title.lower()
         """The lab's name in its address."""
         self.start: Mapping[str, object] = {}
@@ -74,12 +95,22 @@ class Page(param.Parameterized):
         self.form: LessonForm | None = None
         self._following: Following = lambda _: None
         self._dialogs: dict[str, Dialog] = {}
-        self._dialog_box, self._copying = column("dialogs"), ""
-        doc = pn.state.curdoc
-        seen = _labs_on.setdefault(doc, Counter()) if doc else Counter()
-        seen[lab.title] += 1
+        self._copying, self.has_moved = "", placing.before is not None
         self.storage = Storage(lab)
-        self.browser = Browser(
+        if before := placing.before:
+            self._dialog_box: pn.Column = before._dialog_box
+            self.browser: Browser = before.browser
+        else:
+            doc = pn.state.curdoc
+            seen = _labs_on.setdefault(doc, Counter()) if doc else Counter()
+            seen[lab.title] += 1
+            self._dialog_box, served = column("dialogs"), bool(doc and doc.session_context)
+            self.browser = Browser(slot=f"{lab.title} {seen[lab.title]}", served=served)
+            self._connect()
+
+    def _connect(self) -> None:
+        lab = self._lab
+        self.browser.connect(
             self._for_browser,
             {
                 "ready": self._ready,
@@ -93,23 +124,40 @@ class Page(param.Parameterized):
                 "copied": self._after_copy,
                 "kept": self._recall_kept,
             },
-            slot=f"{lab.title} {seen[lab.title]}",
-            served=bool(doc and doc.session_context),
         )
         watch(self.browser.update, lab.param["_revision"])
         if self.browser.served:
             say = WeakMethod(self._say_thinned)  # or the allowance would keep its own page alive
             allowance().on_waiting = lambda waiting: (tell := say()) and tell(waiting)
 
+    def lay_out(self) -> None:
+        """Make the lab's views: those of its light page, if that is wanted and it has one."""
+        views = self._lab.light_layout() if self._placing.is_light else None
+        self._light = LightPage(self._lab, views) if views else None
+        self.body = [self._light.view] if self._light else self._lab.layout()
+
+    def show_full_lab(self) -> None:
+        """Put the whole lab in the place of its light page, with the work as it is."""
+        if self._light:
+            self._light.close()
+            self._light, self.body = None, self._lab.layout()
+            self.view.objects = self._parts()
+            self.browser.update()
+
     @cached_property
     def view(self) -> pn.Column:
-        frame: list[Viewable] = [self.browser, self._lab.notices.box, self._dialog_box]
-        frame += [self._toolbar()] if self.is_whole else []
-        frame += [self.guest.bar] if self.guest else []
-        root = column("lab", *frame, lesson_bar(self._lab, self._following), *self.body)
+        root = column("lab", *self._parts())
         root.stylesheets += [themed(":host([data-theme=light])", ":host([data-theme=dark])")]
         root.sizing_mode = "stretch_width"
         return root
+
+    def _parts(self) -> list[Viewable]:
+        frame: list[Viewable] = [self.browser, self._lab.notices.box, self._dialog_box]
+        frame += [self.guest.bar] if self.guest else []
+        if self._light and self.guest:
+            return [*frame, self.guest.full_lab, *self.body]
+        frame[3:3] = [self._toolbar()] if self.is_whole else []
+        return [*frame, lesson_bar(self._lab, self._following), *self.body]
 
     def fill(self, notices: list[str], following: Following, guest: Guest | None) -> None:
         """Make the lab the page's only one, with its address bar."""
@@ -119,6 +167,29 @@ class Page(param.Parameterized):
             self.browser.answer(unkept=guest.failed_to_keep)
         for notice in notices:
             self._lab.notices.say(notice, notice)
+        if before := self._placing.before:
+            self._take_place_of(before)
+
+    def _take_place_of(self, before: "Page") -> None:
+        """Show this lab where that page's was. The browser keeps the work that was done there."""
+        priority.hurry()
+        title, self._placing = self._lab.title, self._placing._replace(before=None)
+        before.param.update(is_shown=False)
+        if before._light:
+            before._light.close()
+        self.is_dark, self.view = before.is_dark, before.view
+        with pn.io.hold():
+            self.browser.move(f"{title} 1", title, self.route, resume=self._placing.resumes)
+            self._connect()
+            self._dialog_box.objects, self.view.objects = [], self._parts()
+            self.browser.update()
+
+    def hand_over_notices(self) -> Notices:
+        """Return the lab's notices, emptied, for the lab that takes its place."""
+        notices = self._lab.notices
+        for topic in list(notices.texts):
+            notices.settle(topic)
+        return notices
 
     def query(self, **changes: object) -> str:
         """Return the link of the present step, with these changes."""
@@ -146,12 +217,13 @@ class Page(param.Parameterized):
     def _for_browser(self) -> dict[str, object]:
         lab, query = self._lab, self.query()
         room = "&" + urlencode(link) if self.guest and (link := self.guest.link()) else ""
+        room += "&light=1" if room and self._light else ""
         remembered = lab._remembered()
         return {
             "link": query + room,
             "theme": "dark" if lab.theme == "auto" and pn.config.theme == "dark" else lab.theme,
             "device": "GPU" if lab._is_on_gpu else "CPU",
-            "hints": lab.ui.hints(),
+            "hints": lab.ui.hints() | (self.guest.hints if self.guest else {}),
             "copies": self._copies(query),
             "remembered": json.dumps(remembered) if remembered and self.is_shown else None,
             **self.storage.shown(),
@@ -177,7 +249,7 @@ class Page(param.Parameterized):
         self.browser.update()
 
     async def _restore(self, saved: Mapping[str, Any], resume: bool, is_back: bool = False) -> None:
-        lent = self.guest.lent_files() if self.guest else []
+        lent = await self.guest.lent_files() if self.guest else []
         await self.storage.restore(saved, resume=resume, is_back=is_back, lent=lent)
         await self._lab.computed()
 

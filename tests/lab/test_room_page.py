@@ -68,9 +68,9 @@ def send_what_is_asked(student, rng, count):
         sent()
 
 
-def test_a_class_trains_a_model_and_has_it_all_back_after_a_restart(visit):
+def test_a_class_trains_a_model_and_has_it_all_back_after_a_restart(visit, tmp_path):
     rng = np.random.default_rng(0)
-    with serving(SERVE) as address:
+    with serving([*SERVE, "--num-procs=2"], SDNLAB_STATE=str(tmp_path)) as address:
         home = address.replace("localhost", CLASSROOM) + "/apps"
         lecturer = visit(f"{home}?lesson=together")
         assert lecturer.evaluate("[isSecureContext, !!navigator.clipboard]") == [False, False]
@@ -124,7 +124,7 @@ def test_a_class_trains_a_model_and_has_it_all_back_after_a_restart(visit):
         choose(lecturer, "Drawings")
         expect(on_the_wall).to_have_count(6)
         students.pop().close()
-    with serving(SERVE, port=urlsplit(address).port):
+    with serving(SERVE, port=urlsplit(address).port, SDNLAB_STATE=str(tmp_path)):
         expect(ready(lecturer).get_by_text("2 students in the room")).to_be_visible(timeout=60_000)
         expect(on_the_wall).to_have_count(6)
         expect(score).to_contain_text("100% right, on the drawings of 1 student")
@@ -149,6 +149,8 @@ def test_a_student_gets_scenes_explores_and_returns_but_cannot_steer(visit):
     slide(student, "Rotate", -5)
     press(student, "Return")
     expect(slider(student, "Rotate")).to_have_attribute("aria-valuenow", "30.0")
+    slide(student, "Rotate", 10)
+    loaded = student.evaluate("performance.timeOrigin")
 
     lecturer.get_by_role("link", name="Flock").click()
     press(ready(lecturer), "Make a lesson")
@@ -156,6 +158,16 @@ def test_a_student_gets_scenes_explores_and_returns_but_cannot_steer(visit):
     press(lecturer, "Send it to the room")
     expect(student.get_by_role("complementary")).to_contain_text("Will they flock?")
     expect(student).to_have_title(re.compile("Flock"))
+    expect(slider(student, "Coupling")).to_be_visible()
+    assert student.evaluate("performance.timeOrigin") == loaded  # it is the same page
+    expect(student.get_by_role("button", name="CSV")).to_have_count(0)
+    press(student, "My work")
+    expect(slider(student, "Rotate")).to_have_attribute("aria-valuenow", "10.0")
+    press(student, "Return")
+    slide(student, "Coupling", 0.3)
+    press(student, "Full lab")
+    expect(student.get_by_role("button", name="CSV")).to_be_visible()
+    expect(slider(student, "Coupling")).to_have_attribute("aria-valuenow", "0.3")
 
     ready(ready(student).goto(student.url.partition("?")[0] + "?lab=wall") and student)
     expect(student.get_by_text("The wall is on the lecturer’s page.")).to_be_visible()

@@ -288,7 +288,26 @@ class ClassifyLab(Lab):
         stage = self.stage(classes, turns=self._is_solid, **params)
         return two_way(stage, camera, self._turn, name="camera")
 
-    def _input_card(self) -> Viewable:
+    def light_layout(self) -> list[Viewable]:
+        undo = button("Undo", self.undo, "undo", "half")
+        clear = linked(self._clear_button("half"), visible=self.equals("model", "digits"))
+        return [text(self._verdict, "live pinned verdict-strip"), self._input_stage(), undo, clear]
+
+    def light_controls(self) -> list[Viewable]:
+        ui, is_flat = self.ui, self.equals("model", "digits")
+        return [
+            self._cloud_stage("legend low"),
+            ui.switch("effect"),
+            ui.when(is_flat, column("", *self._ink_controls())),
+            ui.when(self._is_solid, column("", self._shape_gallery())),
+            *self._change_controls(),
+            ui.switch("any_pose", self._is_shipped("shapes")),
+        ]
+
+    def _clear_button(self, classes: str = "") -> Viewable:
+        return button("Clear", lambda: self.edit(drawing=""), "clear", classes)
+
+    def _input_stage(self) -> Stage:
         def label(model: str) -> str:
             return (
                 "The shape; drag or use the arrow keys to turn it"
@@ -302,7 +321,7 @@ class ClassifyLab(Lab):
         def ring(tool: str, model: str) -> Points | None:
             return _ERASER if tool == "erase" and model != "shapes" else None
 
-        stage = self._turning_stage(
+        return self._turning_stage(
             "",
             layers=self._input_layers,
             view=self._input_view,
@@ -315,6 +334,8 @@ class ClassifyLab(Lab):
             ring=pn.bind(ring, self.param.tool, self.param.model),
             on_drag=self._drag,
         )
+
+    def _input_card(self) -> Viewable:
         under = column(
             "stack under",
             self.files.card,
@@ -322,7 +343,7 @@ class ClassifyLab(Lab):
             self.ui.later(self._is_solid, column("flat", *self._shape_tools())),
         )
         title = text(derived(heading, self._input_title), "wide-only")
-        return card("first", header(title, self.files.button()), stage, under)
+        return card("first", header(title, self.files.button()), self._input_stage(), under)
 
     @param.depends("model", "file", "trained", "network")
     def _input_title(self) -> str:
@@ -373,7 +394,7 @@ class ClassifyLab(Lab):
         def has_table() -> bool:
             return bool(self.flip or (self.file and not self._photo()))
 
-        ui, firsts = self.ui, _first_digits()
+        ui = self.ui
         tool = ui.choice("tool", {"pen": "Pen", "erase": "Erase"}, "iconed")
         sheets = [*tool.stylesheets]
         tools = derived(
@@ -384,6 +405,16 @@ class ClassifyLab(Lab):
         uncrop = button(
             "Uncrop", lambda: self._crop_to(None), "", "compact right", disabled=is_whole
         )
+        undo, redo = self.undo_buttons("right")
+        return [
+            ui.later(self._photo, row("row", text(self._crop_advice, "muted"), uncrop)),
+            ui.switch("flip", self.depends(has_table, "file", "flip")),
+            row("row", tool, undo, redo, self._clear_button()),
+            *self._ink_controls(),
+        ]
+
+    def _ink_controls(self) -> list[Viewable]:
+        ui, firsts = self.ui, _first_digits()
         gallery = ui.picker(
             "Examples",
             {**{f"Example {label}": k for label, k in enumerate(firsts)}, "Random example": -1},
@@ -394,19 +425,14 @@ class ClassifyLab(Lab):
             "gallery unlabelled",
             [*map(mistakes.digit_picture, firsts), icon_url("dice")],
         )
-        undo, redo = self.undo_buttons("right")
         no_ink = self.depends(lambda: not self.settings.is_drawn, *_SOURCES)
         return [
-            ui.later(self._photo, row("row", text(self._crop_advice, "muted"), uncrop)),
-            ui.switch("flip", self.depends(has_table, "file", "flip")),
-            row("row", tool, undo, redo, button("Clear", lambda: self.edit(drawing=""), "clear")),
             ui.control("examples", "Examples", gallery),
             ui.slider("brush", "%", derived(operator.not_, self._photo), disabled=no_ink),
         ]
 
-    def _shape_tools(self) -> list[Viewable]:
-        ui = self.ui
-        gallery = ui.picker(
+    def _shape_gallery(self) -> Viewable:
+        gallery = self.ui.picker(
             "Example shapes",
             {name: name for name in SHAPES},
             self.depends(
@@ -416,8 +442,12 @@ class ClassifyLab(Lab):
             "gallery",
             _shape_pictures(),
         )
+        return self.ui.control("examples", "Examples", gallery)
+
+    def _shape_tools(self) -> list[Viewable]:
+        ui = self.ui
         up = row("row", ui.choice("up", lead="Up axis"), *self.undo_buttons("right"))
-        tools: list[Viewable] = [ui.control("examples", "Examples", gallery), up]
+        tools: list[Viewable] = [self._shape_gallery(), up]
         if not (local := examples.local_shapes()):
             return tools
         clouds, classes = local
@@ -437,7 +467,7 @@ class ClassifyLab(Lab):
         steps = button("Previous", lambda: step(-1)), button("Next", lambda: step(1))
         return [*tools, row("row", menu, *steps)]
 
-    def _cloud_card(self) -> Viewable:
+    def _cloud_stage(self, classes: str) -> Stage:
         def view() -> tuple[float, ...]:
             cloud, norm = self._answer.cloud, 2 if self._is_solid() else math.inf
             half = max(2.6, 1.12 * cloud.points.norm(norm, 1).max().item() if cloud else 0)
@@ -454,16 +484,22 @@ class ClassifyLab(Lab):
         def hint() -> str:
             return "" if self._answer.effect is None else f"for “{self._answer.verdict.label}”"
 
-        ui = self.ui
-        stage = self._turning_stage(
-            "legend",
+        return self._turning_stage(
+            classes,
             label="The cloud that the network gets",
             layers=self._cloud_layers,
             view=self.depends(view, "_answering.value"),
             caption=self.depends(caption, "_answering.value"),
             hint=self.depends(hint, "_answering.value"),
         )
-        usual = self.defaults(*_RESET)
+
+    def _cloud_card(self) -> Viewable:
+        ui, stage = self.ui, self._cloud_stage("legend")
+        under = column("under", *self._change_controls())
+        return card("cloud", header("What the network gets", ui.switch("effect")), stage, under)
+
+    def _change_controls(self) -> list[Viewable]:
+        ui, usual = self.ui, self.defaults(*_RESET)
         seed = row(
             "row",
             button("New noise", lambda: self.edit(seed=(self.seed + 1) % 10**6), "dice"),
@@ -474,8 +510,7 @@ class ClassifyLab(Lab):
         level = ui.slider("level", disabled=self.equals("damage", "none"))
         damage = row("row halves spaced", ui.menu("damage", _DAMAGES), level)
         solid = ui.later(self._is_solid, column("flat", ui.slider("tilt", "°"), damage))
-        under = column("under", *sliders, solid, ui.control("seed", "New noise and Reset", seed))
-        return card("cloud", header("What the network gets", ui.switch("effect")), stage, under)
+        return [*sliders, solid, ui.control("seed", "New noise and Reset", seed)]
 
     @param.depends("_answering.value")
     def _cloud_layers(self) -> list[Layer]:
@@ -491,12 +526,18 @@ class ClassifyLab(Lab):
             Points(cloud, ("warm", "neutral", "accent"), shades=1 + effect, radius=radius),
         ]
 
-    def _answer_card(self) -> Viewable:
-        def verdict() -> str:
-            noun = "shape it knows" if self._is_solid() else "digit"
-            noun = "class it knows" if self._has_own_model() else noun
-            return self._answer.verdict.markup(noun, "Nothing to read yet")
+    @param.depends("_answering.value")
+    def _verdict(self) -> str:
+        noun = "shape it knows" if self._is_solid() else "digit"
+        noun = "class it knows" if self._has_own_model() else noun
+        return self._answer.verdict.markup(noun, "Nothing to read yet")
 
+    def _is_shipped(self, model: str) -> Reference:
+        return self.depends(
+            lambda: self.model == model and not self._has_own_model(), "model", "_has_own_model"
+        )
+
+    def _answer_card(self) -> Viewable:
         def warnings() -> str:
             is_usual = self.settings.is_drawn and not self._has_own_model()
             return warning_list([] if is_usual else self._answering.warnings)
@@ -508,20 +549,15 @@ class ClassifyLab(Lab):
         def second() -> str:
             return (self._second.value or "") if self._compares() and self._answer.cloud else ""
 
-        def is_shipped(model: str) -> Reference:
-            return self.depends(
-                lambda: self.model == model and not self._has_own_model(), "model", "_has_own_model"
-            )
-
         ui, see = self.ui, button("See its mistakes", lambda: spawn(self._see_mistakes()), "grid")
         return card(
             "result loose",
             text(self.depends(title, "_answering.value"), "title wide-only"),
-            text(self.depends(verdict, "_answering.value"), "live grow pinned"),
+            text(self._verdict, "live grow pinned"),
             ui.note(self.depends(second, "_answering.value", "_second.value"), "second"),
-            ui.switch("any_pose", is_shipped("shapes")),
+            ui.switch("any_pose", self._is_shipped("shapes")),
             ui.note(self.depends(warnings, "_answering.value"), "live"),
-            ui.control("mistakes", "Its mistakes", see, is_shipped("digits")),
+            ui.control("mistakes", "Its mistakes", see, self._is_shipped("digits")),
         )
 
     async def _see_mistakes(self) -> None:

@@ -17,7 +17,7 @@ _PIECE = 1 << 20
 
 
 class Browser(Component):
-    """Shows nothing while the connection holds. `handlers` answer its script's messages."""
+    """Shows nothing while the connection holds."""
 
     slot = param.String(doc="Tells it from other labs on its page, also after a reload")
     served = param.Boolean(doc="The page is a server's, and not a notebook's")
@@ -27,12 +27,19 @@ class Browser(Component):
     _esm, _importmap = script("browser")
     _stylesheets: ClassVar = [sheet("frame")]
 
-    def __init__(
-        self, shown: Callable[[], dict[str, object]], handlers: dict[str, Callable], **params: Any
-    ):
+    def __init__(self, **params: Any):
         super().__init__(css_classes=["browser"], sizing_mode=None, **params)
+
+    def connect(
+        self, shown: Callable[[], dict[str, object]], handlers: dict[str, Callable]
+    ) -> None:
+        """Speak for a lab, whose state `shown` gives and whose `handlers` answer the script."""
         vars(self).update(_shown=shown)
         self.answer(**handlers)
+
+    def move(self, slot: str, title: str, route: str, *, resume: bool) -> None:
+        """Have the page put the history away, and bring out that of the lab that comes next."""
+        self._tell(move={"slot": slot, "title": title, "route": route, "resume": resume})
 
     def answer(self, **handlers: Callable) -> None:
         vars(self).update({f"_on_{kind}": handler for kind, handler in handlers.items()})

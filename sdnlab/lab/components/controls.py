@@ -111,6 +111,12 @@ class Controls:
         children = self._children.get(id(view), getattr(view, "objects", []))
         return own + [control for child in children for control in self.in_view(child)]
 
+    def conditions_in(self, view: Viewable) -> list[Reference]:
+        """Return the conditions on which `in_view` depends."""
+        children = self._children.get(id(view), getattr(view, "objects", []))
+        inner = [condition for child in children for condition in self.conditions_in(child)]
+        return [self._conditions.get(id(view), True), *inner]
+
     def hinted(self, view: V, title: Reference = None, **about: Reference) -> V:
         """Return the view, with a title, a `name` or a `role` for `scripts/browser.js` to apply."""
         self._hints[key := f"hint-{len(self._hints)}"] = {"title": title, **about}

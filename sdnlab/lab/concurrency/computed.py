@@ -18,6 +18,8 @@ from sdnlab.lab.concurrency import priority
 from sdnlab.lab.concurrency.threads import explained, in_thread, spawn
 
 T = TypeVar("T")
+Outcomes = dict[Callable, tuple[tuple, tuple]]
+"""By function, the key of a result and what came of it. Pages with the same scene share one."""
 
 
 class Computed(param.Parameterized, Generic[T]):
@@ -28,6 +30,7 @@ class Computed(param.Parameterized, Generic[T]):
         done: hears of each new value, or of why there is none, before any view does.
         is_shown: says whether a page waits. If none does, `refresh` returns with the value made.
         quick: it follows the pointer, so it goes first, and the pointer waits for it.
+        shared: gives the outcomes that it shares with other pages, if it does now.
     """
 
     value: T | None = param.Parameter()  # type: ignore[assignment]
@@ -41,10 +44,11 @@ class Computed(param.Parameterized, Generic[T]):
         is_shown: Callable[[], bool],
         *,
         quick: bool,
+        shared: Callable[[], Outcomes | None] = lambda: None,
     ):
         super().__init__()
         self._work, self._key, self._arguments = work, key, arguments
-        self._done, self._is_shown = done, is_shown
+        self._done, self._is_shown, self._shared = done, is_shown, shared
         self.quick, self.busy, self.fault = quick, False, ""
         self.warnings: list[str] = []
         """What the library warned of, in making the value."""
@@ -75,6 +79,9 @@ class Computed(param.Parameterized, Generic[T]):
         self._publish(await (priority.quickly if self.quick else in_thread)(self._make, arguments))
 
     def _make(self, arguments: tuple) -> tuple[T | None, str, list[str]]:
+        key, outcome = (self._shared() or {}).get(self._work, (None, None))
+        if outcome and key == self._made_for:
+            return outcome
         try:
             with collected() as warnings:
                 return self._work(*arguments), "", warnings
@@ -82,6 +89,9 @@ class Computed(param.Parameterized, Generic[T]):
             return None, explained(error), []
 
     def _publish(self, outcome: tuple[T | None, str, list[str]]) -> None:
+        shared = self._shared()
+        if shared is not None and self.quick and self._made_for and self._made_for == self._key():
+            shared.setdefault(self._work, (self._made_for, outcome))
         with discard_events(self):
             self.value, self.fault, self.warnings = outcome
         self.busy = False

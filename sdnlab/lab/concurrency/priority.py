@@ -45,11 +45,15 @@ def hurry() -> None:
     _last_quick = time.monotonic()
 
 
+def is_hurried() -> bool:
+    return time.monotonic() - _last_quick < _ACTIVE_SECONDS
+
+
 def give_way(worked: float) -> None:
     """Rest after so many seconds of background work, if anyone is waiting.
 
     Beside a whole class it gets one visitor's share.
     """
     until = time.monotonic() + min(worked * max(1.5, 1 / budget.share() - 1), _LONGEST_REST)
-    while (left := until - (now := time.monotonic())) > 0 and now - _last_quick < _ACTIVE_SECONDS:
+    while (left := until - time.monotonic()) > 0 and is_hurried():
         time.sleep(min(left, 0.25))

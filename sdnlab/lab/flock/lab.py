@@ -320,7 +320,7 @@ class FlockLab(PlayerLab):
 
     # The page
 
-    def layout(self) -> list[Viewable]:
+    def _sky(self) -> Stage:
         def grips() -> list[list[float]]:
             flocks = [] if self.player.position else self.settings.painted()
             return [scenes.tip(flock).tolist() for flock in flocks]
@@ -330,8 +330,8 @@ class FlockLab(PlayerLab):
                 return forecast.caption
             return self._tracks_caption(self.player.frame) or (_GHOST if self._predicted() else "")
 
-        ui, is_flat = self.ui, derived(operator.not_, self._is_solid)
-        sky = self.stage(
+        is_flat = derived(operator.not_, self._is_solid)
+        return self.stage(
             "",
             self.player,
             layers=self._layers,
@@ -351,11 +351,25 @@ class FlockLab(PlayerLab):
                 lambda on: ["stage", "pinned", "swatch" if on else "plain"], self._has_flocks
             ),
         )
+
+    def _switches(self) -> list[Viewable]:
+        ui, is_flat = self.ui, derived(operator.not_, self._is_solid)
         switches = row("switches", ui.switch("ghost", is_flat), ui.switch("trails", is_flat))
+        return [ui.when(self._has_flocks, switches), ui.switch("fan", self._has_way)]
+
+    def light_layout(self) -> list[Viewable]:
+        scores = self.ui.when(self._has_flocks, text(self._scores, "guess"))
+        return [self._sky(), self.player, scores]
+
+    def light_controls(self) -> list[Viewable]:
+        return [*self._switches(), *self._controls()]
+
+    def layout(self) -> list[Viewable]:
+        ui, sky = self.ui, self._sky()
         status = self._run_status(
             "Flying", lambda: "No birds yet" if self._has_flocks() else "No tracks yet"
         )
-        top = header(*status, ui.when(self._has_flocks, switches), ui.switch("fan", self._has_way))
+        top = header(*status, *self._switches())
         mode = ui.choice("mode", {"flocks": "Flocks", "tracks": "Tracks"}, "on-page")
         about = derived(lambda on: _ABOUT if on else _ABOUT_TRACKS, self._has_flocks)
         cards = (
@@ -366,7 +380,7 @@ class FlockLab(PlayerLab):
         )
         return [self.page.lede(about, mode), bench("", *cards)]
 
-    def _settings_card(self, sky: Stage) -> Viewable:
+    def _controls(self) -> list[Viewable]:
         def preset() -> str | None:
             return None if self.settings.file_birds or self.flocks is not None else self.preset
 
@@ -406,7 +420,12 @@ class FlockLab(PlayerLab):
             ui.choice("kernel", classes="spaced", lead="Kernel of the"),
             text(pn.bind(lambda kernel: formula.format(_KERNELS[kernel]), self.param.kernel)),
         )
-        table = ui.hinted(
+        tracks = ui.later(self._has_tracks, column("stack", *self._tracks_controls()))
+        return [ui.section(scene), ui.section(dynamics, self._has_flocks), tracks]
+
+    def _settings_card(self, sky: Stage) -> Viewable:
+        controls = self._controls()
+        table = self.ui.hinted(
             self.page.download("CSV", "flock.csv", self._table), "The trajectory so far"
         )
         saving = self.page.saving(
@@ -417,8 +436,7 @@ class FlockLab(PlayerLab):
             self._page_button("flock"),
             classes="ruled",
         )
-        tracks = ui.later(self._has_tracks, column("stack", *self._tracks_controls()))
-        return card("", ui.section(scene), ui.section(dynamics, self._has_flocks), tracks, saving)
+        return card("", *controls, saving)
 
     def _clear(self) -> None:
         self.edit(**{"flocks": ""} if self._has_flocks() else {"file": None})

@@ -1,7 +1,6 @@
 """The Flow lab: a cloud runs down an energy, or along a flow that was learnt from snapshots."""
 
 import copy
-import operator
 from collections.abc import Callable, Mapping, Sequence, Set
 from functools import cache, partial
 from itertools import groupby
@@ -25,7 +24,7 @@ from sdnlab.lab.components.gestures import Drag
 from sdnlab.lab.components.layers import Arrows, Layer, Lines, Points, Trails
 from sdnlab.lab.components.player import Frame
 from sdnlab.lab.components.readings import figure, warning_list
-from sdnlab.lab.components.references import Reference, derived, linked
+from sdnlab.lab.components.references import Reference, linked, watch
 from sdnlab.lab.components.saved_page import Shown
 from sdnlab.lab.components.stage import Stage
 from sdnlab.lab.components.style import RAMP
@@ -374,37 +373,56 @@ class FlowLab(PlayerLab):
 
     # The page
 
-    def layout(self) -> list[Viewable]:
-        ui, player, watching = self.ui, self.player, self.equals("mode", "watch")
+    def _stage(self, k: int) -> Stage:
         drawn = *_RUN, *_ENERGY, "sprayed", "trails", "field", "plan", "contours"
-        stages = [
-            self.stage(
-                "",
-                player,
-                label=label,
-                layers=self.depends(partial(self._layers, k), *drawn),
-                view=self._view,
-                hint="" if k else self._hint,
-                on_drag=partial(self._drag, side=SIDES[k]),
-            )
-            for k, label in enumerate(("Drawing canvas", "The second flow"))
-        ]
-        compares = derived(operator.and_, watching, self.param.compare)
-        second = ui.later(compares, column("beside-stage", stages[1]))
-        switches = [ui.switch(name) for name in ("trails", "field")]
-        switches += [ui.switch("plan", watching), ui.switch("contours")]
+        return self.stage(
+            "",
+            self.player,
+            label=("Drawing canvas", "The second flow")[k],
+            layers=self.depends(partial(self._layers, k), *drawn),
+            view=self._view,
+            hint="" if k else self._hint,
+            on_drag=partial(self._drag, side=SIDES[k]),
+        )
+
+    @param.depends("mode", "compare")
+    def _compares(self) -> bool:
+        return self._watching and self.compare
+
+    def _switches(self) -> list[Viewable]:
+        ui, watching = self.ui, self.equals("mode", "watch")
+        switches: list[Viewable] = [ui.switch(name) for name in ("trails", "field")]
+        return [*switches, ui.switch("plan", watching), ui.switch("contours")]
+
+    def _controls(self) -> list[Viewable]:
+        ui, watching = self.ui, self.equals("mode", "watch")
+        return [ui.section(self._scene_controls()), ui.section(self._energy_controls(), watching)]
+
+    def light_layout(self) -> list[Viewable]:
+        def add_second() -> None:
+            if self._compares() and len(stages) == 1:
+                stages.append(self.ui.when(self._compares, self._stage(1)))
+
+        stages = row("stages", self._stage(0))
+        add_second()
+        watch(add_second, self._compares)
+        return [stages, self.player, text(self._distance_bars)]
+
+    def light_controls(self) -> list[Viewable]:
+        return [*self._switches(), *self._controls()]
+
+    def layout(self) -> list[Viewable]:
+        ui, player, stages = self.ui, self.player, [self._stage(0), self._stage(1)]
+        second = ui.later(self._compares, column("beside-stage", stages[1]))
         status = self._run_status(
             "Flowing", lambda: "Draw a source" if self._watching else "Loading…"
         )
-        top = header(*status, row("switches", *switches))
+        top = header(*status, row("switches", *self._switches()))
         centre = card("centre moving loose", top, row("stages pinned", stages[0], second), player)
         mode = ui.choice("mode", {"watch": "Watch a flow", "learnt": "A learnt flow"}, "on-page")
-        setup = card(
-            "", ui.section(self._scene_controls()), ui.section(self._energy_controls(), watching)
-        )
         return [
             self.page.lede(captions.ABOUT, mode),
-            bench("", setup, centre, self._readings(stages)),
+            bench("", card("", *self._controls()), centre, self._readings(stages)),
         ]
 
     def _scene_controls(self) -> pn.Column:

@@ -1,24 +1,30 @@
 """The models that labs show: shipped, given from Python, or trained or dropped by a visitor.
 
 A visitor's are kept in memory, under keys that cannot be guessed. A link holds the key of a model
-alone. What it was trained on has another key, which only its owner's tab holds.
+alone. What it was trained on has another key, which only its owner's tab holds. A room's models are
+in the store too. No other model is ever there, and no model's data.
 """
 
 import copy
 import hashlib
 import secrets
+import tempfile
 import threading
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
+from pathlib import Path
 from typing import Any
 
 from cachetools import LRUCache
 from torch import Tensor
+from tornado.process import task_id
 
 from sdnlab.data.clouds import Clouds
 from sdnlab.data.tracks import Tracks
 from sdnlab.errors import InputError
+from sdnlab.lab.concurrency import store
 from sdnlab.lab.settings import Settings
 from sdnlab.models import (
     Autoencoder,
@@ -38,6 +44,10 @@ MAX_BYTES = 4 << 20
 """Of a dropped model. The largest that is shipped has a third of this."""
 
 MAX_DIMENSION = 256
+
+_MEMORY = Path("/dev/shm") if Path("/dev/shm").is_dir() else Path(tempfile.gettempdir())
+SHARED = _MEMORY / f"sdnlab-{secrets.token_hex(8)}"
+"""Where the processes of one server leave their visitors' models for each other, until it ends."""
 
 _MAX_WIDTH, _MAX_DEPTH = 4096, 8
 
@@ -78,7 +88,35 @@ def put(entry: StoredModel, key: str = "") -> str:
     key = key or secrets.token_urlsafe(16)
     with _lock:
         _models[key] = StoredModel(entry.model) if entry.is_private else entry
+    if task_id() is not None:
+        _share(key, to_bytes(entry.model))
     return key
+
+
+def _share(key: str, file: bytes) -> None:
+    SHARED.mkdir(0o700, exist_ok=True)
+    with suppress(FileNotFoundError):  # another process has made room
+        for old in sorted(SHARED.iterdir(), key=lambda path: -path.stat().st_mtime)[MAX_MODELS:]:
+            old.unlink()
+    (partial := SHARED / f".{secrets.token_hex(8)}").write_bytes(file)
+    partial.replace(SHARED / key)
+
+
+def store_for(room: str, key: str, file: bytes) -> None:
+    """Put a model's file in the store, for as long as a room is there and uses it."""
+    store.query("insert or ignore into models values (?, ?, ?)", room, key, file)
+
+
+def file_of(key: str) -> bytes:
+    """Return the file of a model that the server keeps."""
+    return _stored(key) or to_bytes(get(key).model)
+
+
+def _stored(key: str) -> bytes:
+    with suppress(OSError):
+        return (SHARED / key).read_bytes()
+    rows = store.query("select content from models where key = ?", key)
+    return rows[0][0] if rows else b""
 
 
 def put_back(model: Model, key: str) -> None:
@@ -132,8 +170,12 @@ def private_copy(model: object, kind: ModelTypes | None) -> Model:
 
 def get(key: str, kind: ModelTypes | None = None) -> StoredModel:
     with _lock:
-        if (entry := _models.get(key)) is None:
+        entry = _models.get(key)
+    if entry is None:
+        if not (file := _stored(key)):
             raise InputError("The server no longer has that model. Drop its file here again.")
+        put_back(from_bytes(file, "the stored model"), key)
+        return get(key, kind)
     if kind and not isinstance(entry.model, kind):
         raise InputError(f"That model is a {kind_of(type(entry.model))}, for another lab.")
     return entry

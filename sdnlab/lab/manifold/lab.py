@@ -203,13 +203,20 @@ class ManifoldLab(PlayerLab):
 
     # The page
 
-    def layout(self) -> list[Viewable]:
-        def planes() -> dict[str, str]:
-            has_data = not self.settings.is_gan or self.plane == "data"
-            return {label: name for name, label in labels.items() if name != "data" or has_data}
+    def light_layout(self) -> list[Viewable]:
+        return [self._cloud_stage(), text(self._verdict, "live brief half"), self._plane_stage()]
 
-        ui = self.ui
-        plane = self.stage(
+    def light_controls(self) -> list[Viewable]:
+        return [self._plane_card(column("")), *self._path_controls()]
+
+    def layout(self) -> list[Viewable]:
+        plane = self._plane_stage()
+        cards = self._plane_card(plane), self._measure_card(plane), pile(*self._own_cards())
+        about = self.depends(lambda: _ABOUT_GAN if self.settings.is_gan else _ABOUT, *_MODEL)
+        return [self.page.lede(about), bench("manifold", *cards)]
+
+    def _plane_stage(self) -> Stage:
+        return self.stage(
             "",
             self.player,
             label="The plane of codes; the arrow keys move the code",
@@ -220,6 +227,13 @@ class ManifoldLab(PlayerLab):
             on_zoom=self._zoom,
             on_key=self._key,
         )
+
+    def _plane_card(self, plane: Viewable) -> Viewable:
+        def planes() -> dict[str, str]:
+            has_data = not self.settings.is_gan or self.plane == "data"
+            return {label: name for name, label in labels.items() if name != "data" or has_data}
+
+        ui = self.ui
         labels = {
             "points": "Points",
             "densities": "Densities",
@@ -241,10 +255,7 @@ class ManifoldLab(PlayerLab):
         title = text(heading("The plane of codes"), "wide-only")
         choice = ui.choice("plane", labels)
         choice.options = self.depends(planes, *_MODEL)
-        left = card("first", header(title, choice), plane, tools)
-        cards = left, self._measure_card(plane), pile(*self._own_cards())
-        about = self.depends(lambda: _ABOUT_GAN if self.settings.is_gan else _ABOUT, *_MODEL)
-        return [self.page.lede(about), bench("manifold", *cards)]
+        return card("first", header(title, choice), plane, tools)
 
     @param.depends("centre_x", "centre_y", "zoom")
     def _view(self) -> tuple[float, ...]:
@@ -267,17 +278,18 @@ class ManifoldLab(PlayerLab):
         own = self._own.value
         return [*layers, Lines([own.ellipse], "warm", width=2.5)] if own else layers
 
-    def _measure_card(self, plane: Stage) -> Viewable:
-        ui, player = self.ui, self.player
-        stage = self.stage(
+    def _cloud_stage(self) -> Stage:
+        return self.stage(
             "pinned half",
-            player,
+            self.player,
             label="The decoded cloud",
             view=_FRAME,
             layers=self._cloud_layers,
             caption=self._caption,
         )
 
+    def _path_controls(self) -> list[Viewable]:
+        ui, player = self.ui, self.player
         pins = [
             ui.hinted(
                 button(f"Pin {name}", partial(self._pin, end), "pin"),
@@ -301,15 +313,18 @@ class ManifoldLab(PlayerLab):
         page = self._page_button("manifold")
         page.visible = self.depends(lambda: bool(self._path.value), "_path.value")
         path = column("stack", row("path", column("stack", *pins, hint, page), *films), player)
-        table = ui.hinted(
+        return [ui.slider("points"), ui.control("path", "The path between two pins", path)]
+
+    def _measure_card(self, plane: Stage) -> Viewable:
+        stage, controls = self._cloud_stage(), self._path_controls()
+        table = self.ui.hinted(
             self.page.download("CSV", "decoded.csv", self._table), "The decoded cloud"
         )
         return card(
             "measure loose",
             header("Its measure", self.page.saving("manifold", [plane, stage], table)),
             stage,
-            ui.slider("points"),
-            ui.control("path", "The path between two pins", path),
+            *controls,
         )
 
     def _moves(self, k: int) -> str:
@@ -344,13 +359,14 @@ class ManifoldLab(PlayerLab):
         size = "" if self.player.playing else f", {count(len(shown.points), 'point')}"
         return f"Code ({place}){size}"
 
+    @param.depends("_decoded.value", "_own.value", "_code", "follow")
+    def _verdict(self) -> str:
+        found = self._decoded.value.verdict if self._decoded.value else Verdict()
+        of = " in the rebuilt one" if self._comparing else ""
+        return found.markup("digit", "No classifier knows these clouds", of=of)
+
     def _own_cards(self) -> list[Viewable]:
         ui = self.ui
-
-        def verdict() -> str:
-            found = self._decoded.value.verdict if self._decoded.value else Verdict()
-            of = " in the rebuilt one" if self._comparing else ""
-            return found.markup("digit", "No classifier knows these clouds", of=of)
 
         def layers() -> list[Layer]:
             if not self.file:
@@ -382,10 +398,9 @@ class ManifoldLab(PlayerLab):
             pad,
             row("row", ui.switch("plan"), *tools),
         )
-        said = self.depends(verdict, "_decoded.value", "_own.value", "_code", "follow")
         encodes = self.depends(lambda: not self.settings.is_gan, *_MODEL)
         pad_card = ui.when(encodes, card("beside grow own", *own))
-        return [card("beside pinned half", text(said, "live brief")), pad_card]
+        return [card("beside pinned half", text(self._verdict, "live brief")), pad_card]
 
 
 def _ink(paths: list[Stroke]) -> Lines:

@@ -26,8 +26,8 @@ from sdnlab.lab.components.widgets import (
     styled,
     text,
 )
-from sdnlab.lab.concurrency.threads import explained, in_thread, spawn
-from sdnlab.lab.inputs import strokes
+from sdnlab.lab.concurrency.threads import explained, spawn
+from sdnlab.lab.inputs import models, strokes
 from sdnlab.lab.room import plane, training, wall
 from sdnlab.lab.room.lecturer import Lecturer
 from sdnlab.lab.room.menu import RoomMenu
@@ -55,7 +55,6 @@ class WallLab(Lab):
 
     def setup(self) -> None:
         self._menu: RoomMenu | None = None
-        self._starting = False
         self._plane = self.compute(lambda _, *shown: plane.layers(*shown), more=self._on_the_plane)
 
     @property
@@ -81,33 +80,23 @@ class WallLab(Lab):
         self._change_wall(lambda found: found.remove(drawing))
 
     def _change_wall(self, change: Callable[[Wall], None]) -> None:
-        change(self._room.wall)
-        self._room.changed()
-        self.page.room_changed()
+        def edit() -> None:
+            with self._room.editing():
+                change(self._room.wall)
 
-    async def _train(self, lecturer: Lecturer) -> None:
-        if self._starting or lecturer.run.is_live:
-            return  # a double tap
-        room, self._starting = self._room, True
+        if self._menu and self._menu.lecturer.code:
+            self._menu.lecturer.attempt(edit)
+
+    async def _train(self) -> None:
         self.notices.settle("room")
-        self.page.room_changed()
         try:
-            job, held_out = await in_thread(training.new_job, room.wall.drawings)
-            lecturer.run.begin(job, paused=False)
-            room.train(job, held_out)
+            await training.train(self._room)
         except Exception as error:
             self.notices.say("room", explained(error))
-        self._starting = False
-        self.page.room_changed()
-
-    def _model(self) -> bytes:
-        if not (file := self._room.trained.file):
-            raise InputError("There is no model yet: press Train on the wall.")
-        return file
 
     def _is_out(self) -> bool:
         room = self._room
-        return room.trained.file == room.model and room.scene.link.get("trained") == room.model_key
+        return room.trained.key == room.model == room.scene.link.get("trained")
 
     # The page
 
@@ -232,35 +221,34 @@ class WallLab(Lab):
 
     def _training_card(self, lecturer: Lecturer) -> Viewable:
         def progress() -> Markup:
-            job = lecturer.run.job
-            words = lecturer.run.headline() if job else _ABOUT
+            words, share, _, live_at = self._room.progress
+            if live_at and not self._room.is_training:
+                words = "Training stopped with the server."
             form = Markup(
                 '<p class="{}">{}</p><progress aria-label="Progress" value="{:.3f}"></progress>'
             )
-            return form.format(
-                "heading" if job else "muted", words, job.step / (job.plan.steps or 1) if job else 0
-            )
+            return form.format("heading" if words else "muted", words or _ABOUT, share)
 
         def score() -> str:
             _, accuracy, held_out = self._room.trained
             return _SCORE.format(accuracy, count(held_out, "student")) if held_out else ""
 
         def table() -> str:
-            found = lecturer.run.picture.table
+            found = Markup(self._room.progress.table)
             return found and Markup('<div class="scroll">{}</div>').format(found)
 
-        ui, lacks_model = self.ui, self._follow(lambda: not self._room.trained.file)
-        train = button("Train on the wall", lambda: spawn(self._train(lecturer)), "play", "primary")
+        ui, lacks_model = self.ui, self._follow(lambda: not self._room.trained.key)
+        train = button("Train on the wall", lambda: spawn(self._train()), "play", "primary")
         label = self._follow(lambda: "On their phones" if self._is_out() else "Send the model")
-        send = lecturer.button(label, lambda: self._room.hand_out(self._model()), "send", "accent")
+        send = lecturer.button(label, lambda: self._room.hand_out(), "send", "accent")
         save = self.page.download(
-            "Model", "model.safetensors", lambda: partial(bytes, self._model())
+            "Model", "model.safetensors", lambda: partial(models.file_of, self._room.trained.key)
         )
         ui.hinted(save, name="Download the model")
         return card(
             "",
             header("The class’s model"),
-            linked(train, disabled=self._follow(lambda: self._starting or lecturer.run.is_live)),
+            linked(train, disabled=self._follow(lambda: self._room.is_training)),
             text(self._follow(progress)),
             ui.note(self._follow(score), "live small"),
             ui.note(self._follow(table), "filling"),

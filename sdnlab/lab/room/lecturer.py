@@ -1,4 +1,4 @@
-"""The lecturer's page in a room: it steers, and keeps the room's backup in its browser."""
+"""The lecturer's page in a room: it steers, and its browser keeps the room's key."""
 
 import json
 import time
@@ -16,50 +16,46 @@ from sdnlab.lab.room import backup, rooms
 from sdnlab.lab.room.role import Role
 from sdnlab.lab.room.room import Member, Room
 from sdnlab.lab.room.scene import Scene
-from sdnlab.lab.train.run import Run
 
 WALL = "wall"
 """The wall's name as a lab."""
 
 _FORMER_NAMES = ("room", "earlier room")  # under which the first release kept its backups
+_STORED = (
+    "For the class, your file is now on the server’s disk: until you send another scene or close "
+    "the room, and for a day at most."
+)
 
 
 class Lecturer(Role):
     def __init__(self, lab: Lab):
         super().__init__(lab)
         self.backups: dict[str, backup.Backup] = {}
-        """The browser's, by code. Each has its own entry, so no tab writes over another's room."""
-        self._back_up_soon = Throttle(self._back_up, every=0.5)
-        self._update_soon = Throttle(lab.page.room_changed, every=0.25)
-        self.run = self._new_run()
+        """The browser's, by code. Each has its own entry, so no tab writes over another's key."""
+        self._update_soon = Throttle(lambda: self.lab.page.room_changed(), every=0.25)
 
     def recall(self, kept: Mapping[str, str]) -> None:
-        """Take up the backups among all that the browser keeps."""
-        entries = (backup.outline(text) for name, text in kept.items() if name.startswith("room "))
+        """Take up the rooms among all that the browser keeps."""
+        names = [*_FORMER_NAMES, *(name for name in kept if name.startswith("room "))]
+        entries = (backup.outline(kept.get(name, "")) for name in names)
         self.backups = {found.code: found for found in entries if found}
-        for name in _FORMER_NAMES:
-            if found := backup.outline(kept.get(name, "")):
-                self.browser.keep(name, None)
-                if found.code not in self.backups:
-                    self._keep(found.text)
 
     def newest_first(self) -> list[backup.Backup]:
         return sorted(self.backups.values(), key=lambda kept: -kept.led)
 
     def open(self, scene: Scene) -> None:
-        """Lead a new room. The browser keeps those in use, and the last other that has drawings."""
-        room = rooms.new(scene)
-        idle = [kept for kept in self.newest_first() if not rooms.is_in_use(kept.code)]
-        for old in sorted(idle, key=lambda kept: not kept.drawings)[1:]:
-            del self.backups[old.code]
-            self.browser.keep(f"room {old.code}", None)
+        """Lead a new room."""
+        room, key = rooms.new(scene)
+        self.browser.keep(f"room {room.code}", entry := backup.written(room.code, key))
+        self.backups[room.code] = backup.Backup(room.code, key, 0, 0, False, entry)
         self.lead(room)
 
     def lead(self, room: Room) -> None:
-        room.led, self.run = time.time(), self._new_run()
+        with room.editing():
+            room.led, room.closed = time.time(), False
+        self.lab.page.show_full_lab()
         self._enter(room, Member())
         self.browser.keep("tab", json.dumps({"code": room.code}), lasting=False)
-        self._back_up()
         self.lab.page.room_changed()
 
     def close(self) -> None:
@@ -67,34 +63,19 @@ class Lecturer(Role):
         self._hear()
 
     def send_scene(self, **changes: Any) -> None:
-        self.room.show(Scene.of(self.lab, **changes))
-
-    def _new_run(self) -> Run:
-        return Run(self._hear, lambda: bool(self.code) and self.browser.on_page)
+        scene, lab = Scene.of(self.lab, **changes), self.lab
+        uploads = {slot: lab.files.upload_of(file) for slot, file in scene.files.items()}
+        self.room.show(scene, uploads=uploads)
+        lab.notices.say("stored", _STORED if uploads else "")
 
     def _hear(self) -> None:
         room = self.room
-        room.collect_model()
-        if room.closed:
-            self._back_up()
-            return self.leave()
-        if room.job and room.job is not self.run.job:
-            self.run.follow(room.job)
-        self._back_up_soon()
-        return self._update_soon()
-
-    def _back_up(self) -> None:
-        if self.code:
-            self._keep(backup.written(self.room))
-
-    def _keep(self, text: str) -> None:
-        if (found := backup.outline(text)) and found != self.backups.get(found.code):
-            self.backups[found.code] = found
-            self.browser.keep(f"room {found.code}", text)
+        now = {"drawings": len(room.wall.drawings), "led": room.led, "closed": room.closed}
+        if kept := self.backups.get(room.code):
+            self.backups[room.code] = kept._replace(**now)  # type: ignore[arg-type]
+        return self.leave() if room.closed else self._update_soon()
 
     def _views(self) -> list[Viewable]:
-        ui, lab = self.ui, self.lab
-
         def words() -> Markup:
             drawings = len(self.room.wall.drawings)
             tally = count(len(self.room.students), "student")
@@ -104,14 +85,13 @@ class Lecturer(Role):
             )
 
         def is_sent() -> bool:
-            return bool(self.room.scene.number) and self.room.scene == Scene.of(lab)
+            sent, own = self.room.scene, Scene.of(self.lab)
+            return bool(sent.number) and sent == own
 
         def to_wall() -> None:
-            self.browser.go(f"?lab={WALL}&room={self.code}", beside=bool(lab.files.in_use()))
+            self.browser.go(f"?lab={WALL}&room={self.code}", beside=bool(self.lab.files.in_use()))
 
         label = self.follow(lambda: "Sent" if is_sent() else "Send this scene")
         send = self.button(label, self.send_scene, "send", "primary")
-        wall = ui.hinted(
-            self.button("Wall", to_wall, "grid"), "Ask for drawings, and train on them"
-        )
+        wall = self.button("Wall", to_wall, "grid", "to-wall")
         return [text(self.follow(words), "live"), send, wall]

@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Callable, Mapping
-from functools import partial
+from contextlib import suppress
+from functools import cached_property, partial
 from typing import Any
 
 import panel as pn
@@ -20,29 +21,52 @@ from sdnlab.lab.room.invitation import invitation
 from sdnlab.lab.room.lecturer import WALL, Lecturer
 from sdnlab.lab.room.role import Role
 from sdnlab.lab.room.scene import Scene
-from sdnlab.lab.room.student import Student
+from sdnlab.lab.room.student import OpenLab, Student
 
 _ABOUT = (
     "In a room, you send scenes and lessons to your students’ phones, they send drawings to your "
     "wall, and a network learns from those."
 )
 _MOST_OFFERED = 4  # rooms to reopen
-_UNKEPT = "This browser cannot keep a copy of the room, so download the wall before you stop."
+_UNKEPT = "This browser cannot keep the room’s key, so download the wall before you leave the page."
+_HINTS = {
+    "room": {"role": "region", "name": "Room"},
+    "to-wall": {"title": "Ask for drawings, and train on them"},
+    "to-send": {"title": "Puts this drawing on the lecturer’s wall"},
+    "to-scene": {"title": "To the lecturer’s scene"},
+    "to-work": {"title": "As it was before this scene"},
+}
 
 
 class RoomMenu:
     """The rooms of a `lab` that has the whole page. `code` is the room that its link names."""
 
-    def __init__(self, lab: Lab, code: str):
+    hints = _HINTS
+
+    def __init__(self, lab: Lab, code: str, open_lab: OpenLab):
         self._lab, self._linked = lab, rooms.tidied(code)
-        self.lecturer, self.student = Lecturer(lab), Student(lab)
+        self.lecturer, self.student = Lecturer(lab), Student(lab, open_lab)
         self._page, self._device = "", dict[str, Any]()
         self._declined = ""
         """The code of the room that the lecturer does not want to be offered again."""
         self._bars: dict[Role | None, Viewable] = {}
-        self.tool = button("Room", self._open_dialog, "room", "quiet tool")
         self.bar = linked(column(""), visible=False)
         watch(self._show_bar, lab.page.param.room_revision)
+
+    def attach(self, lab: Lab) -> None:
+        """Go on with a lab that has taken the place of the last."""
+        self._lab = lab
+        self.lecturer.attach(lab)
+        self.student.attach(lab)
+        watch(self._show_bar, lab.page.param.room_revision)
+
+    @cached_property
+    def tool(self) -> pn.widgets.Button:
+        return button("Room", self._open_dialog, "room", "quiet tool")
+
+    @cached_property
+    def full_lab(self) -> pn.widgets.Button:
+        return button("Full lab", lambda: self._lab.page.show_full_lab(), "grid", "quiet toolbar")
 
     @property
     def role(self) -> Role | None:
@@ -51,9 +75,12 @@ class RoomMenu:
     def link(self) -> dict[str, str]:
         return {"room": code} if (code := self.role.code if self.role else self._linked) else {}
 
-    def lent_files(self) -> list[DroppedFile]:
-        room = rooms.find(self._linked)
-        return [*room.scene.files.values()] if room else []
+    async def lent_files(self) -> list[DroppedFile]:
+        with suppress(InputError):
+            if room := self.student.room if self.student.code else rooms.find(self._linked):
+                await room.read_files(self._lab)
+                return [*room.scene.files.values()]
+        return []
 
     def _follow(self, function: Callable[[], object]) -> Reference:
         return self._lab.depends(function, "page.room_revision")
@@ -186,5 +213,5 @@ class RoomMenu:
         if (role := self.role) not in self._bars:
             bar = row("room", *role._views() if role else self._offer())
             bar.stylesheets += [sheet("room")]
-            self._bars[role] = self._lab.ui.hinted(bar, role="region", name="Room")
+            self._bars[role] = bar
         return self._bars[role]

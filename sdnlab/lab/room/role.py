@@ -4,27 +4,41 @@ import asyncio
 from collections.abc import Callable
 
 import panel as pn
+import param
 from panel.viewable import Viewable
 
 from sdnlab.errors import InputError
 from sdnlab.lab.base import Lab
-from sdnlab.lab.components.references import Reference
+from sdnlab.lab.components.references import Reference, depending, watch
 from sdnlab.lab.components.widgets import button
 from sdnlab.lab.concurrency.threads import spawn
 from sdnlab.lab.room.room import Member, Room
 
 
-class Role:
+class Role(param.Parameterized):
     """A page in a room. A subclass writes `_views` for its bar, and `_hear` for each change."""
 
+    revision = param.Integer(0, doc="Rises when the room has changed, or the lab's history")
+
     def __init__(self, lab: Lab):
-        self.lab, self.ui, self.browser = lab, lab.ui, lab.page.browser
+        super().__init__()
+        self.browser = lab.page.browser
+        self.attach(lab)
         self.room = Room()
         self.code = ""
         """The code of the room that the page is in, or is waiting for."""
         self._member = Member()
         self._task: asyncio.Task | None = None
         pn.state.on_session_destroyed(lambda _: self._let_go())
+
+    def attach(self, lab: Lab) -> None:
+        """Take the lab that the page now shows."""
+
+        def revise() -> None:
+            self.revision += 1
+
+        self.lab = lab
+        watch(revise, lab.page.param.room_revision, lab.param["_revision"])
 
     def leave(self) -> None:
         self._let_go()
@@ -40,7 +54,7 @@ class Role:
 
     def follow(self, function: Callable[[], object]) -> Reference:
         """Return a reference that follows the room, and the lab's history."""
-        return self.lab.depends(function, "page.room_revision", "_revision")
+        return depending(function, self.param.revision)
 
     def attempt(self, act: Callable[[], object]) -> None:
         try:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from sdnlab.lab.base import Lab
+from sdnlab.lab.concurrency.computed import Outcomes
 from sdnlab.lab.inputs.upload import DroppedFile
 from sdnlab.lab.settings import File, PythonOnly
 
@@ -17,6 +18,8 @@ class Scene:
     """The lecturer's files, by parameter."""
     number: int = field(default=0, compare=False)
     """It rises with each that is sent, so a page can tell one that it has not shown yet."""
+    outcomes: Outcomes = field(default_factory=dict, compare=False)
+    """What the first page to show it computed, for all the others."""
 
     @classmethod
     def of(cls, lab: Lab, **changes: Any) -> "Scene":
@@ -28,9 +31,9 @@ class Scene:
         """Return the scene as a lab's parameters, or None for another lab than the scene's."""
         if lab.title.lower() != self.lab:
             return None
-        given = lab.from_link(self.link)[0]
-        slots = (name for name, field in lab.fields().items() if isinstance(field, File))
-        values = {name: given.get(name, lab.param[name].default) for name in _shared(lab)}
+        given, fields = lab.from_link(self.link)[0], lab.fields()
+        slots = (name for name, field in fields.items() if isinstance(field, File))
+        values = {name: given.get(name, fields[name].default) for name in _shared(lab)}
         return values | {name: self.files.get(name) for name in slots}
 
 

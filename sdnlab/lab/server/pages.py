@@ -3,7 +3,11 @@
 import os
 import re
 import runpy
+from collections.abc import Mapping
+from contextlib import suppress
+from contextvars import ContextVar
 from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar
 
 import panel as pn
@@ -15,15 +19,16 @@ from tornado.httputil import HTTPServerRequest
 
 from sdnlab.bundled import APPS
 from sdnlab.devices import choose_device, device_name
+from sdnlab.errors import InputError
 from sdnlab.lab.base import Lab
 from sdnlab.lab.classify.lab import ClassifyLab
 from sdnlab.lab.components.style import icon_url, portable, themed
 from sdnlab.lab.concurrency import priority
-from sdnlab.lab.concurrency.throttle import building_a_page
 from sdnlab.lab.flock.lab import FlockLab
 from sdnlab.lab.flow.lab import FlowLab
 from sdnlab.lab.links import shorten
 from sdnlab.lab.manifold.lab import ManifoldLab
+from sdnlab.lab.page import Placing
 from sdnlab.lab.room import rooms
 from sdnlab.lab.room.lab import WallLab
 from sdnlab.lab.room.menu import RoomMenu
@@ -43,6 +48,9 @@ _DIST_URL = "static/extensions/panel/"
 _UNUSED = re.compile(r"<script[^>]*(datatabulator|bokeh-gl)[^>]*></script>")
 _LONG = 600  # characters, which only strokes exceed. link.js hands over any longer value
 
+_arriving: ContextVar[tuple[Mapping[str, str], Placing]] = ContextVar("arriving")
+"""The link and the placing of the lab whose page in `apps/` is being run."""
+
 
 def token_payload(request: HTTPServerRequest) -> dict[str, Any]:
     """Leave long values out of the session's token, a header that nginx refuses over 8 kB."""
@@ -53,16 +61,21 @@ def token_payload(request: HTTPServerRequest) -> dict[str, Any]:
 def lab_page(lab: type[L], **params: object) -> L:
     """Return a lab that has the whole page. It starts from the visitor's link, over `params`."""
     if not ((doc := pn.state.curdoc) and doc.session_context):
-        return lab(**params)
-    link = _link(doc)
+        return lab(placing=None, **params)
+    link, placing = _arriving.get((_link(doc), Placing()))
     values, notices = _read(lab, link)
-    is_among_labs = "labs" in doc.template_variables
-    made = lab(**params | values)
+    made = lab(placing=placing, **params | values)
     made.page.route, made.page.start = link.get("lab", made.page.route), resolve_value(params)
-    menu = RoomMenu(made, link.get("room", "")) if is_among_labs else None
-    made.page.fill(notices, following, menu)
+    menu: Any = placing.before and placing.before.guest
+    if menu:
+        menu.attach(made)
+    elif "labs" in doc.template_variables:
+        menu = RoomMenu(made, link.get("room", ""), _open_lab)
     if isinstance(made, WallLab) and menu:
         made.show_room(menu)
+    made.page.fill(notices, following, menu)
+    if placing.before:
+        return made
     doc.title, doc.template = f"{lab.title} · sdnlab", _templates().get_template("lab.html")
     doc.template_variables.setdefault("labs", {})
     doc.template_variables.update(name=lab.title.lower(), theme=made.theme, dist_url=_DIST_URL)
@@ -72,15 +85,11 @@ def lab_page(lab: type[L], **params: object) -> L:
 def open_page(doc: Document) -> None:
     """Run the page in `apps/` that the visitor's link names, or else show the home page."""
     priority.hurry()
-    link = _link(doc)
+    link, placing = _in_its_room(_link(doc))
     name = link.get("lab", "")
     doc.template_variables.update(labs=LABS, dist_url=_DIST_URL)
-    pages = {
-        path.stem: path for path in APPS.glob("*.py") if path.stem not in ("main", "app_hooks")
-    }
-    if name in pages:
-        with building_a_page():
-            runpy.run_path(str(pages[name]))
+    if _page_of(name):
+        _open_lab(link, placing)
         return
     values, notices = _read(Lab, link)
     if name:
@@ -96,16 +105,40 @@ def open_page(doc: Document) -> None:
     )
 
 
+def _page_of(name: str) -> Path | None:
+    pages = (path for path in APPS.glob("*.py") if path.stem not in ("main", "app_hooks"))
+    return next((path for path in pages if path.stem == name), None)
+
+
+def _open_lab(link: Mapping[str, str], placing: Placing) -> None:
+    if not (path := _page_of(link["lab"])):
+        raise InputError(f"There is no lab called “{shorten(link['lab'])}”.")
+    mark = _arriving.set((link, placing))
+    try:
+        runpy.run_path(str(path))
+    finally:
+        _arriving.reset(mark)
+
+
 def _link(doc: Document) -> dict[str, str]:
-    """Return the visitor's link, with what its lesson or its room stands for."""
-    link = expanded({key: _text(values) for key, values in _arguments(doc).items()})
-    if (code := link.get("room", "")) and "lab" not in link:
-        room = rooms.find(rooms.tidied(code))
-        link |= {"lab": room.scene.lab, **room.scene.link} if room else {"lab": "classify"}
-    return link
+    """Return the visitor's link, with what its lesson stands for."""
+    return expanded({key: _text(values) for key, values in _arguments(doc).items()})
 
 
-def _read(lab: type[Lab], link: dict[str, str]) -> tuple[dict[str, Any], list[str]]:
+def _in_its_room(link: dict[str, str]) -> tuple[dict[str, str], Placing]:
+    """Return a link with what its room stands for. A room's own link leads to a light page."""
+    room = None
+    with suppress(InputError):  # the page says why, when it tries to join
+        room = rooms.find(rooms.tidied(link.get("room", "")))
+    if not link.get("room") or "lab" in link:
+        return link, Placing(bool(room) and link.get("light") == "1")
+    if not room:
+        return link | {"lab": "classify"}, Placing()
+    scene = room.scene
+    return link | {"lab": scene.lab, **scene.link}, Placing(True, outcomes=scene.outcomes)
+
+
+def _read(lab: type[Lab], link: Mapping[str, str]) -> tuple[dict[str, Any], list[str]]:
     values, notices = lab.from_link(link)
     if (lesson := link.get("lesson")) is not None and lesson not in LESSONS:
         notices.append(f"There is no lesson called “{shorten(lesson)}”.")

@@ -3,12 +3,16 @@
 They reach into its request handlers, so pyproject.toml bounds its version and tests cover each one.
 """
 
+import atexit
 import gc
 import logging
 import os
+import shutil
 import sys
+import threading
 from collections.abc import Callable
-from functools import cache
+from contextlib import suppress
+from functools import cache, partial
 from typing import Any, ClassVar
 
 import panel as pn
@@ -16,11 +20,15 @@ import torch
 from panel.io import document
 from panel.io.server import DocHandler, RootHandler
 from panel.theme.native import Native
+from tornado.ioloop import PeriodicCallback
+from tornado.process import task_id
 from tornado.web import RequestHandler
 
 from sdnlab import kernels
 from sdnlab.devices import choose_device
 from sdnlab.errors import InputError
+from sdnlab.lab.concurrency import store
+from sdnlab.lab.inputs import models
 from sdnlab.lab.server import origins, warmup
 
 log = logging.getLogger(__name__)
@@ -40,8 +48,39 @@ class _Design(Native):
         return dict(own), childrens
 
 
-@cache
 def prepare_server() -> None:
+    """Get a process ready to serve the labs."""
+    _warm_up()
+    _expire()
+    PeriodicCallback(_expire, 3600_000).start()
+    if task_id() is not None:
+        atexit.register(shutil.rmtree, models.SHARED, ignore_errors=True)
+        PeriodicCallback(partial(_end_without, os.getppid()), 200).start()
+
+
+def _end_without(parent: int) -> None:
+    """Tornado leaves its processes running, and the port taken, when their parent is killed."""
+    if os.getppid() != parent:
+        shutil.rmtree(models.SHARED, ignore_errors=True)
+        os._exit(0)
+
+
+def prepare_to_fork() -> None:
+    """Warm up before there are several processes, so that they share the work and its memory."""
+    for thread in _warm_up():
+        thread.join()
+    gc.freeze()
+
+
+def _expire() -> None:
+    with suppress(InputError, OSError):  # whoever opens a room is told
+        if store.path().exists():
+            store.expire()
+
+
+@cache
+def _warm_up() -> list[threading.Thread]:
+    """Set Panel and torch up, and return the threads that go on filling the caches."""
     sys.setswitchinterval(0.001)  # each write to a socket waits this long for a busy thread
     pn.config.design = _Design
     torch.set_num_threads(1)  # on busy cores, two threads can be a hundred times slower than one
@@ -55,14 +94,15 @@ def prepare_server() -> None:
     origins.guard_requests()
     _wrap(RootHandler, _keep_the_query)
     _wrap(DocHandler, _drop_the_slash)
-    kernels.warm_up()  # first, so that not even the preloading waits for the compiler
+    threads = [kernels.warm_up()]  # first, so that not even the preloading waits for the compiler
     warmup.open_each_lab()
     if os.environ.get("SDNLAB_PRESETS") != "0":
-        presets = warmup.play_presets_in_background()
+        threads.append(presets := warmup.play_presets_in_background())
         if os.environ.get("SDNLAB_CLASSROOM"):
             log.warning("The labs open in about half a minute, when the presets are ready")
             presets.join()  # or they would stall for a class that joins at once
     gc.freeze()  # spares each later collection a walk over torch's objects
+    return threads
 
 
 def _wrap(handler: Any, wrapper: Callable[..., Any]) -> None:

@@ -188,49 +188,66 @@ class TheoryLab(Lab):
 
     # The page
 
+    def light_layout(self) -> list[Viewable]:
+        return [*self._output(), self._input_stage(), text(self._figures)]
+
+    def light_controls(self) -> list[Viewable]:
+        return [self._tools(), self._knobs()]
+
     def layout(self) -> list[Viewable]:
+        top = header(text(heading("In"), "wide-only"), self._tools())
+        first = card("first", top, self._input_stage(), self._knobs())
+        title = text(derived(heading, self._output_name), "title wide-only")
+        topic = self.ui.choice(
+            "topic", {name: words[0] for name, words in _TOPICS.items()}, "on-page topics"
+        )
+        cards = first, card("loose", title, *self._output()), self._readings()
+        return [self.page.lede("", topic), bench("theory", *cards)]
+
+    @param.depends("topic")
+    def _output_name(self) -> str:
+        return _TOPICS[self.topic][1]
+
+    @param.depends("_experiment.value")
+    def _view(self) -> tuple[float, ...]:
+        return 0, 0, 1.06 * self._reach, 1.06 * self._reach
+
+    @param.depends(*_RESULTS)
+    def _figures(self) -> str:
+        return self._shown_result.readings
+
+    def _input_stage(self) -> Viewable:
         def inputs() -> list[Layer]:
             is_drawn = self._dragging and self._held is None and self.topic != "distance"
             ink = Lines(strokes.decode(self.drawing) if is_drawn else [], "accent", width=3)
             return [*self._result.inputs, ink]
 
-        def names() -> tuple[str, ...]:
-            return ("first", "second") if self.topic == "distance" else ("drawing",)
-
-        ui, output = self.ui, pn.bind(lambda topic: _TOPICS[topic][1], self.param.topic)
-        view = self.depends(
-            lambda: (0, 0, 1.06 * self._reach, 1.06 * self._reach), "_experiment.value"
-        )
-        stage = self.stage(
+        return self.stage(
             layers=self.depends(inputs, "_experiment.value", "_dragging"),
-            view=view,
+            view=self._view,
             hint=pn.bind(lambda topic: _TOPICS[topic][2], self.param.topic),
             grips=self.depends(lambda: self._places().tolist(), "_experiment.value"),
             on_drag=self._drag,
             on_key=self._key,
         )
+
+    def _tools(self) -> Viewable:
+        def names() -> tuple[str, ...]:
+            return ("first", "second") if self.topic == "distance" else ("drawing",)
+
         tools = row(
             "row",
             button("Example", lambda: self.edit(**self.defaults(*names())), "reset"),
             *self.undo_buttons("bare"),
             button("Clear", lambda: self.edit(**dict.fromkeys(names(), "")), "clear"),
         )
-        top = header(
-            text(heading("In"), "wide-only"), ui.control("draw", "Undo, Clear and Example", tools)
-        )
+        return self.ui.control("draw", "Undo, Clear and Example", tools)
+
+    def _output(self) -> list[Viewable]:
         outputs = self.depends(lambda: list(self._shown_result.outputs), *_RESULTS)
         finding = self.depends(lambda: status(self._shown_result.finding), *_RESULTS)
-        middle = card(
-            "loose",
-            text(derived(heading, output), "title wide-only"),
-            self.stage("pinned half", label=output, view=view, layers=outputs),
-            text(finding, "live heading knobs pinned half"),
-        )
-        topic = ui.choice(
-            "topic", {name: words[0] for name, words in _TOPICS.items()}, "on-page topics"
-        )
-        cards = card("first", top, stage, self._knobs()), middle, self._readings()
-        return [self.page.lede("", topic), bench("theory", *cards)]
+        stage = self.stage("pinned half", label=self._output_name, view=self._view, layers=outputs)
+        return [stage, text(finding, "live heading knobs pinned half")]
 
     def _knobs(self) -> Viewable:
         ui = self.ui
@@ -286,7 +303,7 @@ class TheoryLab(Lab):
         return card(
             "readings",
             text(self.depends(lambda: claim(self.settings), "topic", "block")),
-            text(self.depends(lambda: self._shown_result.readings, *_RESULTS)),
+            text(self._figures),
             chart(
                 "distance",
                 "√ Sinkhorn by blur (dashed: W₂)",

@@ -51,7 +51,8 @@ async function copy(text) {
 export const render = component(({model, document: owner, root, signal, ask, listen}) => {
   const notice = element("div", {className: "offline", hidden: true}, "The server cannot be reached. Your drawings and files are kept here, and the lab keeps trying.")
   const page = document.documentElement
-  const memory = `sdnlab ${location.pathname} ${model.slot}`
+  let slot = model.slot
+  const memory = () => `sdnlab ${location.pathname} ${slot}`
   /** @type {Fields} */
   const shown = {hints: {}, copies: {}}
   const files = new Map()
@@ -80,7 +81,8 @@ export const render = component(({model, document: owner, root, signal, ask, lis
     ask("dark", {dark: theme === "dark"})
   }
 
-  listen(async ({copy: text, picture, save, go, held, keep: entry, ...changes}) => {
+  listen(async ({copy: text, picture, save, go, held, keep: entry, move, ...changes}) => {
+    if (move) moveTo(move)
     Object.assign(shown, changes)
     if (changes.link && !linkTimer) {
       writeLink()
@@ -89,7 +91,7 @@ export const render = component(({model, document: owner, root, signal, ask, lis
     if (changes.theme) showTheme()
     if (changes.device && model.whole_page) document.querySelector(".device").textContent = `on ${changes.device}`
     if (changes.hints) nameControls(lab, shown.hints)
-    if (changes.remembered) stored(memory, changes.remembered)
+    if (changes.remembered) stored(memory(), changes.remembered)
     if (save) savePiece(save)
     if (picture) savePicture(picture.name, picture.stages.map((key) => sharedBy(owner, `canvas ${key}`, () => ({})).canvas))
     if (entry && !keep(entry)) ask("unkept")
@@ -107,7 +109,7 @@ export const render = component(({model, document: owner, root, signal, ask, lis
   /** In the tab's storage, which a page can still write as it goes. The oldest steps give way if it is full. */
   function saveHistory(isLeft) {
     const saved = {...wholeHistory(), isLeft}
-    const fits = (text) => stored(`${memory} history`, text) === text
+    const fits = (text) => stored(`${memory()} history`, text) === text
     while (!fits(JSON.stringify(saved)) && saved.index > 0) {
       const dropped = Math.ceil(saved.index / 2)
       Object.assign(saved, {steps: saved.steps.slice(dropped), index: saved.index - dropped})
@@ -118,6 +120,7 @@ export const render = component(({model, document: owner, root, signal, ask, lis
   async function restore(saved, resume, is_back) {
     const nearest = [...saved.steps.entries()].sort(([a], [b]) => Math.abs(a - saved.index) - Math.abs(b - saved.index))
     const ids = new Set(nearest.flatMap(([, step]) => Object.values(step.files).map(([id]) => id)))
+    const restoring = slot
     let room = (resume || is_back ? 2 : 0.2) * model.limit // a link's own page should not wait for large files
     for (const id of [...ids].slice(0, MOST_FILES)) {
       const file = files.get(id) ?? (await keptFile(id))
@@ -125,7 +128,18 @@ export const render = component(({model, document: owner, root, signal, ask, lis
       files.set(id, file)
       await send(ask, file, {id, purpose: "restore"}, model.limit)
     }
-    await ask("restore", {saved, resume, is_back})
+    if (slot === restoring) await ask("restore", {saved, resume, is_back})
+  }
+
+  /** Another lab has taken this one's place. The tab keeps each lab's history, as for a link. */
+  async function moveTo({slot: next, title, route, resume}) {
+    saveHistory(false)
+    slot = next
+    document.title = `${title} · sdnlab`
+    for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.getAttribute("href").endsWith(`=${route}`) ? "page" : null
+    const saved = JSON.parse(stored(`${memory()} history`))
+    await ask("ready", {remembered: stored(memory())})
+    if (saved && slot === next) await restore(saved, resume, true)
   }
 
   function lose() {
@@ -175,16 +189,16 @@ export const render = component(({model, document: owner, root, signal, ask, lis
       if (Object.keys(longValues).length) ask("link", {link: longValues}) // nothing is answered before hello
     }
     await ask("hello")
-    await ask("ready", {remembered: stored(memory)})
-    const cut = (await kept)[model.slot]
+    await ask("ready", {remembered: stored(memory())})
+    const cut = (await kept)[slot]
     for (const [id, file] of cut?.files ?? []) files.set(id, file)
     // A page of the first release kept its present step as a snapshot, and the earlier ones as links.
     const earlier = cut?.snapshot && {format: 1, index: cut.past.length, steps: [...cut.past.map((link) => ({link, files: link.file ? cut.snapshot.files : {}})), cut.snapshot]}
-    const saved = cut?.history ?? earlier ?? (model.served && JSON.parse(stored(`${memory} history`)))
+    const saved = cut?.history ?? earlier ?? (model.served && JSON.parse(stored(`${memory()} history`)))
     const way = performance.getEntriesByType("navigation")[0]?.toJSON().type
     if (saved) await restore(saved, Boolean(cut) || (way === "reload" && !saved.isLeft), way === "back_forward")
     for (const [k, keeper] of keepers().entries()) if (cut?.parts[k]) await keeper.restore(cut.parts[k])
-    savers.set(model.slot, () => ({history: wholeHistory(), files: [...files], parts: keepers().map((keeper) => keeper.save())}))
+    savers.add(() => [slot, {history: wholeHistory(), files: [...files], parts: keepers().map((keeper) => keeper.save())}])
     if (model.served) addEventListener("pagehide", () => saveHistory(isLeft), {signal})
     const tellKept = () => model.whole_page && ask("kept", {kept: allKept(), page: location.origin + location.pathname})
     await tellKept()

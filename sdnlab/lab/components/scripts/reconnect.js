@@ -4,8 +4,8 @@
 import {pause} from "sdnlab/component"
 
 const MARK = "sdnlab reconnecting"
-/** By each lab's slot on the page, a function that gives what it must keep. */
-export const savers = new Map()
+/** For each lab on the page, a function that gives its slot and what it must keep. */
+export const savers = new Set()
 let pressed = false
 for (const type of ["pointerdown", "pointerup", "pointercancel"]) addEventListener(type, () => (pressed = type === "pointerdown"), {capture: true})
 
@@ -98,7 +98,7 @@ export async function reconnect() {
   do await pause(700)
   while (!navigator.onLine || pressed || !(await reachable()))
   const key = stored(MARK, `file ${Date.now()} ${Math.random()}`) // so that it too expires, if no page comes for it
-  const labs = Object.fromEntries([...savers].map(([slot, save]) => [slot, save()]))
+  const labs = Object.fromEntries([...savers].map((save) => save()))
   if (key) await inDatabase((pages) => pages.put({path: location.pathname, labs}, key))
   location.reload()
 }
