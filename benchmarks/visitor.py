@@ -62,6 +62,9 @@ class Visitor:
         self.slot = self._models[self.find("Browser")[0]].get("slot", "")
         await self.settled()
         await self.ask(self.find("Browser")[0], "ready", remembered=None)
+        hints = self.shown[self.find("Browser")[0]]["hints"]
+        if charts := [key for key, hint in hints.items() if hint.get("watched")]:
+            await self.ask(self.find("Browser")[0], "seen", charts=charts)  # as on a laptop
         await self.ask(self.find("Browser")[0], "kept", kept=self.kept, page=self.address)
 
     async def settled(self) -> None:
@@ -118,6 +121,7 @@ class Visitor:
         task.add_done_callback(self._greetings.discard)
 
     async def _move(self, browser: str, saved: object, resume: bool) -> None:
+        await asyncio.gather(*self._greetings - {asyncio.current_task()})
         await self.ask(browser, "ready", remembered=None)
         if saved:
             await self.ask(browser, "restore", saved=saved, resume=resume, is_back=True)

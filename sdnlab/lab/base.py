@@ -31,6 +31,7 @@ from sdnlab.lab.components.player import Player
 from sdnlab.lab.components.references import Reference, depending, linked, watch
 from sdnlab.lab.components.stage import Stage
 from sdnlab.lab.components.widgets import button
+from sdnlab.lab.concurrency.batch import Batch
 from sdnlab.lab.concurrency.computed import Computed, Outcomes
 from sdnlab.lab.concurrency.threads import has_loop
 from sdnlab.lab.files import Files
@@ -384,6 +385,7 @@ class Lab(pn.viewable.Viewer):
         more: Reference = (),
         then: Callable[[T], None] | None = None,
         quick: bool = False,
+        batch: Batch[T] | None = None,
     ) -> Computed[T]:
         """Return `work(settings, *more)`, made anew in a thread when one of `on` or `more` changes.
 
@@ -391,6 +393,7 @@ class Lab(pn.viewable.Viewer):
             more: a reference to further arguments, or to None while the result is not wanted.
             then: gets each new result, before the views do.
             quick: whether it follows the pointer.
+            batch: makes it for several pages at once, if they ask together.
         """
 
         def key() -> tuple | None:
@@ -409,8 +412,11 @@ class Lab(pn.viewable.Viewer):
         def shared() -> Outcomes | None:
             return self.page.outcomes if self.history.present.is_scene else None
 
+        def is_shown() -> bool:
+            return self.page.is_shown
+
         result = Computed(
-            work, key, arguments, done, lambda: self.page.is_shown, quick=quick, shared=shared
+            work, key, arguments, done, is_shown, quick=quick, batch=batch, shared=shared
         )
         self._computed[result] = [*(self.param[name] for name in on), more]
         return result

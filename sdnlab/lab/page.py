@@ -80,6 +80,7 @@ class Page(param.Parameterized):
     is_among_labs: Any = param.Boolean(False, doc="Its server has the other labs, too")
     is_dark = param.Boolean(False)
     room_revision = param.Integer(0, doc="Rises when the page's room, or its place in it, changes")
+    in_view: Any = param.List(doc="The classes of the charts that are on the visitor's screen")
     copied = param.String(doc="The name of the button that has just copied")
 
     def __init__(self, lab: "Lab", placing: Placing):
@@ -121,6 +122,7 @@ class Page(param.Parameterized):
                 "redo": lab.redo,
                 "theme": lambda theme: lab.edit(theme=theme),
                 "dark": lambda dark: setattr(self, "is_dark", bool(dark)),
+                "seen": lambda charts: setattr(self, "in_view", [*map(str, charts[:100])]),
                 "copied": self._after_copy,
                 "kept": self._recall_kept,
             },
@@ -174,7 +176,7 @@ class Page(param.Parameterized):
         """Show this lab where that page's was. The browser keeps the work that was done there."""
         priority.hurry()
         title, self._placing = self._lab.title, self._placing._replace(before=None)
-        before.param.update(is_shown=False)
+        before.param.update(is_shown=False, in_view=[])
         if before._light:
             before._light.close()
         self.is_dark, self.view = before.is_dark, before.view
@@ -241,6 +243,7 @@ class Page(param.Parameterized):
         self._lab.amend(**values)
 
     def _ready(self, remembered: str | None) -> None:
+        priority.hurry()
         if not self.is_shown:
             self._lab._recall(
                 json.loads(remembered) if remembered and self.browser.served else None
@@ -350,9 +353,13 @@ class Page(param.Parameterized):
         classes: str = "",
         **logs: bool,
     ) -> pn.Column:
-        """Return a chart of `Curves`. Its caption is a name and a present reading."""
+        """Return a chart of `Curves`. Its caption is a name and a present reading.
+
+        It is drawn only while it is on the screen.
+        """
         form = Markup('<p class="spread heading"><span>{}</span> <span class="muted">{}</span></p>')
         place = column(f"chart {classes}", text(derived(lambda both: form.format(*both), caption)))
+        key = self._lab.ui.hinted(place, watched="1").css_classes[-1]
         chart = Chart(place, *series, **logs)
         place.append(
             self.export.button(
@@ -361,10 +368,10 @@ class Page(param.Parameterized):
         )
 
         def show() -> None:
-            if self.is_shown and resolve_value(when):
+            if key in self.in_view and resolve_value(when):
                 chart.show(lambda: resolve_value(curves), self.is_dark)
 
-        watch(show, curves, when, self.param.is_shown, self.param.is_dark)
+        watch(show, curves, when, self.param.in_view, self.param.is_dark)
         return self._lab.ui.when(when, place)
 
     def download(

@@ -1,5 +1,7 @@
 """Which way up the Classify lab takes things, and what it says of a photograph. No browser."""
 
+import asyncio
+
 import numpy as np
 import panel as pn
 import pytest
@@ -11,6 +13,9 @@ from sdnlab.data.builtin.mnist import bundled_digits
 from sdnlab.data.builtin.shapes import SHAPES, build_shape
 from sdnlab.io.writing import encode
 from sdnlab.lab import ClassifyLab
+from sdnlab.lab.classify.answer import STROKES, answer
+from sdnlab.lab.inputs import strokes
+from tests.browser import run_apart
 from tests.drawings import DRAWINGS, as_csv
 from tests.io.samples import picture
 from tests.lab.tab import Tab
@@ -135,3 +140,20 @@ def test_a_photograph_that_reads_as_no_digit_gets_advice_and_options():
     tab.drop("zigzag.jpg", photograph([zigzag]))
     assert "Drag a box round the writing" in words(lab)
     assert widget(lab, "Dark is mass")
+
+
+def test_strokes_that_come_together_share_one_call_and_get_their_own_answers():
+    drawn = [*(strokes.encode([p - 0.5 for p in DRAWINGS[digit]]) for digit in "047"), ""]
+    states = [ClassifyLab.settings_for(drawing=each, thin=k / 10) for k, each in enumerate(drawn)]
+    alone, sizes = [answer(state) for state in states], []
+
+    async def together():
+        return await asyncio.gather(*map(STROKES.answer, states))
+
+    network = states[0].classifier()
+    with network.register_forward_pre_hook(lambda _, given: sizes.append(len(given[0]))):
+        found = run_apart(together())
+    assert sizes == [3]
+    for one, other in zip(found, alone, strict=True):
+        assert one.verdict.chances == pytest.approx(other.verdict.chances, abs=1e-5)
+        assert other.cloud is None or one.cloud.points.equal(other.cloud.points)

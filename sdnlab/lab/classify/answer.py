@@ -1,5 +1,6 @@
 """From the Classify lab's state to the cloud that the network gets, and its answer."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -14,6 +15,7 @@ from sdnlab.ink import Stroke, distance_to, ink
 from sdnlab.lab.classify.photo import Photo
 from sdnlab.lab.classify.settings import CHANGES, POSES, ClassifySettings, Doubt, Dropped
 from sdnlab.lab.components.readings import UNSURE, Verdict, percent
+from sdnlab.lab.concurrency.batch import Batch
 from sdnlab.lab.inputs import examples, models, strokes
 from sdnlab.lab.inputs.framing import fitted, framing, from_canvas, with_mass
 from sdnlab.lab.inputs.upload import DroppedFile, Upload, described
@@ -52,6 +54,23 @@ def answer(state: ClassifySettings) -> Answer:
         effect = (effect / (np.quantile(abs(effect), 0.95) or 1)).clip(-1, 1)
     verdict = Verdict(model.classes, model.predict(cloud).tolist())
     return Answer(verdict, source if caption else None, caption, model.scaling(cloud), effect)
+
+
+def answers(states: list[ClassifySettings]) -> list[Answer]:
+    """Return `answer` for each of these drawings, with one call of each network."""
+    found = [Answer(Verdict(state.classifier().classes)) for state in states]
+    asked: dict[Any, dict[int, Measure]] = defaultdict(dict)
+    for k, state in enumerate(states):
+        if source := _source(state)[0]:
+            asked[model][k] = _changed(state, _raw(state, source, model := state.classifier()))
+    for model, clouds in asked.items():
+        chances = model.predict(Measure.stack(list(clouds.values()))).tolist()
+        for (k, cloud), own in zip(clouds.items(), chances, strict=True):
+            found[k] = Answer(Verdict(model.classes, own), cloud=model.scaling(cloud))
+    return found
+
+
+STROKES = Batch(answers, lambda s: s.is_drawn and not s.effect and s.network is None)
 
 
 def second_opinion(state: ClassifySettings, cloud: Measure) -> str:

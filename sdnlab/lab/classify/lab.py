@@ -21,7 +21,7 @@ from sdnlab.ink import BRUSH, BRUSH_RANGE, Stroke
 from sdnlab.io.crop import as_crop
 from sdnlab.lab.base import Lab
 from sdnlab.lab.classify import mistakes
-from sdnlab.lab.classify.answer import ERASER, Answer, answer, read, second_opinion
+from sdnlab.lab.classify.answer import ERASER, STROKES, Answer, answer, read, second_opinion
 from sdnlab.lab.classify.photo import Photo
 from sdnlab.lab.classify.settings import CHANGES, MODELS, ClassifySettings
 from sdnlab.lab.classify.wrapper import checked
@@ -123,7 +123,7 @@ class ClassifyLab(Lab):
 
     def setup(self) -> None:
         on = [name for name in self.fields() if name not in self.view_only]
-        self._answering = self.compute(answer, on, quick=True)
+        self._answering = self.compute(answer, on, quick=True, batch=STROKES)
         self._second = self.compute(lambda s, a: second_opinion(s, a.cloud), more=self._compared)
         self._before = ""
         self._answering.param.watch(self._publish, "value")

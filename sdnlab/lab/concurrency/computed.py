@@ -15,7 +15,8 @@ from param.parameterized import discard_events
 
 from sdnlab.errors import collected
 from sdnlab.lab.concurrency import priority
-from sdnlab.lab.concurrency.threads import explained, in_thread, spawn
+from sdnlab.lab.concurrency.batch import Batch
+from sdnlab.lab.concurrency.threads import explained, has_loop, in_thread, spawn
 
 T = TypeVar("T")
 Outcomes = dict[Callable, tuple[tuple, tuple]]
@@ -30,6 +31,7 @@ class Computed(param.Parameterized, Generic[T]):
         done: hears of each new value, or of why there is none, before any view does.
         is_shown: says whether a page waits. If none does, `refresh` returns with the value made.
         quick: it follows the pointer, so it goes first, and the pointer waits for it.
+        batch: makes the same values for several pages at once, from their first arguments.
         shared: gives the outcomes that it shares with other pages, if it does now.
     """
 
@@ -44,11 +46,13 @@ class Computed(param.Parameterized, Generic[T]):
         is_shown: Callable[[], bool],
         *,
         quick: bool,
+        batch: Batch[T] | None = None,
         shared: Callable[[], Outcomes | None] = lambda: None,
     ):
         super().__init__()
         self._work, self._key, self._arguments = work, key, arguments
         self._done, self._is_shown, self._shared = done, is_shown, shared
+        self._batch = batch
         self.quick, self.busy, self.fault = quick, False, ""
         self.warnings: list[str] = []
         """What the library warned of, in making the value."""
@@ -76,7 +80,12 @@ class Computed(param.Parameterized, Generic[T]):
             self.task = task
 
     async def _run(self, arguments: tuple) -> None:
-        self._publish(await (priority.quickly if self.quick else in_thread)(self._make, arguments))
+        batch = self._batch if has_loop() else None
+        if batch and batch.takes(arguments[0]) and (value := await batch.answer(arguments[0])):
+            return self._publish((value, "", []))
+        return self._publish(
+            await (priority.quickly if self.quick else in_thread)(self._make, arguments)
+        )
 
     def _make(self, arguments: tuple) -> tuple[T | None, str, list[str]]:
         key, outcome = (self._shared() or {}).get(self._work, (None, None))

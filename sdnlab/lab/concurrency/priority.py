@@ -45,8 +45,9 @@ def hurry() -> None:
     _last_quick = time.monotonic()
 
 
-def is_hurried() -> bool:
-    return time.monotonic() - _last_quick < _ACTIVE_SECONDS
+def is_hurried(seconds: float = _ACTIVE_SECONDS) -> bool:
+    """Return whether anyone has waited for the server in the last so many seconds."""
+    return time.monotonic() - _last_quick < seconds
 
 
 def give_way(worked: float) -> None:

@@ -10,14 +10,19 @@ from sdnlab.lab.concurrency.threads import has_loop, spawn
 
 _SHARE = 0.2  # of the event loop's time, which all visitors' paced work may take together
 
-_queues: WeakKeyDictionary[object, asyncio.Lock] = WeakKeyDictionary()
-_free_at = 0.0
+
+class _Queue:
+    def __init__(self) -> None:
+        self.lock, self.free_at = asyncio.Lock(), 0.0
+
+
+_queues: WeakKeyDictionary[object, tuple[_Queue, _Queue]] = WeakKeyDictionary()
 
 
 class Throttle:
     """Calling it has `work` run soon, in its turn. Calls made meanwhile count as one.
 
-    If it is `eager`, it takes more than its share while nobody is waiting for the server.
+    If it is `eager`, it has a queue of its own, which rests only while someone waits for the server.
     """
 
     def __init__(self, work: Callable[[], object], every: float = 0.0, *, eager: bool = False):
@@ -32,13 +37,13 @@ class Throttle:
             spawn(self._in_turn())
 
     async def _in_turn(self) -> None:
-        global _free_at
         await asyncio.sleep(self._due - time.monotonic())
-        async with _queues.setdefault(asyncio.get_running_loop(), asyncio.Lock()):
-            while self._eager and priority.is_hurried() and time.monotonic() < _free_at:
+        queue = _queues.setdefault(asyncio.get_running_loop(), (_Queue(), _Queue()))[self._eager]
+        async with queue.lock:
+            await asyncio.sleep(0.001 if self._eager else queue.free_at - time.monotonic())
+            while self._eager and priority.is_hurried() and time.monotonic() < queue.free_at:
                 await asyncio.sleep(0.02)
-            await asyncio.sleep(0.001 if self._eager else _free_at - time.monotonic())
             self._waiting, began = False, time.monotonic()
             self._work()
             now = time.monotonic()
-            _free_at, self._due = began + (now - began) / _SHARE, now + self._every
+            queue.free_at, self._due = began + (now - began) / _SHARE, now + self._every

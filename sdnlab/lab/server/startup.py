@@ -27,11 +27,13 @@ from tornado.web import RequestHandler
 from sdnlab import kernels
 from sdnlab.devices import choose_device
 from sdnlab.errors import InputError
-from sdnlab.lab.concurrency import store
+from sdnlab.lab.concurrency import priority, store
 from sdnlab.lab.inputs import models
 from sdnlab.lab.server import origins, warmup
 
 log = logging.getLogger(__name__)
+
+_GC_THRESHOLDS, _LULL_SECONDS = (20_000, 4, 30), 3.0
 
 
 class _Design(Native):
@@ -53,6 +55,8 @@ def prepare_server() -> None:
     _warm_up()
     _expire()
     PeriodicCallback(_expire, 3600_000).start()
+    gc.set_threshold(*_GC_THRESHOLDS)
+    PeriodicCallback(_collect_when_idle, 1000).start()
     if task_id() is not None:
         atexit.register(shutil.rmtree, models.SHARED, ignore_errors=True)
         PeriodicCallback(partial(_end_without, os.getppid()), 200).start()
@@ -70,6 +74,12 @@ def prepare_to_fork() -> None:
     for thread in _warm_up():
         thread.join()
     gc.freeze()
+
+
+def _collect_when_idle() -> None:
+    """A full collection halts every page for most of a second, so it waits for a lull."""
+    if gc.get_count()[2] >= _GC_THRESHOLDS[2] // 5 and not priority.is_hurried(_LULL_SECONDS):
+        gc.collect()
 
 
 def _expire() -> None:

@@ -19,12 +19,14 @@ function* descendants(node) {
 }
 
 /** Bokeh leaves sliders and checkboxes without names, and Panel has no way to give a role or a title. */
-function nameControls(lab, hints) {
+function nameControls(lab, hints, watch) {
   for (const part of descendants(lab)) {
     if (part.matches(".notices")) part.role = "alert"
     if (part.matches(".live")) part.ariaLive = "polite"
-    const hint = hints[[...part.classList].find((name) => name in hints)]
+    const key = [...part.classList].find((name) => name in hints)
+    const hint = hints[key]
     if (!hint) continue
+    if (hint.watched) watch(part, key)
     if (hint.title) part.title = hint.title
     if (hint.role) Object.assign(part, {role: hint.role, ariaLabel: hint.name})
     else if (hint.name) part.shadowRoot.querySelector("[role=slider], input, select, button")?.setAttribute("aria-label", hint.name)
@@ -51,13 +53,23 @@ async function copy(text) {
 export const render = component(({model, document: owner, root, signal, ask, listen}) => {
   const notice = element("div", {className: "offline", hidden: true}, "The server cannot be reached. Your drawings and files are kept here, and the lab keeps trying.")
   const page = document.documentElement
-  let slot = model.slot
+  let [slot, settled] = [model.slot, null]
   const memory = () => `sdnlab ${location.pathname} ${slot}`
   /** @type {Fields} */
   const shown = {hints: {}, copies: {}}
   const files = new Map()
   let [lab, linkTimer, copied, sending] = [null, null, null, Promise.resolve()]
   const whole = (text) => (text.startsWith("?") ? address(text) : text)
+
+  // Python draws a chart only while it is on the screen.
+  const [charts, inView] = [new WeakMap(), new Set()]
+  const tellSeen = () => ask("seen", {charts: document.hidden ? [] : [...inView].map((part) => charts.get(part))})
+  const sight = new IntersectionObserver((entries) => {
+    for (const {target, isIntersecting} of entries) inView[isIntersecting ? "add" : "delete"](target)
+    tellSeen()
+  })
+  const watch = (part, key) => charts.has(part) || (charts.set(part, key) && sight.observe(part))
+  document.addEventListener("visibilitychange", () => inView.size && tellSeen(), {signal})
 
   function writeLink() {
     clearTimeout(linkTimer)
@@ -90,7 +102,7 @@ export const render = component(({model, document: owner, root, signal, ask, lis
     }
     if (changes.theme) showTheme()
     if (changes.device && model.whole_page) document.querySelector(".device").textContent = `on ${changes.device}`
-    if (changes.hints) nameControls(lab, shown.hints)
+    if (changes.hints) nameControls(lab, shown.hints, watch)
     if (changes.remembered) stored(memory(), changes.remembered)
     if (save) savePiece(save)
     if (picture) savePicture(picture.name, picture.stages.map((key) => sharedBy(owner, `canvas ${key}`, () => ({})).canvas))
@@ -133,13 +145,19 @@ export const render = component(({model, document: owner, root, signal, ask, lis
 
   /** Another lab has taken this one's place. The tab keeps each lab's history, as for a link. */
   async function moveTo({slot: next, title, route, resume}) {
-    saveHistory(false)
+    if (settled === slot) saveHistory(false) // or it would write over a history that has not come back yet
+    settled = null
     slot = next
     document.title = `${title} · sdnlab`
     for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.getAttribute("href").endsWith(`=${route}`) ? "page" : null
     const saved = JSON.parse(stored(`${memory()} history`))
+    // Bokeh misses a change to a box whose view it is still building.
+    const [old, until] = [new Set(keepers()), Date.now() + PATIENCE]
+    while (keepers().every((keeper) => old.has(keeper)) && Date.now() < until) await pause(20)
+    if (slot !== next) return
     await ask("ready", {remembered: stored(memory())})
     if (saved && slot === next) await restore(saved, resume, true)
+    if (slot === next) settled = next
   }
 
   function lose() {
@@ -171,7 +189,7 @@ export const render = component(({model, document: owner, root, signal, ask, lis
       copied = text ? copy(whole(text)).then((done) => done && text) : null
     })
     addEventListener("sdnlab:chosen-theme", () => ask("theme", {theme: (shown.theme = page.dataset.theme)}).then(showTheme), {signal})
-    const naming = setInterval(() => nameControls(lab, shown.hints), 700) // Bokeh renders a widget anew at times
+    const naming = setInterval(() => nameControls(lab, shown.hints, watch), 700) // Bokeh renders a widget anew at times
     signal.addEventListener("abort", () => clearInterval(naming))
 
     owner.on_event("connection_lost", lose)
@@ -199,7 +217,8 @@ export const render = component(({model, document: owner, root, signal, ask, lis
     if (saved) await restore(saved, Boolean(cut) || (way === "reload" && !saved.isLeft), way === "back_forward")
     for (const [k, keeper] of keepers().entries()) if (cut?.parts[k]) await keeper.restore(cut.parts[k])
     savers.add(() => [slot, {history: wholeHistory(), files: [...files], parts: keepers().map((keeper) => keeper.save())}])
-    if (model.served) addEventListener("pagehide", () => saveHistory(isLeft), {signal})
+    if (model.served) addEventListener("pagehide", () => settled === slot && saveHistory(isLeft), {signal})
+    settled = slot
     const tellKept = () => model.whole_page && ask("kept", {kept: allKept(), page: location.origin + location.pathname})
     await tellKept()
     for (const type of ["focus", "storage"]) addEventListener(type, (event) => event["oldValue"] || tellKept(), {signal}) // another tab may have opened a room
