@@ -22,7 +22,7 @@ _queues: WeakKeyDictionary[object, tuple[_Queue, _Queue]] = WeakKeyDictionary()
 class Throttle:
     """Calling it has `work` run soon, in its turn. Calls made meanwhile count as one.
 
-    If it is `eager`, it has a queue of its own, which rests only while someone waits for the server.
+    If it is `eager`, it has its own queue, which rests only while someone waits for the server.
     """
 
     def __init__(self, work: Callable[[], object], every: float = 0.0, *, eager: bool = False):
