@@ -236,9 +236,12 @@ class ScoresOnly(Run):
 
 
 @contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Keep other processes out of a folder. The lock ends with this process at the latest."""
-    lock = FileLock(path := folder / _LOCK, blocking=False)
+def locked(folder: Path, patience: float = 1.0) -> Iterator[None]:
+    """Keep other processes out of a folder. The lock ends with this process at the latest.
+
+    It waits `patience` seconds for the lock, since `is_in_use` holds that for a moment.
+    """
+    lock = FileLock(path := folder / _LOCK, timeout=patience)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         lock.acquire()
@@ -257,7 +260,7 @@ def locked(folder: Path) -> Iterator[None]:
 def is_in_use(folder: Path) -> bool:
     """Return whether a live process has locked the folder."""
     try:
-        with locked(folder) if (folder / _LOCK).exists() else nullcontext():
+        with locked(folder, 0) if (folder / _LOCK).exists() else nullcontext():
             return False
     except InputError:
         return True

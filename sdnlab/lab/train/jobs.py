@@ -161,7 +161,8 @@ class Job:
         spec, note = self.plan.spec, ""
         score = spec.lab.score
         if (own := report.get(score.in_report)) is not None:
-            self.rows = [*self.rows[:-1], self.rows[-1] | {score.column: own}]
+            if report.get("split") == "validation":  # and not a test, as a law of motion's is
+                self.rows = [*self.rows[:-1], self.rows[-1] | {score.column: own}]
             if spec.lab.verdict:
                 best = score_text(score, spec.best_baseline(report))
                 note = spec.lab.verdict.format(own=score_text(score, own), best=best)

@@ -66,11 +66,12 @@ class Run:
         self.show(job)
 
     def show(self, job: Job, *, adopted: bool = False) -> None:
-        """Show a job with its model, or if `adopted` with the given one. Any other is paused."""
+        """Show a job with its model, or if `adopted` with the given one. Any other stops."""
         others = [old for old in self.jobs if old is not job]
-        for old in others:
-            jobs.pause(old)
-        self.jobs = [*[old for old in others if not _is_on_disk(old)][-_HELD:], job]
+        held = [old for old in others if not (old.record and old.record.is_whole)][-_HELD:]
+        for old in others:  # a job saves its run as it ends, and leaves its place to other visitors
+            (jobs.pause if old in held else jobs.forget)(old)
+        self.jobs = [*held, job]
         if adopted and self.adopted:
             self._published = job.latest
         elif job.ended and not job.latest:
@@ -142,7 +143,3 @@ class Run:
         if found := jobs.find(str(job)):
             self.show(found, adopted=adopted)
         return bool(found) or not job
-
-
-def _is_on_disk(job: Job) -> bool:
-    return job.ended and bool(job.record and job.record.is_whole)

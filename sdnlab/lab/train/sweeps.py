@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import param
+from cachetools import LRUCache, cached
 
 from sdnlab.errors import InputError, collected
 from sdnlab.lab import links
@@ -60,6 +61,8 @@ _USUAL = {
     "steps": (50, 200, 600),
 }
 
+_DECIDING = "task", "data", "start", "block", "layers", "points"  # what can be varied
+
 Linker = Callable[[Mapping[str, Any]], dict[str, str]]
 """Gives the link of those of the lab's values that make a run."""
 
@@ -72,6 +75,7 @@ class Axis(NamedTuple):
     values: Sequence[Any]
 
 
+@cached(LRUCache(64), lambda state: tuple(state.values(_DECIDING).values()), threading.Lock())
 def offered(state: TrainSettings) -> list[str]:
     """Return what can be varied to some effect, and without changing what the score means."""
     names = [WITHOUT] if state.takes_layers else []
