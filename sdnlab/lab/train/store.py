@@ -176,4 +176,6 @@ def _listing(folder: Path) -> list[os.DirEntry]:
 def _remove(folder: Path) -> None:
     """Rename it first, so that a run which is still training cannot write into it meanwhile."""
     with suppress(FileNotFoundError):
-        shutil.rmtree(folder.rename(state_folder("deleted") / secrets.token_hex(8)))
+        folder.rename(state_folder("deleted") / secrets.token_hex(8))
+    for each in state_folder("deleted").iterdir():  # a killed process may have left some
+        shutil.rmtree(each, ignore_errors=True)

@@ -133,7 +133,7 @@ class SweepView:
         is_running = of_results(lambda found: found.is_running, False)
         is_open = of_results(lambda found: not found.is_running and found.done < found.total, False)
         buttons = row(
-            "row run",
+            "row sweeper",
             button("Sweep", self.start, "grid", "primary", disabled=is_running),
             ui.when(is_running, button("Stop the sweep", self.stop, "stop")),
             ui.when(is_open, button("Resume the sweep", partial(self.start, resume=True), "play")),
