@@ -20,7 +20,8 @@ function* within(root) {
   yield root
   for (const {shadowRoot} of root.querySelectorAll("div")) if (shadowRoot) yield* within(shadowRoot)
 }
-const BARS = "#bars, .verdict"
+const INSIDE = ".surface:has([aria-label^='The cloud inside']) .caption"
+const BARS = location.search.includes("inside=") ? INSIDE : "#bars, .verdict"
 let holder
 const read = () => {
   holder ??= within(document).find((root) => root.querySelector(BARS))
@@ -48,6 +49,7 @@ window.measure = () => new Promise((resolve) => {
 RUNS = {
     "Classify": ("lab=classify", "Drawing canvas"),
     "Classify, coloured by effect": ("lab=classify&effect=1", "Drawing canvas"),
+    "Train, inside the shipped digits": ("lab=train&inside=digits", "The cloud inside"),
     "Manifold, 600 points": ("lab=manifold", "The plane of codes"),
     "Manifold, 5,000 points": ("lab=manifold&points=5000", "The plane of codes"),
 }
@@ -62,6 +64,7 @@ def stroke(browser: Any, link: str, stage: str, points: np.ndarray) -> tuple[flo
     page.goto(link, wait_until="commit")
     page.wait_for_function("document.querySelector('[data-connected]')")
     canvas = page.locator(f"canvas[aria-label^='{stage}']").first
+    canvas.scroll_into_view_if_needed()
     first, *rest = [on_canvas(canvas, point) for point in points]
     page.mouse.move(*first)
     page.mouse.down()

@@ -95,7 +95,7 @@ def look_inside(model: Encoder, cloud: Measure) -> list[Activation]:
         scaled = frames(model.surroundings(scaled), space, training=False)[0]
     found = [_activation(each, cloud.size) for each in _passes(model.trunk, scaled)]
     ends = [k + 1 for k, layer in enumerate(model.head) if isinstance(layer, nn.ReLU)]
-    pooled = model.trunk.finish(model.trunk.pool(scaled)) if ends else None
+    pooled = model.trunk.finish(found[-1].output) if ends else None  # type: ignore[arg-type]
     for end in ends:
         influence = partial(_influence, model, cloud, model.head[:end])
         found.append(Activation("dense", model.head[:end](pooled), influence, None))

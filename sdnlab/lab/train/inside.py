@@ -131,10 +131,10 @@ def pictures(state: TrainSettings, latest: StoredModel | None, choice: Choice) -
     lines, heard = _listening(block, places, choice.place)
     sentences = [
         "" if is_own or state.inside != "run" else "Until you train, this is the shipped digits.",
-        _answer(model, cloud),
-        f"It is shown on {cloud.size} of its {whole.size:,} points."
+        f"It is given {cloud.size} of the {whole.size:,} points."
         if cloud.size < whole.size
         else "",
+        _answer(model, cloud),
         f"Block {k + 1}, {block.kind}, gives {_shape(block)}.",
         "The colour is each point’s influence on the channel." if block.kind == "dense" else "",
         heard,
