@@ -74,6 +74,11 @@ class Block:
         sizes = ", ".join(f"{size:.12g}" for size in (self.width, self.radius) if size)
         return f"{self.kind}({sizes})" if sizes else self.kind
 
+    @property
+    def formula(self) -> str:
+        """This is its formula without any norm, which depends on its place in a stack."""
+        return "y = Σᵢ wᵢ xᵢ" if self == Block("integrate") else FORMULAS.get(self.kind, "")
+
 
 class Step(NamedTuple):
     """A block in its place in a stack, with its output's shape and its cost for one cloud."""
@@ -100,9 +105,7 @@ class Step(NamedTuple):
 
     @property
     def formula(self) -> str:
-        formula = FORMULAS[self.block.kind]
-        if self.block == Block("integrate"):
-            return "y = Σᵢ wᵢ xᵢ"
+        formula = self.block.formula
         if self.is_normalised and self.block.kind == "dense":
             return formula.replace("x", "norm(x)")
         return formula.replace("= ", "= norm(") + ")" if self.is_normalised else formula
@@ -285,8 +288,8 @@ def read_block(word: str, index: int = 0) -> Block:
         raise wrong(f"write a name and its sizes in brackets, such as {EXAMPLES['local']}")
     kind, sizes = match[1], [size.strip() for size in (match[2] or "").split(",")]
     if kind not in FORMULAS:
-        guess = "".join(f"; did you mean {k}?" for k in get_close_matches(kind, FORMULAS, 1))
-        raise wrong(f"the blocks are {', '.join(FORMULAS)}{guess}")
+        guess = "".join(f"did you mean {k}? " for k in get_close_matches(kind, FORMULAS, 1))
+        raise wrong(f"{guess}{'The' if guess else 'the'} blocks are {', '.join(FORMULAS)}")
     sizes = [] if sizes == [""] else sizes
     if len(sizes) not in {"tensorize": [0], "integrate": [0, 1], "local": [1, 2]}.get(kind, [1]):
         raise wrong(f"write it as in {EXAMPLES[kind]}")

@@ -93,20 +93,20 @@ LESSONS = {
         "What an average hides",
         10,
         "lab=train&data=toy-spots&layers=pointwise(32) integrate(32)&rate=0.02&steps=400"
-        "&show=layers.inside",
+        "&show=layers.inside.rate.steps",
         "This network moves each point on its own, averages, and answers with a weighted sum. "
-        "Press Start, then give it more channels and more pointwise blocks: its loss stays at a "
-        "coin’s 0.69. Why? Hint: a ring is the average of three spots over all their turns. Now "
+        "Press Start, then give it more channels and more pointwise blocks: its loss stays near "
+        "a coin’s 0.69. Why? Hint: a ring is the average of three spots over all their turns. Now "
         "add a dense block: why does that help?",
     ),
     "pairs": Lesson(
         "What tensorization buys",
         10,
-        "lab=train&data=toy-spots&layers=integrate(32)&rate=0.05&steps=600&show=layers.inside",
-        "An average over points cannot tell a ring from spots. Add tensorize and press Start: an "
-        "average over pairs can, with no dense block. What does a pair know that no turn changes? "
-        "Look inside, and count the atoms. Then add a pointwise block: what does it cost after "
-        "tensorize, and what before?",
+        "lab=train&data=toy-spots&layers=integrate(64)&rate=0.05&show=layers.inside.rate.steps",
+        "A weighted sum of averages over points cannot tell these rings from these spots. Add "
+        "tensorize and press Start: one over pairs can. What does a pair know that no turn "
+        "changes? Look inside, and count the atoms. Then add a pointwise block: what does it cost "
+        "after tensorize, and what before?",
     ),
     "together": Lesson(
         "Teach one together",

@@ -205,7 +205,7 @@ class Builder(pn.viewable.Viewer):
     def _about(self, k: int) -> Markup:
         block, found = self._block(k), self._description
         reason = found.error.reason if found.error and found.error.index == k else ""
-        formula, facts = stack.FORMULAS.get(block.kind, ""), ""
+        formula, facts = block.formula, ""
         if k < len(found.steps) and (step := found.steps[k]).block.kind == block.kind:
             formula = step.formula
             facts = (

@@ -203,15 +203,17 @@ def _listening(
     if place is None:
         return [], "Tap a point to see whom it listens to."
     i = int(np.linalg.norm(places - place, axis=1).argmin())
+    is_point = isinstance(block.output, Measure)
+    listener = places[i] if is_point else places.mean(0)
     sizes = block.messages(i).norm(dim=1).numpy()
     strengths = np.ceil(_STRENGTHS * sizes / (sizes.max() or 1))
     lines: list[Layer] = [
-        Lines(segments(places[i], places[strengths == k]), "green", width=0.5 * k, alpha=0.2 * k)
+        Lines(segments(listener, places[strengths == k]), "green", width=0.5 * k, alpha=0.2 * k)
         for k in np.unique(strengths[strengths > 0]).tolist()
     ]
-    lines.append(Points(places[[i]], "card", pixels=9, edge="green", edge_width=3))
-    who = "The ringed point" if isinstance(block.output, Measure) else "The vector, at the ring,"
-    if not np.delete(sizes, i).any():
+    lines.append(Points([listener], "card", pixels=9, edge="green", edge_width=3))
+    who = "The ringed point" if is_point else "The vector, drawn as a ring,"
+    if is_point and not np.delete(sizes, i).any():
         return lines, f"{who} listens to no other."
     heard = f"{np.count_nonzero(sizes)} of the {len(sizes)} points"
     return lines, f"{who} listens to {heard}: a thicker line is a larger term of its sum."
@@ -250,7 +252,7 @@ def _channels(block: Activation, chosen: int, places: NDArray) -> Grid:
         dots = Points(grid.centres, weights=sizes + 0.01 * (sizes.max() or 1), radius=0.3)
     else:
         rows = np.random.default_rng(0).permutation(len(places))[:_SMALL]
-        small = grid.centres[:, None] + 0.8 * _fitted(places[rows])
+        small = grid.centres[:, None] + 0.7 * _fitted(places[rows])
         shades = [_shades(block.on_points(k).numpy())[rows] for k in grid.numbers]
         dots = _shaded(small.reshape(-1, 2), np.concatenate(shades), pixels=1.8)
     caption = f"Channels {first + 1} to {grid.numbers[-1] + 1} of {block.channels:,}"
