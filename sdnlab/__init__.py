@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from sdnlab.io.writing import write
     from sdnlab.measure import Measure
     from sdnlab.models import load, save
+    from sdnlab.models.annotation import annotate, drivers
     from sdnlab.plotting import plot
     from sdnlab.transport import kernel_distance, sinkhorn, wasserstein
 
@@ -23,7 +24,9 @@ __all__ = [
     "InputError",
     "InputWarning",
     "Measure",
+    "annotate",
     "collate",
+    "drivers",
     "dynamics",
     "export",
     "kernel_distance",
@@ -39,6 +42,8 @@ __all__ = [
 
 _HOMES = {
     "Measure": "measure",
+    "annotate": "models.annotation",
+    "drivers": "models.annotation",
     "collate": "interop",
     "export": "interop",
     "kernel_distance": "transport",

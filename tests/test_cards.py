@@ -147,6 +147,10 @@ def test_shipped_models(card, name, where, tmp_path):
             return *answers, model.posterior(given), decoded
         if name == "flow":
             return *answers, model.predict(given, model.course.step * 2), model.velocity(given)
+        if name == "fates":
+            ends = {"upper": [[1.0, 1]], "lower": [[1.0, -1]]}
+            chances = model.scaled(noise=0, interaction=0).fates(given, 0.1, ends)
+            return *answers, model.mass(given, 0.1), model.growth(given), chances
         if name == "motion":
             return (
                 *answers,

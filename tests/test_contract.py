@@ -51,7 +51,7 @@ SUBJECTS = {
     **{
         name: lambda name=name: sdnlab.load(name)
         for name in shipped()
-        if name not in ("pointnet", "flow", "motion")
+        if name not in ("pointnet", "flow", "fates", "motion")
     },
     "motion": lambda: law_of_motion(),
 }
@@ -80,6 +80,7 @@ FLOWS = {
     ),
     "Descent to a target": lambda: Descent(EnergyDistance(Measure(torch.randn(9, 2)))),
     "flow": learnt_flow,
+    "fates": lambda: sdnlab.load("fates").scaled(noise=0),
 }
 
 

@@ -24,6 +24,7 @@ COMMANDS = {
     "flock": "Find where the birds x,y,vx,vy in a file end up, and write their positions x,y.",
     "flow": "Move the cloud in a file down an energy or along a learnt flow, and write its end.",
     "forecast": "Foresee where the individuals in tracks go next, by a law of motion.",
+    "fates": "Give each cell's chance of each fate, its ancestry and its growth, by a learnt flow.",
     "train": "Train a model, and write RUN/model.safetensors.",
     "sweep": "Train a run for each combination of some settings and each seed, and rank them.",
     "runs": "List the runs in a folder, with the best validation score first.",

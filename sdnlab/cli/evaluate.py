@@ -11,7 +11,7 @@ from sdnlab.data.clouds import Dataset
 from sdnlab.data.corruptions import KINDS, LEVELS
 from sdnlab.data.folders import is_annotated
 from sdnlab.data.labelling import NONE
-from sdnlab.data.snapshots import Snapshots
+from sdnlab.data.snapshots import DIVIDING, Snapshots
 from sdnlab.data.tracks import Tracks
 from sdnlab.devices import device_for
 from sdnlab.errors import InputError, warn
@@ -135,7 +135,11 @@ def _read_snapshots(model: LearntFlow, args: argparse.Namespace) -> Snapshots:
         args = _with_flags(args, columns=args.columns or model.course.columns or None)
     if is_annotated(None, args.data or ""):
         args = _with_flags(args, part=args.part or model.part)
-    return snapshots(args.data, args, None if model.scaling.arcsinh else args.arcsinh)
+    return snapshots(
+        args.data or (DIVIDING if model.course.counted else None),
+        args,
+        None if model.scaling.arcsinh else args.arcsinh,
+    )
 
 
 def _read_tracks(model: LearntMotion, args: argparse.Namespace) -> Tracks:

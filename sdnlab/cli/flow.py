@@ -23,6 +23,7 @@ from sdnlab.cli.options import add_device, check_device, positive, refuse, whole
 from sdnlab.cli.outputs import add_overwrite, check_out, write_output
 from sdnlab.cli.printing import report_warnings, warnings_about
 from sdnlab.data.folders import Reader
+from sdnlab.data.snapshots import time_in
 from sdnlab.devices import device_for
 from sdnlab.dynamics import (
     Descent,
@@ -71,6 +72,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--step", type=positive, help="the longest time step (default: 0.4, or 0.05 with noise)")
     add("--steps", type=whole(0), help="at most; a flow at rest stops (default 1000)")
     add("--duration", type=positive, help="of a learnt flow (default: its whole course)")
+    add("--start", type=time_in, metavar="TIME", help="the cloud's time (default: a flow's first)")
     add("--sample", type=whole(1), metavar="N", help="take N random points of each larger cloud")
     add("--seed", type=whole(0), default=0)
     add_overwrite(parser)
@@ -86,7 +88,7 @@ def run(args: argparse.Namespace) -> int:
     if args.model:
         refuse(args, ["blur", "temperature", "step", "steps"], "--model")
     else:
-        refuse(args, ["duration"], "--energy")
+        refuse(args, ["duration", "start"], "--energy")
         if "sinkhorn" not in args.energy:
             refuse(args, ["blur"], "an energy other than sinkhorn")
     model = load_as(LearntFlow, args.model) if args.model else None
@@ -119,11 +121,16 @@ def _sampled(reading: Reading, args: argparse.Namespace) -> Reading:
 def _learnt(
     model: LearntFlow, reading: Reading, args: argparse.Namespace
 ) -> tuple[Measure, Record]:
-    duration = args.duration or model.course.times[-1] - model.course.times[0]
+    start = model.course.moment(args.start, "--start")
+    if (duration := args.duration or model.course.times[-1] - start) <= 0:
+        raise InputError("--start is at the last snapshot or after it: give a --duration")
     cloud = model_cloud(reading, reading.cloud, model.course.columns)
-    pairs, steps = cloud.size**2 * len(model.reaches), model.course.steps(duration)
+    pairs, steps = cloud.size**2 * len(model.reaches), len(model.course.grid(duration, start)) - 1
     model.to(device_for(args.device, points=cloud.size, pairs=pairs, steps=steps))
-    return model.predict(cloud, duration, seed=args.seed), {"time": duration}
+    record: Record = {"time": duration if args.start is None else start + duration}
+    if model.course.counted:
+        record["mass"] = model.mass(cloud, duration, start=start, seed=args.seed).item()
+    return model.predict(cloud, duration, start=start, seed=args.seed), record
 
 
 def _descend(reading: Reading, args: argparse.Namespace) -> tuple[Measure, Record]:
@@ -201,6 +208,8 @@ def _energy(name: str, target: Measure | None, blur: float | None) -> Energy:
 
 def _render(record: Record) -> str:
     text = f"wrote {record['points']:,} points at time {record['time']:.4g} to {record['out']}"
+    if "mass" in record:
+        return f"{text}; the population is {record['mass']:.3g} times as large"
     if "energy" not in record:
         return text
     return f"{text}; the energy went from {record['first_energy']:.4g} to {record['energy']:.4g}"

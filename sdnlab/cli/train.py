@@ -83,6 +83,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--size", choices=SIZES, help="what a regressor is told of a cloud's size")
     add("--horizon", type=whole(1, 200), metavar="N", help="frames that a law of motion foresees")
     add("--walls", action="store_true", help="let a law of motion feel the arena's walls")
+    add("--counts", action="store_true", help="a flow's snapshots have the population's sizes")
+    add("--without", metavar="A,B", help="a flow's parts: growth, noise, interaction, time")
     add(
         "--any-pose",
         type=int,

@@ -1,33 +1,33 @@
 """Unpaired snapshots of a population at several times: from a table, or simulated."""
 
 import logging
+import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
+from sdnlab.data.builtin import valley
 from sdnlab.data.collection import collect
 from sdnlab.data.folders import Reader
 from sdnlab.data.labelling import NONE, Labelling
 from sdnlab.data.samples import Samples
-from sdnlab.dynamics import Descent, Energy, Entropy, Gaussian, Potential
 from sdnlab.errors import InputError
 from sdnlab.io import Limits
 from sdnlab.io.limits import COMMAND_LIMITS
 from sdnlab.io.names import find, no_column
 from sdnlab.io.opening import Source, is_table_folder, open_table
 from sdnlab.io.options import Options
-from sdnlab.io.table import Column, listing, quote
+from sdnlab.io.table import Column, Table, listing, quote
 from sdnlab.measure import Measure
 
-SIMULATED = "snapshots"
-"""This name stands for the simulated population, where a path is expected."""
+SIMULATED, DIVIDING = "snapshots", "dividing"
+"""These names stand for the simulated populations, where a path is expected."""
 
 MAX_SNAPSHOTS = 200
 
@@ -46,6 +46,19 @@ class Snapshots:
     simulated: bool = False
     matrix: str | None = None
     """This layer or embedding of an AnnData was read in place of `X`."""
+    masses: tuple[float, ...] = ()
+    """These are the sums of the snapshots' weights, where a table gave them."""
+
+    def __post_init__(self) -> None:
+        if len(self.times) < 2 or len(self.times) != len(self.clouds):
+            raise InputError("a flow needs two or more snapshots, and one time for each")
+        if not all(-math.inf < a < b < math.inf for a, b in pairwise(self.times)):
+            raise InputError("the snapshots' times must be finite, and in increasing order")
+
+    @property
+    def sizes(self) -> tuple[float, ...]:
+        """These are the snapshots' `masses`, or else their numbers of rows."""
+        return self.masses or tuple(float(c.weights.count_nonzero()) for c in self.clouds)
 
     def summary(self) -> str:
         kind = "simulated snapshots" if self.simulated else "snapshots"
@@ -69,8 +82,13 @@ class Snapshots:
         k = self.index(time)
         if not 0 < k < len(self.times) - 1:
             raise InputError("only a snapshot between two others can be held out")
-        times, clouds = self.times, self.clouds
-        return replace(self, times=times[:k] + times[k + 1 :], clouds=clouds[:k] + clouds[k + 1 :])
+        times, clouds, masses = self.times, self.clouds, self.masses
+        return replace(
+            self,
+            times=times[:k] + times[k + 1 :],
+            clouds=clouds[:k] + clouds[k + 1 :],
+            masses=masses[:k] + masses[k + 1 :],
+        )
 
 
 def open_snapshots(
@@ -86,8 +104,8 @@ def open_snapshots(
 
     `time` names the column of times, if need be.
     """
-    if isinstance(source, str) and source == SIMULATED and not Path(SIMULATED).exists():
-        return simulated()
+    if isinstance(source, str) and source in (SIMULATED, DIVIDING) and not Path(source).exists():
+        return simulated() if source == SIMULATED else dividing()
     if (
         isinstance(source, str | Path)
         and Path(source).is_dir()
@@ -96,9 +114,7 @@ def open_snapshots(
         raise InputError("a flow takes one table with a column of times, and not a folder of files")
     options = options or Options()
     table = open_table(source, name, limits, options)
-    if (column := find(table.columns, "snapshot", wanted=time)) is None:
-        raise no_column([column.name for column in table.columns], "time")
-    times = _times(column)
+    column, times = times_of(table, time)
     if not (dated := np.isfinite(times)).all():
         warn(f"dropped {np.count_nonzero(~dated):,} rows that have no time")
     if not 2 <= (count := len(np.unique(times[dated]))) <= MAX_SNAPSHOTS:
@@ -118,9 +134,17 @@ def open_snapshots(
     found.skipped = [replace(each, where=f"at time {each.name}") for each in found.skipped]
     found.check_whole()
     reader.tell(found.warnings())
-    clouds = [each.measure() for each in sorted(found.samples, key=lambda each: float(each.name))]
+    samples = sorted(found.samples, key=lambda each: float(each.name))
+    clouds, masses = zip(*((each.measure(), each.reading.mass) for each in samples), strict=True)
     matrix = options.part if found.source.survey.measurements else None
-    return Snapshots(tuple(distinct.tolist()), tuple(clouds), found.columns, matrix=matrix)
+    return Snapshots(tuple(distinct.tolist()), clouds, found.columns, matrix=matrix, masses=masses)
+
+
+def times_of(table: Table, name: str | None) -> tuple[Column, NDArray]:
+    """Return the table's column of times, and each row's as a number, which may be NaN."""
+    if (column := find(table.columns, "snapshot", wanted=name)) is None:
+        raise no_column([column.name for column in table.columns], "time")
+    return column, _times(column)
 
 
 def time_in(text: str) -> float:
@@ -168,27 +192,13 @@ def _unit(words: str) -> str:
     return re.sub(r"(?<=[a-z]{3})s$", "", re.sub(r"[\s_.=-]", "", words).casefold())
 
 
-def _valley(x: Tensor) -> Tensor:
-    """Return a potential that slopes down along x, and forks into two troughs on the way."""
-    along, across = x.unbind(-1)
-    return 0.14 * (along - 2.2) ** 2 + 0.3 * (across**2 - 1.1 * torch.tanh(along + 0.6)) ** 2
-
-
-def true_energy() -> Energy:
-    """Return the simulated population's energy: a forking valley, near repulsion and noise."""
-    return Potential(_valley) + Gaussian(0.6, -0.9) + Entropy(0.01)
-
-
 @cache
 def simulated(seed: int = 0) -> Snapshots:
     """Simulate snapshots with new individuals at each time, as when measuring destroys them."""
-    generator = torch.Generator().manual_seed(seed)
-    sizes = {0.0: 500, 0.4: 400, 1.0: 600, 1.8: 450, 2.8: 550, 4.0: 500}
-    points = 0.3 * torch.randn(sum(sizes.values()), 2, generator=generator) - torch.tensor([1.6, 0])
-    cloud, now, clouds = Measure(points), 0.0, []
-    states = Descent(true_energy(), 0.04, generator).run(cloud)
-    for time, rows in zip(sizes, torch.arange(cloud.size).split([*sizes.values()]), strict=True):
-        while now < time - 1e-6:
-            cloud, _, now, *_ = next(states)
-        clouds.append(Measure(cloud.points[rows]))
-    return Snapshots(tuple(sizes), tuple(clouds), ("x", "y"), simulated=True)
+    return Snapshots(valley.TIMES, tuple(valley.steady(seed)), ("x", "y"), simulated=True)
+
+
+@cache
+def dividing(seed: int = 0) -> Snapshots:
+    """Simulate cells that also divide and die. The snapshots' sizes are the population's."""
+    return Snapshots(valley.TIMES, tuple(valley.dividing(seed)), ("x", "y"), simulated=True)

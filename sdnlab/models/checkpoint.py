@@ -26,7 +26,7 @@ FORMAT = 3
 """This is the version of the file format.
 
 Version 2 added a scaling's `bound`, `fitted.NOTES`, `pose`, `chart`, committees, and the kinds
-regressor, predictor, GAN and law of motion. Version 3 added stacks.
+regressor, predictor, GAN and law of motion. Version 3 added stacks, and flows with growth.
 """
 
 KINDS: dict[str, type[Model]] = {

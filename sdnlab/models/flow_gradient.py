@@ -1,6 +1,6 @@
 """The gradient of a learnt flow's energy on a batch, written out by hand.
 
-A card spends a training step on launching operations. This takes a third of those of
+A training step is spent on launching operations. This takes a third of those of
 `LearntFlow.energy`, which differentiates the network by autograd and takes a cloud at a time.
 """
 
@@ -9,11 +9,10 @@ from torch import Tensor, nn
 from torch.nn.functional import linear
 
 from sdnlab.devices import constants
-from sdnlab.kernels.backend import CHUNK
 
 
 class BatchGradient:
-    """∇V(x_i) + 2 Σ_j w_j ∇F(|x_i − x_j|), where F = Σ_k strength_k p_k exp(−r² / 2p_k²).
+    """∇V(x_i) + 2 Σ_j w_j ∇F(|x_i − y_j|), where F = Σ_k strength_k p_k exp(−r² / 2p_k²).
 
     V(x) is `output(hidden(2x))`, and `hidden` is linear layers and SiLUs in turn.
     """
@@ -34,18 +33,18 @@ class BatchGradient:
             widths = constants(reaches, self._one)
             self._rates, self._heights = -0.5 / widths[:, None] ** 2, -2 * strengths / widths
 
-    def fits(self, x: Tensor) -> bool:
-        """Return whether the pairs, which are kept for the backward pass, are few enough."""
-        return len(x) * x.shape[1] ** 2 * self._count <= CHUNK
+    def __call__(self, x: Tensor, shift: Tensor, y: Tensor, w: Tensor) -> Tensor:
+        """Return the gradient at `x` `[B, n, d]`, among the atoms `y` `[B, m, d]` of weights `w`.
 
-    def __call__(self, x: Tensor, w: Tensor) -> Tensor:
-        """Return the gradient `[B, n, d]` at points `[B, n, d]` with weights `[B, n]`."""
-        return self._potential(x) + self._interaction(x, w) if self._count else self._potential(x)
+        `shift` `[B, 1, width]` is added to the first layer.
+        """
+        alone = self._potential(x, shift)
+        return alone + self._interaction(x, y, w) if self._count else alone
 
-    def _potential(self, x: Tensor) -> Tensor:
-        derivatives = []
+    def _potential(self, x: Tensor, shift: Tensor) -> Tensor:
+        derivatives: list[Tensor] = []
         for weight, bias in zip(self._weights, self._biases, strict=True):
-            z = linear(x, weight, bias)
+            z = linear(x, weight, bias) if derivatives else linear(x, weight, bias) + shift
             x = z * (gate := z.sigmoid())
             derivatives.append(x.lerp(self._one, gate))  # SiLU's derivative
         result = derivatives.pop() @ self._last
@@ -53,11 +52,16 @@ class BatchGradient:
             result = (result * derivatives.pop()) @ weight
         return result
 
-    def _interaction(self, x: Tensor, w: Tensor) -> Tensor:
-        norms = x.square().sum(2, keepdim=True)
-        squares = torch.baddbmm(norms + norms.mT, x, x.mT, alpha=-2)
+    def _interaction(self, x: Tensor, y: Tensor, w: Tensor) -> Tensor:
+        squares = squared_distances(x, y)
         exponents = self._rates * squares.view(1, -1)
         if x.is_cpu:  # where exp is slow to underflow
             exponents = exponents.clamp_min(-40)
         derivatives = (self._heights @ exponents.exp()).view_as(squares) * w.unsqueeze(1)
-        return torch.baddbmm(derivatives.sum(2, keepdim=True) * x, derivatives, x, alpha=-1)
+        return torch.baddbmm(derivatives.sum(2, keepdim=True) * x, derivatives, y, alpha=-1)
+
+
+def squared_distances(x: Tensor, y: Tensor) -> Tensor:
+    """Return `[B, n, m]` for scaled points. Round-off may leave one slightly below zero."""
+    norms = x.square().sum(2, keepdim=True) + y.square().sum(2).unsqueeze(1)
+    return torch.baddbmm(norms, x, y.mT, alpha=-2)

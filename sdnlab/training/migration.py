@@ -12,14 +12,24 @@ from pathlib import Path
 from typing import Any
 
 from sdnlab.errors import InputError
-from sdnlab.models import Architecture, Autoencoder, Classifier, LearntMotion, Model, load, load_as
+from sdnlab.models import (
+    Architecture,
+    Autoencoder,
+    Classifier,
+    LearntFlow,
+    LearntMotion,
+    Model,
+    load,
+    load_as,
+)
 from sdnlab.models.laws import Sizes
 from sdnlab.training.encoding import Recipe
 from sdnlab.training.plan import BuildArguments, Plan
 from sdnlab.training.run import MODEL, STATE, stored_settings
-from sdnlab.training.task import Task, TaskRecipe, make_identity
+from sdnlab.training.task import Schedule, Task, TaskRecipe, make_identity
 from sdnlab.training.tasks.classifier import ClassifyTask
 from sdnlab.training.tasks.classifier.recipes import PLAIN_SHAPES, RECIPES
+from sdnlab.training.tasks.flow import FlowRecipe, FlowTask
 from sdnlab.training.tasks.motion import MotionTask, mean_field
 from sdnlab.training.tasks.motion.setup import without_extremes
 
@@ -62,6 +72,9 @@ _EARLIER = {
 }
 """The earlier forms of each of a classifier's recipes."""
 
+_FIXED_FLOW = FlowRecipe(Schedule(steps=400, validations=4), points=256, cuts=0)
+"""A flow without growth or time. Its run keeps its layers, and goes on with today's loss."""
+
 _WITHDRAWN: dict[str | None, str] = {"shapes-plain": "shapes"}
 """For each name that is no longer offered, the recipe that has it among its earlier forms."""
 
@@ -76,6 +89,8 @@ def migrate(task: Task, run: Path) -> None:
         if isinstance(task, MotionTask):
             _keep_mean_field(task, stored, place)
             _keep_sizes(task, stored)
+        elif isinstance(task, FlowTask):
+            _keep_fixed_energy(task, stored)
         elif (arguments := task.build_arguments) and (
             recipe := _recipe_that_began(stored, task, arguments)
         ):
@@ -171,3 +186,12 @@ def _keep_sizes(task: MotionTask, stored: dict[str, Any]) -> None:
             task.model = LearntMotion(
                 model.recording, sizes, model.widths, bool(model.walls), False
             )
+
+
+def _keep_fixed_energy(task: FlowTask, stored: dict[str, Any]) -> None:
+    """Go on without growth or time, if the run is from before flows had them."""
+    if "blur" in stored and task.build_arguments:
+        plan, _, data, start = task.build_arguments
+        if isinstance(start, LearntFlow):
+            start.development = None  # which today's task has added
+        task.__dict__ = plan.build(plan.apply_settings(_FIXED_FLOW), data, start).__dict__

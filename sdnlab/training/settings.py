@@ -53,6 +53,10 @@ class Settings:
     horizon: int | None = None
     """The number of frames that a law of motion is rolled out for."""
     walls: bool = False
+    counts: bool = False
+    """Whether the numbers of rows in a flow's snapshots are the population's sizes."""
+    without: str | None = None
+    """The parts of a flow that are switched off, with commas between them."""
     no_augment: tuple[str, ...] = ()
     """The names from `AUGMENTATIONS` that are switched off, or "all"."""
     layers: str | None = None

@@ -79,3 +79,54 @@ def test_a_kernel_distance_falls(match):
     lab = FlowLab(match=match, width=1.5, points=20)
     lab.player.position = 20
     assert lab.player.frame.energies[0] < 0.8 * lab.player.frames[0].energies[0]
+
+
+UPPER = np.array([[-1, 0.1], [3, 0.1], [3, 2.5], [-1, 2.5]])
+
+
+def circled(**settings):
+    """The lesson's lab, once the upper branch is circled."""
+    lab = FlowLab(mode="learnt", **settings)
+    drag(stages(lab)[0].on_drag, *UPPER)
+    return lab
+
+
+def test_the_lesson_on_fates_is_true():
+    usual, steady, quiet = (
+        circled(**change)._ancestry.value for change in ({}, {"growth": 0}, {"diffusion": 0})
+    )
+    assert usual.reached == pytest.approx(usual.seen, abs=0.07)
+    assert (usual.reached, steady.reached) == pytest.approx((0.7, 0.5), abs=0.05)
+    undecided = [(abs(each.chances[0] - 0.5) < 0.4).float().mean() for each in (usual, quiet)]
+    assert undecided[0] > 0.35 > 0.1 > undecided[1]
+
+
+def test_cells_swell_in_one_branch_and_fade_in_the_other_and_a_tap_fans_one_out():
+    lab = circled()
+    last = lab.player.frames[-1]
+    assert np.median(last.sizes[last.left[:, 1] > 0.1]) > 2
+    assert np.median(last.vigour[last.left[:, 1] < -0.5]) < 0.9
+    lab.player.position = 75
+    place = lab.player.frame.left[lab.player.frame.left[:, 1].argmax()]
+    drag(stages(lab)[0].on_drag, place, place)
+    fan = lab._fan.value
+    assert np.allclose(fan.paths[:, 0], place) and fan.paths[:, -1].std(0).min() > 0.03
+    assert fan.chance > 0.9
+    lab.undo()
+    assert lab._fan.value is None and lab._ancestry.value
+
+
+def test_a_dropped_table_of_fifty_columns_is_learnt_and_answers(tmp_path, monkeypatch):
+    monkeypatch.setattr("sdnlab.lab.flow.files._STEPS", 60)
+    rng, day = np.random.default_rng(0), np.arange(180) // 60
+    genes = rng.normal(0, 0.2, (180, 50)) + np.outer(day, np.linspace(-1, 1, 50))
+    header = ",".join(["day", *(f"gene{k}" for k in range(50))])
+    np.savetxt(
+        path := tmp_path / "a.csv", np.c_[day, genes], "%.3f", ",", header=header, comments=""
+    )
+    lab = FlowLab(cell=5)
+    lab.open(path)
+    *errors, unmoved = lab._learnt.value.errors
+    assert (lab.mode, lab.cell) == ("learnt", -1) and errors[-1] < 0.6 * unmoved
+    lab.edit(cell=5)
+    assert lab._fan.value.paths.shape[::2] == (40, 2)

@@ -195,7 +195,7 @@ def test_a_flow_at_any_slider_position_gives_numbers(terms, source, target):
 
 
 def test_a_learnt_flow_is_saved_in_its_datas_units():
-    model, lab = sdnlab.load("flow"), FlowLab(mode="learnt")
+    model, lab = sdnlab.load("fates"), FlowLab(mode="learnt")
     saved = np.loadtxt(lab._table()().decode().splitlines()[1:], delimiter=",")
     assert np.allclose(saved, model.scaling.undo(Measure(model.examples[0])).points)
 

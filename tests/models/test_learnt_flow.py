@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pytest
 import torch
@@ -7,6 +9,7 @@ from sdnlab import InputError, Measure
 from sdnlab.data.snapshots import open_snapshots, simulated
 from sdnlab.training import Plan, train
 from sdnlab.training.tasks.flow import evaluate_flow, true_cosine
+from tests.browser import ROOT
 
 
 def table(times, cell=str, header="time,a,b,c"):
@@ -29,10 +32,27 @@ def test_the_shipped_flow_has_the_true_velocity_field():
 def test_the_interaction_is_worth_having(tmp_path):
     cosines = {}
     for block in ("all-pairs", "pointwise"):
-        task = Plan("flow", block=block, steps=120, points=96, learning_rate=0.01).make(simulated())
+        task = Plan("flow", block=block, without="growth,time", steps=200, points=96).make(
+            simulated()
+        )
         train(task, tmp_path / block)
         cosines[block] = true_cosine(task.model, simulated(seed=1))
     assert cosines["all-pairs"] >= 0.95 > cosines["pointwise"]
+
+
+def test_a_run_of_a_flow_without_growth_resumes_with_its_own_layers(tmp_path, command):
+    """Every later release must pass this with the fixture unchanged."""
+    run = shutil.copytree(ROOT / "tests/fixtures/flow-run-format-1", tmp_path / "run")
+    data, before = shutil.move(run / "cells.csv", tmp_path), sdnlab.load(run).state_dict()
+    flags = "--data", data, "--width", 4, "--steps", 4, "--out", run, "--resume"
+    assert command("train", "flow", *flags)[1][0]["step"] == 4
+    torch.testing.assert_close(
+        sdnlab.load(run).state_dict()["hidden.0.weight"],
+        before["hidden.0.weight"],
+        atol=0.02,
+        rtol=0,
+    )
+    assert sdnlab.load(run).state_dict().keys() == before.keys()
 
 
 def test_the_commands_learn_score_and_run_a_flow_in_raw_units(tmp_path, command):
@@ -58,28 +78,6 @@ def test_real_cells_held_out(shared, tmp_path):
     train(task, tmp_path)
     held = evaluate_flow(task.model, data, draws=1)["snapshots"][0]
     assert held["floor"] < held["flow"] < 0.6 * held["previous"]
-
-
-@pytest.mark.parametrize("room", [0, 10**6])
-def test_training_carries_a_batch_as_the_energy_moves_each_cloud(monkeypatch, room):
-    monkeypatch.setattr("sdnlab.models.flow_gradient.CHUNK", room)
-    model = sdnlab.load("flow").double().requires_grad_()
-    batch, times = Measure(torch.randn(2, 20, 2).double(), torch.rand(2, 20)), [0.3, 0.15]
-    kicks, ends = torch.randn(model.course.steps(0.3), 2, 20, 2).double(), []
-    lengths = kicks.new_zeros(len(kicks), 2)
-    for k, time in enumerate(times):
-        cloud, steps = batch[k], model.course.steps(time)
-        dt = time / steps / model.course.unit
-        lengths[:steps, k] = dt
-        for kick in kicks[:steps, k]:
-            move = dt * model.energy().velocity(cloud) + model.noise * dt**0.5 * kick
-            cloud = cloud.with_points(cloud.points + move)
-        ends.append(cloud.points)
-    found, expected = (
-        (x, torch.autograd.grad(x.sin().sum(), model.parameters()))
-        for x in (model.carry(batch, lengths, kicks).points, torch.stack(ends))
-    )
-    torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
 
 
 def test_a_prediction_repeats_with_its_seed():

@@ -83,6 +83,8 @@ class Points(Layer):
     """Of the heaviest, in the stage's units. Or give `pixels`, or `size` times what suits."""
     pixels: float | None = None
     size: float = 1.0
+    unit_weight: float | None = None
+    """A point of this weight has that radius, in place of the heaviest."""
     edge: str | None = None
     edge_width: float = 2.0
     square: bool = False

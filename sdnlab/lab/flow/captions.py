@@ -3,6 +3,7 @@
 from markupsafe import Markup
 
 from sdnlab.lab.components.readings import figure, lengths
+from sdnlab.lab.flow.fates import Ancestry, Fan, members
 from sdnlab.lab.flow.learnt import Film
 from sdnlab.lab.flow.settings import FlowSettings, Terms
 from sdnlab.lab.links import written
@@ -70,9 +71,27 @@ def provenance(film: Film | None) -> Markup:
         if not film.is_real:
             words += " The dots and the bars are of the stand-ins that its file keeps for them."
     return Markup(
-        '<p>{}</p><p class="muted">No individual was seen twice. A landscape, an interaction and '
-        "noise were fitted so that each snapshot flows into the next.</p>"
+        '<p>{}</p><p class="muted">No cell was seen twice. Drift, interaction, noise and growth '
+        "were fitted so that each snapshot flows into the next, and other fits may do as well. "
+        "Drop a table with a column of times to learn your own.</p>"
     ).format(words)
+
+
+def findings(film: Film | None, group: str, fan: Fan | None, ancestry: Ancestry | None) -> Markup:
+    """Return what the flow says of the population's size, the circled group and the tapped cell."""
+    lines = []
+    if film and film.model.course.counted:
+        lines.append(f"The population ends {figure(film.mass, 2)} times as large.")
+    if ancestry:
+        lines.append(
+            f"The circle holds {ancestry.seen:.0%} of the last snapshot, "
+            f"and {ancestry.reached:.0%} of the first one’s descendants."
+        )
+    elif film and group and members(film, group) is None:
+        lines.append("Circle some cells of the last snapshot, but not all.")
+    if fan and fan.chance is not None:
+        lines.append(f"The tapped cell’s chance to join it is {fan.chance:.0%}.")
+    return Markup('<p class="findings" role="status">{}</p>').format(" ".join(lines))
 
 
 def _power(p: float) -> str:

@@ -13,6 +13,7 @@ from markupsafe import Markup
 from panel.viewable import Viewable
 from param.parameterized import batch_call_watchers
 
+from sdnlab.data.snapshots import Snapshots
 from sdnlab.dynamics import Energy
 from sdnlab.dynamics.landscapes import LANDSCAPES
 from sdnlab.dynamics.named import FAMILIES
@@ -31,7 +32,7 @@ from sdnlab.lab.components.style import RAMP
 from sdnlab.lab.components.widgets import bench, button, card, column, header, row, text
 from sdnlab.lab.concurrency.cache import CacheKey
 from sdnlab.lab.concurrency.computed import Computed
-from sdnlab.lab.flow import captions, files, film, learnt, scenes
+from sdnlab.lab.flow import captions, fates, files, film, learnt, scenes
 from sdnlab.lab.flow.film import SIDES, Course, FlowFrame
 from sdnlab.lab.flow.own import tunable
 from sdnlab.lab.flow.settings import MAX_POINTS, PRESETS, RIGHT_TERMS, TERMS, FlowSettings
@@ -42,6 +43,7 @@ from sdnlab.lab.playback import PlayerLab
 from sdnlab.lab.settings import File, PythonOnly
 from sdnlab.measure import Measure
 from sdnlab.models import LearntFlow
+from sdnlab.models.flow_parts import Gains
 
 _HUES = (*RAMP, "green")
 _SOURCE = ("mode", "preset", "source", "file", "points", "seed", "compare")
@@ -54,6 +56,9 @@ _MATCHES = {
 }
 _FILES = {"source": "file", "target": "target_file"}
 _ALONE = {"preset": "ring", "points": 400, "pair": "none"}  # a scene for one's own energy
+_LEARNT_PART = "A factor on what was learnt"
+_MODEL = "trained", "network", "snapshots_file"
+_ASKED = "_learnt.value", "_fan.value", "_ancestry.value", "group"
 _RUN = "_playhead", "_source.value", "_target.value", "_learnt.value"
 _LEAD, _LOOK_AHEAD = 10, 60  # in play, frames between these distances ahead are given their layers
 
@@ -125,7 +130,17 @@ class FlowLab(PlayerLab):
     potential_b, depth_b, noise_b = map(copy.copy, (potential, depth, noise))
     match_b, blur_b, width_b = map(copy.copy, (match, blur, width))
 
-    interaction = param.Boolean(True, label="Interaction", doc="Switch off what was learnt of it")
+    snapshots_file = File(doc="The table that the visitor dropped, to learn a flow from")
+    counts = param.Boolean(False, label="Counts", doc="Its numbers of rows are the population’s")
+    growth = param.Number(1, bounds=(0, 2), step=0.1, label="Growth ×", doc=_LEARNT_PART)
+    diffusion = param.Number(1, bounds=(0, 3), step=0.1, label="Noise ×", doc=_LEARNT_PART)
+    interaction = param.Number(1, bounds=(0, 3), step=0.1, label="Interaction ×", doc=_LEARNT_PART)
+    cell = param.Integer(-1, bounds=(-1, 999_999), doc="The tapped one, whose futures fan out")
+    frame = param.Integer(
+        -1, bounds=(-1, learnt.FRAMES - 1), doc="Where `cell` was tapped; −1 among the snapshots"
+    )
+    group = Strokes("", doc="A loop around some cells of the last snapshot")
+
     trails = param.Boolean(False, label="Trails")
     field = param.Boolean(False, label="Velocity", doc="Where a point would go from each place")
     plan = param.Boolean(False, label="Plan", doc="The optimal transport plan to the target")
@@ -146,10 +161,13 @@ class FlowLab(PlayerLab):
         self._source = self.compute(scenes.source, _SOURCE, then=self._begin, quick=True)
         on: tuple[str, ...] = (*_SOURCE, *_TARGET, "match", "match_b")
         self._target = self.compute(scenes.target, on, more=only_in("watch"), quick=True)
-        on = ("interaction", "seed", "trained", "network", "training_data")
+        on = (*_MODEL, "training_data", "counts", "growth", "diffusion", "interaction", "seed")
         self._learnt: Computed[learnt.Film] = self.compute(
             _learnt_film, on, more=only_in("learnt"), then=self._begin
         )
+        filmed = pn.bind(lambda found: found and (found,), self._learnt.param.value)
+        self._fan = self.compute(fates.fan, ("cell", "frame", "group"), more=filmed)
+        self._ancestry = self.compute(_ancestry, ("group",), more=filmed)
         self.compute(_measured, more=self._unmeasured, then=self._amend)
         self.compute(_with_layers, more=self._without_layers, then=self._amend)
         self._distances = self.compute(_distances, more=self._to_measure)
@@ -169,6 +187,8 @@ class FlowLab(PlayerLab):
         more: dict[str, Any] = {slot: None for name, slot in _FILES.items() if name in values}
         more |= {name: None for name, slot in _FILES.items() if values.get(slot)}
         more |= {"tuning": None} if "energy" in values else {}
+        if values.keys() & set(_MODEL):
+            more |= self.defaults("cell", "frame", "group", "snapshots_file")
         before = self.history.present.values
         if any(values[name] != before[name] for name in _SOURCE if name in values):
             more["sprayed"] = ""
@@ -184,7 +204,7 @@ class FlowLab(PlayerLab):
         FlowSettings(self.values()).sides()  # raises if one's own energy or its tuning is amiss
         numbers = {} if self.energy is None else tunable(self.energy).numbers
         tuning = {name: number.default for name, number in numbers.items()} | (self.tuning or {})
-        is_given = any(getattr(self, name) for name in changed & {"trained", "network"})
+        is_given = any(getattr(self, name) for name in changed & set(_MODEL))
         return {"tuning": tuning} | (
             {"mode": "learnt"} if is_given and "mode" not in changed else {}
         )
@@ -314,17 +334,25 @@ class FlowLab(PlayerLab):
     # Files and the pointer
 
     def _axes(self) -> Sequence[str]:
-        return "xy"
+        return "xy" if self._watching else ""
 
     def _slot(self, purpose: str) -> str:
-        return _FILES[self.tool]
+        return _FILES[self.tool] if self._watching else "snapshots_file"
+
+    def _uses(self, slot: str) -> bool:
+        return (slot == "snapshots_file") != self._watching
 
     def _read(
         self, settings: FlowSettings, upload: Upload, slot: str, options: dict[str, Any]
     ) -> DroppedFile:
+        if slot == "snapshots_file":
+            return files.read_snapshots(upload, options)
         return files.read(upload, settings.points, options)
 
     def _accept(self, slot: str, file: DroppedFile) -> None:
+        if isinstance(file.value, Snapshots):
+            self.edit(mode="learnt", snapshots_file=file)
+            return
         matching = self._matching(self.side) if slot == "target_file" else {}
         self.edit(mode="watch", **{slot: file}, **matching)
 
@@ -342,6 +370,7 @@ class FlowLab(PlayerLab):
 
     def _drag(self, drag: Drag, side: str = "left") -> None:
         if not self._watching:
+            self._ask(drag)
             return
         if drag.began:
             self._spraying, self._joined = self.tool == "source" and self._has_started, 0
@@ -353,6 +382,15 @@ class FlowLab(PlayerLab):
             self.edit(
                 drag.gesture, **drawn, **self._matching(side) if self.tool == "target" else {}
             )
+
+    def _ask(self, drag: Drag) -> None:
+        """Take a tap for a question about a cell, and a loop for one about a group."""
+        if not (drag.ended and (found := self._learnt.value)):
+            return
+        if drag.moved:
+            self.edit(group=strokes.encode([drag.path / scenes.UNIT], most=80))
+        else:
+            self.edit(**fates.tapped(found, self.player.index, drag.place, drag.grip))
 
     def _spray(self, drag: Drag) -> None:
         """Add mass along the drag, which joins the flow a handful at a time."""
@@ -369,12 +407,15 @@ class FlowLab(PlayerLab):
                 self._steer()
 
     def _clear(self) -> None:
-        self.edit(source="", target="", tool="source")
+        if self._watching:
+            self.edit(source="", target="", tool="source")
+        else:
+            self.edit(**self.defaults("cell", "frame", "group"))
 
     # The page
 
     def _stage(self, k: int) -> Stage:
-        drawn = *_RUN, *_ENERGY, "sprayed", "trails", "field", "plan", "contours"
+        drawn = *_RUN, *_ENERGY, *_ASKED[1:], "sprayed", "trails", "field", "plan", "contours"
         return self.stage(
             "",
             self.player,
@@ -382,6 +423,7 @@ class FlowLab(PlayerLab):
             layers=self.depends(partial(self._layers, k), *drawn),
             view=self._view,
             hint="" if k else self._hint,
+            pen=self.depends(lambda: None if self._watching else Lines([], "green"), "mode"),
             on_drag=partial(self._drag, side=SIDES[k]),
         )
 
@@ -406,7 +448,7 @@ class FlowLab(PlayerLab):
         stages = row("stages", self._stage(0))
         add_second()
         watch(add_second, self._compares)
-        return [stages, self.player, text(self._distance_bars)]
+        return [stages, self.player, text(self._findings), text(self._distance_bars)]
 
     def light_controls(self) -> list[Viewable]:
         return [*self._switches(), *self._controls()]
@@ -437,19 +479,23 @@ class FlowLab(PlayerLab):
             "presets four",
         )
         tool = ui.choice("tool", {"source": "Source", "target": "Target"}, lead="Draw the")
-        buttons = row("row fill", *self.undo_buttons(), button("Clear", self._clear, "clear"))
+
+        def buttons() -> Viewable:
+            return row("row fill", *self.undo_buttons(), button("Clear", self._clear, "clear"))
+
         watched = [
             ui.control(
                 "presets", "Presets", presets, pn.bind(lambda own: own is None, self.param.energy)
             ),
-            ui.control("draw", "Drawing tools", column("stack", tool, buttons)),
+            ui.control("draw", "Drawing tools", column("stack", tool, buttons())),
             ui.slider("points"),
         ]
-        train = text(Markup('<a href="?lab=train&amp;task=flow">Learn one from your own table</a>'))
+        train = text(Markup('<a href="?lab=train&amp;task=flow">Train one for longer</a>'))
         learnt_ = [
             text(pn.bind(captions.provenance, self._learnt.param.value)),
-            ui.switch("interaction"),
-            ui.control("draw", "Drawing tools", row("row fill", *self.undo_buttons())),
+            ui.switch("counts", pn.bind(bool, self.param.snapshots_file)),
+            *map(ui.slider, ("growth", "diffusion", "interaction")),
+            ui.control("draw", "Drawing tools", buttons()),
             ui.when(self.page.param.is_among_labs, train),
         ]
         return column(
@@ -524,7 +570,8 @@ class FlowLab(PlayerLab):
         side, layers = SIDES[k], list[Layer]()
         if not self._watching:
             found = self._learnt.value
-            return _learnt_layers(found, self.settings) if found and not k else []
+            asked = self._fan.value, self._ancestry.value
+            return fates.layers(found, self.settings, *asked) if found and not k else []
         if k and not self.compare:
             return []
         terms = state.sides()[k]
@@ -555,12 +602,14 @@ class FlowLab(PlayerLab):
             made += [(frame, stages) for frame in alike]
         return made
 
-    @param.depends("mode", "tool", "compare", "_playhead")
+    @param.depends("mode", "tool", "compare", "_playhead", "snapshots_file", "counts", *_ASKED)
     def _hint(self) -> str:
         if not self._watching:
-            return (
-                "Small dots: the flow. Colours: the snapshots, from blue (first) to orange (last)"
-            )
+            if self.snapshots_file and not self._learnt.is_current:
+                return "Learning the flow of your table…"
+            if self._ancestry.value:
+                return "The greener a cell, the likelier it is to join the circle"
+            return "Tap a cell, or circle some of the last (orange) ones"
         adds = self.tool == "source" and self.player.position
         if self.compare:
             return "Paint mass into both" if adds else f"Draw the {self.tool} of both"
@@ -596,8 +645,10 @@ class FlowLab(PlayerLab):
         table = ui.hinted(
             self.page.download("CSV", "flow.csv", self._table), "The cloud as it is now"
         )
+
         return card(
             "",
+            text(self._findings),
             text(self.depends(formulas, *_RUN, *_ENERGY)),
             self.page.chart(
                 self.depends(now, *_RUN),
@@ -611,6 +662,11 @@ class FlowLab(PlayerLab):
                 "flow", stages, table, self._video_button("flow"), self._page_button("flow")
             ),
         )
+
+    @param.depends("mode", *_ASKED)
+    def _findings(self) -> str:
+        asked = self.group, self._fan.value, self._ancestry.value
+        return "" if self._watching else captions.findings(self._learnt.value, *asked)
 
     @param.depends(*_RUN, "_distances.value")
     def _distance_bars(self) -> str:
@@ -634,23 +690,21 @@ def _contours(potential: str) -> list[Lines]:
     return contours(LANDSCAPES[potential], 3.6, 2.8) if potential in LANDSCAPES else []
 
 
-def _learnt_layers(found: learnt.Film, state: FlowSettings) -> list[Layer]:
-    last = len(found.snapshots) - 1
-    return [
-        *(found.contours if state.contours else []),
-        *(
-            Points(points, RAMP, shades=np.full(len(points), 2 * k / last), alpha=0.42)
-            for k, points in enumerate(found.snapshots)
-        ),
-        *([Arrows(found.probes, "left_field", alpha=0.6)] if state.field else []),
-        *([Trails("left", "text")] if state.trails else []),
-        Points("left", "text", size=0.85),
-    ]
-
-
 def _learnt_film(state: FlowSettings) -> learnt.Film:
-    model, own = models.shown_by(state, LearntFlow, "flow"), models.own(state)
-    return learnt.film(model, state.interaction, state.seed, own.snapshots if own else None)
+    own = (
+        files.learn(state.snapshots_file, state.counts)
+        if state.snapshots_file
+        else models.own(state)
+    )
+    model = (
+        own.model if state.snapshots_file and own else models.shown_by(state, LearntFlow, "fates")
+    )
+    gains = Gains(state.growth, state.diffusion, state.interaction)
+    return learnt.film(model, gains, state.seed, own.snapshots if own else None)
+
+
+def _ancestry(state: FlowSettings, found: learnt.Film) -> fates.Ancestry | None:
+    return fates.ancestry(found, state.group, state.seed) if state.group else None
 
 
 def _measured(

@@ -1,8 +1,8 @@
 """A learnt flow, played over the snapshots that it keeps, in their two main directions."""
 
 import copy
-import math
 from dataclasses import dataclass
+from functools import cache
 from itertools import pairwise
 
 import numpy as np
@@ -10,29 +10,38 @@ import torch
 from torch import Tensor
 
 from sdnlab.dynamics import Potential
+from sdnlab.errors import InputError
 from sdnlab.lab.components.contours import contours, lattice
 from sdnlab.lab.components.layers import Lines
 from sdnlab.lab.concurrency.cache import shared
 from sdnlab.lab.flow.film import FlowFrame, arrows
 from sdnlab.measure import Measure
 from sdnlab.models import LearntFlow
-from sdnlab.transport import matched_cost
+from sdnlab.models.flow import State
+from sdnlab.models.flow_parts import Gains
+from sdnlab.transport import wasserstein
 
-_FRAMES = 150
-_MOST_STEPS = 400
+FRAMES = 150
+MOST_SWOLLEN = 8
+"""A dot's area stops growing at this many descendants."""
+
+_MOST_STEPS = 2000
 
 
 @dataclass(frozen=True, eq=False)
 class Film:
     frames: list[FlowFrame]
-    states: list[Tensor]
+    clouds: list[Measure]
     """Each frame's scaled cloud, in all its dimensions."""
+    axes: Tensor
     half: list[float]
     probes: Tensor
     contours: list[Lines]
     snapshots: Tensor
     errors: list[float]
     """W2 to each snapshot after the first; and, without moving, to the last."""
+    mass: float
+    """The population's size at the end, over that at the start."""
     force: tuple[list[float], list[float]]
     model: LearntFlow
     is_real: bool
@@ -56,70 +65,79 @@ def plane(model: LearntFlow) -> Tensor:
 
 
 @torch.no_grad()
-def course(model: LearntFlow, seed: int) -> tuple[list[float], list[Measure], list[float]]:
-    """Return each step's time and scaled cloud, and W2 to each snapshot after the first."""
-    generator, known = torch.Generator().manual_seed(seed), model.course
-    times, clouds, errors = [known.times[0]], [Measure(model.examples[0])], []
-    longest = max(known.step, (known.times[-1] - known.times[0]) / _MOST_STEPS)
-    for (earlier, later), snapshot in zip(pairwise(known.times), model.examples[1:], strict=True):
-        steps = math.ceil((later - earlier) / longest - 1e-6) or 1
-        for k in range(1, steps + 1):
-            clouds.append(model.step(clouds[-1], (later - earlier) / steps, generator))
-            times.append(earlier + (later - earlier) * k / steps)
-        errors.append(_distance(model, clouds[-1].points, snapshot))
-    return times, clouds, errors
+def course(model: LearntFlow, seed: int) -> tuple[list[State], list[State]]:
+    """Follow the first snapshot. Return its state at each step, and at each later snapshot."""
+    known, grid, ends = model.course, [model.course.times[0]], []
+    for earlier, later in pairwise(known.times):
+        grid += known.grid(later - earlier, earlier)[1:] or [later]
+        ends.append(len(grid) - 1)
+        if len(grid) > _MOST_STEPS:
+            raise InputError("the flow has too many steps for the lab; the commands can run it")
+    generator = torch.Generator().manual_seed(seed)
+    states = list(model.states(Measure(model.examples[0]), grid, generator))
+    return states, [states[k] for k in ends]
 
 
 @shared(8)
 @torch.no_grad()
-def film(model: LearntFlow, interaction: bool, seed: int, own: Tensor | None) -> Film:
+def film(model: LearntFlow, gains: Gains, seed: int, own: Tensor | None) -> Film:
     """Return the whole run, over the visitor's `own` snapshots if there are any.
 
     Frames between two Euler steps lie on the straight line between them.
     """
-    if own is not None:
-        model = showing(model, own)
-    if not interaction:
-        model = copy.deepcopy(model)
-        model.strengths.data.zero_()
-    axes, (times, clouds, errors) = plane(model), course(model, seed)
-    snapshots = model.examples @ axes
+    model = (model if own is None else showing(model, own)).scaled(**gains._asdict())
+    axes, (states, arrivals) = plane(model), course(model, seed)
+    snapshots, times = model.examples @ axes, [state.time for state in states]
     half = (1.12 * snapshots.abs().flatten(0, 1).quantile(0.999, 0)).clamp_min(0.8).tolist()
     half = [max(half[0], half[1]), max(half[1], half[0] / 2)]
-    probes, energy = lattice(half[0], half[1], 22).flatten(0, 1), model.energy()
-    levels = [energy(cloud).item() for cloud in clouds]
-    fields = [arrows(probes, energy.velocity(cloud, probes @ axes.T) @ axes) for cloud in clouds]
-    frames, states = [], []
-    for step, time in enumerate(np.linspace(times[0], times[-1], _FRAMES + 1).tolist()):
+    probes = lattice(half[0], half[1], 22).flatten(0, 1)
+
+    @cache
+    def measured(k: int) -> tuple[float, np.ndarray]:
+        level, gradient = model.energy(times[k]).field(states[k].cloud, probes @ axes.T)
+        return level.item(), arrows(probes, -gradient @ axes)
+
+    frames, clouds = [], []
+    for step, time in enumerate(np.linspace(times[0], times[-1], FRAMES + 1).tolist()):
         k = min(int(np.searchsorted(times, time, "right")), len(times) - 1)
-        share = (time - times[k - 1]) / (times[k] - times[k - 1])
-        states.append(clouds[k - 1].points.lerp(clouds[k].points, share))
+        share, before, after = (
+            (time - times[k - 1]) / (times[k] - times[k - 1]),
+            *states[k - 1 : k + 1],
+        )
+        grown = before.grown.lerp(after.grown, share)
+        clouds.append(
+            Measure(before.cloud.points.lerp(after.cloud.points, share), grown.softmax(0))
+        )
+        sizes = grown.exp() if model.course.counted else len(grown) * clouds[-1].weights
         frames.append(
             FlowFrame(
                 time,
-                "The last snapshot." if step == _FRAMES else None,
-                left=(states[-1] @ axes).numpy(),
-                left_field=fields[k - 1 + round(share)],
-                energies=[(1 - share) * levels[k - 1] + share * levels[k]],
+                "The last snapshot." if step == FRAMES else None,
+                left=(clouds[-1].points @ axes).numpy(),
+                sizes=sizes.clamp_max(MOST_SWOLLEN).numpy(),
+                vigour=sizes.clamp_max(1).numpy(),
+                left_field=measured(k - 1 + round(share))[1],
+                energies=[(1 - share) * measured(k - 1)[0] + share * measured(k)[0]],
             )
         )
-    lines = contours(lambda x: model.potential(x @ axes.T), 1.5 * half[0], 1.5 * half[1])
-    errors.append(_distance(model, model.examples[0], model.examples[-1]))
-    force, is_real = _force(model), own is not None or model.course.simulated
-    return Film(frames, states, half, probes, lines, snapshots, errors, force, model, is_real)
+    middle = model.course.times[len(model.course.times) // 2]
+    lines = contours(lambda x: model.potential(x @ axes.T, middle), 1.5 * half[0], 1.5 * half[1])
+    pairs = zip([*arrivals, states[0]], [*model.examples[1:], model.examples[-1]], strict=True)
+    errors = [wasserstein(a.cloud, Measure(b)).item() * model.scaling.scale[0] for a, b in pairs]
+    is_real, mass = own is not None or model.course.simulated, sizes.mean().item()
+    force = _force(model, middle)
+    return Film(
+        frames, clouds, axes, half, probes, lines, snapshots, errors, mass, force, model, is_real
+    )
 
 
-def _distance(model: LearntFlow, a: Tensor, b: Tensor) -> float:
-    """Return W2 in the data's units."""
-    return matched_cost(a[None], b[None]).sqrt().item() * model.scaling.scale[0]
-
-
-def _force(model: LearntFlow) -> tuple[list[float], list[float]]:
+def _force(model: LearntFlow, time: float) -> tuple[list[float], list[float]]:
     """Return distances, and how fast all the mass pushes one who is there, in the data's units."""
     r, unit = torch.linspace(0, 2.5, 60), model.scaling.scale[0]
     places = r.outer(torch.eye(model.dimension)[0])
-    origin = Measure(torch.zeros(1, model.dimension))
-    push = model.energy().velocity(origin, places) - Potential(model.potential).velocity(
-        origin, places
+    origin, alone = (
+        Measure(torch.zeros(1, model.dimension)),
+        Potential(lambda x: model.potential(x, time)),
     )
+    push = model.energy(time).velocity(origin, places) - alone.velocity(origin, places)
     return (r * unit).tolist(), (push[:, 0] * unit / model.course.unit).tolist()

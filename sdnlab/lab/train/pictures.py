@@ -264,7 +264,7 @@ def picture(task: Task | None, model: Model) -> Picture:
     if isinstance(task, FlowTask):
         assert isinstance(model, LearntFlow)
         flow = learnt.showing(model, task.individuals())
-        axes, last = learnt.plane(flow), learnt.course(flow, 0)[1][-1].points
+        axes, last = learnt.plane(flow), learnt.course(flow, 0)[0][-1].cloud.points
         first, *_, final = flow.examples @ axes
         landscape = contours(lambda x: flow.potential(x @ axes.T), 3, 2.4)
         caption = "Orange: last snapshot. Blue: flowed there"

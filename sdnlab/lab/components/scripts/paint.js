@@ -118,7 +118,7 @@ export const PAINTERS = {
     const [n, stride] = points.shape
     const usual = Math.max(0.9, Math.min(4.5, (0.095 * Math.min(surface.width, surface.height)) / Math.sqrt(n)))
     const radius = layer.pixels ?? (layer.radius === null ? usual * layer.size : layer.radius * scale)
-    const [shade, heaviest] = [surface.shader(layer), weights?.reduce((a, b) => Math.max(a, b), 0)]
+    const [shade, heaviest] = [surface.shader(layer), layer.unit_weight ?? weights?.reduce((a, b) => Math.max(a, b), 0)]
     const {seen, order} = stride === 3 ? projected(surface, points) : {seen: points, order: null}
     if (edge) Object.assign(context, {strokeStyle: surface.colour(edge), lineWidth: layer.edge_width})
     let ink = null

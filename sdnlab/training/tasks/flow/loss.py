@@ -1,0 +1,114 @@
+"""A flow's loss: how far it carries one snapshot from the next, and what its explanation costs.
+
+Snapshots leave much open, so the costs settle it: short paths, little growth, one law for all
+times, and one noise for all columns. Their weights were chosen on simulations.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from sdnlab.models import LearntFlow
+from sdnlab.models.flow_gradient import squared_distances
+
+_PARTNERS = 16  # atoms that stand for the population in the interaction
+_FINE = 0.1  # the logarithm's weight in the kernel, which makes it see small shapes
+_MASS, _MOTION, _QUIET = 0.3, 4e-3, 0.1
+_GROWTH, _COUNTED_GROWTH = 2.0, 0.3  # each over the number of cells, as a prior is
+_STEADY, _EXTREME = 5e-3, 2e-3  # or a few cells' growth would stand in for all motion
+_SHAPE_IN_TIME, _PACE_IN_TIME, _COLUMNS = 6e-4, 3.6e-3, 1e-3
+
+
+class Leg(NamedTuple):
+    """One gap between snapshots for each example of a batch, in scaled coordinates."""
+
+    before: Tensor
+    """These are two even samples of the earlier snapshot, one after the other: `[B, n, d]`."""
+    after: Tensor
+    goes_on: Tensor
+    """This is 1 where the atoms of the leg before go on, in place of `before`, and else 0."""
+    weight: Tensor
+    """This multiplies the distance to `after`. Below 1, the later size is not known."""
+    rarity: Tensor
+    """This is 1 / (N − 1), for an earlier snapshot of N cells."""
+    log_ratio: Tensor
+    """This is the logarithm of the later snapshot's size over the earlier one's."""
+    least_noise: Tensor
+    """The noise of the whole gap should be at least this in each column: `[B, d]`."""
+    phases: Tensor
+    """This and the rest are for `LearntFlow.carry`, but with the batch's axis first."""
+    lengths: Tensor
+    kicks: Tensor
+
+
+def losses(model: LearntFlow, legs: Sequence[Leg], softening: float) -> Tensor:
+    """Return each example's loss over legs that follow each other."""
+    x, rarity, total = legs[0].before, legs[0].rarity, _cost_of_change(model)
+    logits, stride = torch.zeros_like(x[..., 0]), max(x.shape[1] // _PARTNERS, 1)
+
+    def among(points: Tensor, grown: Tensor) -> tuple[Tensor, Tensor]:
+        return points[:, ::stride], (logits + grown).detach()[:, ::stride].softmax(1)
+
+    for leg in legs:
+        x, rarity = (
+            leg.before.lerp(x, leg.goes_on[:, None, None]),
+            leg.rarity.lerp(rarity, leg.goes_on),
+        )
+        logits = (logits * leg.goes_on[:, None]).log_softmax(1)
+        timing = (each.transpose(0, 1) for each in (leg.phases, leg.lengths, leg.kicks))
+        steps = list(model.carry(x, *timing, among=among))
+        x, logits = steps[-1].points, logits + steps[-1].grown
+        total = total + leg.weight * discrepancy(x, logits, leg.after, softening, rarity)
+
+        drifts, rates = torch.stack([s.drift for s in steps]), torch.stack([s.rate for s in steps])
+        length, price = leg.lengths.sum(1), leg.rarity * _GROWTH + _STEADY
+        if model.course.counted:
+            total = (
+                total + _MASS * leg.weight.floor() * (logits.logsumexp(1) - leg.log_ratio).square()
+            )
+            rates, price = rates - rates.mean(2, True), leg.rarity * _COUNTED_GROWTH
+        growth = rates.square().mean(0) * length[:, None].square()
+        paths = (drifts.square().sum(3) + 1e-4).sqrt().mean(0) * length[:, None]
+        costs = _MOTION * paths.square() + growth * (price[:, None] + _EXTREME * growth)
+        total = total + costs.mean(1)
+        if model.gains.noise:
+            variance = (model.coefficients(leg.phases).noise.square() * leg.lengths[..., None]).sum(
+                1
+            )
+            lack = leg.least_noise.log() - variance.clamp_min(1e-30).log() / 2
+            total = total + _QUIET * lack.relu().square().mean(1)
+    return total.where(x.abs().amax((1, 2)) < 1e6, torch.nan)  # it has diverged
+
+
+def discrepancy(x: Tensor, logits: Tensor, y: Tensor, softening: float, rarity: Tensor) -> Tensor:
+    """Return a kernel distance 2 E c(X, Y) − E c(X, X′) − E c(Y, Y′), where c grows as r + log r.
+
+    Its gradient is unbiased, where a transport loss on samples favours too little noise. So X and
+    X′ come from the two halves of `x`. Pairs that began as one cell are taken out by `rarity`, or
+    it would favour too much: noise makes a flow forget the accidents of the earlier sample.
+    """
+
+    def cost(squares: Tensor) -> Tensor:
+        squares = squares + softening**2
+        return squares.sqrt().add(squares.log(), alpha=_FINE)
+
+    def mean(a: Tensor, v: Tensor, b: Tensor, w: Tensor) -> Tensor:
+        return (v.unsqueeze(1) @ cost(squared_distances(a, b).relu()) @ w.unsqueeze(2)).flatten()
+
+    weights = logits.unflatten(1, (2, -1)).softmax(2)
+    (a, b), (u, v) = x.chunk(2, 1), weights.unbind(1)
+    within, twins = mean(a, u, b, v), (cost((a - b).square().sum(2)) * u.detach()).sum(1)
+    even = torch.full_like(y[..., 0], 1 / y.shape[1])
+    between = mean(x, weights.flatten(1) / 2, y, even)
+    return 2 * between - within - rarity * (within - twins) - mean(y, even, y, even)
+
+
+def _cost_of_change(model: LearntFlow) -> Tensor:
+    """Return the cost of a law that differs among times and among columns."""
+    if not (parts := model.development):
+        return model.strengths.new_zeros(())
+    shift, pace, louder, growth = (p.sum() for p in parts.timing.square().split(parts.sizes, 1))
+    in_time = _SHAPE_IN_TIME * (shift + growth) + _PACE_IN_TIME * (pace + louder)
+    return in_time + _COLUMNS * parts.log_noise.square().mean()

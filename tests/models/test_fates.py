@@ -1,0 +1,225 @@
+"""Growth, fates and ancestors: against closed forms, and on a simulation whose truth is known."""
+
+import json
+import math
+from functools import cache
+
+import anndata
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from scipy.stats import norm
+from torch.testing import assert_close
+
+import sdnlab
+from sdnlab import InputError, Measure
+from sdnlab.data.snapshots import Snapshots, open_snapshots
+from sdnlab.models import LearntFlow, Scaling
+from sdnlab.models.course import Course
+from sdnlab.training import Plan
+from sdnlab.training.loop import fit
+from sdnlab.training.process_group import ProcessGroup
+from tests.browser import ROOT
+
+FIXTURES = ROOT / "tests/fixtures"
+SIDES = {"left": [[-1.0, 0]], "right": [[1.0, 0]]}
+
+
+def made_up(noise=0.5, counted=True):
+    """A flow that only diffuses, with σ² = `noise`² in each unit of time."""
+    course = Course((0.0, 0.5, 2.0, 3.0), ("a", "b"), cuts=4, counted=counted)
+    model = LearntFlow(Scaling("fixed", (0.0, 0.0), (1.0, 1.0)), course, (8, 8), (0.5, 1.0))
+    model.log_noise.data.fill_(math.log(noise) / 10)
+    return model
+
+
+def with_growth(model, slope):
+    """Makes the rate `slope` times the first column, since silu(x) − silu(−x) = x."""
+    parts = model.development.requires_grad_(False)
+    parts.hidden.weight[:2], parts.hidden.bias[:] = torch.tensor([[1.0, 0], [-1, 0]]), 0
+    parts.output.weight[0, :2] = torch.tensor([slope, -slope]) / 2
+    return model
+
+
+def scrambled():
+    model = made_up()
+    for parameter in model.parameters():
+        parameter.data += 0.2 * torch.randn_like(parameter) * (parameter is not model.log_noise)
+    return model
+
+
+def test_growth_multiplies_the_weights_and_the_mass():
+    x, w = torch.tensor([[-1.0, 0], [0.5, 3], [2, 1]]), torch.tensor([0.5, 0.3, 0.2])
+    model, cloud = with_growth(made_up(), 0.4).scaled(noise=0), Measure(x, w)
+    masses = w * (0.4 * x[:, 0] * 1.7).exp()
+    assert_close(model.growth(cloud), 0.4 * x[:, 0])
+    assert_close(model.mass(cloud, 1.7, start=0.2), masses.sum())
+    assert_close(model.predict(cloud, 1.7, start=0.2).weights, masses / masses.sum())
+    assert_close(model.scaled(growth=0).predict(cloud, 1.7).weights, w)
+    assert_close(model.scaled(growth=2).growth(cloud), 0.8 * x[:, 0])
+
+
+def test_growth_is_relative_unless_the_cells_were_counted():
+    model, cloud = with_growth(made_up(counted=False), 0.4), Measure([[1.0, 0], [3, 0]])
+    assert model.mass(cloud, 2) == 1
+    assert model.growth(cloud).tolist() == pytest.approx([-0.4, 0.4])
+
+
+@pytest.mark.parametrize("slope", [0, 0.8])
+def test_the_chances_of_a_diffusing_cell_are_the_normal_laws(slope):
+    """Growth at the rate s·x moves the descendants' mean by s σ² t² / 2."""
+    x, model = torch.tensor([[-0.7, 0], [0, 5], [0.4, 0]]), with_growth(made_up(), slope)
+    found = model.descendants(Measure(x), 2, SIDES, start=0.5, draws=20_000).shares
+    expected = norm.cdf((x[:, 0] + slope * 0.25 * 2) / (0.5 * 2**0.5))
+    assert found[:, 1].numpy() == pytest.approx(expected, abs=0.015)
+    assert_close(found.sum(1), torch.ones(3))
+
+
+def test_ancestors_count_by_weight_by_growth_and_by_chance():
+    x, w = torch.tensor([[-1.0, 0], [1, 0], [2, 0]]), torch.tensor([0.5, 0.3, 0.2])
+    model = with_growth(made_up(), 0.5).scaled(noise=0)
+    found = model.ancestors(Measure(x, w), 2, SIDES["right"], SIDES["left"])
+    expected = torch.tensor([0, 0.3 * math.e, 0.2 * math.e**2])
+    assert_close(found.weights, expected / expected.sum())
+    with pytest.raises(InputError, match="none of these cells"):
+        model.ancestors(Measure(x[:1]), 2, SIDES["right"], SIDES["left"])
+
+
+def test_training_takes_the_steps_that_a_prediction_takes():
+    model, cloud = scrambled().double(), Measure(torch.randn(20, 2).double(), torch.rand(20))
+    grid = np.array(model.course.grid(2.2, 0.3))
+    *_, expected = model.states(cloud, grid.tolist(), torch.Generator().manual_seed(0))
+    draws = torch.Generator().manual_seed(0)
+    kicks = [torch.randn(1, 20, 2, generator=draws, dtype=torch.float64) for _ in grid[1:]]
+    *_, found = model.carry(
+        cloud.points[None],
+        torch.from_numpy(model.course.phases((grid[1:] + grid[:-1]) / 2))[:, None],
+        torch.from_numpy(np.diff(grid))[:, None],
+        torch.stack(kicks),
+        lambda x, grown: (x, (cloud.weights.log() + grown).softmax(1)),
+    )
+    assert_close(
+        (found.points[0], found.grown[0]),
+        (expected.cloud.points, expected.grown),
+        atol=1e-5,
+        rtol=0,
+    )
+
+
+def test_a_prediction_may_stop_and_go_on():
+    model, cloud = scrambled().scaled(noise=0), Measure(torch.randn(20, 2))
+    whole, halfway = model.predict(cloud, 3), model.predict(cloud, 2)
+    rest = model.predict(halfway, 1, start=2)
+    assert_close((rest.points, rest.weights), (whole.points, whole.weights))
+    assert not torch.allclose(model.predict(halfway, 1).points, whole.points, atol=1e-2)
+
+
+def test_each_part_can_be_switched_off_and_stays_so_in_a_file(tmp_path):
+    model, cloud = scrambled(), Measure(torch.randn(20, 2))
+    sdnlab.save(model.scaled(interaction=0, time=0), file := tmp_path / "flow.safetensors")
+    plain, alone = sdnlab.load(file), Measure(cloud.points[:1])
+    assert_close(plain.velocity(cloud, time=0)[:1], plain.velocity(alone, time=3))
+    assert not torch.allclose(model.velocity(cloud)[:1], model.velocity(alone))
+    assert not torch.allclose(model.velocity(cloud), model.velocity(cloud, time=3))
+
+
+def cells():
+    """Two clusters at rest, at uneven hours and in large units. One doubles every day."""
+    rng, frames = np.random.default_rng(0), []
+    for hour in (0, 24, 72):
+        for name, place, count in ("idle", -300, 40), ("busy", 300, 40 * 2 ** (hour // 24)):
+            x = rng.normal([5e3 + place, 0], 30, (count, 2))
+            frames.append(pd.DataFrame({"hour": hour, "a": x[:, 0], "b": x[:, 1], "kind": name}))
+    table = pd.concat(frames).sample(frac=1, random_state=0)
+    return table.set_axis([f"cell {k}" for k in range(len(table))])
+
+
+@cache
+def learnt():
+    task = Plan("flow", counts=True, steps=150, points=48, width=16).make(open_snapshots(cells()))
+    fit(task, ProcessGroup(torch.device("cpu")))
+    return task.model
+
+
+def test_a_flow_learns_who_divides_and_answers_for_each_row():
+    table = cells()
+    found, is_busy = sdnlab.annotate(learnt(), table, "kind", draws=20), table["kind"] == "busy"
+    assert found.index.equals(table.index)
+    rates = found["growth"].groupby(is_busy).mean() * 24 / math.log(2)
+    assert rates.tolist() == pytest.approx([0, 1], abs=0.15)
+    assert (found["fate_busy"] - is_busy).abs().mean() < 0.05
+    assert found["ancestor_idle"].groupby(table["hour"]).sum().tolist() == pytest.approx([1] * 3)
+    assert learnt().mass(open_snapshots(table).clouds[0], 72) == pytest.approx(4.5, rel=0.1)
+
+
+def test_answers_line_up_with_an_anndatas_cells_and_drivers_are_its_genes(tmp_path, command):
+    table, rng = cells(), np.random.default_rng(1)
+    genes = {
+        "marker": table["kind"] == "busy",
+        "clock": table["hour"],
+        "noise": rng.random(len(table)),
+    }
+    data = anndata.AnnData(pd.DataFrame(genes).astype(float), table[["hour", "kind"]])
+    data.obsm["X_pca"] = table[["a", "b"]].assign(a=table["a"].mask(table.index == "cell 3"))
+    flows = [learnt().scaled(), learnt().scaled(growth=2)]
+    for k, flow in enumerate(flows):
+        flow.part = "X_pca"
+        sdnlab.save(flow, tmp_path / f"{k}.safetensors")
+    with pytest.warns(sdnlab.InputWarning, match="dropped"):
+        found = sdnlab.annotate(flows, data, "kind", fates=["busy"], draws=10)
+    assert [*found.index[found["fate_other"].isna()]] == ["cell 3"]
+    assert_close(
+        found["growth_sd"].values,
+        found["growth"].abs().values * 2**0.5 / 3,
+        equal_nan=True,
+        atol=1e-6,
+        rtol=0,
+    )
+    correlations = sdnlab.drivers(data, found)["fate_busy"]
+    assert correlations["marker"] > 0.9 > 0.3 > abs(correlations["noise"])
+    assert np.isnan(correlations["clock"])
+
+    data.write_h5ad(file := tmp_path / "cells.h5ad")
+    flags = "--data", file, "--label", "kind", "--fate", "busy", "--draws", 10
+    outs = "--out", tmp_path / "out.csv", "--drivers", tmp_path / "genes.csv"
+    _, (record,) = command("fates", *sorted(tmp_path.glob("*.safetensors")), *flags, *outs)
+    assert record["drivers"]["fate_busy"][0] == "marker"
+    written = pd.read_csv(tmp_path / "out.csv", index_col=0)
+    pd.testing.assert_frame_equal(written, found, check_names=False, check_index_type=False)
+
+
+ONE = Measure([[0.0, 0]])
+BAD = {
+    "'right' has no cells": lambda: made_up().fates(ONE, 1, SIDES | {"right": np.zeros((0, 2))}),
+    "two or more fates": lambda: made_up().fates(ONE, 1, {"left": ONE}),
+    "dimension": lambda: made_up().fates(ONE, 1, SIDES | {"right": [[1.0, 2, 3]]}),
+    "the duration": lambda: made_up().fates(ONE, -1, SIDES),
+    "the start": lambda: made_up().predict(ONE, 1, start=math.nan),
+    "noise": lambda: made_up().scaled(noise=-1),
+    "two or more snapshots": lambda: Snapshots((0.0,), (ONE,)),
+    "parts are growth": lambda: Plan("flow", without="fate").make(open_snapshots(cells())),
+    "'dead' has no cells": lambda: sdnlab.annotate(made_up(), cells(), "kind", fates=["dead"]),
+    "no snapshot at time 5": lambda: sdnlab.annotate(made_up(), cells(), "kind", until=5),
+    "have one fate": lambda: sdnlab.annotate(made_up(), cells().assign(kind="a"), "kind"),
+    "at time 24": lambda: open_snapshots(cells().assign(a=lambda t: t["a"].mask(t["hour"] == 24))),
+}
+
+
+@pytest.mark.parametrize("cause", BAD)
+def test_bad_input_names_its_cause(cause):
+    with pytest.raises(InputError, match=cause):
+        BAD[cause]()
+
+
+def test_a_stored_flow_with_growth_still_gives_the_answers_that_it_gave():
+    """Every later release must pass this with the files unchanged."""
+    stored = json.loads((FIXTURES / "growing-flow-format-3.json").read_text())
+    model, cloud = (
+        sdnlab.load(FIXTURES / "growing-flow-format-3.safetensors"),
+        Measure(stored["points"]),
+    )
+    for noise, (points, weights) in zip((0, 1), stored["answers"], strict=True):
+        later = model.scaled(noise=noise).predict(cloud, 2, start=0.3)
+        assert later.points.numpy() == pytest.approx(np.array(points), abs=1e-4)
+        assert later.weights.tolist() == pytest.approx(weights, abs=1e-4)
