@@ -59,6 +59,14 @@ LESSONS = {
         "Play, and lower the exponent b as it runs. When does the ring fill in? Paint more "
         "mass into it: does its radius change?",
     ),
+    "fates": Lesson(
+        "Who divides, and who decides",
+        10,
+        "lab=flow&mode=learnt&show=draw.growth.diffusion",
+        "These simulated cells flow into two branches. Play, and circle the upper one. Why does it "
+        "end up the larger: do more cells choose it? Set Growth to 0 and see. Then tap a pale "
+        "green cell on the left, and set Noise to 0. What becomes of its choice?",
+    ),
     "flocks": Lesson(
         "Foreseeing a flock",
         10,
