@@ -129,6 +129,13 @@ def test_scores_only_writes_nothing_of_the_data(tmp_path):
         assert (b"secret" in written, run.score is None) == (not scores_only, False)
 
 
+def test_stacks_are_listed_with_their_commas(command, tmp_path):
+    stacks = "local(8, 0.5) integrate(8)", "integrate(8) dense(8)"
+    flags = "--vary", "layers=" + ",".join(stacks), "--seeds", 1, "--workers", 1
+    _, lines = command("sweep", *SMALL[:-2], *flags, "--out", tmp_path)
+    assert {sdnlab.load(line["run"]).architecture.layers for line in lines} == {*stacks}
+
+
 def test_folder_names_are_plain_and_differ():
     texts = "local(32, 0.5) pairs(8)", "local(32,0.5)/pairs(8)", "a" * 300, "a" * 301, "A", "a"
     names = [folder_name({"layers": text}) for text in texts]

@@ -61,7 +61,7 @@ _USUAL = {
     "steps": (50, 200, 600),
 }
 
-_DECIDING = "task", "data", "start", "block", "layers", "points"  # what can be varied
+_DECIDING = "task", "data", "start", "block", "layers", "points", "batch"  # what can be varied
 
 Linker = Callable[[Mapping[str, Any]], dict[str, str]]
 """Gives the link of those of the lab's values that make a run."""
@@ -80,9 +80,12 @@ def offered(state: TrainSettings) -> list[str]:
     """Return what can be varied to some effect, and without changing what the score means."""
     names = [WITHOUT] if state.takes_layers else []
     for name, values in _USUAL.items():
-        with suppress(InputError):
-            if len({_changed(state, {name: value}).plan() for value in values}) > 1:
-                names.append(name)
+        plans = set()
+        for value in values:
+            with suppress(InputError):  # it is past the limits for this stack
+                plans.add(_changed(state, {name: value}).plan())
+        if len(plans) > 1:
+            names.append(name)
     return [name for name in names if name not in scoring_settings(state.task)]
 
 
