@@ -15,6 +15,7 @@ from sdnlab.lab.components.player import RATE, SPEEDS, Frame, Player
 from sdnlab.lab.components.readings import heading_status
 from sdnlab.lab.components.references import two_way
 from sdnlab.lab.components.saved_page import SavedPage, Shown
+from sdnlab.lab.components.stage import Stage
 from sdnlab.lab.components.widgets import button, text
 from sdnlab.lab.concurrency.threads import explained, in_thread, spawn
 from sdnlab.lab.concurrency.throttle import Throttle
@@ -182,12 +183,15 @@ class PlayerLab(Lab):
         label = pn.bind(lambda recording: "Stop" if recording else "Video", player.param.recording)
         return self.ui.hinted(button(label, film, "save"), "Records the run from its start")
 
-    def _page_button(self, stem: str) -> pn.widgets.Button:
+    def _page_button(self, stem: str, turned: Stage | None = None) -> pn.widgets.Button:
+        """Return the button that saves a page, whose camera starts as that of `turned` is."""
+
         async def save() -> None:
             made.param.update(label="Saving…", disabled=True)
             try:
                 self.notices.say("save", "")
-                await self.page.browser.download(f"{stem}.html", await self._saved_page())
+                page = await self._saved_page(turned.camera if turned else None)
+                await self.page.browser.download(f"{stem}.html", page)
             except Exception as error:
                 self.notices.say("save", explained(error))
             made.param.update(label="Page", disabled=False)
@@ -199,7 +203,7 @@ class PlayerLab(Lab):
         """Return these frames for a saved page, each with what its stages show."""
         raise NotImplementedError
 
-    async def _saved_page(self) -> bytes:
+    async def _saved_page(self, camera: tuple[float, ...] | None = None) -> bytes:
         """Return the run as it was played, and on to its end under the present settings."""
         await self.computed()
         frames, page, work = list(self.player.frames), SavedPage(), self._page_settings()
@@ -221,7 +225,7 @@ class PlayerLab(Lab):
                 raise InputError("The lab changed while its page was being made. Press Page again.")
         if len(page.frames) < len(frames) or frames[-1].end is None:
             self.notices.say("save", f"The page ends after {len(page.frames):,} frames of the run.")
-        return await in_thread(page.html, self.title, self.question, self.theme, self.speed)
+        return await in_thread(page.html, self.title, self.question, self.theme, self.speed, camera)
 
     def _page_settings(self) -> dict[str, Any]:
         return self.history.work(self.history.present)

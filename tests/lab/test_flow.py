@@ -68,6 +68,10 @@ def test_the_csv_of_an_unmoved_file_has_its_numbers_as_they_were_written(tmp_pat
 
 def test_in_the_outlier_preset_only_the_balanced_side_is_dragged():
     lab = FlowLab(preset="outlier", points=30)
+    lab.plan = True
+    frame = lab.player.frame
+    assert frame.left_plan[:, 1, 1].min() < -1 < frame.right_plan[:, 1, 1].min()
+    lab.plan = False
     lab.player.position = 90
     assert [
         (side[:, 1] < -1).sum() for side in (lab.player.frame.left, lab.player.frame.right)

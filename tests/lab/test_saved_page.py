@@ -10,6 +10,7 @@ from sdnlab.errors import InputError
 from sdnlab.lab import FlockLab, FlowLab, ManifoldLab, playback
 from sdnlab.lab.components import wire
 from tests.browser import (
+    HOLD,
     downloaded,
     picture,
     playhead,
@@ -46,6 +47,8 @@ def test_a_page_holds_the_run_that_the_lab_would_play_and_leaves_the_lab_alone()
     for ours, theirs in zip(frames, lab.player.frames, strict=True):
         assert np.array_equal(ours["birds"], theirs.birds)
     assert not any(layer["kind"] == "Arrows" for layer in frames[0]["layers"][0])
+    (words,) = frames[-1]["stages"]
+    assert "Outside what the network learnt" in words["caption"] and "Coupling 1," in words["hint"]
 
 
 def test_a_steered_flow_has_the_target_formula_and_layers_of_each_moment(monkeypatch):
@@ -126,6 +129,17 @@ def test_a_reload_keeps_a_steered_run_and_a_link_does_not(visit):
     assert downloaded(page, "CSV").read_text() == before
     ready(page.goto(page.url + "&trails=1") and page)
     assert playhead(page) == 0
+
+
+def test_while_work_is_on_its_way_back_the_lab_says_so_and_saves_nothing(visit):
+    page = visit("/apps?lab=flock&birds=30")
+    page.add_init_script(HOLD.replace("PATCH-DOC", "is_back"))
+    page.reload()
+    expect(page.get_by_text("Getting your work back")).to_be_visible()
+    expect(page.get_by_role("button", name="CSV")).to_have_css("pointer-events", "none")
+    page.evaluate("release()")
+    expect(ready(page).get_by_text("Getting your work back")).to_be_hidden()
+    expect(page.get_by_role("button", name="CSV")).to_have_css("pointer-events", "auto")
 
 
 def test_a_reload_keeps_the_last_run():

@@ -48,13 +48,19 @@ class SavedPage:
         layers = [self._layers[layer.text] for layer in shown["layers"]]
         return {"hint": "", "caption": "", **shown, "layers": layers, "name": shown["label"]}
 
-    def html(self, title: str, question: str, theme: str, speed: float) -> bytes:
+    def html(
+        self, title: str, question: str, theme: str, speed: float, camera: tuple[float, ...] | None
+    ) -> bytes:
         """Return the file. It plays at this speed, under this question."""
         run = {
             "frames": changes([*self.frames[:-1], self.frames[-1] | {"end": ""}]),
             "layers": [*map(json.loads, self._layers)],
             "speed": speed,
-            "sheets": {kind.name.lower(): "".join(kind._stylesheets) for kind in (Stage, Player)},
+            "camera": camera,
+            "sheets": {
+                "stage": "".join([*Stage._stylesheets, sheet("saved-stage")]),
+                "player": "".join(Player._stylesheets),
+            },
             "constants": Player._constants,
         }
         source = (files(__package__) / "templates/saved.html").read_text("utf-8")

@@ -70,6 +70,7 @@ _KERNELS = {
     "text": Markup("1 / (1 + (<i>r</i> / range)<sup>exponent</sup>)"),
 }
 _GHOST = "where the network says they will end"
+_USED = "Coupling {1:g}, range {2:g}, exponent {3:g}"
 _UNITS = {"file": "As in the file", "fitted": "Fitted to the birds"}
 _COLOURS = ("accent", "warm", "green", "pink")
 _AS_IN_THE_PAPER = ["figures", PAPER.coupling, PAPER.reach, PAPER.exponent]
@@ -433,7 +434,7 @@ class FlockLab(PlayerLab):
             [sky],
             table,
             self._video_button("flock"),
-            self._page_button("flock"),
+            self._page_button("flock", sky),
             classes="ruled",
         )
         return card("", *controls, saving)
@@ -509,8 +510,17 @@ class FlockLab(PlayerLab):
             "view": self._least_view(in_flight=True),
         }
         sky |= {"label": "The birds", "follows": "view", "turns": self._is_solid()}
-        ghost = f"Grey: {_GHOST}" if self._predicted() else ""
-        return [(f, [sky | {"caption": self._tracks_caption(f) or ghost}]) for f in frames]
+        ghost = f"Grey: {_GHOST}. {self._doubt(self.player.frames)}" if self._predicted() else ""
+
+        def words(frame: Any) -> dict[str, str]:
+            if isinstance(frame, TracksFrame):
+                return {"caption": self._tracks_caption(frame)}
+            return {
+                "caption": ghost,
+                "hint": _USED.format(*frame.dynamics) if frame.step else "Start",
+            }
+
+        return [(frame, [sky | words(frame)]) for frame in frames]
 
     @param.depends(*_RUN, "law", "newcomer")
     def _hint(self) -> str:
@@ -581,18 +591,21 @@ class FlockLab(PlayerLab):
             )
             for k, name in enumerate(("Prediction", "Nothing moves"))
         ]
-        flown = [frame.dynamics[:-1] for frame in player.frames[1 : player.index + 1]]
-        doubt = found and found.doubt
-        if found and any(
-            used != _AS_IN_THE_PAPER for used in [list(self.settings.dynamics()), *flown]
-        ):
-            doubt = "it knows only the dynamics of the paper’s figures"
         return Markup('{}<p class="muted">{}</p>{}<p class="warning">{}</p>').format(
             heading("How good is the guess?"),
             f"Distance W₂ to {what}" if score else "Play to measure the distance W₂",
             bars(rows, "Distances"),
-            f"Outside what the network learnt: {doubt}." if doubt else "",
+            self._doubt(player.frames[: player.index + 1]),
         )
+
+    def _doubt(self, frames: Sequence[Flight]) -> str:
+        """Return why the prediction may not hold for these frames, if there is a reason."""
+        if not self._birds:
+            return ""
+        doubt, flown = self._birds.doubt, [frame.dynamics[:-1] for frame in frames[1:]]
+        if any(used != _AS_IN_THE_PAPER for used in [list(self.settings.dynamics()), *flown]):
+            doubt = "it knows only the dynamics of the paper’s figures"
+        return f"Outside what the network learnt: {doubt}." if doubt else ""
 
     def _speed(self, value: float) -> str:
         length, time = self._birds.units if self._birds else (1, 1)

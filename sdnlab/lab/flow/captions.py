@@ -111,7 +111,7 @@ def _terms(terms: Terms) -> list[tuple[str, str]]:
         f"{written(terms.depth)} " if terms.depth != 1 else "",
         _POTENTIALS.get(terms.potential),
     )
-    kernel = {"gaussian": "exp(−r² / 2ℓ²)", "laplacian": "exp(−r / ℓ)"}.get(terms.match)
+    kernel = {"gaussian": "exp(−r² / 2R²)", "laplacian": "exp(−r / R)"}.get(terms.match)
     width = written(terms.width)
     listed = [
         (terms.own, "G(α)", "G is your energy"),
@@ -120,7 +120,7 @@ def _terms(terms: Terms) -> list[tuple[str, str]]:
         (terms.noise, f"{written(terms.noise)} ∫ α log α", "The entropy is estimated"),
         (terms.match == "sinkhorn", "S(α, β)", f"Sinkhorn divergence, blur {written(terms.blur)}"),
         (terms.match == "unbalanced", "U(α, β)", f"Unbalanced Sinkhorn divergence, reach {width}"),
-        (kernel, "K(α, β)", f"K = ∬ k d(α−β) d(α−β), k = {kernel}, ℓ = {width}"),
+        (kernel, "K(α, β)", f"K = ∬ k d(α−β) d(α−β), k = {kernel}, reach R = {width}"),
         (terms.match == "energy", "D(α, β)", "D = 2 E|X−Y| − E|X−X′| − E|Y−Y′|"),
     ]
     return [(term, meaning) for used, term, meaning in listed if used]

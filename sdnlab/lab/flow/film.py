@@ -40,6 +40,7 @@ _COSTS = {"sinkhorn": 5, "unbalanced": 60, "gaussian": 30, "laplacian": 30}
 """The cost of a pair under each distance, beside that under an interaction."""
 _OWN_COST = 10  # its gradient may be by autograd
 _PLANNED = 500  # points of a larger cloud whose plan is drawn
+_MOVED = 0.05  # of a point's mass, below which an unbalanced plan is not drawn for it
 _FARTHEST = 1e3
 
 Plan = tuple[Tensor, Tensor]
@@ -93,7 +94,7 @@ class _Side:
         paired = not terms.own and (terms.pair, terms.match) != ("none", "none")
         cloud = cloud.to(device := device_for(pairs=cloud.size**2 if paired else 0, steps=math.inf))
         self.energy, self.cloud, self.time = terms.energy(target and target.to(device)), cloud, 0.0
-        self.target = target if terms.match != "none" else None
+        self.terms, self.target = terms, target if terms.match != "none" else None
         self.cost = _COSTS.get(terms.match, 1) if self.target else 1
         is_transport = self.target and terms.match in ("sinkhorn", "unbalanced")
         self.longest = 0.04 if self.energy.temperature or is_transport else 0.25
@@ -138,6 +139,10 @@ class _Side:
             Measure(cloud.points[some], cloud.weights[some])
             for cloud, some in zip((self.cloud.to(CPU), self.target), rows, strict=True)
         )
+        if self.terms.match == "unbalanced":  # only the points that it moves, to their main partner
+            plan = self.terms.unbalanced(b).plan(a)
+            i = (plan.sum(1) > _MOVED * a.weights).nonzero().squeeze(1)
+            return rows[0][i], b.points[plan[i].argmax(1)]
         i, j, _ = couple(a, b)
         return rows[0][i], b.points[j]
 

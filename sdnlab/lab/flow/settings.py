@@ -58,14 +58,15 @@ class Terms(NamedTuple):
         if target and self.match == "sinkhorn":
             parts.append(dynamics.Sinkhorn(target, self.blur, tolerance=4e-3))
         elif target and self.match == "unbalanced":
-            parts.append(
-                dynamics.Sinkhorn(target, self.width / 8, reach=self.width, tolerance=0.01)
-            )
+            parts.append(self.unbalanced(target))
         elif target and self.match in ("gaussian", "laplacian"):
             parts.append(dynamics.KernelDistance(target, self.width, self.match))  # type: ignore[arg-type]
         elif target and self.match == "energy":
             parts.append(dynamics.EnergyDistance(target))
         return reduce(add, parts)
+
+    def unbalanced(self, target: Measure) -> dynamics.Sinkhorn:
+        return dynamics.Sinkhorn(target, self.width / 8, reach=self.width, tolerance=0.01)
 
 
 TERMS = Terms._fields[:-1]

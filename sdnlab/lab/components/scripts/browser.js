@@ -51,7 +51,7 @@ async function copy(text) {
 }
 
 export const render = component(({model, document: owner, root, signal, ask, listen}) => {
-  const notice = element("div", {className: "offline", hidden: true}, "The server cannot be reached. Your drawings and files are kept here, and the lab keeps trying.")
+  const notice = element("div", {className: "offline", hidden: true})
   const page = document.documentElement
   let [slot, settled] = [model.slot, null]
   const memory = () => `sdnlab ${location.pathname} ${slot}`
@@ -164,7 +164,7 @@ export const render = component(({model, document: owner, root, signal, ask, lis
     delete lab.dataset.connected
     delete page.dataset.connected
     lab.dataset.offline = ""
-    Object.assign(notice, {hidden: false, role: "alert"})
+    Object.assign(notice, {hidden: false, role: "alert", textContent: "The server cannot be reached. Your drawings and files are kept here, and the lab keeps trying."})
     writeLink()
     reconnect()
   }
@@ -214,8 +214,14 @@ export const render = component(({model, document: owner, root, signal, ask, lis
     const earlier = cut?.snapshot && {format: 1, index: cut.past.length, steps: [...cut.past.map((link) => ({link, files: link.file ? cut.snapshot.files : {}})), cut.snapshot]}
     const saved = cut?.history ?? earlier ?? (model.served && JSON.parse(stored(`${memory()} history`)))
     const way = performance.getEntriesByType("navigation")[0]?.toJSON().type
-    if (saved) await restore(saved, Boolean(cut) || (way === "reload" && !saved.isLeft), way === "back_forward")
+    const resume = Boolean(cut) || (way === "reload" && saved && !saved.isLeft)
+    // Until all is back the lab shows something else, which must be neither believed nor saved.
+    Object.assign(notice, {hidden: !resume, textContent: "Getting your work back…"})
+    lab.toggleAttribute("data-restoring", Boolean(resume))
+    if (saved) await restore(saved, resume, way === "back_forward")
     for (const [k, keeper] of keepers().entries()) if (cut?.parts[k]) await keeper.restore(cut.parts[k])
+    notice.hidden = true
+    delete lab.dataset.restoring
     savers.add(() => [slot, {history: wholeHistory(), files: [...files], parts: keepers().map((keeper) => keeper.save())}])
     if (model.served) addEventListener("pagehide", () => settled === slot && saveHistory(isLeft), {signal})
     settled = slot

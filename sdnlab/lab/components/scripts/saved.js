@@ -6,7 +6,7 @@ import {filmOf} from "sdnlab/film"
 import {build as buildPlayer} from "sdnlab/player"
 import {build as buildStage} from "sdnlab/stage"
 
-const {frames, layers, speed, sheets, constants} = parse(document.getElementById("run").textContent)
+const {frames, layers, speed, camera, sheets, constants} = parse(document.getElementById("run").textContent)
 const model = {key: "run", film: "run", esm_constants: constants}
 
 /** Builds a part within this element, and gives the function that tells it something. */
@@ -28,4 +28,5 @@ film.addEventListener("change", () => {
   stages.forEach((tell, k) => tell({...now[k], layers: now[k].layers.map((number) => layers[number])}))
 })
 const stages = [...document.querySelectorAll(".stage")].map((host) => mount(host, buildStage, sheets.stage))
+for (const tell of stages) tell({camera})
 mount(document.querySelector(".player"), buildPlayer, sheets.player)({first: 0, frames, speed})
