@@ -147,7 +147,7 @@ def _index(data: Source) -> "Index | None":
 
         with h5py.File(data) as file, quiet("anndata"):
             return anndata.AnnData(obs=anndata.io.read_elem(file["obs"])).obs_names
-    return data.index if hasattr(data, "iloc") else getattr(data, "obs_names", None)
+    return getattr(data, "index" if hasattr(data, "iloc") else "obs_names", None)
 
 
 def _fates(

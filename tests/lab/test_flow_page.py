@@ -108,5 +108,5 @@ def test_the_learnt_flow_plays_over_its_snapshots(visit):
     with_interaction = page.inner_text(".bars")
     press(page, "Play")
     expect(page.locator(".clock")).to_have_text(re.compile("t = 4$"))
-    slide(page, "Growth ×", 0)
+    slide(page, "Growth", 0)
     expect(page.locator(".bars")).not_to_have_text(with_interaction, use_inner_text=True)

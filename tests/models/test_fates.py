@@ -223,3 +223,14 @@ def test_a_stored_flow_with_growth_still_gives_the_answers_that_it_gave():
         later = model.scaled(noise=noise).predict(cloud, 2, start=0.3)
         assert later.points.numpy() == pytest.approx(np.array(points), abs=1e-4)
         assert later.weights.tolist() == pytest.approx(weights, abs=1e-4)
+
+
+@pytest.mark.parametrize("without", [None, "growth,noise,interaction,time"])
+def test_a_lone_cell_repeated_cells_and_a_constant_column_train(without):
+    rows = [[[0.0, 7]], [[1.0, 7]] * 12, [[2.0, 7], [3, 7], [2, 7]]]
+    data = Snapshots((0.0, 1.0, 1e3), tuple(map(Measure, rows)))
+    fit(
+        task := Plan("flow", steps=3, points=7, without=without).make(data),
+        ProcessGroup(torch.device("cpu")),
+    )
+    assert task.validate()["validation_w2"] < 3

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,6 @@ from sdnlab.errors import InputError
 from sdnlab.io.limits import BROWSER_LIMITS
 from sdnlab.io.options import Options
 from sdnlab.io.writing import encode, table_csv
-from sdnlab.lab.concurrency.cache import shared
 from sdnlab.lab.flow import scenes
 from sdnlab.lab.flow.film import FlowFrame
 from sdnlab.lab.flow.learnt import Film
@@ -47,17 +47,22 @@ def read(upload: Upload, points: int, options: dict[str, Any]) -> DroppedFile:
 def read_snapshots(upload: Upload, options: dict[str, Any]) -> DroppedFile:
     """Read a table with a column of times, whose value is then its `Snapshots`."""
     warnings: list[str] = []
-    time, how = options.pop("time", None), {"limits": BROWSER_LIMITS, "warn": warnings.append}
+    time = options.pop("time", None)
     with READERS:
         data = open_snapshots(
-            upload.content(), name=upload.name, time=time, options=Options(**options), **how
-        )  # type: ignore[arg-type]
+            upload.content(),
+            name=upload.name,
+            time=time,
+            options=Options(**options),
+            limits=BROWSER_LIMITS,
+            warn=warnings.append,
+        )
     if data.clouds[0].dimension > MAX_DIMENSION:
         raise InputError(f"the lab takes up to {MAX_DIMENSION} columns; the commands take more")
     return DroppedFile(data, data.summary(), warnings)
 
 
-@shared(4)
+@lru_cache(4)  # not `shared`, whose callers would all wait for it
 def learn(file: DroppedFile, counts: bool) -> StoredModel:
     """Return a flow from a short run on a file's snapshots, with some of their rows to show."""
     task = Plan("flow", counts=counts, steps=_STEPS, points=_POINTS).make(file.value)

@@ -132,9 +132,9 @@ class FlowLab(PlayerLab):
 
     snapshots_file = File(doc="The table that the visitor dropped, to learn a flow from")
     counts = param.Boolean(False, label="Counts", doc="Its numbers of rows are the population’s")
-    growth = param.Number(1, bounds=(0, 2), step=0.1, label="Growth ×", doc=_LEARNT_PART)
-    diffusion = param.Number(1, bounds=(0, 3), step=0.1, label="Noise ×", doc=_LEARNT_PART)
-    interaction = param.Number(1, bounds=(0, 3), step=0.1, label="Interaction ×", doc=_LEARNT_PART)
+    growth = param.Number(1, bounds=(0, 2), step=0.1, label="Growth", doc=_LEARNT_PART)
+    diffusion = param.Number(1, bounds=(0, 3), step=0.1, label="Noise", doc=_LEARNT_PART)
+    interaction = param.Number(1, bounds=(0, 3), step=0.1, label="Interaction", doc=_LEARNT_PART)
     cell = param.Integer(-1, bounds=(-1, 999_999), doc="The tapped one, whose futures fan out")
     frame = param.Integer(
         -1, bounds=(-1, learnt.FRAMES - 1), doc="Where `cell` was tapped; −1 among the snapshots"
@@ -691,14 +691,10 @@ def _contours(potential: str) -> list[Lines]:
 
 
 def _learnt_film(state: FlowSettings) -> learnt.Film:
-    own = (
-        files.learn(state.snapshots_file, state.counts)
-        if state.snapshots_file
-        else models.own(state)
-    )
-    model = (
-        own.model if state.snapshots_file and own else models.shown_by(state, LearntFlow, "fates")
-    )
+    model, own = models.shown_by(state, LearntFlow, "fates"), models.own(state)
+    if state.snapshots_file:
+        own = files.learn(state.snapshots_file, state.counts)
+        model = own.model
     gains = Gains(state.growth, state.diffusion, state.interaction)
     return learnt.film(model, gains, state.seed, own.snapshots if own else None)
 

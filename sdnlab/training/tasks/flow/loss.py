@@ -57,8 +57,8 @@ def losses(model: LearntFlow, legs: Sequence[Leg], softening: float) -> Tensor:
             leg.rarity.lerp(rarity, leg.goes_on),
         )
         logits = (logits * leg.goes_on[:, None]).log_softmax(1)
-        timing = (each.transpose(0, 1) for each in (leg.phases, leg.lengths, leg.kicks))
-        steps = list(model.carry(x, *timing, among=among))
+        phases, lengths, kicks = (t.transpose(0, 1) for t in (leg.phases, leg.lengths, leg.kicks))
+        steps = list(model.carry(x, phases, lengths, kicks, among))
         x, logits = steps[-1].points, logits + steps[-1].grown
         total = total + leg.weight * discrepancy(x, logits, leg.after, softening, rarity)
 
