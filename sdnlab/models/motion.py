@@ -345,8 +345,14 @@ class LearntMotion(Model):
         """Convert the tracks to the law's units, and refuse those that cannot be converted."""
         if conflict := self._conflict(tracks):
             raise InputError(conflict)
+        is_timed = self.recording.units.interval and tracks.units.interval
         if doubt := self.doubt(tracks := tracks.converted(self.recording.units)):
             warn(doubt)
+        elif not (is_timed or is_same_rate(self.recording.dt, tracks.dt)):
+            warn(
+                f"the law learnt from frames {self.recording.dt:g} apart, and these are "
+                f"{tracks.dt:g} apart: it holds only if their frame rate is the same"
+            )
         return tracks
 
     def _conflict(self, tracks: Tracks) -> str | None:

@@ -15,6 +15,7 @@ from sdnlab.models.laws import Sizes
 from sdnlab.models.walls import Walls
 from sdnlab.training import Plan, train
 from sdnlab.training.tasks.motion.mean_field import MeanFieldTask
+from sdnlab.training.tasks.motion.scores import evaluate_motion
 from tests.browser import ROOT
 from tests.steps import losses_of
 from tests.tracking import film_table, long_table, walk
@@ -33,7 +34,7 @@ def test_files_of_any_sizes_train_one_law_and_a_whole_one_validates(tmp_path, co
     assert report["baselines"]["constant_velocity"].keys() == {"relative_error", "ade", "fde"}
     assert command("train", "motion", *flags, "--resume")[1][0]["report"] == report
     with pytest.warns(sdnlab.InputWarning, match="these tracks trained the law"):
-        Plan("motion").spec.evaluate(sdnlab.load(tmp_path / "run"), open_tracks(flags[-1]), None)
+        evaluate_motion(sdnlab.load(tmp_path / "run"), open_tracks(flags[-1]))
 
 
 def test_the_held_out_recording_trains_the_law_but_not_its_validator():
@@ -108,3 +109,16 @@ def test_walls_stand_where_many_went_and_are_rounded_elsewhere(shape):
     walls.enclose(places)
     walls.open_unvisited(places, individuals)
     assert_close(walls.offsets, expected, atol=0.06, rtol=0)
+
+
+@pytest.mark.filterwarnings("ignore:.*beyond the walls")
+def test_only_the_frames_that_never_trained_are_scored():
+    tracks, other = (open_tracks(table) for table in SCHOOLS[:2])
+    law = Plan("motion", horizon=3).make(tracks, sdnlab.load("motion")).model
+    counts = [evaluate_motion(law, each)["forecasts"] for each in (tracks, other)]
+    assert counts == [3 * len(range(20, 27)), 6 * len(range(7, 27))]
+
+
+def test_frames_that_are_numbered_otherwise_are_not_passed_over():
+    with pytest.warns(sdnlab.InputWarning, match="frames 1 apart, and these are 2 apart"):
+        sdnlab.load("motion").forecast(open_tracks(SCHOOLS[0].iloc[::2]), 9)

@@ -23,6 +23,8 @@ from sdnlab.training.tasks.motion.rollouts import (
 
 MOST_SCORED = 400
 """The most frames that a relative error starts from."""
+WHOLE = "+"
+"""This follows the digest of a recording whose last third trained too."""
 
 _FORECASTS, _FANS = 20_000, 300  # frames that those scores start from, at most
 _FORECAST_PAIRS, _FAN_PAIRS = 3_000_000, 100_000  # in all of those frames, at most
@@ -111,8 +113,9 @@ def coverage(model: LearntMotion, tracks: Tracks, scored: NDArray) -> float:
 
 def _trained(model: LearntMotion, tracks: Tracks) -> NDArray:
     """Return a mask of the rows that trained the law, as far as it knows."""
-    rows = np.isin(tracks.digests(), model.seen)[tracks.recording_of(tracks.frames)]
-    return rows & ~unseen(tracks) if len(model.seen) == 1 else rows
+    digests, places = tracks.digests(), tracks.recording_of(tracks.frames)
+    whole = np.isin([digest + WHOLE for digest in digests], model.seen)[places]
+    return whole | (np.isin(digests, model.seen)[places] & ~unseen(tracks))
 
 
 def _or_else(rows: NDArray, others: NDArray) -> NDArray:

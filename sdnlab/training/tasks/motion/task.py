@@ -27,6 +27,7 @@ from sdnlab.training.tasks.motion.rollouts import (
 )
 from sdnlab.training.tasks.motion.scores import (
     MOST_SCORED,
+    WHOLE,
     evaluate_motion,
     relative_errors,
 )
@@ -106,7 +107,8 @@ class MotionTask(Task):
         if self.held_out:
             self.validator, self.critic = _twin(model)
         if self.local:
-            model.seen = tuple(dict.fromkeys([*model.seen, *data.digests()]))
+            marks = [digest + (WHOLE if self.held_out else "") for digest in data.digests()]
+            model.seen = tuple(dict.fromkeys([*model.seen, *marks]))
 
     def make_batch(self, draw: Draw) -> tuple[Starts, Starts, Tensor]:
         """Return groups as they were seen and with jitter, and which the validator trains on.
