@@ -149,7 +149,7 @@ class LearntMotion(Model):
         p = torch.from_numpy(tracks.positions[rows[0]]) + shift
         return Measure(torch.cat([p, v / self.recording.dt], 1))
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def forecast(
         self,
         tracks: Tracks,
