@@ -23,6 +23,7 @@ from benchmarks.interfaces.measuring import Call, Case
 from benchmarks.interfaces.tables import ROWS, cohort, noise, saved
 from sdnlab import Measure, cli, dynamics, nn
 from sdnlab.data import clouds_from
+from sdnlab.data.builtin.flocks import PAPER_VELOCITIES, paper_scene
 from sdnlab.estimators import CloudClassifier
 from sdnlab.lab import ClassifyLab, FlockLab, FlowLab, TrainLab
 
@@ -98,8 +99,9 @@ def _fit_in_lab(path: Path) -> Calls:
         lab = TrainLab(steps=_STEPS, batch=_BATCH, points=_POINTS)
         lab.open(path)
         lab.train()
-        while not lab._run.job.ended:
+        while (job := lab._run.job) and not job.ended:
             time.sleep(0.02)
+        assert lab.result is not None
 
     return train, lambda: _estimator().fit(path)
 
@@ -171,6 +173,19 @@ def _flock(path: Path) -> Calls:
     return partial(step, birds), force
 
 
+def _paper_scene(folder: Path, birds: int) -> Path:
+    scene = paper_scene(PAPER_VELOCITIES[0], birds, np.random.default_rng())
+    sdnlab.write(path := folder / "birds.csv", scene.named(["x", "y", "vx", "vy"]))
+    return path
+
+
+def _flock_by_network(path: Path) -> Calls:
+    birds = sdnlab.read(path)
+    return partial(sdnlab.load("flock").predict, birds), partial(
+        dynamics.CuckerSmale().limit, birds
+    )
+
+
 def _flock_by_command(path: Path) -> Calls:
     def limit() -> None:
         sdnlab.write(path.with_name("limit.csv"), dynamics.CuckerSmale().limit(sdnlab.read(path)))
@@ -215,6 +230,7 @@ _SCAN = (100, 10_000, 100_000), "points", _cloud
 _SAMPLES = (20, 200, 2_000), "samples", saved(lambda count: cohort(_POINTS * count, _POINTS))
 _PAIR = (50, 300, 3_000), "points", _two_clouds
 _BIRDS = (20, 150, 1_500), "birds", _birds
+_SCENE = (50, 150, 1_500), "birds", _paper_scene
 _FLOW = (20, 120, 1_200), "points", _cloud
 _BLOCK = (100, 1_000, 10_000), "points", _cloud
 _BLOCK_PEERS = {"A pointwise layer": rivals.pointwise}
@@ -240,6 +256,7 @@ CASES = [
         for peer, way in _BLOCK_PEERS.items()
     ),
     Case("Flock", "Python", "NumPy's force", *_BIRDS, _flock),
+    Case("Flock's predictor", "Python", "`limit`", *_SCENE, _flock_by_network),
     Case("Flock", "Command", "`limit`", *_BIRDS, _flock_by_command),
     Case("Flock", "Lab", "`rollout`", *_BIRDS, _flock_in_lab),
     Case("Flow", "Command", "`Descent`", *_FLOW, _flow_by_command),

@@ -57,7 +57,7 @@ class Collection:
 
     def check_whole(self) -> None:
         """Refuse a source of which any sample could not be read."""
-        if failed := [each for each in self.skipped if each.name]:
+        if failed := [each for each in self.skipped if each.name or not self.samples]:
             raise failed[0].error.within(failed[0].where)
 
 

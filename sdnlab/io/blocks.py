@@ -92,8 +92,8 @@ def _folded(rows: bytes, dialect: Dialect) -> Block | None:
     outside = _by_arrow(b"\n".join([*ends, b""]), narrow)
     if not (inside and outside and len(inside.numbers) == len(middle) * len(outside.numbers)):
         return _by_arrow(rows, dialect)
-    before, _, after = np.hsplit(outside.numbers, [middle.start, middle.start + 1])
-    found = np.hstack([before, inside.numbers.reshape(len(ends), -1), after])
+    left, _, right = np.hsplit(outside.numbers, [middle.start, middle.start + 1])
+    found = np.hstack([left, inside.numbers.reshape(len(ends), -1), right])
     return Block(found, {outer[k]: cells for k, cells in outside.words.items()})
 
 

@@ -90,7 +90,7 @@ def read_rows(data: Content, layout: Layout, dialect: Dialect, most: int) -> Tab
         blanks.append(blank)
         length += len(blank)
     matrix = matrix[:length]
-    is_empty = np.isnan(matrix[:1]).all(0)
+    is_empty = np.asarray(np.isnan(matrix[:1]).all(0))
     for k in np.flatnonzero(is_empty).tolist():
         is_empty[k] = k in builders or np.isnan(matrix[:, k]).all()
     columns = [

@@ -296,3 +296,8 @@ def test_labels_keep_their_type_by_every_way_in(labels, tmp_path):
     right = np.mean(estimator.predict(frame) == labels * 10)
     assert estimator.score(saved(frame, tmp_path / "a.csv")) == right
     assert estimator.score(frame, labels * 10) == estimator.score(frame) == right
+
+
+def test_a_table_in_which_no_row_has_a_sample_is_refused():
+    with pytest.raises(InputError, match="4 rows have no 'sample'"):
+        clouds_from(pd.DataFrame({"x": [1, 2, 3, 4], "y": [4, 1, 3, 2], "sample": None}))
