@@ -3,6 +3,7 @@
 import io
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from contextlib import redirect_stderr, redirect_stdout
@@ -91,7 +92,7 @@ def _fit_by_command(path: Path) -> Calls:
     """Both write a run's folder. The command also validates, and writes its report."""
     flags = "--recipe", "general", "--steps", _STEPS, "--batch", _BATCH, "--points", _POINTS
     command = _command("train", "classifier", "--data", path, *flags, *_out(path, "run"))
-    return command, partial(_estimator(out=path.with_name("fitted")).fit, path)
+    return command, partial(_estimator(out=Path(tempfile.mkdtemp(dir=path.parent))).fit, path)
 
 
 def _fit_in_lab(path: Path) -> Calls:
