@@ -7,7 +7,7 @@ from sdnlab.lab.server.pages import token_payload
 
 
 def on_server_loaded(server_context: object) -> None:
-    prepare_server()
+    prepare_server(server_context)
 
 
 def process_request(request: HTTPServerRequest) -> dict[str, object]:

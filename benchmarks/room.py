@@ -72,7 +72,6 @@ class Server:
         before = self.seconds()
         yield
         print(f"  the server's CPU time: {1e3 * (self.seconds() - before) / count():.1f} ms {noun}")
-        self.weigh()
 
 
 async def moved(page: Visitor, query: str) -> Visitor:
@@ -103,12 +102,12 @@ class Class:
         address, query = self.server.address, f"room={self.code}"
         phones = [] if self.students else self.phones
         new = [Visitor(address, query) for _ in range(count - len(phones))]
-        with self.server.charged(lambda: count, "for each, with its controls"):
+        with self.server.charged(lambda: count, "for each"):
             joining = (phone.join(f"{address}/apps?{query}") for phone in phones)
             took = await timed(*joining, *(student.join() for student in new))
-            self.students += new
-            more = await self._controls("Thin")
-            print(f"{count} had joined after {took:.1f} s; all controls in {took + more:.1f} s")
+            print(f"{count} had joined after {took:.1f} s")
+        self.students += new
+        await self._controls("Thin")
         return took
 
     async def send_scene(self, name: str) -> float:
@@ -116,15 +115,14 @@ class Class:
         query, sign, slider = SCENES[name]
         self.lecturer = await moved(self.lecturer, query)
         await asyncio.sleep(1)
-        with self.server.charged(self.size, "for each, with its controls"):
+        with self.server.charged(self.size, "for each"):
             took = await timed(
                 self.lecturer.press("Send this scene"),
                 *(phone.follow(sign) for phone in self.phones),
                 *(self._follow(k, sign) for k in range(len(self.students))),
             )
-            more = await self._controls(slider)
-            print(f"a scene {name} reached {self.size()} in {took:.1f} s;", end=" ")
-            print(f"all controls in {took + more:.1f} s", flush=True)
+            print(f"a scene {name} reached {self.size()} in {took:.1f} s")
+        await self._controls(slider)
         return took
 
     async def _follow(self, k: int, sign: str) -> None:
@@ -137,8 +135,10 @@ class Class:
         await until(lambda: student.find("Stage"))
         await student.settled()
 
-    async def _controls(self, slider: str) -> float:
-        return await timed(*(until(lambda s=s: s.has("title", slider)) for s in self.students))  # type: ignore[misc]
+    async def _controls(self, slider: str) -> None:
+        took = await timed(until(lambda: all(s.has("title", slider) for s in self.students)))
+        print(f"  all its controls had followed after {took:.1f} s more", flush=True)
+        self.server.weigh()
 
     async def ask(self) -> list[asyncio.Task]:
         """Have each draw for 1.5 s in every 2.5, and send or clear each drawing."""
@@ -170,6 +170,7 @@ class Class:
             self.record = Record()
             print(f"an answer {name}: {milliseconds(times)}")
             print(f"  from a stroke's end: {milliseconds(record.lifts)}")
+        self.server.weigh()
         for phone in self.phones:
             print(f"  in Chromium: {milliseconds(await phone.answers())}", flush=True)
 
@@ -232,8 +233,8 @@ HEAVY: dict[str, Callable[[str], Coroutine[Any, Any, None]]] = {
 async def earlier(server: Server, phone: Phone | None, args: argparse.Namespace) -> list[float]:
     """Return a release's times to let thirty join, and to bring sixty to each other lab."""
     await (room := Class(server, phone)).open()
-    joined = await room.join(30)
-    await room.join(30)
+    joined = await room.join(part := round(0.3 * args.students))
+    await room.join(part)
     return [joined, *[await room.send_scene(name) for name in SCENES][1:]]
 
 
@@ -308,9 +309,9 @@ def main() -> None:
             now, room = asyncio.run(run(present, Server(address), args))
         with serving(SERVE, SDNLAB_STATE=state) as address:
             asyncio.run(count_wall(address, room))
-    names = [f"{args.students} joining, over 30", *(f"A scene {name}, over 60" for name in SCENES)]
-    for name, new, old in zip([names[0], *names[2:]], now, before, strict=False):
-        print(f"{name} before: {new:.1f} s / {old:.1f} s = {new / old:.3f}")
+    names = ["Joining", *(f"A scene {name}" for name in list(SCENES)[1:])]
+    for name, new, old, aim in zip(names, now, before, (1, 0.1, 0.1), strict=False):
+        print(f"{name}, now over before: {new:.1f} s / {old:.1f} s = {new / old:.3f} (aim {aim})")
 
 
 if __name__ == "__main__":

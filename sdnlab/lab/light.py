@@ -35,7 +35,7 @@ class LightPage:
         self.view.stylesheets += [sheet("light")]
         self._arrange()
         watch(self._arrange, lab.param["question"])
-        watch(self._soon, lab.param["controls"], lab.page.param.is_shown)
+        watch(self._follow_lesson, lab.param["controls"], lab.page.param.is_shown)
 
     def close(self) -> None:
         self._is_open = False
@@ -50,14 +50,17 @@ class LightPage:
         parts = self._question, *self._views, self._controls
         self.view.objects = [part for part in parts if part is not None]
 
+    def _follow_lesson(self) -> None:
+        if self._lab.controls != "":
+            self._soon()
+        elif self._controls is not None:
+            self._drop_controls()
+            self._arrange()
+
     def _show_controls(self) -> None:
         """Send the controls that the lecturer left on, without the boxes that they came in."""
         lab, ui = self._lab, self._lab.ui
-        if not self._is_open:
-            return
-        if lab.controls == "":
-            self._drop_controls()
-            self._arrange()
+        if not self._is_open or lab.controls == "":
             return
         if self._offered is None:
             with self._noting_watchers():

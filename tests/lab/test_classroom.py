@@ -13,7 +13,7 @@ import pytest
 from playwright.sync_api import expect
 
 from sdnlab.cli import main
-from sdnlab.lab.server import origins
+from sdnlab.lab.server import origins, startup
 from sdnlab.lab.server.lessons import LESSONS, expanded
 from sdnlab.lab.server.pages import LABS
 from tests.browser import press, slide, slider
@@ -76,6 +76,7 @@ def serve(monkeypatch):
         psutil, "net_if_stats", lambda: dict.fromkeys(links, SimpleNamespace(isup=True))
     )
     monkeypatch.setattr(panel.command, "main", lambda: None)
+    monkeypatch.setattr(startup, "prepare_to_fork", lambda: None)
     monkeypatch.setattr(origins, "_names", set())
     monkeypatch.setattr(sys, "argv", [])
     monkeypatch.setattr(os, "environ", dict(os.environ))
@@ -89,6 +90,17 @@ def test_only_a_classroom_is_open_to_the_network(serve, capsys):
     assert {"--address=0.0.0.0", "--allow-websocket-origin=192.168.4.7:5006"} <= set(asked)
     said = capsys.readouterr().out
     assert re.search(r"open to everyone.*http://192\.168\.4\.7:5006/apps.*█", said, re.S)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere it has one process unless asked")
+@pytest.mark.parametrize(("cores", "wanted"), [(1, []), (2, ["2"]), (16, ["4"])])
+def test_a_classroom_has_a_process_for_each_core(serve, monkeypatch, cores, wanted):
+    def numbers(*flags):
+        return re.findall(r"--num-procs=(\d+)", " ".join(serve("--device", "cpu", *flags)))
+
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(cores))
+    assert (numbers("--classroom"), numbers()) == (wanted, [])
+    assert numbers("--classroom", "--num-procs", "1") == []
 
 
 def test_only_a_classroom_answers_to_the_networks_names(serve):

@@ -255,6 +255,8 @@ class ClassifyLab(Lab):
             if drag.ended and self._dragged_crop:
                 self._crop_to(self._dragged_crop)
             return
+        if drag.ended and not drag.began:  # a lift adds no place
+            return
         is_drawn = self.settings.is_drawn
         erases_points = self.tool == "erase" and not is_drawn
         if drag.began:

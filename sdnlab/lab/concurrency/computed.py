@@ -80,6 +80,8 @@ class Computed(param.Parameterized, Generic[T]):
             self.task = task
 
     async def _run(self, arguments: tuple) -> None:
+        if (key := self._key()) is not None and key != self._made_for:  # one message, more edits
+            self._made_for, arguments = key, self._arguments()
         batch = self._batch if has_loop() else None
         if batch and batch.takes(arguments[0]) and (value := await batch.answer(arguments[0])):
             return self._publish((value, "", []))

@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 from sdnlab.lab.concurrency import priority
 from sdnlab.lab.concurrency.threads import has_loop, spawn
 
-_SHARE = 0.2  # of the event loop's time, which all visitors' paced work may take together
+_SHARES = 0.2, 0.1  # of the event loop's time, for all the work of the usual and the eager queue
 
 
 class _Queue:
@@ -46,4 +46,7 @@ class Throttle:
             self._waiting, began = False, time.monotonic()
             self._work()
             now = time.monotonic()
-            queue.free_at, self._due = began + (now - began) / _SHARE, now + self._every
+            queue.free_at, self._due = (
+                began + (now - began) / _SHARES[self._eager],
+                now + self._every,
+            )

@@ -211,7 +211,19 @@ class RoomMenu:
 
     def _bar(self) -> Viewable:
         if (role := self.role) not in self._bars:
-            bar = row("room", *role._views() if role else self._offer())
+            bar = row("room")
+            _fill_as_needed(bar, role._views() if role else self._offer())
             bar.stylesheets += [sheet("room")]
             self._bars[role] = bar
         return self._bars[role]
+
+
+def _fill_as_needed(bar: pn.Row, views: list[Viewable]) -> None:
+    """Give the bar each of its views when that is first visible."""
+
+    def fill() -> None:
+        if (needed := [view for view in views if view.visible or view in bar]) != bar.objects:
+            bar.objects = needed
+
+    fill()
+    watch(fill, *(view.param.visible for view in views))

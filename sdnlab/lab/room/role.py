@@ -18,11 +18,12 @@ from sdnlab.lab.room.room import Member, Room
 class Role(param.Parameterized):
     """A page in a room. A subclass writes `_views` for its bar, and `_hear` for each change."""
 
-    revision = param.Integer(0, doc="Rises when the room has changed, or the lab's history")
+    revision = param.Integer(0, doc="Rises when anything that the bar shows has changed")
 
     def __init__(self, lab: Lab):
         super().__init__()
         self.browser = lab.page.browser
+        self._followed: dict[Callable[[], object], object] = {}
         self.attach(lab)
         self.room = Room()
         self.code = ""
@@ -35,7 +36,10 @@ class Role(param.Parameterized):
         """Take the lab that the page now shows."""
 
         def revise() -> None:
-            self.revision += 1
+            now = {function: function() for function in self._followed}
+            if now != self._followed:
+                self._followed = now
+                self.revision += 1
 
         self.lab = lab
         watch(revise, lab.page.param.room_revision, lab.param["_revision"])
@@ -54,7 +58,8 @@ class Role(param.Parameterized):
 
     def follow(self, function: Callable[[], object]) -> Reference:
         """Return a reference that follows the room, and the lab's history."""
-        return depending(function, self.param.revision)
+        self._followed[function] = function()
+        return depending(lambda: self._followed[function], self.param.revision)
 
     def attempt(self, act: Callable[[], object]) -> None:
         try:

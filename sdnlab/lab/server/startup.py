@@ -3,16 +3,14 @@
 They reach into its request handlers, so pyproject.toml bounds its version and tests cover each one.
 """
 
-import atexit
 import gc
 import logging
 import os
-import shutil
 import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache
 from typing import Any, ClassVar
 
 import panel as pn
@@ -28,8 +26,7 @@ from sdnlab import kernels
 from sdnlab.devices import choose_device
 from sdnlab.errors import InputError
 from sdnlab.lab.concurrency import priority, store
-from sdnlab.lab.inputs import models
-from sdnlab.lab.server import origins, warmup
+from sdnlab.lab.server import origins, processes, warmup
 
 log = logging.getLogger(__name__)
 
@@ -50,23 +47,19 @@ class _Design(Native):
         return dict(own), childrens
 
 
-def prepare_server() -> None:
-    """Get a process ready to serve the labs."""
+def prepare_server(server: Any = None) -> None:
+    """Get a process ready to serve the labs. `server` is what `on_server_loaded` is given."""
     _warm_up()
     _expire()
+    if server is None:
+        return
     PeriodicCallback(_expire, 3600_000).start()
     gc.set_threshold(*_GC_THRESHOLDS)
     PeriodicCallback(_collect_when_idle, 1000).start()
-    if task_id() is not None:
-        atexit.register(shutil.rmtree, models.SHARED, ignore_errors=True)
-        PeriodicCallback(partial(_end_without, os.getppid()), 200).start()
-
-
-def _end_without(parent: int) -> None:
-    """Tornado leaves its processes running, and the port taken, when their parent is killed."""
-    if os.getppid() != parent:
-        shutil.rmtree(models.SHARED, ignore_errors=True)
-        os._exit(0)
+    if (number := task_id()) is not None:
+        processes.join_the_others(
+            number, lambda: sum(each.connection_count for each in server.sessions)
+        )
 
 
 def prepare_to_fork() -> None:
