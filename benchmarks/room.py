@@ -258,6 +258,8 @@ async def present(
         processes[0].kill()
         await asyncio.sleep(3)
     kill(server.first)
+    for task in tasks:
+        task.cancel()
     return times, room
 
 

@@ -62,7 +62,8 @@ def answers(states: list[ClassifySettings]) -> list[Answer]:
     asked: dict[Any, dict[int, Measure]] = defaultdict(dict)
     for k, state in enumerate(states):
         if source := _source(state)[0]:
-            asked[model][k] = _changed(state, _raw(state, source, model := state.classifier()))
+            model = state.classifier()
+            asked[model][k] = _changed(state, _raw(state, source, model))
     for model, clouds in asked.items():
         chances = model.predict(Measure.stack(list(clouds.values()))).tolist()
         for (k, cloud), own in zip(clouds.items(), chances, strict=True):

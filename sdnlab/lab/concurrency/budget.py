@@ -47,13 +47,17 @@ class Allowance:
         if not self._debt:
             self.on_waiting(False)
 
+    def count_in(self) -> None:
+        """Count the page among those that need the server now, to which all other work yields."""
+        with _lock:
+            _drawing[id(self)] = None
+
     def rest_after(self, took: float) -> float:
         """Note a stroke's answer, and return the seconds until its pointer should report again.
 
         Each other who is drawing gets two turns meanwhile, so a lone one never rests.
         """
-        with _lock:
-            _drawing[id(self)] = None
+        self.count_in()
         _answer_times.append(took)
         return min(2 * _others(self) * statistics.median(_answer_times), LONGEST_REST)
 
