@@ -15,6 +15,7 @@ from sdnlab.models.flow_gradient import squared_distances
 
 _PARTNERS = 16  # atoms that stand for the population in the interaction
 _FINE = 0.1  # the logarithm's weight in the kernel, which makes it see small shapes
+_NEAR = 0.2  # in radii of the data: beyond this and the cells' spacing, an atom is astray
 _MASS, _MOTION, _QUIET = 0.3, 4e-3, 0.1
 _GROWTH, _COUNTED_GROWTH = 2.0, 0.3  # each over the number of cells, as a prior is
 _STEADY, _EXTREME = 5e-3, 2e-3  # or a few cells' growth would stand in for all motion
@@ -70,9 +71,11 @@ def losses(model: LearntFlow, legs: Sequence[Leg], softening: float) -> Tensor:
             )
             rates, price = rates - rates.mean(2, True), leg.rarity * _COUNTED_GROWTH
         growth = rates.square().mean(0) * length[:, None].square()
-        paths = (drifts.square().sum(3) + 1e-4).sqrt().mean(0) * length[:, None]
-        costs = _MOTION * paths.square() + growth * (price[:, None] + _EXTREME * growth)
-        total = total + costs.mean(1)
+        motion = drifts.square().sum(3).mean(0) * length[:, None].square()
+        gaps = squared_distances(x, leg.after).amin(2).clamp_min(1e-12).sqrt()
+        astray = (gaps - 1.2 * softening - _NEAR).relu().square()  # the kernel lets a few go far
+        costs = _MOTION * motion + growth * (price[:, None] + _EXTREME * growth)
+        total = total + costs.mean(1) + leg.weight * (astray * logits.detach().softmax(1)).sum(1)
         if model.gains.noise:
             variance = (model.coefficients(leg.phases).noise.square() * leg.lengths[..., None]).sum(
                 1
