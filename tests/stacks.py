@@ -40,5 +40,7 @@ def stacked_model(layers, seed=0, dimension=2, **shape):
     for name, tensor in model.named_parameters():
         if name.endswith("bias") or tensor.ndim == 1:  # a fresh norm's are all alike
             tensor.data.add_(0.2 * torch.randn_like(tensor))
+        elif (is_zero := tensor == 0).any():  # and a fresh network ignores its noise
+            tensor.data[is_zero] = 0.3 * torch.randn(int(is_zero.sum()))
     model.output.weight.data *= 3  # so that an untrained answer depends clearly on the cloud
     return model.eval()

@@ -294,6 +294,7 @@ class Stack(nn.Module):
         own = [step for step in self.steps if step.block.kind != "dense"]
         self.builds_pairs, self.features = stack.builds_pairs(blocks), own[-1].channels
         self.blocks = nn.Sequential(*(_stacked(step, shape.pose or dimension) for step in own))
+        _mute_noise(own, self.blocks)
         for first in islice((m for m in self.modules() if isinstance(m, nn.Linear)), 1):
             nn.init.uniform_(first.bias, -1, 1)  # so that the ReLUs bend all over the cloud
         is_normalised = any(step.is_normalised for step in self.steps[len(own) :])
@@ -340,6 +341,26 @@ def _stacked(step: stack.Step, space: int) -> nn.Module:
     if step.is_normalised:
         block = nn.Sequential(block, PushForward(nn.LayerNorm(width)))
     return KeepPosition(block, space) if step.carried else block
+
+
+def _mute_noise(steps: Sequence[stack.Step], blocks: nn.Sequential) -> None:
+    """Start the layer that reads noise as if there were none, and let it learn how much to take.
+
+    Noise is as large as the cloud, so usual weights would blur its shape for most of a run.
+    """
+    is_noise = [False] * steps[0].inputs
+    for step, block in zip(steps, blocks, strict=True):
+        if step.block.kind == "noise":
+            is_noise += [True] * step.block.width
+        elif step.block.kind == "tensorize":
+            is_noise *= 2
+        else:
+            for layer in block.modules():
+                if any(is_noise) and isinstance(layer, nn.Linear) and not layer.weight.is_meta:
+                    gain = (len(is_noise) / is_noise.count(False)) ** 0.5
+                    gains = torch.tensor([0.0 if each else gain for each in is_noise])
+                    layer.weight.data *= gains.repeat(layer.in_features // len(gains))
+            is_noise = [False] * step.channels
 
 
 class _FixedWindows(_Offsets):

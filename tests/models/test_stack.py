@@ -16,6 +16,7 @@ from sdnlab.data import open_dataset
 from sdnlab.estimators import CloudClassifier, CloudRegressor
 from sdnlab.models import save, stack
 from sdnlab.models.checkpoint import read_tensors
+from sdnlab.models.trunks import Architecture, Stack
 from sdnlab.training import Plan
 from tests.stacks import EXAMPLE, random_stack, stacked_model
 
@@ -165,3 +166,20 @@ def test_the_estimators_take_a_stack():
         fitted = estimator(**layers).fit(clouds[:60], y[:60])
         assert fitted.model_.architecture.layers == layers["layers"]
         assert fitted.score(clouds[60:], y[60:]) > 0.8
+
+
+@pytest.mark.parametrize(
+    "layers",
+    [
+        "noise(2) pairs(8) integrate(8)",
+        "pointwise(4) noise(3) local(8, 1) local(8, 1) integrate(8)",
+        "noise(1) noise(2) tensorize integrate(8)",
+    ],
+)
+def test_a_fresh_stack_is_not_blurred_by_its_noise_and_can_learn_to_use_it(layers):
+    torch.manual_seed(0)
+    trunk, cloud = Stack(2, Architecture(layers=layers)), Measure(torch.randn(20, 2))
+    assert_close(trunk.pool(cloud), trunk.pool(cloud))
+    trunk.pool(cloud).sum().backward()
+    torch.optim.SGD(trunk.parameters(), 0.1).step()
+    assert not torch.allclose(trunk.pool(cloud), trunk.pool(cloud))
