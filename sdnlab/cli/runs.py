@@ -77,7 +77,8 @@ def _table(groups: list[Group]) -> str:
     for group in groups:
         best, done = ranked(group.runs)[0], len(group.scores)
         score = " ± ".join(_figure(first, x) for x in (group.mean, group.spread) if x is not None)
-        seeds = str(done) if done == len(group.runs) else f"{done} of {len(group.runs)}"
+        begun = len({each.settings["seed"] for each in group.runs})
+        seeds = str(done) if done == begun else f"{done} of {begun}"
         settings = [as_word(group.settings.get(name)) for name in names]
         rows.append(
             [

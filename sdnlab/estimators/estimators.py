@@ -81,6 +81,20 @@ class _Estimator(TransformerMixin, BaseEstimator):
         clouds = self._validate_clouds(X).data.train
         return embeddings(self.model_, clouds)
 
+    @contextmanager
+    def _naming_parameters(self) -> Iterator[None]:
+        """Make an error name this estimator's parameters, where it would name their flags."""
+        names = {f"--{name.replace('_', '-')}": name for name in self.get_params()}
+        names["--seed"] = "random_state"
+        try:
+            yield
+        except InputError as error:
+            if (said := re.sub("--[a-z-]+", lambda m: names.get(m[0], m[0]), str(error))) != str(
+                error
+            ):
+                error.args = (said,)
+            raise
+
     def _fit(self, data: Dataset) -> Self:
         """Train on all of the data, and leave torch's random numbers as they were."""
         settings: Any = {f.name: getattr(self, f.name, f.default) for f in fields(Plan)[1:]}
@@ -95,7 +109,7 @@ class _Estimator(TransformerMixin, BaseEstimator):
                 f"{self.out} holds a run that this estimator did not write: "
                 "delete it, or set out to another folder"
             )
-        with _fork_rng(), torch.enable_grad():
+        with _fork_rng(), torch.enable_grad(), self._naming_parameters():
             task = Plan(self._task, **settings).make(data)
             if self.out is None:
                 fit(task, ProcessGroup(training_device(task, self.device)))

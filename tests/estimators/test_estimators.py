@@ -208,3 +208,8 @@ def test_a_fit_leaves_a_cards_generator_as_it_was(is_started, monkeypatch):
         monkeypatch.setattr(torch.cuda, name, stand_in)
     CloudClassifier(**TINY, random_state=3, device="cpu").fit(ARRAYS, ABOUT.label)
     assert 3 in state and state[-1] == state[0]
+
+
+def test_an_error_names_parameters_and_not_flags():
+    with pytest.raises(sdnlab.InputError, match=r"^layers gives .* leave out width$"):
+        CloudClassifier(layers="integrate(8)", width=8).fit(ARRAYS, ABOUT.label)

@@ -165,3 +165,10 @@ def test_only_like_validation_scores_are_ranked_together(tmp_path):
     assert ranked([low, other, high]) == [high, low, other]
     assert run("d", 1.0, "test").score == low.log[-1]["validation_accuracy"] < 1
     assert over_seeds([low, high])[0].spread is None  # they have the same seed
+
+
+def test_a_seed_that_was_run_twice_is_one_seed(tmp_path, capsys):
+    for name in "ab":
+        shutil.copytree(FIXTURES / "swept-run-format-1", tmp_path / name)
+    assert main(["runs", str(tmp_path)]) == 0
+    assert capsys.readouterr().out.splitlines()[-1].split()[-2] == "1"
