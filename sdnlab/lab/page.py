@@ -377,13 +377,18 @@ class Page(param.Parameterized):
         return self._lab.ui.when(when, place)
 
     def download(
-        self, label: str, name: str, content: Callable[[], Callable[[], bytes]], classes: str = ""
+        self,
+        label: str,
+        name: str | Callable[[], str],
+        content: Callable[[], Callable[[], bytes]],
+        classes: str = "",
     ) -> pn.widgets.Button:
         """Return a button that saves. `content()` settles what, and its result runs in a thread."""
 
         async def save() -> None:
             try:
-                await self.browser.download(name, await in_thread(content()))
+                called = name() if callable(name) else name
+                await self.browser.download(called, await in_thread(content()))
             except Exception as error:
                 self._lab.notices.say("save", explained(error))
 

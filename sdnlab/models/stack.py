@@ -37,6 +37,9 @@ FORMULAS = {
 }
 """The kinds of block, each with its formula."""
 
+WINDOW = "kᵢⱼ = max(0, 1 − (distance / radius)²)"
+"""How much a local block weighs a pair, by the distance between the two atoms' positions."""
+
 EXAMPLES = {
     "pointwise": "pointwise(32)",
     "pairs": "pairs(32)",

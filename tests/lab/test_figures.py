@@ -50,5 +50,8 @@ def test_a_labs_chart_is_saved_as_it_is_shown(visit):
     page.wait_for_selector(".chart .plot")
     page.get_by_role("button", name="Export the chart").first.click()
     assert parts(downloaded(page, "SVG").read_text(), "polyline")
-    assert len(downloaded(page, "CSV").read_text().splitlines()) > 3
+    with page.expect_download() as saved:
+        press(page, "CSV")
+    head, *rows = saved.value.path().read_text().splitlines()
+    assert len(rows) > 2 and saved.value.suggested_filename.split("-")[0] in head.lower()
     press(page, "Close")

@@ -95,7 +95,7 @@ def test_a_local_blocks_lines_end_within_its_radius_and_a_pointwise_block_has_no
 def test_build_a_stack_train_it_look_inside_and_take_its_script(visit):
     page = visit("/apps?lab=train&steps=50&depth=1")
     written = page.get_by_label("The stack as text")
-    press(page, "Build it block by block")
+    press(page, "Build another, block by block")
     page.get_by_label("Add a block").select_option("Tensorize")
     expect(written).to_have_value("local(32, 0.5) tensorize integrate(128) dense(128)")
     press(page, "Move block 2 up")

@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import panel as pn
 import pytest
 from torch.testing import assert_close
 
@@ -24,6 +25,7 @@ from sdnlab.models.checkpoint import to_bytes
 from sdnlab.state import state_folder
 from sdnlab.training.comparison import Group, read_run
 from sdnlab.training.run import is_in_use
+from sdnlab.training.sweep import worker_pool
 from tests.browser import eventually
 from tests.cohorts import cohort
 from tests.lab.tab import Tab
@@ -201,7 +203,8 @@ def test_a_sweep_leaves_each_block_out_and_goes_on_with_its_own_settings():
         f"{np.mean(scores):.1%}" in found.svg() and f"{np.std(scores, ddof=1):.1%}" in found.svg()
     )
     (first, *_), curve = found.averaged().runs, found.runs[0].log
-    assert first.score == pytest.approx(np.mean([row["validation_accuracy"] for row in curve]))
+    scored = [row["validation_accuracy"] for row in curve if "validation_accuracy" in row]
+    assert first.score == pytest.approx(np.mean(scored))
     lab._runs.open(rows(lab)["layers=local(8, 0.5) integrate(8) seed=1"])
     assert lab.layers == lab.result.architecture.layers == "local(8, 0.5) integrate(8)"
     assert (lab.rate, lab.seed, lab._last_row()["validation_accuracy"]) == (0.01, 1, scores[1])
@@ -238,6 +241,109 @@ def test_luck_is_seldom_called_a_difference_and_a_real_one_is():
 
     assert sum("width 0" in verdict(*[0.9] * 4).partition("worse:")[2] for _ in range(400)) < 30
     assert "Clearly worse: width 0" in verdict(0.8, 0.9, 0.9, 0.9)
+
+
+def made_up(without, *scores):
+    run = read_run(FIXTURES / "swept-run-format-1")
+    cells = {
+        (k,): Group(
+            {},
+            [
+                replace(
+                    run,
+                    folder=Path(f"{k} {seed}"),
+                    settings=run.settings | {"width": k, "seed": seed},
+                    scores={"validation_accuracy": score},
+                )
+                for seed, score in enumerate(each)
+            ],
+        )
+        for k, each in enumerate(scores)
+    }
+    places = {run.folder.name: place for place, cell in cells.items() for run in cell.runs}
+    axis = ["without", without] if without else ["width", [*range(len(scores))]]
+    return Results(Path(), {"axes": [axis], "link": {}, "places": places}, cells, False, False)
+
+
+def test_a_block_is_judged_against_the_whole_stack_and_a_tie_has_no_best():
+    scores = [0.8, 0.81], [0.6, 0.61], [0.81, 0.79], [0.9, 0.91]
+    assert made_up(["nothing", "local", "pairs", "dense"], *scores).verdict() == (
+        "Compared with the whole stack. Clearly worse: local left out (−20.0 points). Clearly "
+        "better: dense left out (+10.0 points). No clear change: pairs left out (−0.5 points)."
+    )
+    assert "No change: dense left out." in made_up(["nothing", "dense"], [1], [1]).verdict()
+    assert made_up(None, [1], [1]).verdict() == "All settings score the same."
+    assert "in a tie: width 0; width 2." in made_up(None, [1], [0.5], [1]).verdict()
+
+
+def test_a_sweep_of_blocks_shows_its_stack_and_its_charts_name_it_and_the_data():
+    lab, layers = (
+        trained(opened(seeds=1, vary_over="nothing")),
+        "local(8, 0.5) integrate(128) dense(128)",
+    )
+    assert f"changes the network to {layers}" in lab._sweep._outline()
+    found = swept(lab)
+    assert lab.layers == found.runs[0].settings["layers"] == layers
+    assert "another network: the sliders’" in lab._status()
+    assert "Toy classes; the stack local(8, 0.5)" in found.svg()
+    assert f'"Toy classes","the stack {layers}"' in found.csv().decode()
+    lab.undo()
+    lab.edit(vary="width", vary_over="8")
+    assert swept(lab).subject["network"] == "the sliders’ network block=local radius=0.5 depth=1"
+
+
+@pytest.mark.parametrize(
+    ("layers", "points"),
+    [("noise(2) pairs(8) integrate(24)", 256), ("tensorize pointwise(512) integrate(8)", 16)],
+)
+def test_a_file_keeps_the_stack_and_is_not_drawn_over_runs_on_other_data(layers, points):
+    tab = Tab(lab := trained(opened(layers=layers), "step"))
+    lab._order("stop")
+    (toy,) = lab._runs.listed.runs
+    tab.drop("own.csv", cohort(10).to_csv(index=False).encode())
+    assert (lab.settings.plan().layers, lab.points, lab.steps) == (layers, points, 50)
+    assert trained(lab, "step")._runs.chosen == []
+    lab._runs.choose([toy], True)
+    assert lab._others() == []
+    lab._order("stop")
+    assert [run.settings["data"] for run in trained(lab, "step")._others()] == ["file"]
+
+
+def test_a_running_sweep_stays_on_show_when_a_run_of_another_is_opened():
+    lab = opened(seeds=1, vary="width", vary_over="8")
+    first, (id,) = swept(lab).entry, lab._runs.listed.runs
+    lab.edit(steps=5000)
+    lab._sweep.start()
+    lab._runs.open(id)
+    running = lab._sweep.results
+    lab._sweep.stop()
+    assert running.is_running and running.entry != first
+    eventually(lambda: not is_in_use(running.entry), 120)
+    lab._runs.refresh()
+    assert lab._sweep.results.headline() == "Stopped at 0 of 1 run"
+    lab._runs.open(id)
+    assert lab._sweep.results.entry == first
+
+
+def test_a_sweep_ends_quietly_with_the_server(monkeypatch, caplog):
+    (pool := worker_pool(1)).shutdown()
+    monkeypatch.setattr(sweeps, "_pool", lambda: (pool, 1))
+    assert swept(opened(seeds=1)).headline() == "Stopped at 0 of 3 runs" and not caplog.records
+
+
+def test_the_saved_loss_chart_tells_the_training_loss_from_the_calibrated_one():
+    lab, saved = trained(opened()), []
+    lab.page.export.button = lambda figure: saved.append(figure) or pn.widgets.Button()
+    lab._charts()
+    rows = [*csv.DictReader(io.StringIO((chart := saved[0]()).csv().decode()))]
+    held = "Validation loss, calibrated at the last step"
+    assert {row["series"] for row in rows} == {"Training loss", held} and held in chart.svg()
+    assert float(rows[-1]["Loss"]) == lab._last_row()["validation_loss"]
+
+
+def test_an_impossible_stack_is_not_ready():
+    assert "Mend the stack" in opened(layers="dense(8)")._status()
+    assert "Ready" in opened(layers="integrate(8)")._status()
 
 
 def test_a_name_says_how_a_run_differs_from_those_on_the_same_problem():

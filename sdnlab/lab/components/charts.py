@@ -35,6 +35,10 @@ class Curves:
     x: Sequence[float] = ()
     y: Sequence[float] = ()
     x_label: str = "x"
+    title: str = ""
+    """What a saved chart is called, if not by its caption."""
+    labels: Mapping[str, str] = field(default_factory=dict)
+    """What a saved chart calls each series, in place of its own label."""
 
 
 class Chart:
@@ -51,12 +55,13 @@ class Chart:
 
     def figure(self, title: str, curves: Curves) -> LineChart:
         """Return the chart of these curves as a visitor saves it."""
+        labels = {**{each.name: each.label or each.name for each in self._series}, **curves.labels}
         lines = [
-            Line(each.label or each.name, *curves.series[each.name], each.colour, each.mark)
+            Line(labels[each.name], *curves.series[each.name], each.colour, each.mark)
             for each in self._series
             if each.name in curves.series
         ]
-        return LineChart(title, lines, curves.x_label, *self._logs)
+        return LineChart(curves.title or title, lines, curves.x_label, *self._logs)
 
     def _catch_up(self) -> None:
         if (text := repr(data := self._wanted())) != self._drawn:

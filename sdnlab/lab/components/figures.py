@@ -65,6 +65,8 @@ class LineChart:
     """Whether y is shown as a percentage."""
     categories: Sequence[str] = ()
     """The names of x = 0, 1, 2 and so on, in place of numbers."""
+    note: str = ""
+    """It stands under the chart."""
 
     def csv(self) -> bytes:
         """Return a row for each point."""
@@ -108,7 +110,7 @@ class LineChart:
             canvas.series([(x, bottom + _LINE - 4) for x in (6, 24)], line)
             for part in textwrap.wrap(line.name, 58, max_lines=3):
                 canvas.text(32, bottom := bottom + _LINE, part, ink="text")
-        return canvas.svg(bottom + 8)
+        return canvas.svg(bottom + 8, self.note)
 
 
 @dataclass(frozen=True)
@@ -120,6 +122,7 @@ class HeatMap:
     """Each has a shade from 0 to 1, a reading, and a second line."""
     row_label: str = ""
     column_label: str = ""
+    note: str = ""
 
     def svg(self, *, on_page: bool = False) -> Markup:
         canvas, rows = _Canvas(self.title, on_page), [shorten(name, 24) for name in self.rows]
@@ -143,7 +146,7 @@ class HeatMap:
                 canvas.box(x, y, width - 2, height - 2, "accent", 0.5 * shade)
                 canvas.text(middle, y + (15 if second else 21), reading, "middle", "text")
                 canvas.text(middle, y + 29, second, "middle", "text", 10)
-        return canvas.svg(top + height * len(rows))
+        return canvas.svg(top + height * len(rows), self.note)
 
 
 def span(values: Sequence[float], log: bool, margin: float) -> tuple[float, float]:
@@ -218,7 +221,9 @@ class _Canvas:
             else:
                 self.path(piece, line.colour, 2, "5 3" if line.mark == "dashed" else "none")
 
-    def svg(self, height: float) -> Markup:
+    def svg(self, height: float, note: str) -> Markup:
+        for part in textwrap.wrap(note, 60):
+            self.text(0, (height := height + _LINE) - 4, part)
         size = f'width="{1.5 * _WIDTH:.0f}" height="{1.5 * height:.0f}" style="background:white"'
         size = (
             'style="display:block;width:100%;max-width:480px;margin:auto"'

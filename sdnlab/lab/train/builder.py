@@ -16,7 +16,7 @@ from sdnlab.lab.components.references import Reference, derived, linked, two_way
 from sdnlab.lab.components.style import sheet
 from sdnlab.lab.components.widgets import button, column, heading, row, styled, text
 from sdnlab.lab.train.data import data_of
-from sdnlab.lab.train.settings import TrainSettings
+from sdnlab.lab.train.settings import ANOTHER_NETWORK, TrainSettings
 from sdnlab.models import stack
 from sdnlab.models.stack import Block, StackError, Step
 
@@ -90,7 +90,7 @@ class Builder(pn.viewable.Viewer):
             lab.param.controls,
         )
         begin = button(
-            "Build it block by block",
+            "Build another, block by block",
             lambda: lab.edit(layers=lab.settings.stack),
             "",
             "compact end",
@@ -132,8 +132,8 @@ class Builder(pn.viewable.Viewer):
         error = found.error and found.error.index is None and sentence(found.error.reason)
         return Markup(
             '<div class="line">{}<span class="muted">from a cloud of {}</span></div>'
-            '<p class="warning">{}</p>'
-        ).format(heading("Network"), found.cloud, error or "")
+            '<p class="note muted">{}</p><p class="warning">{}</p>'
+        ).format(heading("Network"), found.cloud, ANOTHER_NETWORK, error or "")
 
     def _tools(self) -> Viewable:
         lab, kinds = self._lab, {"Add a block…": "", **{k.title(): k for k in stack.FORMULAS}}
@@ -211,6 +211,8 @@ class Builder(pn.viewable.Viewer):
             facts = (
                 f"gives {step.shape if step.atoms else f'a vector of {step.shape}'} · {step.cost}"
             )
+        if block.kind == "local":
+            facts = " · ".join(filter(None, [stack.WINDOW, facts]))
         return _BLOCK.format(f"{k + 1}. {block.kind}", formula, facts, reason and sentence(reason))
 
     def _edit(self, change: Callable[[list[str]], object]) -> None:

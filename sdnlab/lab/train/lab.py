@@ -59,6 +59,7 @@ from sdnlab.lab.train.sweep_view import SWEEP_SETTINGS, SweepView
 from sdnlab.models import Model
 from sdnlab.models.checkpoint import to_bytes
 from sdnlab.models.script import Scripted, as_script
+from sdnlab.models.stack import StackError
 from sdnlab.training.comparison import Summary
 from sdnlab.training.settings import BLOCKS
 from sdnlab.training.tasks import TASKS
@@ -279,7 +280,13 @@ class TrainLab(Lab):
             more = self._suiting("motion") | {"start": "fresh"}
         if self.data != "file":
             more |= data.suggested(file.value, more.get("task", self.task))
-        self.edit(**more | {"file": file, "data": "file"})
+        if self.settings.has_stack:  # the visitor's network stays, with points that it can take
+            more = {name: more[name] for name in more.keys() - {"block", "width", "steps"}}
+            try:
+                TrainSettings(vars(self.settings) | more).plan()
+            except StackError:
+                more |= self.values(("points", "batch"))
+        self.edit(**more | {"file": file, "data": "file", "layers": self.layers})
 
     # The run
 
@@ -320,7 +327,7 @@ class TrainLab(Lab):
         try:
             link = self.link_of_run(self.values())
             job = await in_thread(setup.new_job, self.settings, self._runs.store, link)
-            self._runs.compare_with_next()
+            self._runs.compare_with(job)
             self._run.begin(job, paused=paused)
             self.notices.settle("start")
         except Exception as error:
@@ -500,6 +507,7 @@ class TrainLab(Lab):
             "stop",
             disabled=self._of_run(lambda: not run.is_open),
         )
+        status = self._of_run(self._status, "data", "layers", "_outline.value")
         return card(
             "centre training loose",
             text(
@@ -511,26 +519,28 @@ class TrainLab(Lab):
             ui.control(
                 "layers", "Building the network", self._builder.view, self._builder.is_offered
             ),
-            row("row run", go, ui.hinted(step, "One step of training"), stop, text(self._status)),
+            row("row run", go, ui.hinted(step, "One step of training"), stop, text(status)),
             row("stages charts", *self._charts()),
             text(
                 self._of_run(self._footnote, "_runs.chosen", "_runs.listed"), "muted note footnote"
             ),
         )
 
-    @param.depends("_progress", "task", "data")
     def _status(self) -> Markup:
         job, other = self._run.job, ""
         if job and (job.plan.task, job.source) != (self.task, self.data):
             was = f"{job.plan.spec.lab.title}, {DATA_TITLES[job.source]}"
             other = f"This run is of another set-up: {was}."
+        elif job and self.settings.takes_layers and bool(job.plan.layers) != bool(self.layers):
+            other = f"This run is of another network: {job.plan.layers or 'the sliders’'}."
+        is_faulty = self._outline.value and self._outline.value.is_faulty and not self._run.is_open
         return Markup(
             '<div class="warning">{}</div><div class="heading phase {}">{}</div>'
             '<progress aria-label="Progress" value="{:.3f}"></progress>'
         ).format(
             " ".join([other, *map(sentence, job.warnings if job else ())]).strip(),
             "warning" if job and job.phase == "failed" else "",
-            self._run.headline(),
+            "Mend the stack to start" if is_faulty else self._run.headline(),
             job.step / (job.plan.steps or 1) if job else 0,
         )
 
@@ -540,9 +550,9 @@ class TrainLab(Lab):
         return {name: value for row in rows for name, value in row.items()}
 
     def _others(self) -> list[Summary]:
-        """Return the chosen runs of the same task, other than the one on show."""
+        """Return the chosen runs that were scored on the same data as the one on show."""
         runs, shown = self._runs.chosen_runs(), self._runs.listed.runs.get(self._runs.current)
-        return [run for run in runs if run is not shown and run.settings["task"] == self._run_task]
+        return [run for run in runs if shown and run != shown and run.benchmark == shown.benchmark]
 
     def _charts(self) -> list[Viewable]:
         def curves(is_score: bool) -> Curves:
@@ -554,8 +564,15 @@ class TrainLab(Lab):
             rows, gap = self._run.job.rows if self._run.job else [], {"step": nan, name: nan}
             others = [row for run in self._others() for row in [*run.log, gap]]
             lines = {"earlier": curve(others, name), "now": curve(rows, name)}
-            held = {} if is_score else {"held": curve(rows, "validation_loss")}
-            return Curves(lines | held, (0, steps), y, "step")
+            if is_score:
+                return Curves(lines, (0, steps), y, "step")
+            labels = {
+                "earlier": "Training loss of earlier runs",
+                "now": "Training loss",
+                "held": self._held_loss().capitalize(),
+            }
+            lines["held"] = curve(rows, "validation_loss")
+            return Curves(lines, (0, steps), y, "step", "Loss", labels)
 
         def loss() -> tuple[str, str]:
             return "Training loss", figure(last["loss"]) if (last := self._last_row()) else ""
@@ -567,7 +584,7 @@ class TrainLab(Lab):
             ) if kind.column in last else ""
 
         both = Series("earlier", "neutral", label="Earlier runs"), Series("now", label="This run")
-        held = Series("held", "warm", "dashed", "Validation loss")
+        held = Series("held", "warm", "dashed")
         on = "steps", "_runs.chosen", "_runs.listed"
         losses, scores = (self._of_run(partial(curves, each), *on) for each in (False, True))
         return [
@@ -575,11 +592,14 @@ class TrainLab(Lab):
             self.page.chart(self._of_run(score), scores, *both),
         ]
 
+    def _held_loss(self) -> str:
+        is_done = self._run.job and self._run.job.phase == "done"
+        return "validation loss" + (", calibrated at the last step" if is_done else "")
+
     def _footnote(self) -> Markup:
         job, key = self._run.job, []
         if job and "validation_loss" in self._last_row():
-            last = ", calibrated at the last step" if job.phase == "done" else ""
-            key.append(f"Dashed: validation loss{last}.")
+            key.append(f"Dashed: {self._held_loss()}.")
         if job and job.phase == "done" and job.plan.task == "predictor":
             key.append("The last W₂ is the report’s, on more points.")
         if self._others():

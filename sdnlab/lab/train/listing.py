@@ -12,7 +12,7 @@ from sdnlab.lab.train.jobs import Job, score_text
 from sdnlab.lab.train.results import Results
 from sdnlab.lab.train.store import Store, Usage, began, entry_of
 from sdnlab.training.comparison import Summary, as_word, differing, name_by, ranked
-from sdnlab.training.run import Log
+from sdnlab.training.run import Log, is_in_use
 from sdnlab.training.tasks import TASKS
 
 COLOURS = ("accent", "warm", "green", "pink", "text")
@@ -38,7 +38,12 @@ def id_of(folder: Path) -> str:
 
 
 def listing(store: Store | None, held: Sequence[Job], sweep: Path | None) -> Listing:
-    """Return the kept runs and the `held` jobs', with that sweep's results or else the newest's."""
+    """Return the kept runs and the `held` jobs', with the results of one sweep.
+
+    That is the running one, or else the one that was asked for, or else the newest.
+    """
+    sweeps = store.entries("sweep") if store else []
+    running = next(filter(is_in_use, sweeps), None)  # first, or its last runs could be missed
     runs = {id_of(run.folder): run for run in (store.runs() if store else ())}
     phases = {}
     for job in held:
@@ -54,9 +59,9 @@ def listing(store: Store | None, held: Sequence[Job], sweep: Path | None) -> Lis
     }
     if not store:
         return Listing(runs, rows)
-    sweeps = store.entries("sweep")
-    sweep = sweep if sweep in sweeps else next(iter(sweeps), None)
-    return Listing(runs, rows, store.usage(), Results.read(sweep, runs.values()) if sweep else None)
+    sweep = running or (sweep if sweep in sweeps else next(iter(sweeps), None))
+    results = Results.read(sweep, runs.values(), bool(running)) if sweep else None
+    return Listing(runs, rows, store.usage(), results)
 
 
 def names(runs: Sequence[Summary]) -> list[str]:

@@ -14,11 +14,11 @@ from sdnlab.io.writing import table_csv
 from sdnlab.lab.components.figures import HeatMap, Line, LineChart
 from sdnlab.lab.components.readings import count
 from sdnlab.lab.links import written
+from sdnlab.lab.train.data import DATA_TITLES
 from sdnlab.lab.train.jobs import score_text
 from sdnlab.lab.train.store import read_entry
-from sdnlab.lab.train.sweeps import TITLES, WITHOUT, Axis, faults
+from sdnlab.lab.train.sweeps import NOTHING, TITLES, WITHOUT, Axis, faults, files
 from sdnlab.training.comparison import Group, Summary, is_higher_better, over_seeds
-from sdnlab.training.run import is_in_use
 from sdnlab.training.spec import LabScore
 from sdnlab.training.sweep import is_stopped
 from sdnlab.training.tasks import TASKS
@@ -26,6 +26,7 @@ from sdnlab.training.tasks import TASKS
 Place = tuple[int, ...]
 
 _EMPTY = Group({}, [])
+_TIE = 1e-9  # means that differ by less are equal but for rounding
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Results:
     is_averaged: bool = False
 
     @classmethod
-    def read(cls, entry: Path, runs: Iterable[Summary]) -> "Results | None":
+    def read(cls, entry: Path, runs: Iterable[Summary], is_running: bool) -> "Results | None":
         """Return the results of the sweep in that folder, from those runs that are its own."""
         if not (about := read_entry(entry)):
             return None
@@ -48,7 +49,6 @@ class Results:
         for run in runs:
             if run.folder.parent == entry and (place := about["places"].get(run.folder.name)):
                 cells.setdefault(tuple(place), Group(run.settings, [])).runs.append(run)
-        is_running = is_in_use(entry)
         return cls(entry, about, cells, is_running, is_running and is_stopped(entry))
 
     @property
@@ -66,6 +66,20 @@ class Results:
             if self.is_averaged
             else self.metric.label
         )
+
+    @property
+    def subject(self) -> dict[str, str]:
+        """The names of the data and of the network that were swept."""
+        link = self.about["link"]  # it leaves out the data that is usual for its task
+        source = link.get("data") or TASKS[link.get("task", "classifier")].lab.settings.get(
+            "data", "toy"
+        )
+        data = (
+            files.get(self.entry, "An earlier file")
+            if source == "file"
+            else DATA_TITLES[str(source)]
+        )
+        return {"data": data, "network": self.about.get("network", "")}
 
     @property
     def runs(self) -> list[Summary]:
@@ -107,13 +121,18 @@ class Results:
         scored = {place: cell for place, cell in self.cells.items() if cell.scores}
         if len(scored) < 2:
             return ""
+        if NOTHING in dict(self.axes).get(WITHOUT, ()):
+            return self._effects(scored)
         leader = over_seeds(run for cell in scored.values() for run in cell.runs)[0].runs[0]
         best = tuple(self.about["places"][leader.folder.name])
         praise = "Quickest to learn" if self.is_averaged else "Best"
-        words = f"{praise}{'' if self.done == self.total else ' so far'}: {self._name(best)}."
+        gaps = {p: abs(np.mean(c.scores) - np.mean(scored[best].scores)) for p, c in scored.items()}
+        if len(tied := [place for place in scored if gaps[place] < _TIE]) == len(scored):
+            return "All settings score the same."
+        so_far = "" if self.done == self.total else " so far"
+        words = f"{praise}{so_far}{', in a tie' if tied[1:] else ''}: {self._names(tied)}."
         if not (margin := self._margin()):
             return f"{words} With one seed, that may be luck."
-        gaps = {p: abs(np.mean(c.scores) - np.mean(scored[best].scores)) for p, c in scored.items()}
         errors = {
             p: math.sqrt(1 / len(c.scores) + 1 / len(scored[best].scores))
             for p, c in scored.items()
@@ -121,39 +140,72 @@ class Results:
         worse = [p for p in sorted(gaps, key=lambda p: -gaps[p]) if gaps[p] > margin * errors[p]]
         if not worse:
             return "No setting is clearly worse than another, beyond the spread over seeds."
-        names = "; ".join(map(self._name, worse[:3]))
-        names += f"; and {len(worse) - 3} more" if worse[3:] else ""
-        rest = " The other differences may be luck." if len(worse) < len(scored) - 1 else ""
+        names = self._names(worse)
+        rest = " The other differences may be luck." if len(worse + tied) < len(scored) else ""
         return f"{words} Clearly {'slower' if self.is_averaged else 'worse'}: {names}.{rest}"
+
+    def _effects(self, scored: dict[Place, Group]) -> str:
+        """Say what leaving out each block does, against the whole stack with the same settings."""
+        k = [axis.name for axis in self.axes].index(WITHOUT)
+        nothing, margin = self.axes[k].values.index(NOTHING), self._margin(sides=2)
+        sign = 1 if is_higher_better(self.metric) else -1
+        changes, kinds = {}, {}
+        for place, cell in scored.items():
+            whole = scored.get((*place[:k], nothing, *place[k + 1 :]))
+            if whole and whole is not cell:
+                changes[place] = change = float(np.mean(cell.scores) - np.mean(whole.scores))
+                luck = margin * math.sqrt(1 / len(cell.scores) + 1 / len(whole.scores))
+                kinds[place] = 0 if abs(change) <= max(luck, _TIE) else sign * np.sign(change)
+        if not changes:
+            return ""
+        worse, better = ("slower", "quicker") if self.is_averaged else ("worse", "better")
+        clearly, same = ("clearly ", "no clear change") if margin else ("", "no change")
+        parts = []
+        for kind, words in (-1, clearly + worse), (1, clearly + better), (0, same):
+            places = sorted((p for p in kinds if kinds[p] == kind), key=lambda p: -abs(changes[p]))
+            parts += [f"{words.capitalize()}: {self._names(places, changes)}."] if places else []
+        so_far = "" if self.done == self.total else ", so far"
+        caution = [] if margin else ["With one seed, that may be luck."]
+        return " ".join([f"Compared with the whole stack{so_far}.", *parts, *caution])
 
     def svg(self, *, on_page: bool = False) -> Markup:
         first, *second = self.axes
         is_curve = not second and not isinstance(first.values[0], str)
-        return (self._curve(first) if is_curve else self._map(first, *second)).svg(on_page=on_page)
+        chart = self._curve(first) if is_curve else self._map(first, *second)
+        note = "; ".join(filter(None, self.subject.values()))
+        return replace(chart, note=note).svg(on_page=on_page)
 
     def csv(self) -> bytes:
         """Return a row for each finished run, with the mean and the spread over its seeds."""
         column = f"average_{self.metric.column}" if self.is_averaged else self.metric.column
         head = [*(axis.name for axis in self.axes), "seed", column, "mean", "spread"]
+        head += (subject := self.subject)
         rows = [
-            (*self._values(place), run.settings["seed"], run.score, cell.mean, cell.spread)
+            (
+                *self._values(place),
+                run.settings["seed"],
+                run.score,
+                cell.mean,
+                cell.spread,
+                *subject.values(),
+            )
             for place, cell in sorted(self.cells.items())
             for run in cell.runs
             if run.score is not None
         ]
         return table_csv({name: np.array([row[k] for row in rows]) for k, name in enumerate(head)})
 
-    def _margin(self) -> float:
+    def _margin(self, sides: int = 1) -> float:
         """Return the pooled deviation over seeds, times the quantile for comparing with the best.
 
         It is Hsu's method with Bonferroni's bound: a setting that is in truth as good as the best
-        is called worse in at most 5% of sweeps.
+        is called worse in at most 5% of sweeps. With two `sides` it is Dunnett's, for a control.
         """
         scores = [cell.scores for cell in self.cells.values() if cell.scores]
         if not (freedom := sum(len(each) - 1 for each in scores)) or len(scores) < 2:
             return 0
         variance = sum(len(each) * np.var(each) for each in scores) / freedom
-        quantile = stdtrit(freedom, 1 - 0.05 / (len(scores) - 1))
+        quantile = stdtrit(freedom, 1 - 0.05 / sides / (len(scores) - 1))
         return max(float(quantile * variance**0.5), 1e-12)
 
     def _curve(self, axis: Axis) -> LineChart:
@@ -198,6 +250,18 @@ class Results:
 
     def _values(self, place: Place) -> list[Any]:
         return [axis.values[k] for axis, k in zip(self.axes, place, strict=True)]
+
+    def _names(self, places: Sequence[Place], changes: dict[Place, float] | None = None) -> str:
+        """Name the first few places, each with any change of its score."""
+
+        def change(place: Place) -> str:
+            if not changes or abs(by := changes[place]) < _TIE:
+                return ""
+            size = score_text(self.metric, abs(by)).replace("%", " points")
+            return f" ({'+' if by > 0 else '−'}{size})"
+
+        more = [f"and {len(places) - 4} more"] if places[4:] else []
+        return "; ".join([self._name(place) + change(place) for place in places[:4]] + more)
 
     def _name(self, place: Place) -> str:
         return ", ".join(

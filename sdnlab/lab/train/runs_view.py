@@ -3,6 +3,7 @@
 import asyncio
 import re
 from collections.abc import Awaitable, Mapping, Sequence
+from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -40,7 +41,7 @@ class RunsView(param.Parameterized):
         self._lab, self._run = lab, lab._run
         self.store: store.Store | None = None
         self.sweep: Path | None = None
-        """The sweep on show, if it is not the newest."""
+        """The sweep on show, if it is not the newest and none is running."""
         self._wanted, self._is_adopted = "", False
         self._is_polling, self._opened = False, 0
         self.table = RunTable(self._shown, key=self.identify, choose=self.choose, open=self.open)
@@ -75,8 +76,11 @@ class RunsView(param.Parameterized):
         added = [id for id in dict.fromkeys(ids) if on and id in known]
         self.param.update(chosen=others + added, is_deleting=False)
 
-    def compare_with_next(self) -> None:
-        """Choose the run on show, so that the next is seen against it."""
+    def compare_with(self, new: jobs.Job) -> None:
+        """Choose the run on show, so that a new one on the same data is seen against it."""
+        problem = attrgetter("plan.task", "source", "upload")
+        if not self._run.job or problem(self._run.job) != problem(new):
+            return
         if self.current and self.current not in self.chosen and len(self.chosen) <= len(COLOURS):
             self.chosen = [*self.chosen, self.current][-len(COLOURS) :]
 
@@ -85,7 +89,8 @@ class RunsView(param.Parameterized):
         if run := self.listed.runs.get(id):
             values = self._lab.values_of_run(run.notes.get("link", {}))
             self._lab.edit(**values)
-            if (entry := store.entry_of(run.folder)) != run.folder:
+            is_sweeping = self.listed.sweep and self.listed.sweep.is_running
+            if (entry := store.entry_of(run.folder)) != run.folder and not is_sweeping:
                 self.sweep = entry
             self.attempt("start", self._show(run, values))
 
@@ -214,7 +219,7 @@ class RunsView(param.Parameterized):
             button("Delete", lambda: setattr(self, "is_deleting", True), "erase", "right"),
         )
         drawn = self._follow(lambda: self._chart().svg(on_page=True), self.param.column)
-        chart = column("figure", text(drawn), lab.page.export.button(self._chart))
+        chart = column("figure", text(drawn), lab.page.export.button(self._chart, "runs"))
         more = column("stack", tools, ui.later(asks, confirming), chart)
         runs = header("Your runs"), self.table, text(self._follow(self._quota), "muted note")
         return card("runs", *runs, ui.later(has_chosen, more))

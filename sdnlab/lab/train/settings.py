@@ -20,6 +20,10 @@ MAX_ATOMS = 16_384
 
 MOST_SAMPLES = 200
 
+ANOTHER_NETWORK = (
+    "A stack is another network than the sliders’: it has no residual blocks and no power mean."
+)
+
 _STACK_LIMITS = {"values": 1 << 26, "products": 1 << 33, "parameters": 750_000}
 _MOST_BIRDS, _MOST_CELLS, _WIDEST_MEMBER, _WIDEST_LAW = 96, 256, 64, 32
 
@@ -100,7 +104,7 @@ class TrainSettings(Settings):
 
     @property
     def stack(self) -> str:
-        """The network as a stack's text: the one that was given, or one like the sliders'."""
+        """The network as a stack's text: the one that was given, or one of the sliders' sizes."""
         kind = {"all-pairs": "pairs"}.get(self.block, self.block)
         block = stack.Block(kind, self.width, self.radius if kind == "local" else 0)
         return self.layers or stack.as_text([block] * self.depth) + " integrate(128) dense(128)"

@@ -33,13 +33,16 @@ class Outline:
     cards: tuple[Card, ...] = ()
     diagram: str = ""
     size: str = ""
+    is_faulty: bool = False
+    """Whether the stack cannot work."""
 
 
 def outline(state: TrainSettings) -> Outline:
     try:
         return _outline(state)
     except StackError:  # the builder says it, at its block
-        return replace(_outline(TrainSettings(vars(state) | {"layers": ""})), diagram="", size="")
+        found = _outline(TrainSettings(vars(state) | {"layers": ""}))
+        return replace(found, diagram="", size="", is_faulty=True)
 
 
 def _outline(state: TrainSettings) -> Outline:

@@ -17,7 +17,7 @@ from sdnlab.lab.components.widgets import button, card, column, header, row, sty
 from sdnlab.lab.concurrency.threads import in_thread
 from sdnlab.lab.train import sweeps
 from sdnlab.lab.train.results import Results
-from sdnlab.lab.train.settings import TrainSettings
+from sdnlab.lab.train.settings import ANOTHER_NETWORK, TrainSettings
 from sdnlab.training.sweep import stop
 
 if TYPE_CHECKING:
@@ -61,6 +61,8 @@ class SweepView:
             self._runs.sweep = await in_thread(sweeps.start, *how)
         finally:
             self._is_starting = False
+        if not earlier and sweeps.changes_network(state, axes) and not lab.layers:
+            lab.edit(layers=state.stack)
 
     def _outline(self) -> str:
         state = self._lab.settings
@@ -69,8 +71,12 @@ class SweepView:
         except InputError as error:
             return Markup('<span class="warning">{}</span>').format(error)
         runs = count(state.seeds * math.prod(len(axis.values) for axis in axes), "run")
+        words = f"{runs}, with the other settings as they are above."
+        if sweeps.changes_network(state, axes):
+            change = f"Sweep first changes the network to {state.stack}. {ANOTHER_NETWORK}"
+            return Markup('{} <span class="warning">{}</span>').format(words, change)
         of = f" Blocks are left out of {state.stack}." if sweeps.WITHOUT in dict(axes) else ""
-        return f"{runs}, with the other settings as they are above.{of}"
+        return words + of
 
     def _status(self) -> Markup:
         if not (found := self.results):
@@ -122,7 +128,7 @@ class SweepView:
     def _chart(self, pick: Callable[[Results], Results]) -> list[Viewable]:
         """Return a chart of the results, and the words on it."""
         export = self._lab.page.export.button(
-            lambda: pick(self.results) if self.results else LineChart("", ())
+            lambda: pick(self.results) if self.results else LineChart("", ()), "sweep"
         )
         drawn = self._of_results(lambda found: pick(found).svg(on_page=True), "")
         verdict = self._of_results(lambda found: pick(found).verdict(), "")

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import param
 from cachetools import LRUCache, cached
+from joblib.externals.loky.process_executor import ShutdownExecutorError
 
 from sdnlab.errors import InputError, collected
 from sdnlab.lab import links
@@ -24,8 +25,8 @@ from sdnlab.lab.train.data import data_of
 from sdnlab.lab.train.settings import TrainSettings, blocks_for
 from sdnlab.lab.train.store import Store, bytes_for, new_entry, read_entry
 from sdnlab.models import stack
-from sdnlab.training.comparison import scoring_settings
-from sdnlab.training.run import is_in_use
+from sdnlab.training.comparison import name_by, scoring_settings
+from sdnlab.training.run import asked, is_in_use
 from sdnlab.training.sweep import (
     Sweep,
     WorkerKilled,
@@ -61,6 +62,7 @@ _USUAL = {
     "steps": (50, 200, 600),
 }
 
+_SLIDERS = "block", "radius", "depth", "width"
 _DECIDING = "task", "data", "start", "block", "layers", "points", "batch"  # what can be varied
 
 Linker = Callable[[Mapping[str, Any]], dict[str, str]]
@@ -68,6 +70,8 @@ Linker = Callable[[Mapping[str, Any]], dict[str, str]]
 
 faults: dict[Path, str] = {}
 """Why each sweep that this process ran has stopped by itself."""
+files: dict[Path, str] = {}
+"""The name of the file that each has learnt from, which is not for the disk."""
 
 
 class Axis(NamedTuple):
@@ -119,8 +123,8 @@ def usual_values(state: TrainSettings, name: str) -> str:
 def axes(state: TrainSettings, fields: Mapping[str, param.Parameter]) -> list[Axis]:
     """Return the settings to vary, each with its values, or refuse them."""
     found = []
-    asked = (state.vary, state.vary_over), (state.versus, state.versus_over)
-    for name, (chosen, text) in zip(varied(state), asked, strict=True):
+    chosen_axes = (state.vary, state.vary_over), (state.versus, state.versus_over)
+    for name, (chosen, text) in zip(varied(state), chosen_axes, strict=True):
         if name == "none":
             continue
         text = text if name == chosen and text.strip() else usual_values(state, name)
@@ -132,6 +136,11 @@ def axes(state: TrainSettings, fields: Mapping[str, param.Parameter]) -> list[Ax
     if (count := state.seeds * math.prod(len(axis.values) for axis in found)) > MOST_RUNS:
         raise InputError(f"That is {count} runs. The lab takes {MOST_RUNS}, and sdnlab sweep more.")
     return found
+
+
+def changes_network(state: TrainSettings, varying: list[Axis]) -> bool:
+    """Return whether a stack takes the sliders' place, since only its blocks can be left out."""
+    return WITHOUT in dict(varying) and not state.has_stack
 
 
 def start(
@@ -161,13 +170,28 @@ def start(
     )
     about = {"runs": len(plans), "each": each, "link": link_of(vars(state)), "start": start_key}
     about |= {"axes": varying, "seeds": state.seeds, "consent": state.consent}
+    about["network"] = _network(state, varying)
     store.reserve(entry, about | {"places": {name: place for name, (place, _) in cells.items()}})
     faults.pop(entry, None)
+    if state.data == "file":
+        files[entry] = state.file.name
     thread = threading.Thread(target=_drive, args=(sweep,), name="sdnlab sweep", daemon=True)
     thread.start()
     while thread.is_alive() and (is_stopped(entry) or not is_in_use(entry)):
         time.sleep(0.02)
     return entry
+
+
+def _network(state: TrainSettings, varying: list[Axis]) -> str:
+    """Name the network that a sweep varies."""
+    if state.start != "fresh":
+        return "from the shipped model" if state.start == "shipped" else "from my model"
+    swept, plan = dict(varying), state.plan()
+    if state.has_stack or WITHOUT in swept:
+        return f"the stack {stack.as_text(stack.parse(state.stack))}"
+    names = [name for name in _SLIDERS if name not in swept and getattr(plan, name)]
+    kind = "a committee" if plan.recipe == "committee" else "the sliders’ network"
+    return f"{kind} {name_by(asked(plan), names)}".strip()
 
 
 def _cells(
@@ -224,7 +248,7 @@ def _drive(sweep: Sweep) -> None:
         with collected():
             for _ in sweep.run(resume=True, workers=workers, pool=pool):
                 pass
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, ShutdownExecutorError):  # it was stopped, or the server is ending
         pass
     except Exception as error:
         if isinstance(error, WorkerKilled):
