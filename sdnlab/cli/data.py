@@ -23,7 +23,7 @@ from sdnlab.models.fitted import Fitted
 
 _LABELLING = ("labels", "label", "sample", "group", "target", "covariates", "before", "after")
 _READING = tuple(name for name in READ_FLAGS if name != "arcsinh")  # that one is a model's
-DATA_FLAGS = (*_LABELLING, "time", "id", "recording", "farthest", *READ_FLAGS)
+DATA_FLAGS = (*_LABELLING, "time", "id", "recording", "same_units", "farthest", *READ_FLAGS)
 
 
 def add_data_options(parser: argparse.ArgumentParser) -> None:
@@ -40,6 +40,8 @@ def add_data_options(parser: argparse.ArgumentParser) -> None:
     add("--time", metavar="COLUMN", help="the column of times or frames")
     add("--id", metavar="COLUMN", help="the column that names each track")
     add("--recording", metavar="COLUMN", help="the column that names each recording, or none")
+    vouch = "the tracks have the law's frame rate and unit of length, though they seem not to"
+    add("--same-units", action="store_true", default=None, help=vouch)
     add("--farthest", action="store_true", default=None, help="farthest points of ModelNet meshes")
     add_read_options(parser)
 
@@ -71,6 +73,7 @@ def dataset(
             refuse(args, ["label"], "--target, which names the same")
         labelling = replace(labelling, label=None, targets=args.target or _names(args.label or ""))
     refuse(args, ["time", "id", "recording"], "a model of clouds; it is for a flow or for tracks")
+    refuse(args, ["same_units"], "a model of clouds; it is for a law of motion")
     reader = Reader(replace(read_options(args), arcsinh=None), warn=tell, on_disk=on_disk)
     if model is not None:
         reader = model.reader(reader)
@@ -98,7 +101,8 @@ def snapshots(
     path: str | None, args: argparse.Namespace, arcsinh: float | None = None
 ) -> Snapshots:
     """Open a flow's snapshots, in raw units unless an `arcsinh` is given here."""
-    refuse(args, [*_LABELLING, "id", "recording", "farthest"], "a flow, whose table has only times")
+    unused = [*_LABELLING, "id", "recording", "same_units", "farthest"]
+    refuse(args, unused, "a flow, whose table has only times")
     try:
         options = replace(read_options(args), arcsinh=arcsinh)
         found = open_snapshots(path or SIMULATED, time=args.time, options=options, warn=tell)
@@ -113,6 +117,7 @@ def snapshots(
 def tracks(paths: list[str] | None, args: argparse.Namespace) -> Tracks:
     refuse(args, [*_LABELLING, "farthest", "arcsinh"], "tracks")
     how = {"time": args.time, "identity": args.id, "reader": Reader(read_options(args), warn=tell)}
+    how["same_units"] = bool(args.same_units)
     found = track_files.open_tracks(paths or track_files.SIMULATED, recording=args.recording, **how)
     refuse_unread(args, paths or [None])
     if found.simulated:

@@ -19,7 +19,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--data", action=StoreOnce, metavar="PATH", help="default: the simulated school")
     add("--out", required=True, metavar="CSV")
     add_overwrite(parser)
-    add("--frame", metavar="TIME", help="the file's last frame or time to read (default: its last)")
+    add("--frame", metavar="TIME", help="read nothing after this frame or time (default: the last)")
     add("--take", metavar="NAME", help="the recording to take the frame from")
     add("--horizon", type=whole(1), metavar="N", help="frames to foresee (default: the law's own)")
     add("--ids", type=lambda text: text.split(","), metavar="A,B", help="default: everyone")
@@ -44,12 +44,16 @@ def run(args: argparse.Namespace) -> int:
     count = table["id"].nunique()
     if not args.ids and (lost := len(found.seen(frame)) - count):
         warn(f"left out {lost:,} with no velocity, for lack of a step from the frame before")
+    if table["frame"].dtype.kind == "M":
+        dates = table["frame"].astype("category")
+        table["frame"] = dates.map(lambda date: date.isoformat(timespec="milliseconds"))
     columns = {name: table[name].to_numpy() for name in table}
     columns |= {
-        name: cells.astype(str) for name, cells in columns.items() if cells.dtype.kind in "OM"
+        name: cells.astype(str) for name, cells in columns.items() if cells.dtype.kind == "O"
     }
     write_output(args.out, table_csv(columns), args)
     record = {"out": args.out, "individuals": count, "horizon": horizon}
-    said = f"wrote {args.out}: {count:,} tracks, for {horizon:,} frames after {found.time(frame):g}"
+    last = found.written(found.time(frame))
+    said = f"wrote {args.out}: {count:,} tracks, for {horizon:,} frames after {last}"
     print(as_json(record) if args.json else said)
     return 0

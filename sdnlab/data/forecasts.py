@@ -27,7 +27,7 @@ def rows_of(known: Tracks, ids: Sequence[object] | None) -> NDArray:
     rows = {known.names[known.individuals[row]]: row for row in known.seen(frame)}
     names = list(dict.fromkeys(map(str, np.ravel(np.array(ids, object)))))
     for name in names:
-        when = f"the id {quote(name)} at {known.time(frame):g}"
+        when = f"the id {quote(name)} at {known.written(known.time(frame))}"
         if name not in rows:
             raise InputError(f"nobody has {when}: the ids there are {listing([*rows])}")
         if rows[name] not in moving:
@@ -50,7 +50,10 @@ def forecast_table(known: Tracks, rows: NDArray, moves: NDArray, sampled: bool) 
     columns |= dict(zip(XYZ, places.T, strict=False))
     if known.units.centre:
         columns |= dict(zip(("lon", "lat"), unproject(places, known.units.centre).T, strict=False))
-    return pd.DataFrame(columns)
+    table = pd.DataFrame(columns)
+    if known.header.zone:
+        table["frame"] = table["frame"].dt.tz_localize("UTC").dt.tz_convert(known.header.zone)
+    return table
 
 
 def _times(known: Tracks, frames: int) -> NDArray:
@@ -58,5 +61,7 @@ def _times(known: Tracks, frames: int) -> NDArray:
     times = known.time(known.length - 1) + known.dt * np.arange(1, frames + 1)
     if known.epoch is not None:
         return np.round((known.epoch + times) * 1e3).astype("datetime64[ms]")
+    if known.header.has_colons:
+        return np.array([*map(known.written, times)], object)
     times = times.round(9 - int(np.log10(known.dt) // 1))
     return times.astype(np.int64) if (times == times.round()).all() else times

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -40,6 +40,7 @@ def open_tracks(
     identity: str | None = None,
     recording: str | None = None,
     reader: Reader | None = None,
+    same_units: bool = False,
 ) -> Tracks:
     """Read the tracks in a tracker's file, a folder or ZIP of such files, or a DataFrame.
 
@@ -52,12 +53,16 @@ def open_tracks(
         recording: Likewise, the column that names each recording; or "none" if all individuals
             were recorded together. Those of different recordings never meet.
         reader: Its `columns` name the positions, if need be.
+        same_units: Vouch that the unit of length and the frame rate are those of the law that is
+            given these tracks, as far as the files do not say otherwise.
     """
+    how: dict[str, Any] = {"time": time, "identity": identity, "recording": recording}
+    if same_units:
+        return replace(open_tracks(source, name=name, reader=reader, **how), same_units=True)
     reader = reader or Reader()
     choices = Choices(time, identity, recording, reader.options.columns)
     if isinstance(source, list):
-        how = {"time": time, "identity": identity, "recording": recording, "reader": reader}
-        return _of_several(source, partial(open_tracks, **how))  # type: ignore[arg-type]
+        return _of_several(source, partial(open_tracks, reader=reader, **how))
     if isinstance(source, str) and source == SIMULATED and not Path(SIMULATED).exists():
         return school.simulated()
 

@@ -1,8 +1,11 @@
 """Individuals followed from frame to frame, and the steps that they can be trusted to have made."""
 
 import hashlib
+import math
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime, timezone
 from functools import cached_property
 from itertools import accumulate
 from typing import Any, NamedTuple, Self
@@ -11,8 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sdnlab.data.tracking.clock import find_clock
+from sdnlab.data.tracking.midnight import DAY
 from sdnlab.data.tracking.projection import project
-from sdnlab.data.tracking.times import instant
+from sdnlab.data.tracking.times import instant, since_midnight
 from sdnlab.data.tracking.units import TrackUnits, is_same_rate, length_ratio
 from sdnlab.errors import InputError
 from sdnlab.io.table import listing, quote
@@ -31,13 +35,16 @@ class Span(NamedTuple):
 
 
 class Header(NamedTuple):
-    """The file's names for the columns whose values the tracks hold unchanged."""
+    """The file's names for the columns whose values the tracks hold, and its form of times."""
 
     time: str = "time"
     id: str = "id"
     axes: tuple[str, ...] = ("x", "y", "z")
     counts_frames: bool = False
     """This is True if the file's times are frame numbers."""
+    has_colons: bool = False
+    of_day: bool = False
+    zone: timezone | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +76,10 @@ class Tracks:
     header: Header = Header()  # noqa: RUF009 (a tuple)
     groups: Mapping[str, NDArray] = field(default_factory=dict)
     """These are each row's cells in the file's columns of groups and recordings, by column."""
+    jitter: float = 0.0
+    """This is the most by which a time in the file misses its frame's, as rounded ones do."""
+    same_units: bool = False
+    """This is True if the user vouches that what the file leaves unsaid is as a law learnt it."""
 
     @classmethod
     def of(
@@ -91,6 +102,7 @@ class Tracks:
         times, positions = (np.asarray(each, np.float64)[order] for each in (times, positions))
         individuals = individuals[order]
         frames, start, dt = find_clock(times, np.diff(individuals) == 0, positions, counted)
+        about["jitter"] = float(abs(start + dt * frames - times)[frames >= 0].max(initial=0))
         about["groups"] = {name: own[order][frames >= 0] for name, own in (groups or {}).items()}
         frames, individuals, positions = (x[frames >= 0] for x in (frames, individuals, positions))
         same, apart = np.diff(individuals) == 0, np.diff(frames)
@@ -128,6 +140,7 @@ class Tracks:
             behind=np.concatenate([part.behind for part in parts]),
             recordings=tuple(map(Span, recordings, firsts, (part.time(0) for part in parts))),
             jumps=sum(part.jumps for part in parts),
+            jitter=max(part.jitter for part in parts),
             groups={
                 name: np.concatenate([part.groups[name] for part in parts])
                 for name in first.groups
@@ -227,7 +240,8 @@ class Tracks:
 
     def _no_velocity(self, frame: int) -> InputError:
         return InputError(
-            f"nobody has a velocity at {self.time(frame):g}: that takes the frame before it too"
+            f"nobody has a velocity at {self.written(self.time(frame))}: "
+            "that takes the frame before it too"
         )
 
     @cached_property
@@ -273,34 +287,60 @@ class Tracks:
         span = self.recordings[self.recording_of(frame)]
         return span.start + self.dt * (frame - span.first)
 
+    def written(self, time: float) -> str:
+        """Return a time as the file would write it: as a date, a time of day or a number."""
+        if self.epoch is not None:
+            moment = datetime.fromtimestamp(round(self.epoch + time, 3), self.header.zone or UTC)
+            moment = moment.replace(tzinfo=self.header.zone)
+            is_whole = self.dt >= 1 and not moment.microsecond
+            return moment.isoformat(timespec="seconds" if is_whole else "milliseconds")
+        digits = -math.floor(math.log10(self.dt))
+        if not self.header.has_colons:
+            return f"{round(time, digits + 9):.14g}"
+        digits = max(3, digits + 1)
+        time = round(time, digits) % (DAY if self.header.of_day else math.inf)
+        minutes, seconds = divmod(time, 60)
+        text = f"{minutes // 60:02.0f}:{minutes % 60:02.0f}:{seconds:0{digits + 3}.{digits}f}"
+        return text.removesuffix(".000") if self.dt >= 1 else text
+
     def frame_at(self, time: float | str) -> int:
-        """Return the frame at one of the file's times or frame numbers, or at an ISO 8601 time."""
-        number = self._as_number(time)
-        counts = (number - np.array([span.start for span in self.recordings])) / self.dt
-        places = np.flatnonzero((counts > -0.5) & (counts < np.diff(self.bounds) - 0.5))
+        """Return the last frame that is no later than a number, a time of day or an ISO 8601 time.
+
+        Where the file's times are rounded or uneven, the time may be early by as little.
+        """
+        starts = np.array([span.start for span in self.recordings])
+        first, last = starts.min(), max(map(self.time, self.bounds[1:] - 1))
+        slack = min(2 * self.jitter, self.dt / 2) + 1e-4 * self.dt
+        counts = (self._as_number(time, first - slack, last) + slack - starts) / self.dt
+        places = np.flatnonzero((counts >= 0) & (counts < np.diff(self.bounds)))
         if len(places) == 1:
-            return int(self.bounds[places[0]] + round(counts[places[0]]))
+            return int(self.bounds[places[0]] + counts[places[0]])
         if len(places):
             names = listing([self.recordings[place].name for place in places])
             raise InputError(f"the recordings {names} all reach {time}: choose one with --take")
-        first, last = (
-            min(map(self.time, self.bounds[:-1])),
-            max(map(self.time, self.bounds[1:] - 1)),
-        )
-        since = (
-            "" if self.epoch is None else f" seconds after {np.datetime64(int(self.epoch), 's')}"
-        )
         raise InputError(
-            f"the file's frames or times run from {first:g} to {last:g}{since}, not to {time}"
+            f"the file's frames or times run from {self.written(first)} to {self.written(last)}, "
+            f"not to {time}"
         )
 
-    def _as_number(self, time: float | str) -> float:
-        try:
+    def _as_number(self, time: float | str, first: float, last: float) -> float:
+        """Return the time as `self.time` counts. A time of day is the one from first to last."""
+        with suppress(ValueError):
             return float(time)
-        except ValueError:
-            if self.epoch is None:
-                raise InputError(f"the file's times are numbers, not {quote(time)}") from None
-            return instant(str(time)) - self.epoch
+        zone, clock = self.header.zone, since_midnight(str(time))
+        if self.epoch is not None:
+            if clock is None:
+                return instant(str(time), zone) - self.epoch
+            clock -= self.epoch + (zone or UTC).utcoffset(None).total_seconds()
+        elif clock is None or not self.header.has_colons:
+            like = f"like {self.written(last)}" if self.header.has_colons else "numbers"
+            raise InputError(f"the file's times are {like}, not {quote(time)}")
+        elif not self.header.of_day:
+            return clock
+        if (number := first + (clock - first) % DAY) + DAY <= last:
+            cure = "the date too" if self.epoch is not None else "the seconds since its first 00:00"
+            raise InputError(f"the file passes {time} on several days: give {cure}")
+        return number
 
     def only(self, rows: NDArray) -> Self:
         """Return the tracks of the rows that a mask keeps.

@@ -9,7 +9,8 @@ def order(birds: Measure) -> dict[str, float]:
     """Measure the polarisation, milling and spacing of one group of rows (p, v), in 2-D or 3-D.
 
     Polarisation is the length of the mean heading. Milling is that of the mean of r̂ × v̂ about the
-    centre. Both are from 0 to 1. Spacing is the mean distance to the nearest neighbour.
+    centre. Both are from 0 to 1. Spacing is the mean distance to the nearest neighbour,
+    and NaN for one alone.
     """
     from scipy.spatial import KDTree
 
@@ -24,5 +25,5 @@ def order(birds: Measure) -> dict[str, float]:
     return {
         "polarisation": (w @ heading).norm().item(),
         "milling": (w @ torch.linalg.cross(outward, heading)).norm().item(),
-        "spacing": float(w.numpy() @ nearest) if len(p) > 1 else 0.0,
+        "spacing": float(w.numpy() @ nearest) if len(p) > 1 else torch.nan,
     }

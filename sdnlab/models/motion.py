@@ -45,6 +45,11 @@ MOST_FRAMES, MOST_PLACES = 10_000, 5_000_000
 """These limit a forecast's horizon, and its individuals times its frames times its samples."""
 
 _AGO = 3  # frames: the mean age of the accelerations that a start's filter has to allow for
+_UNLIKE_PACE = 2.8  # real scenes of walkers differ by up to 2.5 times, and feet for metres by 3.3
+_VOUCH = (
+    "If the frame rate and the unit of length are the law's all the same, "
+    "give --same-units, or same_units=True to open_tracks"
+)
 
 
 @dataclass(frozen=True)
@@ -199,19 +204,22 @@ class LearntMotion(Model):
         draws: Draws | None = None,
         gains: Gains = Gains(),  # noqa: B008 (a tuple)
         movers: int | None = None,
+        standing: int = 0,
     ) -> Tensor:
-        """Return the displacements `[samples or 1, B, n, frames, d]`, in the laws' scale."""
+        """Return the displacements `[samples or 1, B, n, frames, d]`, in the laws' scale.
+
+        The last `standing` act on the others, but stay where they are.
+        """
         past = sent_all(past, self.law(name).smoothing)
         shift, v = self.settle(name, past, movers)
         if not (samples and draws):
-            return self.roll(name, past, shift, v, frames, gains, movers)[None]
+            return self.roll(name, past, shift, v, frames, gains, movers, None, standing)[None]
         shift, v, *parts = (torch.cat([each] * samples) for each in (shift, v, *past))
         past, heading = Past(*parts), self.law(name).heading(v)[1]
         errors = self._noise().start(past.positions, past.steps, past.weights, heading, draws)
         shift, v = (torch.stack([shift, v], 2) + errors).unbind(2)
-        return self.roll(name, past, shift, v, frames, gains, movers, draws).unflatten(
-            0, (samples, -1)
-        )
+        paths = self.roll(name, past, shift, v, frames, gains, movers, draws, standing)
+        return paths.unflatten(0, (samples, -1))
 
     @torch.no_grad()
     def kernel(
@@ -276,12 +284,17 @@ class LearntMotion(Model):
         gains: Gains = Gains(),  # noqa: B008 (a tuple)
         movers: int | None = None,
         draws: Draws | None = None,
+        standing: int = 0,
     ) -> Tensor:
         """Return the displacements `[B, n, frames, d]` from a settled start, in the laws' scale."""
-        path = []
+
+        def held(x: Tensor) -> Tensor:
+            return nn.functional.pad(x[:, :-standing], (0, 0, 0, standing)) if standing else x
+
+        path, shift, v = [], held(shift), held(v)
         for _ in range(frames):
             v = v + self.change(name, past.positions + shift, v, past.weights, gains, movers, draws)
-            path.append(shift := shift + v)
+            path.append(shift := shift + (v := held(v)))
         return torch.stack(path, 2)
 
     def change(
@@ -327,33 +340,52 @@ class LearntMotion(Model):
         return (self.walls["learnt"].gaps(p).amin(-1) < -0.2).float().mean().item()  # type: ignore[operator]
 
     def doubt(self, tracks: Tracks) -> str | None:
-        """Say why the law does not suit these tracks as they are, or return None if it does."""
+        """Say why the law may not suit these tracks once converted, or return None if it does."""
         if conflict := self._conflict(tracks):
             return conflict
-        own, given = self.recording.units.length, tracks.units.length
-        if length_ratio(given, own) != 1:
-            return f"the law was learnt in {own}, and these tracks are in {given}"
-        usual = self.sizes.speed * self.recording.spacing
-        if not 1 / 4 < tracks.pace / usual < 4:
-            return (
-                f"these tracks move by {tracks.pace:.3g} in a frame, and the law learnt from steps "
-                f"of {usual:.3g}: they may be in other units, or at another frame rate"
-            )
-        return None
+        return self._unlike_clock(tracks) or self._unlike_pace(tracks)
 
     def matched(self, tracks: Tracks) -> Tracks:
-        """Convert the tracks to the law's units, and refuse those that cannot be converted."""
+        """Convert the tracks to the law's units, and refuse those that may be in others.
+
+        Steps of an unusual length are only warned of where no header could settle the matter,
+        since some groups are livelier than others.
+        """
         if conflict := self._conflict(tracks):
             raise InputError(conflict)
-        is_timed = self.recording.units.interval and tracks.units.interval
-        if doubt := self.doubt(tracks := tracks.converted(self.recording.units)):
-            warn(doubt)
-        elif not (is_timed or is_same_rate(self.recording.dt, tracks.dt)):
-            warn(
-                f"the law learnt from frames {self.recording.dt:g} apart, and these are "
-                f"{tracks.dt:g} apart: it holds only if their frame rate is the same"
+        clock, pace = self._unlike_clock(tracks), self._unlike_pace(tracks)
+        if clock or (pace and self.recording.units.length and not tracks.units.length):
+            raise InputError(f"{clock or pace}. {_VOUCH}")
+        if pace:
+            warn(pace)
+        return tracks.converted(self.recording.units)
+
+    def _unlike_clock(self, tracks: Tracks) -> str | None:
+        """Compare the frames' numbers, unless the law and the tracks both know their seconds."""
+        own, given = self.recording.units.interval, tracks.units.interval
+        if tracks.same_units or (own and given) or is_same_rate(self.recording.dt, tracks.dt):
+            return None
+        learnt, found = (
+            f"{seconds:.4g} s" if seconds else f"{dt:.4g}"
+            for seconds, dt in ((own, self.recording.dt), (given, tracks.dt))
+        )
+        return (
+            f"the law learnt from frames {learnt} apart, and these are {found} apart: "
+            "it holds only at its own frame rate"
+        )
+
+    def _unlike_pace(self, tracks: Tracks) -> str | None:
+        own, given = self.recording.units, tracks.units
+        pace = tracks.pace * (length_ratio(given.length, own.length) or 1)
+        ratio = pace / (self.sizes.speed * self.recording.spacing)
+        if tracks.same_units or not ratio or 1 / _UNLIKE_PACE < ratio < _UNLIKE_PACE:
+            return None
+        cause = "they may be in other units, or at another frame rate"
+        if own.length and not given.length:
+            cause = (
+                f"they may be in other units, so state theirs in the header, as in x ({own.length})"
             )
-        return tracks
+        return f"these tracks' steps are {ratio:.3g} times as long as the law's: {cause}"
 
     def _conflict(self, tracks: Tracks) -> str | None:
         own, given = self.recording.units, tracks.units

@@ -1,6 +1,9 @@
 """The Flock lab speaks of a file in the file's own terms. Without a browser."""
 
+import copy
 import io
+import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -134,6 +137,57 @@ def test_a_newcomer_turns_those_in_whose_way_it_is_put_and_is_undone():
     assert [len(frame.newcomer) for frame in ends] == [1, 0]
     moved = np.linalg.norm(ends[0].birds[:, :2] - ends[1].birds[:, :2], axis=1).max()
     assert moved == pytest.approx(turned, 0.2)
+
+
+def test_a_tapped_newcomer_stands_and_is_saved_with_those_whom_it_turns():
+    lab = paused(newcomer="0.1_0.2_0_0")
+    (path,) = lab._forecast().layers[2].paths
+    assert not np.ptp(path, axis=0).any() and lab._forecast().turned > 0
+    lab.edit(law="learnt", noise=True)
+    lab.player.position = 13
+    table = saved(lab).query("moved_by == 'learnt'")
+    own = table.query("id == 'newcomer'")[["x", "y"]].to_numpy(float)
+    assert len(table) == 41 * len(own) > 0
+    assert own == pytest.approx(np.tile(path[0] + lab._replay.box[0], (len(own), 1)), abs=0.01)
+
+
+def under_a_law_in_cm(table):
+    law = copy.deepcopy(sdnlab.load("motion"))
+    law.recording = replace(law.recording, units=law.recording.units._replace(length="cm"))
+    return played(table, 9, network=law, law="recorded").lab
+
+
+SHOAL = film_table(fish.simulated().positions.reshape(40, -1, 2).swapaxes(0, 1)[:30, :5])
+
+
+def test_lengths_are_converted_for_the_law_and_shown_in_the_files_unit():
+    found = []
+    for unit, scale in ("cm", 1), ("mm", 10):
+        names = {axis: f"{axis} ({unit})" for axis in "xy"}
+        table = SHOAL.assign(x=scale * SHOAL.x, y=scale * SHOAL.y).rename(columns=names)
+        lab = under_a_law_in_cm(table)
+        miss = re.search(rf"([\d.]+) {unit}<", lab._forecast_readings())[1]
+        lab.law, lab.player.position = "learnt", 15
+        table = saved(lab)
+        assert set(table.moved_by) == {"recorded", "learnt"}
+        values = table[[*names.values(), "vx", "vy"]].to_numpy(float)
+        found.append([float(miss), lab.player.frame.simulated["spacing"], *values.ravel()])
+    assert found[1] == pytest.approx(10 * np.array(found[0]), abs=0.02)
+
+
+def test_frames_numbered_otherwise_get_no_law_until_the_visitor_vouches():
+    lab = under_a_law_in_cm(SHOAL.assign(frame=3 * SHOAL.frame))
+    assert not lab._forecast() and "these are 3 apart" in lab._replay.doubt
+    lab.same_units = True
+    lab.player.position = 9
+    assert lab._forecast().misses == under_a_law_in_cm(SHOAL)._forecast().misses
+
+
+def test_one_alone_has_no_spacing_and_times_of_day_stay_so():
+    table = SHOAL.query("id == 0 or frame > 5")
+    lab = played(table.assign(time=table.frame.map("14:03:{:02}".format)).iloc[:, 1:], 9).lab
+    assert ["spacing" in lab.player.frames[k].real for k in (0, 9)] == [False, True]
+    assert lab.player.frame.clock == saved(lab).time.iloc[-1] == "14:03:10"
 
 
 def test_noise_in_play_follows_the_seed():

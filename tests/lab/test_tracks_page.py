@@ -42,6 +42,13 @@ def played(page, frames):
     return pd.read_csv(downloaded(page, "CSV"))
 
 
+def played_out(page):
+    """The CSV of a whole recording, which is so short that it might end before a pause."""
+    press(page, "Play")
+    says(page, "The recording has ended")
+    return pd.read_csv(downloaded(page, "CSV"))
+
+
 def test_a_law_takes_over_from_the_playhead_as_in_the_library(visit):
     page = visit("/apps?lab=flock")
     choose(page, "Tracks")
@@ -88,7 +95,7 @@ def test_tracks_in_pixels_are_dropped_trained_on_and_played(visit):
     expect(page.locator(".file-card")).to_contain_text("12 tracks over 90 frames")
     expect(page.get_by_role("button", name="Open the Train lab")).to_be_visible()
     expect(page.locator(".clock")).to_have_text("frame 1")
-    both = played(page, 5).merge(table, on=["frame", "id"])
+    both = played_out(page).merge(table, on=["frame", "id"])
     assert len(both) >= 60 and abs(both.x_x - both.x_y).max() < 1
 
     page = visit("/apps?lab=train")
@@ -121,13 +128,13 @@ def test_trackers_files_are_dropped_as_they_come(visit):
     page, film = visit("/apps?lab=flock"), walk(4, 60)
     drop(page, "cageDLC.csv", deeplabcut(body(film)).to_csv())
     expect(page.locator(".file-card")).to_contain_text("4 tracks over 60 frames")
-    table = played(page, 5).query("frame == 4")
+    table = played_out(page).query("frame == 4")
     assert table.id.tolist() == ["mouse1", "mouse2", "mouse3", "mouse4"]
     assert table[["x", "y"]].to_numpy() == pytest.approx(film[4], abs=0.01)
 
     drop(page, "goats.csv", movebank(film).to_csv(index=False))
     expect(page.locator(".file-card")).to_contain_text("300 s apart, in m")
-    places = played(page, 5).query("time == 1200")[["x", "y"]].to_numpy()
+    places = played_out(page)[["x", "y"]].to_numpy().reshape(-1, 4, 2)[3]  # from frame 1
     assert places - places[0] == pytest.approx(film[4] - film[4, 0], abs=0.2)
 
 
@@ -141,7 +148,7 @@ def test_one_recording_is_played_at_a_time(visit):
     expect(page.get_by_text("Recording dawn.")).to_be_visible()
     slide(page, "Start at", 0.6)
     expect(page.get_by_text("Recording dusk.")).to_be_visible()
-    rows = played(page, 3).query("frame == 8")
+    rows = played_out(page).query("frame == 8")
     assert rows[["x", "y"]].to_numpy() == pytest.approx(films["dusk"][8], abs=0.01)
 
 

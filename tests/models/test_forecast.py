@@ -117,6 +117,74 @@ def test_lengths_come_back_in_the_files_unit_and_names_stay_text():
     assert places(found[1]) == pytest.approx(10 * places(found[0]), abs=1e-3)
 
 
+def test_feet_are_converted_if_stated_and_refused_if_not():
+    law, film = random_law(), FILM * 2 / from_film(FILM).pace
+    law.recording = replace(law.recording, units=law.recording.units._replace(length="m"))
+    feet = film_table(film / 0.3048)
+    with pytest.raises(InputError, match=r"3\.28 times as long .* as in x \(m\)"):
+        evaluate_motion(law, open_tracks(feet))
+    stated = open_tracks(feet.rename(columns={"x": "x (ft)", "y": "y (feet)"}))
+    expected = places(law.forecast(from_film(film), 20)) / 0.3048
+    assert places(law.forecast(stated, 20)) == pytest.approx(expected, abs=1e-3)
+    with pytest.warns(sdnlab.InputWarning, match="3.28 times as long"):
+        random_law().forecast(open_tracks(feet), 20)
+
+
+def test_a_stated_frame_rate_settles_the_matter_either_way():
+    def numbered(step, seconds):
+        table = film_table(FILM)
+        table = table.assign(**{"time (s)": seconds * table.frame, "frame": step * table.frame})
+        return open_tracks(table, same_units=seconds != 0.4)
+
+    law = random_law(dt=10)
+    law.recording = replace(law.recording, units=law.recording.units._replace(interval=0.4))
+    assert law.forecast(numbered(3, 0.4), 20).frame[0] == 63
+    with pytest.raises(InputError, match=r"0\.4 s apart, and these are 1\.2 s"):
+        law.forecast(numbered(10, 1.2), 20)
+
+
+def timed(form, start="2026-05-01 14:03:00", step=0.4):
+    table = film_table(FILM)
+    times = pd.Timestamp(start) + pd.to_timedelta((step * table.pop("frame")).round(3), "s")
+    return table.assign(time=times.dt.strftime(form))
+
+
+@pytest.mark.parametrize(
+    ("table", "asked", "following"),
+    [
+        (timed("%H:%M:%S.%f"), "14:03:04.39", "14:03:04.400"),
+        (timed("%H:%M:%S.%f"), "2:03:04.4 PM", "14:03:04.800"),
+        (timed("%H:%M:%S.%f", "2026-05-01 23:59:56"), "23:59:59.9", "00:00:00.000"),
+        (timed("%H:%M:%S.%f", "2026-05-01 23:59:56"), "00:00:01", "00:00:01.200"),
+        (timed("%F %H:%M:%S.%f"), "2026-05-01T14:03:04.39", "2026-05-01T14:03:04.400"),
+        (timed("%FT%H:%M:%S.%f+02:00"), "2026-05-01T12:03:04.3Z", "2026-05-01T14:03:04.400+02:00"),
+        (timed("%FT%H:%M:%S.%f+02:00"), "2026-05-01T14:03:04", "2026-05-01T14:03:04.400+02:00"),
+        (timed("%FT%H:%M:%S.%f-0330"), "14:03:04", "2026-05-01T14:03:04.400-03:30"),
+    ],
+)
+def test_times_are_taken_and_given_as_in_the_file(tmp_path, command, table, asked, following):
+    table.to_csv(data := tmp_path / "tracks.csv", index=False)
+    flags = "--data", data, "--out", (out := tmp_path / "next.csv"), "--same-units"
+    command("forecast", "motion", *flags, "--frame", asked)
+    assert pd.read_csv(out).frame[0] == following
+
+
+def test_a_rounded_time_names_its_own_frame_and_an_unclear_one_none():
+    table = film_table(FILM)
+    tracks = open_tracks(table.assign(time=(table.pop("frame") / 30).round(3)))
+    assert [tracks.frame_at(round(k / 30, 3)) for k in range(40)] == [*range(40)]
+    assert tracks.frame_at(0.33) == 9
+    for own, time, cause in [
+        (tracks, -0.01, "run from 0 to 1.3"),
+        (tracks, "nan", "not to nan"),
+        (tracks, "14:03", "are numbers"),
+        (open_tracks(timed("%H:%M:%S.%f")), "14:02", "from 14:03:00.000 to 14:03:15.600"),
+        (open_tracks(timed("%F %T", step=3600)), "15:03", "several days"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            own.frame_at(time)
+
+
 def test_fixes_come_back_as_dates_and_degrees():
     tracks = open_tracks(table := movebank(FILM))
     found = Plan("motion").make(tracks).model.forecast(tracks, 20, 1)
@@ -204,8 +272,12 @@ def test_the_command_writes_the_librarys_forecast(tmp_path, command):
     table = table.assign(frame=100 + 2 * table.frame, id="=" + table.id.astype(str))
     table.to_csv(data := tmp_path / "tracks.csv", index=False)
     flags = "forecast", "motion", "--data", data, "--out", (out := tmp_path / "next.csv")
-    assert command(*flags, "--frame", 140, "--horizon", 3)[1][0]["individuals"] == 40
-    expected, found = sdnlab.load("motion").forecast(open_tracks(data), 20, 3), pd.read_csv(out)
+    assert "give --same-units" in command(*flags)[1][0]["error"] and not out.exists()
+    assert "1 apart, and these are 2 apart" in command("evaluate", *flags[1:4])[1][0]["error"]
+    flags = flags[0], "--same-units", *flags[1:]
+    assert command(*flags, "--frame", 141.9, "--horizon", 3)[1][0]["individuals"] == 40
+    expected = sdnlab.load("motion").forecast(open_tracks(data, same_units=True), 20, 3)
+    found = pd.read_csv(out)
     assert places(found) == pytest.approx(places(expected))
     assert found.frame.unique().tolist() == [142, 144, 146] and found.id[0] == "'=0"
     assert command(*flags, "--ids", "=1,=2", "--samples", 3)[1][0] == {

@@ -117,8 +117,3 @@ def test_only_the_frames_that_never_trained_are_scored():
     law = Plan("motion", horizon=3).make(tracks, sdnlab.load("motion")).model
     counts = [evaluate_motion(law, each)["forecasts"] for each in (tracks, other)]
     assert counts == [3 * len(range(20, 27)), 6 * len(range(7, 27))]
-
-
-def test_frames_that_are_numbered_otherwise_are_not_passed_over():
-    with pytest.warns(sdnlab.InputWarning, match="frames 1 apart, and these are 2 apart"):
-        sdnlab.load("motion").forecast(open_tracks(SCHOOLS[0].iloc[::2]), 9)

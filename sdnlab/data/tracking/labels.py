@@ -11,12 +11,16 @@ FRAME, TIME, ID, RECORDING = "frame", "time", "track", "recording"
 DATE, COHORT, BREED = "date", "cohort", "breed"
 
 METRES = {"nm": 1e-9, "µm": 1e-6, "mm": 1e-3, "cm": 1e-2, "m": 1.0, "km": 1e3}
+METRES |= {"inch": 0.0254, "ft": 0.3048, "yd": 0.9144}
 SECONDS = {"µs": 1e-6, "ms": 1e-3, "s": 1.0, "min": 60.0, "h": 3600.0}
 PIXELS, DEGREES = "px", "°"
 
 _SPELLINGS = {
     "µm": "um|μm|microns?|micromet(er|re)s?",
     "m": "met(er|re)s?",
+    "inch": "inches",
+    "ft": "feet|foot",
+    "yd": "yds|yards?",
     PIXELS: "pixels?",
     DEGREES: "deg(rees?)?",
     "µs": "us|μs",

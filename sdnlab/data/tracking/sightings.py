@@ -115,6 +115,8 @@ def _header(table: Table, roles: Roles, choices: Choices) -> Header:
     """Return the table's own names, except where the tracks' values are computed from its."""
     counts = roles.timing.counts_frames
     header = Header("frame" if counts else "time", counts_frames=counts)
+    timing = roles.timing
+    header = header._replace(of_day=timing.of_day, has_colons=timing.has_colons, zone=timing.zone)
     if not table.named:
         return header
     clocks = with_role(table.columns, FRAME) + with_role(table.columns, TIME)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from datetime import timezone
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -40,6 +41,10 @@ class Timing(NamedTuple):
     """This is True if the times are the seconds since 1970."""
     of_day: bool = False
     """This is True if the times start again at midnight, with no date that turns."""
+    has_colons: bool = False
+    """This is True if the times are written as hours, minutes and seconds."""
+    zone: timezone | None = None
+    """This is the first date's offset from UTC, if it states one."""
 
 
 def read_times(
@@ -62,14 +67,31 @@ def read_times(
     return times, timing
 
 
-def instant(text: str) -> float:
+def instant(text: str, zone: timezone | None = None) -> float:
     """Return the seconds since 1970 of a time in ISO 8601.
 
-    Without a zone it is in UTC, as a file's is.
+    Without a zone of its own it is in `zone`, or else in UTC.
     """
     if np.isnan(seconds := _instants([text])[0]):
         raise InputError(f"{quote(text)} is neither a number nor a time like 2024-05-01T10:00:00")
-    return float(seconds)
+    is_local = zone and not _ZONE.search(text.strip())
+    return float(seconds) - (zone.utcoffset(None).total_seconds() if zone and is_local else 0)
+
+
+def since_midnight(text: str) -> float | None:
+    """Return the seconds of a time like 14:03 or 2:03:32.4 PM, or None for any other text."""
+    found = re.fullmatch(r"(\d{1,6}):([0-5]\d)(?::([0-5]\d(\.\d+)?))?", _on_24_hours(text.strip()))
+    return 3600 * int(found[1]) + 60 * int(found[2]) + float(found[3] or 0) if found else None
+
+
+def _zone(text: str) -> timezone | None:
+    import pandas as pd
+
+    if not (found := _ZONE.search(text)):
+        return None
+    noon = pd.to_datetime(f"2000-01-01T12:00{found[2].replace('UTC', 'Z')}", errors="coerce")
+    offset = None if pd.isna(noon) else noon.utcoffset()
+    return None if offset is None else timezone(offset)
 
 
 def _in_column(column: Column, columns: Sequence[Column]) -> tuple[NDArray, Timing]:
@@ -78,7 +100,8 @@ def _in_column(column: Column, columns: Sequence[Column]) -> tuple[NDArray, Timi
     if not (column.is_text and column.fault):
         return numbers(column), Timing(column.name, False, _seconds_in(column))
     if not _DURATION.fullmatch(first := _on_24_hours(_first_word(column))):
-        return _seconds(column, _instants), Timing(column.name, False, 1.0, dated=True)
+        times = _seconds(column, _instants)
+        return times, Timing(column.name, False, 1.0, dated=True, zone=_zone(first))
     day = _day_beside(column, columns)
     seconds = ":00" if day and first.count(":") == 1 else ""
 
@@ -87,7 +110,7 @@ def _in_column(column: Column, columns: Sequence[Column]) -> tuple[NDArray, Timi
         return pd.to_timedelta(whole, errors="coerce").total_seconds().to_numpy()
 
     times = _seconds(column, durations)
-    timing = Timing(column.name, False, 1.0, of_day=bool(np.nanmax(times) < DAY))
+    timing = Timing(column.name, False, 1.0, of_day=bool(np.nanmax(times) < DAY), has_colons=True)
     if day and _changes(day):
         return times + _seconds(day, _instants), timing._replace(dated=True, of_day=False)
     if day and np.isfinite(midnight := _instants([day.texts()[0]])[0]):

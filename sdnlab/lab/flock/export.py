@@ -29,15 +29,21 @@ def of_flight(found: Scene, frames: Sequence[Flight], file: FileBirds | None) ->
         if file and not frame.step:
             rows = _as_written(file.birds.points.numpy())
         weights = rounded(frame.weights.astype(float), frame.weights.max())
-        lines.append(_lines(frame.time, [each[order] for each in (*labels, *rows.T, weights)]))
+        lines.append(
+            _lines(f"{frame.time:.14g}", [each[order] for each in (*labels, *rows.T, weights)])
+        )
     return "".join(lines).encode(errors="replace")
 
 
 def of_tracks(found: Replay, frames: Sequence[TracksFrame]) -> bytes:
-    """Return a line for each individual in each frame. After a gap it has no velocity."""
-    tracks = found.tracks
-    assert tracks
+    """Return a line for each individual or newcomer in each frame. A gap leaves no velocity."""
+    tracks, ratio = found.given, found.ratio
+    assert tracks and found.tracks
     header, d, (middle, half) = tracks.header, tracks.dimension, found.box
+    middle = tracks.positions[0] + ratio * (middle - found.tracks.positions[0])
+    newcomer = "newcomer"
+    while newcomer in tracks.names:
+        newcomer += "+"
     names = [header.time, header.id, *tracks.groups, *header.axes[:d], *_velocities(d), "moved_by"]
     lines, ids = [_line(names)], _text(tracks.names)
     last_seen = np.searchsorted(tracks.individuals, np.arange(len(ids)))  # each one's first row
@@ -45,9 +51,9 @@ def of_tracks(found: Replay, frames: Sequence[TracksFrame]) -> bytes:
         rows = tracks.seen(frame.step)
         if frame.simulated:
             who, mover = frame.birds_ids, frame.dynamics[0]
-            p, v = np.hsplit(frame.birds.astype(float), 2)
+            p, v = np.hsplit(ratio * np.vstack([frame.birds, frame.newcomer]).astype(float), 2)
             p, v = (
-                rounded(p + middle, half.max()),
+                rounded(p + middle, ratio * half.max()),
                 rounded(v / tracks.dt, abs(v).max() / tracks.dt),
             )
         else:
@@ -57,7 +63,11 @@ def of_tracks(found: Replay, frames: Sequence[TracksFrame]) -> bytes:
             v = rounded(steps / tracks.dt, abs(steps).max(initial=0) / tracks.dt, 10)
             v[tracks.behind[rows] == 0], last_seen[who] = np.nan, rows
         groups = [_text(cells[last_seen[who]]) for cells in tracks.groups.values()]
-        lines.append(_lines(frame.time, [ids[who], *groups, *p.T, *v.T, np.full(len(who), mover)]))
+        labels = [ids[who], *groups]
+        if len(frame.newcomer):
+            labels = [np.append(ids[who], newcomer), *(np.append(cells, "") for cells in groups)]
+        columns = [*labels, *p.T, *v.T, np.full(len(p), mover)]
+        lines.append(_lines(tracks.written(frame.time), columns))
     return "".join(lines).encode(errors="replace")
 
 
@@ -79,9 +89,9 @@ def _line(names: Sequence[str]) -> str:
     return ",".join(map(text_cell, names)) + "\n"
 
 
-def _lines(time: float, columns: Sequence[NDArray]) -> str:
+def _lines(time: str, columns: Sequence[NDArray]) -> str:
     """Return a frame's lines. Text must have been escaped, and NaN leaves an empty cell."""
-    table, form = np.empty((len(columns[0]), len(columns)), object), f"{time:.14g}"
+    table, form = np.empty((len(columns[0]), len(columns)), object), time
     for k, cells in enumerate(columns):
         if cells.dtype.kind == "f" and np.isnan(cells).any():
             cells = np.where(np.isnan(cells), "", np.char.mod("%.15g", cells))

@@ -39,9 +39,12 @@ def forecast(state: FlockSettings, found: Replay, step: int) -> Forecast:
     gains, horizon = Gains(state.attraction, state.alignment), state.ahead
     rows = tracks.moving(step)
     starts, past = tracks.positions[rows] - found.box[0], law.past(tracks, rows[None])
+    newcomer = newcomers.rows(state.newcomer, found.box[1], law)
 
     def paths(past: Past, starts: NDArray, draws: Draws | None = None) -> NDArray:
-        moves = law.futures(name, past, horizon, _SAMPLES, draws, gains)[:, 0].cpu().numpy()
+        standing = int(len(starts) > len(rows) and newcomers.stands(newcomer))
+        futures = law.futures(name, past, horizon, _SAMPLES, draws, gains, standing=standing)
+        moves = futures[:, 0].cpu().numpy()
         return starts[:, None] + law.recording.spacing * np.pad(
             moves, [(0, 0), (0, 0), (1, 0), (0, 0)]
         )
@@ -53,7 +56,7 @@ def forecast(state: FlockSettings, found: Replay, step: int) -> Forecast:
     ]
     layers: list[Layer] = []
     turned, caption = None, "Blue: forecast. Orange: where they went"
-    if len(newcomer := newcomers.rows(state.newcomer, found.box[1], law)):
+    if len(newcomer):
         past = _joined(law, past, newcomer[0, :2] - starts[0], newcomer[0, 2:])
         *others, own = paths(past, starts := np.vstack([starts, newcomer[:, :2]]))[0]
         turned = float(np.linalg.norm((shown := np.array(others)) - undisturbed, axis=-1).max())

@@ -132,12 +132,15 @@ class FlockLab(PlayerLab):
     ahead = param.Integer(12, bounds=(1, 48), step=1, label="Ahead", doc="Frames of the forecast")
     noise = param.Boolean(False, label="Noise", doc="Random kicks of the size that was learnt")
     newcomer = newcomers.Newcomer("")
+    same_units = param.Boolean(
+        False, label="Same units", doc="The tracks have the law’s frame rate and unit of length"
+    )
 
     def setup(self) -> None:
         self.player = self._new_player(self._frames_after)
         self._loaded: tuple | None = None
         self._editing: Callable[[Drag], list[Flock]] | None = None
-        on = (*SCENE, "birds", "trained", "network", "training_data", "mode", "since")
+        on = (*SCENE, "birds", "trained", "network", "training_data", "mode", "since", "same_units")
         self._scene = self.compute(_scene, on, then=self._begin, quick=True)
         with_law = self.depends(
             lambda: (self._replay,) if self._has_law() else None, "_scene.value"
@@ -192,7 +195,7 @@ class FlockLab(PlayerLab):
         if not values.keys() & {"preset", "flocks", "file"}:
             return {}
         is_replaced = "preset" in values or values.get("file")
-        return {"file": None, "aims": "", "newcomer": ""} | (
+        return {"file": None, "aims": "", "newcomer": "", "same_units": False} | (
             {"flocks": None} if is_replaced else {}
         )
 
@@ -622,12 +625,17 @@ class FlockLab(PlayerLab):
 
         def lack() -> str:
             if self._replay and self._replay.doubt:
-                return f"Your law does not fit. {sentence(self._replay.doubt)}"
+                cure = " If the frame rate and the unit are the law’s, switch on Same units."
+                said = f"Your law does not fit. {sentence(self._replay.doubt)}"
+                return said + cure * self._replay.can_vouch
             return "To get their law, drop this file in the Train lab and press Start."
 
         def has_noise() -> bool:
             law = self._replay and self._replay.law
             return bool(law and law.noise) and self.law != "recorded"
+
+        def can_vouch() -> bool:
+            return bool(self._replay and self._replay.can_vouch)
 
         def train() -> None:
             self.page.browser.go("?lab=train&task=motion", beside=True)
@@ -654,6 +662,7 @@ class FlockLab(PlayerLab):
             ui.slider("since", "%"),
             ui.slider("ahead", when=self._has_way),
             column("fields ruled", header("Who moves them"), *either),
+            ui.switch("same_units", self.depends(can_vouch, "_scene.value")),
         ]
 
     def _law_maps(self) -> Viewable:
@@ -667,13 +676,16 @@ class FlockLab(PlayerLab):
             )
 
         def key() -> Markup:
+            found, drawn = self._replay, self._maps.value
             return Markup(
                 "A neighbour’s effect, out to a distance of {}: "
                 '<u class="key">positive</u> <u class="key warm">negative</u>'
-            ).format(figure(self._maps.value.reach) if self._maps.value else "…")
+            ).format(found.length(drawn.reach) if found and found.given and drawn else "…")
 
         both = row("stages maps", stage("attraction"), stage("alignment"))
-        return column("tight", both, text(self.depends(key, "_maps.value"), "muted"))
+        return column(
+            "tight", both, text(self.depends(key, "_maps.value", "_scene.value"), "muted")
+        )
 
     def _tracks_layers(self, in_flight: bool) -> list[Layer]:
         forecast, found, frame = self._forecast(), self._replay, self.player.frame
@@ -694,17 +706,18 @@ class FlockLab(PlayerLab):
     def _forecast_readings(self) -> Markup:
         if not (forecast := self._forecast()):
             return Markup()
+        length = forecast.replay.length
         most = max(forecast.misses.values(), default=0) or 1
         rows = [
-            Bar(name, miss / most, figure(miss), not k)
+            Bar(name, miss / most, length(miss), not k)
             for k, (name, miss) in enumerate(forecast.misses.items())
         ]
         turned = forecast.turned
         return Markup('{}<p class="muted">{}</p>{}<p class="muted">{}</p>').format(
             heading(f"{count(forecast.frames, 'frame')} ahead"),
-            "Mean distance from where they went" if rows else "Nobody is followed that far",
+            "Mean miss at the last frame (FDE)" if rows else "Nobody is followed that far",
             bars(rows, "Distances"),
-            "" if turned is None else f"The newcomer moves others by up to {figure(turned)}.",
+            "" if turned is None else f"The newcomer moves others by up to {length(turned)}.",
         )
 
     def _tracks_caption(self, frame: Frame | None) -> str:
@@ -742,7 +755,7 @@ class FlockLab(PlayerLab):
             def caption() -> tuple[str, str]:
                 frame, key = self.player.frame, Markup('<u class="key {}">{}</u>')
                 both = {"warm": frame.real, "": frame.simulated} if self._replay and frame else {}
-                now = [key.format(c, figure(v[name], 2)) for c, v in both.items() if v]
+                now = [key.format(c, figure(v[name], 2)) for c, v in both.items() if name in v]
                 return _CHARTS[name][0], Markup(" ").join(now)
 
             series = Series(f"real {name}", "warm", "dashed"), Series(f"simulated {name}")

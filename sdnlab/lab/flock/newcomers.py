@@ -27,6 +27,11 @@ def rows(text: str, half: NDArray, law: LearntMotion) -> NDArray:
     return _numbers(text) * np.repeat([half.max(), _usual_step(law)], 2)
 
 
+def stands(placed: NDArray) -> bool:
+    """Tell whether it was put down without a velocity, and so stays there whatever the law says."""
+    return len(placed) > 0 and not placed[0, 2:].any()
+
+
 def written(drag: Drag, half: NDArray, law: LearntMotion, frames: int) -> str:
     """Return one who starts where the drag began, and would be at its end after so many frames."""
     place = (drag.path[0] / half.max()).clip(-_FARTHEST, _FARTHEST)

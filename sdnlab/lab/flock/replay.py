@@ -1,8 +1,7 @@
 """Tracks as a film: as they were recorded, or moved by a law with the real ones as ghosts."""
 
 import math
-from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,10 +9,12 @@ import torch
 from numpy.typing import NDArray
 
 from sdnlab.data.builtin import school
+from sdnlab.data.tracking.units import length_ratio
 from sdnlab.data.tracks import Tracks
 from sdnlab.dynamics import order
 from sdnlab.errors import InputError
 from sdnlab.lab.components.player import Frame
+from sdnlab.lab.components.readings import figure
 from sdnlab.lab.concurrency.cache import CacheKey
 from sdnlab.lab.flock import newcomers
 from sdnlab.lab.flock.settings import STEERING, FlockSettings
@@ -48,10 +49,14 @@ class TracksFrame(Frame):
 class Replay:
     key: tuple
     tracks: Tracks | None
-    """The one recording that is played."""
+    """The one recording that is played, in the law's units."""
+    given: Tracks | None
+    """The same in the file's units."""
     law: LearntMotion | None
     """None if there is none for these tracks."""
     doubt: str
+    can_vouch: bool
+    """True if there is a doubt that the visitor's word settles, or has settled."""
     since: int
     widenings: dict[int, float] = field(default_factory=dict)
     """The factor of the fans, for each frame that has shown them."""
@@ -62,6 +67,17 @@ class Replay:
         assert self.tracks
         low, high = np.quantile(self.tracks.positions, [0.0005, 0.9995], axis=0)
         return (low + high) / 2, (high - low) / 2 + 0.07 * ((high - low).max() or 1)
+
+    @property
+    def ratio(self) -> float:
+        """The file's lengths in one of the law's."""
+        assert self.tracks and self.given
+        return length_ratio(self.tracks.units.length, self.given.units.length) or 1
+
+    def length(self, value: float) -> str:
+        """Return one of the law's lengths in the file's unit, which it names if the file does."""
+        assert self.given
+        return f"{figure(value * self.ratio)} {self.given.units.length}".strip()
 
     @cached_property
     def origin(self) -> str:
@@ -74,7 +90,7 @@ class Replay:
 
 
 def replay(state: FlockSettings) -> Replay:
-    own, doubt = models.own(state), ""
+    own, doubt, can_vouch = models.own(state), "", False
     law = own.model if own and isinstance(own.model, LearntMotion) else None
     tracks = state.file_tracks or (own and own.tracks) or None
     if tracks is None and (law is None or law.recording.simulated):
@@ -82,7 +98,8 @@ def replay(state: FlockSettings) -> Replay:
     if law is None and tracks and tracks.simulated:
         law = models.shipped("motion")
     if law and tracks and (doubt := law.doubt(tracks) or ""):
-        law = None
+        can_vouch = not law.doubt(replace(tracks, same_units=True))
+        law, doubt = (law, "") if can_vouch and state.same_units else (None, doubt)
     since = 0
     if tracks:
         moving = tracks.frames[tracks.behind > 0]
@@ -92,7 +109,8 @@ def replay(state: FlockSettings) -> Replay:
     if tracks:  # a law that ran on into the next recording would mix the two
         span = tracks.recordings[tracks.recording_of(since)]
         tracks, since = tracks.recording(span.name), since - span.first
-    found = Replay(key, tracks, law, doubt, since)
+    matched = law.matched(replace(tracks, same_units=True)) if law and tracks else tracks
+    found = Replay(key, matched, tracks, law, doubt, can_vouch, since)
     found.first  # noqa: B018 (it is made in this thread)
     return found
 
@@ -146,6 +164,7 @@ def _moved(
     after = law(everyone, state.law, **gains, noise=seeded if state.noise and law.noise else None)
     p, v = np.hsplit(after.points.numpy(), 2)
     own, newcomer = np.split(np.hstack([p - middle, v * dt]), [len(ids)])
+    newcomer = placed if newcomers.stands(placed) else newcomer
     frame = _frame(found, last.step + 1, steering(found, state), (own, ids))
     return frame.replace(newcomer=newcomer.astype(np.float32))
 
@@ -155,9 +174,10 @@ def _clock(tracks: Tracks, step: int) -> str:
     time, decimals = tracks.time(step), max(0, 1 - math.floor(math.log10(tracks.dt)))
     if tracks.header.counts_frames:
         return f"frame {time:.0f}"
-    if tracks.epoch is not None:
-        moment = datetime.fromtimestamp(tracks.epoch + time, UTC).replace(tzinfo=None)
-        return moment.isoformat(" ", "seconds" if tracks.dt >= 1 else "milliseconds")
+    if tracks.epoch is not None or tracks.header.has_colons:
+        is_coarse = tracks.epoch is not None and tracks.dt >= 1
+        time -= (time + (tracks.epoch or 0)) % 1 if is_coarse else 0
+        return tracks.written(time).replace("T", " ")
     return f"t = {round(time, decimals):.14g}"
 
 
@@ -181,6 +201,12 @@ def _framed(places: NDArray, arena: NDArray, with_arena: bool) -> tuple[NDArray,
     both = (np.maximum(high, arena) - np.minimum(low, -arena)) / 2
     half = np.maximum(both.clip(max=arena * (4 if with_arena else 1)), (high - low) / 2)
     return np.zeros(len(half)).clip(high - half, low + half), half
+
+
+def _order(found: Replay, birds: NDArray) -> dict[str, float]:
+    """Return the readings in the file's units, without those that one alone does not have."""
+    readings = order(Measure(birds * found.ratio))
+    return {name: value for name, value in readings.items() if not math.isnan(value)}
 
 
 def _frame(
@@ -209,6 +235,6 @@ def _frame(
         centre=centre.astype(np.float32),
         view=np.array(view, np.float32),
         dynamics=dynamics,
-        real=order(Measure(moving)) if len(moving) else {},
-        simulated=order(Measure(birds)) if moved else {},
+        real=_order(found, moving) if len(moving) else {},
+        simulated=_order(found, birds) if moved else {},
     )

@@ -83,4 +83,4 @@ def calibrate(model: LearntMotion, noise: Noise, tracks: Tracks, rows: NDArray) 
 
 def _log_order(film: Iterable[Measure]) -> NDArray:
     found = [[each["polarisation"], each["spacing"]] for each in map(order, film)]
-    return np.log(np.mean(found, 0).clip(1e-30))
+    return np.log(np.nan_to_num(found).mean(0).clip(1e-30))
