@@ -12,6 +12,7 @@ import pytest
 import sdnlab
 from sdnlab.data.builtin import school as fish
 from sdnlab.lab import FlockLab
+from sdnlab.lab.components.figures import span
 from sdnlab.lab.components.gestures import Drag
 from sdnlab.models.checkpoint import to_bytes
 from tests.lab.tab import Tab
@@ -188,6 +189,10 @@ def test_one_alone_has_no_spacing_and_times_of_day_stay_so():
     lab = played(table.assign(time=table.frame.map("14:03:{:02}".format)).iloc[:, 1:], 9).lab
     assert ["spacing" in lab.player.frames[k].real for k in (0, 9)] == [False, True]
     assert lab.player.frame.clock == saved(lab).time.iloc[-1] == "14:03:10"
+
+
+def test_late_frames_fill_their_chart():
+    assert span([90_000, 90_040], False, 0) == (90_000, 90_040)
 
 
 def test_noise_in_play_follows_the_seed():

@@ -155,7 +155,8 @@ def span(values: Sequence[float], log: bool, margin: float) -> tuple[float, floa
     places = places[np.isfinite(places)]
     places = np.log(places[places > 0]) if log else places
     low, high = (places.min(), places.max()) if len(places) else (0.0, 1.0)
-    room = margin * (high - low) if high - low > 1e-3 * abs(high) else 0.05 * abs(high) or 0.05
+    flat = 1e-3 * abs(high) if margin else 0  # times, which take no margin, may be far from 0
+    room = margin * (high - low) if high - low > flat else 0.05 * abs(high) or 0.05
     ends = np.array([low - room, high + room])
     return tuple((np.exp(ends) if log else ends).tolist())
 

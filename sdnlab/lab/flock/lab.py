@@ -743,12 +743,13 @@ class FlockLab(PlayerLab):
                 past = [
                     f for f in past[:: 1 + len(past) // _CHART_POINTS] if isinstance(f, TracksFrame)
                 ]
-                times = [frame.time for frame in past]
+                tracks = self._replay and self._replay.tracks
+                start = tracks.time(0) if tracks and tracks.header.has_colons else 0
+                times = [frame.time - start for frame in past]
                 lines = {
                     f"{who} {name}": (times, [getattr(f, who).get(name, np.nan) for f in past])
                     for who in ("real", "simulated")
                 }
-                tracks = self._replay and self._replay.tracks
                 span = (times[0], times[0] + 100 * tracks.dt) if tracks and times else ()
                 return Curves(lines, span, _CHARTS[name][1])
 

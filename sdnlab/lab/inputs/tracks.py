@@ -29,7 +29,7 @@ def are_tracks(upload: Upload, choices: dict[str, Any]) -> bool:
 
 def read_tracks(upload: Upload, choices: dict[str, Any]) -> DroppedFile:
     warnings: list[str] = []
-    roles = {"time": choices.get("time"), "identity": choices.get("id")}
+    roles: dict[str, Any] = {"time": choices.get("time"), "identity": choices.get("id")}
     roles["recording"] = choices.get("recording")
     with READERS:
         reader = Reader(_options(choices), BROWSER_LIMITS, warnings.append)
