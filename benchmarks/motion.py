@@ -66,7 +66,9 @@ def kept_speed(law: LearntMotion) -> float:
     """Return the least share of her speed that a lone walker has left, from 0.8 to 1.8 m/s."""
     kept = []
     for step in 0.4 * np.linspace(0.8, 1.8, 6):
-        alone = Tracks.of(np.arange(8), np.zeros(8), np.outer(np.arange(8), [step, 0]))
+        alone = Tracks.of(
+            np.arange(8), np.zeros(8), np.outer(np.arange(8), [step, 0]), same_units=True
+        )
         before, last = film(law.forecast(alone, 7, HORIZON))[0, -2:, 0]
         kept.append(np.linalg.norm(last - before) / step)
     return min(kept)
