@@ -198,3 +198,26 @@ def test_a_student_keeps_a_scenes_file_over_a_reload_and_her_work_over_two_scene
     expect(student.get_by_text("40 weighted points")).to_be_visible()
     press(student, "My work")
     expect(student.get_by_role("status")).to_have_text(re.compile("^4"))
+
+
+def test_a_file_from_another_lab_arrives_and_my_work_leads_back_through_both_labs(visit):
+    lecturer = visit("/apps?lab=flock&birds=20")
+    lecturer.get_by_role("button", name="Room", exact=True).click()
+    student = visit(f"/apps?room={opened(lecturer)}")
+    lecturer.get_by_role("button", name="Close", exact=True).click()
+    press(lecturer, "Send this scene")
+    slide(student, "Coupling", 0.3)
+    expect(student.get_by_role("button", name="Return")).to_be_visible()
+
+    lecturer.get_by_role("link", name="Classify").click()
+    drop(ready(lecturer), "line.csv", LINE)
+    expect(lecturer.get_by_text("40 weighted points")).to_be_visible()
+    press(lecturer, "Send this scene")
+    expect(student.get_by_text("40 weighted points")).to_be_visible()
+    slide(student, "Rotate", 10)
+    press(student, "Return")
+    expect(slider(student, "Rotate")).to_have_attribute("aria-valuenow", "0.0")
+    press(student, "My work")
+    expect(slider(student, "Rotate")).to_have_attribute("aria-valuenow", "10.0")
+    press(student, "My work")
+    expect(slider(student, "Coupling")).to_have_attribute("aria-valuenow", "0.3")

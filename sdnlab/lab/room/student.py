@@ -41,8 +41,9 @@ class Student(Role):
         """The number of the last scene that this tab has shown."""
         self._left = ""
         """The lab from whose work a scene took this tab."""
-        self._scene: dict[str, Any] | None = None
-        """The scene's values, if it is of this lab."""
+        self._has_newer_work = False
+        """Whether a scene has replaced work in this lab since then."""
+        self._read: tuple[object, object, dict[str, Any] | None] = None, None, None
         self._sent: Counter[str] = Counter()
         self._cleared: Step | None = None
         """The step in which Send last cleared the canvas."""
@@ -50,6 +51,14 @@ class Student(Role):
     @property
     def _is_in(self) -> bool:
         return self._member in self.room.members
+
+    @property
+    def _scene(self) -> dict[str, Any] | None:
+        """The scene's values, if it is of the lab on the page. Each stroke asks for them."""
+        scene, lab = self.room.scene, self.lab
+        if self._read[0] is not scene or self._read[1] is not lab:
+            self._read = scene, lab, scene.values_for(lab)
+        return self._read[2]
 
     def join(self, code: str, tab: dict[str, Any], device: dict[str, Any]) -> None:
         """Join a room, or wait for it. `tab` and `device` are what the browser has kept."""
@@ -102,7 +111,6 @@ class Student(Role):
             self._settle()
 
     def _settle(self) -> None:
-        self._scene = self.room.scene.values_for(self.lab)
         self._remember()
         self.lab.page.room_changed()
 
@@ -110,17 +118,18 @@ class Student(Role):
         """Show the scene. If it is another lab's, that takes this one's place."""
         room, lab, scene = self.room, self.lab, self.room.scene
         is_at_work = lab.history.last_own() == lab.history.index
-        self._seen, values = scene.number, scene.values_for(lab)
-        if is_at_work or self._left == scene.lab:
-            self._left = lab.page.route if is_at_work and values is None else ""
+        self._seen, values = scene.number, self._scene
+        self._has_newer_work = values is not None and (is_at_work or self._has_newer_work)
         if values is None:
+            self._left = lab.page.route if is_at_work else self._left
+            self._left = "" if self._left == scene.lab else self._left
             self._move({"lab": scene.lab, **scene.link}, Placing(True, lab.page, scene.outcomes))
         if room.has_unread_files:
             spawn(self._return_with_files())
         elif values is not None or scene.files:
             self.lab.notices.settle(NO_FILE)
             self.lab.page.outcomes = scene.outcomes
-            self.lab.show_scene(values or scene.values_for(self.lab) or {})
+            self.lab.show_scene(self._scene or {})
         self._settle()
 
     async def _return_with_files(self) -> None:
@@ -147,16 +156,20 @@ class Student(Role):
         return self._scene is not None and self.lab.values(self._scene) == self._scene
 
     def _has_own_work(self) -> bool:
-        """Return whether a scene is on show, in the place of something that the student made."""
+        """Return whether a scene has replaced something that the student made."""
         history = self.lab.history
+        if self._left and self._has_newer_work:
+            return True
         return history.last_own() != history.index and bool(self._left or history.last_own())
 
     def _to_own_work(self) -> None:
-        if self._left:
-            left, self._left = self._left, ""
+        """Go to her newest work that a scene replaced, and from there to that in the lab before."""
+        history = self.lab.history
+        if self._left and not (self._has_newer_work and history.last_own() != history.index):
+            left, self._left, self._has_newer_work = self._left, "", False
             self._move({"lab": left}, Placing(True, self.lab.page, resumes=True))
             self._settle()
-        elif index := self.lab.history.last_own():
+        elif index := history.last_own():
             self.lab.go_to(index)
 
     def _remember(self) -> None:
