@@ -269,7 +269,7 @@ def test_a_block_is_judged_against_the_whole_stack_and_a_tie_has_no_best():
     scores = [0.8, 0.81], [0.6, 0.61], [0.81, 0.79], [0.9, 0.91]
     assert made_up(["nothing", "local", "pairs", "dense"], *scores).verdict() == (
         "Compared with the whole stack. Clearly worse: local left out (−20.0 points). Clearly "
-        "better: dense left out (+10.0 points). No clear change: pairs left out (−0.5 points)."
+        "better: dense left out (+10.0 points). May be luck: pairs left out (−0.5 points)."
     )
     assert "No change: dense left out." in made_up(["nothing", "dense"], [1], [1]).verdict()
     assert made_up(None, [1], [1]).verdict() == "All settings score the same."

@@ -159,7 +159,7 @@ class Results:
         if not changes:
             return ""
         worse, better = ("slower", "quicker") if self.is_averaged else ("worse", "better")
-        clearly, same = ("clearly ", "no clear change") if margin else ("", "no change")
+        clearly, same = ("clearly ", "may be luck") if margin else ("", "no change")
         parts = []
         for kind, words in (-1, clearly + worse), (1, clearly + better), (0, same):
             places = sorted((p for p in kinds if kinds[p] == kind), key=lambda p: -abs(changes[p]))
