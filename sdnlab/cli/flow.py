@@ -123,12 +123,13 @@ def _learnt(
 ) -> tuple[Measure, Record]:
     start = model.course.moment(args.start, "--start")
     if (duration := args.duration or model.course.times[-1] - start) <= 0:
-        raise InputError("--start is at the last snapshot or after it: give a --duration")
+        raise InputError("--start is at the last snapshot: give a --duration")
     cloud = model_cloud(reading, reading.cloud, model.course.columns)
-    pairs, steps = cloud.size**2 * len(model.reaches), len(model.course.grid(duration, start)) - 1
+    grid = model.course.grid(duration, start, beyond=True)
+    pairs, steps = cloud.size**2 * len(model.reaches), len(grid) - 1
     model.to(device_for(args.device, points=cloud.size, pairs=pairs, steps=steps))
     record: Record = {"time": duration if args.start is None else start + duration}
-    if model.course.counted:
+    if model.course.counted and model.course.covers(grid[-1]):
         record["mass"] = model.mass(cloud, duration, start=start, seed=args.seed).item()
     return model.predict(cloud, duration, start=start, seed=args.seed), record
 

@@ -1,22 +1,20 @@
 """A learnt flow's answers for each row of a table or each cell of an AnnData."""
 
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from sdnlab.data.row_names import row_names
 from sdnlab.data.snapshots import times_of
 from sdnlab.errors import InputError, warn
 from sdnlab.io.limits import COMMAND_LIMITS
 from sdnlab.io.names import find
 from sdnlab.io.opening import Source, open_table
 from sdnlab.io.options import Options
-from sdnlab.io.quiet import quiet
 from sdnlab.io.reading import interpret
 from sdnlab.io.table import Column, Table, listing, quote
 from sdnlab.measure import Measure
@@ -24,7 +22,7 @@ from sdnlab.models.flow import LearntFlow
 from sdnlab.models.futures import DRAWS, Descendants
 
 if TYPE_CHECKING:
-    from pandas import DataFrame, Index
+    from pandas import DataFrame
 
 _OTHER = "other"
 _MOST_FATES = 100
@@ -45,8 +43,8 @@ def annotate(
 ) -> "DataFrame":
     """Return each cell's `growth`, and its `fate_NAME` and `ancestor_NAME` for each fate.
 
-    The rows are those of `data`, with its index or its `obs_names`. A row that cannot be answered
-    has NaN. With several flows, each column is their mean, and `COLUMN_sd` their spread.
+    The rows are those of `data`, with its index, `obs_names` or ids. What cannot be answered
+    is NaN. With several flows, each column is their mean, and `COLUMN_sd` their spread.
 
     Args:
         label: The column that names the fates of the cells at the time `until`, which is by
@@ -83,12 +81,14 @@ def annotate(
         assert named is not None
         ends = _fates(named.labels()[rows], times == end, fates, end)
 
-    answers = []
+    for flow in flows:
+        _check_course(flow, cloud, times, column.name)
+    answers, index = [], row_names(data, table)
     for flow in flows:
         columns: dict[str, NDArray] = {}
         for name, places, values in _answers(flow, cloud, times, end, ends, draws, seed):
             columns.setdefault(name, np.full(table.length, np.nan))[rows[places]] = values
-        answers.append(pd.DataFrame(columns, _index(data)))
+        answers.append(pd.DataFrame(columns, index))
     return _mean_and_spread(answers)
 
 
@@ -108,7 +108,7 @@ def drivers(
     import pandas as pd
 
     table = open_table(data, None, COMMAND_LIMITS, options or Options())
-    index = _index(data)
+    index = row_names(data, table)
     if len(answers) != table.length or not (index is None or answers.index.equals(index)):
         raise InputError("the answers are not those of these cells, in this order")
     column, times = times_of(table, time)
@@ -139,15 +139,23 @@ def _measurements(table: Table) -> list[Column]:
     return [c for c in numbers if c.measures] or numbers
 
 
-def _index(data: Source) -> "Index | None":
-    """Return the names of the cells, where the data has any."""
-    if isinstance(data, str | os.PathLike) and Path(data).suffix.lower() == ".h5ad":
-        import anndata
-        import h5py
+def _part(cloud: Measure, rows: NDArray) -> Measure:
+    some = Measure(cloud.points[rows], cloud.weights[rows])
+    return some.described(cloud.columns, cloud.preprocessing)
 
-        with h5py.File(data) as file, quiet("anndata"):
-            return anndata.AnnData(obs=anndata.io.read_elem(file["obs"])).obs_names
-    return getattr(data, "index" if hasattr(data, "iloc") else "obs_names", None)
+
+def _check_course(flow: LearntFlow, cloud: Measure, times: NDArray, column: str) -> None:
+    """Refuse cells whose times, or whose places at half of those, are not the flow's."""
+    seen = np.unique(times[np.isfinite(times)]).tolist()
+    for time in seen:
+        flow.course.moment(time, f"a time in column {quote(column)}")
+    foreign = [t for t in seen if flow.is_foreign(_part(cloud, np.flatnonzero(times == t)), time=t)]
+    if 2 * len(foreign) >= len(seen):
+        raise InputError(
+            "these are not the cells that the flow was learnt from: most of those at time "
+            f"{listing([f'{time:g}' for time in foreign])} lie where it saw none. Give them in "
+            "the same embedding and units, or learn a flow from them"
+        )
 
 
 def _fates(
@@ -185,14 +193,9 @@ def _answers(
     seed: int,
 ) -> Iterator[tuple[str, NDArray, NDArray]]:
     """Yield a column's name, a snapshot's rows, and one flow's answers for those."""
-
-    def part(rows: NDArray) -> Measure:
-        some = Measure(cloud.points[rows], cloud.weights[rows])
-        return some.described(cloud.columns, cloud.preprocessing)
-
-    ends = {name: part(rows) for name, rows in fates.items()}
+    ends = {name: _part(cloud, rows) for name, rows in fates.items()}
     for time in np.unique(times[np.isfinite(times)]).tolist():
-        cells = part(rows := np.flatnonzero(times == time))
+        cells = _part(cloud, rows := np.flatnonzero(times == time))
         yield "growth", rows, flow.growth(cells, time=time).numpy()
         if not fates or time > end:
             continue

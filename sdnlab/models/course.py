@@ -8,11 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sdnlab.arguments import as_number
+from sdnlab.errors import InputError
 
 HARMONICS = 3
 """The networks see the time as this many cosines."""
 
 _MAX_STEPS = 100_000
+_FARTHEST = 1e300
 
 
 @dataclass(frozen=True)
@@ -41,18 +43,35 @@ class Course:
         span = self.times[-1] - self.times[0]
         return max(min(closest / 4, span / 16), min(span / 48, self.unit))
 
-    def moment(self, time: float | None, name: str = "the time") -> float:
-        """Return a time that was checked, or the first snapshot's for None."""
-        far = _MAX_STEPS * self.unit
-        first, last = self.times[0], self.times[-1]
-        return first if time is None else as_number(name, time, first - far, last + far)
+    def covers(self, time: float) -> bool:
+        """Tell whether a time lies from the first snapshot to the last, but for rounding."""
+        slack = 1e-4 * self.unit
+        return self.times[0] - slack <= time <= self.times[-1] + slack
 
-    def grid(self, duration: float, start: float | None = None) -> list[float]:
+    def moment(self, time: float | None, name: str = "the time") -> float:
+        """Return a time that the course covers, or the first snapshot's for None."""
+        if time is None:
+            return self.times[0]
+        if not self.covers(time := as_number(name, time, -_FARTHEST, _FARTHEST)):
+            raise InputError(
+                f"{name} is {time:g}, but the flow was learnt from times "
+                f"{self.times[0]:g} to {self.times[-1]:g}, and knows no others"
+            )
+        return time
+
+    def grid(
+        self, duration: float, start: float | None = None, *, beyond: bool = False
+    ) -> list[float]:
         """Return the times at which the Euler steps begin and end, as they did in training.
 
-        Before the first snapshot and after the last, steps are as long as the nearest ones.
+        With `beyond` they may go on after the last snapshot, as long as the last ones before it.
         """
-        start = self.moment(start, "the start")
+        grid = self._steps(duration, self.moment(start, "the start"))
+        if not beyond:
+            self.moment(grid[-1], "the start plus the duration")
+        return grid
+
+    def _steps(self, duration: float, start: float) -> list[float]:
         if not self.cuts:
             duration = as_number("the duration", duration, 0, _MAX_STEPS * self.step)
             steps = math.ceil(duration / self.step - 1e-6)
@@ -61,7 +80,6 @@ class Course:
         before, after = np.diff(times)[[0, -1]] * _MAX_STEPS / self.cuts
         times = np.array([times[0] - before, *times, times[-1] + after])
         places = np.array([-_MAX_STEPS, *places, places[-1] + _MAX_STEPS])
-        start = as_number("the start", start, times[0], times[-1])
         end = start + as_number("the duration", duration, 0, times[-1] - start)
         first, last = np.interp([start, end], times, places)
         inner = np.arange(math.floor(first + 1e-3) + 1, math.ceil(last - 1e-3))

@@ -9,6 +9,7 @@ from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
+import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
@@ -17,7 +18,7 @@ from sdnlab.arguments import as_count, as_number, as_seed
 from sdnlab.devices import constants, sent
 from sdnlab.dynamics import Energy, Potential
 from sdnlab.dynamics.pairs import Radial
-from sdnlab.errors import InputError, enough_memory
+from sdnlab.errors import InputError, enough_memory, warn
 from sdnlab.kernels import Term
 from sdnlab.measure import Measure, finite, without_padding
 from sdnlab.models.base import Model
@@ -27,6 +28,7 @@ from sdnlab.models.fitted import check_sizes
 from sdnlab.models.flow_gradient import BatchGradient
 from sdnlab.models.flow_parts import Coefficients, Development, Gains
 from sdnlab.models.futures import DRAWS, Descendants, checked_fates, descendants
+from sdnlab.models.likeness import unlike
 from sdnlab.models.parts import in_parts, most_atoms
 from sdnlab.models.scaling import Scaling
 from sdnlab.nn.inputs import cast, check
@@ -35,6 +37,7 @@ EXAMPLES = 300
 """A model keeps this many points for each snapshot, so that the lab can show it alone."""
 
 _MOST_CUTS = 64
+_COMPARED = 300  # atoms of a cloud, with the examples
 
 
 class State(NamedTuple):
@@ -104,9 +107,10 @@ class LearntFlow(Model):
         """Return the population `duration` later, in the data's units of time and space.
 
         Its atoms are those of `cloud`, and their weights carry the growth. The cloud is taken to
-        be at the time `start`, which is by default the first snapshot's.
+        be at the time `start`, which is by default the first snapshot's. It alone of
+        the answers may end after the last snapshot.
         """
-        points, grown = self._ends(cloud, duration, start, seed)
+        points, grown = self._ends(cloud, self.course.grid(duration, start, beyond=True), seed)
         return self._grown(cloud.with_points(points), grown).named(self._names(cloud))
 
     @torch.no_grad()
@@ -118,7 +122,7 @@ class LearntFlow(Model):
 
         It is 1 unless the flow was told that its snapshots' numbers of rows are sizes.
         """
-        grown = self._ends(cloud, duration, start, seed)[1]
+        grown = self._ends(cloud, self.course.grid(duration, start), seed)[1]
         if not self.course.counted:
             return torch.ones_like(grown[..., 0])
         return finite((cloud.weights.log() + grown).logsumexp(-1).exp(), wait=True)
@@ -135,6 +139,7 @@ class LearntFlow(Model):
             return self._growth(self._scaled(part).points, shift)[..., None] / self.course.unit
 
         found = sent(self._in_parts(rates, cloud, 1)[..., 0], cloud.weights)
+        self._warn_if_foreign(cloud, time)
         return found if self.course.counted else found - (cloud.weights * found).sum(-1, True)
 
     def fates(
@@ -167,9 +172,12 @@ class LearntFlow(Model):
 
         `group` and `others` together are the population `duration` later.
         """
+        for name, cells in ("group", group), ("others", others):
+            if cells is None or not (isinstance(cells, Measure) or np.size(cells)):
+                raise InputError(f"`{name}` is empty: give the group's cells, and all the others")
         ends = {"group": group, "others": others}
         found = self.descendants(cloud, duration, ends, start=start, seed=seed)
-        if not (weights := found.ancestry(cloud.weights)[:, 0]).any():
+        if (weights := found.ancestry(cloud.weights)[:, 0]).isnan().any():
             raise InputError("none of these cells has a descendant in the group")
         return Measure(cloud.points, weights).described(cloud.columns, cloud.preprocessing)
 
@@ -191,10 +199,29 @@ class LearntFlow(Model):
             self.scaling.warn_of(self._receive(each, self.course.columns))
             if each.batched:
                 raise InputError("fates are found for one cloud at a time, and not for a batch")
+        self._warn_if_foreign(cloud, start)
         scaled, *ends = map(self._scaled, clouds)
         draws = as_count("draws", draws, 1, 100_000)
         found = descendants(self, scaled, [end.points for end in ends], grid, draws, as_seed(seed))
         return Descendants(*(sent(each, cloud.weights) for each in found))
+
+    @torch.no_grad()
+    def is_foreign(self, cloud: Measure, *, time: float | None = None) -> bool:
+        """Tell whether most of the cloud lies where the snapshots had no cells at that time."""
+        cloud = self._receive(cloud, self.course.columns)
+        edges = cloud.weights.flatten().double().cpu().numpy().cumsum()
+        rows = edges.searchsorted((np.arange(_COMPARED) + 0.5) / _COMPARED * edges[-1])
+        some = self.scaling(Measure(cloud.points.flatten(0, -2)[rows.tolist()]))
+        cells, examples = (x.cpu().double().numpy() for x in (some.points, self.examples))
+        far = unlike(cells, self.course.moment(time), examples, self.course.times)
+        return bool(far.mean() > 0.5)
+
+    def _warn_if_foreign(self, cloud: Measure, time: float | None) -> None:
+        if self.is_foreign(cloud, time=time):
+            warn(
+                f"most cells lie where the flow saw none at time {self.course.moment(time):g}, "
+                "so their answers are guesses"
+            )
 
     def velocity(self, cloud: Measure, *, time: float | None = None) -> Tensor:
         """Return each atom's drift, in the data's units."""
@@ -227,7 +254,8 @@ class LearntFlow(Model):
         start: float | None = None,
     ) -> Measure:
         """Advance the cloud by `duration`, as `predict` does, but with gradients."""
-        scaled = self._last(cloud, self.course.grid(duration, start), generator).cloud
+        grid = self.course.grid(duration, start, beyond=True)
+        scaled = self._last(cloud, grid, generator).cloud
         return self.scaling.undo(scaled).to(cloud.points).named(self._names(cloud))
 
     def states(
@@ -350,12 +378,9 @@ class LearntFlow(Model):
     def _last(self, cloud: Measure, grid: list[float], draws: torch.Generator | None) -> State:
         return deque(self.states(self._scaled(cloud), grid, draws), maxlen=1)[0]
 
-    def _ends(
-        self, cloud: Measure, duration: float, start: float | None, seed: int
-    ) -> tuple[Tensor, Tensor]:
+    def _ends(self, cloud: Measure, grid: list[float], seed: int) -> tuple[Tensor, Tensor]:
         """Return where each atom of a cloud of any size ends, and its `State.grown`."""
         generator = torch.Generator(self.examples.device).manual_seed(as_seed(seed))
-        grid = self.course.grid(duration, start)
 
         def ends(part: Measure) -> Tensor:
             _, scaled, grown = self._last(part, grid, generator)

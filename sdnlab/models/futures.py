@@ -43,9 +43,12 @@ class Descendants(NamedTuple):
     """This is the logarithm of its mean number of descendants."""
 
     def ancestry(self, weights: Tensor) -> Tensor:
-        """Return `[n, fates]`: each atom's share of each fate's ancestors, given its weight."""
+        """Return `[n, fates]`: each atom's share of each fate's ancestors, given its weight.
+
+        It is NaN for a fate that no descendant has.
+        """
         masses = (weights.log() + self.grown).softmax(0)[:, None] * self.shares
-        return masses / masses.sum(0).clamp_min(1e-30)
+        return masses / masses.sum(0)
 
 
 def futures(

@@ -1,6 +1,9 @@
 """The Flow lab's layers and its comparison. Without a browser."""
 
+import io
+
 import numpy as np
+import pandas as pd
 import pytest
 
 from sdnlab.lab import FlowLab
@@ -134,3 +137,47 @@ def test_a_dropped_table_of_fifty_columns_is_learnt_and_answers(tmp_path, monkey
     assert (lab.mode, lab.cell) == ("learnt", -1) and errors[-1] < 0.6 * unmoved
     lab.edit(cell=5)
     assert lab._fan.value.paths.shape[::2] == (40, 2)
+
+
+def test_an_answer_is_not_shown_beside_settings_that_it_is_not_of():
+    lab = circled()
+    before = f"{lab._ancestry.value.reached:.0%}"
+    assert before in stages(lab)[0].hint and before in lab._findings()
+    lab._ancestry.busy = True  # as if its thread were slow
+    lab.growth = 0
+    assert "1 times" in lab._findings() and "%" not in lab._findings() + lab._hint()
+
+
+@pytest.fixture
+def course(tmp_path, monkeypatch):
+    """Two clusters at rest, in shuffled rows with barcodes."""
+    monkeypatch.setattr("sdnlab.lab.flow.files._STEPS", 20)
+    rng, rows = np.random.default_rng(0), np.arange(160)
+    table = pd.DataFrame(rng.normal(0, 0.1, (160, 2)), [f"AC{k}" for k in rows], ["a", "b"])
+    table = table.assign(b=table["b"] + rows % 2 * 4, day=rows // 80).sample(frac=1, random_state=0)
+    table.to_csv(path := tmp_path / "course.csv")
+    return table, path
+
+
+def test_the_csv_of_a_dropped_course_has_its_first_cells_in_order_with_their_chances(course):
+    (table, path), lab = course, FlowLab(mode="learnt")
+    lab.open(path)
+    first = table[table["day"] == 0]
+    saved = pd.read_csv(io.BytesIO(lab._table()()), index_col="id")
+    assert [*saved.index] == [*first.index] and np.allclose(saved[["a", "b"]], first[["a", "b"]])
+    drag(stages(lab)[0].on_drag, *UPPER)
+    lab.player.position = 150
+    saved = pd.read_csv(io.BytesIO(lab._table()()), index_col="id")
+    assert [*saved.index] == [*first.index] and not np.allclose(saved["a"], first["a"])
+    assert (saved["fate_circled"] - (first["b"] > 2)).abs().mean() < 0.1
+
+
+def test_a_table_is_learnt_once_and_no_other_flow_is_shown_meanwhile(course):
+    lab, reloaded = FlowLab(mode="learnt"), circled()
+    lab.open(course[1])
+    reloaded._fit.busy = True  # as if its thread were slow
+    reloaded.open(course[1])
+    assert not (reloaded._layers(0) or reloaded.player.frames or "times" in reloaded._findings())
+    reloaded._fit.busy = False
+    reloaded._fit.refresh()
+    assert reloaded._fit.value is lab._fit.value and reloaded.player.frames

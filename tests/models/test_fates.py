@@ -14,7 +14,7 @@ from torch.testing import assert_close
 
 import sdnlab
 from sdnlab import InputError, Measure
-from sdnlab.data.snapshots import Snapshots, open_snapshots
+from sdnlab.data.snapshots import Snapshots, dividing, open_snapshots
 from sdnlab.models import LearntFlow, Scaling
 from sdnlab.models.course import Course
 from sdnlab.training import Plan
@@ -189,6 +189,42 @@ def test_answers_line_up_with_an_anndatas_cells_and_drivers_are_its_genes(tmp_pa
     pd.testing.assert_frame_equal(written, found, check_names=False, check_index_type=False)
 
 
+def test_only_a_prediction_goes_on_after_the_last_snapshot(tmp_path, command):
+    assert made_up().predict(ONE, 60).points.isfinite().all()
+    sdnlab.save(made_up(), model := tmp_path / "flow.safetensors")
+    (file := tmp_path / "a.csv").write_text("a,b\n0,0\n1,1\n")
+    flags = "flow", file, "--model", model, "--duration", 60, "--out"
+    _, (record,) = command(*flags, tmp_path / "late.csv")
+    assert record["time"] == 60 and "mass" not in record
+    assert command(*flags, tmp_path / "never.csv", "--start", 50)[0]
+    assert not (tmp_path / "never.csv").exists()
+
+
+def test_the_ancestry_of_a_fate_that_nobody_reaches_is_undefined():
+    found = made_up().scaled(noise=0).descendants(Measure(SIDES["left"]), 1, SIDES)
+    assert found.ancestry(torch.ones(1))[0].tolist() == pytest.approx([1, math.nan], nan_ok=True)
+
+
+def test_cells_of_another_embedding_are_refused_and_a_part_of_the_flows_own_is_not():
+    flow, data = sdnlab.load("fates"), dividing(seed=5)
+    pairs = zip(data.times, data.clouds, strict=True)
+    table = pd.concat(pd.DataFrame(c.points, columns=["x", "y"]).assign(time=t) for t, c in pairs)
+    for own in table, table[table["y"] < 0], table[table["time"] == 1].assign(time=1.2):
+        assert sdnlab.annotate(flow, own)["growth"].notna().all()
+    with pytest.raises(InputError, match="not the cells that the flow was learnt from"):
+        sdnlab.annotate(flow, table.assign(x=table["x"].mean() * 2 - table["x"]))
+    with pytest.warns(sdnlab.InputWarning, match="saw none at time 0"):
+        flow.growth(data.clouds[-1])
+
+
+@pytest.mark.parametrize("name", [None, "barcode", "cell"])
+def test_the_command_names_the_cells_as_their_file_does(tmp_path, command, name):
+    sdnlab.save(learnt(), model := tmp_path / "flow.safetensors")
+    cells().rename_axis(name).to_csv(file := tmp_path / "cells.csv")
+    command("fates", model, "--data", file, "--out", tmp_path / "out.csv")
+    assert [*pd.read_csv(tmp_path / "out.csv")["cell"]] == [*cells().index]
+
+
 ONE = Measure([[0.0, 0]])
 BAD = {
     "'right' has no cells": lambda: made_up().fates(ONE, 1, SIDES | {"right": np.zeros((0, 2))}),
@@ -200,6 +236,12 @@ BAD = {
     "two or more snapshots": lambda: Snapshots((0.0,), (ONE,)),
     "parts are growth": lambda: Plan("flow", without="fate").make(open_snapshots(cells())),
     "'dead' has no cells": lambda: sdnlab.annotate(made_up(), cells(), "kind", fates=["dead"]),
+    "`group` is empty": lambda: made_up().ancestors(ONE, 1, np.zeros((0, 2)), ONE),
+    "the time is 100, but": lambda: made_up().growth(ONE, time=100),
+    "the start is -1, but": lambda: made_up().predict(ONE, 1, start=-1),
+    "duration is 60, but": lambda: made_up().mass(ONE, 60),
+    "duration is 4, but": lambda: made_up().fates(ONE, 2, SIDES, start=2),
+    "'hour' is 24, but .* 0 to 3": lambda: sdnlab.annotate(made_up(), cells()),
     "no snapshot at time 5": lambda: sdnlab.annotate(made_up(), cells(), "kind", until=5),
     "have one fate": lambda: sdnlab.annotate(made_up(), cells().assign(kind="a"), "kind"),
     "at time 24": lambda: open_snapshots(cells().assign(a=lambda t: t["a"].mask(t["hour"] == 24))),

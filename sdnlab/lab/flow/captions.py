@@ -19,6 +19,7 @@ _POTENTIALS = {
     "double-well": "(x₁² − 1)² / 4 + x₂² / 2",
     "moat": "(|x|² − 1)² / 4",
 }
+_NO_GROUP = "Circle some cells of the last snapshot, but not all"
 _RAISED = str.maketrans("0123456789.", "⁰¹²³⁴⁵⁶⁷⁸⁹·")
 
 
@@ -61,11 +62,13 @@ def snapshot_distances(film: Film) -> Markup:
     return distances("W₂ from the flow to each snapshot", [*shown, ("Not moving", unmoved, False)])
 
 
-def provenance(film: Film | None) -> Markup:
+def provenance(film: Film | None, is_dropped: bool) -> Markup:
     words = ""
     if film:
         origin = "a simulated population" if film.model.course.simulated else "your data"
         words = f"Learnt from {len(film.snapshots)} snapshots of {origin}."
+        if is_dropped:
+            words += " This fit is short and rough: the Train lab makes a better one."
         if film.model.dimension > 2:
             words += f" Shown in the two main directions of {film.model.dimension}."
         if not film.is_real:
@@ -88,10 +91,20 @@ def findings(film: Film | None, group: str, fan: Fan | None, ancestry: Ancestry 
             f"and {ancestry.reached:.0%} of the first one’s descendants."
         )
     elif film and group and members(film, group) is None:
-        lines.append("Circle some cells of the last snapshot, but not all.")
+        lines.append(f"{_NO_GROUP}.")
     if fan and fan.chance is not None:
         lines.append(f"The tapped cell’s chance to join it is {fan.chance:.0%}.")
     return Markup('<p class="findings" role="status">{}</p>').format(" ".join(lines))
+
+
+def hint(group: str, fan: Fan | None, ancestry: Ancestry | None) -> str:
+    """Return the stage's own line, which on a phone is the only answer in sight."""
+    if not ancestry:
+        return _NO_GROUP if group else "Tap a cell, or circle some of the last (orange) ones"
+    joins = f"{ancestry.reached:.0%} of descendants join the circle"
+    if fan and fan.chance is not None:
+        return f"{joins}, and {fan.chance:.0%} of the tapped cell’s"
+    return f"{joins}. Greener is likelier"
 
 
 def _power(p: float) -> str:

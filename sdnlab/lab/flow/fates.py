@@ -1,5 +1,6 @@
 """The questions that a visitor asks of a learnt flow: a cell's futures, and a group's ancestors."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,9 +18,11 @@ from sdnlab.lab.inputs import strokes
 from sdnlab.measure import Measure
 from sdnlab.models.futures import DRAWS, descendants, futures, nearest
 
+_CHANCE = "neutral", "green"
 _FANNED = 40  # futures that are drawn
 _COLOURED = 6  # earlier snapshots, at most
 _DRAWS, _WORK = 40, 4000  # futures of each coloured cell, and their steps in all snapshots
+_SAVED = 100_000  # futures of all the cells in a CSV
 
 
 class Fan(NamedTuple):
@@ -106,6 +109,17 @@ def ancestry(film: Film, group: str, seed: int) -> Ancestry | None:
     return Ancestry(chances, inside.float().mean().item(), reached.item())
 
 
+@torch.no_grad()
+def chances(film: Film, cells: Measure, group: str, seed: int) -> Tensor | None:
+    """Return the chances of the first snapshot's scaled cells to join the circled group, if any."""
+    if (inside := members(film, group)) is None:
+        return None
+    course, last = film.model.course, film.model.examples[-1]
+    grid, fates = course.grid(course.times[-1] - course.times[0]), [last[inside], last[~inside]]
+    draws = min(max(_SAVED // cells.size, 8), DRAWS)
+    return descendants(film.model, cells, fates, grid, draws, seed).shares[:, 0]
+
+
 def layers(
     film: Film, state: FlowSettings, fan: Fan | None, ancestry: Ancestry | None
 ) -> list[Layer]:
@@ -113,8 +127,8 @@ def layers(
     made: list[Layer] = [*film.contours] if state.contours else []
     if ancestry:
         made += [
-            Points(film.snapshots[k], ("neutral", "green"), shades=chances, alpha=0.8)
-            for k, chances in ancestry.chances.items()
+            Points(film.snapshots[k], _CHANCE, shades=shades, alpha=0.35)
+            for k, shades in ancestry.chances.items()
         ]
     else:
         shades = np.linspace(0, 2, len(film.snapshots))
@@ -125,12 +139,11 @@ def layers(
     made += [Lines([loop(state.group)], "green")] if state.group else []
     made += [Arrows(film.probes, "left_field", alpha=0.6)] if state.field else []
     made += [Trails("left", "text")] if state.trails else []
-    colours, size = ("neutral", "text"), 0.4 if ancestry else 0.75
-    made.append(
-        Points(
-            "left", colours, shades="vigour", weights="sizes", unit_weight=1, size=size, alpha=0.8
-        )
-    )
+    moving = partial(Points, "left", weights="sizes", unit_weight=1)
+    if ancestry:
+        made.append(moving(_CHANCE, shades=ancestry.chances[0], edge="muted", edge_width=0.5))
+    else:
+        made.append(moving(("neutral", "text"), shades="vigour", size=0.75, alpha=0.8))
     if fan:
         made += [Lines(fan.paths, "accent", width=1, alpha=0.5), Points(fan.paths[:, -1], pixels=3)]
         made.append(handles(fan.paths[:1, 0], "accent"))

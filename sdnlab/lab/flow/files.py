@@ -1,25 +1,31 @@
 """Clouds into the Flow lab, and out of it."""
 
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from sdnlab.data.snapshots import open_snapshots
+from sdnlab.data.row_names import row_names
+from sdnlab.data.snapshots import Snapshots, open_snapshots, times_of
 from sdnlab.devices import CPU
 from sdnlab.errors import InputError
 from sdnlab.io.limits import BROWSER_LIMITS
+from sdnlab.io.opening import open_table
 from sdnlab.io.options import Options
-from sdnlab.io.writing import encode, table_csv
-from sdnlab.lab.flow import scenes
+from sdnlab.io.reading import interpret
+from sdnlab.io.writing import table_csv
+from sdnlab.lab.concurrency.cache import CacheKey
+from sdnlab.lab.flow import fates, scenes
 from sdnlab.lab.flow.film import FlowFrame
 from sdnlab.lab.flow.learnt import Film
 from sdnlab.lab.flow.settings import FlowSettings
 from sdnlab.lab.inputs.framing import rounded
 from sdnlab.lab.inputs.models import MAX_DIMENSION, StoredModel
 from sdnlab.lab.inputs.upload import READERS, DroppedFile, Upload, described, thinned
+from sdnlab.measure import Measure
 from sdnlab.training import Plan
 from sdnlab.training.loop import fit
 from sdnlab.training.process_group import ProcessGroup
@@ -28,6 +34,14 @@ from sdnlab.training.tasks.flow import FlowTask
 _KEPT = 20_000  # points of a file
 _STEPS, _POINTS = 250, 128  # of the run on a dropped table
 _IMAGES = (".png", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".bmp")
+
+
+@dataclass(frozen=True)
+class FileSnapshots(Snapshots):
+    """A dropped table's snapshots, with the first one's cells and their ids in the file's order."""
+
+    first: Measure = field(kw_only=True)
+    ids: NDArray = field(kw_only=True)
 
 
 def read(upload: Upload, points: int, options: dict[str, Any]) -> DroppedFile:
@@ -45,7 +59,7 @@ def read(upload: Upload, points: int, options: dict[str, Any]) -> DroppedFile:
 
 
 def read_snapshots(upload: Upload, options: dict[str, Any]) -> DroppedFile:
-    """Read a table with a column of times, whose value is then its `Snapshots`."""
+    """Read a table with a column of times, whose value is then a `FileSnapshots`."""
     warnings: list[str] = []
     time = options.pop("time", None)
     with READERS:
@@ -57,15 +71,34 @@ def read_snapshots(upload: Upload, options: dict[str, Any]) -> DroppedFile:
             limits=BROWSER_LIMITS,
             warn=warnings.append,
         )
-    if data.clouds[0].dimension > MAX_DIMENSION:
-        raise InputError(f"the lab takes up to {MAX_DIMENSION} columns; the commands take more")
-    return DroppedFile(data, data.summary(), warnings)
+        if data.clouds[0].dimension > MAX_DIMENSION:
+            raise InputError(f"the lab takes up to {MAX_DIMENSION} columns; the commands take more")
+        table = open_table(upload.content(), upload.name, BROWSER_LIMITS, Options(**options))
+        column, times = times_of(table, time)
+        cells = table.without({column.name}).only(is_first := times == data.times[0])
+        first = interpret(cells, Options(**options), data.columns)
+        names = row_names(upload.content(), table, upload.name)
+    ids = np.arange(table.length) if names is None else np.array(names.tolist())
+    value = FileSnapshots(**vars(data), first=first.cloud, ids=ids[is_first][first.complete])
+    return DroppedFile(value, data.summary(), warnings)
+
+
+def learn(state: FlowSettings) -> StoredModel | None:
+    """Return a flow from a short run on the dropped table, with some of its rows to show.
+
+    The same table is not learnt again, as when a page is reloaded.
+    """
+    if not state.snapshots_file:
+        return None
+    data = state.snapshots_file.value
+    names = repr((data.times, data.sizes, data.columns, data.matrix, data.clouds[0].preprocessing))
+    arrays = (each for cloud in data.clouds for each in (cloud.points, cloud.weights))
+    return _learn(CacheKey(data, names, *arrays), state.counts)
 
 
 @lru_cache(4)  # not `shared`, whose callers would all wait for it
-def learn(file: DroppedFile, counts: bool) -> StoredModel:
-    """Return a flow from a short run on a file's snapshots, with some of their rows to show."""
-    task = Plan("flow", counts=counts, steps=_STEPS, points=_POINTS).make(file.value)
+def _learn(data: CacheKey[Snapshots], counts: bool) -> StoredModel:
+    task = Plan("flow", counts=counts, steps=_STEPS, points=_POINTS).make(data.value)
     assert isinstance(task, FlowTask)
     fit(task, ProcessGroup(CPU))
     return StoredModel(task.model, snapshots=task.individuals())
@@ -102,7 +135,24 @@ def as_csv(frame: FlowFrame, state: FlowSettings) -> bytes:
     return table_csv({name: values[order] for name, values in columns.items()})
 
 
-def learnt_csv(film: Film, index: int) -> bytes:
-    """Return a learnt flow's frame in the units and columns of the data that it learnt from."""
-    cloud = film.model.scaling.undo(film.clouds[index])
-    return encode(cloud, ".csv", film.model.course.columns or None)
+def learnt_csv(film: Film, index: int, state: FlowSettings) -> bytes:
+    """Return the first snapshot's cells at a frame, in the data's units, and their chances.
+
+    Those of a dropped table are all its own, and not the sample that the stage shows.
+    """
+    model, ids = film.model, {}
+    if state.snapshots_file:
+        data = state.snapshots_file.value
+        if data.first.size > _KEPT:
+            raise InputError(f"The lab saves up to {_KEPT:,} cells; the commands take more.")
+        duration = film.frames[index].time - data.times[0]
+        cloud = model.predict(data.first, duration, seed=state.seed) if index else data.first
+        first, ids = model.scaling(data.first).to(model.examples), {"id": data.ids}
+    else:
+        first, cloud = film.clouds[0], model.scaling.undo(film.clouds[index])
+    names = model.course.columns or [f"x{k}" for k in range(cloud.dimension)]
+    columns = dict(zip(names, cloud.points.numpy().T, strict=True))
+    more = {"weight": cloud.weights.numpy(), **ids}
+    if (chances := fates.chances(film, first, state.group, state.seed)) is not None:
+        more["fate_circled"] = chances.numpy()
+    return table_csv(columns | {f"{k}_" if k in columns else k: v for k, v in more.items()})

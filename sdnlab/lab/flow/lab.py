@@ -58,7 +58,8 @@ _FILES = {"source": "file", "target": "target_file"}
 _ALONE = {"preset": "ring", "points": 400, "pair": "none"}  # a scene for one's own energy
 _LEARNT_PART = "A factor on what was learnt"
 _MODEL = "trained", "network", "snapshots_file"
-_ASKED = "_learnt.value", "_fan.value", "_ancestry.value", "group"
+_GAINS = "growth", "diffusion", "interaction"
+_ASKED = "_learnt.value", "_fan.value", "_ancestry.value", "group", "cell", "frame", *_GAINS
 _RUN = "_playhead", "_source.value", "_target.value", "_learnt.value"
 _LEAD, _LOOK_AHEAD = 10, 60  # in play, frames between these distances ahead are given their layers
 
@@ -161,9 +162,10 @@ class FlowLab(PlayerLab):
         self._source = self.compute(scenes.source, _SOURCE, then=self._begin, quick=True)
         on: tuple[str, ...] = (*_SOURCE, *_TARGET, "match", "match_b")
         self._target = self.compute(scenes.target, on, more=only_in("watch"), quick=True)
-        on = (*_MODEL, "training_data", "counts", "growth", "diffusion", "interaction", "seed")
-        self._learnt: Computed[learnt.Film] = self.compute(
-            _learnt_film, on, more=only_in("learnt"), then=self._begin
+        self._fit = self.compute(files.learn, ("snapshots_file", "counts"), more=only_in("learnt"))
+        on = (*_MODEL, "training_data", "counts", *_GAINS, "seed")
+        self._learnt: Computed[learnt.Film | None] = self.compute(
+            _learnt_film, on, more=self._fitted, then=self._begin
         )
         filmed = pn.bind(lambda found: found and (found,), self._learnt.param.value)
         self._fan = self.compute(fates.fan, ("cell", "frame", "group"), more=filmed)
@@ -175,6 +177,16 @@ class FlowLab(PlayerLab):
     @property
     def _watching(self) -> bool:
         return self.mode == "watch"
+
+    @param.depends("mode", "snapshots_file", "counts", "_fit.value")
+    def _fitted(self) -> tuple[models.StoredModel | None] | None:
+        return None if self._watching else (self._fit.current,)
+
+    def _answers(self) -> tuple[fates.Fan | None, fates.Ancestry | None]:
+        """Return the answers to the tap and the circle, but none that is of other settings."""
+        if not self._learnt.current:
+            return None, None
+        return self._fan.current, self._ancestry.current
 
     def _note_right(self, *events: Any) -> None:
         if not self.compare:
@@ -364,9 +376,11 @@ class FlowLab(PlayerLab):
     def _table(self) -> Callable[[], bytes]:
         if not self.player.frames:
             raise InputError("There is no cloud to save.")
-        if self._watching or not self._learnt.value:
+        if self._watching:
             return partial(files.as_csv, self.player.frame, self.settings)
-        return partial(files.learnt_csv, self._learnt.value, self.player.index)
+        if not (found := self._learnt.current):
+            raise InputError("The flow is not ready yet.")
+        return partial(files.learnt_csv, found, self.player.index, self.settings)
 
     def _drag(self, drag: Drag, side: str = "left") -> None:
         if not self._watching:
@@ -491,10 +505,11 @@ class FlowLab(PlayerLab):
             ui.slider("points"),
         ]
         train = text(Markup('<a href="?lab=train&amp;task=flow">Train one for longer</a>'))
+        dropped = pn.bind(bool, self.param.snapshots_file)
         learnt_ = [
-            text(pn.bind(captions.provenance, self._learnt.param.value)),
-            ui.switch("counts", pn.bind(bool, self.param.snapshots_file)),
-            *map(ui.slider, ("growth", "diffusion", "interaction")),
+            text(pn.bind(captions.provenance, self._learnt.param.value, dropped)),
+            ui.switch("counts", dropped),
+            *map(ui.slider, _GAINS),
             ui.control("draw", "Drawing tools", buttons()),
             ui.when(self.page.param.is_among_labs, train),
         ]
@@ -570,8 +585,7 @@ class FlowLab(PlayerLab):
         side, layers = SIDES[k], list[Layer]()
         if not self._watching:
             found = self._learnt.value
-            asked = self._fan.value, self._ancestry.value
-            return fates.layers(found, self.settings, *asked) if found and not k else []
+            return fates.layers(found, self.settings, *self._answers()) if found and not k else []
         if k and not self.compare:
             return []
         terms = state.sides()[k]
@@ -602,14 +616,16 @@ class FlowLab(PlayerLab):
             made += [(frame, stages) for frame in alike]
         return made
 
-    @param.depends("mode", "tool", "compare", "_playhead", "snapshots_file", "counts", *_ASKED)
+    @param.depends("mode", "tool", "compare", "_playhead", "snapshots_file", "_fit.value", *_ASKED)
     def _hint(self) -> str:
         if not self._watching:
-            if self.snapshots_file and not self._learnt.is_current:
+            if self.snapshots_file and not self._fit.is_current:
                 return "Learning the flow of your table…"
-            if self._ancestry.value:
-                return "The greener a cell, the likelier it is to join the circle"
-            return "Tap a cell, or circle some of the last (orange) ones"
+            if not self._learnt.current:
+                return "" if self._learnt.is_current else "Working it out…"
+            if self.group and not self._ancestry.is_current:
+                return "Working it out…"
+            return captions.hint(self.group, *self._answers())
         adds = self.tool == "source" and self.player.position
         if self.compare:
             return "Paint mass into both" if adds else f"Draw the {self.tool} of both"
@@ -665,8 +681,8 @@ class FlowLab(PlayerLab):
 
     @param.depends("mode", *_ASKED)
     def _findings(self) -> str:
-        asked = self.group, self._fan.value, self._ancestry.value
-        return "" if self._watching else captions.findings(self._learnt.value, *asked)
+        asked = self.group, *self._answers()
+        return "" if self._watching else captions.findings(self._learnt.current, *asked)
 
     @param.depends(*_RUN, "_distances.value")
     def _distance_bars(self) -> str:
@@ -690,11 +706,14 @@ def _contours(potential: str) -> list[Lines]:
     return contours(LANDSCAPES[potential], 3.6, 2.8) if potential in LANDSCAPES else []
 
 
-def _learnt_film(state: FlowSettings) -> learnt.Film:
-    model, own = models.shown_by(state, LearntFlow, "fates"), models.own(state)
-    if state.snapshots_file:
-        own = files.learn(state.snapshots_file, state.counts)
+def _learnt_film(state: FlowSettings, own: models.StoredModel | None) -> learnt.Film | None:
+    """Return the film of a dropped table's `own` flow, once there is one, or of the lab's model."""
+    if not state.snapshots_file:
+        model, own = models.shown_by(state, LearntFlow, "fates"), models.own(state)
+    elif own:
         model = own.model
+    else:
+        return None
     gains = Gains(state.growth, state.diffusion, state.interaction)
     return learnt.film(model, gains, state.seed, own.snapshots if own else None)
 

@@ -37,8 +37,10 @@ def evaluate_flow(model: LearntFlow, data: Snapshots, draws: int = 5) -> Scores:
 def _distances(model: LearntFlow, data: Snapshots, k: int, seed: int) -> dict[str, float]:
     rng, times, truth = np.random.default_rng(seed), data.times, data.clouds[k]
     before, target = (subsample(data.clouds[j], _SCORED, rng) for j in (k - 1, k))
+    known = model.course.times  # outside them, the law is that of the nearer end
+    start = min(max(times[k - 1], known[0]), known[-1])
     guesses = {
-        "flow": model.predict(before, times[k] - times[k - 1], start=times[k - 1], seed=seed),
+        "flow": model.predict(before, times[k] - times[k - 1], start=start, seed=seed),
         "previous": before,
     }
     if k + 1 < len(times):
