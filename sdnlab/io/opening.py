@@ -113,8 +113,12 @@ def open_table(source: Source, name: str | None, limits: Limits, options: Option
         with _as_input_errors(".parquet"):
             return parquet.read_folder(path, options, limits)
     if hasattr(source, "obsm"):
+        if not len(source):
+            raise InputError("the AnnData is empty: it has no cells")
         return of_anndata(source, options, limits)
     if hasattr(source, "iloc") and source.ndim == 2:
+        if not len(source):
+            raise InputError("the DataFrame is empty: it has no rows")
         return of_frame(source, options.columns)
     raise TypeError(f"give a DataFrame, an AnnData or a path, not a {type(source).__name__}")
 

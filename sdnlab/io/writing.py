@@ -61,7 +61,7 @@ def encode(cloud: Measure, suffix: str, columns: Sequence[str] | None = None) ->
         raise InputError("the cloud holds NaN or infinity, which could not be read back")
     if columns is None and len(set(cloud.columns)) == cloud.dimension:
         columns = cloud.columns
-    names = _names(columns, cloud.dimension)
+    names = column_names(columns, cloud.dimension)
     values, weights = (t.detach().cpu().double().numpy() for t in (cloud.points, cloud.weights))
     if (weights != weights[0]).any():
         if WEIGHT in map(key, names):
@@ -92,7 +92,8 @@ def text_cell(name: object) -> str:
     return '"' + text.replace('"', '""') + '"' if re.search(r'[",]', text) else text
 
 
-def _names(columns: Sequence[str] | None, dimension: int) -> list[str]:
+def column_names(columns: Sequence[str] | None, dimension: int) -> list[str]:
+    """Return the header of a cloud's coordinates: its `columns`, or else x, y, z or x1, x2, …"""
     if columns is not None and not len(columns) == len(set(columns)) == dimension:
         raise InputError(f"the cloud needs {dimension} different column names")
     if columns is not None and not all(name.isdecimal() for name in columns):

@@ -242,6 +242,8 @@ BAD = {
     "duration is 60, but": lambda: made_up().mass(ONE, 60),
     "duration is 4, but": lambda: made_up().fates(ONE, 2, SIDES, start=2),
     "'hour' is 24, but .* 0 to 3": lambda: sdnlab.annotate(made_up(), cells()),
+    "AnnData is empty": lambda: sdnlab.annotate(made_up(), anndata.AnnData(np.zeros((0, 2)))),
+    "DataFrame is empty": lambda: sdnlab.annotate(made_up(), cells()[:0]),
     "no snapshot at time 5": lambda: sdnlab.annotate(made_up(), cells(), "kind", until=5),
     "have one fate": lambda: sdnlab.annotate(made_up(), cells().assign(kind="a"), "kind"),
     "at time 24": lambda: open_snapshots(cells().assign(a=lambda t: t["a"].mask(t["hour"] == 24))),

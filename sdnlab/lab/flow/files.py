@@ -16,7 +16,7 @@ from sdnlab.io.limits import BROWSER_LIMITS
 from sdnlab.io.opening import open_table
 from sdnlab.io.options import Options
 from sdnlab.io.reading import interpret
-from sdnlab.io.writing import table_csv
+from sdnlab.io.writing import column_names, table_csv
 from sdnlab.lab.concurrency.cache import CacheKey
 from sdnlab.lab.flow import fates, scenes
 from sdnlab.lab.flow.film import FlowFrame
@@ -150,7 +150,7 @@ def learnt_csv(film: Film, index: int, state: FlowSettings) -> bytes:
         first, ids = model.scaling(data.first).to(model.examples), {"id": data.ids}
     else:
         first, cloud = film.clouds[0], model.scaling.undo(film.clouds[index])
-    names = model.course.columns or [f"x{k}" for k in range(cloud.dimension)]
+    names = column_names(model.course.columns or None, cloud.dimension)
     columns = dict(zip(names, cloud.points.numpy().T, strict=True))
     more = {"weight": cloud.weights.numpy(), **ids}
     if (chances := fates.chances(film, first, state.group, state.seed)) is not None:
