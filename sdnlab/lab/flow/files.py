@@ -152,7 +152,8 @@ def learnt_csv(film: Film, index: int, state: FlowSettings) -> bytes:
         first, cloud = film.clouds[0], model.scaling.undo(film.clouds[index])
     names = column_names(model.course.columns or None, cloud.dimension)
     columns = dict(zip(names, cloud.points.numpy().T, strict=True))
-    more = {"weight": cloud.weights.numpy(), **ids}
+    weights = cloud.weights.numpy()
+    more = ({"weight": weights} if np.ptp(weights) else {}) | ids
     if (chances := fates.chances(film, first, state.group, state.seed)) is not None:
         more["fate_circled"] = chances.numpy()
     return table_csv(columns | {f"{k}_" if k in columns else k: v for k, v in more.items()})
