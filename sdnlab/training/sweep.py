@@ -173,7 +173,7 @@ class Sweep:
             if workers == 1 and not pool:
                 outcomes = (_train(self, name) for name in self.plans)
             else:
-                is_forked = not pool and is_cpu and spare_cores(0) > 0
+                is_forked = not pool and is_cpu and spare_cores(0) > 0 and _forks_can_train()
                 pool = pool or stack.enter_context(
                     worker_pool(workers, self if is_forked else None)
                 )
@@ -232,6 +232,17 @@ def worker_pool(workers: int, forked: Sweep | None = None, *, polite: bool = Fal
         return ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), **setup)  # type: ignore[call-overload]
     # Unlike the standard library's, loky's workers do not run the user's script again.
     return loky.ProcessPoolExecutor(workers, timeout=_IDLE_SECONDS, **setup)
+
+
+def _forks_can_train() -> bool:
+    """Return whether autograd works in a fork, which it does not once it has started threads."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+        return pool.submit(_differentiate).exception() is None
+
+
+def _differentiate() -> None:
+    with torch.enable_grad():
+        torch.zeros((), requires_grad=True).backward()
 
 
 def _init_worker(parent: int, forked: Sweep | None, polite: bool) -> None:

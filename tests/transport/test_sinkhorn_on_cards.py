@@ -203,4 +203,4 @@ def test_a_flows_step_takes_few_operations():
         trainer = Trainer(Plan("flow").make(simulated()), ProcessGroup(card.device))
         card.reset()
         trainer.advance()
-    assert card.operations <= 2200
+    assert card.operations <= 2400  # ten Euler steps with growth, forward and back

@@ -16,10 +16,8 @@ from sdnlab.lab.inputs import models
 
 MAX_PROCESSES = 64
 
-_SLACK, _SILENT_SECONDS = (
-    1,
-    1.0,
-)  # pages that one may be ahead by; until one is no longer waited for
+_SLACK = 1  # the pages that a process may be ahead by
+_SILENT_SECONDS = 1.0  # until a process is no longer waited for
 
 _loads = np.frombuffer(mmap.mmap(-1, 16 * MAX_PROCESSES)).reshape(-1, 2)
 """Each process's number of pages, and when it last said so. All that are forked share it."""

@@ -62,7 +62,8 @@ class FlowSpec(TaskSpec[LearntFlow, FlowRecipe, Snapshots]):
         self, recipe: FlowRecipe, data: Snapshots, start: LearntFlow | None
     ) -> LearntFlow:
         scaling = Scaling("fixed", (0.0,) * data.clouds[0].dimension)
-        return start or LearntFlow(scaling, recipe.course(data), recipe.widths, recipe.reaches)
+        layers = start or recipe  # an earlier kind of flow gains its growth when it trains on
+        return LearntFlow(scaling, recipe.course(data), layers.widths, layers.reaches)
 
     def evaluate(self, model: LearntFlow, data: Snapshots, options: EvaluationOptions) -> Scores:
         data = data.with_columns(model.course.columns)
