@@ -216,6 +216,20 @@ def test_a_40_mb_cloud_then_a_broken_file(visit, tmp_path):
     reads(page, "7")
 
 
+def test_a_stroke_keeps_its_shape_while_it_puts_a_files_card_away(visit):
+    page = visit()
+    drop(page, "line.csv", "x,y\n" + "".join(f"0,{k}\n" for k in range(40)))
+    expect(page.locator(".file-card")).to_be_visible()
+    start, *rest = [on_canvas(canvas(page), point) for point in DRAWINGS["7"][0]]
+    page.mouse.move(*start)
+    page.mouse.down()
+    expect(page.locator(".file-card")).to_be_hidden()
+    for point in rest:
+        page.mouse.move(*point, steps=2)
+    page.mouse.up()
+    reads(page, "7")
+
+
 def test_shapes_turn_show_five_classes_and_can_be_browsed(visit):
     page = visit()
     page.get_by_label("3-D shapes").check()

@@ -55,7 +55,11 @@ def test_a_lab_fits_each_screen_and_labels_its_controls(visit, name):
         size = page.evaluate(
             "[document.documentElement.scrollWidth, document.documentElement.scrollHeight]"
         )
-        assert size == [width, height]
+        if name == "train":  # its runs and sweeps lie below
+            box = page.locator(".bench.train").bounding_box()
+            assert size[0] == width and box["y"] + box["height"] <= height
+        else:
+            assert size == [width, height]
     nameless = re.findall(
         r"- (?:button|slider|checkbox|radio|combobox|img)\b(?! \").*",
         page.locator("body").aria_snapshot(),

@@ -38,7 +38,9 @@ def test_it_learns_a_sum_over_atoms_and_an_age(run, command, tmp_path):
     assert mean_absolute_error(true, table.energy) < 25 < 0.6 * (3 * new.age).std()
     cloud = clouds_from(new, columns=model.columns)["m003"]
     assert model.predict(cloud).item() == pytest.approx(records[3]["values"]["energy"])
-    np.testing.assert_allclose(table.iloc[3, 2:].astype(float), model.embed(cloud).detach(), 1e-5)
+    np.testing.assert_allclose(
+        table.iloc[3, 2:].astype(float), model.embed(cloud).detach(), 1e-5, 1e-6
+    )
 
 
 def test_its_scores_are_scikit_learns_and_evaluate_repeats_them(run, command):

@@ -10,10 +10,11 @@ const ARROWS = {ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, 1], ArrowDo
 export function takePointer(surface, shown, emit, repaint) {
   const {canvas} = surface
   const pointer = {drag: null, place: null}
-  /** @returns {Place} */
+  /** A drag keeps the box that it began in, since its first ink may put a file's card away and so move the canvas. @returns {Place} */
   const placeOf = (event) => {
-    const box = canvas.getBoundingClientRect()
-    return [surface.view[0] + (event.clientX - box.left - box.width / 2) / surface.scale, surface.view[1] - (event.clientY - box.top - box.height / 2) / surface.scale]
+    const [box, [x, y, halfWidth, halfHeight]] = [pointer.drag?.box ?? canvas.getBoundingClientRect(), surface.view]
+    const scale = Math.min(box.width / halfWidth, box.height / halfHeight) / 2
+    return [x + (event.clientX - box.left - box.width / 2) / scale, y - (event.clientY - box.top - box.height / 2) / scale]
   }
   const turn = (right, down) => {
     const [yaw, pitch] = surface.camera
@@ -30,7 +31,7 @@ export function takePointer(surface, shown, emit, repaint) {
     // One pointer drags at a time, but a pen takes over from a palm that touched first.
     if (event.button !== 0 || !(shown.turns || shown.drags) || (pointer.drag && event.pointerType !== "pen")) return
     lift()
-    pointer.drag = {id: event.pointerId, last: event}
+    pointer.drag = {id: event.pointerId, last: event, box: canvas.getBoundingClientRect()}
     canvas.setPointerCapture(event.pointerId)
     if (!shown.turns) emit("down", ...placeOf(event), event.pointerType === "mouse" ? 17 : 28)
   })
