@@ -209,7 +209,7 @@ class LearntFlow(Model):
     def is_foreign(self, cloud: Measure, *, time: float | None = None) -> bool:
         """Tell whether most of the cloud lies where the snapshots had no cells at that time."""
         cloud = self._receive(cloud, self.course.columns)
-        edges = cloud.weights.flatten().double().cpu().numpy().cumsum()
+        edges = cloud.weights.flatten().cpu().double().numpy().cumsum()
         rows = edges.searchsorted((np.arange(_COMPARED) + 0.5) / _COMPARED * edges[-1])
         some = self.scaling(Measure(cloud.points.flatten(0, -2)[rows.tolist()]))
         cells, examples = (x.cpu().double().numpy() for x in (some.points, self.examples))
