@@ -38,7 +38,7 @@ from sdnlab.lab.files import Files
 from sdnlab.lab.history import History, same
 from sdnlab.lab.inputs import models
 from sdnlab.lab.inputs.upload import DroppedFile, Upload
-from sdnlab.lab.page import Page, Placing
+from sdnlab.lab.page import Page, Placement
 from sdnlab.lab.settings import File, Output, PythonOnly, Settings
 from sdnlab.measure import Measure
 from sdnlab.models import Model
@@ -84,7 +84,9 @@ class Lab(pn.viewable.Viewer):
     _fields: ClassVar[dict[str, param.Parameter]]
     _revision = param.Integer(0, doc="Rises with each change of the history")
 
-    def __init__(self, network: object = None, *, placing: Placing | None = None, **params: Any):
+    def __init__(
+        self, network: object = None, *, placement: Placement | None = None, **params: Any
+    ):
         params |= {} if network is None else {"network": network}
         if unknown := params.keys() - {"name", *self.fields()}:
             advice = "; a lesson's list is controls" if "show" in unknown else ""
@@ -93,18 +95,18 @@ class Lab(pn.viewable.Viewer):
             raise InputError("model names a shipped one; give your own as network=...")
         params = self.bundle({self.bundled_by: resolve_value(params.get(self.bundled_by))}) | params
         super().__init__(**params)
-        placing = placing or Placing()
-        self.notices = placing.before.hand_over_notices() if placing.before else Notices()
+        placement = placement or Placement()
+        self.notices = placement.before.hand_over_notices() if placement.before else Notices()
         self._is_setting_widgets, self._reassigned = False, 0
         with discard_events(self):
             self._make_consistent(params.keys())
         self.history = History(self.values(), self.view_only)
-        self.history.present.is_scene = placing.outcomes is not None
+        self.history.present.is_scene = placement.outcomes is not None
         # Before any view hears of it. `watch` keeps negative precedences for `param.depends`.
         self.param._watch(self._set_from_python, [*self.fields()], onlychanged=False, precedence=-2)
         self.ui = Controls(self, self.edit, self.history.end_gesture)
         self.files = Files(self)
-        self.page = Page(self, placing)
+        self.page = Page(self, placement)
         self._computed: dict[Computed, list[Reference]] = {}
         self.setup()
         for result, inputs in self._computed.items():

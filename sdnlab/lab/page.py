@@ -62,14 +62,14 @@ class Guest(Protocol):
     def lesson_tools(self) -> list[Viewable]: ...
 
 
-class Placing(NamedTuple):
-    """How a lab comes to a page in a room."""
+class Placement(NamedTuple):
+    """A placement says how a lab is put on a student's page."""
 
     is_light: bool = False
     before: "Page | None" = None
-    """The page of the lab whose place it takes, with all that surrounds that."""
+    """This is the page of the lab that it replaces, whose browser and dialogs it inherits."""
     outcomes: Outcomes | None = None
-    """Those of the lecturer's scene, if it starts with one."""
+    """These are the shared results of the lecturer's scene, if the lab starts with one."""
     resumes: bool = False
     """Whether it goes on from where this tab left it."""
 
@@ -83,9 +83,9 @@ class Page(param.Parameterized):
     in_view: Any = param.List(doc="The classes of the charts that are on the visitor's screen")
     copied = param.String(doc="The name of the button that has just copied")
 
-    def __init__(self, lab: "Lab", placing: Placing):
+    def __init__(self, lab: "Lab", placement: Placement):
         super().__init__()
-        self._lab, self._placing, self.outcomes = lab, placing, placing.outcomes
+        self._lab, self._placement, self.outcomes = lab, placement, placement.outcomes
         self._light: LightPage | None = None
         self.route = lab.title.lower()
         """The lab's name in its address."""
@@ -96,9 +96,9 @@ class Page(param.Parameterized):
         self.form: LessonForm | None = None
         self._following: Following = lambda _: None
         self._dialogs: dict[str, Dialog] = {}
-        self._copying, self.has_moved = "", placing.before is not None
+        self._copying, self.has_moved = "", placement.before is not None
         self.storage = Storage(lab)
-        if before := placing.before:
+        if before := placement.before:
             self._dialog_box: pn.Column = before._dialog_box
             self.browser: Browser = before.browser
         else:
@@ -134,7 +134,7 @@ class Page(param.Parameterized):
 
     def lay_out(self) -> None:
         """Make the lab's views: those of its light page, if that is wanted and it has one."""
-        views = self._lab.light_layout() if self._placing.is_light else None
+        views = self._lab.light_layout() if self._placement.is_light else None
         self._light = LightPage(self._lab, views) if views else None
         self.body = [self._light.view] if self._light else self._lab.layout()
 
@@ -171,19 +171,19 @@ class Page(param.Parameterized):
             self._lab.notices.say(notice, notice)
         if self._light:
             allowance().count_in()  # a class is arriving, so training should wait
-        if before := self._placing.before:
+        if before := self._placement.before:
             self._take_place_of(before)
 
     def _take_place_of(self, before: "Page") -> None:
         """Show this lab where that page's was. The browser keeps the work that was done there."""
         priority.hurry()
-        title, self._placing = self._lab.title, self._placing._replace(before=None)
+        title, self._placement = self._lab.title, self._placement._replace(before=None)
         before.param.update(is_shown=False, in_view=[])
         if before._light:
             before._light.close()
         self.is_dark, self.view = before.is_dark, before.view
         with pn.io.hold():
-            self.browser.move(f"{title} 1", title, self.route, resume=self._placing.resumes)
+            self.browser.move(f"{title} 1", title, self.route, resume=self._placement.resumes)
             self._connect()
             self._dialog_box.objects, self.view.objects = [], self._parts()
             self.browser.update()

@@ -14,7 +14,7 @@ from sdnlab.lab.base import Lab
 from sdnlab.lab.components.player import RATE, SPEEDS, Frame, Player
 from sdnlab.lab.components.readings import heading_status
 from sdnlab.lab.components.references import two_way
-from sdnlab.lab.components.saved_page import SavedPage, Shown
+from sdnlab.lab.components.saved_page import SavedPage, StageState
 from sdnlab.lab.components.stage import Stage
 from sdnlab.lab.components.widgets import button, text
 from sdnlab.lab.concurrency.threads import explained, in_thread, spawn
@@ -26,7 +26,7 @@ MAX_UNPLAYED = 30 * RATE
 """A saved page goes on for at most this many frames beyond those that the player holds."""
 
 _labs: WeakValueDictionary[str, "PlayerLab"] = WeakValueDictionary()
-"""By a key that only its tab has. A server keeps a page's lab for some seconds after it goes."""
+"""This holds each live lab by its tab's key. A lab outlives its page by some seconds."""
 
 
 class _Run(NamedTuple):
@@ -199,7 +199,7 @@ class PlayerLab(Lab):
         made = button("Page", lambda: spawn(save()), "save")
         return self.ui.hinted(made, "The whole run as one HTML file, which plays with no server")
 
-    def _shown_at(self, frames: Sequence[Any]) -> list[tuple[Frame, list[Shown]]]:
+    def _shown_at(self, frames: Sequence[Any]) -> list[tuple[Frame, list[StageState]]]:
         """Return these frames for a saved page, each with what its stages show."""
         raise NotImplementedError
 
@@ -228,6 +228,7 @@ class PlayerLab(Lab):
         return await in_thread(page.html, self.title, self.question, self.theme, self.speed, camera)
 
     def _page_settings(self) -> dict[str, Any]:
+        """Return the values that must stay as they are while a page is being saved."""
         return self.history.work(self.history.present)
 
 

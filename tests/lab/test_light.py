@@ -5,7 +5,7 @@ import pytest
 
 from sdnlab.lab import ClassifyLab, FlockLab, Lab, Stage
 from sdnlab.lab.flock import flight
-from sdnlab.lab.page import Placing
+from sdnlab.lab.page import Placement
 from sdnlab.lab.server.lessons import LESSONS, expanded
 from sdnlab.lab.server.pages import LABS
 
@@ -13,7 +13,7 @@ LIGHT = [name for name, kind in LABS.items() if kind.light_layout is not Lab.lig
 
 
 def light(kind, outcomes=None, **values):
-    lab = kind(placing=Placing(True, outcomes=outcomes), **values)
+    lab = kind(placement=Placement(True, outcomes=outcomes), **values)
     lab.page.is_shown = True
     return lab
 

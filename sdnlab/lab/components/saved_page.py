@@ -14,20 +14,20 @@ from sdnlab.lab.components.player import Frame, Player, changes
 from sdnlab.lab.components.stage import Stage
 from sdnlab.lab.components.style import sheet, themed
 
-Shown = Mapping[str, Any]
+StageState = Mapping[str, Any]
 """A stage's `layers`, `view` and `label`, and any of `follows`, `hint`, `caption` and `turns`."""
 
 
 class SavedPage:
-    """Gathers frames. Of each it keeps only the fields that are drawn, so no ids and no names."""
+    """A saved page gathers frames, and keeps only their drawn fields, so it holds no names."""
 
     def __init__(self) -> None:
         self.frames: list[dict[str, Any]] = []
         self.size = 0
-        """Roughly the file's bytes so far."""
+        """This estimates the size of the HTML file so far, in bytes."""
         self._layers: dict[str, int] = {}
 
-    def add(self, frame: Frame, stages: Sequence[Shown]) -> None:
+    def add(self, frame: Frame, stages: Sequence[StageState]) -> None:
         """Add a frame, with what each stage shows at that moment."""
         names = {name for s in stages for layer in s["layers"] for name in layer.names.values()}
         names |= {f"{name}_ids" for name in names} | {s.get("follows") for s in stages}
@@ -40,7 +40,7 @@ class SavedPage:
         self.size += len(wire.encode(changes([before, fields])[1]))
         self.frames.append(fields)
 
-    def _stage(self, shown: Shown) -> dict[str, Any]:
+    def _stage(self, shown: StageState) -> dict[str, Any]:
         for layer in shown["layers"]:
             if layer.text not in self._layers:
                 self._layers[layer.text] = len(self._layers)

@@ -32,7 +32,7 @@ from sdnlab.lab.components.layers import (
 from sdnlab.lab.components.player import Frame
 from sdnlab.lab.components.readings import Bar, bars, count, figure, sentence
 from sdnlab.lab.components.references import derived
-from sdnlab.lab.components.saved_page import Shown
+from sdnlab.lab.components.saved_page import StageState
 from sdnlab.lab.components.stage import Stage
 from sdnlab.lab.components.widgets import bench, button, card, column, header, heading, row, text
 from sdnlab.lab.flock import export, fans, files, flight, maps, newcomers, replay, scenes
@@ -507,7 +507,7 @@ class FlockLab(PlayerLab):
             half = np.maximum(half, reach.clip(max=farthest))
         return 0, 0, *half.tolist()
 
-    def _shown_at(self, frames: Sequence[Any]) -> list[tuple[Frame, list[Shown]]]:
+    def _shown_at(self, frames: Sequence[Any]) -> list[tuple[Frame, list[StageState]]]:
         sky: dict[str, Any] = {
             "layers": self._layers(in_flight=True),
             "view": self._least_view(in_flight=True),

@@ -26,7 +26,7 @@ from sdnlab.lab.components.layers import Arrows, Layer, Lines, Points, Trails
 from sdnlab.lab.components.player import Frame
 from sdnlab.lab.components.readings import figure, warning_list
 from sdnlab.lab.components.references import Reference, linked, watch
-from sdnlab.lab.components.saved_page import Shown
+from sdnlab.lab.components.saved_page import StageState
 from sdnlab.lab.components.stage import Stage
 from sdnlab.lab.components.style import RAMP
 from sdnlab.lab.components.widgets import bench, button, card, column, header, row, text
@@ -597,19 +597,19 @@ class FlowLab(PlayerLab):
         layers += [Trails(side, _HUES, shades="hues")] if self.trails else []
         return [*layers, Points(side, _HUES, shades="hues")]
 
-    def _shown_at(self, frames: Sequence[Any]) -> list[tuple[Frame, list[Shown]]]:
+    def _shown_at(self, frames: Sequence[Any]) -> list[tuple[Frame, list[StageState]]]:
         stage = {"view": self._view(), "label": "The flow"}
         if not self._watching:
-            learnt_: Shown = stage | {"layers": self._layers(0), "hint": self._hint()}
+            learnt_: StageState = stage | {"layers": self._layers(0), "hint": self._hint()}
             return [(frame, [learnt_]) for frame in frames]
-        made: list[tuple[Frame, list[Shown]]] = []
+        made: list[tuple[Frame, list[StageState]]] = []
         measured = [f if f.made_by else film.measured(f, self._course()) for f in frames]
         for _, group in groupby(measured, _alike):
             alike = list(group)
             state, aim = self._settings_of(alike[0]), film.target_of(alike[0])
             if any(film.lacks_layers(frame, state) for frame in alike):
                 alike = film.with_layers(alike, Course.of(state, aim))
-            stages: list[Shown] = [
+            stages: list[StageState] = [
                 stage | {"layers": self._layers_under(k, state, aim), "hint": captions.line(terms)}
                 for k, terms in enumerate(state.sides())
             ]

@@ -17,7 +17,7 @@ from sdnlab.lab.components.layers import Labels, Layer, Lines, Points, Rows, cir
 from sdnlab.lab.components.player import Frame
 from sdnlab.lab.components.readings import Verdict, count, figure
 from sdnlab.lab.components.references import derived
-from sdnlab.lab.components.saved_page import Shown
+from sdnlab.lab.components.saved_page import StageState
 from sdnlab.lab.components.stage import Stage
 from sdnlab.lab.components.widgets import (
     bench,
@@ -330,8 +330,8 @@ class ManifoldLab(PlayerLab):
     def _moves(self, k: int) -> str:
         return f"moves {figure(self._path.value.lengths[k], 2)}" if self._path.value else ""
 
-    def _shown_at(self, frames: Sequence[Any]) -> list[tuple[Frame, list[Shown]]]:
-        stages: list[Shown] = [
+    def _shown_at(self, frames: Sequence[Any]) -> list[tuple[Frame, list[StageState]]]:
+        stages: list[StageState] = [
             {"layers": self._plane(True, "code"), "view": self._view(), "label": "The codes"},
             {"layers": [_PLAYED], "view": _FRAME, "label": "The decoded cloud"},
             *({**film, "caption": self._moves(k)} for k, film in enumerate(_FILMS)),

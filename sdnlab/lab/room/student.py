@@ -18,7 +18,7 @@ from sdnlab.lab.components.widgets import text
 from sdnlab.lab.concurrency.threads import explained, spawn
 from sdnlab.lab.history import Step
 from sdnlab.lab.links import NO_FILE
-from sdnlab.lab.page import Placing
+from sdnlab.lab.page import Placement
 from sdnlab.lab.room import rooms
 from sdnlab.lab.room.role import Role
 from sdnlab.lab.room.room import Member, Room
@@ -26,7 +26,7 @@ from sdnlab.lab.room.room import Member, Room
 FORMAT = 1
 """The version of what the browser keeps, which is the student's secret."""
 
-OpenLab = Callable[[Mapping[str, str], Placing], None]
+OpenLab = Callable[[Mapping[str, str], Placement], None]
 """A function that puts the lab of a link on the page."""
 
 _LOOK_SECONDS = 0.5  # for a room that is not there
@@ -123,7 +123,7 @@ class Student(Role):
         if values is None:
             self._left = lab.page.route if is_at_work else self._left
             self._left = "" if self._left == scene.lab else self._left
-            self._move({"lab": scene.lab, **scene.link}, Placing(True, lab.page, scene.outcomes))
+            self._move({"lab": scene.lab, **scene.link}, Placement(True, lab.page, scene.outcomes))
         if room.has_unread_files:
             spawn(self._return_with_files())
         elif values is not None or scene.files:
@@ -141,9 +141,9 @@ class Student(Role):
             if self._is_in and lab is self.lab and not self.room.has_unread_files:
                 self._return()
 
-    def _move(self, link: Mapping[str, str], placing: Placing) -> None:
+    def _move(self, link: Mapping[str, str], placement: Placement) -> None:
         try:
-            self._open_lab({**link, "theme": self.lab.theme}, placing)
+            self._open_lab({**link, "theme": self.lab.theme}, placement)
         except Exception as error:
             self.lab.notices.say("room", explained(error))
 
@@ -167,7 +167,7 @@ class Student(Role):
         history = self.lab.history
         if self._left and not (self._has_newer_work and history.last_own() != history.index):
             left, self._left, self._has_newer_work = self._left, "", False
-            self._move({"lab": left}, Placing(True, self.lab.page, resumes=True))
+            self._move({"lab": left}, Placement(True, self.lab.page, resumes=True))
             self._settle()
         elif index := history.last_own():
             self.lab.go_to(index)

@@ -28,7 +28,7 @@ from sdnlab.lab.flock.lab import FlockLab
 from sdnlab.lab.flow.lab import FlowLab
 from sdnlab.lab.links import shorten
 from sdnlab.lab.manifold.lab import ManifoldLab
-from sdnlab.lab.page import Placing
+from sdnlab.lab.page import Placement
 from sdnlab.lab.room import rooms
 from sdnlab.lab.room.lab import WallLab
 from sdnlab.lab.room.menu import RoomMenu
@@ -48,8 +48,8 @@ _DIST_URL = "static/extensions/panel/"
 _UNUSED = re.compile(r"<script[^>]*(datatabulator|bokeh-gl)[^>]*></script>")
 _LONG = 600  # characters, which only strokes exceed. link.js hands over any longer value
 
-_arriving: ContextVar[tuple[Mapping[str, str], Placing]] = ContextVar("arriving")
-"""The link and the placing of the lab whose page in `apps/` is being run."""
+_arriving: ContextVar[tuple[Mapping[str, str], Placement]] = ContextVar("arriving")
+"""The link and the placement of the lab whose page in `apps/` is being run."""
 
 
 def token_payload(request: HTTPServerRequest) -> dict[str, Any]:
@@ -61,12 +61,12 @@ def token_payload(request: HTTPServerRequest) -> dict[str, Any]:
 def lab_page(lab: type[L], **params: object) -> L:
     """Return a lab that has the whole page. It starts from the visitor's link, over `params`."""
     if not ((doc := pn.state.curdoc) and doc.session_context):
-        return lab(placing=None, **params)
-    link, placing = _arriving.get((_link(doc), Placing()))
+        return lab(placement=None, **params)
+    link, placement = _arriving.get((_link(doc), Placement()))
     values, notices = _read(lab, link)
-    made = lab(placing=placing, **params | values)
+    made = lab(placement=placement, **params | values)
     made.page.route, made.page.start = link.get("lab", made.page.route), resolve_value(params)
-    menu: Any = placing.before and placing.before.guest
+    menu: Any = placement.before and placement.before.guest
     if menu:
         menu.attach(made)
     elif "labs" in doc.template_variables:
@@ -74,7 +74,7 @@ def lab_page(lab: type[L], **params: object) -> L:
     if isinstance(made, WallLab) and menu:
         made.show_room(menu)
     made.page.fill(notices, following, menu)
-    if placing.before:
+    if placement.before:
         return made
     doc.title, doc.template = f"{lab.title} · sdnlab", _templates().get_template("lab.html")
     doc.template_variables.setdefault("labs", {})
@@ -85,11 +85,11 @@ def lab_page(lab: type[L], **params: object) -> L:
 def open_page(doc: Document) -> None:
     """Run the page in `apps/` that the visitor's link names, or else show the home page."""
     priority.hurry()
-    link, placing = _in_its_room(_link(doc))
+    link, placement = _in_its_room(_link(doc))
     name = link.get("lab", "")
     doc.template_variables.update(labs=LABS, dist_url=_DIST_URL)
     if _page_of(name):
-        _open_lab(link, placing)
+        _open_lab(link, placement)
         return
     values, notices = _read(Lab, link)
     if name:
@@ -110,10 +110,10 @@ def _page_of(name: str) -> Path | None:
     return next((path for path in pages if path.stem == name), None)
 
 
-def _open_lab(link: Mapping[str, str], placing: Placing) -> None:
+def _open_lab(link: Mapping[str, str], placement: Placement) -> None:
     if not (path := _page_of(link["lab"])):
         raise InputError(f"There is no lab called “{shorten(link['lab'])}”.")
-    mark = _arriving.set((link, placing))
+    mark = _arriving.set((link, placement))
     try:
         runpy.run_path(str(path))
     finally:
@@ -125,17 +125,17 @@ def _link(doc: Document) -> dict[str, str]:
     return expanded({key: _text(values) for key, values in _arguments(doc).items()})
 
 
-def _in_its_room(link: dict[str, str]) -> tuple[dict[str, str], Placing]:
+def _in_its_room(link: dict[str, str]) -> tuple[dict[str, str], Placement]:
     """Return a link with what its room stands for. A room's own link leads to a light page."""
     room = None
     with suppress(InputError):  # the page says why, when it tries to join
         room = rooms.find(rooms.tidied(link.get("room", "")))
     if not link.get("room") or "lab" in link:
-        return link, Placing(bool(room) and link.get("light") == "1")
+        return link, Placement(bool(room) and link.get("light") == "1")
     if not room:
-        return link | {"lab": "classify"}, Placing()
+        return link | {"lab": "classify"}, Placement()
     scene = room.scene
-    return link | {"lab": scene.lab, **scene.link}, Placing(True, outcomes=scene.outcomes)
+    return link | {"lab": scene.lab, **scene.link}, Placement(True, outcomes=scene.outcomes)
 
 
 def _read(lab: type[Lab], link: Mapping[str, str]) -> tuple[dict[str, Any], list[str]]:
