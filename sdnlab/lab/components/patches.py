@@ -63,6 +63,6 @@ def _keep_a_notebooks_order() -> None:
             queues.setdefault(comm, []).append(msg)
             flush(comm)
 
-    for name, module in list(sys.modules.items()):
+    for name, module in sys.modules.copy().items():
         if name.startswith("panel.") and vars(module).get("push") is usual:
             vars(module)["push"] = push
