@@ -17,7 +17,12 @@ _PIECE = 1 << 20
 
 
 class Browser(Component):
-    """Shows nothing while the connection holds."""
+    """Does for a lab what Panel cannot, and shows nothing while the connection holds.
+
+    It writes the address bar without adding to the browser's history, copies to the clipboard, and
+    sends files in pieces under the server's limit. It keeps the lab's history and the dropped
+    files, to hand them back after a lost connection.
+    """
 
     slot = param.String(doc="Tells it from other labs on its page, also after a reload")
     served = param.Boolean(doc="The page is a server's, and not a notebook's")

@@ -1,4 +1,8 @@
-"""A run as one HTML file, which plays with no server and no network."""
+"""A run as one HTML file, which plays with no server and no network.
+
+Panel's `save` embeds widgets' states, and plays no frames. This page gives the scripts of `Stage`
+and `Player` their messages from the file.
+"""
 
 import json
 from collections.abc import Mapping, Sequence

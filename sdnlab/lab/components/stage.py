@@ -1,4 +1,8 @@
-"""The stage: a canvas that draws layers, plays a player's frames and takes the pointer."""
+"""The stage: a canvas that draws layers, plays a player's frames and takes the pointer.
+
+Bokeh's draw tools send nothing during a stroke, and a `DynamicMap` cannot paint 1,500 birds 30
+times a second.
+"""
 
 import json
 import secrets
