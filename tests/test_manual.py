@@ -96,7 +96,8 @@ def test_every_lesson_is_listed():
 
 
 def test_its_links_lead_somewhere():
-    for page, text in PAGES.items():
+    changelog = ROOT / "CHANGELOG.md"
+    for page, text in {**PAGES, changelog: changelog.read_text("utf-8")}.items():
         for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
             path = (page.parent / target).resolve() if target else page
             assert path.exists(), (page.name, target)
