@@ -58,6 +58,12 @@ def empty(*shape: int, dtype: type = np.float32) -> Tensor:
     return torch.from_numpy(array)
 
 
+def release() -> None:
+    """Return the spare blocks, and all other freed pages, to the system."""
+    _spare.clear()
+    release_pages()
+
+
 def _take(size: int) -> NDArray:
     grain = 1 << (size.bit_length() - 3)  # four sizes to an octave, so that near sizes share
     length = size + -size % grain + 64

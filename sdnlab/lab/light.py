@@ -1,17 +1,16 @@
 """A student's light page: the question, the stage and the answer at once, and then the controls."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import panel as pn
 from panel.viewable import Viewable
-from param.parameterized import Watcher
 
 from sdnlab.lab.components.references import watch
 from sdnlab.lab.components.stage import Stage
 from sdnlab.lab.components.style import sheet
 from sdnlab.lab.components.widgets import column, row, text
+from sdnlab.lab.concurrency.budget import allowance
 from sdnlab.lab.concurrency.throttle import Throttle
 
 if TYPE_CHECKING:
@@ -21,76 +20,58 @@ _LEFT_TO_THE_FULL_LAB = ("file", "save")
 
 
 class LightPage:
-    """Holds a lab's `views`. Its other parts are there only while a scene has them."""
+    """Holds a lab's `views`. Its other parts are made when a scene first has them."""
 
     def __init__(self, lab: "Lab", views: list[Viewable]):
         self._lab, self._views, self._is_open = lab, views, True
-        self._question: Viewable | None = None
-        self._offered: pn.Column | None = None
-        self._controls: pn.Column | None = None
-        self._watchers: list[Watcher] = []
-        """Those through which the controls follow the lab."""
         self._soon = Throttle(self._show_controls, eager=True)
+        self._controls: list[Viewable] = []
         self.view = row("light")
         self.view.stylesheets += [sheet("light")]
         self._arrange()
         watch(self._arrange, lab.param["question"])
-        watch(self._follow_lesson, lab.param["controls"], lab.page.param.is_shown)
+        watch(self._soon, lab.param["controls"], lab.page.param.is_shown)
+        allowance().count_in()  # a class is arriving, so training should wait
 
     def close(self) -> None:
         self._is_open = False
-        self._drop_controls()
+
+    @cached_property
+    def _question(self) -> Viewable:
+        question = text(self._lab.param["question"], "lesson heading")
+        return self._lab.ui.hinted(question, role="complementary", name="Lesson")
+
+    @cached_property
+    def _offered(self) -> pn.Column:
+        offered = column("", *self._lab.light_controls())
+        watch(self._soon, *self._lab.ui.conditions_in(offered))
+        return offered
+
+    @cached_property
+    def _card(self) -> pn.Column:
+        return column("card controls")
 
     def _arrange(self) -> None:
-        lab = self._lab
-        if lab.question and self._question is None:
-            question = text(lab.param["question"], "lesson heading")
-            self._question = lab.ui.hinted(question, role="complementary", name="Lesson")
-            lab.ui.when(lab.param["question"], question)
-        parts = self._question, *self._views, self._controls
-        self.view.objects = [part for part in parts if part is not None]
-
-    def _follow_lesson(self) -> None:
-        if self._lab.controls != "":
-            self._soon()
-        elif self._controls is not None:
-            self._drop_controls()
-            self._arrange()
+        above = [self._question] if self._lab.question else []
+        below = [self._card] if self._controls else []
+        if (parts := [*above, *self._views, *below]) != self.view.objects:
+            self.view.objects = parts
 
     def _show_controls(self) -> None:
         """Send the controls that the lecturer left on, without the boxes that they came in."""
-        lab, ui = self._lab, self._lab.ui
-        if not self._is_open or lab.controls == "":
-            return
-        if self._offered is None:
-            with self._noting_watchers():
-                self._offered = column("", *lab.light_controls())
-                watch(self._soon, *ui.conditions_in(self._offered))
-        wanted = [view for view in self._offered.objects if isinstance(view, Stage)] + [
+        if self._is_open and (wanted := self._wanted()) != self._controls:
+            allowance().count_in()
+            with pn.io.hold():
+                self._controls = self._card.objects = wanted
+                self._arrange()
+                self._lab.page.browser.update()
+
+    def _wanted(self) -> list[Viewable]:
+        if self._lab.controls == "":
+            return []
+        ui, stages = self._lab.ui, [view for view in self._offered if isinstance(view, Stage)]
+        return stages + [
             control.view
             for control in ui.in_view(self._offered, top=True)
             if ui.wanted(control.name) and control.name not in _LEFT_TO_THE_FULL_LAB
         ]
-        with pn.io.hold():
-            if self._controls is None:
-                self._controls = column("card controls", *wanted)
-                self._arrange()
-            self._controls.param.update(objects=wanted, visible=bool(wanted))
-            lab.page.browser.update()
-
-    def _drop_controls(self) -> None:
-        """Views that nobody sees would still be worked out anew at each stroke."""
-        for watcher in self._watchers:
-            watcher.inst.param.unwatch(watcher)
-        self._offered, self._controls, self._watchers = None, None, []
-
-    @contextmanager
-    def _noting_watchers(self) -> Iterator[None]:
-        def watchers() -> dict[int, Watcher]:
-            owners = self._lab, *self._lab._computed
-            lists = (kinds.get("value", ()) for o in owners for kinds in o.param.watchers.values())
-            return {id(watcher): watcher for some in lists for watcher in some}
-
-        before = watchers()
-        yield
-        self._watchers = [watcher for key, watcher in watchers().items() if key not in before]

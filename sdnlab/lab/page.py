@@ -169,8 +169,6 @@ class Page(param.Parameterized):
             self.browser.answer(unkept=guest.failed_to_keep)
         for notice in notices:
             self._lab.notices.say(notice, notice)
-        if self._light:
-            allowance().count_in()  # a class is arriving, so training should wait
         if before := self._placement.before:
             self._take_place_of(before)
 

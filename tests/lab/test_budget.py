@@ -1,14 +1,16 @@
 """A visitor's share of the server, on a clock that the tests move."""
 
 import asyncio
+import gc
 import threading
+import weakref
 from collections import deque
 from types import SimpleNamespace
 
 import pytest
 
 from sdnlab import InputError
-from sdnlab.lab.concurrency import budget, priority
+from sdnlab.lab.concurrency import budget, garbage, priority
 from sdnlab.lab.concurrency.budget import Allowance
 from tests.browser import run_apart
 
@@ -77,3 +79,37 @@ def test_an_answer_that_proves_slow_holds_up_no_other():
 
     run_apart(visitors())
     assert heard == [True] * 4
+
+
+def test_left_labs_are_freed_once_there_are_enough_and_nobody_waits(monkeypatch):
+    hurried, lab = [True], Allowance()
+    monkeypatch.setattr(priority, "is_hurried", lambda: hurried[0])
+    monkeypatch.setattr(garbage, "_left", 0)
+    vars(lab)["itself"], left = lab, weakref.ref(lab)
+    gc.collect()  # so that only a full collection finds it
+    del lab
+
+    async def leave(labs, is_hurried):
+        hurried[0] = is_hurried
+        for _ in range(labs):
+            garbage.note_left_lab()
+        await asyncio.sleep(0.15)
+        return left() is None
+
+    async def scene():
+        turns = (garbage.WORTH_COLLECTING - 1, False), (1, True), (0, False)
+        return [await leave(*turn) for turn in turns]
+
+    assert run_apart(scene()) == [False, False, True]
+
+
+@pytest.mark.parametrize(("others", "rest"), [(3, 0), (60, 0.9)])
+def test_training_gives_way_to_a_class_between_its_strokes(clock, monkeypatch, others, rest):
+    def sleep(seconds):
+        clock.now += seconds
+
+    monkeypatch.setattr(priority, "time", SimpleNamespace(monotonic=lambda: clock.now, sleep=sleep))
+    monkeypatch.setattr(priority, "_last_quick", -1)
+    _others = drawing(others)
+    priority.give_way(0.1)
+    assert clock.now == pytest.approx(rest)

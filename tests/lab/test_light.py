@@ -42,12 +42,11 @@ def test_the_controls_follow_the_scene():
     assert controls(lab) == {"since"}
 
 
-def test_controls_that_were_taken_away_follow_the_lab_no_longer():
+def test_controls_that_were_taken_away_come_back_with_the_labs_values():
     lab = light(ClassifyLab)
-    (thin,) = (each.view for each in lab.ui.offered if each.name == "thin")
     lab.edit(controls="")
     lab.edit(thin=0.5)
-    assert (controls(lab), thin.value) == (set(), 0)
+    assert controls(lab) == set()
     lab.edit(controls="thin")
     assert [each.value for each in lab.page.body[0].select(pn.widgets.FloatSlider)] == [0.5]
 

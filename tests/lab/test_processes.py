@@ -4,15 +4,17 @@ import asyncio
 import json
 import sys
 import time
+from unittest.mock import Mock
 
 import numpy as np
 import psutil
 import pytest
+from tornado.httputil import HTTPServerRequest, RequestStartLine
 
 from benchmarks.classroom import Record, stroke
 from benchmarks.room import Server, acknowledged, until
 from benchmarks.visitor import Visitor
-from sdnlab.lab.server import processes
+from sdnlab.lab.server import processes, startup
 from tests.browser import eventually, fetch, run_apart, serving
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it forks")
@@ -25,6 +27,21 @@ def test_a_process_that_is_ahead_leaves_pages_to_the_others_while_they_answer(mo
     assert [processes.has_room(1, 5), processes.has_room(0, 3)] == [False, True]
     monkeypatch.setattr(time, "monotonic", lambda: 102.0)
     assert processes.has_room(1, 5)
+
+
+def test_a_request_for_a_labs_page_builds_no_lab_and_keeps_no_session():
+    async def usual(handler):
+        return "a session with its page"
+
+    def session(query):
+        line = RequestStartLine("GET", f"/apps?{query}", "HTTP/1.0")
+        handler = Mock(request=HTTPServerRequest(start_line=line))
+        handler._generate_token_payload.return_value = {}
+        return run_apart(startup._leave_the_lab_to_the_socket(handler, usual))
+
+    (root,) = (doc := session("lab=train").document).roots
+    assert (doc.title, root.references()) == ("Train · sdnlab", {root})
+    assert session("theme=dark") == "a session with its page"
 
 
 @pytest.mark.slow
@@ -50,7 +67,9 @@ def test_killed_processes_lose_no_acknowledged_drawing_and_end_with_their_parent
 
     with serving([sys.executable, "-m", "sdnlab", "serve", "--num-procs=2"]) as address:
         run_apart(draw_and_kill(server := Server(address)))
-        assert "sdnlab" in fetch(f"{address}/apps")
+        assert "There is no lab called" in fetch(f"{address}/apps?lab=none")
+        page = fetch(f"{address}/apps?lesson=flocks&theme=dark")
+        assert "<title>Flock" in page and 'data-theme="dark"' in page
         forked = server.processes()
         server.first.kill()
         eventually(lambda: not any(map(is_alive, forked)))

@@ -79,6 +79,11 @@ def share(own: Allowance | None = None) -> float:
     return max(LEAST_SHARE, 1 - LEAST_SHARE * _others(own))
 
 
+def is_crowded() -> bool:
+    """Return whether so many need the server that each has the least share."""
+    return share() == LEAST_SHARE
+
+
 def _others(own: Allowance | None) -> int:
     with _lock:
         return len(_drawing) - (id(own) in _drawing)

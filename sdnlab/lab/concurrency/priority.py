@@ -45,16 +45,16 @@ def hurry() -> None:
     _last_quick = time.monotonic()
 
 
-def is_hurried(seconds: float = _ACTIVE_SECONDS) -> bool:
-    """Return whether anyone has waited for the server in the last so many seconds."""
-    return time.monotonic() - _last_quick < seconds
+def is_hurried() -> bool:
+    """Return whether anyone has just been waiting for the server."""
+    return time.monotonic() - _last_quick < _ACTIVE_SECONDS
 
 
 def give_way(worked: float) -> None:
     """Rest after so many seconds of background work, if anyone is waiting.
 
-    Beside a whole class it gets one visitor's share.
+    Beside a whole class it gets one visitor's share, also while their controls are being sent.
     """
     until = time.monotonic() + min(worked * max(1.5, 1 / budget.share() - 1), _LONGEST_REST)
-    while (left := until - time.monotonic()) > 0 and is_hurried():
+    while (left := until - time.monotonic()) > 0 and (is_hurried() or budget.is_crowded()):
         time.sleep(min(left, 0.25))

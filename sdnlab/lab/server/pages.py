@@ -13,7 +13,9 @@ from typing import Any, TypeVar
 import panel as pn
 import segno
 from bokeh.document import Document
+from bokeh.models import Spacer
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from panel.io.state import set_curdoc
 from param.parameterized import resolve_value
 from tornado.httputil import HTTPServerRequest
 
@@ -23,7 +25,7 @@ from sdnlab.errors import InputError
 from sdnlab.lab.base import Lab
 from sdnlab.lab.classify.lab import ClassifyLab
 from sdnlab.lab.components.style import icon_url, portable, themed
-from sdnlab.lab.concurrency import priority
+from sdnlab.lab.concurrency import garbage, priority
 from sdnlab.lab.flock.lab import FlockLab
 from sdnlab.lab.flow.lab import FlowLab
 from sdnlab.lab.links import shorten
@@ -75,11 +77,27 @@ def lab_page(lab: type[L], **params: object) -> L:
         made.show_room(menu)
     made.page.fill(notices, following, menu)
     if placement.before:
-        return made
-    doc.title, doc.template = f"{lab.title} · sdnlab", _templates().get_template("lab.html")
-    doc.template_variables.setdefault("labs", {})
-    doc.template_variables.update(name=lab.title.lower(), theme=made.theme, dist_url=_DIST_URL)
+        garbage.note_left_lab()
+    else:
+        _set_template(doc, lab.title, made.theme)
     return made
+
+
+def frame(doc: Document) -> bool:
+    """Give a document a lab's page without the lab. Return False if it is for none of `LABS`."""
+    with set_curdoc(doc):
+        link, _ = _in_its_room(_link(doc))
+    if lab := LABS.get(link.get("lab", "")):
+        doc.template_variables.update(labs=LABS)
+        _set_template(doc, lab.title, _read(Lab, link)[0].get("theme", "auto"))
+        doc.add_root(Spacer())
+    return lab is not None
+
+
+def _set_template(doc: Document, title: str, theme: str) -> None:
+    doc.title, doc.template = f"{title} · sdnlab", _templates().get_template("lab.html")
+    doc.template_variables.setdefault("labs", {})
+    doc.template_variables.update(name=title.lower(), theme=theme, dist_url=_DIST_URL)
 
 
 def open_page(doc: Document) -> None:

@@ -1,4 +1,4 @@
-"""Start-up, and two redirects that Panel has no setting for.
+"""Start-up, and three answers to a request that Panel has no setting for.
 
 They reach into its request handlers, so pyproject.toml bounds its version and tests cover each one.
 """
@@ -17,6 +17,7 @@ import panel as pn
 import torch
 from panel.io import document
 from panel.io.server import DocHandler, RootHandler
+from panel.io.session import generate_session
 from panel.theme.native import Native
 from tornado.ioloop import PeriodicCallback
 from tornado.process import task_id
@@ -25,12 +26,11 @@ from tornado.web import RequestHandler
 from sdnlab import kernels
 from sdnlab.devices import choose_device
 from sdnlab.errors import InputError
-from sdnlab.lab.concurrency import priority, store
-from sdnlab.lab.server import origins, processes, warmup
+from sdnlab.kernels import memory
+from sdnlab.lab.concurrency import store
+from sdnlab.lab.server import origins, pages, processes, warmup
 
 log = logging.getLogger(__name__)
-
-_GC_THRESHOLDS, _LULL_SECONDS = (20_000, 4, 30), 3.0
 
 
 class _Design(Native):
@@ -54,8 +54,7 @@ def prepare_server(server: Any = None) -> None:
     if server is None:
         return
     PeriodicCallback(_expire, 3600_000).start()
-    gc.set_threshold(*_GC_THRESHOLDS)
-    PeriodicCallback(_collect_when_idle, 1000).start()
+    gc.set_threshold(20_000, 4, 30)  # a page is 9,000 objects, and nearly all of them last
     if (number := task_id()) is not None:
         processes.join_the_others(
             number, lambda: sum(each.connection_count for each in server.sessions)
@@ -67,12 +66,8 @@ def prepare_to_fork() -> None:
     for thread in _warm_up():
         thread.join()
     gc.freeze()
-
-
-def _collect_when_idle() -> None:
-    """A full collection halts every page for most of a second, so it waits for a lull."""
-    if gc.get_count()[2] >= _GC_THRESHOLDS[2] // 5 and not priority.is_hurried(_LULL_SECONDS):
-        gc.collect()
+    memory.release()
+    _wrap(DocHandler, "get_session", _leave_the_lab_to_the_socket)
 
 
 def _expire() -> None:
@@ -95,8 +90,8 @@ def _warm_up() -> list[threading.Thread]:
     # Panel collects garbage this many seconds after a page closes, which halts a class for one.
     document.GC_DEBOUNCE = 60
     origins.guard_requests()
-    _wrap(RootHandler, _keep_the_query)
-    _wrap(DocHandler, _drop_the_slash)
+    _wrap(RootHandler, "get", _keep_the_query)
+    _wrap(DocHandler, "get", _drop_the_slash)
     threads = [kernels.warm_up()]  # first, so that not even the preloading waits for the compiler
     warmup.open_each_lab()
     if os.environ.get("SDNLAB_PRESETS") != "0":
@@ -108,9 +103,19 @@ def _warm_up() -> list[threading.Thread]:
     return threads
 
 
-def _wrap(handler: Any, wrapper: Callable[..., Any]) -> None:
-    original = handler.get
-    handler.get = lambda self, *args, **kwargs: wrapper(self, original, *args, **kwargs)
+def _wrap(handler: Any, method: str, wrapper: Callable[..., Any]) -> None:
+    usual = getattr(handler, method)
+    setattr(handler, method, lambda self, *args, **kwargs: wrapper(self, usual, *args, **kwargs))
+
+
+async def _leave_the_lab_to_the_socket(self: Any, get_session: Callable[..., Any]) -> Any:
+    """Answer with a lab's page but not yet its lab, since the socket may reach another process.
+
+    Panel's `reuse_sessions` would keep the first visitor's session, and its files, for good.
+    """
+    application, payload = self.application_context.application, self._generate_token_payload()
+    session = generate_session(application, self.request, payload, initialize=False)
+    return session if pages.frame(session.document) else await get_session(self)
 
 
 def _redirect(handler: RequestHandler, path: str) -> None:
