@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+from sdnlab.data.tracking import labels
 from sdnlab.io import names
 
 T = TypeVar("T")
@@ -77,7 +78,7 @@ def _race(ours: Call, peer: Call) -> tuple[float, float]:
 
 def _seconds(call: Call) -> float:
     """Return a call's CPU time, in all threads and child processes, for names that are new."""
-    for function in vars(names).values():
+    for function in (*vars(names).values(), labels.split_unit):
         if hasattr(function, "cache_clear"):
             function.cache_clear()
     start = _clock()

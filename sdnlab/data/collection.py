@@ -25,7 +25,7 @@ from sdnlab.perturb import stand_up
 
 @dataclass
 class Collection:
-    """A source's samples. Their readings keep the columns' names, but no atoms."""
+    """A source's samples. In a folder, their readings keep the columns' names, but no atoms."""
 
     source: Samples
     samples: list[Sample] = field(default_factory=list)
@@ -106,11 +106,10 @@ def _read(source: Samples) -> Collection:
             found.skipped.append(sample)
             continue
         cloud = stand_up(sample.measure())
-        values += cloud.points.numel()
-        # In place of its atoms, the reading keeps each column's place, for `align` to reorder.
-        places = _places(cloud.dimension, cloud.preprocessing)
-        none = sample.reading.complete[:0].copy()
-        reading = replace(sample.reading, cloud=places, faces=None, lines=None, complete=none)
+        if source.files.folder is None and cloud is sample.cloud:
+            found.samples.append(sample)  # its atoms are in memory anyway, as the table's
+            continue
+        values, reading = values + cloud.points.numel(), _bare(sample.reading, cloud.preprocessing)
         found.samples.append(
             replace(sample, reading=reading, cloud=store.add(cloud) if store else cloud)
         )
@@ -122,6 +121,12 @@ def _read(source: Samples) -> Collection:
         else:
             reader.limits.check_values(values)
     return found
+
+
+def _bare(reading: Reading, done: Preprocessing | None) -> Reading:
+    """Return a reading that has each column's place for its one atom, for `align` to reorder."""
+    places, none = _places(reading.cloud.dimension, done), reading.complete[:0].copy()
+    return replace(reading, cloud=places, faces=None, lines=None, complete=none)
 
 
 @cache
@@ -150,7 +155,9 @@ def _like(sample: Sample, model: Reading, names: tuple[str, ...]) -> Sample | Sk
         return sample
     warnings = list(reading.warnings)
     try:
-        order = align(model, reading, warn=warnings.append)[1].points[0].long().tolist()
+        order = (
+            align(model, _bare(reading, None), warn=warnings.append)[1].points[0].long().tolist()
+        )
     except InputError as error:
         return sample.skipped(error)
     if isinstance(cloud, Measure):

@@ -24,7 +24,7 @@ from sdnlab.io.table import Column, as_name, listing, quote
 
 _STEMS = ("label", "participants", "meta", "manifest", "samples", "sample_", "annotation", "index")
 _SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
-_HEAD_ROWS, _MOST_ROWS = 200, 1 << 22
+_HEADS = 16, 200, 1 << 22  # rows
 
 
 class Listing:
@@ -117,7 +117,7 @@ def lists_files(entry: Entry, labelling: Labelling, reader: Reader) -> bool:
     if suffixes(entry.path.name)[0] not in _SUFFIXES:
         return False
     small = replace(reader.limits, file_bytes=min(1 << 22, reader.limits.file_bytes))
-    for head in (_HEAD_ROWS, _MOST_ROWS):  # the first rows rule out most tables of points
+    for head in _HEADS:  # the first rows rule out most tables of points
         try:
             columns = _words(entry, labelling, replace(small, unpacked_bytes=1 << 26), head)
             codes, files = _keys(columns, labelling)[0].factorize()  # a bare "id" may count rows

@@ -78,12 +78,12 @@ def open_tracks(
         return sightings
 
     if not isinstance(source, str | Path | bytes):
-        table = _of_dataframe(source, reader, choices)
+        parts = [_on_its_own(read(_of_dataframe(source, reader, choices)))]
     elif (entries := _entries(source, name, reader)) is None:
-        table = open_track_table(source, name, reader, choices)
+        parts = [_on_its_own(read(open_track_table(source, name, reader, choices)))]
     else:
-        return join(read_entries(entries, opened, read, reader.warn), recording, reader.warn)
-    return join([_on_its_own(read(table))], recording, reader.warn)
+        parts = read_entries(entries, opened, read, reader.warn)
+    return join(parts, recording, reader.warn)
 
 
 def open_track_table(
@@ -144,11 +144,11 @@ def _entries(source: str | Path | bytes, name: str | None, reader: Reader) -> li
 
 def _on_its_own(sightings: Sightings) -> Sightings:
     """Refuse a table of one nameless individual, unless it is known to be a whole video's."""
-    if not len(rows := sightings.rows) or (rows["id"] != "").any():
+    if not len(rows := sightings.rows) or any(rows.id.levels):
         return sightings
     if not sightings.is_one_video:
         raise InputError("it holds one individual: give a folder or ZIP of everyone's files")
-    return replace(sightings, rows=rows.assign(id="0"))
+    return replace(sightings, rows=replace(rows, id=rows.id.renamed(lambda _: "0")))
 
 
 def _of_dataframe(frame: "pd.DataFrame", reader: Reader, choices: Choices) -> Table:

@@ -14,8 +14,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sdnlab.data.tracking.clock import find_clock
+from sdnlab.data.tracking.factors import Factor
 from sdnlab.data.tracking.midnight import DAY
 from sdnlab.data.tracking.projection import project
+from sdnlab.data.tracking.rows import Rows
+from sdnlab.data.tracking.steps import stretches
 from sdnlab.data.tracking.times import instant, since_midnight
 from sdnlab.data.tracking.units import TrackUnits, is_same_rate, length_ratio
 from sdnlab.errors import InputError
@@ -32,6 +35,8 @@ class Span(NamedTuple):
     first: int = 0
     start: float = 0.0
     """This is the file's time or frame number at the recording's first frame."""
+    dt: float = 1.0
+    """This is the length of its frames, in its file's times or frame numbers."""
 
 
 class Header(NamedTuple):
@@ -66,7 +71,7 @@ class Tracks:
     """This is each row's number of steps since its stretch began."""
     recordings: tuple[Span, ...] = (Span(),)
     dt: float = 1.0
-    """This is the length of a frame, in the file's times or frame numbers."""
+    """This is the length of a frame, in the first recording's times or frame numbers."""
     jumps: int = 0
     columns: tuple[str, ...] = ()
     simulated: bool = False
@@ -83,51 +88,45 @@ class Tracks:
 
     @classmethod
     def of(
-        cls,
-        times: NDArray,
-        ids: NDArray,
-        positions: NDArray,
-        counted: bool = False,
-        groups: Mapping[str, NDArray] | None = None,
-        **about: Any,
+        cls, times: NDArray, ids: NDArray, positions: NDArray, counted: bool = False, **about: Any
     ) -> Self:
         """Make one recording of finite sightings in any order.
 
         `counted` times are frame numbers.
         """
-        import pandas as pd
+        unknown, times = Factor.constant("", len(times)), np.asarray(times, np.float64)
+        keys = unknown, Factor.of(ids), Factor.of(times)
+        rows = Rows(*keys, np.array(positions, np.float64), np.arange(len(times)), unknown)
+        return cls.of_rows(rows.in_order(), counted, **about)
 
-        individuals, names = pd.factorize(ids, sort=True)
-        order = np.lexsort([times, individuals])
-        times, positions = (np.asarray(each, np.float64)[order] for each in (times, positions))
-        individuals = individuals[order]
-        frames, start, dt = find_clock(times, np.diff(individuals) == 0, positions, counted)
-        about["jitter"] = float(abs(start + dt * frames - times)[frames >= 0].max(initial=0))
-        about["groups"] = {name: own[order][frames >= 0] for name, own in (groups or {}).items()}
-        frames, individuals, positions = (x[frames >= 0] for x in (frames, individuals, positions))
-        same, apart = np.diff(individuals) == 0, np.diff(frames)
-        if (twice := np.flatnonzero(same & (apart == 0))).size:
-            name, time = names[individuals[twice[0]]], start + dt * frames[twice[0]]
+    @classmethod
+    def of_rows(cls, rows: Rows, counted: bool, **about: Any) -> Self:
+        """Make one recording of rows that are in order."""
+        frames, start, dt, jitter = find_clock(rows.time, rows.same, rows.positions, counted)
+        kept = slice(None) if frames.min() >= 0 else frames >= 0
+        frames, individuals, positions = frames[kept], rows.id.codes[kept], rows.positions[kept]
+        twice = (individuals[1:] == individuals[:-1]) & (frames[1:] == frames[:-1])
+        if twice.any():
+            name, time = rows.id.levels[individuals[k := twice.argmax()]], start + dt * frames[k]
             raise InputError(
                 f"the id {quote(name)} appears twice in the frame at {time:g}: "
                 "give each individual its own id, and each recording its own folder"
             )
-        behind, jumps = _stretches(positions, frames, individuals)
-        found = positions, frames, individuals, [*map(str, names)], behind
-        return cls(*found, (Span(start=start),), dt, jumps, **about)
+        behind, jumps = stretches(positions, frames, individuals)
+        found = positions, frames, individuals.astype(np.intp), [*map(str, rows.id.levels)], behind
+        about["groups"] = {name: cells.values(kept) for name, cells in rows.groups.items()}
+        return cls(*found, (Span(start=start, dt=dt),), dt, jumps, jitter=jitter, **about)
 
     @classmethod
     def joined(cls, recordings: Mapping[str, Self]) -> Self:
         """Join single recordings in one unit of length, given by name, one after another."""
-        (first_name, first), parts = next(iter(recordings.items())), [*recordings.values()]
-        for name, part in recordings.items():
-            for own, other in (part.dt, first.dt), (part.units.interval, first.units.interval):
-                if not is_same_rate(own, other):
-                    raise InputError(
-                        f"frames are {other:.4g} apart in {quote(first_name)} and {own:.4g} in "
-                        f"{quote(name)}: give recordings that have one frame rate"
-                    )
+        first, parts = next(iter(recordings.values())), [*recordings.values()]
+        _check_rates(recordings)
         firsts = [0, *accumulate(part.length for part in parts[:-1])]
+        starts, dts = [part.time(0) for part in parts], [part.dt for part in parts]
+        spans = tuple(map(Span, recordings, firsts, starts, dts))
+        if len(parts) == 1:
+            return replace(first, recordings=spans)
         counts = [0, *accumulate(len(part.names) for part in parts[:-1])]
         return replace(
             first,
@@ -138,7 +137,7 @@ class Tracks:
             ),
             names=[name for part in parts for name in part.names],
             behind=np.concatenate([part.behind for part in parts]),
-            recordings=tuple(map(Span, recordings, firsts, (part.time(0) for part in parts))),
+            recordings=spans,
             jumps=sum(part.jumps for part in parts),
             jitter=max(part.jitter for part in parts),
             groups={
@@ -215,7 +214,8 @@ class Tracks:
         self._check_frame(frame)
         if not len(rows := self.moving(frame)):
             raise self._no_velocity(frame)
-        return Measure(np.hstack([self.positions[rows], self.steps(rows)[:, 0] / self.dt]))
+        dt = self.recordings[self.recording_of(frame)].dt
+        return Measure(np.hstack([self.positions[rows], self.steps(rows)[:, 0] / dt]))
 
     def recent(self, frame: int, count: int = _RECENT) -> Self:
         """Return what was known at that frame: the last `count` of its recording, counted from 0.
@@ -226,13 +226,12 @@ class Tracks:
         span, (order, frames) = self.recordings[self.recording_of(frame)], self._by_frame
         first = max(span.first, frame + 1 - count)
         own = self.only(np.sort(order[slice(*np.searchsorted(frames, [first, frame + 1]))]))
-        behind, jumps = _stretches(own.positions, own.frames, own.individuals)
+        behind, jumps = stretches(own.positions, own.frames, own.individuals)
         if not behind[own.frames == frame].any():
             raise self._no_velocity(frame)
-        span = Span(span.name, 0, self.time(first))
-        return replace(
-            own, frames=own.frames - first, behind=behind, recordings=(span,), jumps=jumps
-        )
+        span = span._replace(first=0, start=self.time(first))
+        own = replace(own, frames=own.frames - first, behind=behind, jumps=jumps)
+        return replace(own, recordings=(span,), dt=span.dt)
 
     def _check_frame(self, frame: int) -> None:
         if not 0 <= frame < self.length:
@@ -270,6 +269,7 @@ class Tracks:
             individuals=individuals,
             names=[self.names[k] for k in present],
             recordings=(span._replace(first=0),),
+            dt=span.dt,
             jumps=int(cuts.sum()),
         )
 
@@ -285,7 +285,7 @@ class Tracks:
     def time(self, frame: int) -> float:
         """Return the file's time or frame number at that frame."""
         span = self.recordings[self.recording_of(frame)]
-        return span.start + self.dt * (frame - span.first)
+        return span.start + span.dt * (frame - span.first)
 
     def written(self, time: float) -> str:
         """Return a time as the file would write it: as a date, a time of day or a number."""
@@ -308,10 +308,10 @@ class Tracks:
 
         Where the file's times are rounded or uneven, the time may be early by as little.
         """
-        starts = np.array([span.start for span in self.recordings])
+        starts, dts = np.array([(span.start, span.dt) for span in self.recordings]).T
         first, last = starts.min(), max(map(self.time, self.bounds[1:] - 1))
-        slack = min(2 * self.jitter, self.dt / 2) + 1e-4 * self.dt
-        counts = (self._as_number(time, first - slack, last) + slack - starts) / self.dt
+        slack = min(2 * self.jitter, dts.min() / 2) + 1e-4 * dts.min()
+        counts = (self._as_number(time, first - slack, last) + slack - starts) / dts
         places = np.flatnonzero((counts >= 0) & (counts < np.diff(self.bounds)))
         if len(places) == 1:
             return int(self.bounds[places[0]] + counts[places[0]])
@@ -384,25 +384,17 @@ class Tracks:
         return text
 
 
-def _stretches(positions: NDArray, frames: NDArray, individuals: NDArray) -> tuple[NDArray, int]:
-    """Return each row's number of steps since its stretch began, and the number of jumps."""
-    linked = (np.diff(individuals) == 0) & (np.diff(frames) == 1)
-    jumps, rows = _jumps(np.diff(positions, axis=0), linked), np.arange(len(frames))
-    begins = np.maximum.accumulate(np.where(np.r_[True, ~linked | jumps], rows, 0))
-    return rows - begins, int(jumps.sum())
-
-
-def _jumps(steps: NDArray, linked: NDArray) -> NDArray:
-    """Return a mask of the steps far longer than usual, and unlike those on either side.
-
-    Both the step and its changes must exceed 3 times the 90th percentile of the steps, and 8 times
-    that of their changes. So a swap of identities between two that touch goes unseen.
-    """
-    both = linked[1:] & linked[:-1]
-    if not both.any():
-        return np.zeros_like(linked)
-    lengths, changes = (np.linalg.norm(each, axis=1) for each in (steps, np.diff(steps, axis=0)))
-    sudden = max(8 * np.quantile(changes[both], 0.9), 3 * np.quantile(lengths[linked], 0.9))
-    changes = np.where(both, changes, np.inf)
-    unlike = np.minimum(np.r_[np.inf, changes], np.r_[changes, np.inf]) > sudden
-    return linked & unlike & (lengths > sudden) & (sudden > 0)
+def _check_rates(recordings: Mapping[str, Tracks]) -> None:
+    """Refuse unlike frame rates: by their seconds where both state them, and else by their dt."""
+    first = next(iter(recordings))
+    timed = next((name for name, part in recordings.items() if part.units.interval), first)
+    for name, part in recordings.items():
+        for model in dict.fromkeys([first, timed]):
+            other, own, unit = recordings[model].units.interval, part.units.interval, " s"
+            if not (own and other):
+                other, own, unit = recordings[model].dt, part.dt, ""
+            if not is_same_rate(own, other):
+                raise InputError(
+                    f"frames are {other:.4g}{unit} apart in {quote(model)} and {own:.4g}{unit} in "
+                    f"{quote(name)}: give recordings that have one frame rate"
+                )

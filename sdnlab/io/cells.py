@@ -37,7 +37,7 @@ _QUANTITY = re.compile(
 
 def number(cell: str, decimal: str) -> float | None:
     """Parse a cell as a number: NaN if it is missing or infinite, and None if it is no number."""
-    if _PLAIN.fullmatch(cell) and decimal == ".":
+    if cell.isdecimal() or (decimal == "." and _PLAIN.fullmatch(cell)):
         return float(cell)
     if _WORD.match(cell):
         return None
@@ -126,19 +126,29 @@ def coded(cells: "pd.Series") -> Coded:
     return Coded(codes, distinct.to_numpy(object))
 
 
-def joined(parts: Sequence[tuple[int, Coded]], length: int) -> Words:
-    """Return a column's words from its parts, each with its first row. Other rows have none."""
+def merged(parts: Sequence[tuple[int, Coded]], length: int) -> Coded:
+    """Return a column's cells from its parts, each with its first row. Other rows have none.
+
+    A cell that is in several parts gets one code, unless most cells differ anyway.
+    """
     import pandas as pd
 
     distinct = np.concatenate([part.distinct for _, part in parts])
-    places, repeats = np.arange(len(distinct)), 2 * len(distinct) <= length
-    if repeats:
+    places = np.arange(len(distinct))
+    if 2 * len(distinct) <= length:
         places, distinct = pd.factorize(distinct)
-    codes, taken = np.full(length, -1, np.min_scalar_type(-1 - len(distinct))), 0
+    codes, taken = np.full(length, -1, np.min_scalar_type(-2 - len(distinct))), 0
     for start, part in parts:
         own = np.append(places[taken : (taken := taken + len(part.distinct))], -1)
-        codes[start : start + len(part.codes)] = own.astype(codes.dtype)[part.codes]
-    if repeats:
+        codes[start : start + len(part.codes)] = own.astype(codes.dtype).take(part.codes)
+    return Coded(codes, distinct)
+
+
+def as_words(cells: Coded) -> Words:
+    import pandas as pd
+
+    codes, distinct = cells
+    if 2 * len(distinct) <= len(codes):
         return pd.Categorical.from_codes(codes, pd.Index(distinct, object), validate=False)
     return np.append(distinct, np.array([None]))[codes]
 
@@ -151,46 +161,50 @@ class ColumnBuilder:
     values: NDArray[np.float64]  # with room for all of them, and those that are plain numbers
     decimal: str = "."
     place: str = "line"  # what the file calls a row, for messages
-    _fault: str | None = None
-    _words: int = 0
-    _unreadable: int = 0
     _parts: list[tuple[int, Coded]] = field(default_factory=list)
 
-    def add(self, cells: Coded, start: int, first_line: int) -> None:
-        """Take the cells from row `start` on, in a table whose row 0 is on that line."""
+    def add(self, cells: Coded, start: int) -> None:
+        """Take the cells from row `start` on."""
         self._parts.append((start, cells))
-        if not np.isnan(values := self._parse(cells, first_line + start)).all():
-            self.values[start : start + len(cells.codes)] = values[cells.codes]
 
-    def build(self, length: int) -> Column:
-        values, words = self.values[:length], joined(self._parts, length)
+    def build(self, length: int, first_line: int) -> Column:
+        """Return the column of a table whose row 0 is on that line."""
+        codes, distinct = cells = merged(self._parts, length)
+        values, words = self.values[:length], as_words(cells)
         if key(self.name) == STROKE:  # strokes may go by names, so they are numbered in order
             return _numbered(Column(self.name, values, words=words))
-        numbers = self._unreadable + length - int(np.count_nonzero(np.isnan(values)))
-        return Column(self.name, values, self._fault, 3 * numbers <= self._words, words)
+        found, is_word, is_unreadable = self._parse(distinct)
+        if not np.isnan(found).all():
+            for start, part in self._parts:
+                span = slice(start, start + len(part.codes))
+                values[span] = found.take(codes[span])
+        if not (is_word | is_unreadable).any():
+            return Column(self.name, values, None, bool(np.isnan(values).all()), words)
+        row = int((is_word | is_unreadable).take(codes).argmax())
+        fault = self._describe(str(distinct[codes[row]]), first_line + row)
+        numbers = length - np.count_nonzero(np.isnan(values))
+        if is_unreadable.any():
+            numbers += np.count_nonzero(is_unreadable.take(codes))
+        is_text = not numbers or 3 * numbers <= np.count_nonzero(is_word.take(codes))
+        return Column(self.name, values, fault, bool(is_text), words)
 
-    def _parse(self, cells: Coded, first_line: int) -> NDArray:
-        """Return the number in each different cell, and then NaN for a missing one."""
-        codes, distinct = cells
-        values = np.full(len(distinct) + 1, np.nan)
-        counts = np.bincount(codes + 1, minlength=len(values))[1:]
-        texts = list(map(str, distinct))
-        is_word = are_words(texts)
-        for code in np.flatnonzero(~is_word).tolist():
-            cell, text = distinct[code], texts[code]
-            value = cell if isinstance(cell, float) else number(text, self.decimal)
-            if value is not None:
-                values[code] = value
-                counts[code] = 0
-            elif is_number(text) or _QUANTITY.fullmatch(text.strip()):
-                self._unreadable += int(counts[code])  # but no label to be passed over
-            else:
-                is_word[code] = True
-        self._words += int(counts[is_word].sum())
-        if self._fault is None and counts.any():
-            row = int(np.append(counts > 0, False)[codes].argmax())
-            self._fault = self._describe(texts[codes[row]], first_line + row)
-        return values
+    def _parse(self, distinct: NDArray) -> tuple[NDArray, NDArray, NDArray]:
+        """Return the number in each cell, and masks of the words and of the unreadable numbers.
+
+        Each has one more place, for a missing cell.
+        """
+        texts = [*map(str, distinct.tolist()), ""]
+        values, is_word = np.full(len(texts), np.nan), are_words(texts)
+        is_unreadable, rest = np.zeros_like(is_word), np.flatnonzero(~is_word[:-1])
+        values[rest] = found = [
+            cell if isinstance(cell, float) else number(texts[code], self.decimal)
+            for code, cell in zip(rest.tolist(), distinct[rest].tolist(), strict=True)
+        ]
+        for code in rest[[value is None for value in found]].tolist():
+            # A number in another form is no label to be passed over.
+            is_like = is_number(texts[code]) or _QUANTITY.fullmatch(texts[code].strip())
+            (is_unreadable if is_like else is_word)[code] = True
+        return values, is_word, is_unreadable
 
     def _describe(self, cell: str, line: int) -> str:
         fault = f"{self.place} {line}: {quote(cell)} in column {quote(self.name)} is not a number"

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from sdnlab.io.cells import Coded, are_words, is_missing, joined
+from sdnlab.io.cells import Coded, are_words, as_words, is_missing, merged
 from sdnlab.io.repeats import made_distinct
 from sdnlab.io.table import Column, Table, listing, quote
 
@@ -77,7 +77,7 @@ def _numbers(name: str, cells: "pd.Series") -> Column:
         truths = Coded(
             np.nan_to_num(values, nan=-1).astype(np.int8), np.array(["False", "True"], object)
         )
-        return Column(name, values, words=joined([(0, truths)], len(values)))
+        return Column(name, values, words=as_words(truths))
     if cells.dtype.kind in "iu" and (abs(values) >= _EXACT_BELOW).any():
         return Column(name, values, words=cells.astype(object).to_numpy())
     return Column(name, values)
@@ -105,7 +105,7 @@ def _words(name: str, codes: np.ndarray, distinct: "pd.Index") -> Column:
     fault = None
     if first is not None:
         fault = f"{quote(texts[first])} in column {quote(name)} is not a number"
-    cells = joined([(0, Coded(codes, spelt[:-1]))], len(codes))
+    cells = as_words(merged([(0, Coded(codes, spelt[:-1]))], len(codes)))
     if not numeric.any():
         return Column(name, np.broadcast_to(np.nan, len(codes)), fault, True, cells)
     parsed[numeric] = [float(text) for text in spelt[numeric]]  # pandas rounds the last digit

@@ -6,6 +6,7 @@ import io
 import lzma
 import zipfile
 from collections.abc import Callable
+from functools import lru_cache
 from pathlib import PurePath
 from typing import IO, Any
 
@@ -29,6 +30,7 @@ OPENERS: dict[str, Callable[[IO[bytes]], Any]] = {
 }
 
 
+@lru_cache(maxsize=8)  # each file's name is asked about several times in a row
 def suffixes(name: str) -> tuple[str, str]:
     """Return a file name's suffixes of format and of compression, in lower case.
 

@@ -118,6 +118,8 @@ class Coordinates:
         if options.compensate and not table.compensated:
             self.warnings.append("the file has no spillover matrix, so nothing was compensated")
         self._points = _side_by_side(self.columns, table)
+        is_plain = self._weight is None and table.void is None
+        self._is_complete = is_plain and np.isfinite(self._points).all()
         self._one_hot = [column for column in self.columns if column.source]
         self._markers = tuple(map(marker_of, self.columns))
         self._available = tuple(c.name for c in table.columns if not (c.is_text or c.source))
@@ -137,7 +139,9 @@ class Coordinates:
         weights = weight.values[rows].astype(np.float64) if weight else None
         void = None if table.void is None else table.void[rows]
         lines = None if table.lines is None else table.lines[rows]
-        complete, losses = _complete_rows(points, weights, void, lines, self.columns)
+        complete, losses = np.ones(len(points), bool), list[str]()
+        if not self._is_complete:
+            complete, losses = _complete_rows(points, weights, void, lines, self.columns)
         keep = complete if losses else slice(None)
         points, weights = points[keep], None if weights is None else weights[keep]
         warnings += losses
@@ -154,9 +158,10 @@ class Coordinates:
         strokes = None
         if self._stroke:
             strokes = split_strokes(points, _stroke_numbers(self._stroke.values[rows])[keep])
-        cloud = ink(strokes) if strokes else _measure(points, weights)
+        about = (tuple(self.names) if self.named else ()), self._done
+        cloud = ink(strokes).described(*about) if strokes else _measure(points, weights, *about)
         return Reading(
-            cloud=cloud.described(self.names if self.named else (), self._done),
+            cloud=cloud,
             columns=tuple(self.names),
             named=self.named,
             available=self._available,
@@ -247,12 +252,17 @@ def _side_by_side(chosen: list[Column], table: Table) -> NDArray[np.float64]:
     return points
 
 
-def _measure(points: NDArray[np.float64], weights: NDArray | None) -> Measure:
+def _measure(
+    points: NDArray[np.float64],
+    weights: NDArray | None,
+    names: tuple[str, ...],
+    done: Preprocessing,
+) -> Measure:
     if weights is not None:
-        return Measure(torch.from_numpy(points), weights)
+        return Measure(torch.from_numpy(points), weights).described(names, done)
     # The points are known to be finite, and checking again would add a fifth to a CSV's time.
     equal = np.full(len(points), 1 / len(points))
-    return Measure._trusted(torch.from_numpy(points), torch.from_numpy(equal))
+    return Measure._trusted(torch.from_numpy(points), torch.from_numpy(equal), names, done)
 
 
 def _could_be_measured(weights: NDArray | None, names: list[str]) -> bool:
@@ -271,10 +281,8 @@ def _complete_rows(
     columns: Sequence[Column],
 ) -> tuple[NDArray[np.bool_], list[str]]:
     """Return a mask of the rows that become atoms, and a warning for each kind that does not."""
-    if (is_finite := (finite := np.isfinite(points)).all()) and weights is None and void is None:
-        return np.ones(len(points), bool), []
     lost = np.zeros(len(points), bool) if weights is None else ~np.isfinite(weights)
-    if not is_finite:
+    if not (finite := np.isfinite(points)).all():
         lost[np.flatnonzero(~finite) // finite.shape[1]] = True
     void = np.zeros(len(points), bool) if void is None else void
     warnings = []
@@ -295,9 +303,9 @@ def _complete_rows(
 
 
 def _at_origin(points: NDArray) -> list[str]:
-    if points.shape[1] != 3:
+    if points.shape[1] != 3 or np.count_nonzero(is_level := points[:, 2] == 0) < 2:
         return []
-    count = np.count_nonzero(~points[points[:, 2] == 0].any(1))
+    count = np.count_nonzero(~points[is_level].any(1))
     warning = (
         f"{count:,} of {len(points):,} points lie at the origin, where depth cameras and "
         "scanners put a ray with no return; they were kept"

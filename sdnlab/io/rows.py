@@ -63,8 +63,10 @@ def plain(lines: bytes) -> bytes:
     return lines.replace(codecs.BOM_UTF8, b"") if b"\xef" in lines else lines
 
 
-def without_remarks(lines: bytes) -> bytes:
-    """Return the lines without any comment that follows a number."""
+def without_comments(lines: bytes) -> bytes:
+    """Return the lines with a blank one for each comment, and none that follows a number."""
+    if any(mark in lines for mark in (b"#", b"/", b"%", b"`", b"=")):
+        lines = _COMMENT_LINE.sub(b"\n", b"\n" + lines)[1:]
     return _REMARK.sub(b"", lines) if b"#" in lines and b"# " in lines else lines
 
 
@@ -72,10 +74,8 @@ def read_rows(data: Content, layout: Layout, dialect: Dialect, most: int) -> Tab
     """Read up to `most` rows from the layout's first line on, without comments and blank rows."""
 
     def parse(span: slice) -> tuple[Block, NDArray[np.bool_]]:
-        rows = plain(data[span])
+        rows = without_comments(plain(data[span]))
         _release(data, span)
-        if any(mark in rows for mark in b"#/%`"):
-            rows = without_remarks(_COMMENT_LINE.sub(b"\n", b"\n" + rows)[1:])
         block = blocks.parse(rows, dialect, lambda: data[: span.start].count(b"\n"))
         return block, _blank_rows(rows, block)
 
@@ -86,15 +86,16 @@ def read_rows(data: Content, layout: Layout, dialect: Dialect, most: int) -> Tab
         for k, cells in block.words.items():
             if k not in builders:
                 builders[k] = ColumnBuilder(layout.names[k], matrix[:, k], dialect.decimal)
-            builders[k].add(cells, length, layout.first_line)
+            builders[k].add(cells, length)
         blanks.append(blank)
         length += len(blank)
     matrix = matrix[:length]
     is_empty = np.asarray(np.isnan(matrix[:1]).all(0))
     for k in np.flatnonzero(is_empty).tolist():
         is_empty[k] = k in builders or np.isnan(matrix[:, k]).all()
+    built = {k: builder.build(length, layout.first_line) for k, builder in builders.items()}
     columns = [
-        builders[k].build(length) if k in builders else Column(name, values, is_text=empty)
+        built.get(k) or Column(name, values, is_text=empty)
         for k, (name, values, empty) in enumerate(
             zip(layout.names, matrix.T, is_empty.tolist(), strict=True)
         )

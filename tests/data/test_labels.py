@@ -3,12 +3,14 @@
 import gzip
 import zipfile
 
+import pandas as pd
 import pytest
 
 from sdnlab import InputError
 from sdnlab.data import open_dataset
-from sdnlab.data.folders import Reader
+from sdnlab.data.folders import Reader, on_disk
 from sdnlab.data.labelling import Labelling
+from sdnlab.data.listing import lists_files
 from sdnlab.data.sources import dataset_in
 from tests.io.samples import lines, xlsx, zipped
 
@@ -109,3 +111,11 @@ def test_the_archives_of_others(shared):
     for name, classes in ("mac_names", {"témoin", "患者"}), ("label_header", {"a", "b"}):
         found, warnings = labels((shared / f"cases/{name}.zip").read_bytes())
         assert (set(found), warnings) == (classes, [])
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx"])
+def test_a_table_of_files_is_known_under_many_titles(suffix, tmp_path):
+    rows = [["note"]] * 30 + [["file", "label"]] + [[f"{k}.csv", "ab"[k % 2]] for k in range(6)]
+    save = getattr(pd.DataFrame(rows), "to_excel" if suffix == "xlsx" else "to_csv")
+    save(path := tmp_path / f"sheet.{suffix}", index=False, header=False)
+    assert lists_files(on_disk(path, path.name), Labelling(), Reader())

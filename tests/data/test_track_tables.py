@@ -162,6 +162,51 @@ def test_recordings_need_one_frame_rate():
         opened(pd.concat(parts))
 
 
+@pytest.mark.parametrize("form", ["table", "folder", "list"])
+def test_recordings_may_number_their_frames_unlike_if_their_seconds_agree(form, tmp_path, command):
+    def given(seconds):
+        parts = [film_table(film) for film in (FILM, OTHER)]
+        parts = [
+            part.assign(frame=(part.frame + 1) * step, time_s=part.frame * each)
+            for part, step, each in zip(parts, (1, 10), (0.04, seconds), strict=True)
+        ]
+        if form == "table":
+            both = pd.concat([part.assign(trial=k) for k, part in enumerate(parts)])
+            both.to_csv(tmp_path / "both.csv", index=False)
+            return [tmp_path / "both.csv"]
+        (tmp_path / "data").mkdir(exist_ok=True)
+        for k, part in enumerate(parts):
+            part.to_csv(tmp_path / "data" / f"{k}.csv", index=False)
+        return sorted((tmp_path / "data").iterdir()) if form == "list" else [tmp_path / "data"]
+
+    tracks = open_tracks(paths := given(0.04))
+    assert (tracks.length, tracks.units.interval) == (240, pytest.approx(0.04))
+    assert [tracks.time(k) for k in (0, 5, 120, 125)] == [1, 6, 10, 60]
+    assert tracks.frame_at(500) == 120 + 49
+    second = tracks.recording(tracks.recordings[1].name)
+    assert_film(second, OTHER)
+    assert second.dt == tracks.recent(125).dt == 10
+    assert tracks.birds(125).points[:, 2:].numpy() == pytest.approx((OTHER[5] - OTHER[4]) / 10)
+    flags = [word for path in paths for word in ("--data", path)]
+    assert command("train", "motion", *flags, "--steps", 1, "--out", tmp_path / "run")[0] == 0
+    with pytest.raises(InputError, match=r"0\.04 s apart in .* and 0\.08 s in"):
+        open_tracks(given(0.08))
+
+
+def test_rare_marks_and_jumps_are_found_among_many_rows():
+    film, rng = walk(40, 2500), np.random.default_rng(0)
+    film[1000:, 7] += 400
+    table = film_table(film)
+    lost = rng.choice(table.index[100:-100], 12, replace=False)
+    table.loc[lost[:6], ["x", "y"]], table.loc[lost[6:], ["x", "y"]] = -9999, 5432.1
+    said = []
+    tracks = open_tracks(table.sample(frac=1, random_state=0), reader=Reader(warn=said.append))
+    assert [each.split()[1:5:3] for each in said] == [["6", "-9999,-9999"], ["6", "5432.1,5432.1"]]
+    assert (tracks.jumps, len(tracks.frames)) == (1, len(table) - 12)
+    (cut,) = tracks.individuals[(tracks.frames == 1000) & (tracks.behind == 0)]
+    assert tracks.names[cut] == "7"
+
+
 def test_the_last_third_of_each_recording_is_scored_and_one_can_be_flown(tmp_path, command):
     table = pd.concat([LONG.assign(trial="a"), film_table(OTHER[:60] + 2000).assign(trial="b")])
     tracks = opened(table)

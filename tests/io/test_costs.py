@@ -11,10 +11,11 @@ import pandas as pd
 import pytest
 
 import sdnlab
-from sdnlab.data import clouds_from
+from sdnlab.data import clouds_from, open_tracks
 from sdnlab.io import blocks, opening, rows, text
 from sdnlab.io.limits import COMMAND_LIMITS
 from sdnlab.io.options import Naming
+from tests.tracking import film_table, walk
 
 pytestmark = pytest.mark.filterwarnings("ignore::sdnlab.InputWarning")
 
@@ -131,3 +132,19 @@ def test_a_long_name_costs_no_memory_for_each_of_its_rows(kind, tmp_path, monkey
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 100 * len(table)
+
+
+def test_tracks_cost_no_call_and_few_bytes_for_a_row(tmp_path):
+    def calls(frames):
+        film_table(walk(20, frames)).round(2).to_csv(path, index=False)
+        return python_calls(lambda: open_tracks(path))
+
+    path = tmp_path / "tracks.csv"
+    calls(100)
+    assert calls(100) + 4000 > calls(5000)
+    table = pd.read_csv(path)
+    tracemalloc.start()
+    open_tracks(table)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 130 * len(table)

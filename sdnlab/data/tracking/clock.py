@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from sdnlab.data.tracking.factors import Factor
+from sdnlab.data.tracking.steps import squared_steps
 from sdnlab.errors import InputError
 
 MAX_FRAMES = 10_000_000
@@ -20,29 +22,34 @@ class Clock(NamedTuple):
     """This is each row's frame, counted from 0, or -1 if it lies between frames."""
     start: float
     dt: float
+    jitter: float
+    """This is the most by which a time misses its frame's."""
 
 
-def find_clock(times: NDArray, same: NDArray, positions: NDArray, counted: bool) -> Clock:
+def find_clock(times: Factor, same: NDArray, positions: NDArray, counted: bool) -> Clock:
     """Find the frames of rows in order of individual and time.
 
     `same` says whether a row and the next are one individual's.
 
     Times that are `counted` are frame numbers, which are never late or rounded.
     """
-    distinct, places = np.unique(times, return_inverse=True)
+    distinct, places = times.levels, times.codes
     if len(distinct) < 2:
         raise InputError(f"too few frames: tracks need at least 2, and there are {len(distinct)}")
-    gaps, own = np.diff(distinct), np.where(same, np.diff(times), 0)
-    if not counted and own.any() and gaps.min() < 0.4 * np.quantile(own[own > 0], 0.25):
-        return _schedule(times, same, own[own > 0])
-    ticks = None if counted else _rounded_ticks(distinct, places[:-1], own, positions)
+    gaps, ticks = np.diff(distinct), None
+    if not counted:
+        own = np.diff(values := times.values()) * same
+        steps = own[own > 0]
+        if len(steps) and gaps.min() < 0.4 * np.quantile(steps, 0.25):
+            return _schedule(values, same, steps)
+        ticks = _rounded_ticks(distinct, places[:-1], own, positions)
     if ticks is None:
         ticks = _ticks(gaps)
     if ticks.sum() > MAX_FRAMES:
         raise InputError(_UNEVEN)
-    dt = (distinct[-1] - distinct[0]) / ticks.sum()
-    frames = np.r_[0, ticks.cumsum()].astype(np.int64)[places]
-    return Clock(frames, float(distinct[0]), float(f"{dt:.12g}"))
+    start, dt = float(distinct[0]), float(f"{(distinct[-1] - distinct[0]) / ticks.sum():.12g}")
+    frames = np.append(0, ticks.cumsum()).astype(np.int64)
+    return Clock(frames[places], start, dt, float(abs(start + dt * frames - distinct).max()))
 
 
 def keeps_pace(times: NDArray) -> bool:
@@ -61,7 +68,7 @@ def _departure(frames: NDArray, times: NDArray) -> float:
 
 def _single(gaps: NDArray) -> NDArray:
     """Return which gaps are one frame long, allowing for a 2 and a 3 that both stand for 2.5."""
-    least = np.quantile(gaps, 0.1, method="lower")
+    least = np.partition(gaps, tenth := (len(gaps) - 1) // 10)[tenth]
     return (gaps > 0.6 * least) & (gaps < 1.55 * least)
 
 
@@ -87,10 +94,10 @@ def _rounded_ticks(
     """
     gaps = np.diff(distinct)
     unit = 10 ** np.round(np.log10(gaps.min()))
-    units, own = (gaps / unit).round(), (own / unit).round()
-    if units.min() != 1 or not np.allclose(gaps / unit, units, rtol=0, atol=0.02):
+    units = (gaps / unit).round()
+    if units.min() != 1 or units.max() == 1 or abs(gaps / unit - units).max() > 0.02:
         return None
-    lengths = np.linalg.norm(np.diff(positions, axis=0), axis=1)
+    lengths, own = np.sqrt(squared_steps(positions)), (own / unit).round()
     turns = np.flatnonzero((own[:-1] * own[1:] == 2) & (lengths[:-1] * lengths[1:] > 0))
     ratios = (lengths[turns] / lengths[turns + 1]) ** (own[turns] - own[turns + 1])
     strides = _strides(units, places, own, lengths)
@@ -158,4 +165,5 @@ def _schedule(times: NDArray, same: NDArray, steps: NDArray) -> Clock:
         raise InputError(_UNEVEN)
     counts = np.full(len(times), -1)
     counts[kept] = frames[kept] - frames[kept].min()
-    return Clock(counts, float(times[counts == 0].min()), float(dt))
+    start = float(times[counts == 0].min())
+    return Clock(counts, start, float(dt), float(abs(start + dt * counts - times)[kept].max()))

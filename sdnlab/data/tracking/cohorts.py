@@ -1,5 +1,7 @@
 """Whether individuals of different groups, treatments or species shared an arena."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -7,35 +9,34 @@ from numpy.typing import NDArray
 
 from sdnlab.data.tracking.labels import BREED, COHORT, with_role
 from sdnlab.data.tracking.recordings import TOGETHER
-from sdnlab.data.tracking.roles import cell_names
+from sdnlab.data.tracking.rows import Rows
 from sdnlab.errors import Advice, InputError
 from sdnlab.io.names import has_role
-from sdnlab.io.table import XYZ, Table, quote
+from sdnlab.io.table import XYZ, Column, quote
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_MOST_ROWS = 200_000  # that are looked at
+_MOST_ROWS, _MOST_SPACINGS = 200_000, 30_000  # that are looked at
 _ENOUGH = 10  # the collisions that chance must bring, for their absence to mean anything
 
 
-def with_cohorts_apart(
-    rows: "pd.DataFrame", owners: "pd.DataFrame", table: Table
-) -> "pd.DataFrame":
-    """Return the rows with a recording for each group or treatment that was kept apart.
+def with_cohorts_apart(rows: Rows, columns: Sequence[Column]) -> Rows:
+    """Return the rows with a recording for each group or treatment that was kept apart."""
+    import pandas as pd
 
-    `owners` has the recording and the id in each row of the table.
-    """
-    keys = ["recording", "id"]
-    recordings = rows["recording"].to_numpy()
-    for column in with_role(table.columns, COHORT) + with_role(table.columns, BREED):
-        values = owners[keys].assign(value=cell_names(column)).drop_duplicates()
-        if values["value"].nunique() < 2 or values.duplicated(keys).any():
+    individuals = rows.individuals
+    for column in with_role(columns, COHORT) + with_role(columns, BREED):
+        values = rows.groups.get(column.name)
+        if not values or len(values.levels) < 2 or not individuals.settles(values.codes):
             continue  # it is the same for all, or a state that individuals pass through
-        own = rows.merge(values, "left", keys).assign(recording=recordings)
-        if _were_apart(own, column.name):
-            recordings = (own["recording"] + "/" + own["value"]).str.lstrip("/").to_numpy()
-    return rows.assign(recording=recordings)
+        if rows.recording.settles(values.codes):
+            continue  # its values are in separate recordings already
+        codes = {"recording": rows.recording.codes, "id": rows.id.codes, "value": values.codes}
+        axes = dict(zip(XYZ, rows.positions.T, strict=False))
+        if _were_apart(pd.DataFrame(codes | axes | {"time": rows.time.values()}), column.name):
+            rows = replace(rows, recording=values.within(rows.recording))
+    return rows
 
 
 def _were_apart(rows: "pd.DataFrame", column: str) -> bool:
@@ -92,10 +93,11 @@ def _keep_clear(rows: "pd.DataFrame") -> bool | None:
 
     def tree(*keys: str) -> KDTree:
         """Return the positions, with those that differ in the keys far from each other."""
-        return KDTree(np.c_[positions, far * numbers(*keys)])
+        return KDTree(np.c_[positions, far * numbers(*keys)], balanced_tree=False)
 
     alike = tree("recording", "frame", "value")
-    spacings = alike.query(alike.data, [2], distance_upper_bound=far / 2)[0]
+    some = alike.data[:: 1 + len(rows) // _MOST_SPACINGS]
+    spacings = alike.query(some, [2], distance_upper_bound=far / 2)[0]
     if not len(spacings := spacings[np.isfinite(spacings)]):
         return None
     if not (clearance := np.quantile(spacings, 0.02)):

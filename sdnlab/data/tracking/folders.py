@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from sdnlab.data.folders import Entry
+from sdnlab.data.tracking.factors import Factor
 from sdnlab.data.tracking.labels import ID, RECORDING, numbered
 from sdnlab.data.tracking.roles import NoTracksError
 from sdnlab.data.tracking.sightings import Sightings
@@ -89,13 +90,11 @@ def _named(sightings: Sightings, path: PurePosixPath, source: str) -> Sightings:
     A file of several individuals is a recording. Files of one each make one up together.
     """
     rows, recording, name = sightings.rows, source, str(path)
-    if rows["id"].nunique() <= 1 and (numbered(source, ID) or not sightings.is_one_video):
+    if len(rows.id.levels) <= 1 and (numbered(source, ID) or not sightings.is_one_video):
         recording, name = _recording_and_individual(source)
-    within = {
-        each: "/".join(filter(None, [recording, each])) for each in rows["recording"].unique()
-    }
-    rows = rows.assign(recording=rows["recording"].map(within), id=rows["id"].replace("", name))
-    return replace(sightings, rows=rows)
+    recordings = rows.recording.within(Factor.constant(recording, len(rows)))
+    ids = rows.id.renamed(lambda own: own or name)
+    return replace(sightings, rows=replace(rows, recording=recordings, id=ids))
 
 
 def _recording_and_individual(source: str) -> tuple[str, str]:

@@ -2,22 +2,20 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from sdnlab.data.tracking.factors import Factor
 from sdnlab.data.tracking.labels import DEGREES
 from sdnlab.data.tracking.midnight import DAY, past_midnight
 from sdnlab.data.tracking.projection import middle, project
 from sdnlab.data.tracking.recordings import TOGETHER
-from sdnlab.data.tracking.sightings import GROUP, MOST_REPEATS, Sightings
+from sdnlab.data.tracking.rows import Rows
+from sdnlab.data.tracking.sightings import MOST_REPEATS, Sightings
 from sdnlab.data.tracking.units import TrackUnits, length_ratio
-from sdnlab.data.tracks import Span, Tracks
+from sdnlab.data.tracks import Tracks
 from sdnlab.errors import Advice, InputError
 from sdnlab.io.table import XYZ, listing, quote
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _ONE_SITE = 1.0  # degrees of latitude: recordings that are this close share a map
 
@@ -38,55 +36,45 @@ def join(parts: Sequence[Sightings], recording: str | None, warn: Callable[[str]
         rows = _together(rows)
     elif not recording and not any(part.is_one_video for part in parts):
         _refuse_lone_individuals(rows)
-    if not timing.dated and all(p.timing.of_day and p.rows["id"].nunique() == 1 for p in parts):
+    if not timing.dated and all(p.timing.of_day and len(p.rows.id.levels) == 1 for p in parts):
         # An individual's own file does not say whether it starts before midnight or after.
-        rows["time"] = past_midnight(rows.assign(time=rows["time"] % DAY), timing.column)
-    axes = [axis for axis in XYZ if axis in rows]
-    if "z" in axes and not (rows.groupby(["recording", "id"])["z"].diff().abs() > 0).any():
-        axes.pop()  # a height, or the plane of an image
+        keys = rows.time.values() % DAY, rows.recording.codes, rows.id.codes
+        rows = replace(rows, time=Factor.of(past_midnight(*keys, timing.column)))
     epoch = centre = None
     if timing.dated:
-        epoch = float(rows["time"].min())
-        rows = rows.assign(time=(rows["time"] - epoch).round(6))
-        if (repeats := rows.duplicated(["recording", "id", "time"])).any():
-            if repeats.mean() > MOST_REPEATS:
-                raise InputError("individuals appear twice at one time: give each fix only once")
-            warn(f"left out {repeats.sum():,} of the rows, which repeat an individual's time")
-            rows = rows[~repeats]
-    recordings = dict(iter(rows.groupby("recording", sort=False)))
+        epoch = float(rows.time.levels[0])
+        since = Factor.from_codes(rows.time.codes, (rows.time.levels - epoch).round(6))
+        rows = replace(rows, time=since)
+    rows = rows.in_order()
+    if rows.positions.shape[1] == 3 and not np.diff(rows.positions[:, 2])[rows.same].any():
+        # It is a height, or the plane of an image.
+        rows = replace(rows, positions=np.ascontiguousarray(rows.positions[:, :2]))
+    if timing.dated and (repeats := rows.repeats()).any():
+        if repeats.mean() > MOST_REPEATS:
+            raise InputError("individuals appear twice at one time: give each fix only once")
+        warn(f"left out {repeats.sum():,} of the rows, which repeat an individual's time")
+        rows = rows.only(~repeats)
+    recordings, axes = rows.by_recording(), XYZ[: rows.positions.shape[1]]
     if unit == DEGREES:
-        centre = _shared_centre([own[axes].to_numpy() for own in recordings.values()])
-    seconds = {name: p.timing.seconds for p in parts for name in p.rows["recording"].unique()}
+        centre = _shared_centre([own.positions for own in recordings.values()])
     found = {}
     for name, own in recordings.items():
-        if len(recordings) > 1 and own["time"].nunique() == 1:
+        if len(recordings) > 1 and len(own.time.levels) == 1:
             warn(f"left out the recording {quote(name)}, which has only one frame")
             continue
         try:
-            positions = own[axes].to_numpy()
             if unit == DEGREES:
-                positions = project(positions, centre or middle(positions))
-            tracks = Tracks.of(
-                own["time"].to_numpy(),
-                own["id"].to_numpy(),
-                positions,
-                counted=timing.counts_frames,
-                groups={
-                    column.removeprefix(GROUP): own[column].fillna("").to_numpy()
-                    for column in own
-                    if column.startswith(GROUP)
-                },
-                header=parts[0].header,
-                columns=tuple(axes),
-                epoch=epoch,
-            )
+                metres = project(own.positions, centre or middle(own.positions))
+                own = replace(own, positions=metres)
+            about = {"header": parts[0].header, "columns": axes, "epoch": epoch}
+            tracks = Tracks.of_rows(own, timing.counts_frames, **about)
         except InputError as error:
             raise (
                 error.within(f"recording {quote(name)}") if len(recordings) > 1 else error
             ) from None
         if strays := len(own) - len(tracks.frames):
             warn(f"left out {strays:,} of the rows, which fall between the frames")
-        interval = (each := seconds.get(name, timing.seconds)) and each * tracks.dt
+        interval = float(own.seconds.levels[-1]) * tracks.dt or None
         units = TrackUnits("m" if unit == DEGREES else unit, interval, centre)
         found[str(name)] = replace(tracks, units=units)
     if not found:
@@ -112,7 +100,7 @@ def combined(files: Mapping[str, Tracks]) -> Tracks:
         own, later = own.converted(units), (own.epoch or 0) - (first.epoch or 0)
         for span in own.recordings:
             part = own.recording(span.name)
-            span = Span(span.name, 0, span.start + later)
+            span = span._replace(first=0, start=span.start + later)
             key = f"{name}/{span.name}" if len(own.recordings) > 1 else name
             found[key] = replace(part, recordings=(span,))
     tracks = Tracks.joined(found)
@@ -125,10 +113,8 @@ def combined(files: Mapping[str, Tracks]) -> Tracks:
     return replace(tracks, units=TrackUnits(length, interval, units.centre))
 
 
-def _in_one_unit(parts: Sequence[Sightings]) -> tuple["pd.DataFrame", str]:
-    import pandas as pd
-
-    if len({"z" in part.rows for part in parts}) > 1:
+def _in_one_unit(parts: Sequence[Sightings]) -> tuple[Rows, str]:
+    if len({part.rows.positions.shape[1] for part in parts}) > 1:
         raise InputError("some tracks are in 2-D and some in 3-D")
     if len({part.unit == DEGREES for part in parts}) > 1:
         raise InputError("some tracks are in degrees and some in lengths")
@@ -136,28 +122,28 @@ def _in_one_unit(parts: Sequence[Sightings]) -> tuple["pd.DataFrame", str]:
     for part in parts:
         if (ratio := length_ratio(part.unit, unit)) is None:
             raise InputError(f"some tracks are in {unit} and some in {part.unit}")
-        scaled = {axis: part.rows[axis] * ratio for axis in XYZ if axis in part.rows}
-        tables.append(part.rows.assign(**scaled))
-    return pd.concat(tables, ignore_index=True), unit
+        rows = part.rows
+        tables.append(rows if ratio == 1 else replace(rows, positions=rows.positions * ratio))
+    return Rows.concatenate(tables), unit
 
 
-def _together(rows: "pd.DataFrame") -> "pd.DataFrame":
+def _together(rows: Rows) -> Rows:
     """Put all rows in one recording.
 
     Files that each count their individuals from 0 get their names before the ids.
     """
-    if rows.duplicated(["id", "time"]).any() and rows["recording"].nunique() > 1:
-        rows = rows.assign(id=rows["recording"] + "/" + rows["id"])
-    return rows.assign(recording="")
+    together = replace(rows, recording=Factor.constant("", len(rows)))
+    if len(rows.recording.levels) > 1 and together.in_order().repeats().any():
+        return replace(together, id=rows.id.within(rows.recording))
+    return together
 
 
-def _refuse_lone_individuals(rows: "pd.DataFrame") -> None:
+def _refuse_lone_individuals(rows: Rows) -> None:
     """Refuse recordings of one individual each, which may only be each one's own file."""
-    sizes = rows.groupby("recording")["id"].nunique()
-    if len(sizes) > 1 and sizes.max() == 1:
+    if 1 < len(names := rows.recording.levels) == len(rows.individuals.levels):
         raise InputError(
             Advice(
-                f"each of the recordings {listing([*sizes.index])} holds one individual, so none "
+                f"each of the recordings {listing([*names])} holds one individual, so none "
                 f"interact; if they were recorded together, give --recording {TOGETHER}",
                 "recording",
             )

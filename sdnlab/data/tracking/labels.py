@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 from sdnlab.errors import Advice, InputError
 from sdnlab.io.names import has_role, usual
@@ -59,6 +60,7 @@ def unit_named(text: str) -> str:
     return next((unit for unit, forms in _SPELLINGS.items() if re.fullmatch(forms, text)), "")
 
 
+@lru_cache(maxsize=2**14)
 def split_unit(name: str) -> tuple[str, str]:
     """Split a name from its unit, with one result for "X (cm)", "x/cm" and "x_cm"."""
     if match := _SUFFIX.fullmatch(name := name.strip()):

@@ -1,27 +1,22 @@
 """The day of each time of day, where a file gives no dates."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from numpy.typing import NDArray
 
 from sdnlab.errors import Advice, InputError
+from sdnlab.io.profile import Partition
 from sdnlab.io.table import quote
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 HOUR, DAY = 3600.0, 86400.0
 
 
-def past_midnight(rows: "pd.DataFrame", column: str) -> NDArray:
+def past_midnight(times: NDArray, recordings: NDArray, ids: NDArray, column: str) -> NDArray:
     """Return the rows' times, counted on through each midnight that their recording passes.
 
-    The rows have a recording, an id and a time, and are in the order in which they were written.
+    Recordings and ids are given by their codes, and the rows are in the order of their writing.
     """
-    times = rows["time"].to_numpy(copy=True)
-    ids = rows["id"].factorize()[0]
-    for places in rows.groupby("recording").indices.values():
+    times, rows, partition = times.copy(), np.arange(len(times)), Partition.of(recordings)
+    for places in (rows[partition.rows(k)] for k in range(len(partition.sizes))):
         if len(places := places[np.isfinite(times[places])]) > 1:
             times[places] += DAY * _days(times[places] % DAY, ids[places], column)
     return times

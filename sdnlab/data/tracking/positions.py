@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -82,9 +83,11 @@ def plain_point(columns: Sequence[Column]) -> Point | None:
     """Find the one position of each row: x and y in their usual spellings, degrees, or a box."""
 
     def find(*patterns: str) -> list[Column]:
-        found = [next((c for c in columns if _is(each, c)), None) for each in patterns]
+        fits = (re.compile(each, re.I).fullmatch for each in patterns)
+        found = [next(compress(columns, map(each, names)), None) for each in fits]
         return [column for column in found if column] if all(found) else []
 
+    names = [split_unit(column.name)[0] for column in columns]
     for pattern in AXIS_FORMS:
         x, y, z = map(pattern.format, XYZ)
         if axes := find(x, y):

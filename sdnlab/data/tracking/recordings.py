@@ -1,26 +1,20 @@
 """The recording that each row of a table belongs to."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from numpy.typing import NDArray
 
+from sdnlab.data.tracking.factors import Factor, run_starts
 from sdnlab.data.tracking.labels import DATE, RECORDING, chosen, with_role
 from sdnlab.data.tracking.roles import Choices, Roles, cell_names
 from sdnlab.errors import Advice, InputError
 from sdnlab.io.table import Column, Table, quote
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 TOGETHER = "none"
 """As the column of recordings, this says that all individuals were recorded together."""
 
 
-def row_recordings(table: Table, roles: Roles, choices: Choices) -> NDArray:
+def row_recordings(table: Table, roles: Roles, choices: Choices, ids: Factor) -> Factor:
     """Return each row's recording, named by all the columns that tell recordings apart."""
-    import pandas as pd
-
     if choices.recording == TOGETHER:
         columns = []
     elif choices.recording:
@@ -30,12 +24,14 @@ def row_recordings(table: Table, roles: Roles, choices: Choices) -> NDArray:
     else:
         usual = with_role(table.columns, RECORDING)
         columns = [c for c in usual if c is not roles.id and c.name != roles.timing.column]
-    found = pd.Series("", range(len(roles.times)), object)
+    found, is_timed = Factor.constant("", len(roles.times)), np.isfinite(roles.times)
     for column in columns:
-        names = pd.Series(cell_names(column), dtype=object)
-        if names[names != ""].nunique() < 2 or _names_frames(names, roles):
+        names = cell_names(column)
+        if np.count_nonzero(names.levels != "") < 2:
             continue
-        if (names == "")[np.isfinite(roles.times)].any():
+        if names.paired(ids).only(is_timed).settles(roles.times[is_timed]):
+            continue  # it changes with every frame, as the file of each frame's image does
+        if names.equals("")[is_timed].any():
             raise InputError(
                 Advice(
                     f"column {quote(column.name)} names the recording of only some rows: "
@@ -43,23 +39,25 @@ def row_recordings(table: Table, roles: Roles, choices: Choices) -> NDArray:
                     "recording",
                 )
             )
-        if not choices.recording:
-            _refuse_zones(column, names, roles)
-        found = found + "/" + names if found.iloc[0] else names
+        if roles.id and not choices.recording:
+            _refuse_zones(column, names, ids, roles.times)
+        found = names.within(found)
     if not choices.recording and not roles.timing.dated:
         for column in with_role(table.columns, DATE):
             _refuse_days(column, found, roles)
-    return found.to_numpy()
+    return found
 
 
-def _refuse_days(column: Column, recordings: "pd.Series", roles: Roles) -> None:
+def _refuse_days(column: Column, recordings: Factor, roles: Roles) -> None:
     """Refuse a recording whose times do not run on from each of its days to the next."""
     import pandas as pd
 
-    if column.name == roles.timing.column or len(set(days := cell_names(column)) - {""}) < 2:
+    if column.name == roles.timing.column:
         return
-    times = pd.Series(roles.times).where(days != "")
-    spans = times.groupby([recordings, days], sort=False).agg(["min", "max"]).dropna()
+    if np.count_nonzero((days := cell_names(column)).levels != "") < 2:
+        return
+    times = pd.Series(roles.times).where(~days.equals(""))
+    spans = times.groupby([recordings.codes, days.codes], sort=False).agg(["min", "max"]).dropna()
     orders = spans, spans.sort_index()  # as the days were written, or by their names
     if all((each["min"] < each["max"].groupby(level=0).shift()).any() for each in orders):
         raise InputError(
@@ -72,26 +70,16 @@ def _refuse_days(column: Column, recordings: "pd.Series", roles: Roles) -> None:
         )
 
 
-def _names_frames(names: "pd.Series", roles: Roles) -> bool:
-    """Tell whether a column changes with every frame, as the file of each frame's image does."""
-    import pandas as pd
-
-    keys = [names, cell_names(roles.id)] if roles.id else [names]
-    spans = pd.Series(roles.times).groupby(keys).agg(["min", "max"])
-    return not (spans["min"] < spans["max"]).any()
-
-
-def _refuse_zones(column: Column, names: "pd.Series", roles: Roles) -> None:
+def _refuse_zones(column: Column, names: Factor, ids: Factor, times: NDArray) -> None:
     """Refuse a column that individuals leave and come back to, which may be part of one arena."""
-    import pandas as pd
-
-    if roles.id is None:
+    if ids.settles(names.codes):
         return
-    rows = pd.DataFrame({"id": pd.factorize(cell_names(roles.id))[0], "time": roles.times})
-    if rows.duplicated().any():
-        return
-    rows = rows.assign(name=names.factorize()[0]).sort_values(["id", "time"])[["id", "name"]]
-    if rows[rows.diff().ne(0).any(axis=1)].duplicated().any():
+    moments = ids.paired(Factor.of(np.nan_to_num(times, nan=np.inf)))
+    if len(moments.levels) < len(times):
+        return  # one id is in two places at once, so those are two recordings
+    order, visits = np.empty(len(times), np.intp), ids.paired(names)
+    order[moments.codes] = np.arange(len(times))
+    if np.count_nonzero(run_starts(visits.codes[order])) > len(visits.levels):
         raise InputError(
             Advice(
                 f"individuals go back and forth between the values of column {quote(column.name)}: "

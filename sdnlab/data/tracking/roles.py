@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sdnlab.data.tracking import positions
+from sdnlab.data.tracking.factors import Factor
 from sdnlab.data.tracking.labels import ID, chosen, with_role
 from sdnlab.data.tracking.positions import Point
 from sdnlab.data.tracking.schemas import TrackerSchema, schema_of, schema_without_header
@@ -123,15 +124,10 @@ def _bodies(
     return positions.individuals(columns)
 
 
-def cell_names(column: Column) -> NDArray:
+def cell_names(column: Column) -> Factor:
     """Return each cell as a name, where 7.0 is 7 unless other names have decimals too."""
-    import pandas as pd
-
-    codes = pd.factorize(column.values if column.words is None else column.words)[0]
-    if column.words is not None:  # a long file's column may be words in only some of its blocks
-        codes = pd.factorize(np.where(codes < 0, column.values, column.words))[0]
-    _, firsts, codes = np.unique(codes, return_index=True, return_inverse=True)
-    names = ["" if name == "None" else name for name in column.take(firsts).labels().tolist()]
+    codes, distinct = column.factorize(keep_na=True)
+    names = ["" if name == "None" else name for name in distinct.tolist()]
     if all(re.fullmatch(r"(-?\d+\.0)?", name) for name in names):
         names = [name.removesuffix(".0") for name in names]
-    return np.array(names, object)[codes]
+    return Factor.from_codes(codes, np.array(names, object))

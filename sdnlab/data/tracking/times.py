@@ -13,6 +13,7 @@ from sdnlab.data.tracking.midnight import DAY
 from sdnlab.data.tracking.positions import numbers
 from sdnlab.errors import Advice, InputError
 from sdnlab.io.names import has_role
+from sdnlab.io.profile import are_whole
 from sdnlab.io.quiet import quiet
 from sdnlab.io.table import Column, quote
 
@@ -27,6 +28,7 @@ _DURATION = re.compile(r"(\d+ days? )?\d+:\d\d(:\d\d([.,]\d+)?)?")
 _HALF_DAY = re.compile(
     r"(?P<hour>\d\d?):(?P<minute>\d\d)(?P<second>:[\d.,]+)?\s?(?P<half>[ap])\.?m\b\.?", re.I
 )
+_SAMPLE = 1000  # rows that show what a column holds
 _ZONE = re.compile(r":\d\d(\.\d+)? ?(Z|UTC|[+-]\d\d(:?\d\d)?)$")
 
 
@@ -60,11 +62,17 @@ def read_times(
     times, timing = _in_column(column, columns)
     if column not in frames:
         return times, timing
-    timing = Timing(column.name, counts_frames=np.array_equal(times, times.round(), equal_nan=True))
-    for clock in clocks:
+    timing = Timing(column.name, counts_frames=are_whole(times))
+    stated = stated_seconds(columns)
+    return times, timing if stated is None else timing._replace(seconds=slope(times, stated))
+
+
+def stated_seconds(columns: Sequence[Column]) -> NDArray | None:
+    """Return each row's seconds by the first column of times that has a unit, if there is one."""
+    for clock in with_role(columns, TIME):
         if not clock.fault and (unit := _seconds_in(clock)):
-            return times, timing._replace(seconds=_slope(times, clock.values * unit))
-    return times, timing
+            return clock.values * unit
+    return None
 
 
 def instant(text: str, zone: timezone | None = None) -> float:
@@ -165,7 +173,7 @@ def _on_24_hours(text: str) -> str:
         hour = int(time["hour"]) % 12 + 12 * (time["half"] in "pP")
         return f"{hour:02}:{time['minute']}{time['second'] or ':00'}"
 
-    return _HALF_DAY.sub(converted, text)
+    return _HALF_DAY.sub(converted, text) if "m" in text or "M" in text else text
 
 
 def _instants(texts: Sequence[str]) -> NDArray:
@@ -209,22 +217,27 @@ def _is_day(column: Column) -> bool:
     """Tell whether it holds dates alone. A spreadsheet gives each the time 00:00:00."""
     if not (_DATE.match(_first_word(column)) or has_role(column.name, DATE)):
         return False
-    days = [name.removesuffix(" 00:00:00") for name in column.factorize()[1].tolist() if name]
+    some = column.take(slice(0, None, 1 + len(column.values) // _SAMPLE))
+    days = [name.removesuffix(" 00:00:00") for name in some.factorize()[1].tolist() if name]
     return bool(days) and 2 * sum(bool(_DATE.fullmatch(day)) for day in days) > len(days)
 
 
 def _changes(column: Column) -> bool:
-    if column.is_text:
-        return len(column.factorize()[1]) > 1
-    cells = column.values[np.isfinite(column.values)]
-    return bool((cells != cells[:1]).any())
+    def changes(part: Column) -> bool:
+        if part.is_text:
+            return len(part.factorize()[1]) > 1
+        cells = part.values[np.isfinite(part.values)]
+        return bool((cells != cells[:1]).any())
+
+    stride = 1 + len(column.values) // _SAMPLE
+    return changes(column.take(slice(0, None, stride))) or (stride > 1 and changes(column))
 
 
 def _seconds_in(column: Column) -> float | None:
     return SECONDS.get(unit_of(column) or unit_named(column.name))
 
 
-def _slope(frames: NDArray, seconds: NDArray) -> float | None:
+def slope(frames: NDArray, seconds: NDArray) -> float | None:
     """Return the seconds from one frame number to the next, if the two columns keep step."""
     known = np.isfinite(frames) & np.isfinite(seconds)
     frames, seconds = frames[known], seconds[known]

@@ -17,11 +17,14 @@ from sdnlab.io.layout import Layout, Row, distinct_names, find_layout
 from sdnlab.io.limits import Limits
 from sdnlab.io.options import Options, TextOptions
 from sdnlab.io.repeats import made_distinct
-from sdnlab.io.rows import BLANK, COMMENT, Content, plain, read_rows, survey, without_remarks
+from sdnlab.io.rows import BLANK, COMMENT, Content, plain, read_rows, survey, without_comments
 from sdnlab.io.table import Table, check_complete
 
+HEAD_LINES = 100
+"""A header must be among so many first lines."""
+
 _DELIMITERS = "\t;|, "  # in order of preference; a space stands for any run of white space
-_HEAD_LINES, _HEAD_BYTES = 100, 2**16
+_HEAD_BYTES, _PIECE_BYTES = 2**16, 3000
 _ALIKE_LINES = 5
 _ROW_BYTES = 1000  # a longer row counts as several
 _LINE = re.compile(rb".*\n?")
@@ -39,7 +42,7 @@ def read(data: Content, options: Options, limits: Limits, delimiter: str | None 
     if not is_plain:
         data = text.utf8(bytes(data))
         line_count, _ = survey(data)
-    limits.check_shape(max(line_count - _HEAD_LINES, 0), 1, "rows")
+    limits.check_shape(max(line_count - HEAD_LINES, 0), 1, "rows")
     lines, comments = _head(data, limits)
     if isinstance(options, TextOptions):
         return _read_text(data, lines, line_count, options, limits)
@@ -100,8 +103,9 @@ def _thinned(lines: dict[int, str]) -> dict[int, str]:
 
     That is so where all but the first are the same row of fractions, but for their digits.
     """
-    first, *rest = (line.encode() for line in lines.values()) if lines else [b""]
-    if len(forms := {line.translate(None, _DIGITS) for line in rest}) != 1:
+    bare = "".join(lines.values()).encode().translate(None, _DIGITS)
+    first, *rest = bare.splitlines(keepends=True) or [b""]
+    if len(forms := set(rest)) != 1 or len(rest) + 1 != len(lines):
         return lines
     form = forms.pop()
     marks = set(form) - set(b".\n")
@@ -132,10 +136,11 @@ def _read_text(
         return read_rows(data, layout, Dialect(delimiter, ".", width, range(width), {}), most)
     if not (verbatim := [k for k, cell in enumerate(header.cells) if cell in known]):
         raise InputError("it has no column of names")
-    body = [row for row in splits[delimiter] if row.line > header.line] or [header]
+    body = [row for row in splits[delimiter] if row.line > header.line][: options.head] or [header]
     decimal = "." if delimiter == "," else decimal_mark(body[-1].cells, usual=",")
-    rows_end = max(found.end() for found in islice(_LINE.finditer(data), options.head))
-    end = min(rows_end, data.find(b"\n", options.head * _ROW_BYTES) + 1 or len(data))
+    count = header.line + options.head
+    rows_end = max(found.end() for found in islice(_LINE.finditer(data), count))
+    end = min(rows_end, data.find(b"\n", count * _ROW_BYTES) + 1 or len(data))
     data = data if data[:end].count(b'"') % 2 else data[:end]
     return read_rows(data, layout, _dialect(body, width, delimiter, decimal, verbatim), most)
 
@@ -182,19 +187,20 @@ def _head(data: Content, limits: Limits) -> tuple[dict[int, str], dict[int, str]
     """Return the first lines of data and the comments among them, by line number."""
     lines: dict[int, str] = {}
     comments: dict[int, str] = {}
-    size = 0
-    for number, found in enumerate(_LINE.finditer(data), 1):
-        if not (line := plain(found[0])).strip(BLANK):
-            continue
-        if len(line) > _HEAD_BYTES:
-            limits.check_shape(0, max(line.strip().count(d) for d in _DELIMITERS.encode()))
-        if not COMMENT.match(line):
-            lines[number] = without_remarks(line).decode()
-            size += len(line)
-        elif len(comments) < _HEAD_LINES:
-            comments[number] = line.decode().lstrip().lstrip("#/%")
-        if len(lines) == _HEAD_LINES or (size > _HEAD_BYTES and len(lines) > 7):
-            break
+    size, start, first = 0, 0, 1
+    while start < len(data) and len(lines) < (HEAD_LINES if size <= _HEAD_BYTES else 8):
+        end = data.find(b"\n", start + _PIECE_BYTES) + 1 or len(data)
+        written = (piece := plain(data[start:end])).splitlines(keepends=True)
+        if len(piece) > _HEAD_BYTES:  # only its last line can be so long
+            limits.check_shape(0, max(map(written[-1].strip().count, _DELIMITERS.encode())))
+        kept = (rows := without_comments(piece)).splitlines(keepends=True)
+        found = {n: line.decode() for n, line in enumerate(kept, first) if line.strip(BLANK)}
+        lines.update(islice(found.items(), HEAD_LINES - len(lines)))
+        if rows != piece:
+            for n, line in enumerate(written, first):
+                if COMMENT.match(line) and len(comments) < HEAD_LINES:
+                    comments[n] = line.decode().lstrip().lstrip("#/%")
+        size, start, first = size + len(rows), end, first + len(written)
     return lines, comments
 
 
@@ -223,7 +229,8 @@ def _delimited(
     Of those that split most rows, it is the one that puts most digits into rows of equal width.
     """
     text = "".join(lines.values())
-    splits = {d: _split(lines, d) for d in candidates if d in text or d == candidates[-1]}
+    occurs = {d: d in text for d in candidates} | {" ": len(text.split()) > len(lines)}
+    splits = {d: _split(lines, d) for d in candidates if occurs[d]}
 
     def score(delimiter: str) -> tuple[bool, int]:
         digits, count = Counter[int](), 0
@@ -240,5 +247,10 @@ def _delimited(
                 count += 1 if row.width > 1 else -1
         return count > 0, max(digits.values(), default=0)
 
-    best = max(splits, key=score) if len(splits) > 1 else candidates[-1]
+    last = candidates[-1]
+    scores = {d: score(d) for d in splits} if splits.keys() - {last} else {}
+    if last not in splits and not any(splits_most for splits_most, _ in scores.values()):
+        splits[last] = _split(lines, last)  # it may be a single column
+        scores[last] = score(last)
+    best = max(scores, key=scores.__getitem__, default=last)
     return best, splits[best]

@@ -132,5 +132,5 @@ def _column(name: str, cells: Sequence[Any], options: Options) -> Column:
     decimal = options.decimal or decimal_mark(words, None)
     builder = ColumnBuilder(name, np.full(len(cells), np.nan), decimal, place="item")
     series = pd.Series([str(c) if isinstance(c, bool) else c for c in cells], dtype=object)
-    builder.add(coded(series), 0, 1)
-    return builder.build(len(cells))
+    builder.add(coded(series), 0)
+    return builder.build(len(cells), 1)

@@ -39,7 +39,8 @@ def read(data: bytes, options: Options, limits: Limits) -> Table:
     sheet = book[choose_part(names, options.part, "sheet")]
 
     lines, cells = [], 0
-    for row in islice(_rows(sheet), options.head if isinstance(options, TextOptions) else None):
+    head = options.head if isinstance(options, TextOptions) else None
+    for row in islice(_rows(sheet), head and head + delimited.HEAD_LINES):
         limits.check_values(cells := cells + len(row))
         lines.append("\t".join(map(_text, row)))
     return delimited.read("\n".join(lines).encode(), options, limits, delimiter="\t")
