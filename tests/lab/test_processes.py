@@ -14,7 +14,7 @@ from tornado.httputil import HTTPServerRequest, RequestStartLine
 from benchmarks.classroom import Record, stroke
 from benchmarks.room import Server, acknowledged, until
 from benchmarks.visitor import Visitor
-from sdnlab.lab.server import processes, startup
+from sdnlab.lab.server import handlers, processes
 from tests.browser import eventually, fetch, run_apart, serving
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it forks")
@@ -29,7 +29,7 @@ def test_a_process_that_is_ahead_leaves_pages_to_the_others_while_they_answer(mo
     assert processes.has_room(1, 5)
 
 
-def test_a_request_for_a_labs_page_builds_no_lab_and_keeps_no_session():
+def test_a_request_for_a_labs_page_builds_no_lab_and_keeps_no_session(monkeypatch):
     async def usual(handler):
         return "a session with its page"
 
@@ -37,8 +37,9 @@ def test_a_request_for_a_labs_page_builds_no_lab_and_keeps_no_session():
         line = RequestStartLine("GET", f"/apps?{query}", "HTTP/1.0")
         handler = Mock(request=HTTPServerRequest(start_line=line))
         handler._generate_token_payload.return_value = {}
-        return run_apart(startup._leave_the_lab_to_the_socket(handler, usual))
+        return run_apart(handlers.get_session(handler))
 
+    monkeypatch.setattr(handlers, "_usual_session", usual)
     (root,) = (doc := session("lab=train").document).roots
     assert (doc.title, root.references()) == ("Train · sdnlab", {root})
     assert session("theme=dark") == "a session with its page"

@@ -7,14 +7,12 @@ at the `Host` of every request too.
 
 import logging
 from collections.abc import Iterable
-from functools import cache, lru_cache
-from typing import Any
+from functools import lru_cache
 
 from bokeh.server.tornado import BokehTornado
 from bokeh.server.util import check_allowlist
 from bokeh.settings import settings
 from tornado.httputil import HTTPServerRequest, split_host_and_port
-from tornado.web import RequestHandler
 
 log = logging.getLogger(__name__)
 
@@ -26,20 +24,7 @@ def answer_only_to(origins: Iterable[str]) -> None:
     _names.update(split_host_and_port(origin)[0] for origin in origins)
 
 
-@cache
-def guard_requests() -> None:
-    """Pages, files and sockets all find their handler here."""
-    usual = BokehTornado.find_handler
-
-    def find_handler(self: BokehTornado, request: HTTPServerRequest, **options: Any) -> Any:
-        if (answer := _answer(self, request)) is None:
-            return usual(self, request, **options)
-        return self.get_handler_delegate(request, _Plain, {"status": answer[0], "text": answer[1]})
-
-    BokehTornado.find_handler = find_handler  # type: ignore[assignment, method-assign]
-
-
-def _answer(server: BokehTornado, request: HTTPServerRequest) -> tuple[int, str] | None:
+def answer(server: BokehTornado, request: HTTPServerRequest) -> tuple[int, str] | None:
     """Return a status and a text, unless the request goes its usual way."""
     if _names and request.host_name not in _names:
         return 403, _logged(_advice("This server does not answer to the name", request.host))
@@ -73,17 +58,3 @@ def _logged(reason: str) -> str:
     """Log a reason once, however often a page asks, and return it."""
     log.warning("Refused a connection. %s", reason)
     return reason
-
-
-class _Plain(RequestHandler):
-    """Plain text, since it repeats what a stranger sent."""
-
-    def initialize(self, status: int, text: str) -> None:
-        self._answer = status, text
-
-    def prepare(self) -> None:
-        self.set_status(self._answer[0])
-        self.set_header("Content-Type", "text/plain; charset=utf-8")
-        self.set_header("X-Content-Type-Options", "nosniff")
-        self.set_header("Cache-Control", "no-store")
-        self.finish(self._answer[1])

@@ -1,34 +1,29 @@
-"""Start-up, and three answers to a request that Panel has no setting for.
-
-They reach into its request handlers, so pyproject.toml bounds its version and tests cover each one.
-"""
+"""What a process does before it serves the labs."""
 
 import gc
 import logging
 import os
 import sys
 import threading
-from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from typing import Any, ClassVar
 
 import panel as pn
 import torch
+from bokeh.server.tornado import BokehTornado
 from panel.io import document
-from panel.io.server import DocHandler, RootHandler
-from panel.io.session import generate_session
+from panel.io.server import DocHandler
 from panel.theme.native import Native
 from tornado.ioloop import PeriodicCallback
 from tornado.process import task_id
-from tornado.web import RequestHandler
 
 from sdnlab import kernels
 from sdnlab.devices import choose_device
 from sdnlab.errors import InputError
 from sdnlab.kernels import memory
 from sdnlab.lab.concurrency import store
-from sdnlab.lab.server import origins, pages, processes, warmup
+from sdnlab.lab.server import handlers, processes, warmup
 
 log = logging.getLogger(__name__)
 
@@ -67,7 +62,7 @@ def prepare_to_fork() -> None:
         thread.join()
     gc.freeze()
     memory.release()
-    _wrap(DocHandler, "get_session", _leave_the_lab_to_the_socket)
+    DocHandler.get_session = handlers.get_session  # type: ignore[assignment, method-assign]
 
 
 def _expire() -> None:
@@ -89,9 +84,7 @@ def _warm_up() -> list[threading.Thread]:
     pn.config.browser_info = False
     # Panel collects garbage this many seconds after a page closes, which halts a class for one.
     document.GC_DEBOUNCE = 60
-    origins.guard_requests()
-    _wrap(RootHandler, "get", _keep_the_query)
-    _wrap(DocHandler, "get", _drop_the_slash)
+    BokehTornado.find_handler = handlers.find_handler  # type: ignore[assignment, method-assign]
     threads = [kernels.warm_up()]  # first, so that not even the preloading waits for the compiler
     warmup.open_each_lab()
     if os.environ.get("SDNLAB_PRESETS") != "0":
@@ -101,36 +94,3 @@ def _warm_up() -> list[threading.Thread]:
             presets.join()  # or they would stall for a class that joins at once
     gc.freeze()  # spares each later collection a walk over torch's objects
     return threads
-
-
-def _wrap(handler: Any, method: str, wrapper: Callable[..., Any]) -> None:
-    usual = getattr(handler, method)
-    setattr(handler, method, lambda self, *args, **kwargs: wrapper(self, usual, *args, **kwargs))
-
-
-async def _leave_the_lab_to_the_socket(self: Any, get_session: Callable[..., Any]) -> Any:
-    """Answer with a lab's page but not yet its lab, since the socket may reach another process.
-
-    Panel's `reuse_sessions` would keep the first visitor's session, and its files, for good.
-    """
-    application, payload = self.application_context.application, self._generate_token_payload()
-    session = generate_session(application, self.request, payload, initialize=False)
-    return session if pages.frame(session.document) else await get_session(self)
-
-
-def _redirect(handler: RequestHandler, path: str) -> None:
-    handler.redirect(f"{path}?{handler.request.query}" if handler.request.query else path)
-
-
-def _keep_the_query(self: Any, get: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    """Panel's redirect from / to /apps would lose a link's state."""
-    if self.use_redirect and len(self.applications) == 1:
-        return _redirect(self, f".{next(iter(self.applications))}")
-    return get(self, *args, **kwargs)
-
-
-def _drop_the_slash(self: Any, get: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    """From /apps/, the page's relative addresses would all miss."""
-    if self.request.path.endswith("/apps/"):
-        return _redirect(self, "../apps")
-    return get(self, *args, **kwargs)
