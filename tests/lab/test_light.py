@@ -3,13 +3,11 @@
 import panel as pn
 import pytest
 
-from sdnlab.lab import ClassifyLab, FlockLab, Lab, Stage
+from sdnlab.lab import ClassifyLab, FlockLab, Stage
 from sdnlab.lab.flock import flight
 from sdnlab.lab.page import Placement
 from sdnlab.lab.server.lessons import LESSONS, expanded
 from sdnlab.lab.server.pages import LABS
-
-LIGHT = [name for name, kind in LABS.items() if kind.light_layout is not Lab.light_layout]
 
 
 def light(kind, outcomes=None, **values):
@@ -24,7 +22,7 @@ def controls(lab):
     return {each.name for each in lab.ui.offered if id(each.view) in shown}
 
 
-@pytest.mark.parametrize("name", [n for n in LESSONS if expanded({"lesson": n})["lab"] in LIGHT])
+@pytest.mark.parametrize("name", [n for n in LESSONS if expanded({"lesson": n})["lab"] in LABS])
 def test_a_lessons_light_page_has_the_controls_of_its_full_lab(name):
     kind = LABS[(link := expanded({"lesson": name}))["lab"]]
     lab, full = light(kind, **kind.from_link(link)[0]), kind(**kind.from_link(link)[0])

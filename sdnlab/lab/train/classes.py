@@ -36,10 +36,15 @@ class DrawnClasses:
     def views(self, save: Viewable) -> list[Viewable]:
         new = button("New class", self._add_class, "plus", "compact")
         new.disabled = self._follow(lambda: len(self.all) >= MAX_CLASSES)
-        return [
-            column("fields classes", *map(self._row, range(MAX_CLASSES))),
-            row("row fill tight", new, save),
-        ]
+        rows = column("fields classes")
+
+        def grow() -> None:
+            if self._lab.data == "drawn" and (missing := range(len(rows), len(self.all))):
+                rows.extend([self._row(k) for k in missing])
+
+        grow()
+        watch(grow, self._lab.param.examples, self._lab.param.data)
+        return [rows, row("row fill tight", new, save)]
 
     def _row(self, k: int) -> Viewable:
         def own() -> tuple[str, list[str]]:
@@ -67,7 +72,7 @@ class DrawnClasses:
             ui.hinted(add, name=follow(lambda: f"Add to {own()[0]}")),
             ui.when(follow(lambda: len(self.all) > 2), remove),
         )
-        return ui.later(follow(lambda: k < len(self.all)), row("row", *parts))
+        return ui.when(follow(lambda: k < len(self.all)), row("row", *parts))
 
     def _follow(self, function: Callable[[], object]) -> Reference:
         return self._lab.depends(function, "examples")

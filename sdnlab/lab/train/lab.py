@@ -392,18 +392,36 @@ class TrainLab(Lab):
         """Return whether the pad holds the visitor's own drawing or file."""
         return bool(self.tried) or not self._samples.value
 
+    def light_layout(self) -> list[Viewable]:
+        def readings() -> str:
+            return " · ".join(" ".join(both) for both in (self._loss(), self._score()) if both[1])
+
+        key_holder = linked(column("", self._runs.table), visible=False)  # so that runs are kept
+        run = self._run_row(), text(self._of_run(readings), "muted")
+        has_picture = self._of_run(lambda: self._run_task != "classifier")
+        picture = self.ui.when(has_picture, row("stages", self._result_stage()))
+        return [self._trial_card(), self._data_strip(), *run, picture, key_holder]
+
+    def light_controls(self) -> list[Viewable]:
+        return [self._setup_card(), self._builder_control(), self._inside_control()]
+
     def layout(self) -> list[Viewable]:
-        pad = self.ui.later(self.depends(self._has_pad, *_PAD), self._trial_card())
-        cards = self._setup_card(), self._run_card(), pile(self._result_card(), pad)
+        cards = self._setup_card(), self._run_card(), pile(self._result_card(), self._trial_card())
         classes = pn.bind(
             lambda data: ["bench", "train", "drawing" if data == "drawn" else "given"],
             self.param.data,
         )
         runs = self.ui.control("runs", "Your runs", self._runs.view())
         sweep = self.ui.control("sweep", "Sweep", self._sweep.view())
-        inside = self.ui.control("inside", "Inside the network", self._inside.view)
-        studio = self.ui.section(bench("studio", inside, runs, sweep))
+        studio = self.ui.section(bench("studio", self._inside_control(), runs, sweep))
         return [self.page.lede(_ABOUT), linked(bench("", *cards), css_classes=classes), studio]
+
+    def _inside_control(self) -> Viewable:
+        return self.ui.control("inside", "Inside the network", self._inside.view)
+
+    def _builder_control(self) -> Viewable:
+        builder = self._builder
+        return self.ui.control("layers", "Building the network", builder.view, builder.is_offered)
 
     def _setup_card(self) -> Viewable:
         def if_fresh(condition: Callable[[], bool]) -> Reference:
@@ -485,11 +503,28 @@ class TrainLab(Lab):
                 '<span class="muted right">{}</span></div>{}'
             ).format(heading("Network"), outline.size, outline.diagram)
 
-        ui, run = self.ui, self._run
         outline = pn.bind(lambda found: found or Outline(), self._outline.param.value)
         title = Markup('<div class="line">{}<span class="muted">{}</span></div>')
-        cards = derived(lambda outline: outline.cards, outline)
-        samples = ui.cards("Some of the data", cards, self._classes.remove_example, "strip")
+        data = derived(lambda outline: title.format(heading("Data"), outline.summary), outline)
+        footnote = self._of_run(self._footnote, "_runs.chosen", "_runs.listed")
+        return card(
+            "centre training loose",
+            text(data, "data"),
+            self._data_strip(),
+            self.ui.when(self._builder.is_hidden, text(derived(network, outline), "network")),
+            self._builder_control(),
+            self._run_row(),
+            row("stages charts", *self._charts()),
+            text(footnote, "muted note footnote"),
+        )
+
+    def _data_strip(self) -> Viewable:
+        cards = pn.bind(lambda found: found.cards if found else (), self._outline.param.value)
+        strip = self.ui.cards("Some of the data", cards, self._classes.remove_example, "strip")
+        return linked(strip, disabled=derived(operator.not_, self.equals("data", "drawn")))
+
+    def _run_row(self) -> Viewable:
+        ui, run = self.ui, self._run
         blocked = self._of_run(lambda: self.files.busy and not run.is_open, "files.busy")
         go = button(
             self._of_run(lambda: "Pause" if run.is_live else "Resume" if run.is_open else "Start"),
@@ -508,23 +543,7 @@ class TrainLab(Lab):
             disabled=self._of_run(lambda: not run.is_open),
         )
         status = self._of_run(self._status, "data", "layers", "_outline.value")
-        return card(
-            "centre training loose",
-            text(
-                derived(lambda outline: title.format(heading("Data"), outline.summary), outline),
-                "data",
-            ),
-            linked(samples, disabled=pn.bind(lambda data: data != "drawn", self.param.data)),
-            ui.when(self._builder.is_hidden, text(derived(network, outline), "network")),
-            ui.control(
-                "layers", "Building the network", self._builder.view, self._builder.is_offered
-            ),
-            row("row run", go, ui.hinted(step, "One step of training"), stop, text(status)),
-            row("stages charts", *self._charts()),
-            text(
-                self._of_run(self._footnote, "_runs.chosen", "_runs.listed"), "muted note footnote"
-            ),
-        )
+        return row("row run", go, ui.hinted(step, "One step of training"), stop, text(status))
 
     def _status(self) -> Markup:
         job, other = self._run.job, ""
@@ -574,23 +593,22 @@ class TrainLab(Lab):
             lines["held"] = curve(rows, "validation_loss")
             return Curves(lines, (0, steps), y, "step", "Loss", labels)
 
-        def loss() -> tuple[str, str]:
-            return "Training loss", figure(last["loss"]) if (last := self._last_row()) else ""
-
-        def score() -> tuple[str, str]:
-            kind, last = TASKS[self._run_task].lab.score, self._last_row()
-            return kind.label, jobs.score_text(
-                kind, last[kind.column]
-            ) if kind.column in last else ""
-
         both = Series("earlier", "neutral", label="Earlier runs"), Series("now", label="This run")
         held = Series("held", "warm", "dashed")
         on = "steps", "_runs.chosen", "_runs.listed"
         losses, scores = (self._of_run(partial(curves, each), *on) for each in (False, True))
         return [
-            self.page.chart(self._of_run(loss), losses, *both, held),
-            self.page.chart(self._of_run(score), scores, *both),
+            self.page.chart(self._of_run(self._loss), losses, *both, held),
+            self.page.chart(self._of_run(self._score), scores, *both),
         ]
+
+    def _loss(self) -> tuple[str, str]:
+        return "Training loss", figure(last["loss"]) if (last := self._last_row()) else ""
+
+    def _score(self) -> tuple[str, str]:
+        kind = TASKS[self._run_task].lab.score
+        value = self._last_row().get(kind.column)
+        return kind.label, "" if value is None else jobs.score_text(kind, value)
 
     def _held_loss(self) -> str:
         is_done = self._run.job and self._run.job.phase == "done"
@@ -607,23 +625,27 @@ class TrainLab(Lab):
         form = Markup('<p class="spread"><span>{}</span> <span>{}</span></p>')
         return form.format(self._run.pace(), " ".join(key))
 
-    def _result_card(self) -> Viewable:
-        ui, run, of_run = self.ui, self._run, self._of_run
-        title, no_model = (
-            of_run(lambda: TASKS[self._run_task].lab.picture),
-            of_run(lambda: not run.latest),
-        )
-        picture = of_run(
+    def _result_title(self) -> Reference:
+        return self._of_run(lambda: TASKS[self._run_task].lab.picture)
+
+    def _result_stage(self) -> Viewable:
+        run = self._run
+        picture = self._of_run(
             lambda: (run.latest and run.adopted and self._given.value) or run.picture,
             "_given.value",
         )
         stage = self.stage(
             "low",
-            label=title,
+            label=self._result_title(),
             layers=derived(lambda picture: list(picture.layers), picture),
             view=derived(lambda picture: picture.view, picture),
             caption=derived(lambda picture: picture.caption, picture),
         )
+        return self.ui.when(self._of_run(lambda: not run.picture.table), stage)
+
+    def _result_card(self) -> Viewable:
+        ui, run, of_run = self.ui, self._run, self._of_run
+        no_model = of_run(lambda: not run.latest)
         matrix = of_run(lambda: run.picture.table)
         scrolled = text(
             derived(Markup('<div class="scroll">{}</div>').format, matrix), "filling share"
@@ -653,8 +675,8 @@ class TrainLab(Lab):
         )
         return card(
             "grow outcome",
-            header(text(derived(heading, title)), self._model_button()),
-            ui.when(derived(operator.not_, matrix), stage),
+            header(text(derived(heading, self._result_title())), self._model_button()),
+            self._result_stage(),
             ui.when(matrix, scrolled),
             ui.control("export", "Opening and saving the model", exports),
         )
@@ -719,7 +741,7 @@ class TrainLab(Lab):
                 for name in ("across", "up")
             ),
         ]
-        return card(
+        made = card(
             "grow trial",
             row("pad", pad, tools),
             ui.later(is_drawn, column("flat", *classes)),
@@ -728,6 +750,7 @@ class TrainLab(Lab):
             ),
             ui.note(of_trial(findings), "classes"),
         )
+        return ui.later(self.depends(self._has_pad, *_PAD), made)
 
     def _view_menu(self, name: str) -> Viewable:
         """Return a menu of which cloud is shown, or by which axis."""
