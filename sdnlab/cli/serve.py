@@ -14,7 +14,7 @@ from sdnlab.errors import InputError
 
 _VIRTUAL = ("docker", "br-", "veth", "virbr", "vbox", "vmnet", "vethernet", "tun", "utun")
 MOST_PROCESSES = 4
-"""That a classroom is given unasked. Each takes memory of its own."""
+"""A classroom gets at most this many processes unasked, since each takes memory of its own."""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -14,13 +14,13 @@ from cachetools import TTLCache
 from sdnlab.errors import InputError
 
 LEAST_SHARE = 0.1
-"""Of a core. A visitor's share falls by this much for each other who is drawing, down to this."""
+"""A visitor's share of a core falls by this much for each other who draws, down to this."""
 BURST = 0.5
-"""Seconds of work that never wait."""
+"""A page may owe this many seconds of work before it waits."""
 LONGEST_REST = 2.0
-"""Between two answers during a stroke."""
+"""At most this many seconds pass between two answers during a stroke."""
 HELD_BYTES, SMALL_BYTES = 400 << 20, 2 << 20
-"""All visitors' files and data sets together. A small one is always taken."""
+"""All visitors' files and data sets may take this much. A small one is always taken."""
 
 _drawing: TTLCache[int, None] = TTLCache(1000, ttl=3)
 _answer_times: deque[float] = deque(maxlen=31)
@@ -29,7 +29,7 @@ _held = 0
 
 
 class Allowance:
-    """A page's. Work is charged once it is done, and the next waits until the debt is small."""
+    """Charges a page for its work once that is done. Its next waits until the debt is small."""
 
     def __init__(self) -> None:
         self.on_waiting: Callable[[bool], object] = lambda waiting: None
@@ -76,6 +76,7 @@ def allowance() -> Allowance:
 
 
 def share(own: Allowance | None = None) -> float:
+    """Return the part of a core that a page may use while the others draw."""
     return max(LEAST_SHARE, 1 - LEAST_SHARE * _others(own))
 
 

@@ -2,8 +2,7 @@
 
 import hashlib
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import lru_cache, wraps
 from typing import Any, Generic, TypeVar, cast
 
@@ -47,14 +46,9 @@ def shared(size: int) -> Callable[[F], F]:
     return decorate
 
 
-@contextmanager
-def kept_for_good() -> Iterator[None]:
-    """What this thread asks for meanwhile never leaves the cache."""
+def keep_for_good() -> None:
+    """Have all that this thread asks for from now on stay in the caches."""
     _this_thread.keeps = True
-    try:
-        yield
-    finally:
-        _this_thread.keeps = False
 
 
 class CacheKey(Generic[T]):

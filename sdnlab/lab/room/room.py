@@ -73,7 +73,8 @@ class Room:
         self._elsewhere: set[str] = set()
         self._process, self._state = secrets.token_hex(8), ""
         self._sent_at: dict[str, float] = {}
-        self._unread = False
+        self.has_unread_files = False
+        """Whether the scene has files in the store that this process has not read."""
         self._reading = asyncio.Lock()
         self._watching: asyncio.Task | None = None
         self._told: tuple[object, object] = None, None
@@ -115,7 +116,8 @@ class Room:
     async def read_files(self, lab: Lab) -> None:
         """Have a lab of its kind read the files of a scene that another process stored."""
         async with self._reading:
-            if not self._unread or (values := (scene := self.scene).values_for(lab)) is None:
+            values = (scene := self.scene).values_for(lab)
+            if not self.has_unread_files or values is None:
                 return
             settings, files = lab.settings_type(lab.defaults() | values), {}
             sql = "select slot, key, name, options, content from files where room = ?"
@@ -125,11 +127,7 @@ class Room:
                     lab.files.read, settings, upload, slot, json.loads(options)
                 )
             if self.scene is scene:
-                self.scene, self._unread = replace(scene, files=files), False
-
-    @property
-    def has_unread_files(self) -> bool:
-        return self._unread
+                self.scene, self.has_unread_files = replace(scene, files=files), False
 
     # What only the lecturer can
 
@@ -234,7 +232,9 @@ class Room:
         link = {str(name): str(value) for name, value in scene["link"].items()}
         if (number := int(scene["number"])) != self.scene.number or not number:
             self.scene = Scene(str(scene["lab"]), link, {}, number)
-            self._unread = bool(store.query("select 1 from files where room = ?", self.code))
+            self.has_unread_files = bool(
+                store.query("select 1 from files where room = ?", self.code)
+            )
         self.asked, wall.classes = tuple(state["asked"]), list(state["classes"])
         wall.removed = [wall.sent[place] for place in state["removed"]]
         wall.restored = [wall.sent[place] for place in state.get("restored", [])]
@@ -271,7 +271,7 @@ class Room:
             about = upload.key, upload.name, json.dumps(scene.files[slot].options)
             row = self.code, time.time(), slot, *about, upload.content()
             store.query("insert into files values (?, ?, ?, ?, ?, ?, ?)", *row)
-        self._unread = False
+        self.has_unread_files = False
 
     def _report(self, members: set[Member]) -> None:
         students = " ".join(member.student for member in members)

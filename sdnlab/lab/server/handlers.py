@@ -16,7 +16,8 @@ from sdnlab.lab.server import origins, pages
 # Panel's redirect from / would lose a link's state, and from /apps/ a page's addresses would miss.
 _REDIRECTS = {"/": "./apps", "/apps/": "../apps"}
 
-_usual_handler, _usual_session = BokehTornado.find_handler, DocHandler.get_session
+_usual_handler = BokehTornado.find_handler
+_usual_session: Any = DocHandler.get_session
 
 
 def find_handler(server: BokehTornado, request: HTTPServerRequest, **options: Any) -> Any:

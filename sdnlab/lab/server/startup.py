@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 
 
 class _Design(Native):
-    """Panel's own looks for its theme's files on disk at each change of each widget."""
+    """Caches what Panel's design reads from the disk at each change of each widget."""
 
     _known: ClassVar[dict[tuple, Any]] = {}
 
@@ -62,7 +62,7 @@ def prepare_to_fork() -> None:
         thread.join()
     gc.freeze()
     memory.release()
-    DocHandler.get_session = handlers.get_session  # type: ignore[assignment, method-assign]
+    DocHandler.get_session = handlers.get_session  # type: ignore[method-assign]
 
 
 def _expire() -> None:
@@ -82,7 +82,7 @@ def _warm_up() -> list[threading.Thread]:
     except InputError as error:  # Panel would log it, and then serve an error for every page
         raise SystemExit(f"SDNLAB_DEVICE: {error}") from None
     pn.config.browser_info = False
-    # Panel collects garbage this many seconds after a page closes, which halts a class for one.
+    # Panel collects garbage this many seconds after a page closes, and every other page waits.
     document.GC_DEBOUNCE = 60
     BokehTornado.find_handler = handlers.find_handler  # type: ignore[assignment, method-assign]
     threads = [kernels.warm_up()]  # first, so that not even the preloading waits for the compiler

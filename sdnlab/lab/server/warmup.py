@@ -8,7 +8,7 @@ from itertools import chain
 
 from sdnlab import kernels
 from sdnlab.lab.concurrency import priority
-from sdnlab.lab.concurrency.cache import kept_for_good
+from sdnlab.lab.concurrency.cache import keep_for_good
 from sdnlab.lab.flock import flight
 from sdnlab.lab.flow import film
 from sdnlab.lab.server.pages import LABS
@@ -41,15 +41,13 @@ def play_presets_in_background() -> threading.Thread:
     def play() -> None:
         began = resumed = time.monotonic()
         kernels.backend.loops()  # waits for them: the torch path would round another way
-        with kept_for_good():
-            for _ in chain(
-                film.play_presets(LABS["flow"].settings_for),
-                flight.play_presets(LABS["flock"].settings_for),
-            ):
-                priority.give_way(time.monotonic() - resumed)
-                resumed = time.monotonic()
-                if not threading.main_thread().is_alive():
-                    return
+        keep_for_good()
+        flows = film.play_presets(LABS["flow"].settings_for)
+        for _ in chain(flows, flight.play_presets(LABS["flock"].settings_for)):
+            priority.give_way(time.monotonic() - resumed)
+            resumed = time.monotonic()
+            if not threading.main_thread().is_alive():
+                return
         log.warning("The presets are ready, after %.0f s", time.monotonic() - began)
 
     (thread := threading.Thread(target=play, name="sdnlab presets")).start()
