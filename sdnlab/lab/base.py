@@ -26,6 +26,7 @@ from sdnlab.errors import InputError
 from sdnlab.io.writing import encode
 from sdnlab.lab import links
 from sdnlab.lab.components.controls import Controls
+from sdnlab.lab.components.gestures import Drag
 from sdnlab.lab.components.notices import Action, Notices
 from sdnlab.lab.components.player import Player
 from sdnlab.lab.components.references import Reference, depending, linked, watch
@@ -37,6 +38,7 @@ from sdnlab.lab.concurrency.threads import has_loop
 from sdnlab.lab.files import Files
 from sdnlab.lab.history import History, same
 from sdnlab.lab.inputs import models
+from sdnlab.lab.inputs.strokes import with_stroke
 from sdnlab.lab.inputs.upload import DroppedFile, Upload
 from sdnlab.lab.page import Page, Placement
 from sdnlab.lab.settings import File, Output, PythonOnly, Settings
@@ -97,7 +99,7 @@ class Lab(pn.viewable.Viewer):
         super().__init__(**params)
         placement = placement or Placement()
         self.notices = placement.before.hand_over_notices() if placement.before else Notices()
-        self._is_setting_widgets, self._reassigned = False, 0
+        self._is_setting_widgets = False
         with discard_events(self):
             self._make_consistent(params.keys())
         self.history = History(self.values(), self.view_only)
@@ -280,6 +282,11 @@ class Lab(pn.viewable.Viewer):
         values = self._implied(values) | values
         self._change(values, values.keys(), partial(self.history.record, gesture=gesture))
 
+    def draw(self, drag: Drag, name: str = "drawing", unit: float = 1, **more: Any) -> None:
+        """Add a drag's path to a `Strokes` parameter, in which 1 stands for `unit` on the stage."""
+        before = self.history.before(drag.gesture)[name]
+        self.edit(drag.gesture, **{name: with_stroke(before, drag.path / unit)}, **more)
+
     def amend(self, **values: Any) -> None:
         """Set parameters as part of the present step, from which they follow."""
         self._change(values, values.keys(), self.history.amend)
@@ -311,11 +318,7 @@ class Lab(pn.viewable.Viewer):
     def _set_from_python(self, *events: param.parameterized.Event) -> None:
         """Make a step of an assignment, or of a reference's new value. An edit has its step."""
         values, known = self.values(event.name for event in events), self.history.present.values
-        if any(event.name == "network" and event.old is event.new for event in events):
-            self._reassigned += 1  # a module that is not copied may have learnt since
         if all(same(value, known[name]) for name, value in values.items()):
-            for result in self._computed if "network" in values else ():
-                result.refresh()
             return
         if self._is_setting_widgets:  # another parameter follows the same widget
             self.amend(**values)
@@ -385,6 +388,7 @@ class Lab(pn.viewable.Viewer):
         on: Sequence[str] = (),
         *,
         more: Reference = (),
+        when: Reference = True,
         then: Callable[[T], None] | None = None,
         quick: bool = False,
         batch: Batch[T] | None = None,
@@ -393,6 +397,7 @@ class Lab(pn.viewable.Viewer):
 
         Args:
             more: a reference to further arguments, or to None while the result is not wanted.
+            when: a reference to whether it is wanted.
             then: gets each new result, before the views do.
             quick: whether it follows the pointer.
             batch: makes it for several pages at once, if they ask together.
@@ -400,8 +405,8 @@ class Lab(pn.viewable.Viewer):
 
         def key() -> tuple | None:
             extra, values = resolve_value(more), self.history.present.values
-            own = (*(values[name] for name in on), self._reassigned if "network" in on else 0)
-            return None if extra is None else (*own, *extra)
+            is_wanted = extra is not None and resolve_value(when)
+            return (*(values[name] for name in on), *extra) if is_wanted else None
 
         def done(result: Computed[T]) -> None:
             self.notices.say(result, result.fault)
@@ -420,7 +425,9 @@ class Lab(pn.viewable.Viewer):
         result = Computed(
             work, key, arguments, done, is_shown, quick=quick, batch=batch, shared=shared
         )
-        self._computed[result] = [*(self.param[name] for name in on), more]
+        self._computed[result] = [*(self.param[name] for name in on), more, when]
+        if "network" in on:  # a module that is assigned again may have learnt since
+            self.param.watch(result.renew, "network", onlychanged=False, precedence=0)
         return result
 
     async def computed(self, *, only_quick: bool = False) -> None:

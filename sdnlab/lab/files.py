@@ -1,5 +1,7 @@
 """A lab's files: from the pieces that the browser sends to a parameter, with a card or a notice."""
 
+import secrets
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -21,6 +23,7 @@ from sdnlab.lab.inputs.upload import DroppedFile, Upload
 from sdnlab.lab.links import NO_FILE
 from sdnlab.lab.settings import File, Settings
 from sdnlab.models import Model
+from sdnlab.models.checkpoint import to_bytes
 
 if TYPE_CHECKING:
     from sdnlab.lab.base import Lab
@@ -200,6 +203,12 @@ class Files(param.Parameterized):
         if upload.size <= _KEPT_BYTES:
             _uploads[file] = upload
         return file
+
+    def hold_model(self, key: str) -> None:
+        """Have the browser keep the file of one of the server's models, for a restart."""
+        if key not in self.model_uploads:
+            self.model_uploads[key] = name = f"file {time.time() * 1000:.0f} {secrets.token_hex(8)}"
+            self._lab.page.browser.hold_model(name, to_bytes(models.get(key).model))
 
     def upload_of(self, file: DroppedFile) -> Upload:
         """Return a file as it was dropped."""

@@ -48,6 +48,7 @@ class History:
         self.steps, self.index = [Step(values)], 0
         self._view_only = view_only
         self._gesture: Hashable = None
+        self._before = values
 
     @property
     def present(self) -> Step:
@@ -71,8 +72,13 @@ class History:
         if is_unchanged or (gesture is not None and gesture == self._gesture):
             self.amend(values)
         else:
+            self._before = self.present.values
             self.replace([*self.steps[: self.index + 1], Step(values)], self.index + 1)
             self._gesture = gesture
+
+    def before(self, gesture: Hashable) -> Mapping[str, Any]:
+        """Return the values as they were when this gesture began."""
+        return self._before if gesture == self._gesture else self.present.values
 
     def amend(self, values: Mapping[str, Any]) -> None:
         """Change the present step, without adding one."""

@@ -2,8 +2,6 @@
 
 import asyncio
 import json
-import secrets
-import time
 from collections import Counter
 from collections.abc import Callable, Mapping
 from functools import cached_property
@@ -19,7 +17,7 @@ from param.parameterized import resolve_value
 
 from sdnlab.lab import links
 from sdnlab.lab.components.browser import Browser, Dialog
-from sdnlab.lab.components.charts import Chart, Series
+from sdnlab.lab.components.charts import Chart
 from sdnlab.lab.components.export import ChartExport
 from sdnlab.lab.components.notices import Notices
 from sdnlab.lab.components.references import Reference, derived, watch
@@ -29,13 +27,12 @@ from sdnlab.lab.components.widgets import button, column, header, row, text
 from sdnlab.lab.concurrency import priority
 from sdnlab.lab.concurrency.budget import allowance
 from sdnlab.lab.concurrency.computed import Outcomes
-from sdnlab.lab.concurrency.threads import explained, in_thread, spawn
+from sdnlab.lab.concurrency.threads import in_thread, spawn
 from sdnlab.lab.inputs import models
 from sdnlab.lab.inputs.upload import DroppedFile
 from sdnlab.lab.lesson import Following, LessonForm, lesson_bar
 from sdnlab.lab.light import LightPage
 from sdnlab.lab.storage import Storage
-from sdnlab.models.checkpoint import to_bytes
 
 if TYPE_CHECKING:
     from sdnlab.lab.base import Lab
@@ -260,10 +257,8 @@ class Page(param.Parameterized):
         """Take up what earlier pages left in this browser, such as the key to a model's data."""
         if self.guest:
             self.guest.recall(kept, page)
-        key, uploads = self._lab.trained, self._lab.files.model_uploads
-        if key and kept.get(_MODEL_KEY) == key and key not in uploads:  # for a restart
-            uploads[key] = f"file {time.time() * 1000:.0f} {secrets.token_hex(8)}"
-            self.browser.hold_model(uploads[key], to_bytes(models.get(key).model))
+        if (key := self._lab.trained) and kept.get(_MODEL_KEY) == key:
+            self._lab.files.hold_model(key)
             self._lab.amend()  # so that the step is stored with it
         if self._lab.trained and (private := models.get_private(kept.get(_DATA_KEY, ""))):
             self._lab.amend(training_data=private)
@@ -345,33 +340,23 @@ class Page(param.Parameterized):
         return ChartExport(self)
 
     def chart(
-        self,
-        caption: Reference,
-        curves: Reference,
-        *series: Series,
-        when: Reference = True,
-        classes: str = "",
-        **logs: bool,
+        self, caption: Reference, lines: Reference, when: Reference = True, classes: str = ""
     ) -> pn.Column:
-        """Return a chart of `Curves`. Its caption is a name and a present reading.
+        """Return the view of a `LineChart`. Its caption is a name and a present reading.
 
         It is drawn only while it is on the screen.
         """
         form = Markup('<p class="spread heading"><span>{}</span> <span class="muted">{}</span></p>')
-        place = column(f"chart {classes}", text(derived(lambda both: form.format(*both), caption)))
+        title = text(derived(lambda both: form.format(*both), caption))
+        place = column(f"chart {classes}", title, self.export.button(lambda: resolve_value(lines)))
         key = self._lab.ui.hinted(place, watched="1").css_classes[-1]
-        chart = Chart(place, *series, **logs)
-        place.append(
-            self.export.button(
-                lambda: chart.figure(resolve_value(caption)[0], resolve_value(curves))
-            )
-        )
+        chart = Chart(place, lambda: (resolve_value(lines), self.is_dark))
 
         def show() -> None:
             if key in self.in_view and resolve_value(when):
-                chart.show(lambda: resolve_value(curves), self.is_dark)
+                chart.draw_soon()
 
-        watch(show, curves, when, self.param.in_view, self.param.is_dark)
+        watch(show, lines, when, self.param.in_view, self.param.is_dark)
         return self._lab.ui.when(when, place)
 
     def download(
@@ -384,11 +369,9 @@ class Page(param.Parameterized):
         """Return a button that saves. `content()` settles what, and its result runs in a thread."""
 
         async def save() -> None:
-            try:
+            with self._lab.notices.reporting("save"):
                 called = name() if callable(name) else name
                 await self.browser.download(called, await in_thread(content()))
-            except Exception as error:
-                self._lab.notices.say("save", explained(error))
 
         return button(label, lambda: spawn(save()), "save", classes)
 

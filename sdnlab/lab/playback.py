@@ -17,7 +17,7 @@ from sdnlab.lab.components.references import two_way
 from sdnlab.lab.components.saved_page import SavedPage, StageState
 from sdnlab.lab.components.stage import Stage
 from sdnlab.lab.components.widgets import button, text
-from sdnlab.lab.concurrency.threads import explained, in_thread, spawn
+from sdnlab.lab.concurrency.threads import in_thread, spawn
 from sdnlab.lab.concurrency.throttle import Throttle
 from sdnlab.lab.history import Step
 
@@ -171,8 +171,9 @@ class PlayerLab(Lab):
             ui.when(self.depends(lambda: not player.playing and bool(self._put_away), *on), back),
         ]
 
-    def _video_button(self, stem: str) -> pn.widgets.Button:
-        player = self.player
+    def _saving(self, stages: list[Stage], table: Viewable, classes: str = "") -> Viewable:
+        """Return the `table`'s button, and those that save a picture, a video and a page."""
+        player, stem = self.player, self.title.lower()
 
         def film() -> None:
             if player.recording:
@@ -181,19 +182,18 @@ class PlayerLab(Lab):
                 player.record(stem)
 
         label = pn.bind(lambda recording: "Stop" if recording else "Video", player.param.recording)
-        return self.ui.hinted(button(label, film, "save"), "Records the run from its start")
+        video = self.ui.hinted(button(label, film, "save"), "Records the run from its start")
+        page = self._page_button(stages[0])
+        return self.page.saving(stem, stages, table, video, page, classes=classes)
 
-    def _page_button(self, stem: str, turned: Stage | None = None) -> pn.widgets.Button:
+    def _page_button(self, turned: Stage | None = None) -> pn.widgets.Button:
         """Return the button that saves a page, whose camera starts as that of `turned` is."""
 
         async def save() -> None:
             made.param.update(label="Saving…", disabled=True)
-            try:
-                self.notices.say("save", "")
+            with self.notices.reporting("save"):
                 page = await self._saved_page(turned.camera if turned else None)
-                await self.page.browser.download(f"{stem}.html", page)
-            except Exception as error:
-                self.notices.say("save", explained(error))
+                await self.page.browser.download(f"{self.title.lower()}.html", page)
             made.param.update(label="Page", disabled=False)
 
         made = button("Page", lambda: spawn(save()), "save")

@@ -1,7 +1,7 @@
-"""A lab's settings as plain values, and the kinds of parameter that a link cannot hold."""
+"""A lab's settings as plain values, and the labs' own kinds of parameter."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Self
 
 import param
 
@@ -18,6 +18,20 @@ class Output(param.Parameter):
     """A parameter that holds what the lab has computed. It is in no link and no step of Undo."""
 
 
+class Encoded(param.String):
+    """A parameter that holds text which `decode` can read. It raises ValueError for any other."""
+
+    __slots__ = ("decode",)
+
+    def __init__(self, default: str, decode: Callable[[str], object], **params: Any):
+        self.decode = decode
+        super().__init__(default, **params)
+
+    def _validate(self, value: Any) -> None:
+        super()._validate(value)
+        self.decode(value)
+
+
 class Settings:
     """A lab's parameters at one moment, as attributes. A thread can read them in safety."""
 
@@ -29,6 +43,9 @@ class Settings:
 
     def values(self, names: Iterable[str]) -> dict[str, Any]:
         return {name: getattr(self, name) for name in names}
+
+    def replace(self, **changes: object) -> Self:
+        return type(self)(vars(self) | changes)
 
     @property
     def is_own(self) -> bool:

@@ -117,32 +117,28 @@ class Sweep:
                 f"{unfair[0].replace('_', '-')} changes what the validation score measures, so "
                 "runs that differ in it cannot be ranked"
             )
+        configs = {name: read_config(self.folder / name) for name in self.plans}
         for name, plan in self.plans.items():
-            if read_config(self.folder / name).get("plan") not in (None, asked(plan)):
+            if configs[name].get("plan") not in (None, asked(plan)):
                 raise InputError(f"{self.folder / name} was started with other settings")
             if plan.seed == first.seed:
                 try:
                     plan.meta_model(self.data, self.start)
                 except InputError as error:
                     raise error.within(name_by(asked(plan), varied) or name) from None
-        begun = [name for name in self.plans if read_config(self.folder / name)]
-        task = self.task(max(begun or self.plans, key=lambda name: len(asked(self.plans[name]))))
+        begun = [name for name in self.plans if configs[name]]
+        name = max(begun or self.plans, key=lambda name: len(asked(self.plans[name])))
+        task = self.task(name, configs[name])
         if isinstance(task, SupervisedTask) and not (len(task.validation) or task.folds):
             raise InputError("there are too few clouds to hold any out, so nothing ranks the runs")
         self.device = str(training_device(task, self.device))
 
-    def task(self, name: str) -> Task:
-        """Return a run's task, unless its folder holds a run of other settings or other data."""
-        task, folder = (
-            self.plans[name].make(self.data, copy.deepcopy(self.start)),
-            self.folder / name,
-        )
-        now, before = (
-            json.loads(json.dumps(task.identity())),
-            read_config(folder).get("settings", {}),
-        )
+    def task(self, name: str, config: Mapping[str, Any]) -> Task:
+        """Return a run's task, unless its folder's `config` is of other settings or other data."""
+        task = self.plans[name].make(self.data, copy.deepcopy(self.start))
+        now, before = json.loads(json.dumps(task.identity())), config.get("settings", {})
         if changed := [key for key, each in before.items() if now.get(key, each) != each]:
-            raise InputError(f"{folder} was started with other {' and '.join(changed)}")
+            raise InputError(f"{self.folder / name} was started with other {' and '.join(changed)}")
         return task
 
     def run(
@@ -271,8 +267,8 @@ def _train(sweep: Sweep | None, name: str) -> _Outcome:
     if is_stopped(sweep.folder):
         raise KeyboardInterrupt
     with collected() as warnings:
-        task = sweep.task(name)
-        if read_config(folder).get("finished"):
+        task = sweep.task(name, config := read_config(folder))
+        if config.get("finished"):
             return name, []
         try:
             train(

@@ -42,7 +42,7 @@ def tap(on_drag):
     ("kind", "drawing", "dimension", "drag"),
     [
         (ClassifyLab, "drawing", 2, "_drag"),
-        (ManifoldLab, "drawing", 2, "_draw"),
+        (ManifoldLab, "drawing", 2, "draw"),
         (FlockLab, "flocks", 4, "_drag"),
         (FlowLab, "source", 2, "_drag"),
     ],

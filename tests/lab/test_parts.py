@@ -17,7 +17,8 @@ from pyviz_comms import Comm
 from sdnlab import InputError
 from sdnlab.lab import Frame, Lines, Player, Points, Stage
 from sdnlab.lab.components import patches, widgets
-from sdnlab.lab.components.charts import Chart, Curves, Series
+from sdnlab.lab.components.charts import Chart
+from sdnlab.lab.components.figures import Line, LineChart
 from sdnlab.lab.server.startup import _Design
 from tests.browser import run_apart
 
@@ -81,8 +82,8 @@ def test_a_stage_fits_its_first_frame_and_names_a_field_that_it_lacks():
 
 def test_a_chart_whose_page_has_gone_is_freed():
     place = pn.Column()
-    chart = Chart(place, Series("loss"))
-    chart._draw((Curves({"loss": ([0, 1], [2, 1])}), False))
+    chart = Chart(place, lambda: (LineChart("Loss", [Line("loss", [0, 1], [2, 1])]), False))
+    chart.draw()
     place._cleanup(root := place.get_root(Document()))
     del pn.state._views[root.ref["id"]]
     left = weakref.ref(chart)

@@ -52,7 +52,7 @@ def answer(state: ClassifySettings) -> Answer:
     if state.effect:
         effect = model.influence(cloud).numpy()
         effect = (effect / (np.quantile(abs(effect), 0.95) or 1)).clip(-1, 1)
-    verdict = Verdict(model.classes, model.predict(cloud).tolist())
+    verdict = Verdict.of(model, cloud)
     return Answer(verdict, source if caption else None, caption, model.scaling(cloud), effect)
 
 

@@ -1,7 +1,6 @@
 """The Classify lab: a drawing, an example or a file goes in, and confidences come out."""
 
 import math
-import operator
 import random
 from collections.abc import Mapping, Sequence, Set
 from functools import cache
@@ -30,7 +29,7 @@ from sdnlab.lab.components.gestures import Drag
 from sdnlab.lab.components.layers import Layer, Lines, Points, circle
 from sdnlab.lab.components.notices import Action
 from sdnlab.lab.components.readings import UNSURE, count, warning_list
-from sdnlab.lab.components.references import Reference, derived, linked, two_way
+from sdnlab.lab.components.references import Reference, derived, linked, negated, two_way
 from sdnlab.lab.components.stage import Stage
 from sdnlab.lab.components.style import icon_url
 from sdnlab.lab.components.widgets import (
@@ -40,8 +39,8 @@ from sdnlab.lab.components.widgets import (
     column,
     header,
     heading,
+    menu,
     row,
-    styled,
     text,
 )
 from sdnlab.lab.concurrency.threads import in_thread, spawn
@@ -125,7 +124,6 @@ class ClassifyLab(Lab):
         on = [name for name in self.fields() if name not in self.view_only]
         self._answering = self.compute(answer, on, quick=True, batch=STROKES)
         self._second = self.compute(lambda s, a: second_opinion(s, a.cloud), more=self._compared)
-        self._before = ""
         self._answering.param.watch(self._publish, "value")
         self.files.param.watch(lambda event: None if event.new else self._crop_to_file(), "busy")
 
@@ -257,18 +255,16 @@ class ClassifyLab(Lab):
             return
         if drag.ended and not drag.began:  # a lift adds no place
             return
-        is_drawn = self.settings.is_drawn
-        erases_points = self.tool == "erase" and not is_drawn
-        if drag.began:
-            self._before = self.erased if erases_points else self.drawing if is_drawn else ""
-        if erases_points:
-            path = drag.path * (1, -1) if self.flip else drag.path  # it turns with the points
-            self.edit(drag.gesture, erased=strokes.with_stroke(self._before, path))
-        elif self.tool == "erase":
-            left = strokes.cut(strokes.decode(self._before), drag.path, ERASER)
+        before = ClassifySettings(self.history.before(drag.gesture))
+        drawing = before.drawing if before.is_drawn else ""
+        if self.tool == "pen":
+            self.edit(drag.gesture, drawing=strokes.with_stroke(drawing, drag.path))
+        elif before.is_drawn:
+            left = strokes.cut(strokes.decode(drawing), drag.path, ERASER)
             self.edit(drag.gesture, drawing=strokes.encode(left), tool="erase")
         else:
-            self.edit(drag.gesture, drawing=strokes.with_stroke(self._before, drag.path))
+            path = drag.path * (1, -1) if self.flip else drag.path  # it turns with the points
+            self.edit(drag.gesture, erased=strokes.with_stroke(before.erased, path))
 
     def _turn(self, camera: tuple[float, float]) -> None:
         yaw, pitch = (round(math.degrees(angle)) for angle in camera)
@@ -278,7 +274,7 @@ class ClassifyLab(Lab):
 
     def layout(self) -> list[Viewable]:
         labels = {"digits": "Digits", "shapes": "3-D shapes"}
-        is_shipped = derived(operator.not_, self._has_own_model)
+        is_shipped = negated(self._has_own_model)
         model = self.ui.choice("model", labels, "on-page", when=is_shipped)
         cards = self._input_card(), self._cloud_card(), self._answer_card()
         return [self.page.lede(_ABOUT, model), bench("classify", *cards)]
@@ -403,7 +399,7 @@ class ClassifyLab(Lab):
             lambda photo: {"Crop" if photo else "Pen": "pen", "Erase": "erase"}, self._photo
         )
         linked(tool, options=tools, stylesheets=derived(icons, self._photo))
-        is_whole = derived(operator.not_, self._crop)
+        is_whole = negated(self._crop)
         uncrop = button(
             "Uncrop", lambda: self._crop_to(None), "", "compact right", disabled=is_whole
         )
@@ -430,7 +426,7 @@ class ClassifyLab(Lab):
         no_ink = self.depends(lambda: not self.settings.is_drawn, *_SOURCES)
         return [
             ui.control("examples", "Examples", gallery),
-            ui.slider("brush", "%", derived(operator.not_, self._photo), disabled=no_ink),
+            ui.slider("brush", "%", negated(self._photo), disabled=no_ink),
         ]
 
     def _shape_gallery(self) -> Viewable:
@@ -456,18 +452,15 @@ class ClassifyLab(Lab):
         labels, starts = (found.tolist() for found in np.unique(clouds.labels, return_index=True))
         firsts = dict(zip(labels, starts, strict=True))
         options = {"Choose a class": None, **{classes[k]: first for k, first in firsts.items()}}
-        menu = two_way(
-            pn.widgets.Select(label="Data set", options=options, **styled("grow", "input")),
-            pn.bind(lambda k: None if k is None else firsts[clouds.labels[k]], self.param.item),
-            lambda item: self.edit(item=item),
-        )
+        first = pn.bind(lambda k: None if k is None else firsts[clouds.labels[k]], self.param.item)
+        choice = menu("Data set", options, first, lambda item: self.edit(item=item), "grow")
 
         def step(by: int) -> None:
             now = min(0, -by) if self.item is None else self.item
             self.edit(item=(now + by) % len(clouds))
 
         steps = button("Previous", lambda: step(-1)), button("Next", lambda: step(1))
-        return [*tools, row("row", menu, *steps)]
+        return [*tools, row("row", choice, *steps)]
 
     def _cloud_stage(self, classes: str) -> Stage:
         def view() -> tuple[float, ...]:

@@ -30,6 +30,7 @@ class Browser(Component):
     limit = param.Integer(BROWSER_LIMITS.file_bytes)
 
     _esm, _importmap = script("browser")
+    _synced = "slot", "served", "whole_page", "limit"
     _stylesheets: ClassVar = [sheet("frame")]
 
     def __init__(self, **params: Any):
@@ -87,12 +88,12 @@ class FileButton(Component):
 
     label = param.String("Open a file")
     purpose = param.String("open")
-    progress = param.String(doc="Shown in place of the label", precedence=-1)
-    title = param.String(precedence=-1)
-    off = param.Boolean(precedence=-1)
+    progress = param.String(doc="Shown in place of the label")
+    title = param.String()
+    off = param.Boolean()
 
     _esm, _importmap = script("files")
-    _rename: ClassVar = dict.fromkeys(("progress", "title", "off"))
+    _synced = "label", "purpose"
     _stylesheets: ClassVar = [sheet("button"), icons("open")]
 
     def __init__(self, **params: Any):

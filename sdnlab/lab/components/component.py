@@ -13,9 +13,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from importlib.resources import files
-from typing import Any
+from typing import Any, ClassVar
 
 import panel as pn
+import param
 from panel.custom import JSComponent
 
 from sdnlab.lab.components import patches, wire
@@ -33,9 +34,7 @@ log = logging.getLogger(__name__)
 
 
 def script(name: str) -> tuple[str, Any]:
-    """Return a component's `_esm` and `_importmap`: a module of `scripts/` and all that it
-    imports.
-    """
+    """Return a component's `_esm` and `_importmap`: a module of `scripts/` and its imports."""
     return f'export {{render}} from "sdnlab/{name}"', {"imports": _modules(name)}
 
 
@@ -54,6 +53,14 @@ class Component(JSComponent):
     """
 
     __abstract = True
+    _synced: ClassVar[tuple[str, ...]] = ()
+    """The parameters that Panel keeps in step with the script. The others go by message."""
+
+    def __init_subclass__(cls) -> None:
+        own = {k: v for k, v in vars(cls).items() if isinstance(v, param.Parameter)}
+        cls._rename = {name: None for name in own if name not in cls._synced}
+        for name in cls._rename:
+            own[name].precedence = -1
 
     def __init__(self, **params: Any):
         super().__init__(**params)
@@ -86,9 +93,7 @@ class Component(JSComponent):
         self._show()
 
     def _handle_msg(self, data: Any) -> None:
-        """Act at once. Panel would start a coroutine late, and the next button could overtake
-        it.
-        """
+        """Act at once. Panel would start a coroutine late, which the next button could overtake."""
         if self._waiting >= MAX_WAITING or not isinstance(data, str) or len(data) > MAX_MESSAGE:
             return
         self._waiting, number, outcome = self._waiting + 1, None, None

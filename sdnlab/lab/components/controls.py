@@ -22,7 +22,7 @@ from sdnlab.lab.components.references import (
     two_way,
     watch,
 )
-from sdnlab.lab.components.widgets import styled, text
+from sdnlab.lab.components.widgets import menu, styled, text
 
 V = TypeVar("V", bound=Viewable)
 
@@ -203,6 +203,15 @@ class Controls:
         two_way(boxes, derived(lambda now: now if now in options.values() else None, value), put)
         return self.hinted(boxes, role="radiogroup", name=label)
 
+    def presets(
+        self, presets: Mapping[str, tuple[str, Any]], is_own: Reference, classes: str = ""
+    ) -> pn.widgets.RadioBoxGroup:
+        """Return the choice of `preset` by its label. None is checked while the scene `is_own`."""
+        _, value, put = self._parameter("preset")
+        options = {label: name for name, (label, _) in presets.items()}
+        shown = derived(lambda name, is_own: None if is_own else name, value, is_own)
+        return self.picker("Presets", options, shown, put, f"presets {classes}")
+
     def cards(
         self,
         label: str,
@@ -239,8 +248,7 @@ class Controls:
         def options(values: Sequence[str] | None) -> dict[str, str]:
             return {(labels or {}).get(v, v.capitalize()): v for v in values or field.objects}
 
-        select = pn.widgets.Select(label=field.label, **styled("", "input"))
-        two_way(select, value, put, options=derived(options, offered))
+        select = menu(field.label, derived(options, offered), value, put)
         return self.control(field.name, field.label, select, when)
 
     def _parameter(

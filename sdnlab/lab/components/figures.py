@@ -21,6 +21,8 @@ from sdnlab.lab.components.style import PALETTE, colour
 from sdnlab.lab.links import shorten
 
 Mark = Literal["solid", "dashed", "dots"]
+STYLES: tuple[tuple[str, Mark], ...] = ("accent", "solid"), ("warm", "dashed")
+"""The colours and marks of a chart's first and second line."""
 
 _WIDTH, _LINE, _LETTER = 400, 17, 6.4  # the picture's width, a line's height and a letter's width
 _LEFT, _RIGHT, _TOP, _BOTTOM = 50, 382, 28, 188  # the edges of a plot
@@ -47,8 +49,8 @@ class Line:
     """A series of a chart. NaN breaks it, and `spread` draws a bar above and below each point."""
 
     name: str
-    x: Sequence[float]
-    y: Sequence[float]
+    x: Sequence[float] = ()
+    y: Sequence[float] = ()
     colour: str = "accent"
     mark: Mark = "solid"
     spread: Sequence[float] = ()
@@ -67,6 +69,18 @@ class LineChart:
     """The names of x = 0, 1, 2 and so on, in place of numbers."""
     note: str = ""
     """It stands under the chart."""
+    x_span: Sequence[float] = ()
+    """The axes reach these values, and those of the lines."""
+    y_span: Sequence[float] = ()
+
+    def ends(self) -> tuple[tuple[float, float], tuple[float, float]]:
+        """Return the ends of the axis across, and those of the axis up."""
+        xs = [*self.x_span, *(x for line in self.lines for x in line.x)]
+        xs += [-0.4, len(self.categories) - 0.6] if self.categories else []
+        ys = [*self.y_span, *(y for line in self.lines for y in line.y)]
+        for line in self.lines:
+            ys += [y + d for y, s in zip(line.y, line.spread, strict=False) for d in (-s, s)]
+        return span(xs, self.log_x, 0), span(ys, self.log_y, 0.08)
 
     def csv(self) -> bytes:
         """Return a row for each point."""
@@ -81,17 +95,9 @@ class LineChart:
 
     def svg(self, *, on_page: bool = False) -> Markup:
         canvas, lines = _Canvas(self.title, on_page), [line for line in self.lines if len(line.x)]
-        xs = [x for line in lines for x in line.x]
-        xs += [-0.4, len(self.categories) - 0.6] if self.categories else []
-        ys = [y for line in lines for y in line.y]
-        ys += [
-            y + d
-            for line in lines
-            for y, s in zip(line.y, line.spread, strict=False)
-            for d in (-s, s)
-        ]
-        across = _Axis(xs, self.log_x, 0, _LEFT, _RIGHT)
-        up = _Axis(ys, self.log_y, 0.08, _BOTTOM, _TOP)
+        x_ends, y_ends = self.ends()
+        across = _Axis(x_ends, self.log_x, _LEFT, _RIGHT)
+        up = _Axis(y_ends, self.log_y, _BOTTOM, _TOP)
         for y in up.ticks():
             canvas.path([(_LEFT, up(y)), (_RIGHT, up(y))], "line", 1)
             label = f"{figure(100 * y, 6)}%" if self.is_fraction else figure(y, 6)
@@ -164,9 +170,8 @@ def span(values: Sequence[float], log: bool, margin: float) -> tuple[float, floa
 class _Axis:
     """Calling it gives a value's place between two edges, or NaN if it has none."""
 
-    def __init__(self, values: Sequence[float], log: bool, margin: float, start: int, end: int):
-        self._log, self._edges = log, (start, end)
-        self._low, self._high = span(values, log, margin)
+    def __init__(self, ends: tuple[float, float], log: bool, start: int, end: int):
+        (self._low, self._high), self._log, self._edges = ends, log, (start, end)
 
     def __call__(self, value: float) -> float:
         if self._log and not value > 0:

@@ -1,9 +1,11 @@
 """Messages at the top of a lab. They stay until dismissed, or until their topic is settled."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from sdnlab.lab.components.widgets import button, column, row, text
+from sdnlab.lab.concurrency.threads import explained
 
 Action = tuple[str, Callable[[], object]]
 """A button's label, and what it does."""
@@ -30,3 +32,12 @@ class Notices:
 
     def settle(self, topic: object) -> None:
         self.say(topic, "")
+
+    @contextmanager
+    def reporting(self, topic: object) -> Iterator[None]:
+        """Settle the topic, and if the block fails, say why under it."""
+        self.settle(topic)
+        try:
+            yield
+        except Exception as error:
+            self.say(topic, explained(error))

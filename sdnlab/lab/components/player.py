@@ -60,19 +60,17 @@ class Player(Component):
         first: the frame to start from; `load` sets another.
     """
 
-    position = param.Integer(0, bounds=(0, None), doc="The playhead, in frames", precedence=-1)
-    playing = param.Boolean(False, precedence=-1)
-    speed: param.Selector[float] = param.Selector(objects=list(SPEEDS), default=1, precedence=-1)
-    frames = param.List(doc="Those made so far", precedence=-1)
-    fault = param.String(doc="Why the last frames could not be made", precedence=-1)
-    recording = param.Boolean(False, precedence=-1)
+    position = param.Integer(0, bounds=(0, None), doc="The playhead, in frames")
+    playing = param.Boolean(False)
+    speed: param.Selector[float] = param.Selector(objects=list(SPEEDS), default=1)
+    frames = param.List(doc="Those made so far")
+    fault = param.String(doc="Why the last frames could not be made")
+    recording = param.Boolean(False)
     key = param.String()
 
     _esm, _importmap = script("player")
     _constants: ClassVar = {"rate": RATE, "speeds": list(SPEEDS)}
-    _rename: ClassVar = dict.fromkeys(
-        ("position", "playing", "speed", "frames", "fault", "recording")
-    )
+    _synced = ("key",)
     _stylesheets: ClassVar = [
         sheet("button"),
         sheet("player"),

@@ -1,12 +1,14 @@
 """Numbers as a lab writes them: figures, bars, tables and a classifier's verdict."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 from markupsafe import Markup
 
 from sdnlab.lab.components.style import colour
+from sdnlab.measure import Measure
 
 UNSURE = 0.5
 """`digits` was trained to spread its belief on scribbles: below this, a lab says so."""
@@ -66,12 +68,12 @@ def bars(rows: Sequence[Bar], label: str) -> Markup:
     return Markup('<ol class="bars" aria-label="{}">{}</ol>').format(label, Markup().join(items))
 
 
-def lengths(rows: Sequence[tuple[str, float, bool]], label: str) -> Markup:
+def lengths(
+    rows: Sequence[tuple[str, float, bool]], label: str, written: Callable[[float], str]
+) -> Markup:
     """Return a bar for each name, value and whether it stands out. The longest fills its track."""
     most = max((value for _, value, _ in rows), default=0) or 1
-    return bars(
-        [Bar(name, value / most, figure(value, 2), top) for name, value, top in rows], label
-    )
+    return bars([Bar(name, value / most, written(value), top) for name, value, top in rows], label)
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,10 @@ class Verdict:
 
     classes: Sequence[str] = ()
     chances: Sequence[float] = ()
+
+    @classmethod
+    def of(cls, classifier: Any, cloud: Measure) -> Self:
+        return cls(classifier.classes, classifier.predict(cloud).tolist())
 
     @property
     def label(self) -> str:

@@ -26,6 +26,10 @@ def depending(function: Callable[[], object], *references: Reference) -> Referen
     return function()
 
 
+def negated(reference: Reference) -> Reference:
+    return derived(lambda value: not value, reference)
+
+
 def parameters_of(*references: Reference) -> list[param.Parameter]:
     return list(dict.fromkeys(each for reference in references for each in resolve_ref(reference)))
 

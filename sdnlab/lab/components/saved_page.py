@@ -26,10 +26,12 @@ class SavedPage:
     """A saved page gathers frames, and keeps only their drawn fields, so it holds no names."""
 
     def __init__(self) -> None:
-        self.frames: list[dict[str, Any]] = []
+        self.frames: list[str] = []
+        """Each is the JSON of what has changed since the one before."""
         self.size = 0
         """This estimates the size of the HTML file so far, in bytes."""
         self._layers: dict[str, int] = {}
+        self._last: dict[str, Any] = {}
 
     def add(self, frame: Frame, stages: Sequence[StageState]) -> None:
         """Add a frame, with what each stage shows at that moment."""
@@ -37,12 +39,12 @@ class SavedPage:
         names |= {f"{name}_ids" for name in names} | {s.get("follows") for s in stages}
         fields = {name: value for name, value in vars(frame).items() if name in names}
         fields |= {"time": frame.time, "clock": frame.clock, "stages": [*map(self._stage, stages)]}
-        before = self.frames[-1] if self.frames else {}
+        before = self._last
         if fields["stages"] == before.get("stages"):
             fields["stages"] = before["stages"]
-        fields = dict.fromkeys(before) | fields  # or the page would go on showing a lost field
-        self.size += len(wire.encode(changes([before, fields])[1]))
-        self.frames.append(fields)
+        self._last = dict.fromkeys(before) | fields  # or the page would go on showing a lost field
+        self.frames.append(wire.encode(changes([before, self._last])[1]))
+        self.size += len(self.frames[-1])
 
     def _stage(self, shown: StageState) -> dict[str, Any]:
         for layer in shown["layers"]:
@@ -56,9 +58,9 @@ class SavedPage:
         self, title: str, question: str, theme: str, speed: float, camera: tuple[float, ...] | None
     ) -> bytes:
         """Return the file. It plays at this speed, under this question."""
-        run = {
-            "frames": changes([*self.frames[:-1], self.frames[-1] | {"end": ""}]),
-            "layers": [*map(json.loads, self._layers)],
+        last = wire.encode(json.loads(self.frames[-1]) | {"end": ""})
+        frames, layers = ",".join([*self.frames[:-1], last]), ",".join(self._layers)
+        rest = {
             "speed": speed,
             "camera": camera,
             "sheets": {
@@ -67,6 +69,7 @@ class SavedPage:
             },
             "constants": Player._constants,
         }
+        run = f'{{"frames":[{frames}],"layers":[{layers}],{wire.encode(rest)[1:]}'
         source = (files(__package__) / "templates/saved.html").read_text("utf-8")
         page = Template(source, autoescape=True, undefined=StrictUndefined).render(
             title=title,
@@ -75,7 +78,7 @@ class SavedPage:
             version=VERSION,
             css=themed(":root", ":root[data-theme=dark]") + sheet("saved"),
             modules=script("saved")[1],
-            stages=self.frames[0]["stages"],
-            run=wire.encode(run).replace("<", r"\u003c"),  # so that no text can end its script
+            stages=json.loads(self.frames[0])["stages"],
+            run=run.replace("<", r"\u003c"),  # so that no text can end its script
         )
         return page.encode(errors="replace")

@@ -22,71 +22,36 @@ from sdnlab.lab.components.player import Player
 from sdnlab.lab.components.style import PALETTE, colour, sheet
 from sdnlab.lab.concurrency import budget
 
-_SENT = -1  # by message, and not as Panel sends a parameter
-
 
 class Stage(Component):
     """Draws `layers` with equal aspect and y up. Its `on_` parameters hear the pointer."""
 
-    layers = param.List(
-        item_type=Layer, doc="From the bottom up", allow_refs=True, precedence=_SENT
-    )
+    layers = param.List(item_type=Layer, doc="From the bottom up", allow_refs=True)
     view = param.NumericTuple(
         None,
         length=4,
         doc="A centre, and half the width and height that always show; None fits the layers",
-        precedence=_SENT,
     )
-    follows = param.String(
-        doc="A frame's field that moves the view, and may widen it", precedence=_SENT
-    )
+    follows = param.String(doc="A frame's field that moves the view, and may widen it")
     label = param.String("Drawing canvas", doc="Its accessible name")
-    hint = param.String(doc="Text along its top", precedence=_SENT)
-    caption = param.String(doc="Text along its bottom", precedence=_SENT)
-    turns = param.Boolean(doc="Drags and arrow keys turn the camera", precedence=_SENT)
-    camera = param.NumericTuple((0.7, 0.4), doc="Yaw and pitch, in radians", precedence=_SENT)
-    pen = param.ClassSelector(
-        class_=Lines, doc="How a drag looks until it is answered", precedence=_SENT
-    )
-    ring = param.ClassSelector(class_=Points, doc="A mark under the pointer", precedence=_SENT)
-    grips = param.List(doc="Places over which the cursor is a hand", precedence=_SENT)
+    hint = param.String(doc="Text along its top")
+    caption = param.String(doc="Text along its bottom")
+    turns = param.Boolean(doc="Drags and arrow keys turn the camera")
+    camera = param.NumericTuple((0.7, 0.4), doc="Yaw and pitch, in radians")
+    pen = param.ClassSelector(class_=Lines, doc="How a drag looks until it is answered")
+    ring = param.ClassSelector(class_=Points, doc="A mark under the pointer")
+    grips = param.List(doc="Places over which the cursor is a hand")
 
-    on_drag: Any = param.Callable(doc="Gets a `Drag` as it goes", precedence=_SENT)
-    on_hover: Any = param.Callable(
-        doc="Gets the place under the pointer, or None", precedence=_SENT
-    )
-    on_zoom: Any = param.Callable(
-        doc="Gets the place under the wheel, and a factor", precedence=_SENT
-    )
-    on_key: Any = param.Callable(
-        doc="Gets an arrow's steps right and up; Enter is (0, 0)", precedence=_SENT
-    )
+    on_drag: Any = param.Callable(doc="Gets a `Drag` as it goes")
+    on_hover: Any = param.Callable(doc="Gets the place under the pointer, or None")
+    on_zoom: Any = param.Callable(doc="Gets the place under the wheel, and a factor")
+    on_key: Any = param.Callable(doc="Gets an arrow's steps right and up; Enter is (0, 0)")
 
-    lenient = param.Boolean(
-        doc="Skips in silence a layer whose field the frames lack", precedence=_SENT
-    )
+    lenient = param.Boolean(doc="Skips in silence a layer whose field the frames lack")
     key, film = param.String(), param.String()
 
     _esm, _importmap = script("stage")
-    _rename: ClassVar = dict.fromkeys(
-        (
-            "layers",
-            "view",
-            "follows",
-            "hint",
-            "caption",
-            "turns",
-            "camera",
-            "pen",
-            "ring",
-            "grips",
-            "on_drag",
-            "on_hover",
-            "on_zoom",
-            "on_key",
-            "lenient",
-        )
-    )
+    _synced = "label", "key", "film"
     _stylesheets: ClassVar = [
         sheet("stage"),
         ":host{" + "".join(f"--stage-{name}:{colour(name)};" for name in PALETTE) + "}",
@@ -109,7 +74,7 @@ class Stage(Component):
         self._player, self._first = player, player.frames[0] if player and player.frames else None
         self._check()
         self.param.watch(self._check, ["layers", "view"], precedence=0)
-        self.param.watch(self._show, [*self._rename, "label"], precedence=1)
+        self.param.watch(self._show, [*Stage._rename, "label"], precedence=1)
         if player and not self.lenient:
             player.param.watch(self._frames_changed, "frames")
 

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import panel as pn
 from markupsafe import Markup, escape
 
-from sdnlab.lab.components.references import Reference, derived, linked
+from sdnlab.lab.components.references import Reference, derived, linked, two_way
 from sdnlab.lab.components.style import icons, sheet
 
 
@@ -77,3 +77,15 @@ def button(
     if icon:
         style["stylesheets"].append(icons(*icon.split()))
     return linked(pn.widgets.Button(on_click=lambda _: press(), **style), label=label, **params)
+
+
+def menu(
+    label: str,
+    options: Reference,
+    value: Reference,
+    put: Callable[[Any], object],
+    classes: str = "",
+) -> pn.widgets.Select:
+    """Return a menu that shows `value`, and calls `put` with what the visitor chooses."""
+    select = pn.widgets.Select(label=label, **styled(classes, "input"))
+    return two_way(select, value, put, options=options)

@@ -69,6 +69,12 @@ class Computed(param.Parameterized, Generic[T]):
         """The value, unless a newer one is on its way."""
         return self.value if self.is_current else None
 
+    def renew(self, event: param.parameterized.Event) -> None:
+        """Make the value again if a parameter was given the very object that it had."""
+        if event.old is event.new:
+            self._made_for = None
+            self.refresh()
+
     def refresh(self, *_: object, here: bool = False) -> None:
         """Make the value again if its key has changed. With `here`, make it in this thread."""
         if self.busy or (key := self._key()) is None or key == self._made_for:

@@ -15,7 +15,7 @@ from panel.viewable import Viewable
 from sdnlab.data.painting import Flock
 from sdnlab.dynamics.units import Units
 from sdnlab.errors import InputError
-from sdnlab.lab.components.charts import Curves, Series
+from sdnlab.lab.components.figures import STYLES, Line, LineChart
 from sdnlab.lab.components.gestures import Drag
 from sdnlab.lab.components.layers import (
     Arrows,
@@ -30,8 +30,8 @@ from sdnlab.lab.components.layers import (
     segments,
 )
 from sdnlab.lab.components.player import Frame
-from sdnlab.lab.components.readings import Bar, bars, count, figure, sentence
-from sdnlab.lab.components.references import derived
+from sdnlab.lab.components.readings import count, figure, lengths, sentence
+from sdnlab.lab.components.references import derived, negated
 from sdnlab.lab.components.saved_page import StageState
 from sdnlab.lab.components.stage import Stage
 from sdnlab.lab.components.widgets import bench, button, card, column, header, heading, row, text
@@ -53,6 +53,7 @@ from sdnlab.lab.inputs import models
 from sdnlab.lab.inputs.strokes import Strokes
 from sdnlab.lab.inputs.upload import DroppedFile, Upload
 from sdnlab.lab.playback import PlayerLab
+from sdnlab.lab.settings import Encoded
 from sdnlab.models import FlockPredictor, LearntMotion
 
 _ABOUT = Markup(
@@ -75,11 +76,7 @@ _UNITS = {"file": "As in the file", "fitted": "Fitted to the birds"}
 _COLOURS = ("accent", "warm", "green", "pink")
 _AS_IN_THE_PAPER = ["figures", PAPER.coupling, PAPER.reach, PAPER.exponent]
 _LAWS = {"recorded": "Recorded", "learnt": "Learnt", "cucker-smale": "Cucker-Smale"}
-_CHARTS = {
-    "polarisation": ("Polarisation", [0, 1]),
-    "milling": ("Milling", [0, 1]),
-    "spacing": ("Spacing", [0]),
-}
+_CHARTS = {"polarisation": (0, 1), "milling": (0, 1), "spacing": (0,)}  # what each axis reaches
 _CHART_POINTS = 300
 _RUN = "_scene.value", "_playhead"  # what every view of the run depends on
 _FANS = "_fans.value", "fan", "newcomer"
@@ -101,7 +98,7 @@ class FlockLab(PlayerLab):
     mode: param.Selector[str] = param.Selector(objects=["flocks", "tracks"], label="Mode")
     preset: param.Selector[str] = param.Selector(objects=list(PRESETS))
     flocks = Strokes(None, allow_None=True, doc="Painted flocks, in place of the preset")
-    aims = scenes.Aims("")
+    aims = Encoded("", scenes.decode_aims)
     brush = param.Number(0.8, bounds=SPREADS, step=0.1, label="Brush", doc="A new flock's spread")
     birds = param.Integer(750, bounds=(1, MAX_BIRDS), step=1, label="Birds")
     kernel: param.Selector[str] = param.Selector(objects=["figures", "text"], label="Kernel")
@@ -131,7 +128,7 @@ class FlockLab(PlayerLab):
     fan = param.Boolean(True, label="Forecast", doc="Each one’s likely futures, while paused")
     ahead = param.Integer(12, bounds=(1, 48), step=1, label="Ahead", doc="Frames of the forecast")
     noise = param.Boolean(False, label="Noise", doc="Random kicks of the size that was learnt")
-    newcomer = newcomers.Newcomer("")
+    newcomer = Encoded("", newcomers.decode)
     same_units = param.Boolean(
         False, label="Same units", doc="The tracks have the law’s frame rate and unit of length"
     )
@@ -139,7 +136,7 @@ class FlockLab(PlayerLab):
     def setup(self) -> None:
         self.player = self._new_player(self._frames_after)
         self._loaded: tuple | None = None
-        self._editing: Callable[[Drag], list[Flock]] | None = None
+        self._paints = False  # a drag that begins in flight only goes back to the start
         on = (*SCENE, "birds", "trained", "network", "training_data", "mode", "since", "same_units")
         self._scene = self.compute(_scene, on, then=self._begin, quick=True)
         with_law = self.depends(
@@ -297,30 +294,25 @@ class FlockLab(PlayerLab):
             )
             return
         if drag.began:
-            self._editing = self._take_hold(drag)
-        if self._editing:
-            self.edit(drag.gesture, **scenes.written(self._editing(drag)))
+            self._paints = not self._has_started
+            self.player.param.update(playing=False, position=0)
+        if self._paints:
+            self._paint(drag)
 
-    def _take_hold(self, drag: Drag) -> Callable[[Drag], list[Flock]] | None:
-        """Return what the drag will make of the scene: it aims a flock, or paints another."""
-        in_flight, flocks = self._has_started, self.settings.painted()
-        self.player.param.update(playing=False, position=0)
+    def _paint(self, drag: Drag) -> None:
+        """Aim the flock whose arrow the drag began on, or else paint another."""
+        flocks = [*FlockSettings(self.history.before(drag.gesture)).painted()]
         held = drag.grabbed([scenes.tip(flock) for flock in flocks])
-        if in_flight:
-            return None
         if held is None and len(flocks) >= MAX_FLOCKS:
             full = f"A scene holds up to {MAX_FLOCKS} flocks. Undo or clear to paint others."
             self.notices.say("scene", full)
-            return None
-        middle = np.mean([flock.path.mean(0) for flock in flocks] or [[0, 0]], 0)
-
-        def edited(now: Drag) -> list[Flock]:
-            if held is None:
-                return [*flocks, scenes.aimed(Flock(now.path, (0, 0), self.brush), middle, 0.1)]
-            turned = scenes.aimed(flocks[held], now.place) if len(now.path) > 1 else flocks[held]
-            return [*flocks[:held], turned, *flocks[held + 1 :]]
-
-        return edited
+            return
+        if held is None:
+            middle = np.mean([flock.path.mean(0) for flock in flocks] or [[0, 0]], 0)
+            flocks.append(scenes.aimed(Flock(drag.path, (0, 0), self.brush), middle, 0.1))
+        elif len(drag.path) > 1:
+            flocks[held] = scenes.aimed(flocks[held], drag.place)
+        self.edit(drag.gesture, **scenes.written(flocks))
 
     # The page
 
@@ -334,7 +326,7 @@ class FlockLab(PlayerLab):
                 return forecast.caption
             return self._tracks_caption(self.player.frame) or (_GHOST if self._predicted() else "")
 
-        is_flat = derived(operator.not_, self._is_solid)
+        is_flat = negated(self._is_solid)
         return self.stage(
             "",
             self.player,
@@ -357,7 +349,7 @@ class FlockLab(PlayerLab):
         )
 
     def _switches(self) -> list[Viewable]:
-        ui, is_flat = self.ui, derived(operator.not_, self._is_solid)
+        ui, is_flat = self.ui, negated(self._is_solid)
         switches = row("switches", ui.switch("ghost", is_flat), ui.switch("trails", is_flat))
         return [ui.when(self._has_flocks, switches), ui.switch("fan", self._has_way)]
 
@@ -376,8 +368,11 @@ class FlockLab(PlayerLab):
         top = header(*status, *self._switches())
         mode = ui.choice("mode", {"flocks": "Flocks", "tracks": "Tracks"}, "on-page")
         about = derived(lambda on: _ABOUT if on else _ABOUT_TRACKS, self._has_flocks)
+        table = ui.hinted(
+            self.page.download("CSV", "flock.csv", self._table), "The trajectory so far"
+        )
         cards = (
-            self._settings_card(sky),
+            card("", *self._controls(), self._saving([sky], table, "ruled")),
             card("centre moving loose", top, sky, self.player),
             ui.when(self._has_flocks, self._readings()),
             ui.later(self._has_tracks, self._tracks_readings()),
@@ -385,17 +380,8 @@ class FlockLab(PlayerLab):
         return [self.page.lede(about, mode), bench("", *cards)]
 
     def _controls(self) -> list[Viewable]:
-        def preset() -> str | None:
-            return None if self.settings.file_birds or self.flocks is not None else self.preset
-
         ui, has_file = self.ui, self.depends(lambda: bool(self.settings.file_birds), "file")
-        presets = ui.picker(
-            "Presets",
-            {label: name for name, (label, _) in PRESETS.items()},
-            self.depends(preset, *SCENE),
-            lambda name: self.edit(preset=name),
-            "presets",
-        )
+        is_own = derived(lambda file, own: file or own is not None, has_file, self.param.flocks)
         is_empty = derived(
             lambda tracks, file: tracks and not file, self._has_tracks, self.param.file
         )
@@ -403,7 +389,7 @@ class FlockLab(PlayerLab):
         scene = column(
             "stack",
             header("Scene", self.files.button()),
-            ui.control("presets", "Presets", presets, self._has_flocks),
+            ui.control("presets", "Presets", ui.presets(PRESETS, is_own), self._has_flocks),
             self.files.card,
             ui.note(self._idle_file, "muted"),
             ui.slider(
@@ -419,28 +405,13 @@ class FlockLab(PlayerLab):
         dynamics = column(
             "fields ruled",
             header("Dynamics", ui.control("paper", "As in the paper", paper)),
-            ui.slider("birds", when=derived(operator.not_, has_file)),
+            ui.slider("birds", when=negated(has_file)),
             *map(ui.slider, DYNAMICS[1:]),
             ui.choice("kernel", classes="spaced", lead="Kernel of the"),
             text(pn.bind(lambda kernel: formula.format(_KERNELS[kernel]), self.param.kernel)),
         )
         tracks = ui.later(self._has_tracks, column("stack", *self._tracks_controls()))
         return [ui.section(scene), ui.section(dynamics, self._has_flocks), tracks]
-
-    def _settings_card(self, sky: Stage) -> Viewable:
-        controls = self._controls()
-        table = self.ui.hinted(
-            self.page.download("CSV", "flock.csv", self._table), "The trajectory so far"
-        )
-        saving = self.page.saving(
-            "flock",
-            [sky],
-            table,
-            self._video_button("flock"),
-            self._page_button("flock", sky),
-            classes="ruled",
-        )
-        return card("", *controls, saving)
 
     def _clear(self) -> None:
         self.edit(**{"flocks": ""} if self._has_flocks() else {"file": None})
@@ -540,37 +511,35 @@ class FlockLab(PlayerLab):
 
     def _readings(self) -> Viewable:
         def chart(
-            name: str, reading: Callable[[Flight], str], y: list[float], *series: Series
+            title: str, reading: Callable[[Flight], str], y: list[float], *names: str
         ) -> Viewable:
-            def curves() -> Curves:
+            def lines() -> LineChart:
                 found = self._birds
                 past = self.player.frames[: self.player.index + 1] if found else []
-                length, time = found.units if found else (1, 1)
-                lines = {
-                    s.name: ([f.time for f in past], [getattr(f, s.name) for f in past])
-                    for s in series
-                }
-                return Curves(lines, (0, 100 * time), [end * length / time for end in y])
+                (length, time), times = found.units if found else (1, 1), [f.time for f in past]
+                made = [
+                    Line(name, times, [getattr(frame, name) for frame in past], *style)
+                    for name, style in zip(names, STYLES, strict=False)
+                ]
+                ends = [end * length / time for end in y]
+                return LineChart(title, made, x_span=(0, 100 * time), y_span=ends)
 
             def caption() -> tuple[str, str]:
-                return name, reading(self.player.frame) if self._birds else ""
+                return title, reading(self.player.frame) if self._birds else ""
 
-            both = self.depends(caption, *_RUN), self.depends(curves, *_RUN)
-            return self.page.chart(*both, *series, when=self._has_flocks)
+            both = self.depends(caption, *_RUN), self.depends(lines, *_RUN)
+            return self.page.chart(*both, self._has_flocks)
 
-        both = Markup('<u class="key">x</u> = {} <u class="key warm">y</u> = {}')
+        def velocity(frame: Flight) -> str:
+            both = Markup('<u class="key">x</u> = {} <u class="key warm">y</u> = {}')
+            return both.format(self._speed(frame.vx), self._speed(frame.vy))
+
         return card(
             "",
             text(self._scores, "guess"),
-            chart("Velocity spread", lambda f: self._speed(f.spread), [0], Series("spread")),
-            chart(
-                "Mean velocity",
-                lambda f: both.format(self._speed(f.vx), self._speed(f.vy)),
-                [-0.05, 0.05],
-                Series("vx"),
-                Series("vy", "warm", "dashed"),
-            ),
-            chart("Diameter", lambda f: figure(f.diameter), [0], Series("diameter")),
+            chart("Velocity spread", lambda f: self._speed(f.spread), [0], "spread"),
+            chart("Mean velocity", velocity, [-0.05, 0.05], "vx", "vy"),
+            chart("Diameter", lambda f: figure(f.diameter), [0], "diameter"),
         )
 
     @param.depends(*_RUN, "_score.value", *DYNAMICS)
@@ -585,19 +554,12 @@ class FlockLab(PlayerLab):
         what = "the flock’s limit" if has_flocked else "the flock now"
         if player.playing and len(player.frame.birds) > MEASURED_IN_FLIGHT:
             what = f"{MEASURED_IN_FLIGHT} birds now"
-        rows = [
-            Bar(
-                name,
-                score[k] / (max(score) or 1) if score else 0,
-                figure(score[k]) if score else "",
-                not k,
-            )
-            for k, name in enumerate(("Prediction", "Nothing moves"))
-        ]
+        guess, start = score or (0, 0)
+        rows = [("Prediction", guess, True), ("Nothing moves", start, False)]
         return Markup('{}<p class="muted">{}</p>{}<p class="warning">{}</p>').format(
             heading("How good is the guess?"),
             f"Distance W₂ to {what}" if score else "Play to measure the distance W₂",
-            bars(rows, "Distances"),
+            lengths(rows, "Distances", figure if score else lambda _: ""),
             self._doubt(player.frames[: player.index + 1]),
         )
 
@@ -654,7 +616,7 @@ class FlockLab(PlayerLab):
             ui.switch("noise", self.depends(has_noise, "_scene.value", "law")),
             ui.control("maps", "The law’s maps", self._law_maps()),
         )
-        either = ui.when(self._has_law, law), ui.when(derived(operator.not_, self._has_law), learn)
+        either = ui.when(self._has_law, law), ui.when(negated(self._has_law), learn)
         remove = button("Remove the newcomer", lambda: self.edit(newcomer=""), "clear")
         return [
             ui.note(self.depends(about, "_scene.value"), "muted"),
@@ -707,16 +669,12 @@ class FlockLab(PlayerLab):
         if not (forecast := self._forecast()):
             return Markup()
         length = forecast.replay.length
-        most = max(forecast.misses.values(), default=0) or 1
-        rows = [
-            Bar(name, miss / most, length(miss), not k)
-            for k, (name, miss) in enumerate(forecast.misses.items())
-        ]
+        rows = [(name, miss, not k) for k, (name, miss) in enumerate(forecast.misses.items())]
         turned = forecast.turned
         return Markup('{}<p class="muted">{}</p>{}<p class="muted">{}</p>').format(
             heading(f"{count(forecast.frames, 'frame')} ahead"),
             "Mean miss at the last frame (FDE)" if rows else "Nobody is followed that far",
-            bars(rows, "Distances"),
+            lengths(rows, "Distances", length),
             "" if turned is None else f"The newcomer moves others by up to {length(turned)}.",
         )
 
@@ -738,7 +696,7 @@ class FlockLab(PlayerLab):
 
     def _tracks_readings(self) -> Viewable:
         def chart(name: str) -> Viewable:
-            def curves() -> Curves:
+            def lines() -> LineChart:
                 past = self.player.frames[: self.player.index + 1]
                 past = [
                     f for f in past[:: 1 + len(past) // _CHART_POINTS] if isinstance(f, TracksFrame)
@@ -746,22 +704,26 @@ class FlockLab(PlayerLab):
                 tracks = self._replay and self._replay.tracks
                 start = tracks.time(0) if tracks and tracks.header.has_colons else 0
                 times = [frame.time - start for frame in past]
-                lines = {
-                    f"{who} {name}": (times, [getattr(f, who).get(name, np.nan) for f in past])
-                    for who in ("real", "simulated")
-                }
+                made = [
+                    Line(
+                        f"{who} {name}",
+                        times,
+                        [getattr(f, who).get(name, np.nan) for f in past],
+                        *style,
+                    )
+                    for who, style in zip(("real", "simulated"), STYLES[::-1], strict=True)
+                ]
                 span = (times[0], times[0] + 100 * tracks.dt) if tracks and times else ()
-                return Curves(lines, span, _CHARTS[name][1])
+                return LineChart(name.title(), made, x_span=span, y_span=_CHARTS[name])
 
             def caption() -> tuple[str, str]:
                 frame, key = self.player.frame, Markup('<u class="key {}">{}</u>')
                 both = {"warm": frame.real, "": frame.simulated} if self._replay and frame else {}
                 now = [key.format(c, figure(v[name], 2)) for c, v in both.items() if name in v]
-                return _CHARTS[name][0], Markup(" ").join(now)
+                return name.title(), Markup(" ").join(now)
 
-            series = Series(f"real {name}", "warm", "dashed"), Series(f"simulated {name}")
-            both = self.depends(caption, *_RUN), self.depends(curves, *_RUN)
-            return self.page.chart(*both, *series, when=self._has_tracks)
+            both = self.depends(caption, *_RUN), self.depends(lines, *_RUN)
+            return self.page.chart(*both, self._has_tracks)
 
         key = Markup('<u class="key warm">recorded</u> <u class="key">simulated</u>')
         return card("", text(key), *map(chart, _CHARTS), self.ui.note(self._forecast_readings))

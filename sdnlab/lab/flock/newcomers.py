@@ -1,9 +1,6 @@
 """The individual that a visitor puts in the others' way, as it stands in a link."""
 
-from typing import Any
-
 import numpy as np
-import param
 from numpy.typing import NDArray
 
 from sdnlab.lab.components.gestures import Drag
@@ -12,19 +9,11 @@ from sdnlab.models import LearntMotion
 _FARTHEST, _FASTEST = 20, 1.5  # in half widths of the arena, and in the law's usual speeds
 
 
-class Newcomer(param.String):
-    """A setting that holds x, y, vx and vy, joined by underscores, or nothing."""
-
-    def _validate(self, value: Any) -> None:
-        super()._validate(value)
-        _numbers(value)
-
-
 def rows(text: str, half: NDArray, law: LearntMotion) -> NDArray:
     """Return no row or one, of a place about the arena's middle and a step."""
     if len(half) != 2:
         return np.zeros((0, 2 * len(half)))
-    return _numbers(text) * np.repeat([half.max(), _usual_step(law)], 2)
+    return decode(text) * np.repeat([half.max(), _usual_step(law)], 2)
 
 
 def stands(placed: NDArray) -> bool:
@@ -44,7 +33,8 @@ def _usual_step(law: LearntMotion) -> float:
     return law.sizes.speed * law.recording.spacing
 
 
-def _numbers(text: str) -> NDArray:
+def decode(text: str) -> NDArray:
+    """Return no row or one, from x, y, vx and vy joined by underscores."""
     numbers = np.array([float(part) for part in text.split("_") if text]).reshape(-1, 4)
     if len(numbers) > 1 or not (abs(numbers) <= np.repeat([_FARTHEST, _FASTEST], 2)).all():
         raise ValueError("this is not one place and velocity")

@@ -1,10 +1,8 @@
 """The Flock lab's presets, and its painted scenes as they stand in a link."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-import param
 from numpy.typing import NDArray
 
 from sdnlab.data.builtin.flocks import PAPER_VELOCITIES
@@ -34,15 +32,8 @@ PRESETS: dict[str, tuple[str, list[Flock]]] = {
 }
 
 
-class Aims(param.String):
-    """A setting that holds each painted flock's vx, vy and spread, all joined by underscores."""
-
-    def _validate(self, value: Any) -> None:
-        super()._validate(value)
-        _triples(value)
-
-
-def _triples(text: str) -> list[list[float]]:
+def decode_aims(text: str) -> list[list[float]]:
+    """Return each painted flock's vx, vy and spread, which the text joins by underscores."""
     rows = np.array([float(part) for part in text.split("_") if text]).reshape(-1, 3)
     sound = (abs(rows[:, :2]) <= MAX_SPEED).all() and (
         rows[:, 2] == rows[:, 2].clip(*SPREADS)
@@ -54,7 +45,7 @@ def _triples(text: str) -> list[list[float]]:
 
 def painted(paths: str, aims: str) -> list[Flock]:
     """Return the flocks of a link. One without an aim is at rest."""
-    rows = _triples(aims) + [[0, 0, 1]] * MAX_FLOCKS
+    rows = decode_aims(aims) + [[0, 0, 1]] * MAX_FLOCKS
     pairs = zip(strokes.decode(paths)[:MAX_FLOCKS], rows, strict=False)
     return [Flock(UNIT * path, (vx, vy), spread) for path, (vx, vy, spread) in pairs]
 

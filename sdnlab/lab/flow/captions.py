@@ -1,5 +1,7 @@
 """What the Flow lab writes beside a flow: its formula, its distances, and its origin."""
 
+from functools import partial
+
 from markupsafe import Markup
 
 from sdnlab.lab.components.readings import figure, lengths
@@ -50,7 +52,9 @@ def line(terms: Terms) -> str:
 
 
 def distances(title: str, rows: list[tuple[str, float, bool]]) -> Markup:
-    return Markup('<p class="heading">{}</p>{}').format(title, lengths(rows, title))
+    return Markup('<p class="heading">{}</p>{}').format(
+        title, lengths(rows, title, partial(figure, digits=2))
+    )
 
 
 def snapshot_distances(film: Film) -> Markup:

@@ -19,8 +19,8 @@ from sdnlab.dynamics.landscapes import LANDSCAPES
 from sdnlab.dynamics.named import FAMILIES
 from sdnlab.errors import InputError
 from sdnlab.lab.base import Lab
-from sdnlab.lab.components.charts import Curves, Series
 from sdnlab.lab.components.contours import contours
+from sdnlab.lab.components.figures import STYLES, Line, LineChart
 from sdnlab.lab.components.gestures import Drag
 from sdnlab.lab.components.layers import Arrows, Layer, Lines, Points, Trails
 from sdnlab.lab.components.player import Frame
@@ -57,6 +57,7 @@ _MATCHES = {
 _FILES = {"source": "file", "target": "target_file"}
 _ALONE = {"preset": "ring", "points": 400, "pair": "none"}  # a scene for one's own energy
 _LEARNT_PART = "A factor on what was learnt"
+_PUSH = "Learnt push, by distance"
 _MODEL = "trained", "network", "snapshots_file"
 _GAINS = "growth", "diffusion", "interaction"
 _ASKED = "_learnt.value", "_fan.value", "_ancestry.value", "group", "cell", "frame", *_GAINS
@@ -152,17 +153,15 @@ class FlowLab(PlayerLab):
         super().__init__(network, **_ALONE | params if is_alone else params)
 
     def setup(self) -> None:
-        def only_in(mode: str) -> Reference:
-            return pn.bind(lambda now: () if now == mode else None, self.param.mode)
-
+        watching, learning = self.equals("mode", "watch"), self.equals("mode", "learnt")
         self.player = self._new_player(lambda last: film.frames_after(self.settings, last))
-        self._before, self._joined, self._spraying = "", 0, False
+        self._joined, self._spraying = 0, False
         self._has_right = False  # of a comparison that was switched off in this scene
         self.param.watch(self._note_right, ["compare", "preset"])
         self._source = self.compute(scenes.source, _SOURCE, then=self._begin, quick=True)
         on: tuple[str, ...] = (*_SOURCE, *_TARGET, "match", "match_b")
-        self._target = self.compute(scenes.target, on, more=only_in("watch"), quick=True)
-        self._fit = self.compute(files.learn, ("snapshots_file", "counts"), more=only_in("learnt"))
+        self._target = self.compute(scenes.target, on, when=watching, quick=True)
+        self._fit = self.compute(files.learn, ("snapshots_file", "counts"), when=learning)
         on = (*_MODEL, "training_data", "counts", *_GAINS, "seed")
         self._learnt: Computed[learnt.Film | None] = self.compute(
             _learnt_film, on, more=self._fitted, then=self._begin
@@ -388,14 +387,11 @@ class FlowLab(PlayerLab):
             return
         if drag.began:
             self._spraying, self._joined = self.tool == "source" and self._has_started, 0
-            self._before = self.sprayed if self._spraying else getattr(self, self.tool)
         if self._spraying:
             self._spray(drag)
         else:
-            drawn = {self.tool: strokes.with_stroke(self._before, drag.path / scenes.UNIT)}
-            self.edit(
-                drag.gesture, **drawn, **self._matching(side) if self.tool == "target" else {}
-            )
+            matching = self._matching(side) if self.tool == "target" else {}
+            self.draw(drag, self.tool, scenes.UNIT, **matching)
 
     def _ask(self, drag: Drag) -> None:
         """Take a tap for a question about a cell, and a loop for one about a group."""
@@ -408,14 +404,15 @@ class FlowLab(PlayerLab):
 
     def _spray(self, drag: Drag) -> None:
         """Add mass along the drag, which joins the flow a handful at a time."""
+        before = self.history.before(drag.gesture)["sprayed"]
         path = np.repeat(drag.path, 2, 0)[: film.MAX_PAINTED]
-        scatter = np.random.default_rng(len(self._before)).triangular(
+        scatter = np.random.default_rng(len(before)).triangular(
             -0.12, 0, 0.12, (film.MAX_PAINTED, 2)
         )
-        room = film.MAX_PAINTED - sum(map(len, strokes.decode(self._before)))
+        room = film.MAX_PAINTED - sum(map(len, strokes.decode(before)))
         if room > 0:
             points = (path + scatter[: len(path)])[:room]
-            self.edit(drag.gesture, sprayed=strokes.with_stroke(self._before, points / scenes.UNIT))
+            self.edit(drag.gesture, sprayed=strokes.with_stroke(before, points / scenes.UNIT))
             if drag.ended or len(points) >= self._joined + 40:
                 self._joined = len(points)
                 self._steer()
@@ -483,15 +480,8 @@ class FlowLab(PlayerLab):
 
     def _scene_controls(self) -> pn.Column:
         ui = self.ui
-        presets = ui.picker(
-            "Presets",
-            {label: name for name, (label, _) in PRESETS.items()},
-            self.depends(
-                lambda: None if self.file or self.source is not None else self.preset, *_SOURCE
-            ),
-            lambda name: self.edit(preset=name),
-            "presets four",
-        )
+        is_own = self.depends(lambda: self.file or self.source is not None, "file", "source")
+        presets = ui.presets(PRESETS, is_own, "four")
         tool = ui.choice("tool", {"source": "Source", "target": "Target"}, lead="Draw the")
 
         def buttons() -> Viewable:
@@ -634,11 +624,12 @@ class FlowLab(PlayerLab):
     def _readings(self, stages: list[Stage]) -> Viewable:
         ui, player = self.ui, self.player
 
-        def energies() -> Curves:
+        def energies() -> LineChart:
             past = player.frames[: player.index + 1]
             times, rows = [f.time for f in past], [[*f.energies, np.nan, np.nan] for f in past]
-            lines = {side: (times, [row[k] for row in rows]) for k, side in enumerate(SIDES)}
-            return Curves(lines, (0, 1) if self._watching else [f.time for f in player.frames[-1:]])
+            lines = [Line(SIDES[k], times, [row[k] for row in rows], *STYLES[k]) for k in (0, 1)]
+            span = (0, 1) if self._watching else [f.time for f in player.frames[-1:]]
+            return LineChart("Energy over time", lines, x_span=span)
 
         def now() -> tuple[str, str]:
             return "Energy over time", "  |  ".join(
@@ -649,15 +640,12 @@ class FlowLab(PlayerLab):
             warnings = warning_list(getattr(player.frame, "warnings", ()))
             return captions.formulas(self._shown()[0]) + warnings
 
-        def force() -> Curves:
-            return Curves({"force": self._learnt.value.force} if self._learnt.value else {}, y=[0])
+        def force(found: learnt.Film | None) -> LineChart:
+            return LineChart(
+                _PUSH, [Line("force", *found.force if found else ((), ()))], y_span=[0]
+            )
 
-        push = self.page.chart(
-            ("Learnt push, by distance", ""),
-            self.depends(force, "_learnt.value"),
-            Series("force"),
-            when=self.equals("mode", "learnt"),
-        )
+        forces = pn.bind(force, self._learnt.param.value)
         table = ui.hinted(
             self.page.download("CSV", "flow.csv", self._table), "The cloud as it is now"
         )
@@ -666,17 +654,10 @@ class FlowLab(PlayerLab):
             "",
             text(self._findings),
             text(self.depends(formulas, *_RUN, *_ENERGY)),
-            self.page.chart(
-                self.depends(now, *_RUN),
-                self.depends(energies, *_RUN),
-                Series("left"),
-                Series("right", "warm", "dashed"),
-            ),
-            push,
+            self.page.chart(self.depends(now, *_RUN), self.depends(energies, *_RUN)),
+            self.page.chart((_PUSH, ""), forces, self.equals("mode", "learnt")),
             text(self._distance_bars),
-            self.page.saving(
-                "flow", stages, table, self._video_button("flow"), self._page_button("flow")
-            ),
+            self._saving(stages, table),
         )
 
     @param.depends("mode", *_ASKED)

@@ -173,7 +173,7 @@ def read(upload: Upload, options: dict[str, Any]) -> DroppedFile:
 def _read(state: ManifoldSettings, cloud: Measure) -> Verdict:
     if state.examples()[1] != DIGITS:
         return Verdict()
-    return Verdict(DIGITS, models.shipped("digits").predict(cloud).tolist())
+    return Verdict.of(models.shipped("digits"), cloud)
 
 
 _grid = shared(24)(decoded_grid)

@@ -12,7 +12,6 @@ from panel.viewable import Viewable
 from sdnlab.errors import InputError
 from sdnlab.ink import Stroke
 from sdnlab.io.writing import encode
-from sdnlab.lab.components.gestures import Drag
 from sdnlab.lab.components.layers import Labels, Layer, Lines, Points, Rows, circle
 from sdnlab.lab.components.player import Frame
 from sdnlab.lab.components.readings import Verdict, count, figure
@@ -99,7 +98,7 @@ class ManifoldLab(PlayerLab):
     def setup(self) -> None:
         self.player = self._new_player(None, "brief")
         self.player.param.watch(self._walked, ["position", "playing"])
-        self._play_next, self._before = False, ""
+        self._play_next = False
         on: tuple[str, ...] = ("drawing", "file", "points", *_MODEL)
         self._own = self.compute(codes.encode, on, then=self._landed, quick=True)
         code = derived(lambda code: (code,), self._code)
@@ -177,12 +176,7 @@ class ManifoldLab(PlayerLab):
         x, y = _rounded(place, 2 * EXTENT * (1 - 1 / zoom))
         self.edit(zoom=zoom, centre_x=x, centre_y=y)
 
-    # Files and the pad
-
-    def _draw(self, drag: Drag) -> None:
-        if drag.began:
-            self._before = self.drawing
-        self.edit(drag.gesture, drawing=strokes.with_stroke(self._before, drag.path))
+    # Files
 
     def _axes(self) -> Sequence[str]:
         return "xy"
@@ -310,7 +304,7 @@ class ManifoldLab(PlayerLab):
             )
             for k, film in enumerate(_FILMS)
         ]
-        page = self._page_button("manifold")
+        page = self._page_button()
         page.visible = self.depends(lambda: bool(self._path.value), "_path.value")
         path = column("stack", row("path", column("stack", *pins, hint, page), *films), player)
         return [ui.slider("points"), ui.control("path", "The path between two pins", path)]
@@ -386,7 +380,7 @@ class ManifoldLab(PlayerLab):
             ),
             caption=self.depends(reading, "_own.value"),
             pen=_ink([]),
-            on_drag=self._draw,
+            on_drag=self.draw,
         )
         tools = (
             *self.undo_buttons("right bare"),

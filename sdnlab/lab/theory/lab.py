@@ -1,6 +1,7 @@
 """The Theory lab: a cloud to draw, tap and drag, and what each of five experiments makes of it."""
 
 from collections.abc import Hashable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,11 @@ from numpy.typing import ArrayLike, NDArray
 from panel.viewable import Viewable
 
 from sdnlab.lab.base import Lab
-from sdnlab.lab.components.charts import Curves, Series
+from sdnlab.lab.components.figures import Line, LineChart
 from sdnlab.lab.components.gestures import Drag
 from sdnlab.lab.components.layers import Layer, Lines
 from sdnlab.lab.components.readings import status
-from sdnlab.lab.components.references import derived
+from sdnlab.lab.components.references import derived, negated
 from sdnlab.lab.components.style import colour
 from sdnlab.lab.components.widgets import bench, button, card, column, header, heading, row, text
 from sdnlab.lab.inputs import strokes
@@ -106,12 +107,10 @@ class TheoryLab(Lab):
     def setup(self) -> None:
         self._held: int | None = None  # the place that a drag has taken hold of
         self._marked = 0  # the one that the arrow keys move
-        self._before: str | None = None
         on = [name for name in self.fields() if name not in self.view_only]
         self._experiment = self.compute(experiment, on, quick=True)
         on = ["topic", "drawing", "first", "second", "network", "seed"]
-        at_rest = pn.bind(lambda dragging: None if dragging else (), self.param["_dragging"])
-        self._sweep = self.compute(sweep, on, more=at_rest)
+        self._sweep = self.compute(sweep, on, when=negated(self.param["_dragging"]))
 
     @property
     def _result(self) -> Result:
@@ -166,13 +165,13 @@ class TheoryLab(Lab):
     def _drag(self, drag: Drag) -> None:
         is_distance = self.topic == "distance"
         if drag.began:
-            self._held, self._before = drag.grabbed(self._places()), self.drawing
+            self._held = drag.grabbed(self._places())
             self._marked = self._held or 0
         self._dragging = drag.moved and not drag.ended
         if drag.moved and self._held is not None:
             self._move(self._held, drag.place, drag.gesture)
         elif drag.moved and not is_distance:
-            self.edit(drag.gesture, drawing=strokes.with_stroke(self._before, drag.path))
+            self.draw(drag)
         elif drag.ended and not drag.moved and self._held is None:
             self._tap(drag.path[0], drag.gesture)
         elif drag.ended and not drag.moved and is_distance and self._held is not None:
@@ -282,38 +281,28 @@ class TheoryLab(Lab):
         )
 
     def _readings(self) -> Viewable:
-        def chart(topic: str, name: str, *series: Series, **logs: bool) -> Viewable:
-            def curves() -> Curves:
-                return Curves({**self._result.marks, **(self._swept or Result()).marks})
+        def chart(topic: str, title: str, *styles: Line, log: str) -> Viewable:
+            def lines() -> LineChart:
+                marks = {**self._result.marks, **(self._swept or Result()).marks}
+                xys = (marks.get(style.name, ((), ())) for style in styles)
+                made = [replace(style, x=x, y=y) for style, (x, y) in zip(styles, xys, strict=True)]
+                return LineChart(title, made, log_x="x" in log, log_y="y" in log)
 
-            return self.page.chart(
-                (name, ""),
-                self.depends(curves, *_RESULTS),
-                *series,
-                when=self.equals("topic", topic),
-                classes="aside",
-                **logs,
-            )
+            shown = self.equals("topic", topic)
+            return self.page.chart((title, ""), self.depends(lines, *_RESULTS), shown, "aside")
 
-        ui, bound = self.ui, Series("bound", "muted")
-        marked = Series("curve"), Series("now", "warm", "dots")
-        kinds = [Series(kind, name, "dots") for kind, name in _KINDS.items()]
+        ui, bound = self.ui, Line("bound", colour="muted")
+        exact = Line("exact", colour="muted", mark="dashed")
+        marked = Line("curve"), Line("now", colour="warm", mark="dots")
+        kinds = [Line(kind, colour=name, mark="dots") for kind, name in _KINDS.items()]
         chip = Markup('<span class="chip" style="border-radius:50%;background:{}"></span>{} ')
         key = Markup().join(chip.format(colour(name), kind) for kind, name in _KINDS.items())
         return card(
             "readings",
             text(self.depends(lambda: claim(self.settings), "topic", "block")),
             text(self._figures),
-            chart(
-                "distance",
-                "√ Sinkhorn by blur (dashed: W₂)",
-                Series("exact", "muted", "dashed"),
-                *marked,
-                log_x=True,
-            ),
-            chart(
-                "robustness", "Output’s move, by the input’s", bound, *kinds, log_x=True, log_y=True
-            ),
-            chart("universality", "W₁ by grid size (grey: Lemma 1)", bound, *marked, log_y=True),
+            chart("distance", "√ Sinkhorn by blur (dashed: W₂)", exact, *marked, log="x"),
+            chart("robustness", "Output’s move, by the input’s", bound, *kinds, log="xy"),
+            chart("universality", "W₁ by grid size (grey: Lemma 1)", bound, *marked, log="y"),
             ui.when(self.equals("topic", "robustness"), text(key, "note")),
         )

@@ -1,6 +1,5 @@
 """The builder, in which a stack's blocks are added, removed, reordered and sized."""
 
-import operator
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,9 +11,9 @@ from panel.viewable import Viewable
 
 from sdnlab.errors import InputError
 from sdnlab.lab.components.readings import sentence
-from sdnlab.lab.components.references import Reference, derived, linked, two_way, watch
+from sdnlab.lab.components.references import Reference, derived, linked, negated, two_way, watch
 from sdnlab.lab.components.style import sheet
-from sdnlab.lab.components.widgets import button, column, heading, row, styled, text
+from sdnlab.lab.components.widgets import button, column, heading, menu, row, styled, text
 from sdnlab.lab.train.data import data_of
 from sdnlab.lab.train.settings import ANOTHER_NETWORK, TrainSettings
 from sdnlab.models import stack
@@ -81,8 +80,7 @@ class Builder(pn.viewable.Viewer):
         super().__init__()
         self._lab, self._rows = lab, with_sheet(column("tight"))
         self.is_open = lab.depends(lambda: lab.settings.has_stack, *_INPUTS)
-        wanted = derived(lambda is_open: () if is_open else None, self.is_open)
-        self._described = lab.compute(describe, _INPUTS, more=wanted)
+        self._described = lab.compute(describe, _INPUTS, when=self.is_open)
         self.is_offered = lab.depends(lambda: lab.settings.takes_layers, "task", "start", "block")
         self.is_hidden = derived(
             lambda is_open, _: not (is_open and lab.ui.wanted("layers")),
@@ -96,7 +94,7 @@ class Builder(pn.viewable.Viewer):
             "compact end",
         )
         self._box = linked(with_sheet(column("stack")), visible=self.is_open)
-        begin.visible = derived(operator.not_, self.is_open)
+        begin.visible = negated(self.is_open)
         self.view = column("builder", begin, self._box)
         watch(self._grow, self.is_open)
         self._grow()
@@ -137,10 +135,7 @@ class Builder(pn.viewable.Viewer):
 
     def _tools(self) -> Viewable:
         lab, kinds = self._lab, {"Add a block…": "", **{k.title(): k for k in stack.FORMULAS}}
-        add = pn.widgets.Select(
-            label="Add a block", options=kinds, **styled("unlabelled adding", "input")
-        )
-        two_way(add, "", lambda kind: self._edit(partial(with_block, kind=kind)))
+        add = menu("Add a block", kinds, "", self._add, "unlabelled adding")
         add.disabled = self._follow(lambda: len(self._words) >= stack.MAX_BLOCKS)
         written = pn.widgets.TextInput(
             label="The stack as text",
@@ -214,6 +209,9 @@ class Builder(pn.viewable.Viewer):
         if block.kind == "local":
             facts = " · ".join(filter(None, [stack.WINDOW, facts]))
         return _BLOCK.format(f"{k + 1}. {block.kind}", formula, facts, reason and sentence(reason))
+
+    def _add(self, kind: str) -> None:
+        self._edit(partial(with_block, kind=kind))
 
     def _edit(self, change: Callable[[list[str]], object]) -> None:
         try:

@@ -184,7 +184,7 @@ def _answer(model: Encoder, cloud: Measure) -> str:
     if not isinstance(model, Classifier):
         return ""
     with collected():  # the pad says it
-        verdict = Verdict(model.classes, model.predict(cloud).tolist())
+        verdict = Verdict.of(model, cloud)
     return f"It answers “{verdict.label}” ({percent(max(verdict.chances))})."
 
 

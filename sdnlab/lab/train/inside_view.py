@@ -11,7 +11,7 @@ from sdnlab.lab.components.gestures import Drag
 from sdnlab.lab.components.layers import Lines
 from sdnlab.lab.components.references import Reference, derived, linked, two_way, watch
 from sdnlab.lab.components.stage import Stage
-from sdnlab.lab.components.widgets import button, card, column, header, row, styled, text
+from sdnlab.lab.components.widgets import button, card, column, header, menu, row, styled, text
 from sdnlab.lab.inputs import strokes
 from sdnlab.lab.train.builder import with_sheet
 from sdnlab.lab.train.inside import DRAWING, MODELS, Choice, Grid, Pictures, pictures
@@ -37,12 +37,10 @@ class InsideView(pn.viewable.Viewer):
         self._lab, self._before = lab, ""
         self._is_open = pn.bind(lambda inside: inside != "closed", lab.param.inside)
 
-        def wanted(is_open: bool, latest: tuple, *choice: object) -> tuple | None:
-            return (*latest, Choice._make(choice)) if is_open else None
-
-        more = derived(wanted, self._is_open, latest, *(self.param[n] for n in Choice._fields))
+        choice = (self.param[name] for name in Choice._fields)
+        more = derived(lambda latest, *now: (*latest, Choice._make(now)), latest, *choice)
         on = "inside", "drawing", "tried", "task", "data", "file"
-        self._pictures = lab.compute(pictures, on, more=more, quick=True)
+        self._pictures = lab.compute(pictures, on, more=more, when=self._is_open, quick=True)
         self._body = linked(with_sheet(column("stack")), visible=self._is_open)
         watch(lambda: self.param.update(cloud=DRAWING), lab.param.drawing)
         watch(self._fill, self._is_open)
@@ -96,12 +94,10 @@ class InsideView(pn.viewable.Viewer):
 
         lab, follow = self._lab, self._follow
         options = {title: name for name, title in MODELS.items()}
-        model = pn.widgets.Select(label="Model", options=options, **styled("menu", "input"))
         name = derived(lambda inside: inside.replace("closed", "run"), lab.param.inside)
-        two_way(model, name, lambda name: lab.edit(inside=name))
-        cloud = pn.widgets.Select(label="Cloud", **styled("menu", "input"))
+        model = menu("Model", options, name, lambda name: lab.edit(inside=name), "menu")
         now = derived(chosen, self._pictures.param.value, self.param.cloud)
-        two_way(cloud, now, lambda k: self.param.update(cloud=k), options=follow(offered))
+        cloud = menu("Cloud", follow(offered), now, lambda k: self.param.update(cloud=k), "menu")
         channel = pn.widgets.IntSlider(
             label="Channel", start=1, end=2, value=1, **styled("slider", "slider")
         )

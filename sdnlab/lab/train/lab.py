@@ -1,6 +1,5 @@
 """The Train lab: data and a network are chosen, and a job trains it while the page looks on."""
 
-import operator
 from collections.abc import Callable, Mapping, Set
 from functools import partial
 from math import nan
@@ -15,11 +14,11 @@ from sdnlab.data.tracks import Tracks
 from sdnlab.devices import CPU
 from sdnlab.errors import InputError
 from sdnlab.lab.base import Lab
-from sdnlab.lab.components.charts import Curves, Series
+from sdnlab.lab.components.figures import Line, LineChart
 from sdnlab.lab.components.gestures import Drag
 from sdnlab.lab.components.layers import Layer, Lines
 from sdnlab.lab.components.readings import figure, sentence, table, warning_list
-from sdnlab.lab.components.references import Reference, derived, linked, two_way
+from sdnlab.lab.components.references import Reference, derived, linked, negated, two_way
 from sdnlab.lab.components.widgets import (
     bench,
     button,
@@ -27,17 +26,18 @@ from sdnlab.lab.components.widgets import (
     column,
     header,
     heading,
+    menu,
     pile,
     row,
     styled,
     text,
 )
-from sdnlab.lab.concurrency.threads import explained, in_thread, spawn
+from sdnlab.lab.concurrency.threads import in_thread, spawn
 from sdnlab.lab.concurrency.throttle import Throttle
 from sdnlab.lab.inputs import models, strokes
 from sdnlab.lab.inputs.upload import DroppedFile, Upload
 from sdnlab.lab.links import NO_FILE
-from sdnlab.lab.settings import File
+from sdnlab.lab.settings import Encoded, File
 from sdnlab.lab.train import data, jobs, setup, sweeps, trial
 from sdnlab.lab.train.builder import Builder
 from sdnlab.lab.train.classes import DrawnClasses
@@ -49,10 +49,10 @@ from sdnlab.lab.train.run import Run
 from sdnlab.lab.train.runs_view import RunsView
 from sdnlab.lab.train.settings import (
     MOST_SAMPLES,
-    Examples,
     TrainSettings,
     blocks_for,
     drawings_csv,
+    drawn_classes,
 )
 from sdnlab.lab.train.setup import Outline
 from sdnlab.lab.train.sweep_view import SWEEP_SETTINGS, SweepView
@@ -99,7 +99,7 @@ class TrainLab(Lab):
 
     task: param.Selector[str] = param.Selector(objects=list(TASKS), label="Task")
     data: param.Selector[str] = param.Selector(objects=list(DATA_TITLES), label="Data")
-    examples = Examples('[["A",[]],["B",[]]]')
+    examples = Encoded('[["A",[]],["B",[]]]', drawn_classes)
     drawing = strokes.Strokes("", doc="On the pad")
     tried = File(doc="Clouds to try the model on, in place of the drawing")
     scaling: param.Selector[str] = param.Selector(objects=["fixed", "cloud"], label="Scale by")
@@ -162,7 +162,7 @@ class TrainLab(Lab):
         self._run = Run(Throttle(self._tick), lambda: self.page.browser.on_page)
         self._classes, self._runs = DrawnClasses(self), RunsView(self)
         self._sweep = SweepView(self)
-        self._before, self._starting = "", False
+        self._starting = False
         self._show_given()
         if self.data == "file" and not self.file:
             self.notices.say(NO_FILE, NO_FILE)
@@ -283,7 +283,7 @@ class TrainLab(Lab):
         if self.settings.has_stack:  # the visitor's network stays, with points that it can take
             more = {name: more[name] for name in more.keys() - {"block", "width", "steps"}}
             try:
-                TrainSettings(vars(self.settings) | more).plan()
+                self.settings.replace(**more).plan()
             except StackError:
                 more |= self.values(("points", "batch"))
         self.edit(**more | {"file": file, "data": "file", "layers": self.layers})
@@ -324,14 +324,11 @@ class TrainLab(Lab):
     async def _start(self, paused: bool) -> None:
         self._starting = True
         self._tick()
-        try:
+        with self.notices.reporting("start"):
             link = self.link_of_run(self.values())
             job = await in_thread(setup.new_job, self.settings, self._runs.store, link)
             self._runs.compare_with(job)
             self._run.begin(job, paused=paused)
-            self.notices.settle("start")
-        except Exception as error:
-            self.notices.say("start", explained(error))
         self._starting = False
         self._tick()
 
@@ -362,16 +359,12 @@ class TrainLab(Lab):
         raise InputError("There is no model yet: press Start.")
 
     def _open_in_its_lab(self) -> None:
-        try:
+        with self.notices.reporting("model"):
             self.page.open_in_its_lab(self._latest())
-        except InputError as error:
-            self.notices.say("model", str(error))
 
     def _draw(self, drag: Drag) -> None:
-        if drag.began:
-            self._before = self.drawing
         if self.tried or not self._samples.value:
-            self.edit(drag.gesture, drawing=strokes.with_stroke(self._before, drag.path))
+            self.draw(drag)
 
     # The page
 
@@ -480,7 +473,7 @@ class TrainLab(Lab):
         schedule = column(
             "fields ruled settings",
             ui.slider("rate"),
-            *(ui.slider(name, when=derived(operator.not_, moves)) for name in ("batch", "points")),
+            *(ui.slider(name, when=negated(moves)) for name in ("batch", "points")),
             ui.slider("horizon", when=moves),
             ui.slider("steps"),
         )
@@ -521,7 +514,7 @@ class TrainLab(Lab):
     def _data_strip(self) -> Viewable:
         cards = pn.bind(lambda found: found.cards if found else (), self._outline.param.value)
         strip = self.ui.cards("Some of the data", cards, self._classes.remove_example, "strip")
-        return linked(strip, disabled=derived(operator.not_, self.equals("data", "drawn")))
+        return linked(strip, disabled=negated(self.equals("data", "drawn")))
 
     def _run_row(self) -> Viewable:
         ui, run = self.ui, self._run
@@ -565,8 +558,7 @@ class TrainLab(Lab):
 
     def _last_row(self) -> dict[str, float]:
         """Return the newest value of each column, since a row may lack the scores."""
-        rows = self._run.job.rows if self._run.job else []
-        return {name: value for row in rows for name, value in row.items()}
+        return {name: value for row in self._run.rows for name, value in row.items()}
 
     def _others(self) -> list[Summary]:
         """Return the chosen runs that were scored on the same data as the one on show."""
@@ -574,32 +566,29 @@ class TrainLab(Lab):
         return [run for run in runs if shown and run != shown and run.benchmark == shown.benchmark]
 
     def _charts(self) -> list[Viewable]:
-        def curves(is_score: bool) -> Curves:
-            name = TASKS[self._run_task].lab.score.column if is_score else "loss"
+        def chart(title: str, name: str, labels: tuple[str, str], *more: Line) -> LineChart:
             y = [0.0] if self._last_row() else [0.0, 1]
             if name == "validation_accuracy":
                 y = [0.8 if self._last_row() else 0, 1]
             steps = (self._run.job and self._run.job.plan.steps) or self.steps
-            rows, gap = self._run.job.rows if self._run.job else [], {"step": nan, name: nan}
-            others = [row for run in self._others() for row in [*run.log, gap]]
-            lines = {"earlier": curve(others, name), "now": curve(rows, name)}
-            if is_score:
-                return Curves(lines, (0, steps), y, "step")
-            labels = {
-                "earlier": "Training loss of earlier runs",
-                "now": "Training loss",
-                "held": self._held_loss().capitalize(),
-            }
-            lines["held"] = curve(rows, "validation_loss")
-            return Curves(lines, (0, steps), y, "step", "Loss", labels)
+            others = [row for run in self._others() for row in [*run.log, {"step": nan, name: nan}]]
+            earlier = Line(labels[0], *curve(others, name), "neutral")
+            lines = [earlier, Line(labels[1], *curve(self._run.rows, name)), *more]
+            return LineChart(title, lines, "step", x_span=(0, steps), y_span=y)
 
-        both = Series("earlier", "neutral", label="Earlier runs"), Series("now", label="This run")
-        held = Series("held", "warm", "dashed")
+        def losses() -> LineChart:
+            held = curve(self._run.rows, "validation_loss")
+            line = Line(self._held_loss().capitalize(), *held, "warm", "dashed")
+            return chart("Loss", "loss", ("Training loss of earlier runs", "Training loss"), line)
+
+        def scores() -> LineChart:
+            kind = TASKS[self._run_task].lab.score
+            return chart(kind.label, kind.column, ("Earlier runs", "This run"))
+
         on = "steps", "_runs.chosen", "_runs.listed"
-        losses, scores = (self._of_run(partial(curves, each), *on) for each in (False, True))
         return [
-            self.page.chart(self._of_run(self._loss), losses, *both, held),
-            self.page.chart(self._of_run(self._score), scores, *both),
+            self.page.chart(self._of_run(caption), self._of_run(lines, *on))
+            for caption, lines in ((self._loss, losses), (self._score, scores))
         ]
 
     def _loss(self) -> tuple[str, str]:
@@ -728,7 +717,7 @@ class TrainLab(Lab):
             text(of_trial(verdict), "live small grow"),
             ui.when(can_clear, row("fill tight", *self.undo_buttons("compact"))),
             ui.when(can_clear, button("Clear", lambda: self.edit(drawing=""), "clear", "terse")),
-            ui.when(derived(operator.not_, is_drawn), tries),
+            ui.when(negated(is_drawn), tries),
         )
         save = self.page.download(
             "Drawings", "drawings.csv", lambda: partial(drawings_csv, self.examples), "compact"
@@ -767,10 +756,10 @@ class TrainLab(Lab):
             usual = self.param[name].default
             return now if (now := getattr(self, name)) in options().values() else usual
 
-        menu = pn.widgets.Select(label=self.param[name].label, **styled("unlabelled", "input"))
-        shown, offered = (self.depends(each, "_samples.value", name) for each in (value, options))
-        two_way(menu, shown, lambda chosen: self.edit(**{name: chosen}), options=offered)
-        return self.ui.hinted(menu, menu.label)
+        label = self.param[name].label
+        offered, shown = (self.depends(each, "_samples.value", name) for each in (options, value))
+        made = menu(label, offered, shown, lambda new: self.edit(**{name: new}), "unlabelled")
+        return self.ui.hinted(made, label)
 
 
 def _script(model: Model) -> bytes:

@@ -46,6 +46,10 @@ class Run:
         return self._picture if self.latest else Picture()
 
     @property
+    def rows(self) -> list[dict[str, float]]:
+        return self.job.rows if self.job else []
+
+    @property
     def is_live(self) -> bool:
         return self.job is not None and self.job.phase in ("waiting", "training")
 

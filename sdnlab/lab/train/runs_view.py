@@ -16,10 +16,9 @@ from sdnlab.lab.components.references import Reference, derived, watch
 from sdnlab.lab.components.run_table import RunTable
 from sdnlab.lab.components.style import colour
 from sdnlab.lab.components.widgets import button, card, column, header, row, text
-from sdnlab.lab.concurrency.threads import explained, has_loop, in_thread, spawn
+from sdnlab.lab.concurrency.threads import has_loop, in_thread, spawn
 from sdnlab.lab.train import jobs, setup, store
 from sdnlab.lab.train.listing import COLOURS, Listing, compared, id_of, listing
-from sdnlab.lab.train.settings import TrainSettings
 from sdnlab.training.comparison import Summary
 
 if TYPE_CHECKING:
@@ -98,11 +97,8 @@ class RunsView(param.Parameterized):
         """Do some work, say why if it fails, and look at the disk again."""
 
         async def attempt() -> None:
-            self._lab.notices.settle(topic)
-            try:
+            with self._lab.notices.reporting(topic):
                 await work
-            except Exception as error:
-                self._lab.notices.say(topic, explained(error))
             self.refresh()
 
         spawn(attempt(), shown=self._lab.page.is_shown)
@@ -155,7 +151,7 @@ class RunsView(param.Parameterized):
         job = next((job for job in held if job.record and job.record.folder == run.folder), None)
         self._opened = ticket = self._opened + 1
         while self.store and (not job or (job.ended and job.record and job.record.is_whole)):
-            state, before = TrainSettings(vars(lab.settings) | dict(values)), self._run.job
+            state, before = lab.settings.replace(**values), self._run.job
             job = await in_thread(setup.reopened, state, self.store, run)
             if ticket != self._opened or self._run.job is not before:
                 return  # the visitor has gone on to another run meanwhile

@@ -3,8 +3,6 @@
 import json
 from typing import Any
 
-import param
-
 from sdnlab.errors import InputError
 from sdnlab.lab.inputs import strokes
 from sdnlab.lab.settings import Settings
@@ -28,15 +26,8 @@ _STACK_LIMITS = {"values": 1 << 26, "products": 1 << 33, "parameters": 750_000}
 _MOST_BIRDS, _MOST_CELLS, _WIDEST_MEMBER, _WIDEST_LAW = 96, 256, 64, 32
 
 
-class Examples(param.String):
-    """A parameter that holds drawn classes as JSON: a list of [name, [encoded strokes, ...]]."""
-
-    def _validate(self, value: Any) -> None:
-        super()._validate(value)
-        drawn_classes(value)
-
-
 def drawn_classes(text: str) -> list[tuple[str, list[str]]]:
+    """Return drawn classes from their JSON: a list of [name, [encoded strokes, ...]]."""
     try:
         classes = [(name, list(drawings)) for name, drawings in json.loads(text[:30_000])]
         every = [drawing for _, drawings in classes for drawing in drawings]

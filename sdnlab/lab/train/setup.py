@@ -41,7 +41,7 @@ def outline(state: TrainSettings) -> Outline:
     try:
         return _outline(state)
     except StackError:  # the builder says it, at its block
-        found = _outline(TrainSettings(vars(state) | {"layers": ""}))
+        found = _outline(state.replace(layers=""))
         return replace(found, diagram="", size="", is_faulty=True)
 
 

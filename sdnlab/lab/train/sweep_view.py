@@ -13,11 +13,11 @@ from sdnlab.errors import InputError
 from sdnlab.lab.components.figures import LineChart
 from sdnlab.lab.components.readings import count
 from sdnlab.lab.components.references import Reference, derived, linked, two_way
-from sdnlab.lab.components.widgets import button, card, column, header, row, styled, text
+from sdnlab.lab.components.widgets import button, card, column, header, menu, row, styled, text
 from sdnlab.lab.concurrency.threads import in_thread
 from sdnlab.lab.train import sweeps
 from sdnlab.lab.train.results import Results
-from sdnlab.lab.train.settings import ANOTHER_NETWORK, TrainSettings
+from sdnlab.lab.train.settings import ANOTHER_NETWORK
 from sdnlab.training.sweep import stop
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ class SweepView:
             # Her consent was for the file of its runs, which any other file is checked against.
             consent = earlier.about["consent"] and bool(earlier.runs)
             own = {"seeds": earlier.about["seeds"], "consent": consent}
-            state = TrainSettings(vars(state) | lab.values_of_run(earlier.about["link"]) | own)
+            state = state.replace(**lab.values_of_run(earlier.about["link"]) | own)
         axes = earlier.axes if earlier else sweeps.axes(state, lab.fields())
         self._is_starting = True
         try:
@@ -110,8 +110,7 @@ class SweepView:
 
         lab, label = self._lab, self._lab.param[name].label
         follow = self._of_settings
-        menu = pn.widgets.Select(label=label, **styled("", "input"))
-        two_way(menu, follow(chosen), lambda new: lab.edit(**{name: new}), options=follow(options))
+        setting = menu(label, follow(options), follow(chosen), lambda new: lab.edit(**{name: new}))
         field = pn.widgets.TextInput(label="over", max_length=200, **styled("", "input"))
         two_way(
             field,
@@ -120,7 +119,7 @@ class SweepView:
         )
         linked(field, placeholder=follow(lambda: sweeps.usual_values(lab.settings, chosen())))
         field = lab.ui.hinted(field, name=f"{label}: the values")
-        return column("fields", menu, lab.ui.when(follow(lambda: chosen() != "none"), field))
+        return column("fields", setting, lab.ui.when(follow(lambda: chosen() != "none"), field))
 
     def _of_settings(self, function: Callable[[], object]) -> Reference:
         return self._lab.depends(function, *self._lab.run_settings(), *SWEEP_SETTINGS)

@@ -207,10 +207,8 @@ def _cells(
 
 
 def _changed(state: TrainSettings, changes: Mapping[str, Any]) -> TrainSettings:
-    new = TrainSettings(vars(state) | dict(changes))
-    if WITHOUT in changes:
-        return TrainSettings(vars(new) | {"layers": _without(new.stack, changes[WITHOUT])})
-    return new
+    new = state.replace(**changes)
+    return new.replace(layers=_without(new.stack, changes[WITHOUT])) if WITHOUT in changes else new
 
 
 def _without(text: str, word: str) -> str:

@@ -209,7 +209,7 @@ def _answer(model: Model | None, sample: Sample) -> Trial:
         if model.dimension != (given := sample.cloud.dimension):
             raise InputError(f"it reads {model.dimension}-D clouds, not {given}-D")
         if isinstance(model, Classifier):
-            verdict = Verdict(model.classes, model.predict(sample.cloud).tolist())
+            verdict = Verdict.of(model, sample.cloud)
             return Trial(
                 verdict=verdict, words=f"{verdict.label} ({percent(max(verdict.chances))})"
             )
