@@ -8,7 +8,7 @@ import torch
 
 from sdnlab import Measure
 from sdnlab.lab import FlockLab, TheoryLab, TrainLab
-from sdnlab.lab.server.lessons import LESSONS, expanded
+from sdnlab.lab.server.lessons import LESSONS, expanded, following
 from sdnlab.lab.theory.claims import claim
 from sdnlab.lab.train.builder import describe, with_block
 from sdnlab.lab.train.data import data_of
@@ -112,3 +112,18 @@ def test_a_pointwise_block_is_dearer_after_tensorize_than_before():
     )
     assert (after.error, before.error, after.steps[0].atoms) == (None, None, 60**2)
     assert after.steps[1].products > 30 * before.steps[0].products
+
+
+def test_a_stored_link_to_a_lesson_that_was_reworded_still_leads_on():
+    measures = (
+        "Drag the orange outlier, and make it ever lighter. Which network stops noticing it, and "
+        "why can the other never stop?"
+    )
+    school = (
+        "These simulated fish follow a hidden rule. Play, and let the learnt law take over. What "
+        "becomes of the school without alignment, and without attraction? What does Cucker-Smale "
+        "lack?"
+    )
+    assert following(measures) == following(LESSONS["measures"].question)
+    assert (following(measures)[0], following(school)[0]) == ("distance", "codes")
+    assert following("Why?") is following(LESSONS["together"].question) is None

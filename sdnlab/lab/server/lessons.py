@@ -126,12 +126,21 @@ LESSONS = {
 }
 
 
+_EARLIER_QUESTIONS = {
+    "Drag the orange outlier, and make it ever lighter. Which network stops noticing it, and why "
+    "can the other never stop?": "measures",
+    "These simulated fish follow a hidden rule. Play, and let the learnt law take over. What "
+    "becomes of the school without alignment, and without attraction? What does Cucker-Smale "
+    "lack?": "school",
+}
+"""A stored link names its lesson only by its question, so a reworded one's old words stay here."""
+
+
 def following(question: str) -> tuple[str, str] | None:
-    """Return the name and title of the next lesson. A link names its own only by its question."""
-    pairs = pairwise(LESSONS.items())
-    return next(
-        ((key, new.title) for (_, old), (key, new) in pairs if old.question == question), None
-    )
+    """Return the name and title of the lesson after the one that asks this."""
+    names = {lesson.question: name for name, lesson in LESSONS.items()} | _EARLIER_QUESTIONS
+    after = dict(pairwise(LESSONS)).get(names.get(question, ""))
+    return (after, LESSONS[after].title) if after else None
 
 
 def expanded(link: Mapping[str, str]) -> dict[str, str]:
