@@ -167,3 +167,11 @@ def test_a_law_that_was_opened_in_its_lab_plays_the_same_tracks_after_a_restart(
         lab = again()
         lab.player.position = 5
         assert (lab._table()(), lab.notices.texts) == (run, {})
+
+
+def test_counts_makes_a_flow_follow_the_numbers_of_rows_and_is_part_of_its_command():
+    lab = trained("flow", counts=True).lab
+    assert lab.result.course.counted and "--counts" in lab._run.job.command
+    assert not trained("flow").lab.result.course.counted
+    lab.task = "classifier"
+    assert not lab.settings.plan().counts

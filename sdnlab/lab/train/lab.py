@@ -123,6 +123,7 @@ class TrainLab(Lab):
     steps = param.Integer(600, bounds=(50, 5000), step=50, label="Steps")
     horizon = param.Integer(8, bounds=(1, 24), step=1, label="Horizon", doc="Frames to look ahead")
     walls = param.Boolean(False, label="Walls", doc="They stand as far out as anyone was seen")
+    counts = param.Boolean(False, label="Counts", doc="The numbers of rows are the population’s")
     consent = param.Boolean(
         False,
         label="Keep its models on the server",
@@ -447,6 +448,7 @@ class TrainLab(Lab):
                 self.depends(lambda: self.settings.encodes and self.data == "file", *_DATA),
             ),
             self._arcsinh_field(),
+            ui.switch("counts", self.depends(lambda: self.settings.takes_counts, "task", "start")),
             self.files.card,
             ui.switch("consent", self.depends(lambda: self.settings.is_uploaded, "data", "start")),
         )
@@ -756,7 +758,7 @@ class TrainLab(Lab):
             usual = self.param[name].default
             return now if (now := getattr(self, name)) in options().values() else usual
 
-        label = self.param[name].label
+        label = str(self.param[name].label)
         offered, shown = (self.depends(each, "_samples.value", name) for each in (options, value))
         made = menu(label, offered, shown, lambda new: self.edit(**{name: new}), "unlabelled")
         return self.ui.hinted(made, label)

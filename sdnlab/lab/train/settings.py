@@ -75,6 +75,11 @@ class TrainSettings(Settings):
         )
 
     @property
+    def takes_counts(self) -> bool:
+        """Whether a new network can learn the population's size from the numbers of rows."""
+        return "counts" in self.spec.uses and self.start == "fresh"
+
+    @property
     def is_uploaded(self) -> bool:
         """Whether a run would learn from a visitor's file, or from a model that may have."""
         return self.data == "file" or self.start == "own"
@@ -128,6 +133,8 @@ class TrainSettings(Settings):
             layers["scaling"] = self.scaling
         if self.takes_arcsinh:
             layers["arcsinh"] = self.arcsinh or None
+        if self.takes_counts:
+            layers["counts"] = self.counts
         plan = Plan(
             self.task,
             recipe,

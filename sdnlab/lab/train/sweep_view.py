@@ -108,7 +108,7 @@ class SweepView:
         def typed() -> str:
             return getattr(lab, f"{name}_over") if getattr(lab, name) == chosen() else ""
 
-        lab, label = self._lab, self._lab.param[name].label
+        lab, label = self._lab, str(self._lab.param[name].label)
         follow = self._of_settings
         setting = menu(label, follow(options), follow(chosen), lambda new: lab.edit(**{name: new}))
         field = pn.widgets.TextInput(label="over", max_length=200, **styled("", "input"))
