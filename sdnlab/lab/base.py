@@ -41,7 +41,7 @@ from sdnlab.lab.inputs import models
 from sdnlab.lab.inputs.strokes import with_stroke
 from sdnlab.lab.inputs.upload import DroppedFile, Upload
 from sdnlab.lab.page import Page, Placement
-from sdnlab.lab.settings import File, Output, PythonOnly, Settings
+from sdnlab.lab.settings import File, ModelKey, Output, PythonOnly, Settings
 from sdnlab.measure import Measure
 from sdnlab.models import Model
 
@@ -75,9 +75,7 @@ class Lab(pn.viewable.Viewer):
     )
     draft_question = param.String(None, regex=_QUESTION, doc="As typed into a lesson's form")
     draft_hidden = param.String("", regex=_NAMES, doc="The controls switched off in that form")
-    trained = param.String(
-        "", regex=r"^[A-Za-z0-9_-]{0,32}\Z", doc="The key of a model that the server keeps"
-    )
+    trained = ModelKey("The key of a model that the server keeps")
     network: Any = PythonOnly(doc="One's own model, in place of the shipped one")
     training_data = PythonOnly(
         doc="What `trained` learnt from, which only its owner's tab is given"

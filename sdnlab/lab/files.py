@@ -21,7 +21,7 @@ from sdnlab.lab.inputs import models
 from sdnlab.lab.inputs.tracks import read_tracks
 from sdnlab.lab.inputs.upload import DroppedFile, Upload
 from sdnlab.lab.links import NO_FILE
-from sdnlab.lab.settings import File, Settings
+from sdnlab.lab.settings import File, ModelKey, Settings
 from sdnlab.models import Model
 from sdnlab.models.checkpoint import to_bytes
 
@@ -131,7 +131,7 @@ class Files(param.Parameterized):
             if key not in uploads or not set(options) <= OPTIONS:
                 return None
             try:
-                if slot == "trained":
+                if isinstance(lab.fields().get(slot), ModelKey):
                     models.put_back(*await self._read_model(uploads[key]))
                     return None
                 if slot == "training_data":

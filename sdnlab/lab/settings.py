@@ -10,6 +10,13 @@ class File(param.Parameter):
     """A parameter that holds a `DroppedFile`, or None. A link says only that there was one."""
 
 
+class ModelKey(param.String):
+    """A parameter that holds the key of a model on the server. The browser may keep its file."""
+
+    def __init__(self, doc: str):
+        super().__init__("", regex=r"^[A-Za-z0-9_-]{0,32}\Z", doc=doc)
+
+
 class PythonOnly(param.Parameter):
     """A parameter that holds an object which only Python can give, such as a network."""
 

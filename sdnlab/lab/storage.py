@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from sdnlab.lab.history import MAX_UNDOS, Step, same
 from sdnlab.lab.inputs.upload import DroppedFile
 from sdnlab.lab.links import NO_FILE, is_linkable
+from sdnlab.lab.settings import ModelKey
 
 if TYPE_CHECKING:
     from sdnlab.lab.base import Lab
@@ -38,8 +39,10 @@ class Storage:
                 for slot, file in step.values.items()
                 if isinstance(file, DroppedFile)
             }
-            if key := self._lab.files.model_uploads.get(step.values["trained"]):
-                files["trained"] = [key, {}]
+            held = self._lab.files.model_uploads
+            for slot, field in self._lab.fields().items():
+                if isinstance(field, ModelKey) and step.values[slot] in held:
+                    files[slot] = [held[step.values[slot]], {}]
             if (data := step.values["training_data"]) and data.tracks and data.upload:
                 files["training_data"] = list(data.upload)
             link = self._lab.to_link(step.values, whole=True)

@@ -15,6 +15,7 @@ from tests.browser import run_apart
 class Tab:
     def __init__(self, lab):
         self.lab, self.files = lab, {}
+        lab.page.browser.hold_model = lambda id, content: self.files.update({id: content})
 
     def drop(self, name, content, purpose="open"):
         self.files[name] = content
@@ -34,8 +35,7 @@ class Tab:
                 tab.lab._recall(json.loads(json.dumps(self.lab._remembered())))
             kept = {m["keep"]["name"]: m["keep"]["text"] for m in told if "keep" in m}
             tab.lab.page._recall_kept(kept, "")
-        held = next(m["held"] for m in told if "held" in m)
-        tab.files = self.files | {held["id"]: base64.b64decode(held["content"]["base64"])}
+        tab.files.update(self.files)
         return tab
 
     def reload(self):
@@ -58,11 +58,12 @@ class Tab:
         shown = json.loads(json.dumps(self.lab.page._for_browser()))
         saved = shown["history"]
         saved["steps"] = [shown[f"step {number}"] for number in saved["steps"]]
-        remembered = self.lab._remembered()
+        old, remembered = self.lab, self.lab._remembered()
         lab = self.lab = type(self.lab)(**self.lab.from_link(link)[0])
+        lab.page.browser.hold_model = old.page.browser.hold_model
         lab.page.fill([], lambda _: None, None)
         lab._recall(json.loads(json.dumps(remembered)))
-        for name, content in self.files.items():
+        for name, content in [*self.files.items()]:
             self.drop(name, content, "restore")
         run_apart(lab.page._restore(saved, resume))
         return lab

@@ -1,12 +1,14 @@
 """The Flow lab's layers and its comparison. Without a browser."""
 
 import io
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from sdnlab.lab import FlowLab
+from sdnlab.lab.flow import files
 from tests.lab.tab import Tab
 from tests.lab.test_history import drag, stages
 
@@ -79,6 +81,9 @@ def test_in_the_outlier_preset_only_the_balanced_side_is_dragged():
     assert [
         (side[:, 1] < -1).sum() for side in (lab.player.frame.left, lab.player.frame.right)
     ] == [3, 0]
+    _, whole, (share, near) = lab._distances.value
+    assert whole[0] < whole[1] and near[1] < near[0] and share == pytest.approx(0.1)
+    assert "without the far 10%" in lab._distance_bars()
 
 
 @pytest.mark.parametrize("match", ["gaussian", "laplacian"])
@@ -181,3 +186,17 @@ def test_a_table_is_learnt_once_and_no_other_flow_is_shown_meanwhile(course):
     reloaded._fit.busy = False
     reloaded._fit.refresh()
     assert reloaded._fit.value is lab._fit.value and reloaded.player.frames
+
+
+def test_a_restart_shows_the_flow_of_a_dropped_table_without_learning_it_again(course, monkeypatch):
+    tab = Tab(FlowLab(mode="learnt"))
+    tab.drop("course.csv", course[1].read_bytes())
+    tab.lab.player.position = 150
+    shown, before = tab.lab._learnt.value.snapshots, tab.lab._table()()
+    files._learn.cache_clear()
+    monkeypatch.setattr(files, "fit", fit := Mock(wraps=files.fit))
+    lab = tab.restart()
+    assert (fit.call_count, lab._table()()) == (0, before)
+    assert lab._learnt.value.snapshots.equal(shown) and "fitted" not in lab.page.query()
+    lab.counts = True
+    assert (fit.call_count, lab._learnt.value.model.course.counted) == (1, True)

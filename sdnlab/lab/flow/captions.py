@@ -57,6 +57,21 @@ def distances(title: str, rows: list[tuple[str, float, bool]]) -> Markup:
     )
 
 
+def target_distances(
+    first: float, now: list[float], near: tuple[float, list[float]] | None
+) -> Markup:
+    """Return bars of W2 to the target. A far part that one side ignores would outweigh the rest."""
+
+    def rows(values: list[float]) -> list[tuple[str, float, bool]]:
+        names = ("Left", "Right") if len(values) > 1 else ("Now",)
+        return [(name, value, True) for name, value in zip(names, values, strict=True)]
+
+    whole = distances("Distance W₂ to the target", [("At first", first, False), *rows(now)])
+    if not near:
+        return whole
+    return whole + distances(f"W₂ without the far {near[0]:.0%}", rows(near[1]))
+
+
 def snapshot_distances(film: Film) -> Markup:
     """Return bars of W2 to five snapshots at most, counted back from the last."""
     *errors, unmoved = film.errors

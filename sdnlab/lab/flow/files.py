@@ -22,10 +22,12 @@ from sdnlab.lab.flow import fates, scenes
 from sdnlab.lab.flow.film import FlowFrame
 from sdnlab.lab.flow.learnt import Film
 from sdnlab.lab.flow.settings import FlowSettings
+from sdnlab.lab.inputs import models
 from sdnlab.lab.inputs.framing import rounded
 from sdnlab.lab.inputs.models import MAX_DIMENSION, StoredModel
 from sdnlab.lab.inputs.upload import READERS, DroppedFile, Upload, described, thinned
 from sdnlab.measure import Measure
+from sdnlab.models import LearntFlow
 from sdnlab.training import Plan
 from sdnlab.training.loop import fit
 from sdnlab.training.process_group import ProcessGroup
@@ -86,11 +88,15 @@ def read_snapshots(upload: Upload, options: dict[str, Any]) -> DroppedFile:
 def learn(state: FlowSettings) -> StoredModel | None:
     """Return a flow from a short run on the dropped table, with some of its rows to show.
 
-    The same table is not learnt again, as when a page is reloaded.
+    The same table is not learnt again, as when a page is reloaded or the server restarted.
     """
     if not state.snapshots_file:
         return None
     data = state.snapshots_file.value
+    with suppress(InputError):  # the browser had no room for the model's file
+        if state.fitted:
+            model = models.get(state.fitted, LearntFlow).model
+            return StoredModel(model, snapshots=_task(data, state.counts).individuals())
     names = repr((data.times, data.sizes, data.columns, data.matrix, data.clouds[0].preprocessing))
     arrays = (each for cloud in data.clouds for each in (cloud.points, cloud.weights))
     return _learn(CacheKey(data, names, *arrays), state.counts)
@@ -98,10 +104,14 @@ def learn(state: FlowSettings) -> StoredModel | None:
 
 @lru_cache(4)  # not `shared`, whose callers would all wait for it
 def _learn(data: CacheKey[Snapshots], counts: bool) -> StoredModel:
-    task = Plan("flow", counts=counts, steps=_STEPS, points=_POINTS).make(data.value)
-    assert isinstance(task, FlowTask)
-    fit(task, ProcessGroup(CPU))
+    fit(task := _task(data.value, counts), ProcessGroup(CPU))
     return StoredModel(task.model, snapshots=task.individuals())
+
+
+def _task(data: Snapshots, counts: bool) -> FlowTask:
+    task = Plan("flow", counts=counts, steps=_STEPS, points=_POINTS).make(data)
+    assert isinstance(task, FlowTask)
+    return task
 
 
 def as_csv(frame: FlowFrame, state: FlowSettings) -> bytes:

@@ -19,7 +19,7 @@ from sdnlab.lab.components.contours import lattice
 from sdnlab.lab.components.player import MEASURED_EVERY, Frame
 from sdnlab.lab.concurrency.cache import CacheKey, shared
 from sdnlab.lab.flow import scenes
-from sdnlab.lab.flow.settings import MAX_POINTS, PRESETS, TERMS, FlowSettings, Terms
+from sdnlab.lab.flow.settings import MAX_POINTS, PRESETS, TERMS, WITH_REACH, FlowSettings, Terms
 from sdnlab.lab.inputs import strokes
 from sdnlab.lab.links import written
 from sdnlab.measure import Measure
@@ -222,6 +222,19 @@ def keyed(target: Measure) -> CacheKey[Measure]:
 def distances(frame: FlowFrame, target: CacheKey[Measure]) -> list[float]:
     """Return each side's exact W2 to the target."""
     return _distances(_key(frame), target)
+
+
+def within_reach(
+    frame: FlowFrame, target: Measure, sides: Sequence[Terms]
+) -> tuple[float, list[float]] | None:
+    """Return the share of the target that lies far beyond a side's reach, and W2 to the rest."""
+    for terms, cloud in zip(sides, _clouds(frame), strict=False):
+        if terms.match in WITH_REACH:
+            near = torch.cdist(target.points, cloud.points).amin(1) < 2 * terms.width
+            if 0 < (share := target.weights[~near].sum().item()) < 0.5:
+                rest = Measure(target.points[near], target.weights[near])
+                return share, distances(frame, keyed(rest))
+    return None
 
 
 def arrows(places: Tensor, velocities: Tensor) -> NDArray:

@@ -35,12 +35,19 @@ from sdnlab.lab.concurrency.computed import Computed
 from sdnlab.lab.flow import captions, fates, files, film, learnt, scenes
 from sdnlab.lab.flow.film import SIDES, Course, FlowFrame
 from sdnlab.lab.flow.own import tunable
-from sdnlab.lab.flow.settings import MAX_POINTS, PRESETS, RIGHT_TERMS, TERMS, FlowSettings
+from sdnlab.lab.flow.settings import (
+    MAX_POINTS,
+    PRESETS,
+    RIGHT_TERMS,
+    TERMS,
+    WITH_REACH,
+    FlowSettings,
+)
 from sdnlab.lab.inputs import models, strokes
 from sdnlab.lab.inputs.strokes import Strokes
 from sdnlab.lab.inputs.upload import DroppedFile, Upload
 from sdnlab.lab.playback import PlayerLab
-from sdnlab.lab.settings import File, PythonOnly
+from sdnlab.lab.settings import File, ModelKey, PythonOnly
 from sdnlab.measure import Measure
 from sdnlab.models import LearntFlow
 from sdnlab.models.flow_parts import Gains
@@ -59,6 +66,7 @@ _ALONE = {"preset": "ring", "points": 400, "pair": "none"}  # a scene for one's 
 _LEARNT_PART = "A factor on what was learnt"
 _PUSH = "Learnt push, by distance"
 _MODEL = "trained", "network", "snapshots_file"
+_TABLE = "snapshots_file", "counts"
 _GAINS = "growth", "diffusion", "interaction"
 _ASKED = "_learnt.value", "_fan.value", "_ancestry.value", "group", "cell", "frame", *_GAINS
 _RUN = "_playhead", "_source.value", "_target.value", "_learnt.value"
@@ -77,7 +85,7 @@ class FlowLab(PlayerLab):
     summary = "Draw two clouds and watch one flow into the other, down an energy of your choice."
     settings_type, model_type = FlowSettings, LearntFlow
     bundles: ClassVar = {name: {"points": 1000, **values} for name, (_, values) in PRESETS.items()}
-    unlinked = (*Lab.unlinked, "tool", "side", "sprayed")
+    unlinked = (*Lab.unlinked, "tool", "side", "sprayed", "fitted")
     view_only = (*PlayerLab.view_only, "tool", "side")
 
     energy = PythonOnly(doc="One's own: an `Energy`, or a function from numbers to one")
@@ -133,6 +141,7 @@ class FlowLab(PlayerLab):
     match_b, blur_b, width_b = map(copy.copy, (match, blur, width))
 
     snapshots_file = File(doc="The table that the visitor dropped, to learn a flow from")
+    fitted = ModelKey("The flow that was learnt from it, which a restart need not learn again")
     counts = param.Boolean(False, label="Counts", doc="Its numbers of rows are the population’s")
     growth = param.Number(1, bounds=(0, 2), step=0.1, label="Growth", doc=_LEARNT_PART)
     diffusion = param.Number(1, bounds=(0, 3), step=0.1, label="Noise", doc=_LEARNT_PART)
@@ -161,7 +170,7 @@ class FlowLab(PlayerLab):
         self._source = self.compute(scenes.source, _SOURCE, then=self._begin, quick=True)
         on: tuple[str, ...] = (*_SOURCE, *_TARGET, "match", "match_b")
         self._target = self.compute(scenes.target, on, when=watching, quick=True)
-        self._fit = self.compute(files.learn, ("snapshots_file", "counts"), when=learning)
+        self._fit = self.compute(files.learn, _TABLE, when=learning, then=self._hold_fit)
         on = (*_MODEL, "training_data", "counts", *_GAINS, "seed")
         self._learnt: Computed[learnt.Film | None] = self.compute(
             _learnt_film, on, more=self._fitted, then=self._begin
@@ -171,7 +180,7 @@ class FlowLab(PlayerLab):
         self._ancestry = self.compute(_ancestry, ("group",), more=filmed)
         self.compute(_measured, more=self._unmeasured, then=self._amend)
         self.compute(_with_layers, more=self._without_layers, then=self._amend)
-        self._distances = self.compute(_distances, more=self._to_measure)
+        self._distances = self.compute(_distances, (*TERMS, *RIGHT_TERMS), more=self._to_measure)
 
     @property
     def _watching(self) -> bool:
@@ -180,6 +189,11 @@ class FlowLab(PlayerLab):
     @param.depends("mode", "snapshots_file", "counts", "_fit.value")
     def _fitted(self) -> tuple[models.StoredModel | None] | None:
         return None if self._watching else (self._fit.current,)
+
+    def _hold_fit(self, own: models.StoredModel | None) -> None:
+        if own and self._fit.is_current and not self.fitted:
+            self.files.hold_model(key := models.put(models.StoredModel(own.model), own.key))
+            self.amend(fitted=key)
 
     def _answers(self) -> tuple[fates.Fan | None, fates.Ancestry | None]:
         """Return the answers to the tap and the circle, but none that is of other settings."""
@@ -201,6 +215,8 @@ class FlowLab(PlayerLab):
         if values.keys() & set(_MODEL):
             more |= self.defaults("cell", "frame", "group", "snapshots_file")
         before = self.history.present.values
+        if any({**more, **values}.get(name, before[name]) != before[name] for name in _TABLE):
+            more["fitted"] = ""
         if any(values[name] != before[name] for name in _SOURCE if name in values):
             more["sprayed"] = ""
         if values.get("compare"):
@@ -536,7 +552,7 @@ class FlowLab(PlayerLab):
             ),
             ui.menu(named("match"), _MATCHES),
             slider("blur", "match", "sinkhorn"),
-            slider("width", "match", "unbalanced", "gaussian", "laplacian"),
+            slider("width", "match", *WITH_REACH),
             ui.menu(named("pair"), {"power": "Power law"}),
             slider("attraction", "pair", "power"),
             slider("repulsion", "pair", "power"),
@@ -671,10 +687,7 @@ class FlowLab(PlayerLab):
             return captions.snapshot_distances(self._learnt.value) if self._learnt.value else ""
         if not (self._distances.value and self._aim() and self.player.frames):
             return ""
-        first, now = self._distances.value
-        names = ("Left", "Right") if len(now) > 1 else ("Now",)
-        rows = [(name, value, True) for name, value in zip(names, now, strict=True)]
-        return captions.distances("Distance W₂ to the target", [("At first", first, False), *rows])
+        return captions.target_distances(*self._distances.value)
 
 
 def _alike(frame: FlowFrame) -> tuple[str, int]:
@@ -716,6 +729,7 @@ def _with_layers(
 
 
 def _distances(
-    _: FlowSettings, first: FlowFrame, now: FlowFrame, target: CacheKey[Measure]
-) -> tuple[float, list[float]]:
-    return film.distances(first, target)[0], film.distances(now, target)
+    state: FlowSettings, first: FlowFrame, now: FlowFrame, target: CacheKey[Measure]
+) -> tuple[float, list[float], tuple[float, list[float]] | None]:
+    near = film.within_reach(now, target.value, state.sides())
+    return film.distances(first, target)[0], film.distances(now, target), near

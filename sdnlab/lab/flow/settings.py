@@ -13,6 +13,8 @@ from sdnlab.lab.settings import Settings
 from sdnlab.measure import Measure
 
 MAX_POINTS = 1200
+WITH_REACH = "unbalanced", "gaussian", "laplacian"
+"""These distances ignore what lies much farther off than their `width`."""
 
 _MORPH = {"pair": "none", "match": "sinkhorn", "points": 500}
 
