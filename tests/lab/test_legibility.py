@@ -56,3 +56,15 @@ def test_a_players_fault_shows_in_a_page_and_in_a_lab_of_ones_own(visit, tmp_pat
         for player in page.get_by_role("group", name="Player").all():
             player.get_by_role("button", name="Play").click()
             expect(player.get_by_role("alert")).to_contain_text("out of <b>steam</b>")
+
+
+def test_ten_classes_and_a_charts_long_reading_have_room_on_a_laptop(visit):
+    page = visit("/apps?lab=train&data=mnist-sample&depth=1&width=8&points=16")
+    press(page, "Step")
+    expect(page.locator(".matrix tr")).to_have_count(11, timeout=60_000)
+    assert page.locator(".scroll").evaluate("box => box.scrollHeight <= box.clientHeight")
+
+    chart = visit("/apps?lab=flock&birds=20").locator(".chart", has_text="Mean velocity")
+    expect(chart.locator(".plot")).to_be_visible()
+    plot, key = (chart.locator(part).first.bounding_box() for part in (".plot", ".key"))
+    assert key["y"] + key["height"] <= plot["y"] + 2 and plot["height"] > 60

@@ -93,5 +93,5 @@ def _style(figure: Any, chart: LineChart, dark: bool) -> None:
             minor_tick_line_color=None,
             major_label_text_color=ink["muted"],
             major_label_text_font="system-ui, sans-serif",
-            major_label_text_font_size="0.75em",
+            major_label_text_font_size="0.9em",
         )
