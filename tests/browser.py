@@ -77,7 +77,7 @@ def install(source, site):
 def serving(command=PANEL_SERVE, cwd=ROOT, until="", port=None, path="/apps", **environment):
     """Runs a server on a free port, and gives its address once its log holds `until`.
 
-    A traceback in the log is a failure. Presets are computed ahead only if they are waited for.
+    A traceback in the log is a failure. It warms up only if its presets are waited for.
     It starts with no rooms or runs, unless it is given a `SDNLAB_STATE`.
     """
     environment = {"SDNLAB_PRESETS": str(int(until == READY)), **environment}
@@ -115,12 +115,12 @@ def kill(process):
 
 
 def _when_up(address, path, process):
-    for _ in range(600):
+    for _ in range(2400):
         assert process.poll() is None, "the server stopped"
         try:
             fetch(address + path)
         except OSError:
-            time.sleep(0.2)
+            time.sleep(0.05)
         else:
             return address
     raise TimeoutError("the server did not start")
@@ -128,10 +128,12 @@ def _when_up(address, path, process):
 
 @contextmanager
 def chromium():
-    """The one in SDNLAB_CHROMIUM, on the PATH, or installed by Playwright. None without any."""
-    named = os.environ.get("SDNLAB_CHROMIUM") or next(
-        filter(None, map(shutil.which, BROWSERS)), None
-    )
+    """The one in SDNLAB_CHROMIUM, on the PATH, or installed by Playwright. None without any.
+
+    The headless shell goes first, since it opens a page in half the time of a whole browser.
+    """
+    on_the_path = filter(None, map(shutil.which, ("chromium-headless-shell", *BROWSERS)))
+    named = os.environ.get("SDNLAB_CHROMIUM") or next(on_the_path, None)
     with sync_playwright() as playwright:
         executable = named or playwright.chromium.executable_path
         if not Path(executable).exists():
@@ -193,7 +195,8 @@ def slide(page, name, value):
 
 
 def ready(page):
-    page.wait_for_selector("html[data-connected]", timeout=60_000)
+    """Looks at each frame, where a selector would be looked for only twice a second."""
+    page.wait_for_function("'connected' in document.documentElement.dataset", timeout=60_000)
     return page
 
 

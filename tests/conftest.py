@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import signal
@@ -16,6 +17,7 @@ from tests.stand_in import RULES, stand_in
 settings.register_profile("sdnlab", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("sdnlab")
 torch.set_num_threads(1)
+gc.set_threshold(20_000, 4, 30)  # as in a server
 
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"  # read when Triton is imported, which torch may do
@@ -81,6 +83,12 @@ def command(capsys):
         return status, [json.loads(line) for line in capsys.readouterr().out.splitlines()]
 
     return run
+
+
+def pytest_collection_finish():
+    """Spare each later collection of garbage a walk over all that the imports have made."""
+    gc.collect()
+    gc.freeze()
 
 
 def pytest_make_parametrize_id(val, argname):

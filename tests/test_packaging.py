@@ -36,9 +36,8 @@ def test_an_installed_copy_classifies_and_serves(source, tmp_path, request):
     assert (
         json.loads(python(site / "bin/sdnlab", "classify", "seven.csv", "--json"))["label"] == "7"
     )
-    with serving(
-        [sys.executable, "-m", "sdnlab", "serve"], tmp_path, PYTHONPATH=str(site)
-    ) as address:
+    serve, warms_up = [sys.executable, "-m", "sdnlab", "serve"], str(int(source == "wheel"))
+    with serving(serve, tmp_path, PYTHONPATH=str(site), SDNLAB_PRESETS=warms_up) as address:
         assert "Classify · sdnlab" in fetch(f"{address}/apps?lab=classify")
         assert "<svg" in fetch(f"{address}/apps/static/logo.svg")
 

@@ -86,8 +86,8 @@ def _warm_up() -> list[threading.Thread]:
     document.GC_DEBOUNCE = 60
     BokehTornado.find_handler = handlers.find_handler  # type: ignore[assignment, method-assign]
     threads = [kernels.warm_up()]  # first, so that not even the preloading waits for the compiler
-    warmup.open_each_lab()
     if os.environ.get("SDNLAB_PRESETS") != "0":
+        warmup.open_each_lab()
         threads.append(presets := warmup.play_presets_in_background())
         if os.environ.get("SDNLAB_CLASSROOM"):
             log.warning("The labs open in about half a minute, when the presets are ready")
