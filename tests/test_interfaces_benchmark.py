@@ -5,7 +5,8 @@ import pytest
 from benchmarks.interfaces.__main__ import CASES, row
 from benchmarks.interfaces.measuring import Result
 
-QUICK = [case for case in CASES if not case.feature.startswith(("Fit", "Start", "Interaction"))]
+SLOW = ("Fit", "Sweep", "Start", "Interaction")
+QUICK = [case for case in CASES if not case.feature.startswith(SLOW)]
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -1,6 +1,8 @@
 """The features beyond reading: in Python, as an estimator, as a command and as a lab."""
 
 import io
+import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -21,18 +23,22 @@ from sklearn.neural_network import MLPClassifier
 import sdnlab
 from benchmarks import rivals
 from benchmarks.interfaces.measuring import Call, Case
-from benchmarks.interfaces.tables import ROWS, cohort, noise, saved
+from benchmarks.interfaces.tables import ROWS, cohort, noise, saved, walks
 from sdnlab import Measure, cli, dynamics, nn
-from sdnlab.data import clouds_from
+from sdnlab.data import clouds_from, open_tracks
 from sdnlab.data.builtin.flocks import PAPER_VELOCITIES, paper_scene
 from sdnlab.estimators import CloudClassifier
 from sdnlab.lab import ClassifyLab, FlockLab, FlowLab, TrainLab
+from sdnlab.models.annotation import annotate
+from sdnlab.models.script import as_script
+from sdnlab.training.comparison import ranked, read_run, run_folders
 
 Calls = tuple[Call, Call]
 
 _POINTS = 100  # of each sample
 _STEPS, _BATCH = 100, 16  # of a fit
 _FRAMES = 30
+_SEEDS = 2  # of a sweep
 
 
 def _command(*words: object) -> Call:
@@ -88,11 +94,57 @@ def _fit(path: Path) -> Calls:
     return lambda: _estimator().fit(path), peer
 
 
+def _training(path: Path, steps: int = _STEPS) -> tuple[object, ...]:
+    flags = "--recipe", "general", "--steps", steps, "--batch", _BATCH, "--points", _POINTS
+    return "classifier", "--data", path, *flags
+
+
+def _beside(path: Path) -> Path:
+    return Path(tempfile.mkdtemp(dir=path.parent))
+
+
 def _fit_by_command(path: Path) -> Calls:
     """Both write a run's folder. The command also validates, and writes its report."""
-    flags = "--recipe", "general", "--steps", _STEPS, "--batch", _BATCH, "--points", _POINTS
-    command = _command("train", "classifier", "--data", path, *flags, *_out(path, "run"))
-    return command, partial(_estimator(out=Path(tempfile.mkdtemp(dir=path.parent))).fit, path)
+    command = _command("train", *_training(path), *_out(path, "run"))
+    return command, partial(_estimator(out=_beside(path)).fit, path)
+
+
+def _whole_fit_by_command(path: Path) -> Calls:
+    """Both take the recipe's own number of steps, so that the report weighs what it does in use."""
+    flags = "--data", path, "--recipe", "general", *_out(path, "run")
+    estimator = CloudClassifier(recipe="general", out=_beside(path))
+    return _command("train", "classifier", *flags), partial(estimator.fit, path)
+
+
+def _sweep_by_command(path: Path) -> Calls:
+    flags = *_training(path), "--seeds", _SEEDS, "--workers", 1
+    return (
+        lambda: _command("sweep", *flags, "--out", _beside(path))(),
+        lambda: [_estimator(out=_beside(path)).fit(path) for _ in range(_SEEDS)],
+    )
+
+
+def _runs(folder: Path, count: int) -> Path:
+    data = saved(partial(cohort, size=_POINTS))(folder, 20 * _POINTS)
+    _command("sweep", *_training(data, steps=5), "--seeds", 1, "--out", folder / "runs")()
+    (first,) = run_folders(folder / "runs")
+    for k in range(1, count):
+        shutil.copytree(first, first.with_name(f"copy {k}"), copy_function=os.link)
+    return folder / "runs"
+
+
+def _runs_by_command(folder: Path) -> Calls:
+    return _command("runs", folder), lambda: ranked([*map(read_run, run_folders(folder))])
+
+
+def _model(folder: Path, width: int) -> Path:
+    estimator = _estimator(steps=1).set_params(width=width).fit(cohort(20 * _POINTS, _POINTS))
+    sdnlab.save(estimator.model_, file := folder / "model.safetensors")
+    return file
+
+
+def _code_by_command(model: Path) -> Calls:
+    return _command("code", model), lambda: as_script(sdnlab.load(model))
 
 
 def _fit_in_lab(path: Path) -> Calls:
@@ -225,6 +277,27 @@ def _flow_in_lab(path: Path) -> Calls:
     return _played(make, path), partial(_flow, path)
 
 
+def _forecast_by_command(path: Path) -> Calls:
+    def forecast() -> None:
+        tracks = open_tracks(path)
+        sdnlab.load("motion").forecast(tracks, tracks.length - 1, 12).to_csv(path.with_name("own"))
+
+    return _command("forecast", "motion", "--data", path, "--horizon", 12, *_out(path)), forecast
+
+
+def _snapshots(cells: int) -> pd.DataFrame:
+    table = (0.4 * noise(cells, "xy")).assign(time=np.arange(cells) % 2)
+    return table.assign(x=table.x + table.time - 1.6, fate=np.where(table.y > 0, "up", "down"))
+
+
+def _fates_by_command(path: Path) -> Calls:
+    def fates() -> None:
+        annotate(sdnlab.load("fates"), path, "fate", draws=4).to_csv(path.with_name("own"))
+
+    flags = "--data", path, "--label", "fate", "--draws", 4
+    return _command("fates", "fates", *flags, *_out(path)), fates
+
+
 _cloud = saved(partial(noise, columns="xy"))
 _birds = saved(lambda count: noise(count, ["x", "y", "vx", "vy"]) * [1, 1, 0.02, 0.02])
 _SCAN = (100, 10_000, 100_000), "points", _cloud
@@ -234,6 +307,10 @@ _BIRDS = (20, 150, 1_500), "birds", _birds
 _SCENE = (50, 150, 1_500), "birds", _paper_scene
 _FLOW = (20, 120, 1_200), "points", _cloud
 _BLOCK = (100, 1_000, 10_000), "points", _cloud
+_RUNS = (5, 50, 500), "runs", _runs
+_WIDTHS = (8, 32, 320), "channels", _model
+_TRACKS = ROWS, "rows", saved(walks)
+_CELLS = (40, 400, 4_000), "cells", saved(_snapshots)
 _BLOCK_PEERS = {"A pointwise layer": rivals.pointwise}
 if find_spec("pykeops"):
     _BLOCK_PEERS["KeOps"] = rivals.keops
@@ -245,7 +322,11 @@ CASES = [
     Case("Classify", "Lab", "`load`, `read`, `predict`", *_SCAN, _classify_in_lab),
     Case("Fit", "Estimator", "scikit-learn's MLP", *_SAMPLES, _fit),
     Case("Fit", "Command", "`fit`", *_SAMPLES, _fit_by_command),
+    Case("Fit, whole recipe", "Command", "`fit`", (200,), *_SAMPLES[1:], _whole_fit_by_command),
     Case("Fit", "Lab", "`fit`", *_SAMPLES, _fit_in_lab),
+    Case("Sweep", "Command", "`fit` for each run", *_SAMPLES, _sweep_by_command),
+    Case("Runs", "Command", "`read_run`, `ranked`", *_RUNS, _runs_by_command),
+    Case("Code", "Command", "`as_script`", *_WIDTHS, _code_by_command),
     Case("Predict", "Estimator", "The network's forward", *_SAMPLES, _predict),
     Case("Predict", "Command", "`predict_proba`", *_SAMPLES, _predict_by_command),
     Case("Evaluate", "Command", "`score`", *_SAMPLES, _evaluate_by_command),
@@ -262,4 +343,6 @@ CASES = [
     Case("Flock", "Lab", "`rollout`", *_BIRDS, _flock_in_lab),
     Case("Flow", "Command", "`Descent`", *_FLOW, _flow_by_command),
     Case("Flow", "Lab", "`Descent`", *_FLOW, _flow_in_lab),
+    Case("Forecast", "Command", "`forecast`", *_TRACKS, _forecast_by_command),
+    Case("Fates", "Command", "`annotate`", *_CELLS, _fates_by_command),
 ]

@@ -3,12 +3,14 @@
 import csv
 from collections.abc import Callable
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from string import ascii_uppercase
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 import sdnlab
 from benchmarks.interfaces.measuring import Call, Case
@@ -48,7 +50,7 @@ def _cells(rows: int) -> pd.DataFrame:
     )
 
 
-def _walks(rows: int) -> pd.DataFrame:
+def walks(rows: int) -> pd.DataFrame:
     places = (rng.normal(size=(rows // 20, 20, 2)).cumsum(0) + 500).reshape(-1, 2).round(2)
     index = pd.MultiIndex.from_product([range(rows // 20), range(20)], names=["frame", "id"])
     return pd.DataFrame(places, index, ["x", "y"]).reset_index()
@@ -75,6 +77,20 @@ def _files(folder: Path, count: int) -> Path:
 
 def _read_files(folder: Path) -> list[pd.DataFrame]:
     return [pd.read_csv(path) for path in folder.iterdir()]
+
+
+def _counts(folder: Path, cells: int, genes: int = 500) -> Path:
+    import anndata
+
+    matrix = sparse.csr_matrix(rng.poisson(0.1, (cells, genes)), dtype=np.float32)
+    anndata.AnnData(matrix).write_h5ad(path := folder / "cells.h5ad")
+    return path
+
+
+def _read_counts(path: Path) -> pd.DataFrame:
+    import anndata
+
+    return anndata.read_h5ad(path).to_df()
 
 
 def _in_memory(path: Path) -> tuple[Call, Call]:
@@ -135,5 +151,9 @@ CASES = [
     Case(
         "Read a DataFrame", "Python", "pandas", ROWS, "rows", saved(_long_names), _in_memory, True
     ),
-    _case("tracks", saved(_walks), open_tracks),
+    _case("tracks", saved(walks), open_tracks),
 ]
+if find_spec("anndata"):
+    CASES.append(
+        _case("sparse H5AD", _counts, peer=_read_counts, sizes=(100, 5_000, 50_000), unit="cells")
+    )

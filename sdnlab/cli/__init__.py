@@ -77,7 +77,8 @@ def _parser(wanted: Container[str] = COMMANDS) -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"sdnlab {VERSION}")
     parser.set_defaults(json=False)
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
-    for name, summary in COMMANDS.items():
+    for name in [name for name in COMMANDS if name in wanted] or COMMANDS:  # help lists them all
+        summary = COMMANDS[name]
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         if name not in wanted:
             continue

@@ -111,11 +111,21 @@ def run(args: argparse.Namespace) -> int:
 
 def _open_birds(path: str, args: argparse.Namespace) -> Reading:
     """Return a file's birds, and refuse a tracker's file, whose columns are no velocities."""
+    try:
+        reading = open_cloud(path, args, refused=["sample", "time"], cure="choose a --frame, ")
+    except InputError:
+        _refuse_tracks(path, args)
+        raise
+    if "vx" not in map(key, reading.columns):
+        _refuse_tracks(path, args)
+    return reading
+
+
+def _refuse_tracks(path: str, args: argparse.Namespace) -> None:
     if not (args.pool or args.columns) and _has_only_tracks(path, args):
         raise InputError(
             "choose a --frame of its tracks, or name positions and velocities with --columns"
         )
-    return open_cloud(path, args, refused=["sample", "time"], cure="choose a --frame, ")
 
 
 def _has_only_tracks(path: str, args: argparse.Namespace) -> bool:

@@ -65,12 +65,13 @@ def of_matrix(
         raise InputError(f"{quote(place)} is not a matrix with a row for each cell")
     limits.check_shape(*matrix.shape)
     if hasattr(matrix, "iloc"):
+        dense = None
         own = [replace(c, measures=not c.is_text) for c in columns_of(matrix.items())[0]]
     else:
         group, _, stem = place.partition("/")
         names = [f"{stem}_{k + 1}" for k in range(matrix.shape[1])] if group == "obsm" else genes
-        values = _dense(matrix, place).T
-        own = [Column(str(name), v, measures=True) for name, v in zip(names, values, strict=True)]
+        dense = _dense(matrix, place)
+        own = [Column(str(name), v, measures=True) for name, v in zip(names, dense.T, strict=True)]
     if not any(column.measures for column in own):
         raise InputError(f"{quote(place)} has no column of numbers")
     own, warnings = made_distinct(own, options.columns)
@@ -78,7 +79,7 @@ def of_matrix(
     about = [replace(column, describes=True) for column in columns_of(obs.items())[0]]
     about = [replace(c, name=f"obs/{c.name}") if c.name in taken else c for c in about]
     about, more = made_distinct(about, options.columns)
-    return Table([*own, *about], warnings=[*warnings, *more])
+    return Table([*own, *about], warnings=[*warnings, *more], matrix=dense)
 
 
 def _main_matrix(data: "AnnData") -> Any:

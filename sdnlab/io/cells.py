@@ -11,16 +11,17 @@ from numpy.typing import NDArray
 
 from sdnlab.errors import Advice, InputError
 from sdnlab.io.names import STROKE, key
-from sdnlab.io.table import Column, Words, quote
+from sdnlab.io.table import Column, Words, quote, run_starts
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _MISSING = {"", "-", "--", ".", "?", "–", "—", "na", "n/a", "#n/a", "<na>", "null", "none"}
 _NOT_FINITE = re.compile(r"[+-]?(nan|inf|infinity|∞|1\.#(inf|ind|qnan)0*)")
-_WORD = re.compile(r"(?!inf|n/?a|null|none)[a-z]|\d+[-_/:]\d", re.I)
+_WORD = re.compile(r"(?!inf|n/?a|null|none)[a-z]|\d+[-_/:]\d|[^;|]*+[;|]", re.I)
 _PLAIN = re.compile(r"-?\d+(?:\.\d*)?(?:e[+-]?\d+)?")
 _PLAIN_EITHER = re.compile(r"-?\d+(?:[.,]\d*)?(?:e[+-]?\d+)?")
+_PLAIN_COMMA = re.compile(r"-?\d+,(?!\d{3}$)\d+")  # which cannot mark thousands
 _NUMBER = {
     mark: re.compile(
         rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group} '’]\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)"
@@ -28,6 +29,7 @@ _NUMBER = {
     )
     for mark, group in (".,", ",.")
 }
+_HEAD_ROWS = 5000  # which show whether a column has runs
 _TO_PYTHON = {mark: str.maketrans(mark + "d", ".e", group + " '’") for mark, group in (".,", ",.")}
 _TYPOGRAPHY = str.maketrans("−–－．，\xa0\u202f\u2009", "---.,   ")
 _QUANTITY = re.compile(
@@ -84,6 +86,9 @@ def decimal_mark(cells: Iterable[str], usual: str | None) -> str:
     if "," not in "".join(cells):
         return "."
     for cell in cells:
+        if _PLAIN_COMMA.fullmatch(cell):
+            votes[","] += 1
+            continue
         point, comma = number(cell, "."), number(cell, ",")
         if (point is None) != (comma is None):
             votes["," if point is None else "."] += 1
@@ -122,8 +127,26 @@ class Coded(NamedTuple):
 
 
 def coded(cells: "pd.Series") -> Coded:
-    codes, distinct = cells.factorize()
+    codes, distinct = factorized(cells)
     return Coded(codes, distinct.to_numpy(object))
+
+
+def factorized(cells: "pd.Series") -> tuple[NDArray, "pd.Index"]:
+    """Return `cells.factorize()`. Hashing is slow, so a run of like cells is hashed once."""
+    is_coded = cells.dtype.name == "category"
+    if not (is_coded or cells.dtype == object):
+        return cells.factorize()
+    keys = cells.cat.codes.to_numpy() if is_coded else cells.to_numpy()
+    try:
+        has_runs = 4 * np.count_nonzero(run_starts(keys[:_HEAD_ROWS])) < _HEAD_ROWS < len(keys)
+        starts = np.flatnonzero(run_starts(keys)) if has_runs else None
+    except (TypeError, ValueError):  # pd.NA and arrays are neither equal nor unequal
+        starts = None
+    if starts is None:
+        return cells.factorize()
+    codes, distinct = cells.take(starts).factorize()
+    narrow = codes.astype(np.min_scalar_type(-2 - len(distinct)))
+    return narrow.repeat(np.diff(starts, append=len(keys))), distinct
 
 
 def merged(parts: Sequence[tuple[int, Coded]], length: int) -> Coded:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from sdnlab.io.cells import Coded, are_words, as_words, is_missing, merged
+from sdnlab.io.cells import Coded, are_words, as_words, factorized, is_missing, merged
 from sdnlab.io.repeats import made_distinct
 from sdnlab.io.table import Column, Table, listing, quote
 
@@ -45,7 +45,7 @@ def columns_of(cells: Iterable[tuple[object, "pd.Series"]]) -> tuple[list[Column
             columns.append(_numbers(str(name), series))
             continue
         try:
-            codes, distinct = series.factorize()
+            codes, distinct = factorized(series)
         except (TypeError, NotImplementedError):  # lists and records have no hash
             nested.append(str(name))
         else:

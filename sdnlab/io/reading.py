@@ -119,7 +119,7 @@ class Coordinates:
             self.warnings.append("the file has no spillover matrix, so nothing was compensated")
         self._points = _side_by_side(self.columns, table)
         is_plain = self._weight is None and table.void is None
-        self._is_complete = is_plain and np.isfinite(self._points).all()
+        self._is_complete = is_plain and _are_finite(self._points)
         self._one_hot = [column for column in self.columns if column.source]
         self._markers = tuple(map(marker_of, self.columns))
         self._available = tuple(c.name for c in table.columns if not (c.is_text or c.source))
@@ -135,7 +135,7 @@ class Coordinates:
         table, options, weight = self.table, self.options, self._weight
         self._check_numbers(rows)
         warnings = unknown_words(table, self._one_hot, rows)
-        points = self._points[rows]
+        points = self._points[rows] if isinstance(rows, slice) else self._points.take(rows, 0)
         weights = weight.values[rows].astype(np.float64) if weight else None
         void = None if table.void is None else table.void[rows]
         lines = None if table.lines is None else table.lines[rows]
@@ -242,14 +242,20 @@ def _order(first: Sequence[str], second: Sequence[str]) -> list[int] | None:
 
 
 def _side_by_side(chosen: list[Column], table: Table) -> NDArray[np.float64]:
-    if table.matrix is not None and chosen == table.columns:
-        return table.matrix
+    if (matrix := table.matrix_of(chosen)) is not None:
+        return np.require(matrix, np.float64, "CW")  # so the caller's own is copied
     points = np.empty((len(chosen[0].values), len(chosen)))
     step = max(_CACHED_VALUES // len(chosen), _LEAST_ROWS)  # a column at a time would stride it all
     for start in range(0, len(points), step):
         span = slice(start, start + step)
         points[span] = np.array([column.values[span] for column in chosen]).T
     return points
+
+
+def _are_finite(points: NDArray) -> bool:
+    """Return `np.isfinite(points).all()`, without a mask of them all."""
+    step = max(_CACHED_VALUES // points.shape[1], 1)
+    return all(np.isfinite(points[k : k + step]).all() for k in range(0, len(points), step))
 
 
 def _measure(

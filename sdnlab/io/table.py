@@ -90,11 +90,18 @@ class Column:
         return replace(self, values=self.values[rows], words=words)
 
 
+def run_starts(values: NDArray) -> NDArray[np.bool_]:
+    """Return a mask of the rows that differ from the one above, of which the first is one."""
+    starts = np.ones(len(values), bool)
+    starts[1:] = values[1:] != values[:-1]
+    return starts
+
+
 def _used(words: "pd.Categorical") -> tuple[NDArray, "pd.Index"]:
     """Return the codes and the categories, without those that no cell has."""
     codes = words.codes
     is_used = np.zeros(len(words.categories) + 1, bool)
-    is_used[codes[:1]] = is_used[codes[1:][codes[1:] != codes[:-1]]] = True
+    is_used[codes[run_starts(codes)]] = True
     if is_used[:-1].all():
         return codes, words.categories
     return np.append(is_used[:-1].cumsum() - 1, -1)[codes], words.categories[is_used[:-1]]
@@ -111,8 +118,8 @@ class Table:
     """This is the line, or the spreadsheet's row, that each row came from."""
     faces: Polygons | None = None
     warnings: Sequence[str] = ()
-    matrix: NDArray[np.float64] | None = None
-    """The columns are views of this array, which can become the points without a copy."""
+    matrix: NDArray | None = None
+    """The first columns are views of this array, which can become the points as a whole."""
     void: NDArray[np.bool_] | None = None
     """This masks the rows that the file itself marks as deleted, or as holding no measurement."""
     compensated: bool | None = None
@@ -123,7 +130,17 @@ class Table:
     def without(self, names: Container[str]) -> "Table":
         """Return the table without the columns of those names."""
         kept = [column for column in self.columns if column.name not in names]
-        return self if len(kept) == len(self.columns) else replace(self, columns=kept, matrix=None)
+        if len(kept) == len(self.columns):
+            return self
+        return replace(self, columns=kept, matrix=self.matrix_of(kept[: self._matrix_width]))
+
+    def matrix_of(self, columns: Sequence[Column]) -> NDArray | None:
+        """Return the table's `matrix`, if these are exactly its columns."""
+        return self.matrix if [*columns] == [*self.columns[: self._matrix_width]] else None
+
+    @property
+    def _matrix_width(self) -> int:
+        return 0 if self.matrix is None else self.matrix.shape[1]
 
     @property
     def length(self) -> int:

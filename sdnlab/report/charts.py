@@ -134,4 +134,6 @@ def _diagonal(*values: np.ndarray) -> Dimensioned:
 def _with_axes(picture: Dimensioned, x: str, y: str, *, height: int = 320) -> Dimensioned:
     x, y = (label.replace("$", "＄").replace("\\", "⧵") for label in (x, y))  # or Bokeh takes TeX
     frame = {"width": 340, "height": height, "padding": 0.06, "show_grid": True}
+    for layer in picture.traverse():  # without a toolbar, each tool would be built for nothing
+        layer.opts(default_tools=[])
     return picture.opts(xlabel=x, ylabel=y, toolbar=None, title="", active_tools=[], **frame)

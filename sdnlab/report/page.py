@@ -4,6 +4,7 @@ import csv
 from pathlib import Path
 
 import holoviews as hv
+from bokeh.document import Document
 from bokeh.embed import components
 from bokeh.embed.bundle import bundle_for_objs_and_resources
 from bokeh.resources import Resources
@@ -35,6 +36,9 @@ def write_page(task: SupervisedTask, report: Scores, run: Path) -> None:
         "curves": charts.training_curves(rows),
     }
     figures = [hv.render(picture) for part in pictures.values() for picture in part]
+    with (document := Document()).models.freeze():  # or each figure would list all the others again
+        for figure in figures:
+            document.add_root(figure)
     script, places = components(figures)
     divs = iter(places)
     bundle = bundle_for_objs_and_resources(None, Resources("inline", components=["bokeh"]))

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from sdnlab.data.clouds import NO_CLASS, Clouds
 from sdnlab.data.stored import Stored
-from sdnlab.measure import Measure
 from sdnlab.models import Scaling
 from sdnlab.training.fitting import fitted_scaling
 
@@ -117,25 +116,30 @@ def _summaries(clouds: Clouds, arcsinh: float | None) -> NDArray:
     if clouds.stored:
         rows = [_stored_summary(cloud, arcsinh) for cloud in clouds.stored]
     else:
-        rows = [_summary(clouds[k], arcsinh) for k in range(len(clouds))]
+        spans = map(slice, clouds.offsets[:-1], clouds.offsets[1:])
+        rows = [_summary(clouds.points[span], clouds.weights[span], arcsinh) for span in spans]
     return np.reshape(rows, (len(clouds), -1)).clip(-1e100, 1e100)
 
 
 def _stored_summary(cloud: Stored, arcsinh: float | None) -> NDArray:
     """Return the summary of a cloud on disk, which is read once however many folds ask."""
     if arcsinh not in (known := _stored_summaries.setdefault(cloud, {})):
-        known[arcsinh] = _summary(cloud.whole(), arcsinh)
+        whole = cloud.whole()
+        known[arcsinh] = _summary(whole.points.numpy(), whole.weights.numpy(), arcsinh)
     return known[arcsinh]
 
 
-def _summary(cloud: Measure, arcsinh: float | None) -> NDArray:
-    live = cloud.weights.numpy() > 0
-    x, w = cloud.points.numpy()[live].astype(float), cloud.weights.numpy()[live].astype(float)
+def _summary(points: NDArray, weights: NDArray, arcsinh: float | None) -> NDArray:
+    x, w = points[weights > 0].astype(float), weights[weights > 0].astype(float)
     x = np.arcsinh(x / arcsinh) if arcsinh else x
-    how = {"weights": w, "method": "inverted_cdf"} if np.ptp(w) else {}
-    mean, median = w @ x / w.sum(), np.quantile(x, 0.5, 0, **how)  # type: ignore[call-overload]
+    w /= w.sum()
+    mean, rising = w @ x, np.sort(x, 0)
+    if (w == w[0]).all():
+        median = rising[(len(x) - 1) // 2] / 2 + rising[len(x) // 2] / 2
+    else:
+        median = np.quantile(x, 0.5, 0, weights=w, method="inverted_cdf")
     with np.errstate(over="ignore"):
-        return np.array([mean, np.sqrt(w @ (x - mean) ** 2), x.min(0), median, x.max(0)])
+        return np.array([mean, np.sqrt(w @ (x - mean) ** 2), rising[0], median, rising[-1]])
 
 
 def _standardised(train: NDArray, held: NDArray) -> tuple[NDArray, NDArray]:

@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ import sdnlab
 from sdnlab import cli
 from sdnlab.data import clouds_from, stored
 from sdnlab.estimators import CloudClassifier, CloudRegressor
+from sdnlab.io import blocks
 from sdnlab.models.encoder import Encoder
 
 
@@ -60,3 +62,12 @@ def test_a_cohort_on_disk_is_read_whole_a_few_times_however_many_folds(tmp_path,
     assert cli.main(["train", "classifier", "--data", str(tmp_path / "data"), *flags]) == 0
     assert len(reads) == 12
     assert max(reads.values()) <= 3  # for the baselines, its prediction, and the report's picture
+
+
+def test_flock_reads_its_birds_once(tmp_path, monkeypatch):
+    birds = np.random.default_rng(0).normal(size=(20, 4)) * [1, 1, 0.02, 0.02]
+    path = tmp_path / "birds.csv"
+    pd.DataFrame(birds, columns=["x", "y", "vx", "vy"]).to_csv(path, index=False)
+    monkeypatch.setattr(blocks, "parse", parse := Mock(wraps=blocks.parse))
+    assert cli.main(["flock", str(path), "--out", str(tmp_path / "limit.csv")]) == 0
+    assert parse.call_count == 1

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 import scipy.sparse
 
-from sdnlab import InputError
+from sdnlab import InputError, read
 from sdnlab.data import clouds_from
 from sdnlab.io import inspect
 
@@ -124,3 +124,13 @@ def test_other_tools_h5ad(shared):
     assert inspect(exports / "obsm_x.h5ad").cloud.points.mean(0).tolist() == [4, 40, 400]
     protein = inspect(exports / "obsm_table.h5ad", part="protein", columns=["CD19"])
     assert protein.cloud.points.mean() == 50
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int16])
+def test_a_cloud_has_its_own_copy_of_the_matrix(order, dtype):
+    values = np.array(np.random.default_rng(0).normal(size=(30, 4)) * 100, dtype, order=order)
+    data = anndata.AnnData(values, obs={"donor": ["a", "b"] * 15})
+    points = read(data).points
+    assert np.array_equal(points, values) and points.is_contiguous()
+    assert not np.shares_memory(points.numpy(), data.X)

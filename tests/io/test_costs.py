@@ -12,7 +12,7 @@ import pytest
 
 import sdnlab
 from sdnlab.data import clouds_from, open_tracks
-from sdnlab.io import blocks, opening, rows, text
+from sdnlab.io import blocks, cells, opening, rows, text
 from sdnlab.io.limits import COMMAND_LIMITS
 from sdnlab.io.options import Naming
 from tests.tracking import film_table, walk
@@ -148,3 +148,14 @@ def test_tracks_cost_no_call_and_few_bytes_for_a_row(tmp_path):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 130 * len(table)
+
+
+@pytest.mark.parametrize("dtype", [object, "category"])
+@pytest.mark.parametrize("gap", [None, np.nan, pd.NA])
+@pytest.mark.parametrize("names", [3, 127, 128, 300])
+def test_names_in_runs_are_numbered_as_pandas_does(dtype, gap, names):
+    distinct = np.array([*(f"s{k}" for k in range(names)), gap], object)
+    order = np.random.default_rng(0).permutation(np.arange(600) % len(distinct))
+    column = pd.Series(distinct[order].repeat(20), dtype=dtype)[::-1]
+    (codes, found), (expected, wanted) = cells.factorized(column), column.factorize()
+    assert np.array_equal(codes, expected) and found.equals(wanted)

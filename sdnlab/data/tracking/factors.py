@@ -7,6 +7,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from sdnlab.io.table import run_starts
+
 
 @dataclass(frozen=True, eq=False)
 class Factor:
@@ -88,13 +90,6 @@ class Factor:
         last = np.empty(len(self.levels), values.dtype)
         last[self.codes] = values
         return np.array_equal(last[self.codes], values)
-
-
-def run_starts(values: NDArray) -> NDArray[np.bool_]:
-    """Return a mask of the rows that differ from the one above, of which the first is one."""
-    starts = np.ones(len(values), bool)
-    starts[1:] = values[1:] != values[:-1]
-    return starts
 
 
 def _narrow(codes: NDArray, count: int) -> NDArray[np.signedinteger]:

@@ -5,10 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sdnlab.data.tracking.factors import run_starts
 from sdnlab.data.tracking.rows import Rows
 from sdnlab.errors import Advice, InputError
-from sdnlab.io.table import quote
+from sdnlab.io.table import quote, run_starts
 
 _MOST_FRAMES, _MOST_ROWS = 1000, 50_000  # that are looked at
 _SAMPLE, _LEAST_PAIRS = 300, 5  # the links, and the pairs of frames, that give the usual distance

@@ -3,11 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from sdnlab.data.tracking.factors import Factor, run_starts
+from sdnlab.data.tracking.factors import Factor
 from sdnlab.data.tracking.labels import DATE, RECORDING, chosen, with_role
 from sdnlab.data.tracking.roles import Choices, Roles, cell_names
 from sdnlab.errors import Advice, InputError
-from sdnlab.io.table import Column, Table, quote
+from sdnlab.io.table import Column, Table, quote, run_starts
 
 TOGETHER = "none"
 """As the column of recordings, this says that all individuals were recorded together."""

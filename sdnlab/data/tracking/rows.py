@@ -8,7 +8,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from sdnlab.data.tracking.factors import Factor, run_starts
+from sdnlab.data.tracking.factors import Factor
+from sdnlab.io.table import run_starts
 
 
 @dataclass(frozen=True, eq=False)

@@ -55,6 +55,7 @@ def read_sightings(table: Table, choices: Choices, warn: Callable[[str], None]) 
     """Return the sightings in a table's rows that have a whole position. The others are gaps."""
     roles = roles_of(table, choices)
     rows = _written(table, roles, choices, warn).in_order()
+    rows = replace(rows, positions=_poses([*roles.bodies.values()]).take(rows.places, axis=0))
     if part := find(table.columns, "keypoint"):
         rows = _gathered(rows, cell_names(part).only(rows.places))
     elif rows.repeats().any():
@@ -76,7 +77,7 @@ def read_sightings(table: Table, choices: Choices, warn: Callable[[str], None]) 
 
 
 def _written(table: Table, roles: Roles, choices: Choices, warn: Callable[[str], None]) -> Rows:
-    """Return the table's rows that have a position, with `[n, bodies, keypoints, d]` of them."""
+    """Return the table's rows that have a position, but not yet with it, as sorting copies it."""
     ids = cell_names(roles.id) if roles.id else Factor.constant("", table.length)
     recordings, times = row_recordings(table, roles, choices, ids), roles.times
     if roles.timing.of_day:
@@ -84,11 +85,11 @@ def _written(table: Table, roles: Roles, choices: Choices, warn: Callable[[str],
         series = ids.paired(cell_names(part)) if part else ids
         times = past_midnight(times, recordings.codes, series.codes, roles.timing.column)
     times = _row_times(times, recordings, roles)
-    poses = _poses([*roles.bodies.values()])
     kept = _kept(roles, times, ids, warn)
     places = np.arange(table.length, dtype=np.min_scalar_type(-table.length * len(roles.bodies)))
     about = _seconds(table, roles, recordings), _groups(table, roles, choices)
-    return Rows(recordings, ids, Factor.of(times), poses, places, *about).only(kept)
+    none = np.empty((table.length, 0))
+    return Rows(recordings, ids, Factor.of(times), none, places, *about).only(kept)
 
 
 def _seconds(table: Table, roles: Roles, recordings: Factor) -> Factor:

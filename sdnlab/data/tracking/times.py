@@ -203,7 +203,8 @@ def _in_local_form(texts: Sequence[str], failing: "pd.DatetimeIndex") -> "pd.Dat
 
 def _first_word(column: Column) -> str:
     cells = () if column.words is None else column.words
-    return next((cell.strip() for cell in cells if isinstance(cell, str)), "")
+    parts = (cells[k : k + _SAMPLE] for k in range(0, len(cells), _SAMPLE))  # pandas lists them all
+    return next((cell.strip() for part in parts for cell in part if isinstance(cell, str)), "")
 
 
 def _is_clock(column: Column, columns: Sequence[Column]) -> bool:

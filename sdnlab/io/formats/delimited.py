@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections import Counter
+from collections import defaultdict
 from dataclasses import replace
 from itertools import chain, compress, islice, repeat
 from operator import not_
@@ -232,25 +232,34 @@ def _delimited(
     occurs = {d: d in text for d in candidates} | {" ": len(text.split()) > len(lines)}
     splits = {d: _split(lines, d) for d in candidates if occurs[d]}
 
-    def score(delimiter: str) -> tuple[bool, int]:
-        digits, count = Counter[int](), 0
+    def numbers_by_width(delimiter: str) -> dict[int, list[str]]:
+        found = defaultdict(list)
         for row in splits[delimiter]:
             numbers = "".join(compress(row.cells, row.numbers))
             if delimiter == " " and not all(row.numbers):
                 words = "".join(compress(row.cells, map(not_, row.numbers)))
                 if re.search(r"[,;|]-?\d|\d[,;|]", words):
                     continue  # the spaces are inside labels
-            if delimiter == "," == decimal and "," not in numbers:
-                continue
-            digits[row.width] += sum(map(str.isdigit, numbers))
-            if numbers:
-                count += 1 if row.width > 1 else -1
-        return count > 0, max(digits.values(), default=0)
+            if numbers and not (delimiter == "," == decimal and "," not in numbers):
+                found[row.width].append(numbers)
+        return found
+
+    def digits(delimiter: str) -> int:
+        alike = map("".join, numbers[delimiter].values())
+        return max((sum(map(str.isdigit, text)) for text in alike), default=0)
 
     last = candidates[-1]
-    scores = {d: score(d) for d in splits} if splits.keys() - {last} else {}
-    if last not in splits and not any(splits_most for splits_most, _ in scores.values()):
+    numbers = {d: numbers_by_width(d) for d in splits} if splits.keys() - {last} else {}
+    fitting = [d for d in numbers if _splits_most(numbers[d])]
+    if last not in splits and not fitting:
         splits[last] = _split(lines, last)  # it may be a single column
-        scores[last] = score(last)
-    best = max(scores, key=scores.__getitem__, default=last)
+        numbers[last] = numbers_by_width(last)
+        fitting = [last] if _splits_most(numbers[last]) else []
+    fitting = fitting or [*numbers] or [last]
+    best = max(fitting, key=digits) if fitting[1:] else fitting[0]
     return best, splits[best]
+
+
+def _splits_most(rows: dict[int, list[str]]) -> bool:
+    """Tell whether most rows, which are given by their width, have more than one cell."""
+    return sum(map(len, rows.values())) > 2 * len(rows.get(1, ()))

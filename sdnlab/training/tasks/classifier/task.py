@@ -111,8 +111,10 @@ class ClassifyTask(EncodingTask):
 
     def _shifts_within_classes(self) -> NDArray:
         """Return each training cloud's scaled mean, less that of its class."""
-        clouds = self.clouds
-        means = np.stack([self.model.scaling(clouds[k]).mean() for k in range(len(clouds))])
+        clouds = self.clouds.resident()
+        means = np.empty((len(clouds), clouds.dimension), clouds.points.dtype)
+        for chosen, batch in clouds.batches():
+            means[chosen] = self.model.scaling(batch).mean()
         for label in np.unique(clouds.labels):
             means[clouds.labels == label] -= means[clouds.labels == label].mean(0)
         return means
