@@ -26,7 +26,7 @@ from sdnlab.lab.components.widgets import (
     styled,
     text,
 )
-from sdnlab.lab.concurrency.threads import explained, spawn
+from sdnlab.lab.concurrency.threads import spawn
 from sdnlab.lab.inputs import models, strokes
 from sdnlab.lab.room import plane, training, wall
 from sdnlab.lab.room.lecturer import Lecturer
@@ -84,15 +84,12 @@ class WallLab(Lab):
             with self._room.editing():
                 change(self._room.wall)
 
-        if self._menu and self._menu.lecturer.code:
+        if self._menu and self._room.code:
             self._menu.lecturer.attempt(edit)
 
     async def _train(self) -> None:
-        self.notices.settle("room")
-        try:
+        with self.notices.reporting("room"):
             await training.train(self._room)
-        except Exception as error:
-            self.notices.say("room", explained(error))
 
     def _is_out(self) -> bool:
         room = self._room

@@ -7,7 +7,6 @@ import panel as pn
 import param
 from panel.viewable import Viewable
 
-from sdnlab.errors import InputError
 from sdnlab.lab.base import Lab
 from sdnlab.lab.components.references import Reference, depending, watch
 from sdnlab.lab.components.widgets import button
@@ -62,11 +61,8 @@ class Role(param.Parameterized):
         return depending(lambda: self._followed[function], self.param.revision)
 
     def attempt(self, act: Callable[[], object]) -> None:
-        try:
-            self.lab.notices.settle("room")
+        with self.lab.notices.reporting("room"):
             act()
-        except InputError as error:
-            self.lab.notices.say("room", str(error))
         self.lab.page.room_changed()
 
     def _views(self) -> list[Viewable]:

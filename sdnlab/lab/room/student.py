@@ -15,7 +15,7 @@ from sdnlab.errors import InputError
 from sdnlab.lab.base import Lab
 from sdnlab.lab.components.references import linked
 from sdnlab.lab.components.widgets import text
-from sdnlab.lab.concurrency.threads import explained, spawn
+from sdnlab.lab.concurrency.threads import spawn
 from sdnlab.lab.history import Step
 from sdnlab.lab.links import NO_FILE
 from sdnlab.lab.page import Placement
@@ -133,19 +133,14 @@ class Student(Role):
         self._settle()
 
     async def _return_with_files(self) -> None:
-        try:
-            await self.room.read_files(lab := self.lab)
-        except Exception as error:
-            lab.notices.say("room", explained(error))
-        else:
+        with (lab := self.lab).notices.reporting("room"):
+            await self.room.read_files(lab)
             if self._is_in and lab is self.lab and not self.room.has_unread_files:
                 self._return()
 
     def _move(self, link: Mapping[str, str], placement: Placement) -> None:
-        try:
+        with self.lab.notices.reporting("room"):
             self._open_lab({**link, "theme": self.lab.theme}, placement)
-        except Exception as error:
-            self.lab.notices.say("room", explained(error))
 
     def leave(self) -> None:
         if self.code:
