@@ -63,6 +63,7 @@ class Phone:
             bar = self._page.get_by_role("region", name="Room").inner_text()
             self.sent = max([self.sent, *map(int, re.findall(r"(\d+) sent", bar))])
 
+        await self._do(lambda: self._page.set_default_timeout(10_000))  # the server will be killed
         for turn in range(100):
             await self._do(lambda turn=turn: one(turn))  # type: ignore[misc]
 

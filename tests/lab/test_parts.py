@@ -80,6 +80,17 @@ def test_a_stage_fits_its_first_frame_and_names_a_field_that_it_lacks():
     assert stage.sizing_mode == "stretch_width"
 
 
+@pytest.mark.parametrize(("pen", "lengths"), [(None, [1, 3, 3]), (Lines([]), [3, 3])])
+def test_a_stroke_that_arrives_whole_is_reported_once_before_its_lift(pen, lengths):
+    drags = []
+    stage = Stage(pen=pen, on_drag=drags.append)
+    kinds = "down", "move", "move", "up"
+    stage._act_on([[kind, k, 0, 17, 0.01] for k, kind in enumerate(kinds)])
+    assert [len(drag.path) for drag in drags] == lengths
+    assert [drag.began for drag in drags] == [True, False, False][: len(drags)]
+    assert drags[-1].path.tolist() == [[0, 0], [1, 0], [2, 0]]
+
+
 def test_a_chart_whose_page_has_gone_is_freed():
     place = pn.Column()
     chart = Chart(place, lambda: (LineChart("Loss", [Line("loss", [0, 1], [2, 1])]), False))

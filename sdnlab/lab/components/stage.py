@@ -133,20 +133,23 @@ class Stage(Component):
         return self._allowance.rest_after(time.monotonic() - began)
 
     def _act_on(self, gestures: list[list[Any]]) -> None:
-        """Of a run of moves, hovers or turns, only the last counts."""
+        """Act on the last of a run of moves, hovers or turns. A pen's press joins its moves."""
         kinds = [gesture[0] for gesture in gestures]
         values = np.array([gesture[1:] for gesture in gestures], float).reshape(-1, 4)
         if not np.isfinite(values).all():
             return
-        first = 0
+        first, is_held = 0, False
         for k, (kind, (x, y, more, pixel)) in enumerate(zip(kinds, values.tolist(), strict=True)):
             if kind in ("move", "hover", "turn") and kinds[k + 1 : k + 2] == [kind]:
                 continue
             if kind == "down":
-                self._dragged(Drag(np.array([[x, y]]), True, False, pixel, more * pixel))
+                self._drag = Drag(np.array([[x, y]]), True, False, pixel, more * pixel)
+                if not (is_held := bool(self.pen) and kinds[k + 1 : k + 2] == ["move"]):
+                    self._dragged(self._drag)
             elif kind in ("move", "up") and self._drag:
                 places: Any = values[first : k + 1, :2] if kind == "move" else []
-                self._dragged(self._drag.extended(places, began=False, ended=kind == "up"))
+                self._dragged(self._drag.extended(places, began=is_held, ended=kind == "up"))
+                is_held = False
             elif kind in ("hover", "leave") and self.on_hover:
                 self.on_hover((x, y) if kind == "hover" else None)
             elif kind == "zoom" and self.on_zoom:

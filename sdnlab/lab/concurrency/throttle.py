@@ -5,10 +5,10 @@ import time
 from collections.abc import Callable
 from weakref import WeakKeyDictionary
 
-from sdnlab.lab.concurrency import priority
+from sdnlab.lab.concurrency import budget, priority
 from sdnlab.lab.concurrency.threads import has_loop, spawn
 
-_SHARES = 0.2, 0.1  # of the event loop's time, for all the work of the usual and the eager queue
+_MOST_SHARE = 0.2  # of the event loop's time, for all the work of the usual queue
 
 
 class _Queue:
@@ -46,7 +46,5 @@ class Throttle:
             self._waiting, began = False, time.monotonic()
             self._work()
             now = time.monotonic()
-            queue.free_at, self._due = (
-                began + (now - began) / _SHARES[self._eager],
-                now + self._every,
-            )
+            share = budget.LEAST_SHARE if self._eager else min(_MOST_SHARE, budget.share())
+            queue.free_at, self._due = began + (now - began) / share, now + self._every

@@ -5,6 +5,7 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
+import panel as pn
 from markupsafe import Markup
 from panel.viewable import Viewable
 
@@ -32,7 +33,7 @@ class Lecturer(Role):
         super().__init__(lab)
         self.backups: dict[str, backup.Backup] = {}
         """The browser's, by code. Each has its own entry, so no tab writes over another's key."""
-        self._update_soon = Throttle(lambda: self.lab.page.room_changed(), every=0.25)
+        self._update_soon = Throttle(self._update, every=0.25)
 
     def recall(self, kept: Mapping[str, str]) -> None:
         """Take up the rooms among all that the browser keeps."""
@@ -74,6 +75,10 @@ class Lecturer(Role):
         if kept := self.backups.get(room.code):
             self.backups[room.code] = kept._replace(**now)  # type: ignore[arg-type]
         return self.leave() if room.closed else self._update_soon()
+
+    def _update(self) -> None:
+        with pn.io.hold(freeze=True):  # or Bokeh walks the whole page for each changed shelf
+            self.lab.page.room_changed()
 
     def _views(self) -> list[Viewable]:
         def words() -> Markup:
