@@ -1,6 +1,7 @@
 """The manual's examples of pages, served as they are printed."""
 
 import re
+import shutil
 import sys
 
 import pytest
@@ -54,3 +55,14 @@ def test_a_lab_of_ones_own_follows_its_link_and_undoes(visit, pages):
     expect(page).to_have_url(re.compile("turns=5"))
     press(page, "Undo")
     expect(page).to_have_url(re.compile("turns=3"))
+
+
+def test_a_copy_of_apps_serves_its_own_pages_and_whole_numbers_slide_by_one(visit, tmp_path):
+    (code,) = [code for code in PAGES if "Spiral" in code]
+    code = code.replace("Number(2, bounds=(1, 9), step=0.5,", "Integer(2, bounds=(1, 9),")
+    (shutil.copytree(ROOT / "apps", tmp_path / "apps") / "spiral.py").write_text(code, "utf-8")
+    with serving(cwd=tmp_path, SDNLAB_PRESETS="0") as address:
+        page = visit(f"{address}/apps?lab=spiral")
+        slider(page, "Turns").press("ArrowRight")
+        expect(page).to_have_url(re.compile("turns=3"))
+        expect(slider(page, "Turns")).to_have_attribute("aria-valuenow", "3.0")

@@ -22,8 +22,9 @@ from tests.browser import (
 )
 from tests.drawings import DRAWINGS
 
-# Keeps the socket that the page opens, so that a test can cut it.
+# Keeps the socket that the page opens, so that a test can cut it. The laptop is on no network.
 SOCKET = """
+Object.defineProperty(navigator, "onLine", {value: false})
 window.WebSocket = class extends WebSocket {
   constructor(...given) { super(...given); window.socket = this }
 }"""

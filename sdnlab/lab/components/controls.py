@@ -26,7 +26,8 @@ from sdnlab.lab.components.widgets import menu, styled, text
 
 V = TypeVar("V", bound=Viewable)
 
-_POWER_OF_TEN = "return (10 ** tick).toLocaleString('en', {maximumSignificantDigits: 2})"
+_POWER_OF_TEN = """const value = +(10 ** tick).toPrecision(2)
+return (whole ? Math.round(value) : value).toLocaleString('en', {maximumSignificantDigits: 2})"""
 _FORMATS = {"": "0,0.[000]", "%": "0%"}
 
 
@@ -133,7 +134,10 @@ class Controls:
     def slider(
         self, name: Reference, unit: str = "", when: Reference = True, **params: Reference
     ) -> pn.widgets.FloatSlider:
-        """Return a parameter's slider, which is logarithmic for a positive one with no step."""
+        """Return a parameter's slider, which is logarithmic for a positive one with no step.
+
+        Whole numbers up to 100 go in steps of 1.
+        """
         field, value, put = self._parameter(name, is_dragged=True)
         slider = linked(self.number(field, value, put, unit), **params)
         return self.control(field.name, field.label, slider, when)
@@ -146,7 +150,9 @@ class Controls:
             raise InputError(f"the parameter {field.name!r} needs bounds, to have a slider")
         (low, high), kind = field.bounds, round if isinstance(field, param.Integer) else float
         style = styled("signed" if low < 0 else "", "slider") | {"label": field.label}
-        if step := field.step or ((high - low) / 100 if low <= 0 else None):
+        is_linear = low <= 0 or (kind is round and high <= 100)
+        usual = math.ceil((high - low) / 100) if kind is round else (high - low) / 100
+        if step := field.step or (usual if is_linear else None):
             form = _FORMATS.get(unit) or CustomJSTickFormatter(
                 code=f"return +tick.toFixed(2) + '{unit}'"
             )
@@ -154,7 +160,7 @@ class Controls:
             two_way(slider, value, put, meant=lambda x: kind(min(max(round(x, 9), low), high)))
         else:
             first, last = math.log10(low), math.log10(high)
-            form = CustomJSTickFormatter(code=_POWER_OF_TEN)
+            form = CustomJSTickFormatter(code=_POWER_OF_TEN, args={"whole": kind is round})
             slider = pn.widgets.FloatSlider(
                 start=first, end=last, step=(last - first) / 40, value=first, format=form, **style
             )

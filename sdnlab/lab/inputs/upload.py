@@ -114,9 +114,10 @@ class DroppedFile:
 
 
 def thinned(cloud: Measure, n: int, rng: np.random.Generator) -> tuple[Measure, NDArray]:
-    """Return at most `n` atoms with mass, in a random order so that the first are a fair sample;
-    and the
-    row that each came from."""
+    """Return at most `n` atoms with mass, in a random order so that the first are a fair sample.
+
+    Also return the row that each came from.
+    """
     numbers = subsample(Measure(np.arange(float(cloud.size))[:, None], cloud.weights), n, rng)
     order = rng.permutation(np.flatnonzero(numbers.weights))
     rows = numbers.points.numpy()[order, 0].astype(int)
@@ -129,8 +130,10 @@ def described(reading: Reading, shown: int, *, sampled: bool = True) -> DroppedF
         summary = f"a drawing of {sum(map(len, reading.strokes)):,} pen samples"
     elif reading.is_mesh and sampled:
         summary = f"a mesh of {total:,} vertices, with {shown:,} points drawn from its surface"
+    elif shown >= total:
+        summary = count(total, "point")
+    elif reading.cloud.weights.min() == reading.cloud.weights.max():
+        summary = f"{total:,} points, thinned at random to {shown:,}"
     else:
-        summary = count(total, "point") + (
-            f", thinned at random to {shown:,}" if shown < total else ""
-        )
+        summary = f"{total:,} points, thinned to {shown:,} draws by weight, of which repeats merge"
     return DroppedFile(None, summary, reading.warnings, reading.columns, reading.available)

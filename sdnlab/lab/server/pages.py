@@ -6,7 +6,7 @@ import runpy
 from collections.abc import Mapping
 from contextlib import suppress
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -71,8 +71,8 @@ def lab_page(lab: type[L], **params: object) -> L:
     menu: Any = placement.before and placement.before.guest
     if menu:
         menu.attach(made)
-    elif "labs" in doc.template_variables:
-        menu = RoomMenu(made, link.get("room", ""), _open_lab)
+    elif folder := doc.template_variables.get("folder"):
+        menu = RoomMenu(made, link.get("room", ""), partial(_open_lab, folder))
     if isinstance(made, WallLab) and menu:
         made.show_room(menu)
     made.page.fill(notices, following, menu)
@@ -100,14 +100,14 @@ def _set_template(doc: Document, title: str, theme: str) -> None:
     doc.template_variables.update(name=title.lower(), theme=theme, dist_url=_DIST_URL)
 
 
-def open_page(doc: Document) -> None:
-    """Run the page in `apps/` that the visitor's link names, or else show the home page."""
+def open_page(doc: Document, folder: Path = APPS) -> None:
+    """Run the page in `folder` that the visitor's link names, or else show the home page."""
     priority.hurry()
     link, placement = _in_its_room(_link(doc))
     name = link.get("lab", "")
-    doc.template_variables.update(labs=LABS, dist_url=_DIST_URL)
-    if _page_of(name):
-        _open_lab(link, placement)
+    doc.template_variables.update(labs=LABS, dist_url=_DIST_URL, folder=folder)
+    if _page_of(folder, name):
+        _open_lab(folder, link, placement)
         return
     values, notices = _read(Lab, link)
     if name:
@@ -123,13 +123,13 @@ def open_page(doc: Document) -> None:
     )
 
 
-def _page_of(name: str) -> Path | None:
-    pages = (path for path in APPS.glob("*.py") if path.stem not in ("main", "app_hooks"))
+def _page_of(folder: Path, name: str) -> Path | None:
+    pages = (path for path in folder.glob("*.py") if path.stem not in ("main", "app_hooks"))
     return next((path for path in pages if path.stem == name), None)
 
 
-def _open_lab(link: Mapping[str, str], placement: Placement) -> None:
-    if not (path := _page_of(link["lab"])):
+def _open_lab(folder: Path, link: Mapping[str, str], placement: Placement) -> None:
+    if not (path := _page_of(folder, link["lab"])):
         raise InputError(f"There is no lab called “{shorten(link['lab'])}”.")
     mark = _arriving.set((link, placement))
     try:

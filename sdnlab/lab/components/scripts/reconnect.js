@@ -96,7 +96,7 @@ export async function reconnect() {
   const probe = [...document.scripts].find(({src}) => src.startsWith(location.origin))?.src ?? location.href
   const reachable = () => fetch(probe, {method: "HEAD", cache: "no-store"}).then(({status}) => status < 500, () => false)
   do await pause(700)
-  while (!navigator.onLine || pressed || !(await reachable()))
+  while (pressed || !(await reachable())) // not by navigator.onLine, which is false for localhost without a network
   const key = stored(MARK, `file ${Date.now()} ${Math.random()}`) // so that it too expires, if no page comes for it
   const labs = Object.fromEntries([...savers].map((save) => save()))
   if (key) await inDatabase((pages) => pages.put({path: location.pathname, labs}, key))
