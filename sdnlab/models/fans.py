@@ -20,6 +20,7 @@ LEVEL = 0.8
 _REMEMBERED = 3000  # frames of a recording's past
 _PAIRS, _MOST_FRAMES = 20_000, 60  # from which its earlier forecasts are made
 _PRIOR = 2  # the number of individuals that the law's own calibration counts as
+_MOST_PULL = 0.5  # in logarithms, for one individual: a gross misfit is no accident of a few
 
 
 class Misses(NamedTuple):
@@ -59,20 +60,23 @@ def factor(ratios: Sequence[NDArray]) -> float:
     return float(np.clip(found, 0.1, 10))
 
 
-def widening_after(found: Misses, tracks: Tracks) -> float:
-    """Return the factor that these misses ask for, drawn towards 1 if they are of only a few."""
-    count = len(np.unique(tracks.individuals[found.rows]))
-    return factor([found.ratios]) ** (count / (count + _PRIOR)) if count else 1.0
+def widening_after(found: Misses, tracks: Tracks) -> list[float]:
+    """Return each frame's factor by these misses, drawn towards 1 if they are of only a few."""
+    if not (count := len(np.unique(tracks.individuals[found.rows]))):
+        return [1.0]
+    logs, most = np.log([factor([ratios]) for ratios in found.ratios.T]), _MOST_PULL / count
+    return np.exp(logs - np.clip(logs * _PRIOR / (count + _PRIOR), -most, most)).tolist()
 
 
-def widening(model: "LearntMotion", tracks: Tracks, frame: int) -> float:
-    """Return the factor for fans at that frame, from the forecasts that had ended by then.
+def widening(model: "LearntMotion", tracks: Tracks, frame: int) -> list[float]:
+    """Return the factors for fans at that frame, from the forecasts that had ended by then.
 
-    Some scenes are harder to foresee than others, and eight frames do not tell them apart.
+    Some scenes are harder to foresee than others, and eight frames do not tell them apart. Each
+    frame ahead has its own factor, since a noisy tracker widens the first ones most.
     """
     known = tracks.recent(frame, _REMEMBERED)
     scored = (known.behind >= OBSERVED - 1) & (known.ahead >= model.recording.horizon)
     if not scored.any():
-        return 1.0
+        return [1.0]
     frames = known.spread(scored, _PAIRS, _MOST_FRAMES)
     return widening_after(misses(model, known, scored, frames, 4), known)

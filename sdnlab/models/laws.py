@@ -23,6 +23,7 @@ STEP_FEATURES = 3 * (OBSERVED - 2) + 2
 
 _PAIRS_ON_CPU, _PAIRS_ON_CARD = 1 << 17, 1 << 20  # that are held at once
 _NEAR = 0.05  # within this, the direction to a neighbour fades away
+_GRAZE = 0.2  # within this, the side on which two would pass fades away
 _PAIR_GAIN = 8  # usual accelerations in a unit of the pairs' network
 
 
@@ -56,6 +57,18 @@ class Pairs(NamedTuple):
     """The directions to the neighbours have shape `[d, B, m, n]`."""
     own_velocities: Tensor
     velocities: Tensor
+
+
+class _Approach(NamedTuple):
+    """How each neighbour moves, as one sees it."""
+
+    parting: Tensor
+    overtaking: Tensor
+    speed: Tensor
+    wait: Tensor
+    """This is the time until the two are nearest, if both go straight on."""
+    missed: Tensor
+    """This is the square of their distance then."""
 
 
 def nearness(r: Tensor) -> Tensor:
@@ -230,13 +243,17 @@ class LocalLaw(SolitaryLaw, CuckerSmaleLaw):
 
     That share is w_j nearness(r_ij) over its sum, which includes oneself. So those who are far
     away change next to nothing, however many others the recording holds.
+
+    A part of a and b acts along the offset at which the two would pass each other, if both went
+    straight on. So one steps aside for another who comes head-on.
     """
 
     is_reduced: Tensor
 
     def __init__(self, sizes: Sizes, widths: Sequence[int]):
         super().__init__(sizes, widths)
-        self.pairs = network(6, widths, 3)
+        self.pairs = network(8, widths, 4)
+        self.register_load_state_dict_pre_hook(_pad_pairs)
         self.register_buffer("is_reduced", torch.zeros(()))  # 1 switches Cucker-Smale's term on
 
     social = Law.social
@@ -244,31 +261,39 @@ class LocalLaw(SolitaryLaw, CuckerSmaleLaw):
     def pair(self, r: Tensor, bearing: Tensor, speed: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         still = torch.zeros_like(r)
         share = nearness(r) / self.sizes.crowding
-        return self._terms(r, bearing, speed, (still, still, still), share, 1)
+        return self._terms(r, bearing, speed, _Approach(*[still] * 4, r.square()), share, 1)
 
     def weighted(self, pairs: Pairs, w: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         own, others = pairs.own_velocities, pairs.velocities
         relative = _differences(own, others) / self.sizes.disagreement
         squares = relative.square().sum(0)
         scale = (squares + 0.25).rsqrt()  # so that no feature is unbounded
-        closing = (relative * pairs.towards).sum(0) * scale
+        parting = (relative * pairs.towards).sum(0)
         overtaking = (relative * self.heading(own)[1].movedim(-1, 0)[..., None]).sum(0) * scale
         attention = nearness(pairs.r) * w
         share = attention / attention.sum(-1, keepdim=True).clamp_min(1e-30)
-        motion = 2 * closing, 2 * overtaking, 3 - 1.5 * scale
-        return self._terms(pairs.r, pairs.bearing, pairs.speed, motion, share, w)
+        nearing = (parting * -pairs.r).relu()
+        wait = nearing / (squares + _NEAR)
+        missed = pairs.r.square() - wait * (2 * nearing - wait * squares)
+        approach = _Approach(2 * parting * scale, 2 * overtaking, 3 - 1.5 * scale, wait, missed)
+        return self._terms(pairs.r, pairs.bearing, pairs.speed, approach, share, w)
 
     def _terms(
         self,
         r: Tensor,
         bearing: Tensor,
         speed: Tensor,
-        motion: tuple[Tensor, Tensor, Tensor],
+        approach: _Approach,
         share: Tensor,
         w: Tensor | float,
     ) -> tuple[Tensor, Tensor, Tensor]:
-        inputs = torch.stack([bounded(r), bearing, bounded(speed).expand_as(r), *motion])
-        a, b, c = channels_first(self.pairs, inputs) * share
+        *motion, wait, missed = approach
+        miss = (missed.relu() + _GRAZE**2).sqrt()
+        inputs = [bounded(r), bearing, bounded(speed).expand_as(r), *motion]
+        inputs += [bounded(2 * miss), bounded(wait / 2)]
+        a, b, c, aside = channels_first(self.pairs, torch.stack(inputs)) * share
+        aside = aside / (miss * (1 + miss.square()))
+        a, b = a + aside * r, b + aside * wait
         unit = _PAIR_GAIN * self.sizes.acceleration
         apart = 1 - _NEAR / r  # nobody pushes oneself along
         mean_field = self.alignment(r) * (self.is_reduced * w)
@@ -282,6 +307,15 @@ class LocalLaw(SolitaryLaw, CuckerSmaleLaw):
         for layers in (self.drive, self.filter, self.pairs):
             for tensor in layers[-1].parameters():
                 tensor.zero_()
+
+
+def _pad_pairs(law: LocalLaw, state: dict[str, Tensor], prefix: str, *_: object) -> None:
+    """Give a stored law that does not step aside zero weights for it, so that it acts as before."""
+    first, last = f"{prefix}pairs.0", f"{prefix}pairs.{len(law.pairs) - 1}"
+    if f"{first}.weight" in state and state[f"{first}.weight"].shape[-1:] == (6,):
+        for key, more in ((f"{first}.weight", (0, 2)), (f"{last}.weight", (0, 0, 0, 1))):
+            state[key] = nn.functional.pad(state[key], more)
+        state[f"{last}.bias"] = nn.functional.pad(state[f"{last}.bias"], (0, 1))
 
 
 def step_features(steps: Tensor, sizes: Sizes) -> Tensor:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -212,14 +213,23 @@ class LearntMotion(Model):
         """
         past = sent_all(past, self.law(name).smoothing)
         shift, v = self.settle(name, past, movers)
+        forecast = partial(
+            self.roll, name, past, shift, v, gains=gains, movers=movers, standing=standing
+        )
         if not (samples and draws):
-            return self.roll(name, past, shift, v, frames, gains, movers, None, standing)[None]
+            return forecast(frames)[None]
         shift, v, *parts = (torch.cat([each] * samples) for each in (shift, v, *past))
         past, heading = Past(*parts), self.law(name).heading(v)[1]
         errors = self._noise().start(past.positions, past.steps, past.weights, heading, draws)
         shift, v = (torch.stack([shift, v], 2) + errors).unbind(2)
         paths = self.roll(name, past, shift, v, frames, gains, movers, draws, standing)
-        return paths.unflatten(0, (samples, -1))
+        paths, (*early, last) = paths.unflatten(0, (samples, -1)), draws.widening
+        if early := early[:frames]:
+            factors = sent(torch.tensor(early)[:, None] / last, paths)
+            paths[..., : len(early), :] = forecast(len(early)).lerp(
+                paths[..., : len(early), :], factors
+            )
+        return paths
 
     @torch.no_grad()
     def kernel(

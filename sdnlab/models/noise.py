@@ -22,10 +22,11 @@ class Draws(NamedTuple):
     """A source of noise. Its generator is the CPU's, so a seed gives one future on any device."""
 
     generator: torch.Generator
-    widening: float = 1.0
+    widening: Sequence[float] = (1.0,)
+    """These are the factors on a fan's spread in each frame ahead. The last holds from then on."""
 
     @classmethod
-    def seeded(cls, seed: int, widening: float = 1.0) -> Self:
+    def seeded(cls, seed: int, widening: Sequence[float] = (1.0,)) -> Self:
         return cls(torch.Generator().manual_seed(seed), widening)
 
 
@@ -66,7 +67,7 @@ class Noise(nn.Module):
         return self._gaussian(logs, heading, draws) + self.sizes.acceleration * push * heading
 
     def _gaussian(self, logs: Tensor, heading: Tensor, draws: Draws) -> Tensor:
-        unit = self.sizes.acceleration * draws.widening * self.calibration
+        unit = self.sizes.acceleration * draws.widening[-1] * self.calibration
         along, across = (unit * (5 * (logs / 5).tanh()).exp()).split(1, -1)
         shape = *logs.shape[:-1], heading.shape[-1]
         normal = sent(torch.randn(shape, generator=draws.generator), heading)

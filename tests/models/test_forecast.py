@@ -15,7 +15,7 @@ from sdnlab.data import open_tracks
 from sdnlab.data.builtin import school
 from sdnlab.data.tracking.projection import project, unproject
 from sdnlab.dynamics import order, rollout
-from sdnlab.models import LearntMotion
+from sdnlab.models import LearntMotion, fans
 from sdnlab.models.laws import Sizes
 from sdnlab.models.motion import Recording
 from sdnlab.training import Plan
@@ -104,6 +104,17 @@ def test_a_neighbour_matters_and_a_distant_crowd_does_not():
         places(law.forecast(from_film(film), 20, ids=[0])) for film in (pair[:, :1], pair, crowd)
     )
     assert abs(crowded - together).max() < 0.01 * abs(alone - together).max()
+
+
+@pytest.mark.parametrize("side", [-0.5, 0.3])
+def test_one_steps_aside_from_where_a_neighbour_would_pass(side):
+    law = LearntMotion(Recording((0.0, 0.0)), Sizes(fastest=9, disagreement=0.1), (8,), False)
+    law.law("learnt").pairs[-1].bias.data[3] = -0.01
+    rows = np.array([[0, 0, 0.5, 0], [3, side, -0.5, 0.05]])
+    offsets = rows[1, :2] + np.linspace(0, 9, 9000)[:, None] * (rows[1, 2:] - rows[0, 2:])
+    passing = offsets[np.linalg.norm(offsets, axis=1).argmin()]
+    turn = law(sdnlab.Measure(rows)).points[0, 2:].detach().numpy() - rows[0, 2:]
+    assert turn / np.linalg.norm(turn) == pytest.approx(-passing / np.hypot(*passing), abs=0.01)
 
 
 def test_lengths_come_back_in_the_files_unit_and_names_stay_text():
@@ -235,8 +246,8 @@ def test_the_scores_are_those_of_the_forecasts_of_all_who_stay():
     )
 
 
-@pytest.mark.parametrize("jitter", [0, 0.5])
-def test_the_fan_holds_its_share_of_another_school_and_with_five_times_the_tracking_noise(jitter):
+@pytest.mark.parametrize("jitter", [0, 0.5, 1.5])
+def test_the_fan_holds_its_share_of_another_school_in_each_frame_however_noisy_the_tracker(jitter):
     law, tracks, inside = sdnlab.load("motion"), school.simulated(20, 150, seed=5), []
     noise = np.random.default_rng(0).normal(0, jitter, tracks.positions.shape)
     tracks = replace(tracks, positions=tracks.positions + noise)
@@ -247,6 +258,7 @@ def test_the_fan_holds_its_share_of_another_school_and_with_five_times_the_track
         radius = np.sort(np.linalg.norm(fan - centre, axis=-1), 0)[15]  # 16 of 20 places
         inside.append(np.linalg.norm(film[frame + 1 : frame + 9] - centre, axis=-1) <= radius)
     assert 0.72 < np.mean(inside) < 0.88
+    assert np.mean(inside, (0, 2)).min() > 0.65
 
 
 def test_a_seed_gives_one_fan():
@@ -291,7 +303,12 @@ def test_the_command_writes_the_librarys_forecast(tmp_path, command):
     assert "an input" in command(*flags[:-1], data)[1][0]["error"]
 
 
-def test_a_stored_local_law_gives_the_forecasts_that_it_gave():
+def test_a_stored_local_law_gives_the_forecasts_that_it_gave(monkeypatch):
+    def one_for_all_frames(found, tracks):  # as the stored sample was widened
+        count = len(np.unique(tracks.individuals[found.rows]))
+        return [fans.factor([found.ratios]) ** (count / (count + 2))]
+
+    monkeypatch.setattr(fans, "widening_after", one_for_all_frames)
     law = sdnlab.load(FIXTURES / "local-motion-format-2.safetensors")
     stored = json.loads((FIXTURES / "local-motion-format-2.json").read_text())
     tracks = open_tracks(FIXTURES / "motion-run-format-1/tracks.csv")

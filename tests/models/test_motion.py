@@ -61,8 +61,12 @@ def test_the_interaction_is_an_elementary_block():
             for a, b in [(towards, heading), (relative, towards), (relative, heading)]
         )
         seen = bounded(r), bearing, bounded(speed).expand_as(r), 2 * closing * scale
-        inputs = torch.cat([*seen, 2 * overtaking * scale, 3 - 1.5 * scale], -1)
-        a, b, c = (8 * law.pairs(inputs)).split(1, -1)
+        wait = (-closing * r).relu() / (relative.square().sum(-1, keepdim=True) + 0.05)
+        miss = ((offset + wait * relative).square().sum(-1, keepdim=True) + 0.05**2 + 0.2**2).sqrt()
+        moving = 2 * overtaking * scale, 3 - 1.5 * scale, bounded(2 * miss), bounded(wait / 2)
+        a, b, c, aside = (8 * law.pairs(torch.cat([*seen, *moving], -1))).split(1, -1)
+        aside = aside / (miss * (1 + miss**2))
+        a, b = a + aside * r, b + aside * wait
         term = a * towards + 0.1 * b * relative + c * (1 - 0.05 / r) * heading
         return nearness(r) * torch.cat([term, torch.ones_like(r)], -1)
 

@@ -58,7 +58,7 @@ class Replay:
     can_vouch: bool
     """True if there is a doubt that the visitor's word settles, or has settled."""
     since: int
-    widenings: dict[int, float] = field(default_factory=dict)
+    widenings: dict[int, list[float]] = field(default_factory=dict)
     """The factor of the fans, for each frame that has shown them."""
 
     @cached_property
