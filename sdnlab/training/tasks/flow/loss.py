@@ -1,7 +1,7 @@
 """A flow's loss: how far it carries one snapshot from the next, and what its explanation costs.
 
-Snapshots leave much open, so the costs settle it: short paths, little growth, one law for all
-times, and one noise for all columns. docs/cells.md says how they were chosen.
+Snapshots leave much open, so the costs settle it: short paths that stay among cells, little
+growth, one law for all times, and one noise for all columns. docs/cells.md says how they were chosen.
 """
 
 from collections.abc import Sequence
@@ -9,17 +9,20 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from sdnlab.models import LearntFlow
+from sdnlab.models.flow import Step
 from sdnlab.models.flow_gradient import squared_distances
 
 _PARTNERS = 16  # atoms that stand for the population in the interaction
 _FINE = 0.1  # the logarithm's weight in the kernel, which makes it see small shapes
 _NEAR = 0.2  # in radii of the data: beyond this and the cells' spacing, an atom is astray
+_ASIDE, _FAR_ASIDE = 1.5, 0.3  # a path's cost, and the distance at which that levels off
 _MASS, _MOTION, _QUIET = 0.3, 4e-3, 0.1
 _GROWTH, _COUNTED_GROWTH = 2.0, 0.3  # each over the number of cells, as a prior is
-_STEADY, _EXTREME = 5e-3, 2e-3  # or a few cells' growth would stand in for all motion
-_SHAPE_IN_TIME, _PACE_IN_TIME, _COLUMNS = 6e-4, 3.6e-3, 1e-3
+_STEADY, _EXTREME = 1e-2, 2e-3  # or a few cells' growth would stand in for all motion
+_SHAPE_IN_TIME, _PACE_IN_TIME, _COLUMNS = 3e-3, 3.6e-3, 1e-3
 
 
 class Leg(NamedTuple):
@@ -58,6 +61,7 @@ def losses(model: LearntFlow, legs: Sequence[Leg], softening: float) -> Tensor:
             leg.rarity.lerp(rarity, leg.goes_on),
         )
         logits = (logits * leg.goes_on[:, None]).log_softmax(1)
+        began = logits.exp().detach()
         phases, lengths, kicks = (t.transpose(0, 1) for t in (leg.phases, leg.lengths, leg.kicks))
         steps = list(model.carry(x, phases, lengths, kicks, among))
         x, logits = steps[-1].points, logits + steps[-1].grown
@@ -74,8 +78,12 @@ def losses(model: LearntFlow, legs: Sequence[Leg], softening: float) -> Tensor:
         motion = drifts.square().sum(3).mean(0) * length[:, None].square()
         gaps = squared_distances(x, leg.after).amin(2).clamp_min(1e-12).sqrt()
         astray = (gaps - 1.2 * softening - _NEAR).relu().square()  # the kernel lets a few go far
-        costs = _MOTION * motion + growth * (price[:, None] + _EXTREME * growth)
-        total = total + costs.mean(1) + leg.weight * (astray * logits.detach().softmax(1)).sum(1)
+        ended = logits.softmax(1)
+        mass = (began + ended) / 2  # if atoms paid alike, a few would take all the weight cheaply
+        growing = mass * growth * (price[:, None] + _EXTREME * growth)
+        moving = _MOTION * mass.detach() * motion + leg.weight[:, None] * ended.detach() * astray
+        total = total + (growing + moving).sum(1)
+        total = total + _ASIDE * _off_the_way(steps, leg, gaps.detach().mean(1, True))
         if model.gains.noise:
             variance = (model.coefficients(leg.phases).noise.square() * leg.lengths[..., None]).sum(
                 1
@@ -97,15 +105,39 @@ def discrepancy(x: Tensor, logits: Tensor, y: Tensor, softening: float, rarity: 
         squares = squares + softening**2
         return squares.sqrt().add(squares.log(), alpha=_FINE)
 
-    def mean(a: Tensor, v: Tensor, b: Tensor, w: Tensor) -> Tensor:
-        return (v.unsqueeze(1) @ cost(squared_distances(a, b).relu()) @ w.unsqueeze(2)).flatten()
+    def pairs(a: Tensor, b: Tensor) -> Tensor:
+        return cost(squared_distances(a, b).relu())
+
+    def mean(v: Tensor, costs: Tensor, w: Tensor) -> Tensor:
+        return (v.unsqueeze(1) @ costs @ w.unsqueeze(2)).flatten()
 
     weights = logits.unflatten(1, (2, -1)).softmax(2)
     (a, b), (u, v) = x.chunk(2, 1), weights.unbind(1)
-    within, twins = mean(a, u, b, v), (cost((a - b).square().sum(2)) * u.detach()).sum(1)
-    even = torch.full_like(y[..., 0], 1 / y.shape[1])
-    between = mean(x, weights.flatten(1) / 2, y, even)
-    return 2 * between - within - rarity * (within - twins) - mean(y, even, y, even)
+    within, even = pairs(a, b), torch.full_like(y[..., 0], 1 / y.shape[1])
+    twins = (cost((a - b).square().sum(2)) * u.detach()).sum(1)
+    excess = mean(u.detach(), within, v.detach()) - twins  # or it would even out clusters' shares
+    between = mean(weights.flatten(1) / 2, pairs(x, y), even)
+    return 2 * between - mean(u, within, v) - rarity * excess - mean(even, pairs(y, y), even)
+
+
+def _off_the_way(steps: Sequence[Step], leg: Leg, usual: Tensor) -> Tensor:
+    """Return the cost of a short cut through a region where neither snapshot has cells.
+
+    Only cells that lie beside a path count. Those ahead or behind would make a group that moves
+    far linger, narrow and jump. `usual` is an atom's distance to the nearest cell at the end.
+    """
+    early, late = steps[len(steps) // 3], steps[2 * len(steps) // 3 - 1]
+    x, drift = (
+        torch.cat([a[:, ::2], b[:, 1::2]], 1)
+        for a, b in [(early.points, late.points), (early.drift.detach(), late.drift.detach())]
+    )
+    cells = torch.cat([leg.before, leg.after], 1)
+    nearest = squared_distances(x.detach(), cells).min(2, True).indices
+    offsets, heading = x - cells.take_along_dim(nearest, 1), normalize(drift, dim=2)
+    along = (offsets * heading).sum(2)
+    across = (offsets.square().sum(2) - along.square()).clamp_min(1e-12).sqrt()
+    excess = (across - 2 * along.detach().abs() - usual).relu().square()
+    return (excess / (1 + excess / _FAR_ASIDE**2)).mean(1)
 
 
 def _cost_of_change(model: LearntFlow) -> Tensor:

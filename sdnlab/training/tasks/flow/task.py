@@ -57,7 +57,7 @@ class FlowRecipe:
         return Course(data.times, data.columns, data.simulated, cuts, self.counts)
 
 
-RECIPES = {"general": FlowRecipe(Schedule(steps=800, learning_rate=7e-3, validations=4))}
+RECIPES = {"general": FlowRecipe(Schedule(steps=1600, learning_rate=1.2e-2, validations=4))}
 
 
 class FlowTask(Task):
