@@ -10,6 +10,7 @@ from sdnlab.devices import device_for
 from sdnlab.errors import InputError, warn
 from sdnlab.io.writing import table_csv
 from sdnlab.models import LearntMotion, load_as
+from sdnlab.models.motion import MOST_FRAMES
 from sdnlab.training.run import warn_if_unfinished
 
 
@@ -21,7 +22,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_overwrite(parser)
     add("--frame", metavar="TIME", help="read nothing after this frame or time (default: the last)")
     add("--take", metavar="NAME", help="the recording to take the frame from")
-    add("--horizon", type=whole(1), metavar="N", help="frames to foresee (default: the law's own)")
+    add(
+        "--horizon",
+        type=whole(1, MOST_FRAMES),
+        metavar="N",
+        help="frames to foresee (default: the law's own)",
+    )
     add("--ids", type=lambda text: text.split(","), metavar="A,B", help="default: everyone")
     add("--samples", type=whole(1), default=0, metavar="N", help="random futures, in place of one")
     add("--seed", type=whole(0), default=0)

@@ -63,5 +63,6 @@ def _times(known: Tracks, frames: int) -> NDArray:
         return np.round((known.epoch + times) * 1e3).astype("datetime64[ms]")
     if known.header.has_colons:
         return np.array([*map(known.written, times)], object)
-    times = times.round(9 - int(np.log10(known.dt) // 1))
+    step, size = np.log10([known.dt, abs(times).max() + known.dt]) // 1
+    times = times.round(int(np.clip(13 - size, 3 - step, 9 - step)))  # a Unix time has few to spare
     return times.astype(np.int64) if (times == times.round()).all() else times

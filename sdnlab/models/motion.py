@@ -220,7 +220,7 @@ class LearntMotion(Model):
             return forecast(frames)[None]
         shift, v, *parts = (torch.cat([each] * samples) for each in (shift, v, *past))
         past, heading = Past(*parts), self.law(name).heading(v)[1]
-        errors = self._noise().start(past.positions, past.steps, past.weights, heading, draws)
+        errors = self._noise().start(*past, heading, draws)
         shift, v = (torch.stack([shift, v], 2) + errors).unbind(2)
         paths = self.roll(name, past, shift, v, frames, gains, movers, draws, standing)
         paths, (*early, last) = paths.unflatten(0, (samples, -1)), draws.widening

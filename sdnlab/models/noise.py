@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from sdnlab.devices import sent
 from sdnlab.models.laws import (
+    OBSERVED,
     STEP_FEATURES,
     Gains,
     Sizes,
@@ -48,7 +49,9 @@ class Noise(nn.Module):
         attraction, alignment = self.social
         return Gains(given.attraction * attraction, given.alignment * alignment)
 
-    def start(self, p: Tensor, steps: Tensor, w: Tensor, heading: Tensor, draws: Draws) -> Tensor:
+    def start(
+        self, p: Tensor, steps: Tensor, ages: Tensor, w: Tensor, heading: Tensor, draws: Draws
+    ) -> Tensor:
         """Draw errors `[B, n, 2, d]` of positions and velocities, by each one's past and crowd."""
         present = w.sign()[..., None]
         crowds = [
@@ -56,7 +59,8 @@ class Noise(nn.Module):
         ]
         others = (torch.cat(crowds, 1) - 1).relu()
         logs = self.starts(torch.cat([step_features(steps, self.sizes), bounded(others)], -1))
-        return self._gaussian(logs.unflatten(-1, (2, 2)), heading[:, :, None], draws)
+        more = nn.functional.pad(_unfiltered(steps, ages, present), (1, 0))[..., None]
+        return self._gaussian(logs.unflatten(-1, (2, 2)), heading[:, :, None], draws, more)
 
     def kick(self, speed: Tensor, heading: Tensor, draws: Draws) -> Tensor:
         """Draw one frame's kicks. Their mean along the heading is learnt too.
@@ -66,11 +70,27 @@ class Noise(nn.Module):
         logs, push = self.kicks(bounded(speed)).split([2, 1], -1)
         return self._gaussian(logs, heading, draws) + self.sizes.acceleration * push * heading
 
-    def _gaussian(self, logs: Tensor, heading: Tensor, draws: Draws) -> Tensor:
+    def _gaussian(
+        self, logs: Tensor, heading: Tensor, draws: Draws, more: Tensor | None = None
+    ) -> Tensor:
         unit = self.sizes.acceleration * draws.widening[-1] * self.calibration
-        along, across = (unit * (5 * (logs / 5).tanh()).exp()).split(1, -1)
+        sizes = unit * (5 * (logs / 5).tanh()).exp()
+        along, across = (sizes if more is None else sizes.hypot(more)).split(1, -1)
         shape = *logs.shape[:-1], heading.shape[-1]
         normal = sent(torch.randn(shape, generator=draws.generator), heading)
         return (
             across * normal + (along - across) * (normal * heading).sum(-1, keepdim=True) * heading
         )
+
+
+def _unfiltered(steps: Tensor, ages: Tensor, present: Tensor) -> Tensor:
+    """Return the deviation `[B, n, 1]` that a short past leaves in each velocity.
+
+    One who was seen twice looks perfectly steady, so the tracker's noise is read from the whole
+    group. It gives a step a third of the variance that it gives a change of step.
+    """
+    known = ages.diff(dim=2) * present
+    changes = (steps.diff(dim=2).square().mean(-1) * known).sum((1, 2), keepdim=True)
+    variance = changes / known.sum((1, 2), keepdim=True).clamp_min(1) / 3
+    lacking = ((OBSERVED - 1) / (ages[..., -1:] + 1) - 1).relu() / (OBSERVED - 2)
+    return (variance * lacking).sqrt()

@@ -20,6 +20,7 @@ from sdnlab.models.course import Course
 from sdnlab.training import Plan
 from sdnlab.training.loop import fit
 from sdnlab.training.process_group import ProcessGroup
+from sdnlab.training.tasks.flow import loss
 from tests.browser import ROOT
 
 FIXTURES = ROOT / "tests/fixtures"
@@ -278,3 +279,35 @@ def test_a_lone_cell_repeated_cells_and_a_constant_column_train(without):
         ProcessGroup(torch.device("cpu")),
     )
     assert task.validate()["validation_w2"] < 3
+
+
+def fitted_briefly(*clouds):
+    data = Snapshots(tuple(map(float, range(len(clouds)))), tuple(map(Measure, clouds)))
+    task = Plan("flow", steps=200, points=64, width=16).make(data)
+    fit(task, ProcessGroup(torch.device("cpu")))
+    return task.model, data.clouds[0]
+
+
+def test_a_group_that_moves_far_keeps_its_pace_its_width_and_its_weights():
+    rng = np.random.default_rng(0)
+    flow, first = fitted_briefly(
+        *(rng.standard_t(5, (300, 2)) + np.r_[12 * t, 0] for t in range(3))
+    )
+    for time in (0.25, 0.5, 0.75):
+        cloud = flow.predict(first, time)
+        assert cloud.mean()[0] == pytest.approx(12 * time, abs=1.5)
+        assert cloud.points[:, 1].std() > 0.75 * first.points[:, 1].std()
+        assert 1 / cloud.weights.square().sum() > 0.9 * 300
+
+
+def test_fewer_cells_cut_across_a_region_where_none_was_seen(monkeypatch):
+    def arc(angles):
+        return np.c_[np.cos(angles), np.sin(angles)] + rng.normal(0, 0.04, (len(angles), 2))
+
+    rng = np.random.default_rng(0)
+    clouds, crossing = (arc(rng.uniform(0, 0.5, 400)), arc(3 * rng.random(400) ** 0.5)), []
+    for cost in (loss._ASIDE, 0):
+        monkeypatch.setattr(loss, "_ASIDE", cost)
+        flow, first = fitted_briefly(*clouds)
+        crossing.append((flow.predict(first, 0.5).points.norm(dim=1) < 0.7).double().mean().item())
+    assert crossing[0] < 0.8 * crossing[1]

@@ -261,6 +261,24 @@ def test_the_fan_holds_its_share_of_another_school_in_each_frame_however_noisy_t
     assert np.mean(inside, (0, 2)).min() > 0.65
 
 
+def test_one_who_was_seen_twice_gets_the_doubt_of_the_groups_tracker():
+    film = np.arange(9)[:, None, None] * [1.0, 0] + np.arange(200)[:, None] * [0, 40.0]
+    table = film_table(film + np.random.default_rng(0).normal(0, 0.1, film.shape))
+    tracks = open_tracks(table[(table.id > 0) | (table.frame > 6)])
+    law = Plan("motion").make(from_film(FILM)).model
+    law.noise.calibration.fill_(1e-6)
+    spread = law.forecast(tracks, 8, 1, samples=150).groupby("id").x.std()
+    assert spread[0] == pytest.approx(0.1 * 2**0.5, rel=0.15) and spread[1:].max() < 1e-3
+
+
+def test_unix_times_come_back_as_the_file_has_them():
+    table = film_table(FILM).rename(columns={"frame": "time"})
+    table["time"] = (1777000402 + 0.4 * table.time).round(1)
+    tracks = open_tracks(table)
+    found = Plan("motion").make(tracks).model.forecast(tracks, 20)
+    assert found.frame.unique().tolist() == table.time.unique()[21:33].tolist()
+
+
 def test_a_seed_gives_one_fan():
     a, b, c = (random_law().forecast(from_film(FILM), 9, samples=2, seed=s) for s in (1, 1, 2))
     assert a.equals(b) and not a.equals(c) and a.columns[0] == "sample"
@@ -279,7 +297,7 @@ def test_a_long_sample_is_as_lively_as_the_recording():
         assert found[name].mean() == pytest.approx(real[name].mean(), 0.2)
 
 
-def test_the_command_writes_the_librarys_forecast(tmp_path, command):
+def test_the_command_writes_the_librarys_forecast(tmp_path, command, capsys):
     table = film_table(school.simulated().positions.reshape(40, -1, 2).swapaxes(0, 1)[:30])
     table = table.assign(frame=100 + 2 * table.frame, id="=" + table.id.astype(str))
     table.to_csv(data := tmp_path / "tracks.csv", index=False)
@@ -299,7 +317,10 @@ def test_the_command_writes_the_librarys_forecast(tmp_path, command):
     }
     assert len(found := pd.read_csv(out)) == 2 * 3 * 8 and found.frame.min() == 160
     assert "nobody has the id 'Nemo'" in command(*flags, "--ids", "Nemo")[1][0]["error"]
-    assert "at most 10,000" in command(*flags, "--horizon", 10**6)[1][0]["error"]
+    for horizon in (0, 10**6):
+        with pytest.raises(SystemExit):
+            command(*flags, "--horizon", horizon)
+        assert "from 1 to 10,000" in capsys.readouterr().err
     assert "an input" in command(*flags[:-1], data)[1][0]["error"]
 
 

@@ -496,7 +496,7 @@ class FlockLab(PlayerLab):
 
         return [(frame, [sky | words(frame)]) for frame in frames]
 
-    @param.depends(*_RUN, "law", "newcomer")
+    @param.depends(*_RUN, "law", "fan", "newcomer")
     def _hint(self) -> str:
         if self._replay:
             return self._tracks_hint()
@@ -673,7 +673,9 @@ class FlockLab(PlayerLab):
         turned = forecast.turned
         return Markup('{}<p class="muted">{}</p>{}<p class="muted">{}</p>').format(
             heading(f"{count(forecast.frames, 'frame')} ahead"),
-            "Mean miss at the last frame (FDE)" if rows else "Nobody is followed that far",
+            "Mean miss at the last frame (FDE)"
+            if rows
+            else "Nobody is followed that far without a gap",
             lengths(rows, "Distances", length),
             "" if turned is None else f"The newcomer moves others by up to {length(turned)}.",
         )
@@ -690,7 +692,9 @@ class FlockLab(PlayerLab):
         if not self.player.frames:
             return "Drop the tracks that this law was learnt from"
         if self._has_way() and not (self.player.playing or self.newcomer):
-            return "Tap or drag to put a newcomer in their way"
+            hides_fans = self.fan and self.law != "recorded" and self.player.position
+            more = ", or choose Recorded to see forecasts" if hides_fans else ""
+            return f"Tap or drag to put a newcomer in their way{more}"
         offers = self._has_law() and self.law == "recorded" and self.player.position
         return "Choose Learnt to let the law take over from here" if offers else ""
 

@@ -1,7 +1,8 @@
 """A flow's loss: how far it carries one snapshot from the next, and what its explanation costs.
 
 Snapshots leave much open, so the costs settle it: short paths that stay among cells, little
-growth, one law for all times, and one noise for all columns. docs/cells.md says how they were chosen.
+growth, one law for all times, and one noise for all columns. docs/cells.md says how they were
+chosen.
 """
 
 from collections.abc import Sequence
