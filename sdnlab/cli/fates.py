@@ -28,7 +28,7 @@ from sdnlab.training.run import warn_if_unfinished
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-_NAMED = 5  # columns that are printed for each answer
+_NAMED, _WEAK = 5, 0.15  # columns are printed for each answer, if their correlation exceeds this
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -67,9 +67,11 @@ def run(args: argparse.Namespace) -> int:
     if args.drivers:
         found = drivers(args.data, answers, time=args.time, options=replace(options, columns=None))
         write_output(args.drivers, _csv(found, "column"), args)
-        record["drivers"] = {name: [*found[name].dropna().nlargest(_NAMED).index] for name in found}
+        record["drivers"] = {
+            name: [*r[r > _WEAK].nlargest(_NAMED).index] for name, r in found.items()
+        }
         lines += [
-            f"{name} goes with {', '.join(top)}" for name, top in record["drivers"].items() if top
+            f"{name} rises with {', '.join(top)}" for name, top in record["drivers"].items() if top
         ]
     if len(flows) == 1:
         lines.append("Snapshots leave much open: give runs of several seeds, to see their spread.")

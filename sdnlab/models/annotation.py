@@ -79,6 +79,8 @@ def annotate(
     if label is not None:
         named = find(table.columns, wanted=label)
         assert named is not None
+        if (times == end).any() and not (times < end).any():
+            raise InputError(f"fates are those of time {end:g}, but no cell is from before it")
         ends = _fates(named.labels()[rows], times == end, fates, end)
 
     for flow in flows:

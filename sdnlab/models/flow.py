@@ -131,16 +131,20 @@ class LearntFlow(Model):
     def growth(self, cloud: Measure, *, time: float | None = None) -> Tensor:
         """Return each atom's rate of births less deaths, in the data's unit of time.
 
-        Unless the snapshots' sizes were counted, it is relative to the cloud's mean.
+        Unless the snapshots' sizes were counted, it is relative to the whole population's mean
+        at that time, whichever of its cells are given.
         """
-        shift = self._law(self.course.moment(time)).growth_shift
+        shift = self._law(time := self.course.moment(time)).growth_shift
 
         def rates(part: Measure) -> Tensor:
             return self._growth(self._scaled(part).points, shift)[..., None] / self.course.unit
 
         found = sent(self._in_parts(rates, cloud, 1)[..., 0], cloud.weights)
         self._warn_if_foreign(cloud, time)
-        return found if self.course.counted else found - (cloud.weights * found).sum(-1, True)
+        if self.course.counted:
+            return found
+        means = self._growth(self.examples, shift).mean(1).tolist()
+        return found - float(np.interp(time, self.course.times, means)) / self.course.unit
 
     def fates(
         self,

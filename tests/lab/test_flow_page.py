@@ -110,3 +110,13 @@ def test_the_learnt_flow_plays_over_its_snapshots(visit):
     expect(page.locator(".clock")).to_have_text(re.compile("t = 4$"))
     slide(page, "Growth", 0)
     expect(page.locator(".bars")).not_to_have_text(with_interaction, use_inner_text=True)
+
+
+def test_charts_shrink_when_the_words_above_them_grow(visit):
+    heights = """[...Bokeh.index.all_views()].filter((view) => view.model.type === "Figure")
+        .map((view) => [view.el.clientHeight, view.canvas_view.bbox.height])"""
+    page = visit("/apps?lab=flow&mode=learnt&cell=3")
+    assert eventually(lambda: len(page.evaluate(heights)) == 2)
+    before = page.evaluate(heights)[0][0]
+    draw(canvas(page), [[(0.6, 0.2), (0.95, 0.2), (0.95, 0.5), (0.6, 0.5), (0.6, 0.2)]])
+    assert eventually(lambda: all(before > a and abs(a - b) < 2 for a, b in page.evaluate(heights)))

@@ -64,7 +64,9 @@ def test_growth_multiplies_the_weights_and_the_mass():
 def test_growth_is_relative_unless_the_cells_were_counted():
     model, cloud = with_growth(made_up(counted=False), 0.4), Measure([[1.0, 0], [3, 0]])
     assert model.mass(cloud, 2) == 1
+    model.examples[:, :, 0] = torch.tensor([[2.0], [4], [0], [0]])
     assert model.growth(cloud).tolist() == pytest.approx([-0.4, 0.4])
+    assert model.growth(Measure([[1.0, 0]]), time=0.25).item() == pytest.approx(0.4 * (1 - 3))
 
 
 @pytest.mark.parametrize("slope", [0, 0.8])
@@ -311,3 +313,13 @@ def test_fewer_cells_cut_across_a_region_where_none_was_seen(monkeypatch):
         flow, first = fitted_briefly(*clouds)
         crossing.append((flow.predict(first, 0.5).points.norm(dim=1) < 0.7).double().mean().item())
     assert crossing[0] < 0.8 * crossing[1]
+
+
+def test_fates_need_earlier_cells_and_a_column_that_drowns_the_others_is_named():
+    table = cells()
+    with pytest.raises(InputError, match="no cell is from before it"):
+        sdnlab.annotate(learnt(), table[table["hour"] == 0], "kind")
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(60, 3)) * [1, 900, 1], columns=["a", "depth", "c"])
+    with pytest.warns(sdnlab.InputWarning, match="depth.* times as much"):
+        Plan("flow").make(open_snapshots(table.assign(day=np.arange(60) % 2)))

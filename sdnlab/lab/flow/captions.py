@@ -156,3 +156,9 @@ def _terms(terms: Terms) -> list[tuple[str, str]]:
         (terms.match == "energy", "D(α, β)", "D = 2 E|X−Y| − E|X−X′| − E|Y−Y′|"),
     ]
     return [(term, meaning) for used, term, meaning in listed if used]
+
+
+def longer(dropped: bool) -> Markup:
+    """Return a link to the Train lab, which asks for a visitor's own table again."""
+    link = "?lab=train&task=flow" + ("&data=file" if dropped else "")
+    return Markup('<a href="{}">Train one for longer</a>').format(link)

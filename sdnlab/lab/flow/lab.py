@@ -9,7 +9,6 @@ from typing import Any, ClassVar
 import numpy as np
 import panel as pn
 import param
-from markupsafe import Markup
 from panel.viewable import Viewable
 from param.parameterized import batch_call_watchers
 
@@ -510,8 +509,8 @@ class FlowLab(PlayerLab):
             ui.control("draw", "Drawing tools", column("stack", tool, buttons())),
             ui.slider("points"),
         ]
-        train = text(Markup('<a href="?lab=train&amp;task=flow">Train one for longer</a>'))
         dropped = pn.bind(bool, self.param.snapshots_file)
+        train = text(pn.bind(captions.longer, dropped))
         learnt_ = [
             text(pn.bind(captions.provenance, self._learnt.param.value, dropped)),
             ui.switch("counts", dropped),

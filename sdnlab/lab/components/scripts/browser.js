@@ -10,6 +10,14 @@ import {savePicture, savePiece} from "sdnlab/saving"
 const MOST_FILES = 20 // that go back to the server with a history
 const PATIENCE = 15_000 // for a connection to show life after a sleep
 
+// Bokeh leaves a plot at its old size if its parent measured it first, as when a text beside it grows.
+const plots = globalThis["Bokeh"].require("models/plots/plot_canvas").PlotView.prototype
+const afterResize = plots.after_resize
+plots.after_resize = function () {
+  afterResize.call(this)
+  if (this.layout && this.layout.bbox.height !== this.bbox.height) this.compute_layout()
+}
+
 /** Every element within, through Bokeh's shadow roots. @returns {Generator<Part>} */
 function* descendants(node) {
   for (const child of node.shadowRoot?.querySelectorAll(":not(style, link)") ?? []) {

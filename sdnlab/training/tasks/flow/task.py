@@ -12,6 +12,7 @@ from torch import Tensor
 from sdnlab.data.clouds import Clouds
 from sdnlab.data.snapshots import Snapshots
 from sdnlab.errors import InputError, warn
+from sdnlab.io.table import quote
 from sdnlab.measure import Measure
 from sdnlab.models import LearntFlow, Scaling
 from sdnlab.models.course import Course
@@ -27,6 +28,7 @@ from sdnlab.training.tasks.flow.scores import compressed, distance, rows_of
 _VALIDATION_SHARE, _MOST_VALIDATION_ROWS = 0.12, 400  # of each snapshot
 _CUTS = 5
 _SETTLING = 0.02
+_DROWNING = 30  # times the next column's deviation
 _LEAST_NOISE = 0.5  # of the spacing of cells, in a gap: no sample can show that there is less
 _LEAST_SOFTENING = 0.01  # in radii of the data
 
@@ -85,6 +87,7 @@ class FlowTask(Task):
             self.validation.append(rows_of(cloud, held if len(held) else kept))
             self._whole.append(Measure(cloud.points[kept], with_mass_of(inside, kept, held)))
         self.clouds = Clouds.pack(train, range(len(train)))
+        _warn_of_scale(compressed(units, train[-1]), data.columns)
         torch.manual_seed(self.schedule.seed)
         course = recipe.course(data)
         if start is None:
@@ -176,6 +179,18 @@ class FlowTask(Task):
         return {k: v for k, v in found.items() if v or k not in ("counts", "without")} | {
             "blur": 0.1
         }
+
+
+def _warn_of_scale(cloud: Measure, columns: tuple[str, ...]) -> None:
+    """Warn of a column that drowns all others, as a count among logarithms does."""
+    if len(columns) < 3:
+        return
+    (first, second), (place, _) = cloud.points.std(0, correction=0).topk(2)
+    if first > _DROWNING * second > 0:
+        warn(
+            f"column {quote(columns[place])} varies {first / second:,.0f} times as much as any "
+            "other, so the flow will see little else: leave it out with --columns, or rescale it"
+        )
 
 
 def _split(cloud: Measure, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
