@@ -33,6 +33,7 @@ class Lecturer(Role):
         super().__init__(lab)
         self.backups: dict[str, backup.Backup] = {}
         """The browser's, by code. Each has its own entry, so no tab writes over another's key."""
+        self._doc = pn.state.curdoc  # a change may come from a student's page
         self._update_soon = Throttle(self._update, every=0.25)
 
     def recall(self, kept: Mapping[str, str]) -> None:
@@ -77,7 +78,8 @@ class Lecturer(Role):
         return self.leave() if room.closed else self._update_soon()
 
     def _update(self) -> None:
-        with pn.io.hold(freeze=True):  # or Bokeh walks the whole page for each changed shelf
+        is_open = bool(self._doc and self._doc.session_context)
+        with pn.io.hold(self._doc, freeze=is_open):  # or Bokeh walks the page for each shelf
             self.lab.page.room_changed()
 
     def _views(self) -> list[Viewable]:
