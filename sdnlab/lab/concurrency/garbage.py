@@ -14,7 +14,7 @@ from sdnlab.lab.concurrency.threads import spawn
 WORTH_COLLECTING = 10
 """A collection follows once this many labs have been left."""
 
-_LONGEST_WAIT = 5.0  # seconds, for a moment at which nobody waits
+_LULL, _LONGEST_WAIT = 1.0, 8.0  # seconds in which nobody has waited, and to wait for that
 
 _left = 0
 
@@ -22,6 +22,7 @@ _left = 0
 def note_left_lab() -> None:
     """Count a lab that another has replaced. Once there are enough, the next lull frees them."""
     global _left
+    priority.hurry()  # the rest of the class is still waiting for the scene
     if (_left := _left + 1) == WORTH_COLLECTING:
         spawn(_collect())
 
@@ -29,7 +30,7 @@ def note_left_lab() -> None:
 async def _collect() -> None:
     global _left
     until = time.monotonic() + _LONGEST_WAIT
-    while priority.is_hurried() and time.monotonic() < until:
+    while priority.is_hurried(_LULL) and time.monotonic() < until:
         await asyncio.sleep(0.1)
     _left = 0
     gc.collect()
