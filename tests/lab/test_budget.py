@@ -83,7 +83,7 @@ def test_an_answer_that_proves_slow_holds_up_no_other():
 
 def test_left_labs_are_freed_once_there_are_enough_and_nobody_waits(monkeypatch):
     hurried, lab = [True], Allowance()
-    monkeypatch.setattr(priority, "is_hurried", lambda: hurried[0])
+    monkeypatch.setattr(priority, "is_hurried", lambda *_: hurried[0])
     monkeypatch.setattr(garbage, "_left", 0)
     vars(lab)["itself"], left = lab, weakref.ref(lab)
     gc.collect()  # so that only a full collection finds it
