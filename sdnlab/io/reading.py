@@ -243,7 +243,7 @@ def _order(first: Sequence[str], second: Sequence[str]) -> list[int] | None:
 
 def _side_by_side(chosen: list[Column], table: Table) -> NDArray[np.float64]:
     if (matrix := table.matrix_of(chosen)) is not None:
-        return np.require(matrix, np.float64, "CW")  # so the caller's own is copied
+        return np.require(matrix, np.float64, ["C", "W"])  # so the caller's own is copied
     points = np.empty((len(chosen[0].values), len(chosen)))
     step = max(_CACHED_VALUES // len(chosen), _LEAST_ROWS)  # a column at a time would stride it all
     for start in range(0, len(points), step):

@@ -261,7 +261,9 @@ class LocalLaw(SolitaryLaw, CuckerSmaleLaw):
     def pair(self, r: Tensor, bearing: Tensor, speed: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         still = torch.zeros_like(r)
         share = nearness(r) / self.sizes.crowding
-        return self._terms(r, bearing, speed, _Approach(*[still] * 4, r.square()), share, 1)
+        return self._terms(
+            r, bearing, speed, _Approach(still, still, still, still, r.square()), share, 1
+        )
 
     def weighted(self, pairs: Pairs, w: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         own, others = pairs.own_velocities, pairs.velocities
