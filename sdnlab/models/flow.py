@@ -296,11 +296,11 @@ class LearntFlow(Model):
                 interact with in the next step, and the weights of those.
         """
         law, dt = self.coefficients(phases.unsqueeze(2)), lengths[..., None, None]
-        gradient = BatchGradient(self.hidden, self.output, *self._pairs())
-        grown, stiffness = torch.zeros_like(x[..., 0]), self._stiffness()
+        gradient = BatchGradient(self.hidden, self.output, self._stiffness(), *self._pairs())
+        grown = torch.zeros_like(x[..., 0])
         steps = zip(law.shift, -law.pace, law.noise * dt.sqrt(), law.growth_shift, dt, strict=True)
         for (shift, back, spread, growth_shift, length), kick in zip(steps, kicks, strict=False):
-            drift = back * gradient(x, shift, *among(x, grown)).addcmul(x, stiffness)
+            drift = back * gradient(x, shift, *among(x, grown))
             before, x = x, x.addcmul(drift, length).addcmul(kick, spread)
             rate = self._growth(before.lerp(x, 0.5), growth_shift)
             grown = grown.addcmul(rate, length[..., 0])
@@ -368,7 +368,7 @@ class LearntFlow(Model):
 
     def _growth(self, x: Tensor, shift: Tensor) -> Tensor:
         if self.development and self.grows:
-            return self.gains.growth * self.development.growth(x, shift)
+            return self.development.growth(x, shift, self.gains.growth)
         return torch.zeros_like(x[..., 0])
 
     def _grown(self, cloud: Measure, grown: Tensor) -> Measure:

@@ -66,18 +66,19 @@ def losses(model: LearntFlow, legs: Sequence[Leg], softening: float) -> Tensor:
         phases, lengths, kicks = (t.transpose(0, 1) for t in (leg.phases, leg.lengths, leg.kicks))
         steps = list(model.carry(x, phases, lengths, kicks, among))
         x, logits = steps[-1].points, logits + steps[-1].grown
-        total = total + leg.weight * discrepancy(x, logits, leg.after, softening, rarity)
+        apart = squared_distances(x, leg.after)
+        total = total + leg.weight * discrepancy(x, logits, leg.after, apart, softening, rarity)
 
         drifts, rates = torch.stack([s.drift for s in steps]), torch.stack([s.rate for s in steps])
-        length, price = leg.lengths.sum(1), leg.rarity * _GROWTH + _STEADY
+        squared_length, price = leg.lengths.sum(1, True).square(), leg.rarity * _GROWTH + _STEADY
         if model.course.counted:
             total = (
                 total + _MASS * leg.weight.floor() * (logits.logsumexp(1) - leg.log_ratio).square()
             )
             rates, price = rates - rates.mean(2, True), leg.rarity * _COUNTED_GROWTH
-        growth = rates.square().mean(0) * length[:, None].square()
-        motion = drifts.square().sum(3).mean(0) * length[:, None].square()
-        gaps = squared_distances(x, leg.after).amin(2).clamp_min(1e-12).sqrt()
+        growth = rates.square().mean(0) * squared_length
+        motion = drifts.square().sum(3).mean(0) * squared_length
+        gaps = apart.amin(2).clamp_min(1e-12).sqrt()
         astray = (gaps - 1.2 * softening - _NEAR).relu().square()  # the kernel lets a few go far
         ended = logits.softmax(1)
         mass = (began + ended) / 2  # if atoms paid alike, a few would take all the weight cheaply
@@ -94,12 +95,15 @@ def losses(model: LearntFlow, legs: Sequence[Leg], softening: float) -> Tensor:
     return total.where(x.abs().amax((1, 2)) < 1e6, torch.nan)  # it has diverged
 
 
-def discrepancy(x: Tensor, logits: Tensor, y: Tensor, softening: float, rarity: Tensor) -> Tensor:
+def discrepancy(
+    x: Tensor, logits: Tensor, y: Tensor, apart: Tensor, softening: float, rarity: Tensor
+) -> Tensor:
     """Return a kernel distance 2 E c(X, Y) − E c(X, X′) − E c(Y, Y′), where c grows as r + log r.
 
     Its gradient is unbiased, where a transport loss on samples favours too little noise. So X and
     X′ come from the two halves of `x`. Pairs that began as one cell are taken out by `rarity`, or
     it would favour too much: noise makes a flow forget the accidents of the earlier sample.
+    `apart` holds the squared distances from `x` to `y`.
     """
 
     def cost(squares: Tensor) -> Tensor:
@@ -117,7 +121,7 @@ def discrepancy(x: Tensor, logits: Tensor, y: Tensor, softening: float, rarity: 
     within, even = pairs(a, b), torch.full_like(y[..., 0], 1 / y.shape[1])
     twins = (cost((a - b).square().sum(2)) * u.detach()).sum(1)
     excess = mean(u.detach(), within, v.detach()) - twins  # or it would even out clusters' shares
-    between = mean(weights.flatten(1) / 2, pairs(x, y), even)
+    between = mean(weights.flatten(1) / 2, cost(apart.relu()), even)
     return 2 * between - mean(u, within, v) - rarity * excess - mean(even, pairs(y, y), even)
 
 
