@@ -81,26 +81,28 @@ def test_an_answer_that_proves_slow_holds_up_no_other():
     assert heard == [True] * 4
 
 
-def test_left_labs_are_freed_once_there_are_enough_and_nobody_waits(monkeypatch):
-    hurried, lab = [True], Allowance()
-    monkeypatch.setattr(priority, "is_hurried", lambda *_: hurried[0])
+def test_left_labs_are_freed_once_there_are_enough_and_the_scene_has_reached_all(monkeypatch):
+    now, lab = [0.0], Allowance()
+    monkeypatch.setattr(garbage, "time", SimpleNamespace(monotonic=lambda: now[0]))
+    monkeypatch.setattr(garbage, "_LULL", 0.01)
     monkeypatch.setattr(garbage, "_left", 0)
     vars(lab)["itself"], left = lab, weakref.ref(lab)
     gc.collect()  # so that only a full collection finds it
     del lab
 
-    async def leave(labs, is_hurried):
-        hurried[0] = is_hurried
+    async def leave(labs, seconds):
         for _ in range(labs):
             garbage.note_left_lab()
-        await asyncio.sleep(0.15)
+        now[0] += seconds
+        priority.hurry()  # someone draws, which would only put it off until all do
+        await asyncio.sleep(0.05)
         return left() is None
 
     async def scene():
-        turns = (garbage.WORTH_COLLECTING - 1, False), (1, True), (0, False)
+        turns = (garbage.WORTH_COLLECTING - 1, 1), (1, 0.006), (1, 0.006), (0, 0.006)
         return [await leave(*turn) for turn in turns]
 
-    assert run_apart(scene()) == [False, False, True]
+    assert run_apart(scene()) == [False, False, False, True]
 
 
 @pytest.mark.parametrize(("others", "rest"), [(3, 0), (60, 0.9)])

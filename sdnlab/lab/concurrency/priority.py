@@ -45,9 +45,9 @@ def hurry() -> None:
     _last_quick = time.monotonic()
 
 
-def is_hurried(within: float = _ACTIVE_SECONDS) -> bool:
+def is_hurried() -> bool:
     """Return whether anyone has just been waiting for the server."""
-    return time.monotonic() - _last_quick < within
+    return time.monotonic() - _last_quick < _ACTIVE_SECONDS
 
 
 def give_way(worked: float) -> None:
