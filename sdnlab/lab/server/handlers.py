@@ -11,6 +11,7 @@ from panel.io.session import generate_session
 from tornado.httputil import HTTPServerRequest
 from tornado.web import RedirectHandler, RequestHandler
 
+from sdnlab.lab.concurrency import priority
 from sdnlab.lab.server import origins, pages
 
 # Panel's redirect from / would lose a link's state, and from /apps/ a page's addresses would miss.
@@ -24,6 +25,7 @@ def find_handler(server: BokehTornado, request: HTTPServerRequest, **options: An
     """Return the handler of a page, a file or a socket, in place of `BokehTornado`'s method."""
     if answer := origins.answer(server, request):
         return server.get_handler_delegate(request, _Plain, {"answer": answer})
+    priority.hurry()  # a class spends its first seconds on scripts and styles
     url = _REDIRECTS.get(request.path.removeprefix(server.prefix))
     if url and server.app_paths == {"/apps"}:
         redirect = {"url": url, "permanent": False}
