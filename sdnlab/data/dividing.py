@@ -65,12 +65,20 @@ def divide(
         candidates = [*usual(spare, "sample"), *labelling.groups_in(names), *candidates]
     first = None
     for name in dict.fromkeys(candidates):
-        found = _by([name], table, labelling)
+        found = _by([*_plates_of(name, spare, table), name], table, labelling)
         first = first or found
         least = 1 if has_role(name, "sample") and roles == ALONE else 2
         if least <= len(found.names) <= table.length / 2:
             return found
     return first if required else None
+
+
+def _plates_of(name: str, spare: Sequence[str], table: Table) -> list[str]:
+    """Return the columns within which this one's names start afresh, as a well's on each plate."""
+    if not has_role(name, "well"):
+        return []
+    wells, plates = _coded(_column(table, name), None).codes, usual(spare, "plate")
+    return [each for each in plates if _varies(_coded(_column(table, each), None), wells)]
 
 
 def check_labels(table: Table, division: Division, labelling: Labelling) -> None:

@@ -51,6 +51,9 @@ NAMES: dict[str, tuple[str, ...]] = {
         f"(metadata )?(specimen|biopsy|bag|well|tube|slide|image|roi|fov|scan|molecule){_ID}"
         "|orig ident|library id",
     ),
+    # The names of the first start afresh in each of the second.
+    "well": (f"(metadata )?(well|tube|image|roi|fov){_ID}",),
+    "plate": (f"(metadata )?(plate|slide|well){_ID}",),
     "subject": (
         f"pair{_ID}",
         rf"((metadata|{_NUMBER}) )?({SUBJECTS})s?|(.*\b)?({SUBJECTS})( submitter)? {_NUMBER}"

@@ -3,7 +3,6 @@
 import codecs
 import mmap
 import os
-import re
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -15,17 +14,12 @@ from numpy.typing import NDArray
 from sdnlab.io import blocks
 from sdnlab.io.blocks import Block, Dialect
 from sdnlab.io.cells import ColumnBuilder
+from sdnlab.io.comments import Comments
 from sdnlab.io.layout import Layout
 from sdnlab.io.table import Column, Table
 
-# Colours such as #ff8000 and a spreadsheet's #N/A are cells, not comments.
-COMMENT = re.compile(
-    rb'[ \t]*"?(?:#(?![0-9a-fA-F]{6}[,;\t "]|[A-Z/0]{3,}[!?]|N/A)|//|%|```|sep=).*'
-)
 BLANK = b' \t\r\n,;|"'
 
-_COMMENT_LINE = re.compile(b"\n" + COMMENT.pattern)
-_REMARK = re.compile(rb"(?<=\d)[ \t]{1,80}# [^\n\"]*")
 _BLOCK_BYTES = 2**20
 _CACHED_BYTES = 2**19
 _THREADS = min(os.cpu_count() or 1, 8)
@@ -63,25 +57,24 @@ def plain(lines: bytes) -> bytes:
     return lines.replace(codecs.BOM_UTF8, b"") if b"\xef" in lines else lines
 
 
-def without_comments(lines: bytes) -> bytes:
-    """Return the lines with a blank one for each comment, and none that follows a number."""
-    if any(mark in lines for mark in (b"#", b"/", b"%", b"`", b"=")):
-        lines = _COMMENT_LINE.sub(b"\n", b"\n" + lines)[1:]
-    return _REMARK.sub(b"", lines) if b"#" in lines and b"# " in lines else lines
-
-
-def read_rows(data: Content, layout: Layout, dialect: Dialect, most: int) -> Table:
+def read_rows(
+    data: Content, layout: Layout, dialect: Dialect, most: int, comments: Comments
+) -> Table:
     """Read up to `most` rows from the layout's first line on, without comments and blank rows."""
 
-    def parse(span: slice) -> tuple[Block, NDArray[np.bool_]]:
-        rows = without_comments(plain(data[span]))
+    def parse(span: slice) -> tuple[Block, NDArray[np.bool_], int]:
+        rows, doubtful = comments.blanked(plain(data[span]))
         _release(data, span)
         block = blocks.parse(rows, dialect, lambda: data[: span.start].count(b"\n"))
-        return block, _blank_rows(rows, block)
+        return block, _blank_rows(rows, block), doubtful
 
     matrix, length = np.empty((most, dialect.width)), 0
     builders, blanks = dict[int, ColumnBuilder](), []
-    for block, blank in _in_threads(parse, [*_blocks(data, layout.first_line, dialect)]):
+    spans = [*_blocks(data, layout.first_line, dialect)]
+    above = plain(data[: spans[0].start]) if spans and comments.header else b""
+    dropped = comments.blanked(above.split(b"\n", comments.header)[-1])[1]
+    for block, blank, doubtful in _in_threads(parse, spans):
+        dropped += doubtful
         matrix[length : length + len(blank)] = block.numbers
         for k, cells in block.words.items():
             if k not in builders:
@@ -101,7 +94,13 @@ def read_rows(data: Content, layout: Layout, dialect: Dialect, most: int) -> Tab
         )
     ]
     lines = np.arange(layout.first_line, layout.first_line + length)
-    table = Table(columns, layout.named, lines=lines, warnings=layout.warnings, matrix=matrix)
+    warnings = [*layout.warnings]
+    if dropped:
+        warnings.append(
+            f"took {dropped:,} of the rows for comments, since they begin with #, % or //; "
+            "if they are data, put another column first"
+        )
+    table = Table(columns, layout.named, lines=lines, warnings=warnings, matrix=matrix)
     return table.only(~np.concatenate(blanks)) if blanks else table
 
 

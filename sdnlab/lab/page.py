@@ -68,7 +68,7 @@ class Placement(NamedTuple):
     outcomes: Outcomes | None = None
     """These are the shared results of the lecturer's scene, if the lab starts with one."""
     resumes: bool = False
-    """Whether it goes on from where this tab left it."""
+    """Whether it goes on from the last step that the visitor made in this tab."""
 
 
 class Page(param.Parameterized):
@@ -251,6 +251,9 @@ class Page(param.Parameterized):
     async def _restore(self, saved: Mapping[str, Any], resume: bool, is_back: bool = False) -> None:
         lent = await self.guest.lent_files() if self.guest else []
         await self.storage.restore(saved, resume=resume, is_back=is_back, lent=lent)
+        history = self._lab.history
+        if self._placement.resumes and history.present.is_scene and (own := history.last_own()):
+            self._lab.go_to(own)
         await self._lab.computed()
 
     def _recall_kept(self, kept: Mapping[str, str], page: str) -> None:

@@ -301,3 +301,44 @@ def test_labels_keep_their_type_by_every_way_in(labels, tmp_path):
 def test_a_table_in_which_no_row_has_a_sample_is_refused():
     with pytest.raises(InputError, match="4 rows have no 'sample'"):
         clouds_from(pd.DataFrame({"x": [1, 2, 3, 4], "y": [4, 1, 3, 2], "sample": None}))
+
+
+@pytest.mark.parametrize("delimiter", ",;\t")
+@pytest.mark.parametrize(
+    "names", [["a", "#1", "%2"], ["#1", "#2", "b"], ["#1", "#2", "#3"], ["#1, left", "#2, left"]]
+)
+@pytest.mark.parametrize("each", [3, 40_000])
+def test_names_such_as_number_one_are_no_comments(tmp_path, recwarn, delimiter, names, each):
+    table = pd.DataFrame({"sample": np.repeat(names, each)})
+    table[["x", "y"]] = np.random.default_rng(0).normal(size=(len(table), 2))
+    text = table.to_csv(sep=delimiter, index=False).replace("\n", "\n# a remark, with, commas\n", 2)
+    (path := tmp_path / "cells.csv").write_text(f"#1{delimiter}2{delimiter}3\n{text}")
+    assert {name: cloud.size for name, cloud in clouds_from(path).items()} == dict.fromkeys(
+        names, each
+    )
+    assert [str(each.message) for each in recwarn] == []
+
+
+@pytest.mark.parametrize("names", [["#b", "a", "#b", "c"], ["#2", "1", "//2", "3"]])
+def test_whole_rows_that_pass_for_comments_are_counted(tmp_path, names):
+    table = pd.DataFrame({"sample": np.repeat(names, 3), "x": 0.5, "y": 1.5})
+    table.to_csv(path := tmp_path / "cells.csv", index=False)
+    with pytest.warns(sdnlab.InputWarning, match="took 6 of the rows for comments"):
+        assert list(clouds_from(path)) == names[1::2]
+
+
+@pytest.mark.parametrize(
+    ("inner", "outer", "count"),
+    [
+        ("well", "plate", 6),
+        ("Metadata_Well", "Metadata_Plate", 6),
+        ("fov", "slide", 6),
+        ("well", "site", 3),
+        ("sample", "plate", 3),
+    ],
+)
+def test_a_well_is_another_on_each_plate_and_a_sample_is_not(inner, outer, count):
+    rows = np.arange(60)
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 2)), columns=["CD3", "CD4"])
+    table[inner], table[outer] = [f"A{k // 10 % 3}" for k in rows], [f"P{k // 30}" for k in rows]
+    assert [cloud.size for cloud in clouds_from(table).values()] == [60 // count] * count

@@ -111,3 +111,10 @@ def test_frames_missing_at_a_high_rate_are_counted_or_refused(rate, seed):
         assert rate < 100 and "give a column of frame numbers" in str(error)
     else:
         assert_film(tracks, film)
+
+
+def test_sessions_that_span_too_many_frames_are_told_how_to_be_read():
+    days = [LONG.assign(frame=LONG.frame + 6_000_000 * day, recording=day) for day in range(3)]
+    with pytest.raises(InputError, match=r"span 12,000,\d+ frames.*a column called recording"):
+        opened(pd.concat(days).drop(columns="recording"))
+    assert len(opened(pd.concat(days)).recordings) == 3

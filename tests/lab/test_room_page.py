@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 import numpy as np
 import pandas as pd
+import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
@@ -221,3 +222,20 @@ def test_a_file_from_another_lab_arrives_and_my_work_leads_back_through_both_lab
     expect(slider(student, "Rotate")).to_have_attribute("aria-valuenow", "10.0")
     press(student, "My work")
     expect(slider(student, "Coupling")).to_have_attribute("aria-valuenow", "0.3")
+
+
+@pytest.mark.parametrize("labs", [("classify", "flock"), ("flock", "classify", "flock", "flow")])
+def test_my_work_is_one_press_away_whatever_scenes_follow(visit, labs):
+    lecturer = visit("/apps?lab=classify&example=1")
+    lecturer.get_by_role("button", name="Room", exact=True).click()
+    student = visit(f"/apps?room={opened(lecturer)}")
+    draw(canvas(student), DRAWINGS["4"])
+    expect(student.get_by_role("status")).to_have_text(re.compile("^4"))
+    for lab in labs:
+        ready(lecturer.goto(lecturer.url.partition("?")[0] + f"?lab={lab}&seed=3") and lecturer)
+        lecturer.wait_for_timeout(500)  # the least time between two scenes
+        press(lecturer, "Send this scene")
+        expect(student).to_have_url(re.compile(f"lab={lab}.*seed=3"))
+        expect(student.get_by_role("button", name="My work")).to_be_visible()
+    press(student, "My work")
+    expect(student.get_by_role("status")).to_have_text(re.compile("^4"))

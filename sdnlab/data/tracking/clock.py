@@ -45,11 +45,18 @@ def find_clock(times: Factor, same: NDArray, positions: NDArray, counted: bool) 
         ticks = _rounded_ticks(distinct, places[:-1], own, positions)
     if ticks is None:
         ticks = _ticks(gaps)
-    if ticks.sum() > MAX_FRAMES:
-        raise InputError(_UNEVEN)
+    _check_span(ticks.sum())
     start, dt = float(distinct[0]), float(f"{(distinct[-1] - distinct[0]) / ticks.sum():.12g}")
     frames = np.append(0, ticks.cumsum()).astype(np.int64)
     return Clock(frames[places], start, dt, float(abs(start + dt * frames - distinct).max()))
+
+
+def _check_span(frames: float) -> None:
+    if frames > MAX_FRAMES:
+        raise InputError(
+            f"with their gaps the times span {frames:,.0f} frames, and the limit is "
+            f"{MAX_FRAMES:,}: tell the sessions apart by a column called recording"
+        )
 
 
 def keeps_pace(times: NDArray) -> bool:
@@ -161,8 +168,9 @@ def _schedule(times: NDArray, same: NDArray, steps: NDArray) -> Clock:
     order = np.lexsort([lateness[kept], frames[kept], individuals])
     is_first = np.r_[True, (np.diff(frames[kept][order]) != 0) | (np.diff(individuals[order]) != 0)]
     kept = kept[order[is_first[: len(order)]]]
-    if len(kept) < (1 - _STRAYS) * len(times) or np.ptp(frames) > MAX_FRAMES:
+    if len(kept) < (1 - _STRAYS) * len(times):
         raise InputError(_UNEVEN)
+    _check_span(np.ptp(frames))
     counts = np.full(len(times), -1)
     counts[kept] = frames[kept] - frames[kept].min()
     start = float(times[counts == 0].min())

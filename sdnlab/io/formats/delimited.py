@@ -13,11 +13,12 @@ from sdnlab.errors import InputError
 from sdnlab.io import text
 from sdnlab.io.blocks import TRUTHS, Dialect
 from sdnlab.io.cells import decimal_mark, is_missing, thousands_warning
+from sdnlab.io.comments import COMMENT, Comments
 from sdnlab.io.layout import Layout, Row, distinct_names, find_layout
 from sdnlab.io.limits import Limits
 from sdnlab.io.options import Options, TextOptions
 from sdnlab.io.repeats import made_distinct
-from sdnlab.io.rows import BLANK, COMMENT, Content, plain, read_rows, survey, without_comments
+from sdnlab.io.rows import BLANK, Content, plain, read_rows, survey
 from sdnlab.io.table import Table, check_complete
 
 HEAD_LINES = 100
@@ -43,9 +44,13 @@ def read(data: Content, options: Options, limits: Limits, delimiter: str | None 
         data = text.utf8(bytes(data))
         line_count, _ = survey(data)
     limits.check_shape(max(line_count - HEAD_LINES, 0), 1, "rows")
-    lines, comments = _head(data, limits)
+    lines, comments = _head(data, limits, Comments())
+    rule = Comments.of(lines, comments)
+    if rule.keeps_numbered and comments:
+        lines, comments = _head(data, limits, rule)
+    comments = {n: line.lstrip().lstrip("#/%") for n, line in comments.items()}
     if isinstance(options, TextOptions):
-        return _read_text(data, lines, line_count, options, limits)
+        return _read_text(data, lines, line_count, options, limits, rule)
     head = _thinned(lines)
     delimiter, rows = _delimited(head, delimiter or _DELIMITERS, options.decimal)
     if not rows:
@@ -67,7 +72,7 @@ def read(data: Content, options: Options, limits: Limits, delimiter: str | None 
         warnings += thousands_warning([cell for row in body for cell in row.cells])
     layout = replace(layout, warnings=(*layout.warnings, *warnings))
     dialect = _dialect(body, len(layout.names), delimiter, decimal, options.verbatim(layout.names))
-    table = read_rows(data, layout, dialect, most)
+    table = read_rows(data, layout, dialect, most, rule)
     if layout.repeats and options.columns:
         written = [replace(c, name=layout.repeats.get(c.name, c.name)) for c in table.columns]
         table = replace(table, columns=made_distinct(written, options.columns)[0])
@@ -116,7 +121,12 @@ def _thinned(lines: dict[int, str]) -> dict[int, str]:
 
 
 def _read_text(
-    data: Content, lines: dict[int, str], line_count: int, options: TextOptions, limits: Limits
+    data: Content,
+    lines: dict[int, str],
+    line_count: int,
+    options: TextOptions,
+    limits: Limits,
+    rule: Comments,
 ) -> Table:
     """Read a table that need hold no number, under the row that has most of the known names."""
     head = _thinned(lines)
@@ -133,7 +143,7 @@ def _read_text(
     most, width = max(line_count - header.line, 0), len(layout.names)
     limits.check_shape(most, width, "rows")
     if options.head is None:
-        return read_rows(data, layout, Dialect(delimiter, ".", width, range(width), {}), most)
+        return read_rows(data, layout, Dialect(delimiter, ".", width, range(width), {}), most, rule)
     if not (verbatim := [k for k, cell in enumerate(header.cells) if cell in known]):
         raise InputError("it has no column of names")
     body = [row for row in splits[delimiter] if row.line > header.line][: options.head] or [header]
@@ -142,7 +152,7 @@ def _read_text(
     rows_end = max(found.end() for found in islice(_LINE.finditer(data), count))
     end = min(rows_end, data.find(b"\n", count * _ROW_BYTES) + 1 or len(data))
     data = data if data[:end].count(b'"') % 2 else data[:end]
-    return read_rows(data, layout, _dialect(body, width, delimiter, decimal, verbatim), most)
+    return read_rows(data, layout, _dialect(body, width, delimiter, decimal, verbatim), most, rule)
 
 
 def _without_total(data: Content, first_line: int, rows: int) -> tuple[Content, list[str]]:
@@ -183,7 +193,7 @@ def _counted(table: Table, declared: int) -> Table:
     return table.only(keep)
 
 
-def _head(data: Content, limits: Limits) -> tuple[dict[int, str], dict[int, str]]:
+def _head(data: Content, limits: Limits, rule: Comments) -> tuple[dict[int, str], dict[int, str]]:
     """Return the first lines of data and the comments among them, by line number."""
     lines: dict[int, str] = {}
     comments: dict[int, str] = {}
@@ -193,13 +203,15 @@ def _head(data: Content, limits: Limits) -> tuple[dict[int, str], dict[int, str]
         written = (piece := plain(data[start:end])).splitlines(keepends=True)
         if len(piece) > _HEAD_BYTES:  # only its last line can be so long
             limits.check_shape(0, max(map(written[-1].strip().count, _DELIMITERS.encode())))
-        kept = (rows := without_comments(piece)).splitlines(keepends=True)
+        above = sum(map(len, written[: max(rule.header + 1 - first, 0)]))
+        rows = Comments().blanked(piece[:above])[0] + rule.blanked(piece[above:])[0]
+        kept = rows.splitlines(keepends=True)
         found = {n: line.decode() for n, line in enumerate(kept, first) if line.strip(BLANK)}
         lines.update(islice(found.items(), HEAD_LINES - len(lines)))
         if rows != piece:
             for n, line in enumerate(written, first):
-                if COMMENT.match(line) and len(comments) < HEAD_LINES:
-                    comments[n] = line.decode().lstrip().lstrip("#/%")
+                if COMMENT.match(line) and n not in found and len(comments) < HEAD_LINES:
+                    comments[n] = line.decode()
         size, start, first = size + len(rows), end, first + len(written)
     return lines, comments
 

@@ -119,9 +119,11 @@ class Student(Role):
         room, lab, scene = self.room, self.lab, self.room.scene
         is_at_work = lab.history.last_own() == lab.history.index
         self._seen, values = scene.number, self._scene
-        self._has_newer_work = values is not None and (is_at_work or self._has_newer_work)
+        is_newer = is_at_work or self._has_newer_work
+        self._has_newer_work = values is not None and is_newer
         if values is None:
-            self._left = lab.page.route if is_at_work else self._left
+            if is_newer or (lab.history.last_own() and not self._left):
+                self._left = lab.page.route
             self._left = "" if self._left == scene.lab else self._left
             self._move({"lab": scene.lab, **scene.link}, Placement(True, lab.page, scene.outcomes))
         if room.has_unread_files:
@@ -172,7 +174,10 @@ class Student(Role):
         self.browser.keep("tab", json.dumps(tab), lasting=False)
 
     def _has_model(self) -> bool:
-        return getattr(self.lab, "trained", None) == self.room.model != ""
+        return self.lab.trained == self._scenes_model() == self.room.model != ""
+
+    def _scenes_model(self) -> str:
+        return self.room.scene.link.get("trained", "")
 
     # Drawings
 
@@ -215,10 +220,7 @@ class Student(Role):
         def has_strayed() -> bool:
             is_drawing = self._can_send() and self._scene is not None
             is_set = self.room.scene.number and self._is_in and not self._at_scene()
-            has_lost_model = (
-                bool(self._scene and self._scene.get("trained")) and not self._has_model()
-            )
-            return bool(is_set) and (has_lost_model or not is_drawing)
+            return bool(is_set) and (self.lab.trained != self._scenes_model() or not is_drawing)
 
         return [
             text(self.follow(self._words), "live"),

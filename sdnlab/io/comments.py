@@ -1,0 +1,84 @@
+"""Which lines of a text table are comments, and which are rows whose name begins as one does."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from sdnlab.io.names import has_role
+
+# Colours such as #ff8000 and a spreadsheet's #N/A are cells, not comments.
+COMMENT = re.compile(
+    rb'[ \t]*"?(?:#(?![0-9a-fA-F]{6}[,;\t "]|[A-Z/0]{3,}[!?]|N/A)|//|%|```|sep=).*'
+)
+
+_COMMENT_LINE = re.compile(b"\n" + COMMENT.pattern)
+_REMARK = re.compile(rb"(?<=\d)[ \t]{1,80}# [^\n\"]*")
+_NUMBERED = re.compile(rb'\s*"?[#%]\d')
+_QUOTED = re.compile(rb'"[^"]*"')
+_NUMERIC = re.compile(rb'\s*"?[-+.]?\d')
+_DELIMITERS = b"\t;|,"
+
+
+@dataclass(frozen=True)
+class Comments:
+    """The rule for one table. Without a header, each line that begins with a mark is a comment."""
+
+    header: int = 0
+    """This is the line of a header whose first column holds names."""
+    delimiter: bytes = b""
+    count: int = 0
+    """A whole row has so many delimiters."""
+    keeps_numbered: bool = False
+    """If this is True, #12 is a name. Among plain numbers, it is rather a row commented out."""
+
+    @classmethod
+    def of(cls, lines: Mapping[int, str], comments: Mapping[int, str]) -> "Comments":
+        """Return the rule that a table's first lines show, which are given by their numbers."""
+        written = {n: line.encode() for n, line in lines.items()}
+        some = [*written.values()][:20] + [line.encode() for line in comments.values()][-20:]
+        marks = [bytes([d]) for d in _DELIMITERS if d in b"".join(some)]
+        shapes = Counter((d, count) for d in marks for line in some if (count := _count(line, d)))
+        for (delimiter, count), _ in shapes.most_common(1):
+            whole = (n for n, line in written.items() if _count(line, delimiter) == count)
+            if (header := next(whole, 0)) and not _NUMERIC.match(written[header]):
+                name = written[header].partition(delimiter)[0].decode().strip('" ')
+                firsts = [written[n] for n, _ in zip(whole, range(5), strict=False)]
+                has_words = not any(map(_NUMERIC.match, firsts))
+                if has_words or has_role(name, "sample", "specimen", "subject", "track"):
+                    return cls(header, delimiter, count, has_words)
+        return cls()
+
+    def is_row(self, line: bytes) -> bool:
+        """Tell whether a line that is under the header, and begins with a mark, is a row."""
+        return self.keeps_numbered and bool(_NUMBERED.match(line)) and self._is_whole(line)
+
+    def may_be_row(self, line: bytes) -> bool:
+        """Tell whether a comment has the cells of a row, so that to drop it takes a warning."""
+        cells = line.split(self.delimiter)[1:] if self._is_whole(line) else []
+        return any(map(_NUMERIC.match, cells)) and not line.lstrip().lstrip(b"#/%")[:1].isspace()
+
+    def blanked(self, lines: bytes) -> tuple[bytes, int]:
+        """Return lines without their comments, and how many of those may have been rows.
+
+        A comment's line stays as a blank one.
+        """
+        doubtful = 0
+
+        def blank(found: re.Match[bytes]) -> bytes:
+            nonlocal doubtful
+            if self.is_row(line := found[0][1:]):
+                return found[0]
+            doubtful += self.may_be_row(line)
+            return b"\n"
+
+        if any(mark in lines for mark in (b"#", b"/", b"%", b"`", b"=")):
+            lines = _COMMENT_LINE.sub(blank if self.header else b"\n", b"\n" + lines)[1:]
+        return _REMARK.sub(b"", lines) if b"#" in lines and b"# " in lines else lines, doubtful
+
+    def _is_whole(self, line: bytes) -> bool:
+        return bool(self.header) and _count(line, self.delimiter) == self.count
+
+
+def _count(line: bytes, delimiter: bytes) -> int:
+    return (_QUOTED.sub(b"", line) if b'"' in line else line).count(delimiter)
