@@ -40,7 +40,11 @@ class MotionSpec(TaskSpec[LearntMotion, MotionRecipe, Tracks]):
     )
 
     def sized_recipe(self, name: str, data: Tracks) -> MotionRecipe:
-        return replace(self.recipes[name], batch=starts_per_step(data))
+        recipe = replace(self.recipes[name], batch=starts_per_step(data))
+        if len(data.recordings) < 2:
+            return recipe
+        # A batch holds few of the recordings, so its gradient is noisier.
+        return replace(recipe, schedule=replace(recipe.schedule, steps=600, learning_rate=2.5e-2))
 
     def apply_settings(self, recipe: MotionRecipe, settings: Settings) -> MotionRecipe:
         if settings.points:

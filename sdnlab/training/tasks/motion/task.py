@@ -91,9 +91,9 @@ class MotionTask(Task):
         self.usable = usable
         self.frames, counts = np.unique(tracks.frames[self.training & usable], return_counts=True)
         self._sizes = np.array([len(tracks.moving(frame)) for frame in self.frames])
-        # A recording counts as the root of its size, so that the largest does not set the law.
+        # A recording counts as the fourth root of its size, or the largest would set the law.
         places = tracks.recording_of(self.frames)
-        self._chances = np.bincount(places, counts)[places] ** -0.5
+        self._chances = np.bincount(places, counts)[places] ** -0.75
         self._counts = counts
 
         torch.manual_seed(self.schedule.seed)
