@@ -72,12 +72,17 @@ class Comments:
             doubtful += self.may_be_row(line)
             return b"\n"
 
-        if any(mark in lines for mark in (b"#", b"/", b"%", b"`", b"=")):
+        if has_marks(lines):
             lines = _COMMENT_LINE.sub(blank if self.header else b"\n", b"\n" + lines)[1:]
         return _REMARK.sub(b"", lines) if b"#" in lines and b"# " in lines else lines, doubtful
 
     def _is_whole(self, line: bytes) -> bool:
         return bool(self.header) and _count(line, self.delimiter) == self.count
+
+
+def has_marks(lines: bytes) -> bool:
+    """Tell quickly whether any of these lines could be a comment."""
+    return any(mark in lines for mark in (b"#", b"/", b"%", b"`", b"="))
 
 
 def _count(line: bytes, delimiter: bytes) -> int:

@@ -13,7 +13,7 @@ from sdnlab.errors import InputError
 from sdnlab.io import text
 from sdnlab.io.blocks import TRUTHS, Dialect
 from sdnlab.io.cells import decimal_mark, is_missing, thousands_warning
-from sdnlab.io.comments import COMMENT, Comments
+from sdnlab.io.comments import COMMENT, Comments, has_marks
 from sdnlab.io.layout import Layout, Row, distinct_names, find_layout
 from sdnlab.io.limits import Limits
 from sdnlab.io.options import Options, TextOptions
@@ -45,7 +45,8 @@ def read(data: Content, options: Options, limits: Limits, delimiter: str | None 
         line_count, _ = survey(data)
     limits.check_shape(max(line_count - HEAD_LINES, 0), 1, "rows")
     lines, comments = _head(data, limits, Comments())
-    rule = Comments.of(lines, comments)
+    is_bare = len(data) <= _HEAD_BYTES and not has_marks(data[:])
+    rule = Comments() if is_bare else Comments.of(lines, comments)
     if rule.keeps_numbered and comments:
         lines, comments = _head(data, limits, rule)
     comments = {n: line.lstrip().lstrip("#/%") for n, line in comments.items()}
