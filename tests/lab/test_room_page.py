@@ -133,6 +133,14 @@ def test_a_class_trains_a_model_and_has_it_all_back_after_a_restart(visit, tmp_p
         ready(typist.reload() and typist)
         expect(bar(typist)).to_contain_text("2 sent")
 
+        lecturer.get_by_label("What should they draw?").fill("cat, house")
+        lecturer.get_by_role("button", name="Ask", exact=True).click()
+        press(typist, "My work")  # which has the old model, that knows neither
+        expect(typist.get_by_role("status")).to_have_text(re.compile("^tick"))
+        expect(bar(typist)).to_contain_text("Draw:")
+        press(typist, "Return")
+        expect(typist.get_by_role("status")).to_have_text("Nothing to read yet")
+
 
 def test_a_student_gets_scenes_explores_and_returns_but_cannot_steer(visit):
     lecturer = visit("/apps?lab=classify&example=1&rotate=30")
