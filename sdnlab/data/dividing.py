@@ -74,10 +74,11 @@ def divide(
 
 
 def _plates_of(name: str, spare: Sequence[str], table: Table) -> list[str]:
-    """Return the columns within which this one's names start afresh, as a well's on each plate."""
-    if not has_role(name, "well"):
+    """Return the columns of plates, if `name` holds wells whose names recur on several plates."""
+    plates = [each for each in usual(spare, "plate") if each != name]
+    if not (plates and has_role(name, "well")):
         return []
-    wells, plates = _coded(_column(table, name), None).codes, usual(spare, "plate")
+    wells = _coded(_column(table, name), None).codes
     return [each for each in plates if _varies(_coded(_column(table, each), None), wells)]
 
 

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import islice
 
 from sdnlab.io.names import has_role
 
@@ -21,44 +22,45 @@ _DELIMITERS = b"\t;|,"
 
 
 @dataclass(frozen=True)
-class Comments:
-    """The rule for one table. Without a header, each line that begins with a mark is a comment."""
+class CommentRule:
+    """Tells a table's comments from its rows. By default, no row begins with #, % or //."""
 
     header: int = 0
     """This is the line of a header whose first column holds names."""
     delimiter: bytes = b""
     count: int = 0
     """A whole row has so many delimiters."""
-    keeps_numbered: bool = False
+    keeps_numbered_names: bool = False
     """If this is True, #12 is a name. Among plain numbers, it is rather a row commented out."""
 
     @classmethod
-    def of(cls, lines: Mapping[int, str], comments: Mapping[int, str]) -> "Comments":
-        """Return the rule that a table's first lines show, which are given by their numbers."""
+    def from_head(cls, lines: Mapping[int, str], comments: Mapping[int, str]) -> "CommentRule":
+        """Infer the rule from a table's first lines and comments, each keyed by line number."""
         written = {n: line.encode() for n, line in lines.items()}
         some = [*written.values()][:20] + [line.encode() for line in comments.values()][-20:]
         marks = [bytes([d]) for d in _DELIMITERS if d in b"".join(some)]
         shapes = Counter((d, count) for d in marks for line in some if (count := _count(line, d)))
-        for (delimiter, count), _ in shapes.most_common(1):
-            whole = (n for n, line in written.items() if _count(line, delimiter) == count)
-            if (header := next(whole, 0)) and not _NUMERIC.match(written[header]):
-                name = written[header].partition(delimiter)[0].decode().strip('" ')
-                firsts = [written[n] for n, _ in zip(whole, range(5), strict=False)]
-                has_words = not any(map(_NUMERIC.match, firsts))
-                if has_words or has_role(name, "sample", "specimen", "subject", "track"):
-                    return cls(header, delimiter, count, has_words)
-        return cls()
+        if not shapes:
+            return cls()
+        delimiter, count = max(shapes, key=shapes.__getitem__)
+        whole = (n for n, line in written.items() if _count(line, delimiter) == count)
+        if not (header := next(whole, 0)) or _NUMERIC.match(written[header]):
+            return cls()
+        name = written[header].partition(delimiter)[0].decode().strip('" ')
+        has_words = not any(_NUMERIC.match(written[n]) for n in islice(whole, 5))
+        has_names = has_words or has_role(name, "sample", "specimen", "subject", "track")
+        return cls(header, delimiter, count, has_words) if has_names else cls()
 
-    def is_row(self, line: bytes) -> bool:
+    def _is_row(self, line: bytes) -> bool:
         """Tell whether a line that is under the header, and begins with a mark, is a row."""
-        return self.keeps_numbered and bool(_NUMBERED.match(line)) and self._is_whole(line)
+        return self.keeps_numbered_names and bool(_NUMBERED.match(line)) and self._is_whole(line)
 
-    def may_be_row(self, line: bytes) -> bool:
+    def _may_be_row(self, line: bytes) -> bool:
         """Tell whether a comment has the cells of a row, so that to drop it takes a warning."""
         cells = line.split(self.delimiter)[1:] if self._is_whole(line) else []
         return any(map(_NUMERIC.match, cells)) and not line.lstrip().lstrip(b"#/%")[:1].isspace()
 
-    def blanked(self, lines: bytes) -> tuple[bytes, int]:
+    def remove_comments(self, lines: bytes) -> tuple[bytes, int]:
         """Return lines without their comments, and how many of those may have been rows.
 
         A comment's line stays as a blank one.
@@ -67,12 +69,12 @@ class Comments:
 
         def blank(found: re.Match[bytes]) -> bytes:
             nonlocal doubtful
-            if self.is_row(line := found[0][1:]):
+            if self._is_row(line := found[0][1:]):
                 return found[0]
-            doubtful += self.may_be_row(line)
+            doubtful += self._may_be_row(line)
             return b"\n"
 
-        if has_marks(lines):
+        if has_comment_marks(lines):
             lines = _COMMENT_LINE.sub(blank if self.header else b"\n", b"\n" + lines)[1:]
         return _REMARK.sub(b"", lines) if b"#" in lines and b"# " in lines else lines, doubtful
 
@@ -80,7 +82,7 @@ class Comments:
         return bool(self.header) and _count(line, self.delimiter) == self.count
 
 
-def has_marks(lines: bytes) -> bool:
+def has_comment_marks(lines: bytes) -> bool:
     """Tell quickly whether any of these lines could be a comment."""
     return any(mark in lines for mark in (b"#", b"/", b"%", b"`", b"="))
 

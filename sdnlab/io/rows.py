@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from sdnlab.io import blocks
 from sdnlab.io.blocks import Block, Dialect
 from sdnlab.io.cells import ColumnBuilder
-from sdnlab.io.comments import Comments
+from sdnlab.io.comments import CommentRule
 from sdnlab.io.layout import Layout
 from sdnlab.io.table import Column, Table
 
@@ -58,12 +58,12 @@ def plain(lines: bytes) -> bytes:
 
 
 def read_rows(
-    data: Content, layout: Layout, dialect: Dialect, most: int, comments: Comments
+    data: Content, layout: Layout, dialect: Dialect, most: int, rule: CommentRule
 ) -> Table:
     """Read up to `most` rows from the layout's first line on, without comments and blank rows."""
 
     def parse(span: slice) -> tuple[Block, NDArray[np.bool_], int]:
-        rows, doubtful = comments.blanked(plain(data[span]))
+        rows, doubtful = rule.remove_comments(plain(data[span]))
         _release(data, span)
         block = blocks.parse(rows, dialect, lambda: data[: span.start].count(b"\n"))
         return block, _blank_rows(rows, block), doubtful
@@ -71,8 +71,8 @@ def read_rows(
     matrix, length = np.empty((most, dialect.width)), 0
     builders, blanks = dict[int, ColumnBuilder](), []
     spans = [*_blocks(data, layout.first_line, dialect)]
-    above = plain(data[: spans[0].start]) if spans and comments.header else b""
-    dropped = comments.blanked(above.split(b"\n", comments.header)[-1])[1]
+    above = plain(data[: spans[0].start]) if spans and rule.header else b""
+    dropped = rule.remove_comments(above.split(b"\n", rule.header)[-1])[1]
     for block, blank, doubtful in _in_threads(parse, spans):
         dropped += doubtful
         matrix[length : length + len(blank)] = block.numbers

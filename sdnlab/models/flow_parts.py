@@ -57,6 +57,6 @@ class Development(nn.Module):
         noise = noise * (pace + louder + self.log_noise).exp()
         return Coefficients(shift, (2 * pace).exp(), noise, growth_shift)
 
-    def growth(self, x: Tensor, shift: Tensor, gain: float = 1.0) -> Tensor:
+    def growth(self, x: Tensor, shift: Tensor, gain: float) -> Tensor:
         """Return the rate of growth at scaled places `[..., d]`, times `gain`."""
         return 2 * gain * self.output(silu(self.hidden(x) + shift)).squeeze(-1)

@@ -13,7 +13,7 @@ from sdnlab.errors import InputError
 from sdnlab.io import text
 from sdnlab.io.blocks import TRUTHS, Dialect
 from sdnlab.io.cells import decimal_mark, is_missing, thousands_warning
-from sdnlab.io.comments import COMMENT, Comments, has_marks
+from sdnlab.io.comments import COMMENT, CommentRule, has_comment_marks
 from sdnlab.io.layout import Layout, Row, distinct_names, find_layout
 from sdnlab.io.limits import Limits
 from sdnlab.io.options import Options, TextOptions
@@ -44,10 +44,10 @@ def read(data: Content, options: Options, limits: Limits, delimiter: str | None 
         data = text.utf8(bytes(data))
         line_count, _ = survey(data)
     limits.check_shape(max(line_count - HEAD_LINES, 0), 1, "rows")
-    lines, comments = _head(data, limits, Comments())
-    is_bare = len(data) <= _HEAD_BYTES and not has_marks(data[:])
-    rule = Comments() if is_bare else Comments.of(lines, comments)
-    if rule.keeps_numbered and comments:
+    lines, comments = _head(data, limits, CommentRule())
+    is_bare = len(data) <= _HEAD_BYTES and not has_comment_marks(data[:])
+    rule = CommentRule() if is_bare else CommentRule.from_head(lines, comments)
+    if rule.keeps_numbered_names and comments:
         lines, comments = _head(data, limits, rule)
     comments = {n: line.lstrip().lstrip("#/%") for n, line in comments.items()}
     if isinstance(options, TextOptions):
@@ -127,7 +127,7 @@ def _read_text(
     line_count: int,
     options: TextOptions,
     limits: Limits,
-    rule: Comments,
+    rule: CommentRule,
 ) -> Table:
     """Read a table that need hold no number, under the row that has most of the known names."""
     head = _thinned(lines)
@@ -194,7 +194,9 @@ def _counted(table: Table, declared: int) -> Table:
     return table.only(keep)
 
 
-def _head(data: Content, limits: Limits, rule: Comments) -> tuple[dict[int, str], dict[int, str]]:
+def _head(
+    data: Content, limits: Limits, rule: CommentRule
+) -> tuple[dict[int, str], dict[int, str]]:
     """Return the first lines of data and the comments among them, by line number."""
     lines: dict[int, str] = {}
     comments: dict[int, str] = {}
@@ -205,7 +207,9 @@ def _head(data: Content, limits: Limits, rule: Comments) -> tuple[dict[int, str]
         if len(piece) > _HEAD_BYTES:  # only its last line can be so long
             limits.check_shape(0, max(map(written[-1].strip().count, _DELIMITERS.encode())))
         above = sum(map(len, written[: max(rule.header + 1 - first, 0)]))
-        rows = Comments().blanked(piece[:above])[0] + rule.blanked(piece[above:])[0]
+        rows = (
+            CommentRule().remove_comments(piece[:above])[0] + rule.remove_comments(piece[above:])[0]
+        )
         kept = rows.splitlines(keepends=True)
         found = {n: line.decode() for n, line in enumerate(kept, first) if line.strip(BLANK)}
         lines.update(islice(found.items(), HEAD_LINES - len(lines)))

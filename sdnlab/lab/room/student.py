@@ -174,9 +174,9 @@ class Student(Role):
         self.browser.keep("tab", json.dumps(tab), lasting=False)
 
     def _has_model(self) -> bool:
-        return self.lab.trained == self._scenes_model() == self.room.model != ""
+        return self.lab.trained == self._scene_model_key() == self.room.model != ""
 
-    def _scenes_model(self) -> str:
+    def _scene_model_key(self) -> str:
         return self.room.scene.link.get("trained", "")
 
     # Drawings
@@ -220,7 +220,7 @@ class Student(Role):
         def has_strayed() -> bool:
             is_drawing = self._can_send() and self._scene is not None
             is_set = self.room.scene.number and self._is_in and not self._at_scene()
-            return bool(is_set) and (self.lab.trained != self._scenes_model() or not is_drawing)
+            return bool(is_set) and (self.lab.trained != self._scene_model_key() or not is_drawing)
 
         return [
             text(self.follow(self._words), "live"),
