@@ -17,8 +17,10 @@ _COMMENT_LINE = re.compile(b"\n" + COMMENT.pattern)
 _REMARK = re.compile(rb"(?<=\d)[ \t]{1,80}# [^\n\"]*")
 _NUMBERED = re.compile(rb'\s*"?[#%]\d')
 _QUOTED = re.compile(rb'"[^"]*"')
+_PROSE = re.compile(rb"\s*[#/%]+\s")
 _NUMERIC = re.compile(rb'\s*"?[-+.]?\d')
-_DELIMITERS = b"\t;|,"
+DELIMITERS = "\t;|, "
+"""They are in order of preference, and a space stands for any run of white space."""
 
 
 @dataclass(frozen=True)
@@ -37,8 +39,9 @@ class CommentRule:
     def from_head(cls, lines: Mapping[int, str], comments: Mapping[int, str]) -> "CommentRule":
         """Infer the rule from a table's first lines and comments, each keyed by line number."""
         written = {n: line.encode() for n, line in lines.items()}
-        some = [*written.values()][:20] + [line.encode() for line in comments.values()][-20:]
-        marks = [bytes([d]) for d in _DELIMITERS if d in b"".join(some)]
+        marked = [line for line in map(str.encode, comments.values()) if not _PROSE.match(line)]
+        some = [*written.values()][:20] + marked[-20:]
+        marks = [d for d in map(str.encode, DELIMITERS) if d in b"".join(some)]
         shapes = Counter((d, count) for d in marks for line in some if (count := _count(line, d)))
         if not shapes:
             return cls()
@@ -46,7 +49,7 @@ class CommentRule:
         whole = (n for n, line in written.items() if _count(line, delimiter) == count)
         if not (header := next(whole, 0)) or _NUMERIC.match(written[header]):
             return cls()
-        name = written[header].partition(delimiter)[0].decode().strip('" ')
+        name = _cells(written[header], delimiter)[0].decode().strip('" ')
         has_words = not any(_NUMERIC.match(written[n]) for n in islice(whole, 5))
         has_names = has_words or has_role(name, "sample", "specimen", "subject", "track")
         return cls(header, delimiter, count, has_words) if has_names else cls()
@@ -57,8 +60,8 @@ class CommentRule:
 
     def _may_be_row(self, line: bytes) -> bool:
         """Tell whether a comment has the cells of a row, so that to drop it takes a warning."""
-        cells = line.split(self.delimiter)[1:] if self._is_whole(line) else []
-        return any(map(_NUMERIC.match, cells)) and not line.lstrip().lstrip(b"#/%")[:1].isspace()
+        cells = _cells(line, self.delimiter)[1:] if self._is_whole(line) else []
+        return any(map(_NUMERIC.match, cells)) and not _PROSE.match(line)
 
     def remove_comments(self, lines: bytes) -> tuple[bytes, int]:
         """Return lines without their comments, and how many of those may have been rows.
@@ -88,4 +91,8 @@ def has_comment_marks(lines: bytes) -> bool:
 
 
 def _count(line: bytes, delimiter: bytes) -> int:
-    return (_QUOTED.sub(b"", line) if b'"' in line else line).count(delimiter)
+    return len(_cells(_QUOTED.sub(b"_", line) if b'"' in line else line, delimiter)) - 1
+
+
+def _cells(line: bytes, delimiter: bytes) -> list[bytes]:
+    return line.split(None if delimiter == b" " else delimiter)

@@ -303,7 +303,7 @@ def test_a_table_in_which_no_row_has_a_sample_is_refused():
         clouds_from(pd.DataFrame({"x": [1, 2, 3, 4], "y": [4, 1, 3, 2], "sample": None}))
 
 
-@pytest.mark.parametrize("delimiter", ",;\t")
+@pytest.mark.parametrize("delimiter", ",;\t ")
 @pytest.mark.parametrize(
     "names", [["a", "#1", "%2"], ["#1", "#2", "b"], ["#1", "#2", "#3"], ["#1, left", "#2, left"]]
 )

@@ -13,7 +13,7 @@ from sdnlab.errors import InputError
 from sdnlab.io import text
 from sdnlab.io.blocks import TRUTHS, Dialect
 from sdnlab.io.cells import decimal_mark, is_missing, thousands_warning
-from sdnlab.io.comments import COMMENT, CommentRule, has_comment_marks
+from sdnlab.io.comments import COMMENT, DELIMITERS, CommentRule, has_comment_marks
 from sdnlab.io.layout import Layout, Row, distinct_names, find_layout
 from sdnlab.io.limits import Limits
 from sdnlab.io.options import Options, TextOptions
@@ -24,7 +24,6 @@ from sdnlab.io.table import Table, check_complete
 HEAD_LINES = 100
 """A header must be among so many first lines."""
 
-_DELIMITERS = "\t;|, "  # in order of preference; a space stands for any run of white space
 _HEAD_BYTES, _PIECE_BYTES = 2**16, 3000
 _ALIKE_LINES = 5
 _ROW_BYTES = 1000  # a longer row counts as several
@@ -53,7 +52,7 @@ def read(data: Content, options: Options, limits: Limits, delimiter: str | None 
     if isinstance(options, TextOptions):
         return _read_text(data, lines, line_count, options, limits, rule)
     head = _thinned(lines)
-    delimiter, rows = _delimited(head, delimiter or _DELIMITERS, options.decimal)
+    delimiter, rows = _delimited(head, delimiter or DELIMITERS, options.decimal)
     if not rows:
         raise InputError("the file is empty, or holds only comments")
     # A header in a comment is often spaced, above rows that have tabs.
@@ -132,7 +131,7 @@ def _read_text(
     """Read a table that need hold no number, under the row that has most of the known names."""
     head = _thinned(lines)
     text = "".join(head.values())
-    splits = {d: _split(head, d) for d in _DELIMITERS[:-1] if d in text}
+    splits = {d: _split(head, d) for d in DELIMITERS[:-1] if d in text}
     rows = [(d, row) for d in splits for row in splits[d] if row.width > 1]
     if not rows:
         raise InputError("it is empty, or has only one column")
@@ -205,7 +204,7 @@ def _head(
         end = data.find(b"\n", start + _PIECE_BYTES) + 1 or len(data)
         written = (piece := plain(data[start:end])).splitlines(keepends=True)
         if len(piece) > _HEAD_BYTES:  # only its last line can be so long
-            limits.check_shape(0, max(map(written[-1].strip().count, _DELIMITERS.encode())))
+            limits.check_shape(0, max(map(written[-1].strip().count, DELIMITERS.encode())))
         above = sum(map(len, written[: max(rule.header + 1 - first, 0)]))
         rows = (
             CommentRule().remove_comments(piece[:above])[0] + rule.remove_comments(piece[above:])[0]
@@ -254,8 +253,9 @@ def _delimited(
         for row in splits[delimiter]:
             numbers = "".join(compress(row.cells, row.numbers))
             if delimiter == " " and not all(row.numbers):
-                words = "".join(compress(row.cells, map(not_, row.numbers)))
-                if re.search(r"[,;|]-?\d|\d[,;|]", words):
+                words = compress(row.cells, map(not_, row.numbers))
+                unquoted = "".join(word for word in words if " " not in word)
+                if re.search(r"[,;|]-?\d|\d[,;|]", unquoted):
                     continue  # the spaces are inside labels
             if numbers and not (delimiter == "," == decimal and "," not in numbers):
                 found[row.width].append(numbers)
