@@ -5,10 +5,12 @@ Only the one that is asked for is imported, so that `sdnlab --help` need not wai
 
 import argparse
 import atexit
+import gc
 import io
 import os
 import sys
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from importlib import import_module
 
 from sdnlab.bundled import VERSION
@@ -38,7 +40,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         if isinstance(stream, io.TextIOWrapper):  # Windows redirects in a code page without Greek
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     words = sys.argv[1:] if argv is None else argv
-    args = _parser(words[:1]).parse_args(words)
+    with _importing_for_good() if argv is None else nullcontext():
+        args = _parser(words[:1]).parse_args(words)
     try:
         with warnings_about("sdnlab"), enough_memory():
             return args.run(args)
@@ -56,6 +59,20 @@ def main(argv: Sequence[str] | None = None) -> int:
             print(f"sdnlab: {interruption}", file=sys.stderr)
         atexit.register(_leave_the_solver)
         return 130
+
+
+@contextmanager
+def _importing_for_good() -> Iterator[None]:
+    """Keep the collector off torch's objects, during their import and until the process ends.
+
+    Walking over them would take a third of a short command's time.
+    """
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _leave_the_solver() -> None:
