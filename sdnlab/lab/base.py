@@ -202,6 +202,9 @@ class Lab(pn.viewable.Viewer):
     async def _restored(self, resumed: bool) -> None:
         """Act once the tab's history is back. Unless it was `resumed`, a link has led here."""
 
+    def _disconnected(self) -> None:
+        """Act once the page has been closed, or is being loaded again."""
+
     def _copies(self) -> dict[str, str]:
         """Return what each of the lab's own `page.copy_button`s would copy now."""
         return {}

@@ -104,6 +104,9 @@ class Page(param.Parameterized):
             seen[lab.title] += 1
             self._dialog_box, served = column("dialogs"), bool(doc and doc.session_context)
             self.browser = Browser(slot=f"{lab.title} {seen[lab.title]}", served=served)
+            if doc and served:
+                browser = self.browser  # and not this page, which a scene may replace
+                doc.on_event("connection_lost", lambda _: browser.disconnected())
             self._connect()
 
     def _connect(self) -> None:
@@ -124,6 +127,7 @@ class Page(param.Parameterized):
                 "kept": self._recall_kept,
             },
         )
+        self.browser.disconnected = lab._disconnected
         watch(self.browser.update, lab.param["_revision"])
         if self.browser.served:
             say = WeakMethod(self._say_thinned)  # or the allowance would keep its own page alive

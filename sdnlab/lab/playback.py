@@ -1,5 +1,6 @@
 """The base of the labs that have a player."""
 
+import json
 import secrets
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -8,6 +9,8 @@ from weakref import WeakValueDictionary
 import panel as pn
 import param
 from panel.viewable import Viewable
+from tornado.ioloop import IOLoop
+from tornado.process import task_id
 
 from sdnlab.errors import InputError
 from sdnlab.lab.base import Lab
@@ -17,6 +20,7 @@ from sdnlab.lab.components.references import two_way
 from sdnlab.lab.components.saved_page import SavedPage, StageState
 from sdnlab.lab.components.stage import Stage
 from sdnlab.lab.components.widgets import button, text
+from sdnlab.lab.concurrency import exchange
 from sdnlab.lab.concurrency.threads import in_thread, spawn
 from sdnlab.lab.concurrency.throttle import Throttle
 from sdnlab.lab.history import Step
@@ -24,6 +28,7 @@ from sdnlab.lab.history import Step
 MAX_PAGE_BYTES = 30 << 20
 MAX_UNPLAYED = 30 * RATE
 """A saved page goes on for at most this many frames beyond those that the player holds."""
+_KEPT_SECONDS = 120  # for which another process can take up a closed page's run
 
 _labs: WeakValueDictionary[str, "PlayerLab"] = WeakValueDictionary()
 """This holds each live lab by its tab's key. A lab outlives its page by some seconds."""
@@ -52,7 +57,7 @@ class PlayerLab(Lab):
     _put_away: _Run | None = None
     """The last steered run that another replaced. No settings would make it again."""
 
-    _tab_key = ""
+    _tab_key = _last_key = ""
     _reloaded: "PlayerLab | None" = None
     """The lab that this tab had before it was loaded again, until its run has been taken over."""
 
@@ -98,21 +103,38 @@ class PlayerLab(Lab):
         return self._tab_key
 
     def _recall(self, remembered: Any) -> None:
-        self._reloaded, self._tab_key = _labs.get(str(remembered)), secrets.token_urlsafe()
+        self._last_key, self._tab_key = str(remembered), secrets.token_urlsafe()
+        self._reloaded = _labs.get(self._last_key)
         _labs[self._tab_key] = self
+
+    def _disconnected(self) -> None:
+        """Leave the run for the server's other processes, since a reload may reach any."""
+        if task_id() is None or not self._played_to:
+            return
+        frames = self.player.dumps() if self._is_steered() else ""  # or the settings make them
+        run = {"link": self.to_link(self.values()), "position": self.player.index, "frames": frames}
+        is_private = bool(self.files.in_use() or self.training_data)
+        exchange.offer("runs", self._tab_key, json.dumps(run).encode(), is_private=is_private)
+        IOLoop.current().call_later(_KEPT_SECONDS, exchange.remove, "runs", self._tab_key)
 
     async def _restored(self, resumed: bool) -> None:
         """Take over the run of the page that was reloaded, since no settings hold a steered one."""
         old, self._reloaded = self._reloaded, None
         await self.computed()
-        if not (resumed and old and self.player.frames) or self._has_started:
+        if not (resumed and self.player.frames) or self._has_started:
             return
-        if old.to_link(old.values()) == self.to_link(self.values()):
+        link = self.to_link(self.values())
+        if old and old.to_link(old.values()) == link:
             if old._played_to:
                 self.player.load(*old.player.frames)
                 self.player.position = old.player.index
             self._played_to, self._put_away = old._played_to, old._put_away
             self._tick()
+        elif (run := json.loads(exchange.read("runs", self._last_key) or "{}")).get("link") == link:
+            if run["frames"]:
+                self.player.loads(run["frames"], run["position"])
+            else:
+                self.player.position = run["position"]
 
     def _keep_run(self, *_: object) -> None:
         frames, index = self.player.frames, self.player.index

@@ -5,7 +5,6 @@ import json
 from unittest.mock import patch
 from urllib.parse import parse_qsl
 
-from sdnlab.lab.components import wire
 from sdnlab.lab.components.browser import Browser
 from sdnlab.lab.inputs import models
 from sdnlab.lab.server.pages import LABS
@@ -48,9 +47,7 @@ class Tab:
         old = getattr(self.lab, "player", None)
         lab = self.reload()
         if old and (old.position or len(old.frames) > 1):
-            film = {"first": 0, "frames": [vars(frame) for frame in old.frames], "kept": False}
-            lab.player._on_recall(wire.encode(film))
-            lab.player._on_resume(old.index)
+            lab.player.loads(old.dumps(), old.index)
         return lab
 
     def follow(self, link, resume=False):

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import shutil
 import sys
 import time
 from unittest.mock import Mock
@@ -14,8 +15,22 @@ from tornado.httputil import HTTPServerRequest, RequestStartLine
 from benchmarks.classroom import Record, stroke
 from benchmarks.room import Server, acknowledged, until
 from benchmarks.visitor import Visitor
+from sdnlab.lab import FlockLab, FlowLab, playback
+from sdnlab.lab.concurrency import exchange
 from sdnlab.lab.server import handlers, processes
-from tests.browser import eventually, fetch, run_apart, serving
+from tests.browser import (
+    downloaded,
+    eventually,
+    fetch,
+    playhead,
+    press,
+    reach_frame,
+    ready,
+    run_apart,
+    serving,
+    slide,
+)
+from tests.lab.tab import Tab
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it forks")
 
@@ -74,6 +89,46 @@ def test_killed_processes_lose_no_acknowledged_drawing_and_end_with_their_parent
         forked = server.processes()
         server.first.kill()
         eventually(lambda: not any(map(is_alive, forked)))
+
+
+@pytest.mark.parametrize("is_steered", [True, False])
+@pytest.mark.parametrize(("kind", "name"), [(FlockLab, "coupling"), (FlowLab, "noise")])
+def test_another_process_takes_up_a_run(kind, name, is_steered, monkeypatch, tmp_path):
+    monkeypatch.setattr(exchange, "FOLDER", tmp_path / "exchange")
+    monkeypatch.setattr(playback, "task_id", lambda: 0)
+    monkeypatch.setattr(playback, "IOLoop", loop := Mock())
+    tab = Tab(kind(**{"birds": 12} if kind is FlockLab else {"points": 20}))
+    tab.reload().player.position = 3
+    tab.lab.edit(**{name: 0.05} if is_steered else {})
+    tab.lab.player.position = 6
+    run = tab.lab._table()()
+    tab.lab._disconnected()
+    playback._labs.clear()
+    assert (tab.reload().player.index, tab.lab._table()()) == (6, run)
+    seconds, forget, *arguments = loop.current().call_later.call_args.args
+    forget(*arguments)
+    assert (seconds, [*(tmp_path / "exchange/runs").iterdir()]) == (120, [])
+
+
+def test_a_steered_run_comes_back_to_a_page_that_reaches_another_process(visit):
+    def left():
+        return {*exchange.FOLDER.parent.glob("sdnlab-*/runs/[!.]*")}
+
+    with serving([sys.executable, "-m", "sdnlab", "serve", "--num-procs=2"]) as address:
+        page = visit(f"{address}/apps?lab=flock&birds=30")
+        press(page, "Play")
+        reach_frame(page, 5)
+        slide(page, "Coupling", 0)
+        reach_frame(page, playhead(page) + 20)
+        press(page, "Pause")
+        run, paused, before = downloaded(page, "CSV").read_text(), playhead(page), left()
+        page.goto("about:blank")
+        folder = eventually(lambda: left() - before).pop().parents[1]
+        for each in Server(address).processes():
+            each.kill()
+        reach_frame(ready(page.go_back() and page), paused)
+        assert downloaded(page, "CSV").read_text() == run
+    shutil.rmtree(folder)  # which a server that is killed cannot
 
 
 def is_alive(process):

@@ -12,16 +12,19 @@ from pathlib import Path
 import numpy as np
 import panel as pn
 import pytest
+import torch
 
 import sdnlab
 from sdnlab import InputError
+from sdnlab.data.builtin.mnist import bundled_digits
 from sdnlab.lab import ClassifyLab, FlockLab
-from sdnlab.lab.concurrency import store
+from sdnlab.lab.concurrency import exchange, store
 from sdnlab.lab.inputs import models, strokes
 from sdnlab.lab.room import backup, plane, room, rooms, training, wall
 from sdnlab.lab.room.menu import RoomMenu
 from sdnlab.lab.room.room import Member
 from sdnlab.lab.room.scene import Scene
+from sdnlab.lab.settings import Settings
 from sdnlab.training import Plan
 from tests.browser import run_apart
 from tests.drawings import DRAWINGS
@@ -272,7 +275,7 @@ def test_a_scenes_file_reaches_another_process_and_goes_with_its_scene():
 
 
 def test_a_visitors_model_reaches_other_processes_but_not_the_store(monkeypatch, tmp_path):
-    monkeypatch.setattr(models, "SHARED", tmp_path / "shared")
+    monkeypatch.setattr(exchange, "FOLDER", tmp_path / "shared")
     entry = models.StoredModel(models.dropped(MODEL, "model"))
     alone = models.put(entry)
     monkeypatch.setattr(models, "task_id", lambda: 0)
@@ -281,6 +284,32 @@ def test_a_visitors_model_reaches_other_processes_but_not_the_store(monkeypatch,
     assert models.get(shared).key == entry.key and not store.query("select * from models")
     with pytest.raises(InputError, match="no longer has"):
         models.get(alone)
+
+
+@pytest.mark.parametrize("is_in_memory", [True, False])
+@pytest.mark.parametrize("is_private", [True, False])
+def test_a_models_data_reaches_other_processes_by_its_own_key_and_no_disk(
+    is_private, is_in_memory, monkeypatch, tmp_path
+):
+    monkeypatch.setattr(exchange, "FOLDER", tmp_path / "shared")
+    monkeypatch.setattr(exchange, "_IS_IN_MEMORY", is_in_memory)
+    monkeypatch.setattr(models, "task_id", lambda: 0)
+    digits, rows = bundled_digits(), torch.randn(3, 5, 2)
+    entry = models.StoredModel(sdnlab.load("vae"), digits, ["é", "b"], None, rows, is_private)
+    key, secret = models.put(entry, entry.key), models.put_private(entry) if is_private else ""
+    restart()
+    models._private.clear()
+    state = Settings({"trained": key, "training_data": models.get_private(secret)})
+    assert (models.get(key).examples is None) == is_private
+    assert models.get_private(key) is models.get_private(f"../public data/{key}") is None
+    found = models.own(state)
+    if is_private and not is_in_memory:
+        assert (found.examples, len([*(tmp_path / "shared").glob("*/*")])) == (None, 1)
+    else:
+        assert (found.classes, found.is_private) == (["é", "b"], is_private)
+        assert torch.equal(found.snapshots, rows)
+        assert torch.equal(found.examples[7].points, digits[7].points)
+        assert found.examples.labels.tolist() == digits.labels.tolist()
 
 
 def test_a_store_of_format_1_opens():

@@ -35,6 +35,8 @@ class Browser(Component):
 
     def __init__(self, **params: Any):
         super().__init__(css_classes=["browser"], sizing_mode=None, **params)
+        self.disconnected: Callable[[], None] = lambda: None
+        """It tells the lab that is now on the page of the end of its connection."""
 
     def connect(
         self, shown: Callable[[], dict[str, object]], handlers: dict[str, Callable]

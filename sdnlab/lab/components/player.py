@@ -145,6 +145,16 @@ class Player(Component):
         self._command(position=0, playing=True, record=stem)
         self._set_reported(position=0, playing=True, recording=True)
 
+    def dumps(self) -> str:
+        """Return the frames as a message, which `loads` takes in another process."""
+        frames = changes([vars(frame) for frame in self.frames])
+        return wire.encode({"first": 0, "frames": frames, "kept": False})
+
+    def loads(self, text: str, position: int) -> None:
+        """Take up a run from `dumps`, if it is of the same data as the present one."""
+        self._on_recall(text)
+        self._on_resume(position)
+
     async def frames_after(self, last: Frame, count: int) -> list[Frame]:
         """Return the next few frames of a run that has `count` so far. The player keeps none."""
         return await in_thread(self._batch, self._advance, last, count)

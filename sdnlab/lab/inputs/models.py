@@ -7,24 +7,26 @@ in the store too. No other model is ever there, and no model's data.
 
 import copy
 import hashlib
+import io
 import secrets
-import tempfile
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
-from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
+import numpy as np
+import torch
 from cachetools import LRUCache
+from numpy.typing import NDArray
 from torch import Tensor
 from tornado.process import task_id
 
 from sdnlab.data.clouds import Clouds
 from sdnlab.data.tracks import Tracks
 from sdnlab.errors import InputError
-from sdnlab.lab.concurrency import store
+from sdnlab.lab.concurrency import exchange, store
 from sdnlab.lab.settings import Settings
 from sdnlab.models import (
     Autoencoder,
@@ -45,11 +47,9 @@ MAX_BYTES = 4 << 20
 
 MAX_DIMENSION = 256
 
-_MEMORY = Path("/dev/shm") if Path("/dev/shm").is_dir() else Path(tempfile.gettempdir())
-SHARED = _MEMORY / f"sdnlab-{secrets.token_hex(8)}"
-"""Where the processes of one server leave their visitors' models for each other, until it ends."""
 
 _MAX_WIDTH, _MAX_DEPTH = 4096, 8
+_CLOUDS = "points", "weights", "offsets", "labels"
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +72,30 @@ class StoredModel:
         """The key of the model's file."""
         return key_of(to_bytes(self.model))
 
+    def data_as_bytes(self) -> bytes:
+        """Return the examples, their classes and the snapshots, for another process."""
+        arrays: dict[str, Any] = {"key": np.array(self.key), "classes": np.array(self.classes, str)}
+        if self.examples is not None:
+            arrays |= {name: getattr(self.examples, name) for name in _CLOUDS}
+        if self.snapshots is not None:
+            arrays["snapshots"] = self.snapshots.numpy(force=True)
+        np.savez(file := io.BytesIO(), **arrays)
+        return file.getvalue()
+
+    @classmethod
+    def with_data(cls, model: Model, arrays: Mapping[str, NDArray], *, is_private: bool) -> Self:
+        """Return a model with the arrays that `data_as_bytes` wrote, if there are any."""
+        clouds: dict[str, Any] = {name: arrays[name] for name in _CLOUDS if name in arrays}
+        rows = torch.from_numpy(arrays["snapshots"]) if "snapshots" in arrays else None
+        classes = [*map(str, arrays.get("classes", ()))]
+        return cls(
+            model,
+            Clouds(**clouds) if clouds else None,
+            classes,
+            snapshots=rows,
+            is_private=is_private,
+        )
+
 
 ModelTypes = type[Model] | tuple[type[Model], ...]
 
@@ -89,17 +113,14 @@ def put(entry: StoredModel, key: str = "") -> str:
     with _lock:
         _models[key] = StoredModel(entry.model) if entry.is_private else entry
     if task_id() is not None:
-        _share(key, to_bytes(entry.model))
+        exchange.write("models", key, to_bytes(entry.model))
+        if not entry.is_private:
+            exchange.offer("public data", key, entry.data_as_bytes(), is_private=False)
     return key
 
 
-def _share(key: str, file: bytes) -> None:
-    SHARED.mkdir(0o700, exist_ok=True)
-    with suppress(FileNotFoundError):  # another process has made room
-        for old in sorted(SHARED.iterdir(), key=lambda path: -path.stat().st_mtime)[MAX_MODELS:]:
-            old.unlink()
-    (partial := SHARED / f".{secrets.token_hex(8)}").write_bytes(file)
-    partial.replace(SHARED / key)
+def _offered(kind: str, key: str) -> Mapping[str, NDArray]:
+    return np.load(io.BytesIO(file)) if (file := exchange.read(kind, key)) else {}
 
 
 def store_for(room: str, key: str, file: bytes) -> None:
@@ -113,16 +134,17 @@ def file_of(key: str) -> bytes:
 
 
 def _stored(key: str) -> bytes:
-    with suppress(OSError):
-        return (SHARED / key).read_bytes()
+    if file := exchange.read("models", key):
+        return file
     rows = store.query("select content from models where key = ?", key)
     return rows[0][0] if rows else b""
 
 
 def put_back(model: Model, key: str) -> None:
     """Keep a model that came back from a browser, unless the server still has it with its data."""
+    entry = StoredModel.with_data(model, _offered("public data", key), is_private=False)
     with _lock:
-        _models.setdefault(key, StoredModel(model))
+        _models.setdefault(key, entry)
 
 
 def put_private(entry: StoredModel) -> str:
@@ -130,12 +152,18 @@ def put_private(entry: StoredModel) -> str:
     key = secrets.token_urlsafe(16)
     with _lock:
         _private[key] = entry
+    if task_id() is not None:
+        exchange.offer("private data", key, entry.data_as_bytes(), is_private=True)
     return key
 
 
 def get_private(key: str) -> StoredModel | None:
     with _lock:
-        return _private.get(key)
+        entry = _private.get(key)
+    if entry is None and (arrays := _offered("private data", key)):
+        with suppress(InputError):  # its model has made room for others
+            return StoredModel.with_data(get(str(arrays["key"])).model, arrays, is_private=True)
+    return entry
 
 
 def link_to(entry: StoredModel) -> str:

@@ -3,7 +3,6 @@
 import atexit
 import mmap
 import os
-import shutil
 import time
 from collections.abc import Callable
 from typing import Any
@@ -12,7 +11,7 @@ import numpy as np
 from tornado import netutil
 from tornado.ioloop import IOLoop, PeriodicCallback
 
-from sdnlab.lab.inputs import models
+from sdnlab.lab.concurrency import exchange
 
 MAX_PROCESSES = 64
 
@@ -33,14 +32,14 @@ def join_the_others(number: int, pages: Callable[[], int]) -> None:
     def look() -> None:
         nonlocal was_open
         if os.getppid() != parent:  # Tornado would go on without it, and keep the port
-            shutil.rmtree(models.SHARED, ignore_errors=True)
+            exchange.clear()
             os._exit(0)
         if (is_open := has_room(number, pages())) != was_open:
             was_open = is_open
             for port in ports:
                 loop.update_handler(port, IOLoop.READ if is_open else 0)
 
-    atexit.register(shutil.rmtree, models.SHARED, ignore_errors=True)
+    atexit.register(exchange.clear)
     PeriodicCallback(look, 25).start()
 
 
