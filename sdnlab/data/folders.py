@@ -1,7 +1,6 @@
 """The files in a folder or a ZIP archive, and the settings by which they are read."""
 
 import io
-import logging
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,7 +8,7 @@ from os import PathLike
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from sdnlab.errors import InputError
+from sdnlab.errors import InputError, warn
 from sdnlab.io import Limits
 from sdnlab.io.formats import READERS
 from sdnlab.io.limits import COMMAND_LIMITS
@@ -27,8 +26,6 @@ MAX_ARCHIVED = 20_000
 
 _UTF8_FLAG = 0x800
 
-log = logging.getLogger(__name__)
-
 
 @dataclass(frozen=True)
 class Reader:
@@ -36,7 +33,7 @@ class Reader:
 
     options: Options = field(default_factory=Options)
     limits: Limits = COMMAND_LIMITS
-    warn: Callable[[str], None] = log.warning
+    warn: Callable[[str], None] = warn
     on_disk: bool = True
     """If this is True, a large data set may be kept in a temporary file."""
     columns: Sequence[str] = ()

@@ -1,6 +1,5 @@
 """Unpaired snapshots of a population at several times: from a table, or simulated."""
 
-import logging
 import math
 import re
 from collections.abc import Callable, Sequence
@@ -17,7 +16,7 @@ from sdnlab.data.collection import collect
 from sdnlab.data.folders import Reader
 from sdnlab.data.labelling import NONE, Labelling
 from sdnlab.data.samples import Samples
-from sdnlab.errors import InputError
+from sdnlab.errors import InputError, warn
 from sdnlab.io import Limits
 from sdnlab.io.limits import COMMAND_LIMITS
 from sdnlab.io.names import find, no_column
@@ -33,8 +32,6 @@ MAX_SNAPSHOTS = 200
 
 _QUANTITY = re.compile(r"(\D*?)((?:(?<![^\s=])-)?(?:\d+(?:\.\d+)?|(?<![^\s=-])\.\d+))(\D*)")
 """This matches a number between words. In day-2 and Day.2 it is 2."""
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -98,7 +95,7 @@ def open_snapshots(
     time: str | None = None,
     options: Options | None = None,
     limits: Limits = COMMAND_LIMITS,
-    warn: Callable[[str], None] = log.warning,
+    warn: Callable[[str], None] = warn,
 ) -> Snapshots:
     """Read snapshots from a table with a row for each individual.
 

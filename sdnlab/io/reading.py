@@ -1,6 +1,5 @@
 """From a table to a measure, with an account of what was understood."""
 
-import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -8,7 +7,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from sdnlab.errors import Advice, InputError
+from sdnlab.errors import Advice, InputError, warn
 from sdnlab.ink import Stroke, ink, split_strokes
 from sdnlab.io import mesh
 from sdnlab.io.categories import unknown_words, with_indicators
@@ -18,8 +17,6 @@ from sdnlab.io.names import STROKE, WEIGHT, key
 from sdnlab.io.options import Options
 from sdnlab.io.table import XYZ, Column, Polygons, Table, listing, quote
 from sdnlab.measure import Measure, Preprocessing
-
-log = logging.getLogger(__name__)
 
 _CACHED_VALUES, _LEAST_ROWS = 2**16, 256
 
@@ -189,9 +186,7 @@ class Coordinates:
                     raise InputError(f"{where}{cell} is not a number")
 
 
-def align(
-    a: Reading, b: Reading, *, warn: Callable[[str], None] = log.warning
-) -> tuple[Measure, Measure]:
+def align(a: Reading, b: Reading, *, warn: Callable[[str], None] = warn) -> tuple[Measure, Measure]:
     """Return both clouds in `a`'s order of columns, matched by marker, name or else position."""
     if a.arcsinh != b.arcsinh:
         raise InputError("the two files were read with different arcsinh cofactors")

@@ -11,7 +11,7 @@ import torch
 from scipy.spatial.distance import pdist
 from torch.testing import assert_close
 
-from sdnlab import InputError, Measure
+from sdnlab import InputError, InputWarning, Measure
 from sdnlab.data import open_dataset
 from sdnlab.data.augment import Augmentation
 from sdnlab.data.builtin import mnist, modelnet
@@ -140,12 +140,12 @@ def modelnet_folder(tmp_path):
     return tmp_path / "ModelNet"
 
 
-def test_meshes_are_sampled_by_area_once(modelnet_folder, caplog, monkeypatch):
-    data = open_dataset(modelnet_folder)
+def test_meshes_are_sampled_by_area_once(modelnet_folder, monkeypatch):
+    with pytest.warns(InputWarning, match=r"broken\.off: skipped"):
+        data = open_dataset(modelnet_folder)
     assert data.classes == ("bed", "cup")
     assert (len(data.train), len(data.validation), data.test.labels.tolist()) == (2, 1, [0, 1])
     assert (data.test[0].points[:, 2] > 0).double().mean() == pytest.approx(0.9, abs=0.03)
-    assert "broken.off: skipped" in caplog.text
     monkeypatch.setattr(modelnet, "Samples", lambda *_: pytest.fail("the cache was not used"))
     assert np.array_equal(open_dataset(modelnet_folder).test.points, data.test.points)
 
@@ -162,7 +162,7 @@ def test_farthest_points_are_spread(modelnet_folder):
     ]
 
 
-def test_folders_match_columns_by_name_and_skip_bad_files(tmp_path, caplog):
+def test_folders_match_columns_by_name_and_skip_bad_files(tmp_path, recwarn):
     files = {
         "a/0": "u,v,w\n1,2,3",
         "a/1": "u,v\n1,2",
@@ -174,7 +174,7 @@ def test_folders_match_columns_by_name_and_skip_bad_files(tmp_path, caplog):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / f"{name}.csv").write_text(text)
     assert open_dataset(tmp_path).split("all").points.tolist() == [[1, 2]] * 3
-    assert caplog.text.count("skipped") == 2
+    assert sum("skipped" in str(each.message) for each in recwarn) == 2
 
 
 @pytest.mark.parametrize("name", ["absent", "empty", "text.npz", "array.npy", "objects.npz"])

@@ -182,12 +182,12 @@ def test_people_who_are_the_points_do_not_divide_their_crowd():
     assert (len(data.split("all")), data.group, data.columns) == (20, None, tuple(COLUMNS))
 
 
-def test_one_slip_in_the_only_number_costs_its_sample(caplog):
+def test_one_slip_in_the_only_number_costs_its_sample(recwarn):
     frame = noise(age=np.arange(20.0) + 30).astype({"age": object})
     frame.loc[95, "age"] = "oops"
     data = open_dataset(frame, labelling=Labelling(targets=()))
     assert (data.targets, data.columns, len(data.split("all"))) == (("age",), tuple(COLUMNS), 19)
-    assert "'s03': skipped: its rows differ in 'age': one has 'oops'" in caplog.text
+    assert "'s03': skipped: its rows differ in 'age': one has 'oops'" in str(recwarn.pop().message)
 
 
 def test_a_long_table_takes_its_labels_from_another(tmp_path):

@@ -4,7 +4,7 @@ import flowio
 import numpy as np
 import pytest
 
-from sdnlab import InputError
+from sdnlab import InputError, InputWarning
 from sdnlab.data import open_dataset
 from sdnlab.errors import options_of
 from sdnlab.io.reading import align
@@ -150,7 +150,8 @@ def test_files_are_matched_by_marker_or_the_difference_is_named():
 def test_a_data_set_of_two_panels_goes_by_its_markers(tmp_path):
     (tmp_path / "one.fcs").write_bytes(panel("CD3", "CD19"))
     (tmp_path / "two.fcs").write_bytes(panel("CD19", "CD3", np.fliplr(EVENTS)))
-    data = open_dataset(tmp_path)
+    with pytest.warns(InputWarning, match="no label column"):
+        data = open_dataset(tmp_path)
     assert (data.columns, data.split("all").points.tolist()) == (("CD3", "CD19"), 2 * EVENTS)
 
 

@@ -88,14 +88,14 @@ def test_an_unseen_category_and_a_missing_covariate_name_their_sample(run, tmp_p
     ("cell", "cause"),
     [("", "it has no 'energy'"), ("high", "its 'energy' is 'high', not a number")],
 )
-def test_a_bad_target_costs_only_its_sample(cell, cause, layout, tmp_path, caplog):
+def test_a_bad_target_costs_only_its_sample(cell, cause, layout, tmp_path, recwarn):
     frame = molecules(10).astype({"energy": object})
     frame.loc[frame["sample"] == "m004", "energy"] = cell
     path = saved(frame, tmp_path / "long.csv")
     path = path if layout == "table" else as_files(frame, tmp_path / "files", ["age", "energy"])
     data = open_dataset(path, labelling=Labelling(targets=["energy"]))
     assert len(data.split("all")) == 9
-    assert any("m004" in text and cause in text for text in caplog.messages)
+    assert any("m004" in text and cause in text for text in (str(w.message) for w in recwarn))
 
 
 def test_the_target_is_found_or_asked_for_and_is_never_an_input(tmp_path, command):
