@@ -8,6 +8,7 @@ from sdnlab.lab.components.stage import Stage
 from sdnlab.lab.flock.lab import FlockLab
 from sdnlab.lab.flow.lab import FlowLab
 from sdnlab.lab.manifold.lab import ManifoldLab
+from sdnlab.lab.playback import PlayerLab
 from sdnlab.lab.server.pages import lab_page, open_page
 from sdnlab.lab.server.startup import prepare_server
 from sdnlab.lab.theory.lab import TheoryLab
@@ -24,6 +25,7 @@ __all__ = [
     "Lines",
     "ManifoldLab",
     "Player",
+    "PlayerLab",
     "Points",
     "Stage",
     "TheoryLab",

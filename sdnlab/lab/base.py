@@ -26,7 +26,7 @@ from sdnlab.errors import InputError
 from sdnlab.io.writing import encode
 from sdnlab.lab import links
 from sdnlab.lab.components.controls import Controls
-from sdnlab.lab.components.gestures import Drag
+from sdnlab.lab.components.gestures import Drag, current_gesture
 from sdnlab.lab.components.notices import Action, Notices
 from sdnlab.lab.components.player import Player
 from sdnlab.lab.components.references import Reference, depending, linked, watch
@@ -205,6 +205,10 @@ class Lab(pn.viewable.Viewer):
     def _disconnected(self) -> None:
         """Act once the page has been closed, or is being loaded again."""
 
+    def _left_out_of_link(self) -> str:
+        """Return the words for any work on show that a link cannot hold."""
+        return "your file" if self.files.in_use() else ""
+
     def _copies(self) -> dict[str, str]:
         """Return what each of the lab's own `page.copy_button`s would copy now."""
         return {}
@@ -280,7 +284,7 @@ class Lab(pn.viewable.Viewer):
 
     def edit(self, gesture: Hashable = None, /, **values: Any) -> None:
         """Set parameters as one step. Edits in a row with the same `gesture` share their step."""
-        values = self._implied(values) | values
+        values, gesture = self._implied(values) | values, gesture or current_gesture.get()
         self._change(values, values.keys(), partial(self.history.record, gesture=gesture))
 
     def draw(self, drag: Drag, name: str = "drawing", unit: float = 1, **more: Any) -> None:
@@ -354,13 +358,15 @@ class Lab(pn.viewable.Viewer):
         self._is_setting_widgets = True
         try:
             for name, source in list(self._param__private.refs.items()):
-                source = source.param.value if isinstance(source, pn.widgets.Widget) else source
-                is_widgets = isinstance(getattr(source, "owner", None), pn.widgets.Widget)
-                if is_widgets and source.name == "value" and name in names and name != "network":
+                if name in names and name != "network" and (widget := _widget_of(source)):
                     with suppress(ValueError):
-                        source.owner.value = getattr(self, name)
+                        widget.value = getattr(self, name)
         finally:
             self._is_setting_widgets = False
+
+    def _following(self) -> list[str]:
+        """Return the parameters that follow a function or an expression, which cannot be set."""
+        return [name for name, ref in self._param__private.refs.items() if not _widget_of(ref)]
 
     def _assign(self, values: Mapping[str, Any]) -> None:
         """Set these and keep their references, as a Panel widget does for a change on the page."""
@@ -407,7 +413,7 @@ class Lab(pn.viewable.Viewer):
         def key() -> tuple | None:
             extra, values = resolve_value(more), self.history.present.values
             is_wanted = extra is not None and resolve_value(when)
-            return (*(values[name] for name in on), *extra) if is_wanted else None
+            return (*(_comparable(values[name]) for name in on), *extra) if is_wanted else None
 
         def done(result: Computed[T]) -> None:
             self.notices.say(result, result.fault)
@@ -476,3 +482,15 @@ class Lab(pn.viewable.Viewer):
         upload = Upload("", name, len(content))
         upload.receive(0, content)
         self.files.open(upload, options)
+
+
+def _widget_of(reference: Reference) -> Any:
+    """Return the widget whose value this reference is, if it is one's."""
+    is_value = isinstance(reference, param.Parameter) and reference.name == "value"
+    owner = reference.owner if is_value else reference
+    return owner if isinstance(owner, pn.widgets.Widget) else None
+
+
+def _comparable(value: object) -> object:
+    """Return a value that `==` can judge. Arrays and tables equal only themselves."""
+    return (id(value), value) if hasattr(value, "__array__") else value

@@ -9,6 +9,7 @@ from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 from param.parameterized import Comparator
 
 from sdnlab.lab.inputs.upload import DroppedFile
@@ -22,6 +23,8 @@ _numbers = itertools.count()
 
 def same(a: object, b: object) -> bool:
     """Return whether two values are equal. Networks and files equal only themselves."""
+    if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
+        return a is b or np.array_equal(a, b)
     return a is b or Comparator.is_equal(a, b)
 
 

@@ -5,6 +5,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import param
 
 from sdnlab.lab.settings import File
@@ -12,6 +13,7 @@ from sdnlab.lab.settings import File
 NO_FILE = "A link cannot carry a file. Drop the file here again."
 _IN_LINKS = {"controls": "show"}  # in Python, `show` is Panel's method
 _SEQUENCES = param.Tuple, param.List, param.ListSelector
+_AS_JSON = (*_SEQUENCES, param.Array, param.Dict)
 _LINKABLE = (
     File,
     param.Boolean,
@@ -19,7 +21,7 @@ _LINKABLE = (
     param.String,
     param.Color,
     param.Selector,
-    *_SEQUENCES,
+    *_AS_JSON,
 )
 
 Fields = Mapping[str, param.Parameter]
@@ -35,7 +37,9 @@ def encode(fields: Fields, values: Mapping[str, Any], usual: Mapping[str, Any]) 
     return {
         _IN_LINKS.get(name, name): _text(field, values[name])
         for name, field in fields.items()
-        if name in values and is_linkable(field) and values[name] != usual.get(name, field.default)
+        if name in values
+        and is_linkable(field)
+        and _plain(values[name]) != _plain(usual.get(name, field.default))
     }
 
 
@@ -73,9 +77,13 @@ def written(value: object) -> str:
     return "1"
 
 
+def _plain(value: object) -> object:
+    return value.tolist() if isinstance(value, np.ndarray) else value
+
+
 def _text(field: param.Parameter, value: object) -> str:
-    if isinstance(field, _SEQUENCES) or (value is None and not isinstance(field, param.Selector)):
-        return json.dumps(value, default=str)
+    if isinstance(field, _AS_JSON) or (value is None and not isinstance(field, param.Selector)):
+        return json.dumps(_plain(value), default=str)
     if isinstance(field, param.Selector) and not isinstance(value, str | int | float):
         return next((name for name, each in field.get_range().items() if each is value), "")
     return written(value)
@@ -84,7 +92,11 @@ def _text(field: param.Parameter, value: object) -> str:
 def _parse(field: param.Parameter, text: str) -> Any:
     if text == "null" and field.allow_None and field.default is not None:
         return None
-    if isinstance(field, _SEQUENCES):
+    if isinstance(field, param.Array):  # param's `deserialize` would open a path that a link named
+        if (array := np.array(json.loads(text))).dtype.kind not in "biuf":
+            raise ValueError(text)
+        return array
+    if isinstance(field, _AS_JSON):
         return tuple(json.loads(text)) if isinstance(field, param.Tuple) else json.loads(text)
     if isinstance(field, param.Boolean):
         return {"1": True, "true": True, "0": False, "false": False}.get(text.lower(), text)

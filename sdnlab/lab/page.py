@@ -282,8 +282,8 @@ class Page(param.Parameterized):
 
     def copy_button(self, name: str, label: str, classes: str) -> pn.widgets.Button:
         def press() -> None:
-            if name in ("link", "lesson") and self._lab.files.in_use():
-                self._lab.notices.say("link", "The link holds your settings, but not your file.")
+            if name in ("link", "lesson"):
+                self._say_left_out("The link")
             self._copying = name
             self.browser.copy(self._copies(self.query())[name])
 
@@ -307,8 +307,11 @@ class Page(param.Parameterized):
             return [*form.views, self.copy_button("lesson", "Copy link", "primary"), *more]
 
         self.open_dialog("Make a lesson of this scene", views, "narrow")
-        if self._lab.files.in_use():
-            self._lab.notices.say("link", "A lesson holds your settings, but not your file.")
+        self._say_left_out("A lesson")
+
+    def _say_left_out(self, holder: str) -> None:
+        if words := self._lab._left_out_of_link():
+            self._lab.notices.say("link", f"{holder} holds your settings, but not {words}.")
 
     def open_dialog(
         self, title: str, views: Callable[[], list[Viewable]], classes: str = ""

@@ -10,7 +10,6 @@ import panel as pn
 import param
 from panel.viewable import Viewable
 from tornado.ioloop import IOLoop
-from tornado.process import task_id
 
 from sdnlab.errors import InputError
 from sdnlab.lab.base import Lab
@@ -28,7 +27,7 @@ from sdnlab.lab.history import Step
 MAX_PAGE_BYTES = 30 << 20
 MAX_UNPLAYED = 30 * RATE
 """A saved page goes on for at most this many frames beyond those that the player holds."""
-_KEPT_SECONDS = 120  # for which another process can take up a closed page's run
+_KEPT_SECONDS = 1800  # for which a tab can come back to its run
 
 _labs: WeakValueDictionary[str, "PlayerLab"] = WeakValueDictionary()
 """This holds each live lab by its tab's key. A lab outlives its page by some seconds."""
@@ -54,6 +53,8 @@ class PlayerLab(Lab):
 
     player: Player
     _played_to: _Run | None = None
+    _left: Sequence[_Run] = ()
+    """The runs of the last two scenes that were left, the newer first."""
     _put_away: _Run | None = None
     """The last steered run that another replaced. No settings would make it again."""
 
@@ -61,7 +62,8 @@ class PlayerLab(Lab):
     _reloaded: "PlayerLab | None" = None
     """The lab that this tab had before it was loaded again, until its run has been taken over."""
 
-    def _new_player(self, advance: Callable[[Any], Any] | None, classes: str = "player") -> Player:
+    def new_player(self, advance: Callable[[Any], Any] | None, classes: str = "player") -> Player:
+        """Return the lab's player, whose speed is in the link and whose run outlasts a reload."""
         player = Player(advance, margin=0, sizing_mode=None, css_classes=[classes, "noticed"])
         two_way(player, self.param.speed, lambda speed: self.edit(speed=speed), name="speed")
         self._tick_soon = Throttle(self._tick)
@@ -108,10 +110,14 @@ class PlayerLab(Lab):
         _labs[self._tab_key] = self
 
     def _disconnected(self) -> None:
-        """Leave the run for the server's other processes, since a reload may reach any."""
-        if task_id() is None or not self._played_to:
+        """Leave the run for the tab's next page, which may reach another process."""
+        if not self._played_to:
             return
-        frames = self.player.dumps() if self._is_steered() else ""  # or the settings make them
+        size = sum(getattr(field, "nbytes", 0) for field in vars(self.player.frame).values())
+        needs_frames = self._is_steered() or self._scene_of(self.history.present) is None
+        if needs_frames and size * len(self.player.frames) > 2 * exchange.MOST_OFFERED:
+            return  # to write it out would hold up every page, and in vain
+        frames = self.player.dumps() if needs_frames else ""  # or the settings make them
         run = {"link": self.to_link(self.values()), "position": self.player.index, "frames": frames}
         is_private = bool(self.files.in_use() or self.training_data)
         exchange.offer("runs", self._tab_key, json.dumps(run).encode(), is_private=is_private)
@@ -121,6 +127,10 @@ class PlayerLab(Lab):
         """Take over the run of the page that was reloaded, since no settings hold a steered one."""
         old, self._reloaded = self._reloaded, None
         await self.computed()
+        if old and not resumed:
+            last = old._played_to
+            self._put_away = last if last and old._was_steered(last.frames) else old._put_away
+            self._tick()
         if not (resumed and self.player.frames) or self._has_started:
             return
         link = self.to_link(self.values())
@@ -140,6 +150,8 @@ class PlayerLab(Lab):
         frames, index = self.player.frames, self.player.index
         if (run := self._played_to) and not _goes_through(frames, run.frames):
             self._put_away = run if self._was_steered(run.frames) else self._put_away
+            if self._scene_of(run.step) not in (None, self._scene_of(self.history.present)):
+                self._left = run, *self._left[:1]
             run = self._played_to = None
         is_changing = any(result.quick and result.busy for result in self._computed)
         if index >= (len(run.frames) if run else 1) and not is_changing:
@@ -151,9 +163,36 @@ class PlayerLab(Lab):
         self._put_away, self.player.playing = None, False
         self.restore(self.history.work(run.step), as_new_step=True)
         await self.computed()
+        self._play_on_from(run)
+
+    def go_to(self, index: int) -> None:
+        """Show a step of the history, and if that is of another scene, the run that it had."""
+        step = self.history.steps[index]
+        is_other = (scene := self._scene_of(step)) != self._scene_of(self.history.present)
+        runs = [run for run in self._left if is_other and self._scene_of(run.step) == scene]
+        super().go_to(index)
+        if runs:
+            spawn(self._return_to(runs[0]), shown=self.page.is_shown)
+
+    async def _return_to(self, run: _Run) -> None:
+        await self.computed(only_quick=True)
+        if self._scene_of(run.step) == self._scene_of(self.history.present):
+            self._left = [other for other in self._left if other is not run]
+            self._put_away = None if run is self._put_away else self._put_away
+            self._play_on_from(run)
+
+    def _scene_of(self, step: Step) -> tuple | None:
+        """Return the values that a step's run starts from, or None if Undo need not keep it."""
+        return None
+
+    def _play_on_from(self, run: _Run) -> None:
         self.player.playing = False
         self.player.load(*run.frames)
         self.player.position = len(run.frames) - 1
+
+    def _left_out_of_link(self) -> str:
+        steered = "the run as you steered it" if self._is_steered() else ""
+        return " or ".join(filter(None, [super()._left_out_of_link(), steered]))
 
     def _was_steered(self, frames: Sequence[Any]) -> bool:
         """Return whether the settings changed in the course of these frames."""

@@ -98,6 +98,7 @@ class Storage:
         lab = self._lab
         given = [name for name, field in lab.fields().items() if not is_linkable(field)]
         values = lab.defaults() | lab.values(given) | lab.from_link(stored["link"], whole=True)[0]
+        values |= {name: getattr(lab, name) for name in lab._following()}
         return Step(values, bool(stored.get("is_scene")))
 
     def _link(self, step: Step) -> dict[str, str]:

@@ -16,8 +16,10 @@ from sdnlab.lab import (
     ClassifyLab,
     FlockLab,
     FlowLab,
+    Frame,
     Lab,
     ManifoldLab,
+    PlayerLab,
     Points,
     Stage,
     TheoryLab,
@@ -232,6 +234,55 @@ def test_a_lab_of_ones_own_has_undo_and_a_link():
     assert (lab.page.query(), len(stages(lab)[0].layers[0].points)) == ("?lab=dots&n=6", 6)
     lab.undo()
     assert len(stages(lab)[0].layers[0].points) == 4
+
+
+class Sketch(PlayerLab):
+    title = "Sketch"
+    path = param.Array(np.zeros((1, 2)))
+    about = param.Dict({})
+    size = param.Selector(objects={"Small": 1, "Large": 5})
+    count = param.Selector(objects=[2, 3])
+
+    def setup(self):
+        self.player = self.new_player(lambda frame: Frame(frame.time + 1))
+        self.player.load(Frame())
+        self.dots = self.compute(lambda settings: [Points(settings.path)], ["path"])
+
+    def layout(self):
+        stage = self.stage(layers=self.dots.param.value, on_drag=lambda d: self.edit(path=d.path))
+        return [stage, self.ui.menu("size"), self.ui.choice("count"), self.player]
+
+
+def test_a_lab_of_ones_own_keeps_arrays_choices_and_its_run_and_a_drag_is_one_step():
+    tab = Tab(Sketch())
+    lab, path = tab.reload(), [[0.1, 0.2], [0.3, 0.4], [0.5, 0.6]]
+    drag(stages(lab)[0]._dragged, *path)
+    assert lab.history.index == 1
+    assert widget(lab, "Size").options == {"Small": 1, "Large": 5}
+    widget(lab, "Size").value = 5
+    lab.edit(about={"a": [1]}, speed=2)
+    lab.player.position = 4
+    lab = tab.reload()
+    assert (lab.size, lab.about, lab.player.speed, lab.player.index) == (5, {"a": [1]}, 2, 4)
+    assert stages(lab)[0].layers[0].points.tolist() == lab.path.tolist() == path
+    lab.go_to(0)
+    assert stages(lab)[0].layers[0].points.tolist() == [[0, 0]]
+
+
+@pytest.mark.parametrize("text", ['"cloud.npy"', "[[1], [1, 2]]", '{"a": 1}', "[", '["x"]'])
+def test_a_link_gives_an_array_only_numbers(text):
+    values, notices = Sketch.from_link({"path": text})
+    assert (values, len(notices)) == ({}, 1)
+
+
+def test_after_a_reload_a_parameter_still_follows_its_function():
+    slider = pn.widgets.FloatSlider(start=0, end=1, value=0.5)
+    old = ClassifyLab(rotate=90, thin=0.2)
+    saved = (shown := old.page._for_browser())["history"]
+    saved["steps"] = [shown[f"step {number}"] for number in saved["steps"]]
+    lab = ClassifyLab(rotate=pn.bind(lambda share: 100 * share, slider))
+    run_apart(lab.page._restore(saved | {"origin": lab.page.storage._origin}, True))
+    assert (lab.rotate, lab.thin) == (50, 0.2)
 
 
 def test_a_lessons_form_outlives_a_restart_and_undo():

@@ -131,6 +131,50 @@ def test_a_steered_run_that_was_replaced_can_be_brought_back(make, name, field, 
     assert np.array_equal([getattr(frame, field) for frame in lab.player.frames[:21]], run)
 
 
+@pytest.mark.parametrize(
+    ("make", "name"),
+    [
+        (lambda: FlockLab(birds=20), "coupling"),
+        (lambda: FlowLab(preset="ring", points=20), "noise"),
+    ],
+)
+def test_undo_and_redo_bring_back_the_run_of_each_scene(make, name):
+    def run():
+        return lab.player.index, lab._table()()
+
+    lab = make()
+    lab.player.position = 4
+    lab.edit(**{name: 0.1})
+    lab.player.position = 9
+    first = run()
+    lab.edit(**{"preset": "disk", "points": 20} if name == "noise" else {"preset": "head-on"})
+    lab.player.position = 3
+    second = run()
+    for order, expected in [(lab.undo, first), (lab.redo, second)] * 2:
+        order()
+        assert run() == expected
+    lab.undo()
+    assert not shown(lab, "Last run")
+    lab.edit(trails=True)
+    press(lab, "Start afresh")
+    lab.undo()
+    assert lab.player.index == 0
+
+
+def test_a_link_says_that_it_lacks_a_steered_run_and_offers_it_to_the_same_tab():
+    tab = Tab(FlockLab(birds=20))
+    tab.reload().player.position = 4
+    press(tab.lab, "Copy link")
+    assert tab.lab.notices.texts == {}
+    tab.lab.coupling = 0
+    tab.lab.player.position = 9
+    press(tab.lab, "Copy link")
+    assert "not the run as you steered it" in tab.lab.notices.texts["link"]
+    old = tab.lab
+    press(lab := tab.follow({"preset": "head-on"}), "Last run")
+    assert (lab.player.index, lab._table()()) == (9, old._table()())
+
+
 def test_a_run_that_the_settings_would_make_again_is_not_kept():
     lab = FlockLab(birds=20)
     lab.player.position = 10

@@ -91,11 +91,12 @@ def test_killed_processes_lose_no_acknowledged_drawing_and_end_with_their_parent
         eventually(lambda: not any(map(is_alive, forked)))
 
 
+@pytest.mark.parametrize("process", [0, None])
 @pytest.mark.parametrize("is_steered", [True, False])
 @pytest.mark.parametrize(("kind", "name"), [(FlockLab, "coupling"), (FlowLab, "noise")])
-def test_another_process_takes_up_a_run(kind, name, is_steered, monkeypatch, tmp_path):
+def test_a_run_outlasts_its_lab(kind, name, is_steered, process, monkeypatch, tmp_path):
     monkeypatch.setattr(exchange, "FOLDER", tmp_path / "exchange")
-    monkeypatch.setattr(playback, "task_id", lambda: 0)
+    monkeypatch.setattr(exchange, "task_id", lambda: process)
     monkeypatch.setattr(playback, "IOLoop", loop := Mock())
     tab = Tab(kind(**{"birds": 12} if kind is FlockLab else {"points": 20}))
     tab.reload().player.position = 3
@@ -107,7 +108,7 @@ def test_another_process_takes_up_a_run(kind, name, is_steered, monkeypatch, tmp
     assert (tab.reload().player.index, tab.lab._table()()) == (6, run)
     seconds, forget, *arguments = loop.current().call_later.call_args.args
     forget(*arguments)
-    assert (seconds, [*(tmp_path / "exchange/runs").iterdir()]) == (120, [])
+    assert (seconds, exchange.read(*arguments)) == (1800, b"")
 
 
 def test_a_steered_run_comes_back_to_a_page_that_reaches_another_process(visit):

@@ -293,7 +293,8 @@ def test_a_models_data_reaches_other_processes_by_its_own_key_and_no_disk(
 ):
     monkeypatch.setattr(exchange, "FOLDER", tmp_path / "shared")
     monkeypatch.setattr(exchange, "_IS_IN_MEMORY", is_in_memory)
-    monkeypatch.setattr(models, "task_id", lambda: 0)
+    for module in (exchange, models):
+        monkeypatch.setattr(module, "task_id", lambda: 0)
     digits, rows = bundled_digits(), torch.randn(3, 5, 2)
     entry = models.StoredModel(sdnlab.load("vae"), digits, ["é", "b"], None, rows, is_private)
     key, secret = models.put(entry, entry.key), models.put_private(entry) if is_private else ""
@@ -310,6 +311,12 @@ def test_a_models_data_reaches_other_processes_by_its_own_key_and_no_disk(
         assert torch.equal(found.snapshots, rows)
         assert torch.equal(found.examples[7].points, digits[7].points)
         assert found.examples.labels.tolist() == digits.labels.tolist()
+
+
+def test_a_scene_names_its_lab_as_the_address_does():
+    (lab := FlockLab(birds=5)).page.route = "my_flock"
+    assert (scene := Scene.of(lab)).lab == "my_flock"
+    assert (scene.values_for(lab)["birds"], scene.values_for(FlockLab(birds=5))) == (5, None)
 
 
 def test_a_store_of_format_1_opens():

@@ -115,7 +115,7 @@ def test_the_page_plays_and_scrubs_offline_and_text_stays_text(visit, tmp_path, 
     assert faults == []
 
 
-def test_a_reload_keeps_a_steered_run_and_a_link_does_not(visit):
+def test_a_reload_and_the_top_bar_keep_a_steered_run_and_a_link_does_not(visit):
     page = visit("/apps?lab=flock&birds=30")
     press(page, "Play")
     reach_frame(page, 10)
@@ -126,6 +126,11 @@ def test_a_reload_keeps_a_steered_run_and_a_link_does_not(visit):
     before, paused = downloaded(page, "CSV").read_text(), playhead(page)
     ready(page.reload() and page)
     reach_frame(page, paused)
+    assert downloaded(page, "CSV").read_text() == before
+    for lab in ("Theory", "Flock"):
+        page.get_by_role("link", name=lab).click()
+        expect(page).to_have_title(f"{lab} · sdnlab")
+    reach_frame(ready(page), paused)
     assert downloaded(page, "CSV").read_text() == before
     ready(page.goto(page.url + "&trails=1") and page)
     assert playhead(page) == 0

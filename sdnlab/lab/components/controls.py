@@ -186,7 +186,7 @@ class Controls:
     ) -> pn.widgets.RadioBoxGroup:
         """Return segments, after `lead`. A lesson cannot hide those of an unlinked parameter."""
         field, value, put = self._parameter(name)
-        options = {(labels or {}).get(each, each): each for each in field.objects}
+        options = {_label(field, each, labels, str): each for each in field.objects}
         boxes = self.picker(field.label, options, value, put, classes)
         boxes.styles = {"--lead": f"'{lead}'"} if lead else {}
         if name in getattr(self._lab, "unlinked", ()):
@@ -251,8 +251,8 @@ class Controls:
         """Return a parameter's menu, of all its values or of those `offered`."""
         field, value, put = self._parameter(name)
 
-        def options(values: Sequence[str] | None) -> dict[str, str]:
-            return {(labels or {}).get(v, v.capitalize()): v for v in values or field.objects}
+        def options(values: Sequence[str] | None) -> dict[str, object]:
+            return {_label(field, v, labels, str.capitalize): v for v in values or field.objects}
 
         select = menu(field.label, derived(options, offered), value, put)
         return self.control(field.name, field.label, select, when)
@@ -272,3 +272,11 @@ class Controls:
             self._edit(now if is_dragged else None, **{now: value})
 
         return served[0], depending(lambda: getattr(lab, resolve_value(name)), name, *served), put
+
+
+def _label(
+    field: Any, value: Any, labels: Mapping[str, str] | None, form: Callable[[str], str]
+) -> str:
+    """Return the label that was given for a choice, or else its name in this form."""
+    name = next(name for name, each in field.get_range().items() if each is value or each == value)
+    return (labels or {}).get(name, name if field.names else form(name))

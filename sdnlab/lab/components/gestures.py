@@ -1,5 +1,6 @@
 """What the pointer and the keys do on a stage, as `scripts/pointer.js` reports it."""
 
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -8,6 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 MAX_SAMPLES = 20_000
 """Of one drag. A longer one keeps every other sample."""
 
+current_gesture: ContextVar[object] = ContextVar("current_gesture", default=None)
+"""While a stage reports a drag this is its gesture, so that all which it edits is one step."""
 _TAP = 6  # pixels that a tap may slip
 
 

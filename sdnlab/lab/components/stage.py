@@ -16,7 +16,7 @@ import param
 from sdnlab.errors import InputError
 from sdnlab.lab.components import survey
 from sdnlab.lab.components.component import Component, script
-from sdnlab.lab.components.gestures import Drag
+from sdnlab.lab.components.gestures import Drag, current_gesture
 from sdnlab.lab.components.layers import Layer, Lines, Points
 from sdnlab.lab.components.player import Player
 from sdnlab.lab.components.style import PALETTE, colour, sheet
@@ -163,4 +163,8 @@ class Stage(Component):
     def _dragged(self, drag: Drag) -> None:
         self._drag = None if drag.ended else drag
         if self.on_drag:
-            self.on_drag(drag)
+            mark = current_gesture.set(drag.gesture)
+            try:
+                self.on_drag(drag)
+            finally:
+                current_gesture.reset(mark)

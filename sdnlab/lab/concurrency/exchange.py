@@ -7,13 +7,19 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
+from cachetools import LRUCache
+from tornado.process import task_id
+
 _IS_IN_MEMORY = Path("/dev/shm").is_dir()
 _ROOT = Path("/dev/shm" if _IS_IN_MEMORY else tempfile.gettempdir())
 FOLDER = _ROOT / f"sdnlab-{secrets.token_hex(8)}"
 """It is named before the processes are forked, and goes when the server ends."""
 MAX_FILES = 100
 """There are at most this many of each kind, and the oldest make room."""
-_MOST_OFFERED = 20 << 20  # bytes
+MOST_OFFERED = 20 << 20
+"""A file that the others can do without has at most this many bytes."""
+
+_own: LRUCache[tuple[str, str], bytes] = LRUCache(10 * MOST_OFFERED, len)  # of a lone process
 
 
 def write(kind: str, key: str, content: bytes) -> None:
@@ -32,8 +38,11 @@ def offer(kind: str, key: str, content: bytes, *, is_private: bool) -> None:
 
     It may take only a little of the room, which a container limits to 64 MB.
     """
-    fits = len(content) < min(_MOST_OFFERED, shutil.disk_usage(_ROOT).free / 4)
-    if fits and (_IS_IN_MEMORY or not is_private):
+    if len(content) > MOST_OFFERED:
+        return
+    if task_id() is None:
+        _own[kind, key] = content
+    elif len(content) < shutil.disk_usage(_ROOT).free / 4 and (_IS_IN_MEMORY or not is_private):
         write(kind, key, content)
 
 
@@ -42,10 +51,11 @@ def read(kind: str, key: str) -> bytes:
     if re.fullmatch(r"[\w-]+", key):
         with suppress(OSError):
             return (FOLDER / kind / key).read_bytes()
-    return b""
+    return _own.get((kind, key), b"")
 
 
 def remove(kind: str, key: str) -> None:
+    _own.pop((kind, key), None)
     (FOLDER / kind / key).unlink(missing_ok=True)
 
 

@@ -49,6 +49,7 @@ from sdnlab.lab.flock.settings import (
     FileBirds,
     FlockSettings,
 )
+from sdnlab.lab.history import Step
 from sdnlab.lab.inputs import models
 from sdnlab.lab.inputs.strokes import Strokes
 from sdnlab.lab.inputs.upload import DroppedFile, Upload
@@ -74,10 +75,10 @@ _GHOST = "where the network says they will end"
 _USED = "Coupling {1:g}, range {2:g}, exponent {3:g}"
 _UNITS = {"file": "As in the file", "fitted": "Fitted to the birds"}
 _COLOURS = ("accent", "warm", "green", "pink")
-_AS_IN_THE_PAPER = ["figures", PAPER.coupling, PAPER.reach, PAPER.exponent]
 _LAWS = {"recorded": "Recorded", "learnt": "Learnt", "cucker-smale": "Cucker-Smale"}
 _CHARTS = {"polarisation": (0, 1), "milling": (0, 1), "spacing": (0,)}  # what each axis reaches
 _CHART_POINTS = 300
+_START = *SCENE, "trained", "network", "training_data", "mode", "since", "same_units"
 _RUN = "_scene.value", "_playhead"  # what every view of the run depends on
 _FANS = "_fans.value", "fan", "newcomer"
 
@@ -134,11 +135,10 @@ class FlockLab(PlayerLab):
     )
 
     def setup(self) -> None:
-        self.player = self._new_player(self._frames_after)
+        self.player = self.new_player(self._frames_after)
         self._loaded: tuple | None = None
         self._paints = False  # a drag that begins in flight only goes back to the start
-        on = (*SCENE, "birds", "trained", "network", "training_data", "mode", "since", "same_units")
-        self._scene = self.compute(_scene, on, then=self._begin, quick=True)
+        self._scene = self.compute(_scene, (*_START, "birds"), then=self._begin, quick=True)
         with_law = self.depends(
             lambda: (self._replay,) if self._has_law() else None, "_scene.value"
         )
@@ -226,6 +226,9 @@ class FlockLab(PlayerLab):
 
     def _was_steered(self, frames: Sequence[Any]) -> bool:
         return any(frame.dynamics != frames[1].dynamics for frame in frames[2:])
+
+    def _scene_of(self, step: Step) -> tuple:
+        return tuple(step.values[name] for name in _START)
 
     def _restart(self) -> None:
         self._loaded = None
@@ -568,7 +571,8 @@ class FlockLab(PlayerLab):
         if not self._birds:
             return ""
         doubt, flown = self._birds.doubt, [frame.dynamics[:-1] for frame in frames[1:]]
-        if any(used != _AS_IN_THE_PAPER for used in [list(self.settings.dynamics()), *flown]):
+        usual = [*self.defaults(*DYNAMICS).values()]
+        if any(used != usual for used in [list(self.settings.dynamics()), *flown]):
             doubt = "it knows only the dynamics of the paper’s figures"
         return f"Outside what the network learnt: {doubt}." if doubt else ""
 

@@ -18,6 +18,7 @@ MAX_BIRDS = 1500
 PAPER = CuckerSmale()
 SCENE = ("preset", "flocks", "aims", "file", "seed", "units")
 DYNAMICS = ("kernel", "coupling", "reach", "exponent")
+"""These are the arguments of `CuckerSmale`. One that is listed here gets a slider, and steers."""
 LAW = ("law", "attraction", "alignment")
 STEERING = (*LAW, "noise", "newcomer")
 

@@ -42,6 +42,7 @@ from sdnlab.lab.flow.settings import (
     WITH_REACH,
     FlowSettings,
 )
+from sdnlab.lab.history import Step
 from sdnlab.lab.inputs import models, strokes
 from sdnlab.lab.inputs.strokes import Strokes
 from sdnlab.lab.inputs.upload import DroppedFile, Upload
@@ -162,7 +163,7 @@ class FlowLab(PlayerLab):
 
     def setup(self) -> None:
         watching, learning = self.equals("mode", "watch"), self.equals("mode", "learnt")
-        self.player = self._new_player(lambda last: film.frames_after(self.settings, last))
+        self.player = self.new_player(lambda last: film.frames_after(self.settings, last))
         self._joined, self._spraying = 0, False
         self._has_right = False  # of a comparison that was switched off in this scene
         self.param.watch(self._note_right, ["compare", "preset"])
@@ -249,6 +250,10 @@ class FlowLab(PlayerLab):
         else:
             source = self._source.value
             self.player.load(*[film.first_frame(source, self.compare)] if source else [])
+
+    def _scene_of(self, step: Step) -> tuple | None:
+        values = step.values  # a learnt flow is made whole, so it has no run to keep
+        return tuple(values[name] for name in _SOURCE) if values["mode"] == "watch" else None
 
     def _restart(self) -> None:
         self._begin()

@@ -96,7 +96,7 @@ class ManifoldLab(PlayerLab):
     _on_path: Any = param.Boolean(False, doc="The code on show is the one under the playhead")
 
     def setup(self) -> None:
-        self.player = self._new_player(None, "brief")
+        self.player = self.new_player(None, "brief")
         self.player.param.watch(self._walked, ["position", "playing"])
         self._play_next = False
         on: tuple[str, ...] = ("drawing", "file", "points", *_MODEL)

@@ -160,7 +160,7 @@ class RoomMenu:
 
     def _open(self) -> None:
         if not self.lecturer.code:  # or a double tap would open two
-            name = self._lab.title.lower()
+            name = self._lab.page.route
             self.student.leave()
             self.lecturer.open(Scene() if name == WALL else Scene(name))
 
@@ -205,7 +205,7 @@ class RoomMenu:
 
     def _show_bar(self) -> None:
         is_lecturers = self.lecturer.code or self._left_open()
-        is_wanted = self.student.code or (is_lecturers and self._lab.title.lower() != WALL)
+        is_wanted = self.student.code or (is_lecturers and self._lab.page.route != WALL)
         if (bars := [self._bar()] if is_wanted else []) != self.bar.objects:
             self.bar.param.update(objects=bars, visible=bool(bars))
 

@@ -25,11 +25,11 @@ class Scene:
     def of(cls, lab: Lab, **changes: Any) -> "Scene":
         values = lab.values(_shared(lab))
         values |= {name: value for name, value in changes.items() if name in values}
-        return cls(lab.title.lower(), lab.to_link(values), lab.files.in_use())
+        return cls(lab.page.route, lab.to_link(values), lab.files.in_use())
 
     def values_for(self, lab: Lab) -> dict[str, Any] | None:
         """Return the scene as a lab's parameters, or None for another lab than the scene's."""
-        if lab.title.lower() != self.lab:
+        if lab.page.route != self.lab:
             return None
         given, fields = lab.from_link(self.link)[0], lab.fields()
         slots = (name for name, field in fields.items() if isinstance(field, File))

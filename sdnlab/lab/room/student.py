@@ -16,7 +16,7 @@ from sdnlab.lab.base import Lab
 from sdnlab.lab.components.references import linked
 from sdnlab.lab.components.widgets import text
 from sdnlab.lab.concurrency.threads import spawn
-from sdnlab.lab.history import Step
+from sdnlab.lab.history import Step, same
 from sdnlab.lab.links import NO_FILE
 from sdnlab.lab.page import Placement
 from sdnlab.lab.room import rooms
@@ -150,7 +150,8 @@ class Student(Role):
         super().leave()
 
     def _at_scene(self) -> bool:
-        return self._scene is not None and self.lab.values(self._scene) == self._scene
+        scene = self._scene
+        return scene is not None and all(same(getattr(self.lab, k), v) for k, v in scene.items())
 
     def _has_own_work(self) -> bool:
         """Return whether a scene has replaced something that the student made."""

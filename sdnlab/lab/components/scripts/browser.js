@@ -9,6 +9,8 @@ import {savePicture, savePiece} from "sdnlab/saving"
 
 const MOST_FILES = 20 // that go back to the server with a history
 const PATIENCE = 15_000 // for a connection to show life after a sleep
+const isReturning = stored("sdnlab returning") === location.search // by the top bar
+if (isReturning) stored("sdnlab returning", null)
 
 // Bokeh leaves a plot at its old size if its parent measured it first, as when a text beside it grows.
 const plots = globalThis["Bokeh"].require("models/plots/plot_canvas").PlotView.prototype
@@ -222,7 +224,7 @@ export const render = component(({model, document: owner, root, signal, ask, lis
     const earlier = cut?.snapshot && {format: 1, index: cut.past.length, steps: [...cut.past.map((link) => ({link, files: link.file ? cut.snapshot.files : {}})), cut.snapshot]}
     const saved = cut?.history ?? earlier ?? (model.served && JSON.parse(stored(`${memory()} history`)))
     const way = performance.getEntriesByType("navigation")[0]?.toJSON().type
-    const resume = Boolean(cut) || (way === "reload" && saved && !saved.isLeft)
+    const resume = Boolean(cut) || Boolean(saved && (isReturning || (way === "reload" && !saved.isLeft)))
     // Until all is back the lab shows something else, which must be neither believed nor saved.
     Object.assign(notice, {hidden: !resume, textContent: "Getting your work back…"})
     lab.toggleAttribute("data-restoring", Boolean(resume))
