@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.stats import qmc
 
 from sdnlab.ink import Stroke
 
@@ -22,6 +21,8 @@ def paint(flocks: Sequence[Flock], n: int, seed: int) -> tuple[NDArray, NDArray]
 
     The first birds are a fair sample of all, and stay as they are when `n` grows.
     """
+    from scipy.stats import qmc  # which takes half a second to import
+
     runs = [
         np.linalg.norm(np.diff(f.path, axis=0, prepend=f.path[:1]), axis=1).cumsum() for f in flocks
     ]

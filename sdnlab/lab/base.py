@@ -202,8 +202,8 @@ class Lab(pn.viewable.Viewer):
     async def _restored(self, resumed: bool) -> None:
         """Act once the tab's history is back. Unless it was `resumed`, a link has led here."""
 
-    def _disconnected(self) -> None:
-        """Act once the page has been closed, or is being loaded again."""
+    def _leave_page(self) -> None:
+        """Act once the page has been closed or reloaded, or a scene has replaced the lab."""
 
     def _left_out_of_link(self) -> str:
         """Return the words for any work on show that a link cannot hold."""

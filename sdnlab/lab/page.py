@@ -28,6 +28,7 @@ from sdnlab.lab.concurrency import priority
 from sdnlab.lab.concurrency.budget import allowance
 from sdnlab.lab.concurrency.computed import Outcomes
 from sdnlab.lab.concurrency.threads import in_thread, spawn
+from sdnlab.lab.concurrency.throttle import Throttle
 from sdnlab.lab.inputs import models
 from sdnlab.lab.inputs.upload import DroppedFile
 from sdnlab.lab.lesson import Following, LessonForm, lesson_bar
@@ -127,7 +128,7 @@ class Page(param.Parameterized):
                 "kept": self._recall_kept,
             },
         )
-        self.browser.disconnected = lab._disconnected
+        self.browser.disconnected = lab._leave_page
         watch(self.browser.update, lab.param["_revision"])
         if self.browser.served:
             say = WeakMethod(self._say_thinned)  # or the allowance would keep its own page alive
@@ -178,6 +179,7 @@ class Page(param.Parameterized):
         priority.hurry()
         title, self._placement = self._lab.title, self._placement._replace(before=None)
         before.param.update(is_shown=False, in_view=[])
+        Throttle(before._lab._leave_page)()
         if before._light:
             before._light.close()
         self.is_dark, self.view = before.is_dark, before.view
@@ -254,10 +256,8 @@ class Page(param.Parameterized):
 
     async def _restore(self, saved: Mapping[str, Any], resume: bool, is_back: bool = False) -> None:
         lent = await self.guest.lent_files() if self.guest else []
-        await self.storage.restore(saved, resume=resume, is_back=is_back, lent=lent)
-        history = self._lab.history
-        if self._placement.resumes and history.present.is_scene and (own := history.last_own()):
-            self._lab.go_to(own)
+        own = self._placement.resumes
+        await self.storage.restore(saved, resume=resume, is_back=is_back, lent=lent, own=own)
         await self._lab.computed()
 
     def _recall_kept(self, kept: Mapping[str, str], page: str) -> None:

@@ -109,7 +109,7 @@ class PlayerLab(Lab):
         self._reloaded = _labs.get(self._last_key)
         _labs[self._tab_key] = self
 
-    def _disconnected(self) -> None:
+    def _leave_page(self) -> None:
         """Leave the run for the tab's next page, which may reach another process."""
         if not self._played_to:
             return

@@ -50,7 +50,13 @@ class Storage:
         return step.stored
 
     async def restore(
-        self, saved: Mapping[str, Any], *, resume: bool, is_back: bool, lent: Sequence[DroppedFile]
+        self,
+        saved: Mapping[str, Any],
+        *,
+        resume: bool,
+        is_back: bool,
+        lent: Sequence[DroppedFile],
+        own: bool,
     ) -> None:
         """Take back a history. Unless the page resumes it, it goes before what the page shows.
 
@@ -59,6 +65,7 @@ class Storage:
             resume: whether the page was loaded again, and not opened by a link.
             is_back: whether the browser's Back or Forward led here.
             lent: the files of a room's scene, which this browser never had.
+            own: whether to go on from the visitor's last own step, if scenes have followed it.
         """
         if saved.get("format") != FORMAT:
             return
@@ -91,6 +98,8 @@ class Storage:
             past += [present] if whole[at] and is_work else []
             history.replace([*past, *history.steps], len(past) + history.index)
             lab.restore({name: present.values[name] for name in ("draft_question", "draft_hidden")})
+        if own and history.present.is_scene and (index := history.last_own()):
+            lab.go_to(index)
         await lab._restored(resume)
 
     def _step(self, stored: Mapping[str, Any]) -> Step:

@@ -15,8 +15,9 @@ from tornado.httputil import HTTPServerRequest, RequestStartLine
 from benchmarks.classroom import Record, stroke
 from benchmarks.room import Server, acknowledged, until
 from benchmarks.visitor import Visitor
-from sdnlab.lab import FlockLab, FlowLab, playback
+from sdnlab.lab import ClassifyLab, FlockLab, FlowLab, playback
 from sdnlab.lab.concurrency import exchange
+from sdnlab.lab.page import Placement
 from sdnlab.lab.server import handlers, processes
 from tests.browser import (
     downloaded,
@@ -103,12 +104,24 @@ def test_a_run_outlasts_its_lab(kind, name, is_steered, process, monkeypatch, tm
     tab.lab.edit(**{name: 0.05} if is_steered else {})
     tab.lab.player.position = 6
     run = tab.lab._table()()
-    tab.lab._disconnected()
+    tab.lab._leave_page()
     playback._labs.clear()
     assert (tab.reload().player.index, tab.lab._table()()) == (6, run)
     seconds, forget, *arguments = loop.current().call_later.call_args.args
     forget(*arguments)
     assert (seconds, exchange.read(*arguments)) == (1800, b"")
+
+
+def test_a_run_outlasts_a_lab_that_a_scene_replaced(monkeypatch):
+    monkeypatch.setattr(playback, "IOLoop", Mock())
+    tab = Tab(FlockLab(birds=12))
+    tab.reload().player.position = 3
+    tab.lab.coupling = 0.05
+    tab.lab.player.position = 6
+    run = tab.lab._table()()
+    ClassifyLab(placement=Placement(before=tab.lab.page)).page.fill([], lambda _: None, None)
+    playback._labs.clear()
+    assert tab.reload()._table()() == run
 
 
 def test_a_steered_run_comes_back_to_a_page_that_reaches_another_process(visit):

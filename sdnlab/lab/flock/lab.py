@@ -593,7 +593,7 @@ class FlockLab(PlayerLab):
             if self._replay and self._replay.doubt:
                 cure = " If the frame rate and the unit are the law’s, switch on Same units."
                 said = f"Your law does not fit. {sentence(self._replay.doubt)}"
-                return said + cure * self._replay.can_vouch
+                return said + cure if self._replay.can_vouch else said
             return "To get their law, drop this file in the Train lab and press Start."
 
         def has_noise() -> bool:
