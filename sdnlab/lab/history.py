@@ -35,7 +35,7 @@ class Step:
     """Whether a lecturer sent it, so that it is not the visitor's own work."""
     number: int = field(default_factory=lambda: next(_numbers))
     """The name under which the browser keeps it."""
-    stored: dict[str, object] | None = None
+    stored: dict[str, Any] | None = None
     """What the browser keeps of it, once that has been worked out."""
 
 

@@ -254,10 +254,16 @@ class Page(param.Parameterized):
         self.is_shown = True
         self.browser.update()
 
-    async def _restore(self, saved: Mapping[str, Any], resume: bool, is_back: bool = False) -> None:
+    async def _restore(
+        self, saved: Mapping[str, Any], resume: bool, is_back: bool = False, data_key: str = ""
+    ) -> None:
         lent = await self.guest.lent_files() if self.guest else []
         own = self._placement.resumes
-        await self.storage.restore(saved, resume=resume, is_back=is_back, lent=lent, own=own)
+        resume = await self.storage.restore(
+            saved, resume=resume, is_back=is_back, lent=lent, own=own
+        )
+        self._recall_data(data_key)  # first, since a run may have been made from it
+        await self._lab._restored(resume or is_back)
         await self._lab.computed()
 
     def _recall_kept(self, kept: Mapping[str, str], page: str) -> None:
@@ -267,7 +273,10 @@ class Page(param.Parameterized):
         if (key := self._lab.trained) and kept.get(_MODEL_KEY) == key:
             self._lab.files.hold_model(key)
             self._lab.amend()  # so that the step is stored with it
-        if self._lab.trained and (private := models.get_private(kept.get(_DATA_KEY, ""))):
+        self._recall_data(kept.get(_DATA_KEY, ""))
+
+    def _recall_data(self, key: str) -> None:
+        if self._lab.trained and (private := models.get_private(key)):
             self._lab.amend(training_data=private)
 
     def _say_thinned(self, waiting: bool) -> None:

@@ -1,17 +1,19 @@
 """The base of the labs that have a player."""
 
+import hashlib
 import json
 import secrets
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple
 from weakref import WeakValueDictionary
 
 import panel as pn
 import param
 from panel.viewable import Viewable
-from tornado.ioloop import IOLoop
 
 from sdnlab.errors import InputError
+from sdnlab.lab import kept_runs
 from sdnlab.lab.base import Lab
 from sdnlab.lab.components.player import RATE, SPEEDS, Frame, Player
 from sdnlab.lab.components.readings import heading_status
@@ -19,18 +21,19 @@ from sdnlab.lab.components.references import two_way
 from sdnlab.lab.components.saved_page import SavedPage, StageState
 from sdnlab.lab.components.stage import Stage
 from sdnlab.lab.components.widgets import button, text
-from sdnlab.lab.concurrency import exchange
 from sdnlab.lab.concurrency.threads import in_thread, spawn
 from sdnlab.lab.concurrency.throttle import Throttle
 from sdnlab.lab.history import Step
+from sdnlab.lab.inputs.upload import DroppedFile
+from sdnlab.lab.kept_runs import KeptRun
 
 MAX_PAGE_BYTES = 30 << 20
 MAX_UNPLAYED = 30 * RATE
 """A saved page goes on for at most this many frames beyond those that the player holds."""
-_KEPT_SECONDS = 1800  # for which a tab can come back to its run
+_HANDED_OVER = 3  # runs that a page leaves for other processes
 
 _labs: WeakValueDictionary[str, "PlayerLab"] = WeakValueDictionary()
-"""This holds each live lab by its tab's key. A lab outlives its page by some seconds."""
+"""This holds each live lab by its tab's key, so that Last run outlasts a reload."""
 
 
 class _Run(NamedTuple):
@@ -44,6 +47,8 @@ class PlayerLab(Lab):
     """A lab with a player. Its views of the run depend on `_playhead`."""
 
     view_only = (*Lab.view_only, "speed")
+    scene_parameters: ClassVar[tuple[str, ...]] = ()
+    """A run starts from these, and the others only steer it. By default it starts from all."""
 
     speed: param.Selector[float] = param.Selector(objects=list(SPEEDS), default=1, label="Speed")
 
@@ -53,14 +58,11 @@ class PlayerLab(Lab):
 
     player: Player
     _played_to: _Run | None = None
-    _left: Sequence[_Run] = ()
-    """The runs of the last two scenes that were left, the newer first."""
     _put_away: _Run | None = None
     """The last steered run that another replaced. No settings would make it again."""
 
-    _tab_key = _last_key = ""
-    _reloaded: "PlayerLab | None" = None
-    """The lab that this tab had before it was loaded again, until its run has been taken over."""
+    _kept: Sequence[str] = ()
+    """These are the keys under which its last runs are kept, the newest first."""
 
     def new_player(self, advance: Callable[[Any], Any] | None, classes: str = "player") -> Player:
         """Return the lab's player, whose speed is in the link and whose run outlasts a reload."""
@@ -101,61 +103,92 @@ class PlayerLab(Lab):
         self.player.playing = False  # a flow that was at rest sets off when its energy changes
         self._restart()
 
+    # The run, through Undo and from one page of a tab to the next
+
+    @cached_property
+    def _tab_key(self) -> str:
+        return secrets.token_urlsafe()
+
     def _remembered(self) -> object:
         return self._tab_key
 
     def _recall(self, remembered: Any) -> None:
-        self._last_key, self._tab_key = str(remembered), secrets.token_urlsafe()
-        self._reloaded = _labs.get(self._last_key)
+        self._tab_key = str(remembered or self._tab_key)
+        if old := _labs.get(self._tab_key):
+            self._put_away = old._put_away
+            self._tick()
         _labs[self._tab_key] = self
 
-    def _leave_page(self) -> None:
-        """Leave the run for the tab's next page, which may reach another process."""
-        if not self._played_to:
-            return
-        size = sum(getattr(field, "nbytes", 0) for field in vars(self.player.frame).values())
-        needs_frames = self._is_steered() or self._scene_of(self.history.present) is None
-        if needs_frames and size * len(self.player.frames) > 2 * exchange.MOST_OFFERED:
-            return  # to write it out would hold up every page, and in vain
-        frames = self.player.dumps() if needs_frames else ""  # or the settings make them
-        run = {"link": self.to_link(self.values()), "position": self.player.index, "frames": frames}
-        is_private = bool(self.files.in_use() or self.training_data)
-        exchange.offer("runs", self._tab_key, json.dumps(run).encode(), is_private=is_private)
-        IOLoop.current().call_later(_KEPT_SECONDS, exchange.remove, "runs", self._tab_key)
-
     async def _restored(self, resumed: bool) -> None:
-        """Take over the run of the page that was reloaded, since no settings hold a steered one."""
-        old, self._reloaded = self._reloaded, None
-        await self.computed()
-        if old and not resumed:
-            last = old._played_to
-            self._put_away = last if last and old._was_steered(last.frames) else old._put_away
-            self._tick()
-        if not (resumed and self.player.frames) or self._has_started:
+        if resumed:
+            await self._take_up_run(self.history.present)
+
+    def go_to(self, index: int) -> None:
+        """Show a step of the history, with the run that it had unless another is on show."""
+        before = self._key_of(self.history.present)
+        super().go_to(index)
+        is_other = self._key_of(step := self.history.present) != before
+        spawn(self._take_up_run(step, any_settings=is_other), shown=self.page.is_shown)
+
+    async def _take_up_run(self, step: Step, *, any_settings: bool = False) -> None:
+        """Load the run that was kept of a step's scene, if it was left with the step's settings."""
+        run = kept_runs.find(self._key_of(step))
+        if not (run and (any_settings or run.link == self._link_of(step))):
             return
-        link = self.to_link(self.values())
-        if old and old.to_link(old.values()) == link:
-            if old._played_to:
-                self.player.load(*old.player.frames)
-                self.player.position = old.player.index
-            self._played_to, self._put_away = old._played_to, old._put_away
-            self._tick()
-        elif (run := json.loads(exchange.read("runs", self._last_key) or "{}")).get("link") == link:
-            if run["frames"]:
-                self.player.loads(run["frames"], run["position"])
-            else:
-                self.player.position = run["position"]
+        await self.computed()
+        is_free = self.player.frames and not (self._played_to or self._has_started)
+        if is_free and step is self.history.present:
+            run.load_into(self.player)
+            if self._put_away and self._put_away.frames[-1] in self.player.frames:
+                self._put_away = None
+                self._tick()
+
+    def _link_of(self, step: Step) -> dict[str, str]:
+        link = self.page.storage.stored(step)["link"]
+        return {name: text for name, text in link.items() if name not in self.view_only}
+
+    def _key_of(self, step: Step) -> str:
+        """Return the key of the run that this tab plays from a step's scene."""
+        link = self._link_of(step)
+        names = ["question", *(self.scene_parameters or link)]
+        files = [
+            [f.key, f.options] for f in map(step.values.get, names) if isinstance(f, DroppedFile)
+        ]
+        scene = [self._tab_key, {name: link.get(name) for name in names}, files]
+        return hashlib.sha256(json.dumps(scene, sort_keys=True, default=str).encode()).hexdigest()
+
+    def _is_changing(self) -> bool:
+        """Return whether a result is on its way that may load the player anew."""
+        results = (each for each in self._computed if each.quick or not self.scene_parameters)
+        return any(result.is_pending for result in results)
 
     def _keep_run(self, *_: object) -> None:
-        frames, index = self.player.frames, self.player.index
+        frames, index, step = self.player.frames, self.player.index, self.history.present
         if (run := self._played_to) and not _goes_through(frames, run.frames):
             self._put_away = run if self._was_steered(run.frames) else self._put_away
-            if self._scene_of(run.step) not in (None, self._scene_of(self.history.present)):
-                self._left = run, *self._left[:1]
             run = self._played_to = None
-        is_changing = any(result.quick and result.busy for result in self._computed)
-        if index >= (len(run.frames) if run else 1) and not is_changing:
-            self._played_to = _Run(frames[: index + 1], self.history.present)
+        if self._is_changing() or not (run or index):
+            return
+        if index >= (len(run.frames) if run else 1):
+            self._played_to = _Run(frames[: index + 1], step)
+        key = self._key_of(step)
+        if run and self._kept and self._kept[0] != key:  # the same run goes on in another scene
+            kept_runs.discard(self._kept[0])
+        self._kept = [*dict.fromkeys([key, *self._kept])][:_HANDED_OVER]
+        kept_runs.keep(key, KeptRun(frames, index, self._link_of(step)))
+
+    def _leave_page(self) -> None:
+        self._keep_run()
+        values = (value for step in self.history.steps for value in step.values.values())
+        is_private = bool(self.training_data) or any(isinstance(v, DroppedFile) for v in values)
+        for key in self._kept:
+            is_present = self._played_to and key == self._kept[0]
+            is_steered = not (self.scene_parameters and is_present) or self._is_steered()
+            kept_runs.hand_over(key, is_steered=is_steered, is_private=is_private)
+
+    def _start_afresh(self) -> None:
+        kept_runs.discard(self._key_of(self.history.present))
+        self._restart()
 
     async def _bring_back(self) -> None:
         if not (run := self._put_away):
@@ -163,29 +196,6 @@ class PlayerLab(Lab):
         self._put_away, self.player.playing = None, False
         self.restore(self.history.work(run.step), as_new_step=True)
         await self.computed()
-        self._play_on_from(run)
-
-    def go_to(self, index: int) -> None:
-        """Show a step of the history, and if that is of another scene, the run that it had."""
-        step = self.history.steps[index]
-        is_other = (scene := self._scene_of(step)) != self._scene_of(self.history.present)
-        runs = [run for run in self._left if is_other and self._scene_of(run.step) == scene]
-        super().go_to(index)
-        if runs:
-            spawn(self._return_to(runs[0]), shown=self.page.is_shown)
-
-    async def _return_to(self, run: _Run) -> None:
-        await self.computed(only_quick=True)
-        if self._scene_of(run.step) == self._scene_of(self.history.present):
-            self._left = [other for other in self._left if other is not run]
-            self._put_away = None if run is self._put_away else self._put_away
-            self._play_on_from(run)
-
-    def _scene_of(self, step: Step) -> tuple | None:
-        """Return the values that a step's run starts from, or None if Undo need not keep it."""
-        return None
-
-    def _play_on_from(self, run: _Run) -> None:
         self.player.playing = False
         self.player.load(*run.frames)
         self.player.position = len(run.frames) - 1
@@ -205,6 +215,8 @@ class PlayerLab(Lab):
     def _restart(self) -> None:
         """Put those frames away."""
 
+    # The page
+
     def _run_status(self, moving: str, empty: Callable[[], str]) -> list[Viewable]:
         """Return a heading that says what the run is doing, and the ways out of a steered one."""
         ui, player = self.ui, self.player
@@ -221,7 +233,7 @@ class PlayerLab(Lab):
                 return "Paused"
             return "Ready to replay" if self._is_steered() else "Ready: press Play"
 
-        again = button("Start afresh", self._restart, "reset", "quiet")
+        again = button("Start afresh", self._start_afresh, "reset", "quiet")
         ui.hinted(again, "From the start, with the settings as they are now")
         back = button("Last run", lambda: spawn(self._bring_back()), "undo", "quiet")
         ui.hinted(back, "Bring back the steered run that was replaced, with its scene")

@@ -29,10 +29,11 @@ class Storage:
         outline = {"format": FORMAT, "index": history.index, "origin": self._origin}
         return {
             "history": outline | {"steps": [step.number for step in history.steps]},
-            **{f"step {step.number}": self._stored(step) for step in history.steps},
+            **{f"step {step.number}": self.stored(step) for step in history.steps},
         }
 
-    def _stored(self, step: Step) -> dict[str, object]:
+    def stored(self, step: Step) -> dict[str, Any]:
+        """Return a step's link and the keys of its files."""
         if step.stored is None:
             files = {
                 slot: [file.key, file.options]
@@ -57,8 +58,8 @@ class Storage:
         is_back: bool,
         lent: Sequence[DroppedFile],
         own: bool,
-    ) -> None:
-        """Take back a history. Unless the page resumes it, it goes before what the page shows.
+    ) -> bool:
+        """Take back a history, and return whether it is resumed. If not, the page's follows it.
 
         Args:
             saved: as `shown` gave it, with the steps in place of their numbers.
@@ -68,7 +69,7 @@ class Storage:
             own: whether to go on from the visitor's last own step, if scenes have followed it.
         """
         if saved.get("format") != FORMAT:
-            return
+            return False
         lab, history, at = self._lab, self._lab.history, int(saved["index"])
         stored = saved["steps"][: 2 * MAX_UNDOS + 1]
         steps = [self._step(each) for each in stored]
@@ -100,7 +101,7 @@ class Storage:
             lab.restore({name: present.values[name] for name in ("draft_question", "draft_hidden")})
         if own and history.present.is_scene and (index := history.last_own()):
             lab.go_to(index)
-        await lab._restored(resume)
+        return resume
 
     def _step(self, stored: Mapping[str, Any]) -> Step:
         """Return a stored step without its files. What only Python can give stays as it is."""

@@ -5,7 +5,9 @@ import json
 from unittest.mock import patch
 from urllib.parse import parse_qsl
 
+from sdnlab.lab import kept_runs
 from sdnlab.lab.components.browser import Browser
+from sdnlab.lab.components.player import dumps
 from sdnlab.lab.inputs import models
 from sdnlab.lab.server.pages import LABS
 from tests.browser import run_apart
@@ -45,22 +47,24 @@ class Tab:
         models._models.clear()
         models._private.clear()
         old = getattr(self.lab, "player", None)
-        lab = self.reload()
+        with patch.object(kept_runs, "find", lambda key: None):
+            lab = self.reload()
         if old and (old.position or len(old.frames) > 1):
-            lab.player.loads(old.dumps(), old.index)
+            lab.player.loads(dumps(old.frames), old.index)
         return lab
 
-    def follow(self, link, resume=False):
+    def follow(self, link, resume=False, is_back=False):
         """Open a link to the same lab, and return the new lab."""
         shown = json.loads(json.dumps(self.lab.page._for_browser()))
         saved = shown["history"]
         saved["steps"] = [shown[f"step {number}"] for number in saved["steps"]]
         old, remembered = self.lab, self.lab._remembered()
+        old._leave_page()
         lab = self.lab = type(self.lab)(**self.lab.from_link(link)[0])
         lab.page.browser.hold_model = old.page.browser.hold_model
         lab.page.fill([], lambda _: None, None)
         lab._recall(json.loads(json.dumps(remembered)))
         for name, content in [*self.files.items()]:
             self.drop(name, content, "restore")
-        run_apart(lab.page._restore(saved, resume))
+        run_apart(lab.page._restore(saved, resume, is_back))
         return lab

@@ -1,7 +1,9 @@
 """Each lab's history: Undo and Redo, reloads and restarts, and references. Without a browser."""
 
+import asyncio
 import io
 import json
+import os
 import random
 
 import numpy as np
@@ -41,7 +43,7 @@ PLAYS = {
     FlowLab: (
         {"preset": "ring", "points": 20},
         "noise attraction field trails potential",
-        "compare match",
+        "compare match mode mode",
     ),
     ManifoldLab: ({"points": 20}, "plan from_x from_y to_x to_y", "x y"),
     TheoryLab: ({}, "radius shuffle copies cost nodes", "topic block"),
@@ -163,6 +165,38 @@ def test_a_lab_always_equals_a_plain_list_of_steps(kind, seed):
         assert_the_export_is_what_is_shown(lab)
 
 
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", 1))))
+@pytest.mark.parametrize("kind", PLAYS)
+def test_on_a_page_no_view_fails_while_its_results_are_on_their_way(kind, seed, caplog):
+    """Without an event loop each result is made at once, so no view meets an old one."""
+
+    async def use():
+        lab = Tab(kind(**start)).reload()
+        lab.page.is_shown = True
+        for action in rng.sample(["set", "choose", "choose", "undo", "redo", "play"] * 6, 36):
+            if action in ("set", "choose"):
+                name = rng.choice((free if action == "set" else implying).split())
+                setattr(lab, name, any_value(lab.param[name], rng))
+            elif action != "play":
+                getattr(lab, action)()
+            elif isinstance(lab, PlayerLab):
+                lab.player.position = rng.randrange(4)
+            if rng.random() < 0.6:
+                await settled()
+                assert_no_view_is_stale(lab)
+                assert [text for text in lab.notices.texts.values() if "failed" in text] == []
+        await settled()
+        assert_the_export_is_what_is_shown(lab)
+
+    async def settled():
+        while tasks := asyncio.all_tasks() - {asyncio.current_task()}:
+            await asyncio.gather(*tasks)
+
+    rng, (start, free, implying) = random.Random(seed), PLAYS[kind]
+    run_apart(use())
+    assert [record.getMessage() for record in caplog.records if record.levelname == "ERROR"] == []
+
+
 @pytest.mark.parametrize("kind", LABS.values())
 def test_a_lab_is_one_class_with_panels_show_and_both_buttons(kind):
     bases = [base for base in kind.__mro__[1:] if base.__module__.startswith("sdnlab")]
@@ -265,6 +299,11 @@ def test_a_lab_of_ones_own_keeps_arrays_choices_and_its_run_and_a_drag_is_one_st
     lab = tab.reload()
     assert (lab.size, lab.about, lab.player.speed, lab.player.index) == (5, {"a": [1]}, 2, 4)
     assert stages(lab)[0].layers[0].points.tolist() == lab.path.tolist() == path
+    lab.param.watch(lambda _: lab.player.load(Frame()), "count")
+    lab.count = 3
+    assert lab.player.index == 0
+    lab.undo()
+    assert lab.player.index == 4
     lab.go_to(0)
     assert stages(lab)[0].layers[0].points.tolist() == [[0, 0]]
 
@@ -296,6 +335,15 @@ def test_a_lessons_form_outlives_a_restart_and_undo():
     lab.page.make_lesson()
     question, _, boxes = lab.page.form.views
     assert (lab.thin, question.value, boxes.value) == (0, "Why?", ["thin"])
+
+
+def test_the_plane_of_data_is_named_for_a_model_that_came_later():
+    tab = Tab(ManifoldLab(points=20))
+    tab.drop("vae.safetensors", to_bytes(sdnlab.load("vae")))
+    (planes,) = (
+        w for w in pn.panel(tab.lab).select(pn.widgets.RadioBoxGroup) if "data" in w.values
+    )
+    assert [*planes.options] == ["Points", "Densities", "Your data"]
 
 
 def test_a_pin_is_the_code_under_the_playhead_and_undo_takes_it_back():

@@ -161,7 +161,7 @@ def test_undo_and_redo_bring_back_the_run_of_each_scene(make, name):
     assert lab.player.index == 0
 
 
-def test_a_link_says_that_it_lacks_a_steered_run_and_offers_it_to_the_same_tab():
+def test_a_link_says_that_it_lacks_a_steered_run():
     tab = Tab(FlockLab(birds=20))
     tab.reload().player.position = 4
     press(tab.lab, "Copy link")
@@ -170,9 +170,57 @@ def test_a_link_says_that_it_lacks_a_steered_run_and_offers_it_to_the_same_tab()
     tab.lab.player.position = 9
     press(tab.lab, "Copy link")
     assert "not the run as you steered it" in tab.lab.notices.texts["link"]
-    old = tab.lab
-    press(lab := tab.follow({"preset": "head-on"}), "Last run")
-    assert (lab.player.index, lab._table()()) == (9, old._table()())
+
+
+def by_back(tab, link):
+    tab.follow({"question": "Why?", "birds": "20"}).player.position = 2
+    tab.follow(link, is_back=True)
+
+
+def by_undo(tab, link):
+    tab.follow({"birds": "20"}).undo()
+
+
+def by_undo_after_a_reload(tab, link):
+    tab.lab.preset = "head-on"
+    tab.reload().undo()
+
+
+def by_two_undos_after_a_reload(tab, link):
+    lab = tab.reload()
+    for preset in FlockLab.param.preset.objects[1:3]:
+        lab.preset = preset
+        lab.player.position = 2
+    lab.undo()
+    lab.undo()
+
+
+@pytest.mark.parametrize(
+    "way", [by_back, by_undo, by_undo_after_a_reload, by_two_undos_after_a_reload]
+)
+@pytest.mark.parametrize("has_file", [False, True])
+def test_a_tab_comes_back_to_its_steered_run(way, has_file):
+    tab = Tab(FlockLab(birds=20))
+    tab.reload()
+    if has_file:
+        tab.drop("birds.csv", b"x,y,vx,vy\n0,0,0.1,0\n1,0,0,0.1\n0,1,-0.1,0\n")
+    tab.lab.player.position = 4
+    tab.lab.coupling = 0
+    tab.lab.player.position = 9
+    run = tab.lab._table()()
+    way(tab, tab.lab.to_link(tab.lab.values()))
+    if has_file and way is by_back:  # a link names no file, so it is two steps back
+        tab.lab.go_to(tab.lab.history.index - 2)
+    assert (tab.lab.player.index, tab.lab._table()()) == (9, run)
+
+
+def test_a_run_that_was_started_afresh_stays_away():
+    tab = Tab(FlockLab(birds=20))
+    tab.reload().player.position = 4
+    tab.lab.coupling = 0
+    tab.lab.player.position = 9
+    press(tab.lab, "Start afresh")
+    assert tab.reload().player.index == 0
 
 
 def test_a_run_that_the_settings_would_make_again_is_not_kept():

@@ -15,9 +15,8 @@ from tornado.httputil import HTTPServerRequest, RequestStartLine
 from benchmarks.classroom import Record, stroke
 from benchmarks.room import Server, acknowledged, until
 from benchmarks.visitor import Visitor
-from sdnlab.lab import ClassifyLab, FlockLab, FlowLab, playback
+from sdnlab.lab import FlockLab, FlowLab, kept_runs
 from sdnlab.lab.concurrency import exchange
-from sdnlab.lab.page import Placement
 from sdnlab.lab.server import handlers, processes
 from tests.browser import (
     downloaded,
@@ -92,36 +91,23 @@ def test_killed_processes_lose_no_acknowledged_drawing_and_end_with_their_parent
         eventually(lambda: not any(map(is_alive, forked)))
 
 
-@pytest.mark.parametrize("process", [0, None])
 @pytest.mark.parametrize("is_steered", [True, False])
 @pytest.mark.parametrize(("kind", "name"), [(FlockLab, "coupling"), (FlowLab, "noise")])
-def test_a_run_outlasts_its_lab(kind, name, is_steered, process, monkeypatch, tmp_path):
+def test_another_process_takes_up_a_run(kind, name, is_steered, monkeypatch, tmp_path):
     monkeypatch.setattr(exchange, "FOLDER", tmp_path / "exchange")
-    monkeypatch.setattr(exchange, "task_id", lambda: process)
-    monkeypatch.setattr(playback, "IOLoop", loop := Mock())
+    monkeypatch.setattr(kept_runs, "task_id", lambda: 0)
+    monkeypatch.setattr(kept_runs, "IOLoop", loop := Mock())
     tab = Tab(kind(**{"birds": 12} if kind is FlockLab else {"points": 20}))
     tab.reload().player.position = 3
     tab.lab.edit(**{name: 0.05} if is_steered else {})
     tab.lab.player.position = 6
     run = tab.lab._table()()
     tab.lab._leave_page()
-    playback._labs.clear()
+    assert tab.lab._kept[0] not in kept_runs._runs
     assert (tab.reload().player.index, tab.lab._table()()) == (6, run)
     seconds, forget, *arguments = loop.current().call_later.call_args.args
     forget(*arguments)
     assert (seconds, exchange.read(*arguments)) == (1800, b"")
-
-
-def test_a_run_outlasts_a_lab_that_a_scene_replaced(monkeypatch):
-    monkeypatch.setattr(playback, "IOLoop", Mock())
-    tab = Tab(FlockLab(birds=12))
-    tab.reload().player.position = 3
-    tab.lab.coupling = 0.05
-    tab.lab.player.position = 6
-    run = tab.lab._table()()
-    ClassifyLab(placement=Placement(before=tab.lab.page)).page.fill([], lambda _: None, None)
-    playback._labs.clear()
-    assert tab.reload()._table()() == run
 
 
 def test_a_steered_run_comes_back_to_a_page_that_reaches_another_process(visit):

@@ -293,8 +293,7 @@ def test_a_models_data_reaches_other_processes_by_its_own_key_and_no_disk(
 ):
     monkeypatch.setattr(exchange, "FOLDER", tmp_path / "shared")
     monkeypatch.setattr(exchange, "_IS_IN_MEMORY", is_in_memory)
-    for module in (exchange, models):
-        monkeypatch.setattr(module, "task_id", lambda: 0)
+    monkeypatch.setattr(models, "task_id", lambda: 0)
     digits, rows = bundled_digits(), torch.randn(3, 5, 2)
     entry = models.StoredModel(sdnlab.load("vae"), digits, ["é", "b"], None, rows, is_private)
     key, secret = models.put(entry, entry.key), models.put_private(entry) if is_private else ""

@@ -145,11 +145,6 @@ class Player(Component):
         self._command(position=0, playing=True, record=stem)
         self._set_reported(position=0, playing=True, recording=True)
 
-    def dumps(self) -> str:
-        """Return the frames as a message, which `loads` takes in another process."""
-        frames = changes([vars(frame) for frame in self.frames])
-        return wire.encode({"first": 0, "frames": frames, "kept": False})
-
     def loads(self, text: str, position: int) -> None:
         """Take up a run from `dumps`, if it is of the same data as the present one."""
         self._on_recall(text)
@@ -268,6 +263,11 @@ class Player(Component):
         if frames:
             self.load(*frames)
             self.position = min(position, len(frames) - 1)
+
+
+def dumps(frames: Sequence[Frame]) -> str:
+    """Return frames as a message, which a player's `loads` takes in another process."""
+    return wire.encode({"first": 0, "frames": changes([*map(vars, frames)]), "kept": False})
 
 
 def changes(frames: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:

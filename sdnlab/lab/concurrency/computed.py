@@ -65,6 +65,11 @@ class Computed(param.Parameterized, Generic[T]):
         return not self.busy and self._key() == self._made_for
 
     @property
+    def is_pending(self) -> bool:
+        """Whether another value is on its way, or is about to be."""
+        return self.busy or self._key() not in (None, self._made_for)
+
+    @property
     def current(self) -> T | None:
         """The value, unless a newer one is on its way."""
         return self.value if self.is_current else None

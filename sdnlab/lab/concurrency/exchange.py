@@ -7,9 +7,6 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from cachetools import LRUCache
-from tornado.process import task_id
-
 _IS_IN_MEMORY = Path("/dev/shm").is_dir()
 _ROOT = Path("/dev/shm" if _IS_IN_MEMORY else tempfile.gettempdir())
 FOLDER = _ROOT / f"sdnlab-{secrets.token_hex(8)}"
@@ -18,8 +15,6 @@ MAX_FILES = 100
 """There are at most this many of each kind, and the oldest make room."""
 MOST_OFFERED = 20 << 20
 """A file that the others can do without has at most this many bytes."""
-
-_own: LRUCache[tuple[str, str], bytes] = LRUCache(10 * MOST_OFFERED, len)  # of a lone process
 
 
 def write(kind: str, key: str, content: bytes) -> None:
@@ -33,17 +28,15 @@ def write(kind: str, key: str, content: bytes) -> None:
     partial.replace(folder / key)
 
 
-def offer(kind: str, key: str, content: bytes, *, is_private: bool) -> None:
-    """Leave a file that the others can do without. A private one is never written to a disk.
+def offer(kind: str, key: str, content: bytes, *, is_private: bool) -> bool:
+    """Leave a file that the others can do without, and return whether it was taken.
 
-    It may take only a little of the room, which a container limits to 64 MB.
+    A private one never goes to a disk. None may take much of the room, which a container limits.
     """
-    if len(content) > MOST_OFFERED:
-        return
-    if task_id() is None:
-        _own[kind, key] = content
-    elif len(content) < shutil.disk_usage(_ROOT).free / 4 and (_IS_IN_MEMORY or not is_private):
+    fits = len(content) < min(MOST_OFFERED, shutil.disk_usage(_ROOT).free / 4)
+    if is_taken := fits and (_IS_IN_MEMORY or not is_private):
         write(kind, key, content)
+    return is_taken
 
 
 def read(kind: str, key: str) -> bytes:
@@ -51,11 +44,10 @@ def read(kind: str, key: str) -> bytes:
     if re.fullmatch(r"[\w-]+", key):
         with suppress(OSError):
             return (FOLDER / kind / key).read_bytes()
-    return _own.get((kind, key), b"")
+    return b""
 
 
 def remove(kind: str, key: str) -> None:
-    _own.pop((kind, key), None)
     (FOLDER / kind / key).unlink(missing_ok=True)
 
 

@@ -49,7 +49,6 @@ from sdnlab.lab.flock.settings import (
     FileBirds,
     FlockSettings,
 )
-from sdnlab.lab.history import Step
 from sdnlab.lab.inputs import models
 from sdnlab.lab.inputs.strokes import Strokes
 from sdnlab.lab.inputs.upload import DroppedFile, Upload
@@ -94,6 +93,7 @@ class FlockLab(PlayerLab):
     summary = (
         "Paint flocks, and see a network foresee their end. Or watch a law learnt from tracks."
     )
+    scene_parameters = _START
     settings_type, model_type = FlockSettings, (FlockPredictor, LearntMotion)
 
     mode: param.Selector[str] = param.Selector(objects=["flocks", "tracks"], label="Mode")
@@ -226,9 +226,6 @@ class FlockLab(PlayerLab):
 
     def _was_steered(self, frames: Sequence[Any]) -> bool:
         return any(frame.dynamics != frames[1].dynamics for frame in frames[2:])
-
-    def _scene_of(self, step: Step) -> tuple:
-        return tuple(step.values[name] for name in _START)
 
     def _restart(self) -> None:
         self._loaded = None

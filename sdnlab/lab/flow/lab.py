@@ -42,7 +42,6 @@ from sdnlab.lab.flow.settings import (
     WITH_REACH,
     FlowSettings,
 )
-from sdnlab.lab.history import Step
 from sdnlab.lab.inputs import models, strokes
 from sdnlab.lab.inputs.strokes import Strokes
 from sdnlab.lab.inputs.upload import DroppedFile, Upload
@@ -83,6 +82,7 @@ class FlowLab(PlayerLab):
 
     title = "Flow"
     summary = "Draw two clouds and watch one flow into the other, down an energy of your choice."
+    scene_parameters = *_SOURCE, *_MODEL, *_GAINS, "counts"
     settings_type, model_type = FlowSettings, LearntFlow
     bundles: ClassVar = {name: {"points": 1000, **values} for name, (_, values) in PRESETS.items()}
     unlinked = (*Lab.unlinked, "tool", "side", "sprayed", "fitted")
@@ -164,6 +164,8 @@ class FlowLab(PlayerLab):
     def setup(self) -> None:
         watching, learning = self.equals("mode", "watch"), self.equals("mode", "learnt")
         self.player = self.new_player(lambda last: film.frames_after(self.settings, last))
+        # Each mode has its own frames, so they go before the history or any view hears of it.
+        self.param._watch(lambda _: self.player.load(), ["mode"], precedence=-3)
         self._joined, self._spraying = 0, False
         self._has_right = False  # of a comparison that was switched off in this scene
         self.param.watch(self._note_right, ["compare", "preset"])
@@ -251,15 +253,14 @@ class FlowLab(PlayerLab):
             source = self._source.value
             self.player.load(*[film.first_frame(source, self.compare)] if source else [])
 
-    def _scene_of(self, step: Step) -> tuple | None:
-        values = step.values  # a learnt flow is made whole, so it has no run to keep
-        return tuple(values[name] for name in _SOURCE) if values["mode"] == "watch" else None
+    def _is_changing(self) -> bool:
+        return super()._is_changing() or self._fit.is_pending or self._learnt.is_pending
 
     def _restart(self) -> None:
         self._begin()
         self.edit(sprayed="")
 
-    @param.depends("mode", "preset", "source", "file", watch=True)
+    @param.depends("preset", "source", "file", watch=True)
     def _pause(self) -> None:
         self.player.playing = False
 

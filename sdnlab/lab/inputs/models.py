@@ -162,7 +162,9 @@ def get_private(key: str) -> StoredModel | None:
         entry = _private.get(key)
     if entry is None and (arrays := _offered("private data", key)):
         with suppress(InputError):  # its model has made room for others
-            return StoredModel.with_data(get(str(arrays["key"])).model, arrays, is_private=True)
+            entry = StoredModel.with_data(get(str(arrays["key"])).model, arrays, is_private=True)
+            with _lock:
+                _private[key] = entry
     return entry
 
 

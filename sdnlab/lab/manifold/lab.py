@@ -225,14 +225,10 @@ class ManifoldLab(PlayerLab):
     def _plane_card(self, plane: Viewable) -> Viewable:
         def planes() -> dict[str, str]:
             has_data = not self.settings.is_gan or self.plane == "data"
-            return {label: name for name, label in labels.items() if name != "data" or has_data}
+            data = {"Your data" if self._has_own_model() else "Test digits": "data"}
+            return {"Points": "points", "Densities": "densities", **(data if has_data else {})}
 
         ui = self.ui
-        labels = {
-            "points": "Points",
-            "densities": "Densities",
-            "data": "Your data" if self._has_own_model() else "Test digits",
-        }
         sample = button(
             "Sample the prior", lambda: self._choose(np.random.default_rng().normal(size=2)), "dice"
         )
@@ -247,7 +243,7 @@ class ManifoldLab(PlayerLab):
             *(ui.control("zoom", "Zoom", each) for each in zooms),
         )
         title = text(heading("The plane of codes"), "wide-only")
-        choice = ui.choice("plane", labels)
+        choice = ui.choice("plane")
         choice.options = self.depends(planes, *_MODEL)
         return card("first", header(title, choice), plane, tools)
 

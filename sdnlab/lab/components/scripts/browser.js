@@ -150,7 +150,7 @@ export const render = component(({model, document: owner, root, signal, ask, lis
       files.set(id, file)
       await send(ask, file, {id, purpose: "restore"}, model.limit)
     }
-    if (slot === restoring) await ask("restore", {saved, resume, is_back})
+    if (slot === restoring) await ask("restore", {saved, resume, is_back, data_key: allKept()["training data"]})
   }
 
   /** Another lab has taken this one's place. The tab keeps each lab's history, as for a link. */
