@@ -9,13 +9,11 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from cachetools import TTLCache
-from tornado.ioloop import IOLoop
 from tornado.process import task_id
 
 from sdnlab.lab.components.player import Frame, Player, dumps
 from sdnlab.lab.concurrency import exchange
 
-KEPT_SECONDS = 1800
 KEPT_BYTES = 400 << 20
 """All runs may take this much in a process. Those that were played longest ago make room."""
 
@@ -46,7 +44,9 @@ class KeptRun(NamedTuple):
             player.position = self.position
 
 
-_runs: TTLCache[str, KeptRun] = TTLCache(KEPT_BYTES, KEPT_SECONDS, getsizeof=lambda run: run.nbytes)
+_runs: TTLCache[str, KeptRun] = TTLCache(
+    KEPT_BYTES, exchange.LENT_SECONDS, getsizeof=lambda run: run.nbytes
+)
 
 
 def keep(key: str, run: KeptRun) -> None:
@@ -72,6 +72,5 @@ def hand_over(key: str, *, is_steered: bool, is_private: bool) -> None:
     if is_steered and run.nbytes > 2 * exchange.MOST_OFFERED:
         return  # to write it out would hold up every page, and in vain
     text = json.dumps(run._replace(frames=(), text=dumps(run.frames) if is_steered else ""))
-    if exchange.offer("runs", key, text.encode(), is_private=is_private):
+    if exchange.lend("runs", key, text.encode(), is_private=is_private):
         del _runs[key]
-        IOLoop.current().call_later(KEPT_SECONDS, exchange.remove, "runs", key)

@@ -3,7 +3,6 @@
 import asyncio
 import io
 import json
-import os
 import random
 
 import numpy as np
@@ -165,7 +164,7 @@ def test_a_lab_always_equals_a_plain_list_of_steps(kind, seed):
         assert_the_export_is_what_is_shown(lab)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", 1))))
+@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("kind", PLAYS)
 def test_on_a_page_no_view_fails_while_its_results_are_on_their_way(kind, seed, caplog):
     """Without an event loop each result is made at once, so no view meets an old one."""

@@ -96,7 +96,7 @@ def test_killed_processes_lose_no_acknowledged_drawing_and_end_with_their_parent
 def test_another_process_takes_up_a_run(kind, name, is_steered, monkeypatch, tmp_path):
     monkeypatch.setattr(exchange, "FOLDER", tmp_path / "exchange")
     monkeypatch.setattr(kept_runs, "task_id", lambda: 0)
-    monkeypatch.setattr(kept_runs, "IOLoop", loop := Mock())
+    monkeypatch.setattr(exchange, "IOLoop", loop := Mock())
     tab = Tab(kind(**{"birds": 12} if kind is FlockLab else {"points": 20}))
     tab.reload().player.position = 3
     tab.lab.edit(**{name: 0.05} if is_steered else {})
@@ -107,7 +107,7 @@ def test_another_process_takes_up_a_run(kind, name, is_steered, monkeypatch, tmp
     assert (tab.reload().player.index, tab.lab._table()()) == (6, run)
     seconds, forget, *arguments = loop.current().call_later.call_args.args
     forget(*arguments)
-    assert (seconds, exchange.read(*arguments)) == (1800, b"")
+    assert (seconds, [*(tmp_path / "exchange/runs").iterdir()]) == (1800, [])
 
 
 def test_a_steered_run_comes_back_to_a_page_that_reaches_another_process(visit):

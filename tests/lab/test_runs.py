@@ -8,6 +8,7 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import panel as pn
@@ -17,6 +18,7 @@ from torch.testing import assert_close
 import sdnlab
 from sdnlab.errors import InputError
 from sdnlab.lab import TrainLab
+from sdnlab.lab.concurrency import exchange
 from sdnlab.lab.train import jobs, store, sweeps
 from sdnlab.lab.train.listing import names
 from sdnlab.lab.train.results import Results
@@ -124,6 +126,21 @@ def test_only_the_job_that_went_on_last_writes_a_run():
     trained(second)
     assert "goes on in another tab" in trained(first, "step")._run.headline()
     assert read_run(first._run.job.record.folder).is_finished
+
+
+def test_a_model_that_is_not_on_the_disk_follows_its_tab_to_other_processes(monkeypatch, tmp_path):
+    monkeypatch.setattr(exchange, "FOLDER", tmp_path / "exchange")
+    monkeypatch.setattr(exchange, "_IS_IN_MEMORY", True)
+    monkeypatch.setattr(exchange, "IOLoop", Mock())
+    monkeypatch.setattr("sdnlab.lab.train.lab.task_id", lambda: 0)
+    Tab(lab := opened()).drop("cells.csv", cohort(10).to_csv(index=False).encode())
+    lab.param.update(SMALL)
+    model = to_bytes(trained(lab).result)
+    for _ in range(2):
+        lab._leave_page()
+        lab = restarted(lab)
+        assert to_bytes(lab.result) == model
+    assert b"safetensors" not in on_disk()
 
 
 def test_nothing_of_an_upload_is_written_without_consent():

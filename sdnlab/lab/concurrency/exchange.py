@@ -7,6 +7,8 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
+from tornado.ioloop import IOLoop
+
 _IS_IN_MEMORY = Path("/dev/shm").is_dir()
 _ROOT = Path("/dev/shm" if _IS_IN_MEMORY else tempfile.gettempdir())
 FOLDER = _ROOT / f"sdnlab-{secrets.token_hex(8)}"
@@ -15,6 +17,7 @@ MAX_FILES = 100
 """There are at most this many of each kind, and the oldest make room."""
 MOST_OFFERED = 20 << 20
 """A file that the others can do without has at most this many bytes."""
+LENT_SECONDS = 1800
 
 
 def write(kind: str, key: str, content: bytes) -> None:
@@ -36,6 +39,20 @@ def offer(kind: str, key: str, content: bytes, *, is_private: bool) -> bool:
     fits = len(content) < min(MOST_OFFERED, shutil.disk_usage(_ROOT).free / 4)
     if is_taken := fits and (_IS_IN_MEMORY or not is_private):
         write(kind, key, content)
+    return is_taken
+
+
+def lend(kind: str, key: str, content: bytes, *, is_private: bool) -> bool:
+    """Offer a file for `LENT_SECONDS`."""
+
+    def expire(written: int) -> None:
+        with suppress(OSError):
+            if path.stat().st_mtime_ns == written:  # or it has been lent again since
+                path.unlink()
+
+    path = FOLDER / kind / key
+    if is_taken := offer(kind, key, content, is_private=is_private):
+        IOLoop.current().call_later(LENT_SECONDS, expire, path.stat().st_mtime_ns)
     return is_taken
 
 

@@ -1,5 +1,6 @@
 """The Train lab: data and a network are chosen, and a job trains it while the page looks on."""
 
+import secrets
 from collections.abc import Callable, Mapping, Set
 from functools import partial
 from math import nan
@@ -9,6 +10,7 @@ import panel as pn
 import param
 from markupsafe import Markup
 from panel.viewable import Viewable
+from tornado.process import task_id
 
 from sdnlab.data.tracks import Tracks
 from sdnlab.devices import CPU
@@ -32,6 +34,7 @@ from sdnlab.lab.components.widgets import (
     styled,
     text,
 )
+from sdnlab.lab.concurrency import exchange
 from sdnlab.lab.concurrency.threads import in_thread, spawn
 from sdnlab.lab.concurrency.throttle import Throttle
 from sdnlab.lab.inputs import models, strokes
@@ -57,7 +60,7 @@ from sdnlab.lab.train.settings import (
 from sdnlab.lab.train.setup import Outline
 from sdnlab.lab.train.sweep_view import SWEEP_SETTINGS, SweepView
 from sdnlab.models import Model
-from sdnlab.models.checkpoint import to_bytes
+from sdnlab.models.checkpoint import from_bytes, to_bytes
 from sdnlab.models.script import Scripted, as_script
 from sdnlab.models.stack import StackError
 from sdnlab.training.comparison import Summary
@@ -163,7 +166,7 @@ class TrainLab(Lab):
         self._run = Run(Throttle(self._tick), lambda: self.page.browser.on_page)
         self._classes, self._runs = DrawnClasses(self), RunsView(self)
         self._sweep = SweepView(self)
-        self._starting = False
+        self._starting, self._page_key = False, secrets.token_hex()
         self._show_given()
         if self.data == "file" and not self.file:
             self.notices.say(NO_FILE, NO_FILE)
@@ -233,7 +236,16 @@ class TrainLab(Lab):
 
     def _remembered(self) -> Any:
         runs = {"run": self._run.remembered(), "table": self._runs.remembered()}
-        return {**runs, "examples": self.examples, "trained": self.trained}
+        return {**runs, "examples": self.examples, "trained": self.trained, "page": self._page_key}
+
+    def _leave_page(self) -> None:
+        """Leave a model that the disk does not have for whichever process the tab reaches next."""
+        if task_id() is None:
+            return
+        latest, record = self._run.latest, self._run.job and self._run.job.record
+        is_elsewhere = self.trained if self._run.adopted else record and record.is_whole
+        if latest and not is_elsewhere:
+            exchange.lend("unkept models", self._page_key, to_bytes(latest.model), is_private=True)
 
     def _recall(self, remembered: Any) -> None:
         if job := self._run.job:  # it was started from Python, before there was a page
@@ -245,6 +257,10 @@ class TrainLab(Lab):
         run = remembered["run"]
         adopted = is_another or run["adopted"]
         is_found = self._run.recall(run["job"], run.get("runs", ()), adopted=adopted)
+        is_lacking = not (is_another or (is_found and self._run.latest))
+        if is_lacking and (file := exchange.read("unkept models", str(remembered.get("page")))):
+            self._run.adopt(models.StoredModel(from_bytes(file, "the model"), is_private=True))
+            adopted = True
         self._runs.recall(remembered.get("table", {}), is_lost=not is_found, adopted=adopted)
         # The header's plain link returns to one's own examples. Any other shows what it says.
         if self.to_link(self.values()).keys() <= {"theme"}:

@@ -209,6 +209,9 @@ class Picture:
     table: str = ""
 
 
+WITHOUT_DATA = Picture(caption="Its picture needs the run that made it")
+
+
 @torch.no_grad()
 def picture(task: Task | None, model: Model) -> Picture:
     """Draw a model that is on the CPU, with the data of its task if that has just validated it."""
@@ -269,7 +272,7 @@ def picture(task: Task | None, model: Model) -> Picture:
         landscape = contours(lambda x: flow.potential(x @ axes.T), 3, 2.4)
         caption = "Orange: last snapshot. Blue: flowed there"
         return _clouds(caption, first, final, last @ axes, under=landscape)
-    return Picture(caption="This task has no picture") if task else Picture()
+    return Picture(caption="This task has no picture") if task else WITHOUT_DATA
 
 
 def generated(model: Generator, codes: Tensor, cells: Tensor) -> Tensor:

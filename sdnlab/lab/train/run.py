@@ -14,7 +14,7 @@ from sdnlab.lab.concurrency.threads import has_loop, spawn
 from sdnlab.lab.inputs.models import StoredModel
 from sdnlab.lab.train import jobs
 from sdnlab.lab.train.jobs import Job
-from sdnlab.lab.train.pictures import Picture
+from sdnlab.lab.train.pictures import WITHOUT_DATA, Picture
 
 _POLL = 0.35
 _HELD = 6
@@ -59,7 +59,7 @@ class Run:
 
     def adopt(self, model: StoredModel) -> None:
         self._published = self.job.latest if self.job else None
-        self._latest, self._picture, self.adopted = model, Picture(), True
+        self._latest, self._picture, self.adopted = model, WITHOUT_DATA, True
 
     def begin(self, job: Job, *, paused: bool) -> None:
         """Submit a job in place of the last. With `paused`, it stops after one step."""

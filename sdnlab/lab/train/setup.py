@@ -65,10 +65,10 @@ def _outline(state: TrainSettings) -> Outline:
     )
 
 
-def given_picture(state: TrainSettings) -> pictures.Picture:
+def given_picture(state: TrainSettings) -> pictures.Picture | None:
     """Return what can be drawn of the model that the lab was given, without its data."""
     given = models.own(state)
-    return pictures.picture(None, given.model) if given else pictures.Picture()
+    return pictures.picture(None, given.model) if given else None
 
 
 def new_job(state: TrainSettings, store: Store | None, link: dict[str, str]) -> jobs.Job:
