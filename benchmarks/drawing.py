@@ -103,6 +103,8 @@ def main() -> None:
         browser = stack.enter_context(chromium())
         for label, (query, stage) in [*RUNS.items()] * 2:
             for path, address in servers.items():
+                if "inside=" in query and not (path / "sdnlab/lab/train/builder.py").exists():
+                    continue  # an earlier checkout may lack stacks, and the view inside them
                 _, moves = stroke(browser, f"{address}/apps?{query}", stage, EIGHT)
                 times[label][path] += [move["took"] for move in moves]
         query, stage = RUNS["Classify"]
