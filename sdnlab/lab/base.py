@@ -479,7 +479,7 @@ class Lab(pn.viewable.Viewer):
             raise InputError(f"open takes a path or a Measure, not {type(source).__name__}")
         else:
             name, content = Path(source).name, Path(source).read_bytes()
-        upload = Upload("", name, len(content))
+        upload = Upload(models.key_of(content), name, len(content))
         upload.receive(0, content)
         self.files.open(upload, options)
 

@@ -9,10 +9,12 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from cachetools import TTLCache
+from tornado.ioloop import IOLoop
 from tornado.process import task_id
 
 from sdnlab.lab.components.player import Frame, Player, dumps
 from sdnlab.lab.concurrency import exchange
+from sdnlab.lab.concurrency.threads import has_loop
 
 KEPT_BYTES = 400 << 20
 """All runs may take this much in a process. Those that were played longest ago make room."""
@@ -23,14 +25,17 @@ class KeptRun(NamedTuple):
     position: int
     link: Mapping[str, str]
     """These were the lab's settings when the run was last seen."""
+    is_private: bool
+    """Whether it may come from a visitor's file."""
     text: str = ""
     """This stands for the frames of another process. With neither, the settings make them."""
 
     @property
     def nbytes(self) -> int:
-        """This is a bound, since it counts an array once for each frame that shares it."""
-        fields = vars(self.frames[-1]).values()
-        return len(self.frames) * (1000 + sum(getattr(field, "nbytes", 0) for field in fields))
+        """This is estimated from some frames, and counts an array for each that shares it."""
+        some = self.frames[:: 1 + len(self.frames) // 16]
+        size = sum(getattr(field, "nbytes", 0) for frame in some for field in vars(frame).values())
+        return len(self.frames) * (1000 + size // len(some))
 
     def load_into(self, player: Player) -> None:
         """Pause the player where this run was, unless it holds frames of other data."""
@@ -65,12 +70,15 @@ def discard(key: str) -> None:
     exchange.remove("runs", key)
 
 
-def hand_over(key: str, *, is_steered: bool, is_private: bool) -> None:
+def hand_over(key: str, *, is_steered: bool) -> None:
     """Leave a run for whichever process the tab reaches next, if there are several."""
+    if has_loop():  # the cache frees nothing by itself
+        IOLoop.current().call_later(exchange.LENT_SECONDS + 1, _runs.expire)
     if task_id() is None or (run := _runs.get(key)) is None:
         return
+    exchange.remove("runs", key)  # an older one
     if is_steered and run.nbytes > 2 * exchange.MOST_OFFERED:
         return  # to write it out would hold up every page, and in vain
     text = json.dumps(run._replace(frames=(), text=dumps(run.frames) if is_steered else ""))
-    if exchange.lend("runs", key, text.encode(), is_private=is_private):
+    if exchange.lend("runs", key, text.encode(), is_private=run.is_private):
         del _runs[key]

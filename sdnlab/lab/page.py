@@ -106,8 +106,7 @@ class Page(param.Parameterized):
             self._dialog_box, served = column("dialogs"), bool(doc and doc.session_context)
             self.browser = Browser(slot=f"{lab.title} {seen[lab.title]}", served=served)
             if doc and served:
-                browser = self.browser  # and not this page, which a scene may replace
-                doc.on_event("connection_lost", lambda _: browser.disconnected())
+                doc.on_event("connection_lost", self.browser.disconnect)
             self._connect()
 
     def _connect(self) -> None:
@@ -263,7 +262,8 @@ class Page(param.Parameterized):
             saved, resume=resume, is_back=is_back, lent=lent, own=own
         )
         self._recall_data(data_key)  # first, since a run may have been made from it
-        await self._lab._restored(resume or is_back)
+        is_sent = self.has_moved and self._lab.history.present.is_scene  # so it starts afresh
+        await self._lab._restored((resume or is_back) and not is_sent)
         await self._lab.computed()
 
     def _recall_kept(self, kept: Mapping[str, str], page: str) -> None:
@@ -276,7 +276,8 @@ class Page(param.Parameterized):
         self._recall_data(kept.get(_DATA_KEY, ""))
 
     def _recall_data(self, key: str) -> None:
-        if self._lab.trained and (private := models.get_private(key)):
+        private = self._lab.trained and models.get_private(key)
+        if private and (private.tracks or not self._lab.training_data):  # the tab may have had them
             self._lab.amend(training_data=private)
 
     def _say_thinned(self, waiting: bool) -> None:

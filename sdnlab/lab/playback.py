@@ -26,6 +26,7 @@ from sdnlab.lab.concurrency.throttle import Throttle
 from sdnlab.lab.history import Step
 from sdnlab.lab.inputs.upload import DroppedFile
 from sdnlab.lab.kept_runs import KeptRun
+from sdnlab.lab.links import is_linkable
 
 MAX_PAGE_BYTES = 30 << 20
 MAX_UNPLAYED = 30 * RATE
@@ -64,6 +65,14 @@ class PlayerLab(Lab):
     _kept: Sequence[str] = ()
     """These are the keys under which its last runs are kept, the newest first."""
 
+    def __init__(self, network: object = None, **params: Any):
+        super().__init__(network, **params)
+        # A run is kept with its settings, which may change while it is paused.
+        self.param.watch(self._keep_run, "_revision", precedence=2)
+        for result in self._computed:
+            if result.quick or not self.scene_parameters:
+                result.param.watch(self._keep_run, "value", precedence=2)
+
     def new_player(self, advance: Callable[[Any], Any] | None, classes: str = "player") -> Player:
         """Return the lab's player, whose speed is in the link and whose run outlasts a reload."""
         player = Player(advance, margin=0, sizing_mode=None, css_classes=[classes, "noticed"])
@@ -101,7 +110,7 @@ class PlayerLab(Lab):
         self.player.playing = False
         super().show_scene(values)
         self.player.playing = False  # a flow that was at rest sets off when its energy changes
-        self._restart()
+        self._start_afresh()
 
     # The run, through Undo and from one page of a tab to the next
 
@@ -125,15 +134,16 @@ class PlayerLab(Lab):
 
     def go_to(self, index: int) -> None:
         """Show a step of the history, with the run that it had unless another is on show."""
-        before = self._key_of(self.history.present)
         super().go_to(index)
-        is_other = self._key_of(step := self.history.present) != before
-        spawn(self._take_up_run(step, any_settings=is_other), shown=self.page.is_shown)
+        spawn(self._take_up_run(self.history.present), shown=self.page.is_shown)
 
-    async def _take_up_run(self, step: Step, *, any_settings: bool = False) -> None:
-        """Load the run that was kept of a step's scene, if it was left with the step's settings."""
+    def _run_of(self, step: Step) -> KeptRun | None:
+        """Return the run of a step's scene, if it was left with that step's settings."""
         run = kept_runs.find(self._key_of(step))
-        if not (run and (any_settings or run.link == self._link_of(step))):
+        return run if run and run.link == self._link_of(step) else None
+
+    async def _take_up_run(self, step: Step) -> None:
+        if not (run := self._run_of(step)):
             return
         await self.computed()
         is_free = self.player.frames and not (self._played_to or self._has_started)
@@ -149,12 +159,17 @@ class PlayerLab(Lab):
 
     def _key_of(self, step: Step) -> str:
         """Return the key of the run that this tab plays from a step's scene."""
-        link = self._link_of(step)
-        names = ["question", *(self.scene_parameters or link)]
-        files = [
-            [f.key, f.options] for f in map(step.values.get, names) if isinstance(f, DroppedFile)
-        ]
-        scene = [self._tab_key, {name: link.get(name) for name in names}, files]
+
+        def identity(name: str) -> object:
+            if isinstance(value := step.values.get(name), DroppedFile):
+                return value.key, value.options
+            if name in fields and not is_linkable(fields[name]) and value is not first[name]:
+                return id(value)  # such as a network that Python gave later
+            return link.get(name)
+
+        link, fields, first = self._link_of(step), self.fields(), self.history.steps[0].values
+        names = {"question", *(self.scene_parameters or fields)} - {*self.view_only}
+        scene = [self._tab_key, {name: identity(name) for name in names}]
         return hashlib.sha256(json.dumps(scene, sort_keys=True, default=str).encode()).hexdigest()
 
     def _is_changing(self) -> bool:
@@ -166,28 +181,33 @@ class PlayerLab(Lab):
         frames, index, step = self.player.frames, self.player.index, self.history.present
         if (run := self._played_to) and not _goes_through(frames, run.frames):
             self._put_away = run if self._was_steered(run.frames) else self._put_away
+            if (key := self._key_of(step)) in self._kept[:1] and key != self._key_of(run.step):
+                kept_runs.discard(key)  # this step's watchers have replaced the run only now
             run = self._played_to = None
         if self._is_changing() or not (run or index):
             return
         if index >= (len(run.frames) if run else 1):
             self._played_to = _Run(frames[: index + 1], step)
         key = self._key_of(step)
-        if run and self._kept and self._kept[0] != key:  # the same run goes on in another scene
-            kept_runs.discard(self._kept[0])
-        self._kept = [*dict.fromkeys([key, *self._kept])][:_HANDED_OVER]
-        kept_runs.keep(key, KeptRun(frames, index, self._link_of(step)))
+        keys = [*dict.fromkeys([key, *self._kept])]
+        self._kept = keys[:_HANDED_OVER]
+        if keys[_HANDED_OVER:] and not self.scene_parameters:  # each move of a slider has a key
+            kept_runs.discard(keys[-1])
+        is_private = self.training_data or any(
+            isinstance(v, DroppedFile) for v in step.values.values()
+        )
+        kept_runs.keep(key, KeptRun(frames, index, self._link_of(step), bool(is_private)))
 
     def _leave_page(self) -> None:
         self._keep_run()
-        values = (value for step in self.history.steps for value in step.values.values())
-        is_private = bool(self.training_data) or any(isinstance(v, DroppedFile) for v in values)
         for key in self._kept:
             is_present = self._played_to and key == self._kept[0]
             is_steered = not (self.scene_parameters and is_present) or self._is_steered()
-            kept_runs.hand_over(key, is_steered=is_steered, is_private=is_private)
+            kept_runs.hand_over(key, is_steered=is_steered)
 
     def _start_afresh(self) -> None:
-        kept_runs.discard(self._key_of(self.history.present))
+        if self._run_of(self.history.present):
+            kept_runs.discard(self._key_of(self.history.present))
         self._restart()
 
     async def _bring_back(self) -> None:

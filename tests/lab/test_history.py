@@ -303,6 +303,8 @@ def test_a_lab_of_ones_own_keeps_arrays_choices_and_its_run_and_a_drag_is_one_st
     assert lab.player.index == 0
     lab.undo()
     assert lab.player.index == 4
+    lab.redo()
+    assert lab.player.index == 0
     lab.go_to(0)
     assert stages(lab)[0].layers[0].points.tolist() == [[0, 0]]
 

@@ -214,6 +214,42 @@ def test_a_tab_comes_back_to_its_steered_run(way, has_file):
     assert (tab.lab.player.index, tab.lab._table()()) == (9, run)
 
 
+def test_undo_gives_no_step_the_run_of_another_file_network_or_number_of_birds():
+    def birds(seed):
+        return sdnlab.Measure(np.random.default_rng(seed).normal(size=(9, 4)) * [1, 1, 0.1, 0.1])
+
+    lab = FlockLab(birds=20)
+    lab.player.position = 4
+    lab.player.position = 0
+    lab.birds = 10
+    lab.preset = "head-on"
+    lab.undo()
+    assert (lab.player.index, len(lab.player.frame.birds)) == (0, 10)
+    for seed in (0, 1):
+        lab.open(birds(seed))
+    lab.player.position = 4
+    lab.undo()
+    assert lab.player.index == 0
+    lab = FlockLab(sdnlab.load("motion"))
+    lab.network = sdnlab.load("motion")
+    lab.player.position = 4
+    lab.undo()
+    assert lab.player.index == 0
+
+
+def test_undo_brings_back_a_run_that_was_changed_in_a_pause_and_a_learnt_flows_playhead():
+    lab = FlockLab(birds=20)
+    lab.player.position = 4
+    lab.edit(coupling=0, trails=True)
+    lab.preset = "head-on"
+    lab.undo()
+    assert lab.player.index == 4
+    (lab := FlowLab(mode="learnt")).player.position = 7
+    lab.growth = 0
+    lab.undo()
+    assert lab.player.index == 7
+
+
 def test_a_run_that_was_started_afresh_stays_away():
     tab = Tab(FlockLab(birds=20))
     tab.reload().player.position = 4

@@ -143,6 +143,13 @@ def test_a_model_that_is_not_on_the_disk_follows_its_tab_to_other_processes(monk
     assert b"safetensors" not in on_disk()
 
 
+def test_the_top_bar_leads_back_to_the_model_that_was_trained_from_a_given_one():
+    tab = Tab(lab := opened())
+    tab.drop("first.safetensors", first := to_bytes(trained(lab).result))
+    assert (further := to_bytes(trained(lab).result)) != first
+    assert to_bytes(tab.follow({}, resume=True).result) == further
+
+
 def test_nothing_of_an_upload_is_written_without_consent():
     frame = cohort(10)[["CD3", "CD8", "sample", "label"]].rename(columns={"CD3": "secret column"})
     frame["sample"], frame["label"] = "secret sample" + frame["sample"], "secret" + frame["label"]

@@ -45,6 +45,11 @@ class Browser(Component):
         vars(self).update(_shown=shown)
         self.answer(**handlers)
 
+    def disconnect(self, _: object) -> None:
+        """Tell the lab that its connection has ended. After a fault, Bokeh would keep the page."""
+        with self._logging_faults():
+            self.disconnected()
+
     def move(self, slot: str, title: str, route: str, *, resume: bool) -> None:
         """Have the page put the history away, and bring out that of the lab that comes next."""
         self._tell(move={"slot": slot, "title": title, "route": route, "resume": resume})

@@ -34,12 +34,14 @@ def write(kind: str, key: str, content: bytes) -> None:
 def offer(kind: str, key: str, content: bytes, *, is_private: bool) -> bool:
     """Leave a file that the others can do without, and return whether it was taken.
 
-    A private one never goes to a disk. None may take much of the room, which a container limits.
+    A private one never goes to a disk. Room is left for models, also in a container.
     """
-    fits = len(content) < min(MOST_OFFERED, shutil.disk_usage(_ROOT).free / 4)
-    if is_taken := fits and (_IS_IN_MEMORY or not is_private):
-        write(kind, key, content)
-    return is_taken
+    with suppress(OSError):
+        fits = len(content) < min(MOST_OFFERED, shutil.disk_usage(_ROOT).free / 2 - MOST_OFFERED)
+        if fits and (_IS_IN_MEMORY or not is_private):
+            write(kind, key, content)
+            return True
+    return False
 
 
 def lend(kind: str, key: str, content: bytes, *, is_private: bool) -> bool:

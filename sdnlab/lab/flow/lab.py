@@ -247,7 +247,7 @@ class FlowLab(PlayerLab):
 
     def _begin(self, *_: object) -> None:
         if not self._watching:
-            found = self._learnt.value
+            found, self._played_to = self._learnt.value, None  # its times are the last film's
             self.player.load(*found.frames if found else [])
         else:
             source = self._source.value

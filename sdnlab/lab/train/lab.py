@@ -167,6 +167,8 @@ class TrainLab(Lab):
         self._classes, self._runs = DrawnClasses(self), RunsView(self)
         self._sweep = SweepView(self)
         self._starting, self._page_key = False, secrets.token_hex()
+        self._superseded: str | None = None
+        """Until the history is back, this is a given model that the tab's run went on from."""
         self._show_given()
         if self.data == "file" and not self.file:
             self.notices.say(NO_FILE, NO_FILE)
@@ -223,7 +225,7 @@ class TrainLab(Lab):
 
     @param.depends("trained", "network", watch=True)
     def _show_given(self) -> None:
-        if given := models.own(self.settings):
+        if (given := models.own(self.settings)) and self.trained != self._superseded:
             self._run.adopt(given)
         self._tick()
 
@@ -243,7 +245,9 @@ class TrainLab(Lab):
         if task_id() is None:
             return
         latest, record = self._run.latest, self._run.job and self._run.job.record
-        is_elsewhere = self.trained if self._run.adopted else record and record.is_whole
+        is_elsewhere = (
+            latest and not latest.is_private if self._run.adopted else record and record.is_whole
+        )
         if latest and not is_elsewhere:
             exchange.lend("unkept models", self._page_key, to_bytes(latest.model), is_private=True)
 
@@ -261,6 +265,8 @@ class TrainLab(Lab):
         if is_lacking and (file := exchange.read("unkept models", str(remembered.get("page")))):
             self._run.adopt(models.StoredModel(from_bytes(file, "the model"), is_private=True))
             adopted = True
+        if not run["adopted"] or (self._run.latest and self._run.latest.is_private):
+            self._superseded = remembered.get("trained") or None
         self._runs.recall(remembered.get("table", {}), is_lost=not is_found, adopted=adopted)
         # The header's plain link returns to one's own examples. Any other shows what it says.
         if self.to_link(self.values()).keys() <= {"theme"}:
@@ -268,6 +274,11 @@ class TrainLab(Lab):
         elif remembered["examples"] not in (self.examples, self.param.examples.default):
             self.notices.say("examples", "Undo brings back the examples that you drew.")
         self.show_run()
+
+    async def _restored(self, resumed: bool) -> None:
+        self._superseded = None
+        if not self._run.latest:
+            self._show_given()
 
     def _copies(self) -> dict[str, str]:
         return {"command": self._run.job.command} if self._run.job else {}
