@@ -124,6 +124,8 @@ def assert_the_export_is_what_is_shown(lab):
             assert np.allclose(saved(lab), shown.points, atol=1e-4)
     elif isinstance(lab, FlockLab | FlowLab) and (frame := lab.player.frame):
         shown = frame.birds if isinstance(lab, FlockLab) else frame.left
+        if len(getattr(frame, "newcomer", ())):
+            shown = np.vstack([shown, frame.newcomer])
         rows = saved(lab)[["x", "y"]].to_numpy()[-len(shown) :]
         for ours, theirs in zip(np.sort(rows.T), np.sort(shown[:, :2].T), strict=True):
             assert np.corrcoef(ours, theirs)[0, 1] > 1 - 1e-6  # a file's units are not the stage's
