@@ -40,7 +40,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if isinstance(stream, io.TextIOWrapper):  # Windows redirects in a code page without Greek
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     words = sys.argv[1:] if argv is None else argv
-    with _importing_for_good() if argv is None else nullcontext():
+    with _imports_without_gc() if argv is None else nullcontext():
         args = _parser(words[:1]).parse_args(words)
     try:
         with warnings_about("sdnlab"), enough_memory():
@@ -62,7 +62,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 @contextmanager
-def _importing_for_good() -> Iterator[None]:
+def _imports_without_gc() -> Iterator[None]:
     """Keep the collector off torch's objects, during their import and until the process ends.
 
     Walking over them would take a third of a short command's time.

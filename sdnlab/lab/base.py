@@ -364,7 +364,7 @@ class Lab(pn.viewable.Viewer):
         finally:
             self._is_setting_widgets = False
 
-    def _following(self) -> list[str]:
+    def _bound_parameters(self) -> list[str]:
         """Return the parameters that follow a function or an expression, which cannot be set."""
         return [name for name, ref in self._param__private.refs.items() if not _widget_of(ref)]
 

@@ -28,11 +28,11 @@ class KeptRun(NamedTuple):
     is_private: bool
     """Whether it may come from a visitor's file."""
     text: str = ""
-    """This stands for the frames of another process. With neither, the settings make them."""
+    """These are the frames as `dumps` wrote them. If it has none, a run is simulated again."""
 
     @property
     def nbytes(self) -> int:
-        """This is estimated from some frames, and counts an array for each that shares it."""
+        """The run's size is estimated from up to 16 frames, as if they shared no array."""
         some = self.frames[:: 1 + len(self.frames) // 16]
         size = sum(getattr(field, "nbytes", 0) for frame in some for field in vars(frame).values())
         return len(self.frames) * (1000 + size // len(some))
@@ -50,7 +50,7 @@ class KeptRun(NamedTuple):
 
 
 _runs: TTLCache[str, KeptRun] = TTLCache(
-    KEPT_BYTES, exchange.LENT_SECONDS, getsizeof=lambda run: run.nbytes
+    KEPT_BYTES, exchange.TTL_SECONDS, getsizeof=lambda run: run.nbytes
 )
 
 
@@ -73,12 +73,12 @@ def discard(key: str) -> None:
 def hand_over(key: str, *, is_steered: bool) -> None:
     """Leave a run for whichever process the tab reaches next, if there are several."""
     if has_loop():  # the cache frees nothing by itself
-        IOLoop.current().call_later(exchange.LENT_SECONDS + 1, _runs.expire)
+        IOLoop.current().call_later(exchange.TTL_SECONDS + 1, _runs.expire)
     if task_id() is None or (run := _runs.get(key)) is None:
         return
     exchange.remove("runs", key)  # an older one
-    if is_steered and run.nbytes > 2 * exchange.MOST_OFFERED:
+    if is_steered and run.nbytes > 2 * exchange.MAX_BYTES:
         return  # to write it out would hold up every page, and in vain
     text = json.dumps(run._replace(frames=(), text=dumps(run.frames) if is_steered else ""))
-    if exchange.lend("runs", key, text.encode(), is_private=run.is_private):
+    if exchange.try_write_expiring("runs", key, text.encode(), is_private=run.is_private):
         del _runs[key]

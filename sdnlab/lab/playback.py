@@ -49,7 +49,7 @@ class PlayerLab(Lab):
 
     view_only = (*Lab.view_only, "speed")
     scene_parameters: ClassVar[tuple[str, ...]] = ()
-    """A run starts from these, and the others only steer it. By default it starts from all."""
+    """A change of these parameters begins a new run. If none is listed, all of them count."""
 
     speed: param.Selector[float] = param.Selector(objects=list(SPEEDS), default=1, label="Speed")
 
@@ -184,7 +184,7 @@ class PlayerLab(Lab):
             if (key := self._key_of(step)) in self._kept[:1] and key != self._key_of(run.step):
                 kept_runs.discard(key)  # this step's watchers have replaced the run only now
             run = self._played_to = None
-        if self._is_changing() or not (run or index):
+        if not (run or index) or self._is_changing():
             return
         if index >= (len(run.frames) if run else 1):
             self._played_to = _Run(frames[: index + 1], step)

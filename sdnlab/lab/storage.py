@@ -59,7 +59,7 @@ class Storage:
         lent: Sequence[DroppedFile],
         own: bool,
     ) -> bool:
-        """Take back a history, and return whether it is resumed. If not, the page's follows it.
+        """Load a tab's saved history, and return whether the lab now shows its present step.
 
         Args:
             saved: as `shown` gave it, with the steps in place of their numbers.
@@ -108,7 +108,7 @@ class Storage:
         lab = self._lab
         given = [name for name, field in lab.fields().items() if not is_linkable(field)]
         values = lab.defaults() | lab.values(given) | lab.from_link(stored["link"], whole=True)[0]
-        values |= {name: getattr(lab, name) for name in lab._following()}
+        values |= {name: getattr(lab, name) for name in lab._bound_parameters()}
         return Step(values, bool(stored.get("is_scene")))
 
     def _link(self, step: Step) -> dict[str, str]:

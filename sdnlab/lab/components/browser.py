@@ -36,7 +36,7 @@ class Browser(Component):
     def __init__(self, **params: Any):
         super().__init__(css_classes=["browser"], sizing_mode=None, **params)
         self.disconnected: Callable[[], None] = lambda: None
-        """It tells the lab that is now on the page of the end of its connection."""
+        """This is called when the page's WebSocket closes."""
 
     def connect(
         self, shown: Callable[[], dict[str, object]], handlers: dict[str, Callable]
@@ -46,7 +46,7 @@ class Browser(Component):
         self.answer(**handlers)
 
     def disconnect(self, _: object) -> None:
-        """Tell the lab that its connection has ended. After a fault, Bokeh would keep the page."""
+        """Call `disconnected`, and only log an error, which would keep Bokeh's session open."""
         with self._logging_faults():
             self.disconnected()
 

@@ -10,7 +10,7 @@ MAX_SAMPLES = 20_000
 """Of one drag. A longer one keeps every other sample."""
 
 current_gesture: ContextVar[object] = ContextVar("current_gesture", default=None)
-"""While a stage reports a drag this is its gesture, so that all which it edits is one step."""
+"""This identifies the drag whose `on_drag` is running, so that its edits are one step of Undo."""
 _TAP = 6  # pixels that a tap may slip
 
 

@@ -15,9 +15,9 @@ FOLDER = _ROOT / f"sdnlab-{secrets.token_hex(8)}"
 """It is named before the processes are forked, and goes when the server ends."""
 MAX_FILES = 100
 """There are at most this many of each kind, and the oldest make room."""
-MOST_OFFERED = 20 << 20
-"""A file that the others can do without has at most this many bytes."""
-LENT_SECONDS = 1800
+MAX_BYTES = 20 << 20
+"""`try_write` skips a file of this many bytes or more."""
+TTL_SECONDS = 1800
 
 
 def write(kind: str, key: str, content: bytes) -> None:
@@ -31,30 +31,30 @@ def write(kind: str, key: str, content: bytes) -> None:
     partial.replace(folder / key)
 
 
-def offer(kind: str, key: str, content: bytes, *, is_private: bool) -> bool:
-    """Leave a file that the others can do without, and return whether it was taken.
+def try_write(kind: str, key: str, content: bytes, *, is_private: bool) -> bool:
+    """Write an optional file for the other processes, and return whether it was written.
 
-    A private one never goes to a disk. Room is left for models, also in a container.
+    It is skipped if it is large, if space is short, or if it is private and would go to a disk.
     """
     with suppress(OSError):
-        fits = len(content) < min(MOST_OFFERED, shutil.disk_usage(_ROOT).free / 2 - MOST_OFFERED)
+        fits = len(content) < min(MAX_BYTES, shutil.disk_usage(_ROOT).free / 2 - MAX_BYTES)
         if fits and (_IS_IN_MEMORY or not is_private):
             write(kind, key, content)
             return True
     return False
 
 
-def lend(kind: str, key: str, content: bytes, *, is_private: bool) -> bool:
-    """Offer a file for `LENT_SECONDS`."""
+def try_write_expiring(kind: str, key: str, content: bytes, *, is_private: bool) -> bool:
+    """Write a file as `try_write` does, and delete it after `TTL_SECONDS`."""
 
     def expire(written: int) -> None:
         with suppress(OSError):
-            if path.stat().st_mtime_ns == written:  # or it has been lent again since
+            if path.stat().st_mtime_ns == written:  # or it has been written again since
                 path.unlink()
 
     path = FOLDER / kind / key
-    if is_taken := offer(kind, key, content, is_private=is_private):
-        IOLoop.current().call_later(LENT_SECONDS, expire, path.stat().st_mtime_ns)
+    if is_taken := try_write(kind, key, content, is_private=is_private):
+        IOLoop.current().call_later(TTL_SECONDS, expire, path.stat().st_mtime_ns)
     return is_taken
 
 

@@ -115,11 +115,11 @@ def put(entry: StoredModel, key: str = "") -> str:
     if task_id() is not None:
         exchange.write("models", key, to_bytes(entry.model))
         if not entry.is_private:
-            exchange.offer("public data", key, entry.data_as_bytes(), is_private=False)
+            exchange.try_write("public data", key, entry.data_as_bytes(), is_private=False)
     return key
 
 
-def _offered(kind: str, key: str) -> Mapping[str, NDArray]:
+def _read_arrays(kind: str, key: str) -> Mapping[str, NDArray]:
     return np.load(io.BytesIO(file)) if (file := exchange.read(kind, key)) else {}
 
 
@@ -142,7 +142,7 @@ def _stored(key: str) -> bytes:
 
 def put_back(model: Model, key: str) -> None:
     """Keep a model that came back from a browser, unless the server still has it with its data."""
-    entry = StoredModel.with_data(model, _offered("public data", key), is_private=False)
+    entry = StoredModel.with_data(model, _read_arrays("public data", key), is_private=False)
     with _lock:
         _models.setdefault(key, entry)
 
@@ -153,14 +153,14 @@ def put_private(entry: StoredModel) -> str:
     with _lock:
         _private[key] = entry
     if task_id() is not None:
-        exchange.offer("private data", key, entry.data_as_bytes(), is_private=True)
+        exchange.try_write("private data", key, entry.data_as_bytes(), is_private=True)
     return key
 
 
 def get_private(key: str) -> StoredModel | None:
     with _lock:
         entry = _private.get(key)
-    if entry is None and (arrays := _offered("private data", key)):
+    if entry is None and (arrays := _read_arrays("private data", key)):
         with suppress(InputError):  # its model has made room for others
             entry = StoredModel.with_data(get(str(arrays["key"])).model, arrays, is_private=True)
             with _lock:

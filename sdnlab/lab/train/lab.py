@@ -167,8 +167,8 @@ class TrainLab(Lab):
         self._classes, self._runs = DrawnClasses(self), RunsView(self)
         self._sweep = SweepView(self)
         self._starting, self._page_key = False, secrets.token_hex()
-        self._superseded: str | None = None
-        """Until the history is back, this is a given model that the tab's run went on from."""
+        self._start_model_key: str | None = None
+        """The tab's run began from this model, so restoring the history must not show it."""
         self._show_given()
         if self.data == "file" and not self.file:
             self.notices.say(NO_FILE, NO_FILE)
@@ -225,7 +225,7 @@ class TrainLab(Lab):
 
     @param.depends("trained", "network", watch=True)
     def _show_given(self) -> None:
-        if (given := models.own(self.settings)) and self.trained != self._superseded:
+        if (given := models.own(self.settings)) and self.trained != self._start_model_key:
             self._run.adopt(given)
         self._tick()
 
@@ -245,11 +245,11 @@ class TrainLab(Lab):
         if task_id() is None:
             return
         latest, record = self._run.latest, self._run.job and self._run.job.record
-        is_elsewhere = (
-            latest and not latest.is_private if self._run.adopted else record and record.is_whole
-        )
-        if latest and not is_elsewhere:
-            exchange.lend("unkept models", self._page_key, to_bytes(latest.model), is_private=True)
+        is_on_disk = record and record.is_whole
+        if latest and (latest.is_private if self._run.adopted else not is_on_disk):
+            exchange.try_write_expiring(
+                "unkept models", self._page_key, to_bytes(latest.model), is_private=True
+            )
 
     def _recall(self, remembered: Any) -> None:
         if job := self._run.job:  # it was started from Python, before there was a page
@@ -266,9 +266,9 @@ class TrainLab(Lab):
             self._run.adopt(models.StoredModel(from_bytes(file, "the model"), is_private=True))
             adopted = True
         if not run["adopted"] or (self._run.latest and self._run.latest.is_private):
-            self._superseded = remembered.get("trained") or None
+            self._start_model_key = remembered.get("trained") or None
         self._runs.recall(remembered.get("table", {}), is_lost=not is_found, adopted=adopted)
-        # The header's plain link returns to one's own examples. Any other shows what it says.
+        # The home page's plain link returns to one's own examples. Any other shows what it says.
         if self.to_link(self.values()).keys() <= {"theme"}:
             self.amend(examples=remembered["examples"])
         elif remembered["examples"] not in (self.examples, self.param.examples.default):
@@ -276,7 +276,7 @@ class TrainLab(Lab):
         self.show_run()
 
     async def _restored(self, resumed: bool) -> None:
-        self._superseded = None
+        self._start_model_key = None
         if not self._run.latest:
             self._show_given()
 
