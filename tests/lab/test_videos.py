@@ -1,7 +1,6 @@
 """A saved video holds the whole run, as it was on the screen."""
 
 import time
-from pathlib import Path
 
 import av
 import numpy as np
@@ -30,6 +29,7 @@ STALLED = """async (scrubber) => {
 }"""
 SMALL_FLOCK = "/apps?lab=flock&birds=40&ghost=0"
 WAIT = 1.5  # seconds for which the player gets no frames
+STILL = 0.5  # seconds for which a video stays on its last picture
 
 
 def test_a_comparison_is_filmed_to_its_end_with_both_sides_and_no_waits(visit, browser):
@@ -37,7 +37,6 @@ def test_a_comparison_is_filmed_to_its_end_with_both_sides_and_no_waits(visit, b
         "/apps?lab=flow&compare=1&match_b=none&potential_b=bowl&contours=0&points=20&speed=2"
     )
     expect(page.get_by_role("img", name="The second flow")).to_be_visible()
-    began = time.monotonic()
     with page.expect_download(timeout=90_000) as download:
         press(page, "Video")
         reach_frame(page, 1)
@@ -45,10 +44,9 @@ def test_a_comparison_is_filmed_to_its_end_with_both_sides_and_no_waits(visit, b
         slider(page, "Time").evaluate(STALLED)
         time.sleep(WAIT)
         page.evaluate("release()")
-    video, took = Path(download.value.path()), time.monotonic() - began
     expect(page.get_by_role("status")).to_contain_text("At rest")
-    seconds, first, last = played(browser, video)
-    assert 0.9 * playhead(page) / (2 * RATE) < seconds < took - WAIT
+    seconds, first, last = played(browser, download.value.path())
+    assert seconds == pytest.approx(playhead(page) / (2 * RATE) + STILL, abs=2 / RATE)
     screen = pixels(downloaded(page, "PNG"))
     assert last.shape[1] > 1.9 * page.get_by_label("Drawing canvas").bounding_box()["width"]
     for side in np.array_split(np.arange(screen.shape[1] - 1), 2):
