@@ -1,12 +1,14 @@
 """The runs that tabs have played, for Undo and for a tab's next page to come back to.
 
 No settings would make a steered run again, so its frames are kept. A run is under a key that stands
-for its tab and its scene. When its page has gone, it goes where any process can find it.
+for its page and its scene. When its page has gone, it goes where any process can find it.
 """
 
 import json
+import secrets
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
+from weakref import WeakValueDictionary
 
 from cachetools import TTLCache
 from tornado.ioloop import IOLoop
@@ -18,14 +20,16 @@ from sdnlab.lab.concurrency.threads import has_loop
 
 KEPT_BYTES = 400 << 20
 """All runs may take this much in a process. Those that were played longest ago make room."""
+_RECENT = 3  # runs that a page leaves for other processes
+_MAX_PAGES = 100  # earlier pages of a tab in which a run is looked for
 
 
 class KeptRun(NamedTuple):
     frames: Sequence[Frame]
     position: int
-    link: Mapping[str, str]
-    """These were the lab's settings when the run was last seen."""
-    is_private: bool
+    link: Mapping[str, str] | None
+    """These were the lab's settings when the run was last seen. None fits no settings."""
+    is_private: bool = False
     """Whether it may come from a visitor's file."""
     text: str = ""
     """These are the frames as `dumps` wrote them. If it has none, a run is simulated again."""
@@ -35,7 +39,7 @@ class KeptRun(NamedTuple):
         """The run's size is estimated from up to 16 frames, as if they shared no array."""
         some = self.frames[:: 1 + len(self.frames) // 16]
         size = sum(getattr(field, "nbytes", 0) for frame in some for field in vars(frame).values())
-        return len(self.frames) * (1000 + size // len(some))
+        return len(self.frames) * (1000 + size // len(some)) if some else 1000
 
     def load_into(self, player: Player) -> None:
         """Pause the player where this run was, unless it holds frames of other data."""
@@ -49,36 +53,80 @@ class KeptRun(NamedTuple):
             player.position = self.position
 
 
+NO_RUN = KeptRun((), 0, None)
+"""A scene that was started afresh has this, which hides the runs of earlier pages."""
+
 _runs: TTLCache[str, KeptRun] = TTLCache(
     KEPT_BYTES, exchange.TTL_SECONDS, getsizeof=lambda run: run.nbytes
 )
 
-
-def keep(key: str, run: KeptRun) -> None:
-    if run.nbytes <= KEPT_BYTES:
-        _runs[key] = run
+_open_pages: WeakValueDictionary[str, "KeptRuns"] = WeakValueDictionary()
 
 
-def find(key: str) -> KeptRun | None:
-    if key not in _runs and (text := exchange.read("runs", key)):
-        return KeptRun(*json.loads(text))
-    return _runs.get(key)
+class KeptRuns:
+    """A page's runs by scene. For a scene that it has not played, it finds an earlier page's.
+
+    Each page writes only under its own key. The page before it may still be open, if the tab was
+    duplicated or its socket closes late, and neither may overwrite the other's runs.
+    """
+
+    def __init__(self) -> None:
+        self.pages = [secrets.token_urlsafe(16)]
+        """These are the keys of the tab's pages, from this one back."""
+        self.scenes: list[str] = []
+        """These are the scenes whose runs were kept last, the newest first."""
+        _open_pages[self.pages[0]] = self
+
+    def inherit(self, pages: Sequence[str]) -> None:
+        self.pages[1:] = map(str, pages[:_MAX_PAGES])
+
+    def find(self, scene: str) -> KeptRun | None:
+        for page in self.pages:
+            if (run := _runs.get(key := f"{page}-{scene}")) is not None:
+                return run
+            if text := exchange.read("runs", key):
+                return KeptRun(*json.loads(text))
+        return None
+
+    def keep(self, scene: str, run: KeptRun, *, only_recent: bool = False) -> None:
+        """Keep a scene's run. With `only_recent`, give up all but those of the last few scenes."""
+        if run.nbytes > KEPT_BYTES:
+            return
+        if scene not in self.scenes:
+            for page in {*self.pages} - {*_open_pages}:
+                _remove(f"{page}-{scene}")
+        _runs[f"{self.pages[0]}-{scene}"] = run
+        self.scenes = [*dict.fromkeys([scene, *self.scenes])]
+        if only_recent and self.scenes[_RECENT:]:
+            self.discard(self.scenes[-1])
+        del self.scenes[_RECENT:]
+
+    def discard(self, scene: str) -> None:
+        """Give up this page's run of a scene."""
+        _remove(f"{self.pages[0]}-{scene}")
+
+    def close(self, unsteered: str | None) -> None:
+        """Leave the last runs for whichever process the tab reaches next, if there are several.
+
+        Args:
+            unsteered: a scene whose run its settings make again, so that no frames are written.
+        """
+        _open_pages.pop(self.pages[0], None)
+        if self.scenes and has_loop():  # the cache frees nothing by itself
+            IOLoop.current().call_later(exchange.TTL_SECONDS + 1, _runs.expire)
+        for scene in self.scenes if task_id() is not None else ():
+            _hand_over(f"{self.pages[0]}-{scene}", with_frames=scene != unsteered)
 
 
-def discard(key: str) -> None:
+def _remove(key: str) -> None:
     _runs.pop(key, None)
     exchange.remove("runs", key)
 
 
-def hand_over(key: str, *, is_steered: bool) -> None:
-    """Leave a run for whichever process the tab reaches next, if there are several."""
-    if has_loop():  # the cache frees nothing by itself
-        IOLoop.current().call_later(exchange.TTL_SECONDS + 1, _runs.expire)
-    if task_id() is None or (run := _runs.get(key)) is None:
-        return
-    exchange.remove("runs", key)  # an older one
-    if is_steered and run.nbytes > 2 * exchange.MAX_BYTES:
-        return  # to write it out would hold up every page, and in vain
-    text = json.dumps(run._replace(frames=(), text=dumps(run.frames) if is_steered else ""))
+def _hand_over(key: str, *, with_frames: bool) -> None:
+    run = _runs.get(key)
+    if run is None or (with_frames and run.nbytes > 2 * exchange.MAX_BYTES):
+        return  # to write a large one out would hold up every page, and in vain
+    text = json.dumps(run._replace(frames=(), text=dumps(run.frames) if with_frames else ""))
     if exchange.try_write_expiring("runs", key, text.encode(), is_private=run.is_private):
         del _runs[key]

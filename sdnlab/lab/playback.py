@@ -2,9 +2,7 @@
 
 import hashlib
 import json
-import secrets
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 from weakref import WeakValueDictionary
 
@@ -13,7 +11,6 @@ import param
 from panel.viewable import Viewable
 
 from sdnlab.errors import InputError
-from sdnlab.lab import kept_runs
 from sdnlab.lab.base import Lab
 from sdnlab.lab.components.player import RATE, SPEEDS, Frame, Player
 from sdnlab.lab.components.readings import heading_status
@@ -25,16 +22,15 @@ from sdnlab.lab.concurrency.threads import in_thread, spawn
 from sdnlab.lab.concurrency.throttle import Throttle
 from sdnlab.lab.history import Step
 from sdnlab.lab.inputs.upload import DroppedFile
-from sdnlab.lab.kept_runs import KeptRun
+from sdnlab.lab.kept_runs import NO_RUN, KeptRun, KeptRuns
 from sdnlab.lab.links import is_linkable
 
 MAX_PAGE_BYTES = 30 << 20
 MAX_UNPLAYED = 30 * RATE
 """A saved page goes on for at most this many frames beyond those that the player holds."""
-_HANDED_OVER = 3  # runs that a page leaves for other processes
 
 _labs: WeakValueDictionary[str, "PlayerLab"] = WeakValueDictionary()
-"""This holds each live lab by its tab's key, so that Last run outlasts a reload."""
+"""This holds each live lab by its page's key, so that Last run outlasts a reload."""
 
 
 class _Run(NamedTuple):
@@ -42,6 +38,11 @@ class _Run(NamedTuple):
     """The frames as far as they were played."""
     step: Step
     """The step of the history in which the last of them was played."""
+    load_count: int
+
+    def is_in(self, player: Player) -> bool:
+        """Return whether the player still holds this run, and has not cut or replaced it."""
+        return player.load_count == self.load_count and len(player.frames) >= len(self.frames)
 
 
 class PlayerLab(Lab):
@@ -62,10 +63,8 @@ class PlayerLab(Lab):
     _put_away: _Run | None = None
     """The last steered run that another replaced. No settings would make it again."""
 
-    _kept: Sequence[str] = ()
-    """These are the keys under which its last runs are kept, the newest first."""
-
     def __init__(self, network: object = None, **params: Any):
+        self._kept = KeptRuns()
         super().__init__(network, **params)
         # A run is kept with its settings, which may change while it is paused.
         self.param.watch(self._keep_run, "_revision", precedence=2)
@@ -114,19 +113,15 @@ class PlayerLab(Lab):
 
     # The run, through Undo and from one page of a tab to the next
 
-    @cached_property
-    def _tab_key(self) -> str:
-        return secrets.token_urlsafe()
-
     def _remembered(self) -> object:
-        return self._tab_key
+        return self._kept.pages
 
     def _recall(self, remembered: Any) -> None:
-        self._tab_key = str(remembered or self._tab_key)
-        if old := _labs.get(self._tab_key):
+        self._kept.inherit(remembered or ())
+        if remembered and (old := _labs.get(self._kept.pages[1])):
             self._put_away = old._put_away
             self._tick()
-        _labs[self._tab_key] = self
+        _labs[self._kept.pages[0]] = self
 
     async def _restored(self, resumed: bool) -> None:
         if resumed:
@@ -139,7 +134,7 @@ class PlayerLab(Lab):
 
     def _run_of(self, step: Step) -> KeptRun | None:
         """Return the run of a step's scene, if it was left with that step's settings."""
-        run = kept_runs.find(self._key_of(step))
+        run = self._kept.find(self._scene_of(step))
         return run if run and run.link == self._link_of(step) else None
 
     async def _take_up_run(self, step: Step) -> None:
@@ -157,8 +152,8 @@ class PlayerLab(Lab):
         link = self.page.storage.stored(step)["link"]
         return {name: text for name, text in link.items() if name not in self.view_only}
 
-    def _key_of(self, step: Step) -> str:
-        """Return the key of the run that this tab plays from a step's scene."""
+    def _scene_of(self, step: Step) -> str:
+        """Return a hash of what a step's run starts from."""
 
         def identity(name: str) -> object:
             if isinstance(value := step.values.get(name), DroppedFile):
@@ -169,7 +164,7 @@ class PlayerLab(Lab):
 
         link, fields, first = self._link_of(step), self.fields(), self.history.steps[0].values
         names = {"question", *(self.scene_parameters or fields)} - {*self.view_only}
-        scene = [self._tab_key, {name: identity(name) for name in names}]
+        scene = {name: identity(name) for name in names}
         return hashlib.sha256(json.dumps(scene, sort_keys=True, default=str).encode()).hexdigest()
 
     def _is_changing(self) -> bool:
@@ -179,35 +174,31 @@ class PlayerLab(Lab):
 
     def _keep_run(self, *_: object) -> None:
         frames, index, step = self.player.frames, self.player.index, self.history.present
-        if (run := self._played_to) and not _goes_through(frames, run.frames):
+        if (run := self._played_to) and not run.is_in(self.player):
             self._put_away = run if self._was_steered(run.frames) else self._put_away
-            if (key := self._key_of(step)) in self._kept[:1] and key != self._key_of(run.step):
-                kept_runs.discard(key)  # this step's watchers have replaced the run only now
+            scene = self._scene_of(step)
+            if scene in self._kept.scenes[:1] and scene != self._scene_of(run.step):
+                self._kept.discard(scene)  # this step's watchers have replaced the run only now
             run = self._played_to = None
         if not (run or index) or self._is_changing():
             return
         if index >= (len(run.frames) if run else 1):
-            self._played_to = _Run(frames[: index + 1], step)
-        key = self._key_of(step)
-        keys = [*dict.fromkeys([key, *self._kept])]
-        self._kept = keys[:_HANDED_OVER]
-        if keys[_HANDED_OVER:] and not self.scene_parameters:  # each move of a slider has a key
-            kept_runs.discard(keys[-1])
+            self._played_to = _Run(frames[: index + 1], step, self.player.load_count)
         is_private = self.training_data or any(
             isinstance(v, DroppedFile) for v in step.values.values()
         )
-        kept_runs.keep(key, KeptRun(frames, index, self._link_of(step), bool(is_private)))
+        kept = KeptRun(frames, index, self._link_of(step), bool(is_private))
+        # Where no parameters are listed, each move of a slider is another scene.
+        self._kept.keep(self._scene_of(step), kept, only_recent=not self.scene_parameters)
 
     def _leave_page(self) -> None:
         self._keep_run()
-        for key in self._kept:
-            is_present = self._played_to and key == self._kept[0]
-            is_steered = not (self.scene_parameters and is_present) or self._is_steered()
-            kept_runs.hand_over(key, is_steered=is_steered)
+        is_plain = self.scene_parameters and self._played_to and not self._is_steered()
+        self._kept.close(unsteered=self._scene_of(self.history.present) if is_plain else None)
 
     def _start_afresh(self) -> None:
         if self._run_of(self.history.present):
-            kept_runs.discard(self._key_of(self.history.present))
+            self._kept.keep(self._scene_of(self.history.present), NO_RUN)
         self._restart()
 
     async def _bring_back(self) -> None:
@@ -323,8 +314,3 @@ class PlayerLab(Lab):
     def _page_settings(self) -> dict[str, Any]:
         """Return the values that must stay as they are while a page is being saved."""
         return self.history.work(self.history.present)
-
-
-def _goes_through(frames: Sequence[Any], played: Sequence[Any]) -> bool:
-    """A player cuts its frames before it makes others, so the last one's time is enough to tell."""
-    return len(frames) >= len(played) and frames[len(played) - 1].time == played[-1].time

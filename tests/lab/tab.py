@@ -2,13 +2,14 @@
 
 import base64
 import json
+from copy import copy
 from unittest.mock import patch
 from urllib.parse import parse_qsl
 
-from sdnlab.lab import kept_runs
 from sdnlab.lab.components.browser import Browser
 from sdnlab.lab.components.player import dumps
 from sdnlab.lab.inputs import models
+from sdnlab.lab.kept_runs import KeptRuns
 from sdnlab.lab.server.pages import LABS
 from tests.browser import run_apart
 
@@ -42,12 +43,19 @@ class Tab:
     def reload(self):
         return self.follow(self.lab.to_link(self.lab.values()), resume=True)
 
+    def duplicate(self):
+        """Return a copy of the tab. This page stays open, as it does if its socket closes late."""
+        tab = copy(self)
+        with patch.object(self.lab, "_leave_page"):
+            tab.reload()
+        return tab
+
     def restart(self):
         """The server forgets the models that it was given, and the page hands its film back."""
         models._models.clear()
         models._private.clear()
         old = getattr(self.lab, "player", None)
-        with patch.object(kept_runs, "find", lambda key: None):
+        with patch.object(KeptRuns, "find", return_value=None):
             lab = self.reload()
         if old and (old.position or len(old.frames) > 1):
             lab.player.loads(dumps(old.frames), old.index)

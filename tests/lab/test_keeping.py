@@ -10,7 +10,7 @@ import pytest
 import sdnlab
 from sdnlab import Measure
 from sdnlab.data import open_dataset
-from sdnlab.lab import ClassifyLab, FlockLab, FlowLab, ManifoldLab, TrainLab
+from sdnlab.lab import ClassifyLab, FlockLab, FlowLab, ManifoldLab, TrainLab, kept_runs
 from sdnlab.lab.components.gestures import Drag
 from sdnlab.lab.inputs import models, strokes
 from sdnlab.lab.train.data import data_of
@@ -257,6 +257,78 @@ def test_a_run_that_was_started_afresh_stays_away():
     tab.lab.player.position = 9
     press(tab.lab, "Start afresh")
     assert tab.reload().player.index == 0
+
+
+def steered_tab():
+    tab = Tab(FlockLab(birds=20))
+    tab.reload().player.position = 4
+    tab.lab.coupling = 0
+    tab.lab.player.position = 9
+    return tab
+
+
+def run_of(lab):
+    return lab.player.index, lab._table()()
+
+
+def test_a_socket_that_closes_late_leaves_the_newer_run_alone():
+    old = steered_tab()
+    new = old.duplicate()
+    new.lab.player.position = 15
+    run = run_of(new.lab)
+    new.lab.preset = "head-on"
+    old.lab._leave_page()
+    new.lab.undo()
+    assert run_of(new.lab) == run
+
+
+@pytest.mark.parametrize(
+    "act", [lambda lab: rewind_and_steer(lab, "coupling"), lambda lab: press(lab, "Start afresh")]
+)
+def test_a_duplicated_tab_starts_with_the_run_and_then_has_its_own(act):
+    first = steered_tab()
+    run, second = run_of(first.lab), first.duplicate()
+    assert run_of(second.lab) == run
+    first.lab.preset = "head-on"
+    act(second.lab)
+    other = run_of(second.lab)
+    first.lab.undo()
+    assert run_of(first.lab) == run != other
+    assert (run_of(second.reload()), run_of(first.reload())) == (other, run)
+
+
+def test_reloads_take_no_more_room_for_a_run_and_leave_it_for_undo():
+    tab = steered_tab()
+    run, count = run_of(tab.lab), len(kept_runs._runs)
+    for _ in range(3):
+        tab.reload()
+    assert len(kept_runs._runs) <= count
+    tab.lab.preset = "head-on"
+    for _ in range(3):
+        tab.reload()
+    tab.lab.undo()
+    assert run_of(tab.lab) == run
+
+
+@pytest.mark.parametrize(
+    ("make", "name"),
+    [
+        (lambda: FlockLab(birds=20), "coupling"),
+        (lambda: FlowLab(preset="ring", points=20), "noise"),
+    ],
+)
+def test_last_run_puts_away_the_steered_run_that_it_replaces(make, name):
+    lab, runs = make(), []
+    for value, end in ((0.1, 20), (0.05, 8)):
+        if runs:
+            press(lab, "Start afresh")
+        lab.player.position = 4
+        lab.edit(**{name: value})
+        lab.player.position = end
+        runs.append(run_of(lab))
+    for run in runs * 2:
+        press(lab, "Last run")
+        assert run_of(lab) == run
 
 
 def test_a_run_that_the_settings_would_make_again_is_not_kept():

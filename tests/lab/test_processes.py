@@ -103,7 +103,7 @@ def test_another_process_takes_up_a_run(kind, name, is_steered, monkeypatch, tmp
     tab.lab.player.position = 6
     run = tab.lab._table()()
     tab.lab._leave_page()
-    assert tab.lab._kept[0] not in kept_runs._runs
+    assert not any(key.startswith(tab.lab._kept.pages[0]) for key in kept_runs._runs)
     assert (tab.reload().player.index, tab.lab._table()()) == (6, run)
     seconds, forget, *arguments = loop.current().call_later.call_args.args
     forget(*arguments)

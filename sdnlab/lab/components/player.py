@@ -90,6 +90,8 @@ class Player(Component):
             frames=_checked([] if first is None else [first]), key=secrets.token_hex(6), **params
         )
         self._advance = advance
+        self.load_count = 0
+        """It rises with each `load`, and so tells one run from the next."""
         self._order = 0  # counts Python's orders, so that a report which crossed one is ignored
         self._making = self._stale = self._reporting = False
         self._reported = self._gap = 0.0
@@ -120,6 +122,7 @@ class Player(Component):
         """Start anew from these, or from nothing."""
         self._stale = False
         self._send_frames(0, _checked(frames))
+        self.load_count += 1
         self._command(position=0)
         with param.parameterized.batch_call_watchers(self):
             self.param.update(
@@ -132,6 +135,12 @@ class Player(Component):
         self._stale = True
         if not (self.playing and self._making):
             self._cut()
+        self._make()
+
+    def truncate(self, count: int) -> None:
+        """Go on from the first `count` frames of the run, with the playhead among them."""
+        self.position = min(self.position, count - 1)
+        self._cut(count)
         self._make()
 
     def amend(self, old: Frame, new: Frame) -> None:
@@ -164,9 +173,9 @@ class Player(Component):
         self._reported = time.monotonic()
         self._tell(order=self._order, **message)
 
-    def _cut(self) -> None:
+    def _cut(self, count: int | None = None) -> None:
         gone = min(_LONGEST_GAP, time.monotonic() - self._reported) * RATE * self.speed
-        count = self.index + 1 + (round(gone) + _KEPT if self.playing else 0)
+        count = count or self.index + 1 + (round(gone) + _KEPT if self.playing else 0)
         self._stale, frames = False, self.frames[:count]
         if frames and self._advance:
             frames[-1] = frames[-1].replace(end=None) if frames[-1].end is not None else frames[-1]

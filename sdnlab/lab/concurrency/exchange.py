@@ -18,6 +18,7 @@ MAX_FILES = 100
 MAX_BYTES = 20 << 20
 """`try_write` skips a file of this many bytes or more."""
 TTL_SECONDS = 1800
+_KEY = re.compile(r"[\w-]+")
 
 
 def write(kind: str, key: str, content: bytes) -> None:
@@ -60,14 +61,17 @@ def try_write_expiring(kind: str, key: str, content: bytes, *, is_private: bool)
 
 def read(kind: str, key: str) -> bytes:
     """Return what a process has left under this key, or nothing. A browser may give the key."""
-    if re.fullmatch(r"[\w-]+", key):
+    if _KEY.fullmatch(key):
         with suppress(OSError):
             return (FOLDER / kind / key).read_bytes()
     return b""
 
 
 def remove(kind: str, key: str) -> None:
-    (FOLDER / kind / key).unlink(missing_ok=True)
+    """Delete what a process has left under this key, which a browser may give."""
+    if _KEY.fullmatch(key):
+        with suppress(OSError):
+            (FOLDER / kind / key).unlink()
 
 
 def clear() -> None:

@@ -247,7 +247,7 @@ class FlowLab(PlayerLab):
 
     def _begin(self, *_: object) -> None:
         if not self._watching:
-            found, self._played_to = self._learnt.value, None  # its times are the last film's
+            found = self._learnt.value
             self.player.load(*found.frames if found else [])
         else:
             source = self._source.value
@@ -277,10 +277,7 @@ class FlowLab(PlayerLab):
         """Go back to before the frames that hold mass which is no longer painted."""
         player, most = self.player, sum(map(len, strokes.decode(self.sprayed)))
         if self._source.is_current and player.frames and film.painted(player.frames[-1]) > most:
-            kept = [frame for frame in player.frames if film.painted(frame) <= most]
-            position = min(player.index, len(kept) - 1)
-            player.load(*kept)
-            player.position = position
+            player.truncate(sum(film.painted(frame) <= most for frame in player.frames))
 
     def _course(self) -> Course:
         return Course.of(self.settings, self._target.value)

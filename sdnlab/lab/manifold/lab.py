@@ -153,7 +153,6 @@ class ManifoldLab(PlayerLab):
         self._on_path = self._on_path or self._has_started
 
     def _begin(self, path: codes.Path | None) -> None:
-        self._played_to = None  # its times are the last path's
         self.player.load(*path.frames if path else [])
         self._on_path = False
         self.player.playing, self._play_next = self._play_next and bool(path), False
