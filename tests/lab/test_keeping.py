@@ -10,6 +10,7 @@ import pytest
 import sdnlab
 from sdnlab import Measure
 from sdnlab.data import open_dataset
+from sdnlab.data.builtin import school as fish
 from sdnlab.lab import ClassifyLab, FlockLab, FlowLab, ManifoldLab, TrainLab, kept_runs
 from sdnlab.lab.components.gestures import Drag
 from sdnlab.lab.inputs import models, strokes
@@ -331,6 +332,20 @@ def test_last_run_puts_away_the_steered_run_that_it_replaces(make, name):
         assert run_of(lab) == run
 
 
+def test_a_scene_that_is_sent_again_starts_afresh_after_a_reload_too():
+    tab = steered_tab()
+    tab.reload().show_scene(tab.lab.values(["birds", "coupling"]))
+    assert (tab.lab.player.index, tab.reload().player.index) == (0, 0)
+
+
+def test_a_laws_tracks_stay_when_another_process_has_its_data_without_them():
+    law, tracks = sdnlab.load("motion"), fish.simulated()
+    lab = FlockLab(trained=models.put(models.StoredModel(law)))
+    lab.training_data = models.StoredModel(law, tracks=tracks, is_private=True)
+    lab.page._recall_data(models.put_private(models.StoredModel(law, is_private=True)))
+    assert lab.training_data.tracks is tracks
+
+
 def test_a_run_that_the_settings_would_make_again_is_not_kept():
     lab = FlockLab(birds=20)
     lab.player.position = 10
@@ -396,7 +411,9 @@ def test_a_models_key_gives_none_of_a_visitors_data():
     entry = models.StoredModel(sdnlab.load("vae"), clouds, ["mine"], is_private=True)
     lab = ManifoldLab(trained=models.put(entry), plane="data")
     assert lab.settings.examples() == (None, ())
+    assert "not the data" in (plane := lab._plane_stage()).hint
     lab.training_data = models.get_private(models.put_private(entry))
+    assert plane.hint == ""
     assert lab.settings.examples() == (clouds, ("mine",))
     assert lab.page.query() == ManifoldLab(trained=lab.trained, plane="data").page.query()
     lab.trained = models.put(models.StoredModel(sdnlab.load("vae")))

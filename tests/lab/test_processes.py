@@ -110,6 +110,21 @@ def test_another_process_takes_up_a_run(kind, name, is_steered, monkeypatch, tmp
     assert (seconds, [*(tmp_path / "exchange/runs").iterdir()]) == (1800, [])
 
 
+def test_no_run_of_a_visitors_file_goes_to_a_disk_even_after_undo(monkeypatch, tmp_path):
+    monkeypatch.setattr(exchange, "FOLDER", tmp_path / "exchange")
+    monkeypatch.setattr(exchange, "_IS_IN_MEMORY", False)
+    monkeypatch.setattr(exchange, "IOLoop", Mock())
+    monkeypatch.setattr(kept_runs, "task_id", lambda: 0)
+    tab = Tab(FlockLab(birds=12))
+    tab.lab.player.position = 3
+    tab.drop("birds.csv", b"x,y,vx,vy\n0,0,0.1,0\n1,0,0,0.1\n0,1,-0.1,0\n")
+    tab.lab.player.position = 5
+    tab.lab.undo()
+    tab.lab._leave_page()
+    (written,) = (tmp_path / "exchange/runs").iterdir()
+    assert kept_runs.KeptRun(*json.loads(written.read_text())).position == 3
+
+
 def test_a_steered_run_comes_back_to_a_page_that_reaches_another_process(visit):
     def left():
         return {*exchange.FOLDER.parent.glob("sdnlab-*/runs/[!.]*")}

@@ -60,6 +60,7 @@ _FILMS = [
         ),
     )
 ]
+_NO_DATA = "This page has the model, but not the data that it learnt from"
 _MODEL = ("trained", "network", "training_data")
 Place = tuple[float, float]
 
@@ -216,6 +217,9 @@ class ManifoldLab(PlayerLab):
             label="The plane of codes; the arrow keys move the code",
             layers=self._plane_layers,
             view=self._view,
+            hint=self.depends(
+                lambda: _NO_DATA if self._background.value == [] else "", "_background.value"
+            ),
             on_drag=lambda drag: self._choose(drag.place, drag.gesture),
             on_hover=self._hover,
             on_zoom=self._zoom,
