@@ -7,6 +7,7 @@ tells the results and the views that name the parameter.
 import asyncio
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence, Set
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial, reduce
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
@@ -39,7 +40,7 @@ from sdnlab.lab.files import Files
 from sdnlab.lab.history import History, same
 from sdnlab.lab.inputs import models
 from sdnlab.lab.inputs.strokes import with_stroke
-from sdnlab.lab.inputs.upload import DroppedFile, Upload
+from sdnlab.lab.inputs.upload import DroppedFile, Upload, described
 from sdnlab.lab.page import Page, Placement
 from sdnlab.lab.settings import File, ModelKey, Output, PythonOnly, Settings
 from sdnlab.measure import Measure
@@ -100,7 +101,8 @@ class Lab(pn.viewable.Viewer):
         self._is_setting_widgets = False
         with discard_events(self):
             self._make_consistent(params.keys())
-        self.history = History(self.values(), self.view_only)
+        self._initial = self.values()
+        self.history = History(self._initial, self.view_only)
         self.history.present.is_scene = placement.outcomes is not None
         # Before any view hears of it. `watch` keeps negative precedences for `param.depends`.
         self.param._watch(self._set_from_python, [*self.fields()], onlychanged=False, precedence=-2)
@@ -169,7 +171,10 @@ class Lab(pn.viewable.Viewer):
         self, settings: Any, upload: Upload, slot: str, options: dict[str, Any]
     ) -> DroppedFile:
         """Return the file as the lab understands it. This runs in a thread."""
-        raise InputError("this lab takes no file")
+        if not self.files.has_button:
+            raise InputError("this lab takes no file")
+        reading = upload.read(**options)
+        return replace(described(reading, reading.cloud.size, sampled=False), value=reading.cloud)
 
     def _accept(self, slot: str, file: DroppedFile) -> None:
         self.edit(**{slot: file})
@@ -207,7 +212,18 @@ class Lab(pn.viewable.Viewer):
 
     def _left_out_of_link(self) -> str:
         """Return the words for any work on show that a link cannot hold."""
-        return "your file" if self.files.in_use() else ""
+        own = self._unlinkable_changes(self.history.present.values)
+        return " or ".join([*(["your file"] if self.files.in_use() else []), *own])
+
+    def _unlinkable_changes(self, values: Mapping[str, Any]) -> list[str]:
+        """Return the labels of changed parameters that neither a link nor the browser can hold."""
+        bound = self._bound_parameters()
+        return [
+            f"“{field.label}”"
+            for name, field in self.fields().items()
+            if not (links.is_linkable(field) or isinstance(field, PythonOnly) or name in bound)
+            and not same(values[name], self._initial[name])
+        ]
 
     def _copies(self) -> dict[str, str]:
         """Return what each of the lab's own `page.copy_button`s would copy now."""

@@ -53,6 +53,10 @@ class Files(param.Parameterized):
         self.card = linked(column("file-card"), visible=False)
         watch(self._show_card, lab.param["_revision"])
 
+    @property
+    def has_button(self) -> bool:
+        return bool(self._buttons)
+
     def in_use(self) -> dict[str, DroppedFile]:
         """Return the files that are on show, by slot."""
         values, uses = self._lab.history.present.values.items(), self._lab._uses

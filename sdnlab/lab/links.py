@@ -14,6 +14,7 @@ NO_FILE = "A link cannot carry a file. Drop the file here again."
 _IN_LINKS = {"controls": "show"}  # in Python, `show` is Panel's method
 _SEQUENCES = param.Tuple, param.List, param.ListSelector
 _AS_JSON = (*_SEQUENCES, param.Array, param.Dict)
+_DATES = param.Date, param.CalendarDate, param.DateRange, param.CalendarDateRange
 _LINKABLE = (
     File,
     param.Boolean,
@@ -81,7 +82,9 @@ def _plain(value: object) -> object:
     return value.tolist() if isinstance(value, np.ndarray) else value
 
 
-def _text(field: param.Parameter, value: object) -> str:
+def _text(field: param.Parameter, value: Any) -> str:
+    if isinstance(field, _DATES):
+        return json.dumps(field.serialize(value))
     if isinstance(field, _AS_JSON) or (value is None and not isinstance(field, param.Selector)):
         return json.dumps(_plain(value), default=str)
     if isinstance(field, param.Selector) and not isinstance(value, str | int | float):
@@ -92,6 +95,8 @@ def _text(field: param.Parameter, value: object) -> str:
 def _parse(field: param.Parameter, text: str) -> Any:
     if text == "null" and field.allow_None and field.default is not None:
         return None
+    if isinstance(field, _DATES):
+        return field.deserialize(json.loads(text))
     if isinstance(field, param.Array):  # param's `deserialize` would open a path that a link named
         if (array := np.array(json.loads(text))).dtype.kind not in "biuf":
             raise ValueError(text)
@@ -114,7 +119,7 @@ def _parse(field: param.Parameter, text: str) -> Any:
 def _rule(field: param.Parameter) -> str:
     if isinstance(field, param.Boolean):
         return "1 or 0"
-    if isinstance(field, param.Number):
+    if isinstance(field, param.Number) and not isinstance(field, _DATES):
         kind = "a whole number" if isinstance(field, param.Integer) else "a number"
         low, high = field.bounds or (-math.inf, math.inf)
         return f"{kind} from {low:,} to {high:,}"

@@ -48,6 +48,8 @@ class Storage:
                 files["training_data"] = list(data.upload)
             link = self._lab.to_link(step.values, whole=True)
             step.stored = {"link": link, "files": files, "is_scene": step.is_scene}
+            if lacking := self._lab._unlinkable_changes(step.values):
+                step.stored["lacking"] = " and ".join(lacking)
         return step.stored
 
     async def restore(
@@ -90,6 +92,8 @@ class Storage:
             meanwhile = {name: v for name, v in now.items() if not same(v, first[name])}
             history.replace([*past, present, *future], len(past))
             lab.notices.say(NO_FILE, "" if whole[at] else NO_FILE)
+            if lacking := stored[at].get("lacking"):
+                lab.notices.say("lacking", f"The browser could not keep your changes to {lacking}.")
             lab.notices.settle("trained")
             lab.restore({**present.values, "theme": lab.theme})
             if meanwhile:  # the visitor went on while the files were being read

@@ -2,9 +2,11 @@
 
 import gc
 import weakref
+from datetime import date, datetime
 from urllib.parse import parse_qsl
 
 import numpy as np
+import pandas as pd
 import panel as pn
 import param
 import pytest
@@ -108,6 +110,53 @@ def test_ordinary_parameters_of_ones_own_lab_come_back_from_a_link():
     assert Own.from_link(Own.to_link(tab.lab.values() | values)) == (values, [])
     assert tab.reload().values(["span", "wave"]) == {"span": (1, 2.5), "wave": np.cos}
     assert len(Own.from_link({"span": "7", "kinds": "[3]", "wave": "exp"})[1]) == 3
+
+
+class Survey(Lab):
+    title = "Survey"
+    moment = param.Date(datetime(2020, 1, 1))
+    day = param.CalendarDate()
+    hours = param.DateRange()
+    days = param.CalendarDateRange((date(2020, 1, 1), date(2020, 1, 2)))
+    table = param.DataFrame(pd.DataFrame({"x": [1.0]}), label="Counts")
+
+    def setup(self):
+        self.size = self.compute(lambda s: s.file and s.file.value.size, ["file"])
+
+    def layout(self):
+        return [self.files.button(), self.files.card]
+
+
+def test_dates_come_back_from_a_link():
+    moment, day = datetime(2021, 3, 4, 5, 6, 7, 8), date(2021, 3, 4)
+    values = {"moment": moment, "day": day, "hours": (moment, moment), "days": (day, day)}
+    assert Survey.from_link(Survey.to_link(values)) == (values, [])
+    for text in ("3", "soon", '"2021-13-01"', "[1, 2]", "{}"):
+        found, notices = Survey.from_link(dict.fromkeys(values, text))
+        assert (found, len(notices)) == ({}, 4)
+
+
+def test_a_lab_of_ones_own_takes_a_file_if_it_has_the_button():
+    tab = Tab(Survey())
+    tab.drop("cells.csv", TABLE)
+    lab = tab.reload()
+    assert lab.file.value.points.tolist() == [[k % 7, k * k % 31] for k in range(40)]
+    assert lab.size.value == 40
+    lab.undo()
+    assert lab.size.value is None
+    (tab := Tab(Own())).drop("cells.csv", TABLE)
+    assert "takes no file" in tab.lab.notices.texts["file"]
+
+
+def test_a_link_and_a_reload_name_the_changes_that_they_cannot_hold():
+    tab = Tab(Survey())
+    tab.lab.day = date(2021, 3, 4)
+    tab.reload().page.make_lesson()
+    assert tab.lab.notices.texts == {}
+    tab.lab.table = pd.DataFrame({"x": [2.0]})
+    tab.lab.page.make_lesson()
+    assert "but not “Counts”" in tab.lab.notices.texts["link"]
+    assert "“Counts”" in tab.reload().notices.texts["lacking"]
 
 
 def test_a_link_names_its_page_and_what_differs_from_the_pages_own_values():
