@@ -101,8 +101,9 @@ class Lab(pn.viewable.Viewer):
         self._is_setting_widgets = False
         with discard_events(self):
             self._make_consistent(params.keys())
-        self._initial = self.values()
-        self.history = History(self._initial, self.view_only)
+        self.history = History(self.values(), self.view_only)
+        self._unedited: dict[str, Any] = {}
+        """It holds what each parameter was before its first edit."""
         self.history.present.is_scene = placement.outcomes is not None
         # Before any view hears of it. `watch` keeps negative precedences for `param.depends`.
         self.param._watch(self._set_from_python, [*self.fields()], onlychanged=False, precedence=-2)
@@ -114,6 +115,7 @@ class Lab(pn.viewable.Viewer):
         for result, inputs in self._computed.items():
             watch(result.refresh, *inputs)
             result.refresh(here=result.quick)
+        self._unedited.clear()  # the next page sets these up too
         self.page.lay_out()
 
     def __panel__(self) -> Viewable:
@@ -222,7 +224,7 @@ class Lab(pn.viewable.Viewer):
             f"“{field.label}”"
             for name, field in self.fields().items()
             if not (links.is_linkable(field) or isinstance(field, PythonOnly) or name in bound)
-            and not same(values[name], self._initial[name])
+            and not same(values[name], self._unedited.get(name, values[name]))
         ]
 
     def _copies(self) -> dict[str, str]:
@@ -301,6 +303,8 @@ class Lab(pn.viewable.Viewer):
     def edit(self, gesture: Hashable = None, /, **values: Any) -> None:
         """Set parameters as one step. Edits in a row with the same `gesture` share their step."""
         values, gesture = self._implied(values) | values, gesture or current_gesture.get()
+        known = self.history.present.values
+        self._unedited = {name: known.get(name) for name in values} | self._unedited
         self._change(values, values.keys(), partial(self.history.record, gesture=gesture))
 
     def draw(self, drag: Drag, name: str = "drawing", unit: float = 1, **more: Any) -> None:

@@ -92,8 +92,9 @@ class KeptRuns:
         """Keep a scene's run. With `only_recent`, give up all but those of the last few scenes."""
         if run.nbytes > KEPT_BYTES:
             return
-        if scene not in self.scenes:
-            for page in {*self.pages} - {*_open_pages}:
+        if scene not in self.scenes:  # earlier runs of it go, unless another tab may want them
+            others = [each.pages for each in _open_pages.values() if each is not self]
+            for page in {*self.pages}.difference(*others):
                 _remove(f"{page}-{scene}")
         _runs[f"{self.pages[0]}-{scene}"] = run
         self.scenes = [*dict.fromkeys([scene, *self.scenes])]

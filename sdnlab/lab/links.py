@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Mapping
+from datetime import date, datetime
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,8 @@ from sdnlab.lab.settings import File
 NO_FILE = "A link cannot carry a file. Drop the file here again."
 _IN_LINKS = {"controls": "show"}  # in Python, `show` is Panel's method
 _SEQUENCES = param.Tuple, param.List, param.ListSelector
-_AS_JSON = (*_SEQUENCES, param.Array, param.Dict)
 _DATES = param.Date, param.CalendarDate, param.DateRange, param.CalendarDateRange
+_AS_JSON = (*_SEQUENCES, *_DATES, param.Array, param.Dict)
 _LINKABLE = (
     File,
     param.Boolean,
@@ -82,9 +83,7 @@ def _plain(value: object) -> object:
     return value.tolist() if isinstance(value, np.ndarray) else value
 
 
-def _text(field: param.Parameter, value: Any) -> str:
-    if isinstance(field, _DATES):
-        return json.dumps(field.serialize(value))
+def _text(field: param.Parameter, value: object) -> str:
     if isinstance(field, _AS_JSON) or (value is None and not isinstance(field, param.Selector)):
         return json.dumps(_plain(value), default=str)
     if isinstance(field, param.Selector) and not isinstance(value, str | int | float):
@@ -96,7 +95,8 @@ def _parse(field: param.Parameter, text: str) -> Any:
     if text == "null" and field.allow_None and field.default is not None:
         return None
     if isinstance(field, _DATES):
-        return field.deserialize(json.loads(text))
+        found = json.loads(text)
+        return tuple(map(_date, found)) if isinstance(found, list) else _date(found)
     if isinstance(field, param.Array):  # param's `deserialize` would open a path that a link named
         if (array := np.array(json.loads(text))).dtype.kind not in "biuf":
             raise ValueError(text)
@@ -114,6 +114,10 @@ def _parse(field: param.Parameter, text: str) -> Any:
     if isinstance(field, param.Selector):
         return {_text(field, value): value for value in field.objects}.get(text, text)
     return text
+
+
+def _date(text: str) -> date:
+    return date.fromisoformat(text) if len(text) <= 10 else datetime.fromisoformat(text)
 
 
 def _rule(field: param.Parameter) -> str:

@@ -13,6 +13,7 @@ from sdnlab.data import open_dataset
 from sdnlab.data.builtin import school as fish
 from sdnlab.lab import ClassifyLab, FlockLab, FlowLab, ManifoldLab, TrainLab, kept_runs
 from sdnlab.lab.components.gestures import Drag
+from sdnlab.lab.components.player import dumps
 from sdnlab.lab.inputs import models, strokes
 from sdnlab.lab.train.data import data_of
 from tests.browser import run_apart
@@ -296,6 +297,27 @@ def test_a_duplicated_tab_starts_with_the_run_and_then_has_its_own(act):
     first.lab.undo()
     assert run_of(first.lab) == run != other
     assert (run_of(second.reload()), run_of(first.reload())) == (other, run)
+
+
+def test_two_copies_of_a_tab_both_undo_to_an_earlier_pages_run():
+    first = steered_tab()
+    run = run_of(first.lab)
+    first.lab.preset = "head-on"
+    first.reload()
+    for tab in (first.duplicate(), first):
+        tab.lab.undo()
+        assert run_of(tab.lab) == run
+
+
+def test_a_film_that_comes_back_after_a_lost_connection_leaves_last_run_alone():
+    tab = steered_tab()
+    run = run_of(tab.lab)
+    press(tab.lab, "Start afresh")
+    rewind_and_steer(old := tab.lab, "coupling")
+    old.player.position = 6
+    tab.reload().player.loads(dumps(old.player.frames), 6)
+    press(tab.lab, "Last run")
+    assert run_of(tab.lab) == run
 
 
 def test_reloads_take_no_more_room_for_a_run_and_leave_it_for_undo():

@@ -2,7 +2,7 @@
 
 import gc
 import weakref
-from datetime import date, datetime
+from datetime import date, datetime, timedelta, timezone
 from urllib.parse import parse_qsl
 
 import numpy as np
@@ -120,8 +120,16 @@ class Survey(Lab):
     days = param.CalendarDateRange((date(2020, 1, 1), date(2020, 1, 2)))
     table = param.DataFrame(pd.DataFrame({"x": [1.0]}), label="Counts")
 
+    summary_table = param.DataFrame()
+
     def setup(self):
+        self.table = pd.DataFrame({"x": [3.0]})
         self.size = self.compute(lambda s: s.file and s.file.value.size, ["file"])
+        self.compute(
+            lambda s: pd.DataFrame([s.day]),
+            ["day"],
+            then=lambda found: self.amend(summary_table=found),
+        )
 
     def layout(self):
         return [self.files.button(), self.files.card]
@@ -131,6 +139,9 @@ def test_dates_come_back_from_a_link():
     moment, day = datetime(2021, 3, 4, 5, 6, 7, 8), date(2021, 3, 4)
     values = {"moment": moment, "day": day, "hours": (moment, moment), "days": (day, day)}
     assert Survey.from_link(Survey.to_link(values)) == (values, [])
+    zoned = moment.replace(tzinfo=timezone(timedelta(hours=5)))
+    for given, found in [(np.datetime64(moment, "ns"), moment), (zoned, zoned), (day, day)]:
+        assert Survey.from_link(Survey.to_link({"moment": given})) == ({"moment": found}, [])
     for text in ("3", "soon", '"2021-13-01"', "[1, 2]", "{}"):
         found, notices = Survey.from_link(dict.fromkeys(values, text))
         assert (found, len(notices)) == ({}, 4)

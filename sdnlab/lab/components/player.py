@@ -120,9 +120,13 @@ class Player(Component):
 
     def load(self, *frames: Frame) -> None:
         """Start anew from these, or from nothing."""
-        self._stale = False
-        self._send_frames(0, _checked(frames))
+        _checked(frames)
         self.load_count += 1
+        self._set_frames(frames)
+
+    def _set_frames(self, frames: Sequence[Frame]) -> None:
+        self._stale = False
+        self._send_frames(0, frames)
         self._command(position=0)
         with param.parameterized.batch_call_watchers(self):
             self.param.update(
@@ -270,7 +274,7 @@ class Player(Component):
     def _on_resume(self, position: int) -> None:
         frames, self._recalled = self._recalled[:MAX_FRAMES], []
         if frames:
-            self.load(*frames)
+            self._set_frames(frames)  # it may hold the same run already
             self.position = min(position, len(frames) - 1)
 
 
