@@ -12,7 +12,6 @@ from tests.browser import (
     ROOT,
     canvas,
     draw,
-    eventually,
     on_canvas,
     playhead,
     press,
@@ -56,10 +55,11 @@ def test_labs_share_a_page_from_an_installed_wheel(visit, installed, tmp_path):
         for lab, presses in ((second, 3), (own, 1), (first, 1)):
             lab.get_by_role("heading", level=1).click()
             for _ in range(presses):
+                clock = lab.locator(".clock").all_inner_texts()
                 page.keyboard.press("ArrowRight")
-                page.wait_for_timeout(400)
-        eventually(lambda: playhead(first) == 1)
-        assert playhead(second) > 1
+                if clock:  # a step counts from the last frame that has arrived
+                    expect(lab.locator(".clock")).not_to_have_text(clock)
+        assert (playhead(first), playhead(second)) == (1, 3)
 
         expect(own.get_by_role("listitem").first).to_contain_text(MARKUP)
         assert (page.url, page.locator("img").count()) == (f"{address}/mine", 0)

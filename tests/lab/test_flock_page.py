@@ -170,7 +170,7 @@ def test_extreme_settings_still_show_birds(visit, query):
 
 
 def test_a_steered_run_is_replayed_as_it_was_until_it_is_started_afresh(visit):
-    page = visit("/apps?lab=flock&birds=40")
+    page = visit("/apps?lab=flock&birds=40&speed=0.5")
     press(page, "Play")
     plays_past(page, 10)
     slide(page, "Birds", 25)

@@ -130,7 +130,7 @@ def test_a_steered_run_comes_back_to_a_page_that_reaches_another_process(visit):
         return {*exchange.FOLDER.parent.glob("sdnlab-*/runs/[!.]*")}
 
     with serving([sys.executable, "-m", "sdnlab", "serve", "--num-procs=2"]) as address:
-        page = visit(f"{address}/apps?lab=flock&birds=30")
+        page = visit(f"{address}/apps?lab=flock&birds=30&speed=0.5")
         press(page, "Play")
         reach_frame(page, 5)
         slide(page, "Coupling", 0)

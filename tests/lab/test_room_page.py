@@ -221,6 +221,7 @@ def test_a_file_from_another_lab_arrives_and_my_work_leads_back_through_both_lab
     lecturer.get_by_role("link", name="Classify").click()
     drop(ready(lecturer), "line.csv", LINE)
     expect(lecturer.get_by_text("40 weighted points")).to_be_visible()
+    lecturer.wait_for_timeout(500)  # the least time between two scenes
     press(lecturer, "Send this scene")
     expect(student.get_by_text("40 weighted points")).to_be_visible()
     slide(student, "Rotate", 10)

@@ -89,7 +89,7 @@ def test_a_page_has_no_names_from_the_file(tmp_path):
     [
         ("flock&birds=30&coupling=1", 1),
         ("flow&preset=distances&points=20&trails=1", 2),
-        ("manifold&from_x=0&from_y=1&to_x=1&to_y=-1", 4),
+        ("manifold&from_x=0&from_y=1&to_x=1&to_y=-1&speed=0.5", 4),
     ],
 )
 def test_the_page_plays_and_scrubs_offline_and_text_stays_text(visit, tmp_path, link, stages):
@@ -116,7 +116,7 @@ def test_the_page_plays_and_scrubs_offline_and_text_stays_text(visit, tmp_path, 
 
 
 def test_a_reload_and_the_top_bar_keep_a_steered_run_and_a_link_does_not(visit):
-    page = visit("/apps?lab=flock&birds=30")
+    page = visit("/apps?lab=flock&birds=30&speed=0.5")  # or it may end before a busy server hears
     press(page, "Play")
     reach_frame(page, 10)
     slide(page, "Coupling", 0)

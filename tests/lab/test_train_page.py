@@ -93,7 +93,8 @@ def test_runs_and_a_sweep_outlast_a_kill_of_the_server(visit, tmp_path):
         return {each["run"] for each in runs if each.get("finished")}
 
     link = "/apps?lab=train&steps=50&depth=1&width=8&batch=4&points=16&vary=width&vary_over=8,16"
-    with serving(SDNLAB_STATE=str(tmp_path)) as address:
+    # With a core for each run, all eight would end together.
+    with serving(SDNLAB_STATE=str(tmp_path), LOKY_MAX_CPU_COUNT="2") as address:
         page = visit(address + link + "&seeds=4", viewport={"width": 360, "height": 740})
         press(page, "Sweep")
         eventually(finished, 300)
