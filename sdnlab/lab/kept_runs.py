@@ -17,10 +17,12 @@ from tornado.process import task_id
 from sdnlab.lab.components.player import Frame, Player, dumps
 from sdnlab.lab.concurrency import exchange
 from sdnlab.lab.concurrency.threads import has_loop
+from sdnlab.lab.history import Step
 
 KEPT_BYTES = 400 << 20
 """All runs may take this much in a process. Those that were played longest ago make room."""
 _RECENT = 3  # runs that a page leaves for other processes
+_MAX_PUT_AWAY = 3
 _MAX_PAGES = 100  # earlier pages of a tab in which a run is looked for
 
 
@@ -33,13 +35,15 @@ class KeptRun(NamedTuple):
     """Whether it may come from a visitor's file."""
     text: str = ""
     """These are the frames as `dumps` wrote them. If it has none, a run is simulated again."""
+    files: Mapping[str, str] | None = None
+    """These identify the files of its step, by parameter."""
 
     @property
     def nbytes(self) -> int:
         """The run's size is estimated from up to 16 frames, as if they shared no array."""
         some = self.frames[:: 1 + len(self.frames) // 16]
         size = sum(getattr(field, "nbytes", 0) for frame in some for field in vars(frame).values())
-        return len(self.frames) * (1000 + size // len(some)) if some else 1000
+        return len(self.frames) * (1000 + size // len(some)) if some else 1000 + len(self.text)
 
     def load_into(self, player: Player) -> None:
         """Pause the player where this run was, unless it holds frames of other data."""
@@ -51,6 +55,17 @@ class KeptRun(NamedTuple):
         elif self.frames[0].origin == player.frames[0].origin:
             player.load(*self.frames)
             player.position = self.position
+
+
+class PutAway(NamedTuple):
+    """A steered run that another has replaced, and that Last run offers."""
+
+    name: str
+    run: KeptRun
+    step: Step | None = None
+    """This is the step in which it was last played, if that was on this page."""
+    was_cut: bool = False
+    """Whether a later step cut it short, so that Undo and Redo bring it back with its own."""
 
 
 NO_RUN = KeptRun((), 0, None)
@@ -75,10 +90,28 @@ class KeptRuns:
         """These are the keys of the tab's pages, from this one back."""
         self.scenes: list[str] = []
         """These are the scenes whose runs were kept last, the newest first."""
+        self.put_away: Sequence[PutAway] = ()
         _open_pages[self.pages[0]] = self
 
-    def inherit(self, pages: Sequence[str]) -> None:
-        self.pages[1:] = map(str, pages[:_MAX_PAGES])
+    def keys(self) -> dict[str, list[str]]:
+        """Return what the tab keeps, for its next page to inherit."""
+        return {"pages": self.pages, "put_away": [each.name for each in self.put_away]}
+
+    def inherit(self, keys: Mapping[str, Sequence[str]]) -> None:
+        self.pages[1:] = map(str, keys["pages"][:_MAX_PAGES])
+        names = keys["put_away"][:_MAX_PUT_AWAY]
+        found = [
+            PutAway(name, run) for name in names if name.isalnum() and (run := self.find(name))
+        ]
+        self.set_put_away(found)
+
+    def set_put_away(self, runs: Sequence[PutAway]) -> None:
+        """Keep the first few of these, and give up any other that was put away."""
+        before, self.put_away = {each.name for each in self.put_away}, runs[:_MAX_PUT_AWAY]
+        for name in before - {each.name for each in self.put_away}:
+            self.discard(name)
+        for each in self.put_away:
+            self._write(each.name, each.run, is_new=each.name not in before)
 
     def find(self, scene: str) -> KeptRun | None:
         for page in self.pages:
@@ -90,17 +123,19 @@ class KeptRuns:
 
     def keep(self, scene: str, run: KeptRun, *, only_recent: bool = False) -> None:
         """Keep a scene's run. With `only_recent`, give up all but those of the last few scenes."""
-        if run.nbytes > KEPT_BYTES:
-            return
-        if scene not in self.scenes:  # earlier runs of it go, unless another tab may want them
-            others = [each.pages for each in _open_pages.values() if each is not self]
-            for page in {*self.pages}.difference(*others):
-                _remove(f"{page}-{scene}")
-        _runs[f"{self.pages[0]}-{scene}"] = run
+        self._write(scene, run, is_new=scene not in self.scenes)
         self.scenes = [*dict.fromkeys([scene, *self.scenes])]
         if only_recent and self.scenes[_RECENT:]:
             self.discard(self.scenes[-1])
         del self.scenes[_RECENT:]
+
+    def _write(self, name: str, run: KeptRun, *, is_new: bool) -> None:
+        if is_new:  # earlier pages' runs of that name go, unless another tab may want them
+            others = [each.pages for each in _open_pages.values() if each is not self]
+            for page in {*self.pages}.difference(*others):
+                _remove(f"{page}-{name}")
+        if run.nbytes <= KEPT_BYTES:
+            _runs[f"{self.pages[0]}-{name}"] = run
 
     def discard(self, scene: str) -> None:
         """Give up this page's run of a scene."""
@@ -113,10 +148,12 @@ class KeptRuns:
             unsteered: a scene whose run its settings make again, so that no frames are written.
         """
         _open_pages.pop(self.pages[0], None)
-        if self.scenes and has_loop():  # the cache frees nothing by itself
+        names = [*self.scenes, *(each.name for each in self.put_away)]
+        self.set_put_away(self.put_away)  # anew, in case the cache has let them go
+        if names and has_loop():  # the cache frees nothing by itself
             IOLoop.current().call_later(exchange.TTL_SECONDS + 1, _runs.expire)
-        for scene in self.scenes if task_id() is not None else ():
-            _hand_over(f"{self.pages[0]}-{scene}", with_frames=scene != unsteered)
+        for name in names if task_id() is not None else ():
+            _hand_over(f"{self.pages[0]}-{name}", with_frames=name != unsteered)
 
 
 def _remove(key: str) -> None:
@@ -128,6 +165,7 @@ def _hand_over(key: str, *, with_frames: bool) -> None:
     run = _runs.get(key)
     if run is None or (with_frames and run.nbytes > 2 * exchange.MAX_BYTES):
         return  # to write a large one out would hold up every page, and in vain
-    text = json.dumps(run._replace(frames=(), text=dumps(run.frames) if with_frames else ""))
+    frames = run.text or (dumps(run.frames) if with_frames else "")
+    text = json.dumps(run._replace(frames=(), text=frames))
     if exchange.try_write_expiring("runs", key, text.encode(), is_private=run.is_private):
         del _runs[key]

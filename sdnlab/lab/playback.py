@@ -2,9 +2,9 @@
 
 import hashlib
 import json
+import secrets
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
-from weakref import WeakValueDictionary
 
 import panel as pn
 import param
@@ -21,16 +21,13 @@ from sdnlab.lab.components.widgets import button, text
 from sdnlab.lab.concurrency.threads import in_thread, spawn
 from sdnlab.lab.concurrency.throttle import Throttle
 from sdnlab.lab.history import Step
-from sdnlab.lab.inputs.upload import DroppedFile
-from sdnlab.lab.kept_runs import NO_RUN, KeptRun, KeptRuns
+from sdnlab.lab.kept_runs import NO_RUN, KeptRun, KeptRuns, PutAway
 from sdnlab.lab.links import is_linkable
+from sdnlab.lab.storage import files_of
 
 MAX_PAGE_BYTES = 30 << 20
 MAX_UNPLAYED = 30 * RATE
 """A saved page goes on for at most this many frames beyond those that the player holds."""
-
-_labs: WeakValueDictionary[str, "PlayerLab"] = WeakValueDictionary()
-"""This holds each live lab by its page's key, so that Last run outlasts a reload."""
 
 
 class _Run(NamedTuple):
@@ -60,8 +57,6 @@ class PlayerLab(Lab):
 
     player: Player
     _played_to: _Run | None = None
-    _put_away: _Run | None = None
-    """The last steered run that another replaced. No settings would make it again."""
 
     def __init__(self, network: object = None, **params: Any):
         self._kept = KeptRuns()
@@ -114,14 +109,13 @@ class PlayerLab(Lab):
     # The run, through Undo and from one page of a tab to the next
 
     def _remembered(self) -> object:
-        return self._kept.pages
+        return self._kept.keys()
 
     def _recall(self, remembered: Any) -> None:
-        self._kept.inherit(remembered or ())
-        if remembered and (old := _labs.get(self._kept.pages[1])):
-            self._put_away = old._put_away
-            self._tick()
-        _labs[self._kept.pages[0]] = self
+        if isinstance(remembered, dict):
+            self._kept.inherit(remembered)
+            if self._kept.put_away:
+                self._tick()
 
     async def _restored(self, resumed: bool) -> None:
         if resumed:
@@ -129,8 +123,14 @@ class PlayerLab(Lab):
 
     def go_to(self, index: int) -> None:
         """Show a step of the history, with the run that it had unless another is on show."""
+        was_playing = self.player.playing
         super().go_to(index)
-        spawn(self._take_up_run(self.history.present), shown=self.page.is_shown)
+        step, runs = self.history.present, self._kept.put_away
+        cut = [each for each in runs if each.was_cut and each.step is step]
+        if cut and not was_playing:
+            spawn(self._swap(cut[0], step, runs, was_cut=True), shown=self.page.is_shown)
+        else:
+            spawn(self._take_up_run(step), shown=self.page.is_shown)
 
     def _run_of(self, step: Step) -> KeptRun | None:
         """Return the run of a step's scene, if it was left with that step's settings."""
@@ -144,9 +144,44 @@ class PlayerLab(Lab):
         is_free = self.player.frames and not (self._played_to or self._has_started)
         if is_free and step is self.history.present:
             run.load_into(self.player)
-            if self._put_away and self._put_away.frames[-1] in self.player.frames:
-                self._put_away = None
-                self._tick()
+            self._offer(self._kept.put_away)
+
+    async def _bring_back(self) -> None:
+        """Show the next run that was put away, with its settings. Each press gives another."""
+        if not self._kept.put_away:
+            return
+        entry, *others = self._kept.put_away
+        self._offer(others)
+        self.player.playing = False
+        with self.notices.reporting("last run"):
+            step = entry.step or self.page.storage.revived(entry.run.link, entry.run.files)
+            self.restore(self.history.work(step), as_new_step=True)
+            await self._swap(entry, self.history.present, others, was_cut=False)
+
+    async def _swap(
+        self, entry: PutAway, step: Step, others: Sequence[PutAway], *, was_cut: bool
+    ) -> None:
+        """Show a run that was put away. Whatever it replaces goes behind the `others`."""
+        await self.computed()
+        if step is self.history.present and self.player.frames:
+            self._kept.set_put_away([each for each in self._kept.put_away if each is not entry])
+            entry.run.load_into(self.player)
+            names, runs = {each.name for each in others}, self._kept.put_away
+            new = [each._replace(was_cut=was_cut) for each in runs if each.name not in names]
+            self._offer([*(each for each in runs if each.name in names), *new])
+        elif entry.name not in self._kept.keys()["put_away"]:
+            self._offer([entry, *self._kept.put_away])
+
+    def _offer(self, runs: Sequence[PutAway]) -> None:
+        """Have Last run offer these, but for any that the player holds."""
+        held = {*self.player.frames}
+        self._kept.set_put_away([each for each in runs if held.isdisjoint(each.run.frames[-1:])])
+        self._tick()
+
+    def _kept_run(self, frames: Sequence[Frame], position: int, step: Step) -> KeptRun:
+        files = files_of(step)
+        is_private = bool(files or self.training_data or step.values["training_data"])
+        return KeptRun(frames, position, self._link_of(step), is_private, files=files)
 
     def _link_of(self, step: Step) -> dict[str, str]:
         link = self.page.storage.stored(step)["link"]
@@ -156,15 +191,15 @@ class PlayerLab(Lab):
         """Return a hash of what a step's run starts from."""
 
         def identity(name: str) -> object:
-            if isinstance(value := step.values.get(name), DroppedFile):
-                return value.key, value.options
+            value = step.values.get(name)
             if name in fields and not is_linkable(fields[name]) and value is not first[name]:
                 return id(value)  # such as a network that Python gave later
             return link.get(name)
 
         link, fields, first = self._link_of(step), self.fields(), self.history.steps[0].values
+        files = files_of(step)
         names = {"question", *(self.scene_parameters or fields)} - {*self.view_only}
-        scene = {name: identity(name) for name in names}
+        scene = {name: files.get(name) or identity(name) for name in names}
         return hashlib.sha256(json.dumps(scene, sort_keys=True, default=str).encode()).hexdigest()
 
     def _is_changing(self) -> bool:
@@ -175,7 +210,11 @@ class PlayerLab(Lab):
     def _keep_run(self, *_: object) -> None:
         frames, index, step = self.player.frames, self.player.index, self.history.present
         if (run := self._played_to) and not run.is_in(self.player):
-            self._put_away = run if self._was_steered(run.frames) else self._put_away
+            if self._was_steered(run.frames):
+                kept = self._kept_run(run.frames, len(run.frames) - 1, run.step)
+                was_cut = run.load_count == self.player.load_count
+                entry = PutAway(secrets.token_hex(8), kept, run.step, was_cut)
+                self._kept.set_put_away([entry, *self._kept.put_away])
             scene = self._scene_of(step)
             if scene in self._kept.scenes[:1] and scene != self._scene_of(run.step):
                 self._kept.discard(scene)  # this step's watchers have replaced the run only now
@@ -184,10 +223,7 @@ class PlayerLab(Lab):
             return
         if index >= (len(run.frames) if run else 1):
             self._played_to = _Run(frames[: index + 1], step, self.player.load_count)
-        is_private = self.training_data or any(
-            isinstance(v, DroppedFile) for v in step.values.values()
-        )
-        kept = KeptRun(frames, index, self._link_of(step), bool(is_private))
+        kept = self._kept_run(frames, index, step)
         # Where no parameters are listed, each move of a slider is another scene.
         self._kept.keep(self._scene_of(step), kept, only_recent=not self.scene_parameters)
 
@@ -200,16 +236,6 @@ class PlayerLab(Lab):
         if self._run_of(self.history.present):
             self._kept.keep(self._scene_of(self.history.present), NO_RUN)
         self._restart()
-
-    async def _bring_back(self) -> None:
-        if not (run := self._put_away):
-            return
-        self._put_away, self.player.playing = None, False
-        self.restore(self.history.work(run.step), as_new_step=True)
-        await self.computed()
-        self.player.playing = False
-        self.player.load(*run.frames)
-        self.player.position = len(run.frames) - 1
 
     def _left_out_of_link(self) -> str:
         steered = "the run as you steered it" if self._is_steered() else ""
@@ -247,12 +273,14 @@ class PlayerLab(Lab):
         again = button("Start afresh", self._start_afresh, "reset", "quiet")
         ui.hinted(again, "From the start, with the settings as they are now")
         back = button("Last run", lambda: spawn(self._bring_back()), "undo", "quiet")
-        ui.hinted(back, "Bring back the steered run that was replaced, with its scene")
+        ui.hinted(back, "Bring back a steered run that was replaced, with its scene")
         on = "_playhead", "_revision"
         return [
             text(self.depends(lambda: heading_status(words()), *on), "live"),
             ui.when(self.depends(lambda: not player.playing and self._is_steered(), *on), again),
-            ui.when(self.depends(lambda: not player.playing and bool(self._put_away), *on), back),
+            ui.when(
+                self.depends(lambda: not player.playing and bool(self._kept.put_away), *on), back
+            ),
         ]
 
     def _saving(self, stages: list[Stage], table: Viewable, classes: str = "") -> Viewable:

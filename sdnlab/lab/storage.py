@@ -4,9 +4,11 @@ A step is stored as its link, with the browser's key and the reader's options fo
 The browser keeps the files themselves, and sends them again before it hands the steps back.
 """
 
+import json
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from sdnlab.errors import InputError
 from sdnlab.lab.history import MAX_UNDOS, Step, same
 from sdnlab.lab.inputs.upload import DroppedFile
 from sdnlab.lab.links import NO_FILE, is_linkable
@@ -16,6 +18,15 @@ if TYPE_CHECKING:
     from sdnlab.lab.base import Lab
 
 FORMAT = 1
+
+
+def files_of(step: Step) -> dict[str, str]:
+    """Return a text that identifies each of a step's files, as it was read, by parameter."""
+    return {
+        slot: json.dumps([file.key, file.options], sort_keys=True, default=str)
+        for slot, file in step.values.items()
+        if isinstance(file, DroppedFile)
+    }
 
 
 class Storage:
@@ -106,6 +117,15 @@ class Storage:
         if own and history.present.is_scene and (index := history.last_own()):
             lab.go_to(index)
         return resume
+
+    def revived(self, link: Mapping[str, str] | None, files: Mapping[str, str] | None) -> Step:
+        """Return an earlier page's step from its link, with its files from this page's history."""
+        steps = self._lab.history.steps
+        known = {text: step.values[slot] for step in steps for slot, text in files_of(step).items()}
+        found = {slot: known.get(text) for slot, text in (files or {}).items()}
+        if not all(found.values()):
+            raise InputError("That run was made from a file that this page no longer has.")
+        return Step({**self._step({"link": link}).values, **found})
 
     def _step(self, stored: Mapping[str, Any]) -> Step:
         """Return a stored step without its files. What only Python can give stays as it is."""

@@ -126,6 +126,8 @@ def assert_the_export_is_what_is_shown(lab):
         shown = frame.birds if isinstance(lab, FlockLab) else frame.left
         if len(getattr(frame, "newcomer", ())):
             shown = np.vstack([shown, frame.newcomer])
+        if isinstance(lab, FlowLab) and lab.sprayed and frame is lab.player.frames[-1]:
+            shown = np.vstack([shown, stages(lab)[0].layers[-1].points])  # painted in a pause
         rows = saved(lab)[["x", "y"]].to_numpy()[-len(shown) :]
         for ours, theirs in zip(np.sort(rows.T), np.sort(shown[:, :2].T), strict=True):
             assert np.corrcoef(ours, theirs)[0, 1] > 1 - 1e-6  # a file's units are not the stage's
@@ -374,6 +376,28 @@ def test_undo_takes_back_painted_mass_and_leaves_the_target():
     assert len(lab.player.frame.left) > 20
     lab.undo()
     assert (lab.target, len(lab.player.frame.left), lab.player.index) == (target, 20, 3)
+
+
+def test_redo_brings_back_the_run_of_each_painting():
+    def run():
+        return lab.player.index, lab._table()()
+
+    lab, runs = FlowLab(points=20), []
+    lab.player.position = 3
+    for end in (6, 9):
+        before = len(saved(lab))
+        drag(lab._drag, (0, 0), (0.5, end / 10))
+        painted = len(saved(lab))
+        lab.player.position = end
+        assert before < painted == len(saved(lab))
+        runs.append(run())
+    for _ in range(2):
+        lab.undo()
+        lab.undo()
+        assert (lab.player.index, len(saved(lab))) == (3, 20)
+        for expected in runs:
+            lab.redo()
+            assert run() == expected
 
 
 def test_a_rewound_flow_shows_the_target_and_the_distance_of_that_moment():

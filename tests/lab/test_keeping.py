@@ -315,7 +315,8 @@ def test_a_film_that_comes_back_after_a_lost_connection_leaves_last_run_alone():
     press(tab.lab, "Start afresh")
     rewind_and_steer(old := tab.lab, "coupling")
     old.player.position = 6
-    tab.reload().player.loads(dumps(old.player.frames), 6)
+    tab.reload().player._on_recall(dumps(old.player.frames))
+    tab.lab.player._on_resume(6)
     press(tab.lab, "Last run")
     assert run_of(tab.lab) == run
 
@@ -352,6 +353,36 @@ def test_last_run_puts_away_the_steered_run_that_it_replaces(make, name):
     for run in runs * 2:
         press(lab, "Last run")
         assert run_of(lab) == run
+
+
+def test_last_run_goes_round_its_runs_and_outlasts_a_wrong_preset():
+    lab, runs = FlockLab(birds=20), []
+    for coupling in (0, 0.1, 0.2, 0.3):
+        if runs:
+            press(lab, "Start afresh")
+        lab.player.position = 4
+        lab.coupling = coupling
+        lab.player.position = 9
+        runs.append(run_of(lab))
+    for run in [runs[2], runs[1], runs[0], runs[3]] * 2:
+        press(lab, "Last run")
+        assert run_of(lab) == run
+    lab.preset = "head-on"
+    lab.undo()
+    assert run_of(lab) == runs[3]
+    press(lab, "Last run")
+    assert run_of(lab) == runs[2]
+
+
+def test_undo_brings_back_a_run_that_was_rewound_and_steered_another_way():
+    lab = steered_tab().lab
+    first = run_of(lab)
+    rewind_and_steer(lab, "coupling")
+    lab.player.position = 7
+    second = run_of(lab)
+    for order, expected in [(lab.undo, first), (lab.redo, second)] * 2:
+        order()
+        assert run_of(lab) == expected
 
 
 def test_a_scene_that_is_sent_again_starts_afresh_after_a_reload_too():

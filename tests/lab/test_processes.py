@@ -110,6 +110,31 @@ def test_another_process_takes_up_a_run(kind, name, is_steered, monkeypatch, tmp
     assert (seconds, [*(tmp_path / "exchange/runs").iterdir()]) == (1800, [])
 
 
+@pytest.mark.parametrize("file", ["none", "kept", "lost"])
+def test_last_run_reaches_other_processes(file, monkeypatch, tmp_path):
+    monkeypatch.setattr(exchange, "FOLDER", tmp_path / "exchange")
+    monkeypatch.setattr(exchange, "IOLoop", Mock())
+    monkeypatch.setattr(kept_runs, "task_id", lambda: 0)
+    tab = Tab(FlockLab(birds=12))
+    if file != "none":
+        tab.drop("birds.csv", b"x,y,vx,vy\n0,0,0.1,0\n1,0,0,0.1\n0,1,-0.1,0\n")
+    tab.lab.player.position = 3
+    tab.lab.coupling = 0
+    tab.lab.player.position = 6
+    run = tab.lab._table()()
+    tab.lab.edit(preset="head-on", coupling=0.3)
+    if file == "lost":
+        tab.files.clear()
+    for _ in range(3):
+        lab = tab.reload()
+    assert not any(each.run.frames for each in lab._kept.put_away)  # it came as text
+    run_apart(lab._bring_back())
+    if file == "lost":
+        assert "no longer has" in lab.notices.texts["last run"]
+    else:
+        assert (lab.player.index, lab.coupling, lab._table()()) == (6, 0, run)
+
+
 def test_no_run_of_a_visitors_file_goes_to_a_disk_even_after_undo(monkeypatch, tmp_path):
     monkeypatch.setattr(exchange, "FOLDER", tmp_path / "exchange")
     monkeypatch.setattr(exchange, "_IS_IN_MEMORY", False)

@@ -136,6 +136,20 @@ def test_a_reload_and_the_top_bar_keep_a_steered_run_and_a_link_does_not(visit):
     assert playhead(page) == 0
 
 
+def test_a_copy_of_a_tab_has_its_history_and_its_run(visit):
+    page = visit("/apps?lab=flock&birds=30")
+    page.get_by_role("slider", name="Time").fill("10")
+    slide(page, "Coupling", 0)
+    page.wait_for_function(
+        "Object.values(sessionStorage).some((text) => text.includes('coupling'))"
+    )
+    expect(page).to_have_url(re.compile("coupling=0"))
+    with page.context.expect_page() as opened:
+        page.evaluate("void open(location.href)")
+    reach_frame(ready(opened.value), 10)
+    expect(opened.value.get_by_role("button", name="Undo")).to_be_enabled()
+
+
 def test_while_work_is_on_its_way_back_the_lab_says_so_and_saves_nothing(visit):
     page = visit("/apps?lab=flock&birds=30")
     page.add_init_script(HOLD.replace("PATCH-DOC", "is_back"))

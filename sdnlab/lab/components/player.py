@@ -160,6 +160,7 @@ class Player(Component):
 
     def loads(self, text: str, position: int) -> None:
         """Take up a run from `dumps`, if it is of the same data as the present one."""
+        self.load_count += 1
         self._on_recall(text)
         self._on_resume(position)
 

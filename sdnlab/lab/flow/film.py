@@ -173,14 +173,19 @@ def frames_after(state: FlowSettings, last: FlowFrame) -> list[FlowFrame]:
     """Return the next batch, with the points painted in since."""
     if len(last.left) > MAX_POINTS + MAX_PAINTED:
         raise InputError("The page sent a frame of the wrong size.")
-    if len(new := waiting(state, last)):
-        last = last.replace(
-            left=np.vstack([last.left, new]),
-            right=None if last.right is None else np.vstack([last.right, new]),
-            weights=np.append(last.weights, np.full(len(new), last.weights.mean())),
-            hues=np.append(last.hues, np.full(len(new), PAINTED_HUE, np.float32)),
-        )
-    return _frames(_key(last), Course.of(state, scenes.target(state)))
+    return _frames(_key(joined(state, last)), Course.of(state, scenes.target(state)))
+
+
+def joined(state: FlowSettings, frame: FlowFrame) -> FlowFrame:
+    """Return the frame with the painted points that are waiting to join it."""
+    if not len(new := waiting(state, frame)):
+        return frame
+    return frame.replace(
+        left=np.vstack([frame.left, new]),
+        right=None if frame.right is None else np.vstack([frame.right, new]),
+        weights=np.append(frame.weights, np.full(len(new), frame.weights.mean())),
+        hues=np.append(frame.hues, np.full(len(new), PAINTED_HUE, np.float32)),
+    )
 
 
 def waiting(state: FlowSettings, frame: FlowFrame) -> NDArray:

@@ -68,7 +68,8 @@ export const render = component(({model, document: owner, root, signal, ask, lis
   /** @type {Fields} */
   const shown = {hints: {}, copies: {}}
   const files = new Map()
-  let [lab, linkTimer, copied, sending] = [null, null, null, Promise.resolve()]
+  let [lab, linkTimer, saveTimer, copied, sending] = [null, null, null, null, Promise.resolve()]
+  let isLeft = false // for another link, though the browser will call it a reload
   const whole = (text) => (text.startsWith("?") ? address(text) : text)
 
   // Python draws a chart only while it is on the screen.
@@ -110,6 +111,10 @@ export const render = component(({model, document: owner, root, signal, ask, lis
       writeLink()
       linkTimer ??= setTimeout(writeLink, 700)
     }
+    if (changes.link || changes.history) {
+      clearTimeout(saveTimer)
+      saveTimer = setTimeout(saveHistory, 500) // for a copy of the tab, and a page that is killed unawares
+    }
     if (changes.theme) showTheme()
     if (changes.device && model.whole_page) document.querySelector(".device").textContent = `on ${changes.device}`
     if (changes.hints) nameControls(lab, shown.hints, watch)
@@ -129,7 +134,8 @@ export const render = component(({model, document: owner, root, signal, ask, lis
   const wholeHistory = () => ({...shown.history, steps: shown.history.steps.map((number) => shown[`step ${number}`])})
 
   /** In the tab's storage, which a page can still write as it goes. The oldest steps give way if it is full. */
-  function saveHistory(isLeft) {
+  function saveHistory() {
+    if (!model.served || settled !== slot) return // or it would write over a history that has not come back yet
     const saved = {...wholeHistory(), isLeft}
     const fits = (text) => stored(`${memory()} history`, text) === text
     while (!fits(JSON.stringify(saved)) && saved.index > 0) {
@@ -155,7 +161,7 @@ export const render = component(({model, document: owner, root, signal, ask, lis
 
   /** Another lab has taken this one's place. The tab keeps each lab's history, as for a link. */
   async function moveTo({slot: next, title, route, resume}) {
-    if (settled === slot) saveHistory(false) // or it would write over a history that has not come back yet
+    saveHistory()
     settled = null
     slot = next
     document.title = `${title} · sdnlab`
@@ -180,7 +186,6 @@ export const render = component(({model, document: owner, root, signal, ask, lis
   }
 
   async function begin() {
-    let isLeft = false // for another link, though the browser will call it a reload
     while (!(lab = labAround(root.host))?.isConnected) await pause(20)
     takeFiles(lab, model.whole_page ? page : lab, (file, purpose) => {
       const id = `file ${Date.now()} ${Math.random()}`
@@ -233,7 +238,7 @@ export const render = component(({model, document: owner, root, signal, ask, lis
     notice.hidden = true
     delete lab.dataset.restoring
     savers.add(() => [slot, {history: wholeHistory(), files: [...files], parts: keepers().map((keeper) => keeper.save())}])
-    if (model.served) addEventListener("pagehide", () => settled === slot && saveHistory(isLeft), {signal})
+    addEventListener("pagehide", saveHistory, {signal})
     settled = slot
     const tellKept = () => model.whole_page && ask("kept", {kept: allKept(), page: location.origin + location.pathname})
     await tellKept()
