@@ -37,7 +37,7 @@ from sdnlab.lab.concurrency.batch import Batch
 from sdnlab.lab.concurrency.computed import Computed, Outcomes
 from sdnlab.lab.concurrency.threads import has_loop
 from sdnlab.lab.files import Files
-from sdnlab.lab.history import History, same
+from sdnlab.lab.history import History, copied, same
 from sdnlab.lab.inputs import models
 from sdnlab.lab.inputs.strokes import with_stroke
 from sdnlab.lab.inputs.upload import DroppedFile, Upload, described
@@ -279,7 +279,10 @@ class Lab(pn.viewable.Viewer):
         return self.settings_type(self.history.present.values)
 
     def values(self, names: Iterable[str] | None = None) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in names or self.fields()}
+        known = self.history.present.values if hasattr(self, "history") else {}
+        return {
+            name: copied(getattr(self, name), known.get(name)) for name in names or self.fields()
+        }
 
     @classmethod
     def to_link(cls, values: Mapping[str, Any], *, whole: bool = False) -> dict[str, str]:
@@ -391,7 +394,9 @@ class Lab(pn.viewable.Viewer):
     def _assign(self, values: Mapping[str, Any]) -> None:
         """Set these and keep their references, as a Panel widget does for a change on the page."""
         new = {
-            name: value for name, value in values.items() if not same(value, getattr(self, name))
+            name: copied(value)
+            for name, value in values.items()
+            if not same(value, getattr(self, name))
         }
         with _syncing(self, list(new)):
             self.param.update(new)

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from param.parameterized import Comparator
 
 from sdnlab.lab.inputs.upload import DroppedFile
@@ -25,7 +26,19 @@ def same(a: object, b: object) -> bool:
     """Return whether two values are equal. Networks and files equal only themselves."""
     if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
         return a is b or np.array_equal(a, b)
+    if isinstance(a, pd.DataFrame):
+        return a is b or a.equals(b)
     return a is b or Comparator.is_equal(a, b)
+
+
+def copied(value: Any, known: object = None) -> Any:
+    """Return the value, or for a table a copy, since Panel's widgets edit tables in place.
+
+    `known` is an earlier copy, which serves again if it is still the same.
+    """
+    if not isinstance(value, pd.DataFrame):
+        return value
+    return known if same(value, known) else value.copy()
 
 
 @dataclass(eq=False)

@@ -137,13 +137,18 @@ class Page(param.Parameterized):
         """Make the lab's views: those of its light page, if that is wanted and it has one."""
         views = self._lab.light_layout() if self._placement.is_light else None
         self._light = LightPage(self._lab, views) if views else None
-        self.body = [self._light.view] if self._light else self._lab.layout()
+        self.body = [self._light.view] if self._light else self._full_layout()
+
+    def _full_layout(self) -> list[Viewable]:
+        """Return the lab's views. Plain ones get a box, or the labs' sheet would resize them."""
+        views: list[Any] = [pn.panel(view) for view in self._lab.layout()]
+        return [view if view.css_classes else pn.Column(view) for view in views]
 
     def show_full_lab(self) -> None:
         """Put the whole lab in the place of its light page, with the work as it is."""
         if self._light:
             self._light.close()
-            self._light, self.body = None, self._lab.layout()
+            self._light, self.body = None, self._full_layout()
             self.view.objects = self._parts()
             self.browser.update()
 

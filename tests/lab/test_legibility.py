@@ -3,7 +3,17 @@
 import numpy as np
 from playwright.sync_api import expect
 
-from tests.browser import drop, eventually, playhead, press, reach_frame, serving, slide
+from tests.browser import (
+    canvas,
+    drop,
+    eventually,
+    playhead,
+    press,
+    reach_frame,
+    repainting,
+    serving,
+    slide,
+)
 from tests.lab.test_embedding import PANEL
 
 LAPTOP = {"width": 1280, "height": 800}
@@ -24,6 +34,49 @@ class Failing(Lab):
 
 pn.Column(Player(advance, Frame()), Failing()).servable()
 """
+
+TABLES = """
+import pandas as pd, panel as pn, param
+from sdnlab.lab import Lab, Points, lab_page
+
+pn.extension("tabulator")
+
+class Tables(Lab):
+    title = "Tables"
+    sites = param.DataFrame(pd.DataFrame({"x": [3, 4]}))
+
+    def setup(self):
+        self.total = self.compute(lambda s: f"Total {s.sites.x.sum()}", ["sites"])
+        self.dots = self.compute(lambda s: [Points(s.file.value if s.file else [[0, 0]])], ["file"])
+
+    def layout(self):
+        return [
+            pn.widgets.Tabulator.from_param(self.param.sites, show_index=False),
+            pn.widgets.DataFrame(self.sites.copy(), height=130, width=400),
+            pn.pane.Str(self.total.param.value),
+            pn.Row(*self.undo_buttons(), self.files.button()),
+            self.stage(layers=self.dots.param.value),
+        ]
+
+lab_page(Tables).servable()
+"""
+
+
+def test_a_lab_of_ones_own_shows_panels_tables_and_survives_a_failed_result(visit, tmp_path):
+    (tmp_path / "mine.py").write_text(TABLES)
+    with serving([*PANEL, "mine.py"], tmp_path, path="/mine") as address:
+        page = visit(f"{address}/mine")
+        assert page.locator(".bk-DataTable").bounding_box()["height"] == 130
+        page.locator(".tabulator-cell", has_text="3").click()
+        page.locator(".tabulator-cell input").fill("10")
+        page.keyboard.press("Enter")
+        expect(page.get_by_text("Total 14")).to_be_visible()
+        press(page, "Undo")
+        expect(page.get_by_text("Total 7")).to_be_visible()
+        expect(page.locator(".tabulator-cell", has_text="3")).to_be_visible()
+        with repainting(canvas(page)):
+            drop(page, "wide.csv", "a,b,c,d,e\n1,2,3,4,5\n5,3,2,1,0.5\n")
+            expect(page.get_by_role("alert")).to_contain_text("Points needs rows")
 
 
 def test_a_files_card_and_the_status_of_a_steered_run_can_be_read_on_a_laptop(visit):

@@ -170,6 +170,26 @@ def test_a_link_and_a_reload_name_the_changes_that_they_cannot_hold():
     assert "“Counts”" in tab.reload().notices.texts["lacking"]
 
 
+def test_a_table_that_is_edited_in_place_makes_a_step_and_a_new_result():
+    class Sums(Lab):
+        title = "Sums"
+        table = param.DataFrame(pd.DataFrame({"x": [1.0, 2.0]}))
+
+        def setup(self):
+            self.total = self.compute(lambda settings: settings.table.x.sum(), ["table"])
+
+        def layout(self):
+            return []
+
+    lab = Sums()
+    for _ in range(2):
+        lab.table.loc[0, "x"] = 5
+        lab.param.trigger("table")
+        assert lab.total.value == 7
+        lab.undo()
+        assert (lab.total.value, lab.table.x.tolist()) == (3, [1, 2])
+
+
 def test_a_link_names_its_page_and_what_differs_from_the_pages_own_values():
     lab = FlockLab(birds=120)
     lab.page.route, lab.page.start = "mine", {"birds": 120}

@@ -26,7 +26,12 @@ from sdnlab.lab.concurrency import budget
 class Stage(Component):
     """Draws `layers` with equal aspect and y up. Its `on_` parameters hear the pointer."""
 
-    layers = param.List(item_type=Layer, doc="From the bottom up", allow_refs=True)
+    layers = param.List(
+        item_type=Layer,
+        doc="From the bottom up; None, as of a failed result, is blank",
+        allow_refs=True,
+        allow_None=True,
+    )
     view = param.NumericTuple(
         None,
         length=4,
@@ -83,7 +88,7 @@ class Stage(Component):
             raise InputError(
                 f"a view is a centre and two positive half sizes (x, y, w, h), not {self.view}"
             )
-        if self._player is None and any(layer.names for layer in self.layers):
+        if self._player is None and any(layer.names for layer in self.layers or ()):
             raise InputError("a layer names a frame’s field, so its stage needs a player")
 
     def _frames_changed(self, event: Any) -> None:
@@ -93,12 +98,12 @@ class Stage(Component):
 
     def _shown(self) -> dict[str, object]:
         plain = ("follows", "caption", "turns", "camera", "grips")
-        first = None if self.lenient else self._first
+        first, layers = None if self.lenient else self._first, self.layers or []
         return {
             **{name: getattr(self, name) for name in plain},
-            "view": self.view or survey.view_of(self.layers, self._first),
-            "hint": (first and survey.missing_field(self.layers, first)) or self.hint,
-            "layers": [layer.text for layer in self.layers],
+            "view": self.view or survey.view_of(layers, self._first),
+            "hint": (first and survey.missing_field(layers, first)) or self.hint,
+            "layers": [layer.text for layer in layers],
             "name": self.label,
             "pen": self.pen and json.loads(self.pen.text),
             "ring": self.ring and json.loads(self.ring.text),

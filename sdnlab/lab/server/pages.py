@@ -46,7 +46,7 @@ L = TypeVar("L", bound=Lab)
 # Without it, a socket that reaches another process than its page did gets a CDN's styles.
 _DIST_URL = "static/extensions/panel/"
 
-# Panel asks for these though no lab uses them: 0.7 MB for each student.
+# Panel asks for these though none of `LABS` uses them: 0.7 MB for each student.
 _UNUSED = re.compile(r"<script[^>]*(datatabulator|bokeh-gl)[^>]*></script>")
 _LONG = 600  # characters, which only strokes exceed. link.js hands over any longer value
 
@@ -79,7 +79,7 @@ def lab_page(lab: type[L], **params: object) -> L:
     if placement.before:
         garbage.note_left_lab()
     else:
-        _set_template(doc, lab.title, made.theme)
+        _set_template(doc, lab, made.theme)
     return made
 
 
@@ -89,12 +89,13 @@ def frame(doc: Document) -> bool:
         link, _ = _in_its_room(_link(doc))
     if lab := LABS.get(link.get("lab", "")):
         doc.template_variables.update(labs=LABS)
-        _set_template(doc, lab.title, _read(Lab, link)[0].get("theme", "auto"))
+        _set_template(doc, lab, _read(Lab, link)[0].get("theme", "auto"))
         doc.add_root(Spacer())
     return lab is not None
 
 
-def _set_template(doc: Document, title: str, theme: str) -> None:
+def _set_template(doc: Document, lab: type[Lab], theme: str) -> None:
+    title, doc.template_variables["is_lean"] = lab.title, lab in (*LABS.values(), WallLab)
     doc.title, doc.template = f"{title} · sdnlab", _templates().get_template("lab.html")
     doc.template_variables.setdefault("labs", {})
     doc.template_variables.update(name=title.lower(), theme=theme, dist_url=_DIST_URL)
