@@ -18,6 +18,7 @@ from sdnlab.lab.components.player import Frame, Player, dumps
 from sdnlab.lab.concurrency import exchange
 from sdnlab.lab.concurrency.threads import has_loop
 from sdnlab.lab.history import Step
+from sdnlab.lab.inputs.upload import DroppedFile
 
 KEPT_BYTES = 400 << 20
 """All runs may take this much in a process. Those that were played longest ago make room."""
@@ -35,37 +36,40 @@ class KeptRun(NamedTuple):
     """Whether it may come from a visitor's file."""
     text: str = ""
     """These are the frames as `dumps` wrote them. If it has none, a run is simulated again."""
+    played: int = 0
+    """This many of the frames have been seen, though the playhead may have gone back since."""
+    digest: str = ""
+    """For a run that was put away, this is the digest of its last frame, and so its name."""
     files: Mapping[str, str] | None = None
-    """These identify the files of its step, by parameter."""
+    """For a run that was put away, these identify the files of its step, by parameter."""
+    step: Step | None = None
+    """For a run that was put away, this is its last step, unless another process had it."""
 
     @property
     def nbytes(self) -> int:
-        """The run's size is estimated from up to 16 frames, as if they shared no array."""
+        """The frames' size is estimated from up to 16 of them, as if they shared no array."""
         some = self.frames[:: 1 + len(self.frames) // 16]
         size = sum(getattr(field, "nbytes", 0) for frame in some for field in vars(frame).values())
-        return len(self.frames) * (1000 + size // len(some)) if some else 1000 + len(self.text)
+        values = self.step.values.values() if self.step else ()
+        files = sum(value.nbytes for value in values if isinstance(value, DroppedFile))
+        return (len(self.frames) or 1) * (1000 + size // (len(some) or 1)) + len(self.text) + files
+
+    def is_within(self, frames: Sequence[Frame]) -> bool:
+        """Return whether these frames begin with all of this run, which was put away."""
+        return len(frames) >= self.played and frames[self.played - 1].digest() == self.digest
 
     def load_into(self, player: Player) -> None:
         """Pause the player where this run was, unless it holds frames of other data."""
         player.playing = False
         if self.text:
-            player.loads(self.text, self.position)
-        elif not self.frames:
-            player.position = self.position
-        elif self.frames[0].origin == player.frames[0].origin:
+            player.loads(self.text, 0)
+        elif self.frames and self.frames[0].origin == player.frames[0].origin:
             player.load(*self.frames)
-            player.position = self.position
-
-
-class PutAway(NamedTuple):
-    """A steered run that another has replaced, and that Last run offers."""
-
-    name: str
-    run: KeptRun
-    step: Step | None = None
-    """This is the step in which it was last played, if that was on this page."""
-    was_cut: bool = False
-    """Whether a later step cut it short, so that Undo and Redo bring it back with its own."""
+        elif self.frames:
+            return
+        if self.position < self.played - 1 < len(player.frames):
+            player.position = self.played - 1  # so that the lab knows how far it was played
+        player.position = min(self.position, len(player.frames) - 1) if self.text else self.position
 
 
 NO_RUN = KeptRun((), 0, None)
@@ -90,28 +94,35 @@ class KeptRuns:
         """These are the keys of the tab's pages, from this one back."""
         self.scenes: list[str] = []
         """These are the scenes whose runs were kept last, the newest first."""
-        self.put_away: Sequence[PutAway] = ()
+        self.put_away: Sequence[KeptRun] = ()
+        """These are the steered runs that others have replaced, as Last run offers them."""
+        self._unfound: list[str] = []  # the page that has them may still be open elsewhere
         _open_pages[self.pages[0]] = self
 
     def keys(self) -> dict[str, list[str]]:
         """Return what the tab keeps, for its next page to inherit."""
-        return {"pages": self.pages, "put_away": [each.name for each in self.put_away]}
+        names = [*(run.digest for run in self.put_away), *self._unfound]
+        return {"pages": self.pages, "put_away": names}
 
     def inherit(self, keys: Mapping[str, Sequence[str]]) -> None:
         self.pages[1:] = map(str, keys["pages"][:_MAX_PAGES])
-        names = keys["put_away"][:_MAX_PUT_AWAY]
-        found = [
-            PutAway(name, run) for name in names if name.isalnum() and (run := self.find(name))
-        ]
-        self.set_put_away(found)
+        runs = {name: self.find(name) for name in keys["put_away"][: 2 * _MAX_PUT_AWAY]}
+        self._unfound = [name for name, run in runs.items() if run is None]
+        self.set_put_away([run for run in runs.values() if run and run.digest])
 
-    def set_put_away(self, runs: Sequence[PutAway]) -> None:
+    def add_put_away(self, run: KeptRun) -> None:
+        """Offer a run first, unless another holds all of it. It replaces any that it holds."""
+        if not any(run.digest == old.digest or run.is_within(old.frames) for old in self.put_away):
+            others = [old for old in self.put_away if not old.is_within(run.frames)]
+            self.set_put_away([run, *others])
+
+    def set_put_away(self, runs: Sequence[KeptRun]) -> None:
         """Keep the first few of these, and give up any other that was put away."""
-        before, self.put_away = {each.name for each in self.put_away}, runs[:_MAX_PUT_AWAY]
-        for name in before - {each.name for each in self.put_away}:
+        before, self.put_away = {run.digest for run in self.put_away}, runs[:_MAX_PUT_AWAY]
+        for name in before - {run.digest for run in self.put_away}:
             self.discard(name)
-        for each in self.put_away:
-            self._write(each.name, each.run, is_new=each.name not in before)
+        for run in self.put_away:
+            self._write(run.digest, run, is_new=run.digest not in before)
 
     def find(self, scene: str) -> KeptRun | None:
         for page in self.pages:
@@ -148,7 +159,7 @@ class KeptRuns:
             unsteered: a scene whose run its settings make again, so that no frames are written.
         """
         _open_pages.pop(self.pages[0], None)
-        names = [*self.scenes, *(each.name for each in self.put_away)]
+        names = [*self.scenes, *(run.digest for run in self.put_away)]
         self.set_put_away(self.put_away)  # anew, in case the cache has let them go
         if names and has_loop():  # the cache frees nothing by itself
             IOLoop.current().call_later(exchange.TTL_SECONDS + 1, _runs.expire)
@@ -166,6 +177,6 @@ def _hand_over(key: str, *, with_frames: bool) -> None:
     if run is None or (with_frames and run.nbytes > 2 * exchange.MAX_BYTES):
         return  # to write a large one out would hold up every page, and in vain
     frames = run.text or (dumps(run.frames) if with_frames else "")
-    text = json.dumps(run._replace(frames=(), text=frames))
+    text = json.dumps(run._replace(frames=(), text=frames, step=None))
     if exchange.try_write_expiring("runs", key, text.encode(), is_private=run.is_private):
         del _runs[key]

@@ -2,12 +2,13 @@
 
 import hashlib
 import json
-import secrets
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, ClassVar, NamedTuple
 
 import panel as pn
 import param
+from cachetools import LRUCache
 from panel.viewable import Viewable
 
 from sdnlab.errors import InputError
@@ -21,13 +22,14 @@ from sdnlab.lab.components.widgets import button, text
 from sdnlab.lab.concurrency.threads import in_thread, spawn
 from sdnlab.lab.concurrency.throttle import Throttle
 from sdnlab.lab.history import Step
-from sdnlab.lab.kept_runs import NO_RUN, KeptRun, KeptRuns, PutAway
+from sdnlab.lab.kept_runs import NO_RUN, KeptRun, KeptRuns
 from sdnlab.lab.links import is_linkable
 from sdnlab.lab.storage import files_of
 
 MAX_PAGE_BYTES = 30 << 20
 MAX_UNPLAYED = 30 * RATE
 """A saved page goes on for at most this many frames beyond those that the player holds."""
+_CUT_BYTES = 50 << 20  # for all of a page's runs that were cut short
 
 
 class _Run(NamedTuple):
@@ -57,9 +59,13 @@ class PlayerLab(Lab):
 
     player: Player
     _played_to: _Run | None = None
+    _is_private = False
+    """Whether it has had a visitor's file, whose points any later frame may hold."""
 
     def __init__(self, network: object = None, **params: Any):
         self._kept = KeptRuns()
+        self._cut_runs: LRUCache[Step, KeptRun] = LRUCache(_CUT_BYTES, lambda run: run.nbytes)
+        """For Undo and Redo, it holds a step's steered run that a later step cut short."""
         super().__init__(network, **params)
         # A run is kept with its settings, which may change while it is paused.
         self.param.watch(self._keep_run, "_revision", precedence=2)
@@ -118,6 +124,7 @@ class PlayerLab(Lab):
                 self._tick()
 
     async def _restored(self, resumed: bool) -> None:
+        self._is_private |= any(map(files_of, self.history.steps))
         if resumed:
             await self._take_up_run(self.history.present)
 
@@ -125,12 +132,11 @@ class PlayerLab(Lab):
         """Show a step of the history, with the run that it had unless another is on show."""
         was_playing = self.player.playing
         super().go_to(index)
-        step, runs = self.history.present, self._kept.put_away
-        cut = [each for each in runs if each.was_cut and each.step is step]
-        if cut and not was_playing:
-            spawn(self._swap(cut[0], step, runs, was_cut=True), shown=self.page.is_shown)
-        else:
-            spawn(self._take_up_run(step), shown=self.page.is_shown)
+        step = self.history.present
+        if was_playing:
+            self._cut_runs.pop(step, None)
+        taking = self._undo_cut(step) if step in self._cut_runs else self._take_up_run(step)
+        spawn(taking, shown=self.page.is_shown)
 
     def _run_of(self, step: Step) -> KeptRun | None:
         """Return the run of a step's scene, if it was left with that step's settings."""
@@ -143,45 +149,59 @@ class PlayerLab(Lab):
         await self.computed()
         is_free = self.player.frames and not (self._played_to or self._has_started)
         if is_free and step is self.history.present:
-            run.load_into(self.player)
-            self._offer(self._kept.put_away)
+            self._show_run(run, self._kept.put_away)
+
+    async def _undo_cut(self, step: Step) -> None:
+        """Show the run that a later step cut short, and keep the one on show for its own step."""
+        await self.computed()
+        is_ready = step is self.history.present and self.player.frames
+        if is_ready and (run := self._cut_runs.pop(step, None)):
+            if self._played_to:
+                self._keep_cut(self._played_to)
+            self._show_run(run, self._kept.put_away)
 
     async def _bring_back(self) -> None:
         """Show the next run that was put away, with its settings. Each press gives another."""
         if not self._kept.put_away:
             return
-        entry, *others = self._kept.put_away
+        run, *others = self._kept.put_away
         self._offer(others)
         self.player.playing = False
         with self.notices.reporting("last run"):
-            step = entry.step or self.page.storage.revived(entry.run.link, entry.run.files)
+            step = run.step or self.page.storage.revived(run.link, run.files)
             self.restore(self.history.work(step), as_new_step=True)
-            await self._swap(entry, self.history.present, others, was_cut=False)
+            step = self.history.present
+            await self.computed()
+            if step is self.history.present and self.player.frames:
+                self._show_run(run, others)
+            else:
+                self._kept.add_put_away(run)
+                self._tick()
 
-    async def _swap(
-        self, entry: PutAway, step: Step, others: Sequence[PutAway], *, was_cut: bool
-    ) -> None:
-        """Show a run that was put away. Whatever it replaces goes behind the `others`."""
-        await self.computed()
-        if step is self.history.present and self.player.frames:
-            self._kept.set_put_away([each for each in self._kept.put_away if each is not entry])
-            entry.run.load_into(self.player)
-            names, runs = {each.name for each in others}, self._kept.put_away
-            new = [each._replace(was_cut=was_cut) for each in runs if each.name not in names]
-            self._offer([*(each for each in runs if each.name in names), *new])
-        elif entry.name not in self._kept.keys()["put_away"]:
-            self._offer([entry, *self._kept.put_away])
+    def _show_run(self, run: KeptRun, ahead: Sequence[KeptRun]) -> None:
+        """Load a run. Last run then offers those in `ahead` before the one that this replaces."""
+        self._is_private |= run.is_private
+        self._kept.set_put_away([each for each in self._kept.put_away if each.digest != run.digest])
+        run.load_into(self.player)
+        first = {each.digest for each in ahead}
+        others = [each for each in self._kept.put_away if not each.is_within(self.player.frames)]
+        self._offer(sorted(others, key=lambda each: each.digest not in first))
 
-    def _offer(self, runs: Sequence[PutAway]) -> None:
-        """Have Last run offer these, but for any that the player holds."""
-        held = {*self.player.frames}
-        self._kept.set_put_away([each for each in runs if held.isdisjoint(each.run.frames[-1:])])
+    def _offer(self, runs: Sequence[KeptRun]) -> None:
+        self._kept.set_put_away(runs)
         self._tick()
 
-    def _kept_run(self, frames: Sequence[Frame], position: int, step: Step) -> KeptRun:
-        files = files_of(step)
-        is_private = bool(files or self.training_data or step.values["training_data"])
-        return KeptRun(frames, position, self._link_of(step), is_private, files=files)
+    def _keep_cut(self, run: _Run) -> None:
+        if self._was_steered(run.frames):
+            with suppress(ValueError):  # it is too large
+                self._cut_runs[run.step] = self._as_put_away(run)
+
+    def _as_put_away(self, run: _Run) -> KeptRun:
+        frames, step = run.frames, run.step
+        kept = KeptRun(frames, len(frames) - 1, self._link_of(step), self._is_private)
+        return kept._replace(
+            played=len(frames), digest=frames[-1].digest(), files=files_of(step), step=step
+        )
 
     def _link_of(self, step: Step) -> dict[str, str]:
         link = self.page.storage.stored(step)["link"]
@@ -209,12 +229,12 @@ class PlayerLab(Lab):
 
     def _keep_run(self, *_: object) -> None:
         frames, index, step = self.player.frames, self.player.index, self.history.present
+        self._is_private |= bool(self.training_data or files_of(step))
         if (run := self._played_to) and not run.is_in(self.player):
+            if run.load_count == self.player.load_count:
+                self._keep_cut(run)
             if self._was_steered(run.frames):
-                kept = self._kept_run(run.frames, len(run.frames) - 1, run.step)
-                was_cut = run.load_count == self.player.load_count
-                entry = PutAway(secrets.token_hex(8), kept, run.step, was_cut)
-                self._kept.set_put_away([entry, *self._kept.put_away])
+                self._kept.add_put_away(self._as_put_away(run))
             scene = self._scene_of(step)
             if scene in self._kept.scenes[:1] and scene != self._scene_of(run.step):
                 self._kept.discard(scene)  # this step's watchers have replaced the run only now
@@ -223,7 +243,8 @@ class PlayerLab(Lab):
             return
         if index >= (len(run.frames) if run else 1):
             self._played_to = _Run(frames[: index + 1], step, self.player.load_count)
-        kept = self._kept_run(frames, index, step)
+        played = len(self._played_to.frames) if self._played_to else 0
+        kept = KeptRun(frames, index, self._link_of(step), self._is_private, played=played)
         # Where no parameters are listed, each move of a slider is another scene.
         self._kept.keep(self._scene_of(step), kept, only_recent=not self.scene_parameters)
 

@@ -384,7 +384,7 @@ def test_redo_brings_back_the_run_of_each_painting():
 
     lab, runs = FlowLab(points=20), []
     lab.player.position = 3
-    for end in (6, 9):
+    for end in (5, 6, 7, 8, 9):
         before = len(saved(lab))
         drag(lab._drag, (0, 0), (0.5, end / 10))
         painted = len(saved(lab))
@@ -392,8 +392,8 @@ def test_redo_brings_back_the_run_of_each_painting():
         assert before < painted == len(saved(lab))
         runs.append(run())
     for _ in range(2):
-        lab.undo()
-        lab.undo()
+        for _ in runs:
+            lab.undo()
         assert (lab.player.index, len(saved(lab))) == (3, 20)
         for expected in runs:
             lab.redo()

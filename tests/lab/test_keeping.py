@@ -385,6 +385,49 @@ def test_undo_brings_back_a_run_that_was_rewound_and_steered_another_way():
         assert run_of(lab) == expected
 
 
+def test_copies_and_shorter_cuts_of_a_run_push_no_other_out_of_last_run():
+    lab, runs = FlowLab(preset="ring", points=20), []
+    for noise in (0.1, 0.05):
+        if runs:
+            press(lab, "Start afresh")
+        lab.player.position = 2
+        lab.noise = noise
+        lab.player.position = 12
+        runs.append(run_of(lab))
+    for k in range(1, 5):
+        lab.noise = 0.05 + k / 100
+        lab.points = 30
+        lab.undo()
+    for k in range(1, 5):
+        lab.player.position = 12 - 2 * k
+        lab.noise = k / 100
+    for run in runs[::-1]:
+        press(lab, "Last run")
+        assert run_of(lab) == run
+
+
+def test_a_run_that_was_rewound_before_a_reload_is_put_away_whole():
+    tab = steered_tab()
+    run = run_of(tab.lab)
+    tab.lab.player.position = 2
+    assert tab.reload().player.index == 2
+    press(tab.lab, "Start afresh")
+    press(tab.lab, "Last run")
+    assert run_of(tab.lab) == run
+
+
+def test_last_run_has_its_file_though_the_history_no_longer_does():
+    tab = Tab(FlockLab(birds=20))
+    tab.drop("birds.csv", b"x,y,vx,vy\n0,0,0.1,0\n1,0,0,0.1\n0,1,-0.1,0\n")
+    rewind_and_steer(tab.lab, "coupling")
+    tab.lab.player.position = 9
+    run = run_of(tab.lab)
+    tab.lab.go_to(0)
+    tab.lab.trails = True
+    press(tab.reload(), "Last run")
+    assert run_of(tab.lab) == run
+
+
 def test_a_scene_that_is_sent_again_starts_afresh_after_a_reload_too():
     tab = steered_tab()
     tab.reload().show_scene(tab.lab.values(["birds", "coupling"]))

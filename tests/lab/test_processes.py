@@ -127,7 +127,7 @@ def test_last_run_reaches_other_processes(file, monkeypatch, tmp_path):
         tab.files.clear()
     for _ in range(3):
         lab = tab.reload()
-    assert not any(each.run.frames for each in lab._kept.put_away)  # it came as text
+    assert not any(each.frames for each in lab._kept.put_away)  # it came as text
     run_apart(lab._bring_back())
     if file == "lost":
         assert "no longer has" in lab.notices.texts["last run"]
@@ -135,19 +135,25 @@ def test_last_run_reaches_other_processes(file, monkeypatch, tmp_path):
         assert (lab.player.index, lab.coupling, lab._table()()) == (6, 0, run)
 
 
-def test_no_run_of_a_visitors_file_goes_to_a_disk_even_after_undo(monkeypatch, tmp_path):
+@pytest.mark.parametrize("has_file", [False, True])
+def test_no_run_that_has_met_a_visitors_file_goes_to_a_disk(has_file, monkeypatch, tmp_path):
     monkeypatch.setattr(exchange, "FOLDER", tmp_path / "exchange")
     monkeypatch.setattr(exchange, "_IS_IN_MEMORY", False)
     monkeypatch.setattr(exchange, "IOLoop", Mock())
     monkeypatch.setattr(kept_runs, "task_id", lambda: 0)
-    tab = Tab(FlockLab(birds=12))
-    tab.lab.player.position = 3
-    tab.drop("birds.csv", b"x,y,vx,vy\n0,0,0.1,0\n1,0,0,0.1\n0,1,-0.1,0\n")
-    tab.lab.player.position = 5
-    tab.lab.undo()
-    tab.lab._leave_page()
-    (written,) = (tmp_path / "exchange/runs").iterdir()
-    assert kept_runs.KeptRun(*json.loads(written.read_text())).position == 3
+    lab = (tab := Tab(FlowLab(points=20))).lab
+    lab.player.position = 3
+    if has_file:
+        lab.tool = "target"
+        tab.drop("aim.csv", b"x,y\n0,0\n1,0\n0,1\n")
+        assert lab.target_file
+    lab.noise = 0.1
+    lab.player.position = 5
+    lab.go_to(0)
+    lab.player.position = 8
+    lab._start_afresh()
+    lab._leave_page()
+    assert bool([*tmp_path.glob("exchange/runs/*")]) != has_file
 
 
 def test_a_steered_run_comes_back_to_a_page_that_reaches_another_process(visit):

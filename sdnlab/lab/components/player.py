@@ -1,5 +1,6 @@
 """The player: Python makes frames ahead of the playhead, and the browser plays them."""
 
+import hashlib
 import secrets
 import time
 from collections.abc import Callable, Sequence
@@ -37,6 +38,8 @@ class Frame:
     """What the player's clock says, in place of the time to three figures."""
     origin = ""
     """Names the data that it was made from. Frames of other data are never joined to it."""
+    moving_fields: ClassVar[tuple[str, ...]] = ()
+    """These fields tell one run from another. A lab may add readings to a frame later."""
 
     def __init__(self, time: float = 0.0, end: str | None = None, **fields: Any):
         self.time, self.end = time, end
@@ -44,6 +47,11 @@ class Frame:
 
     def replace(self, **fields: Any) -> Self:
         return type(self)(**vars(self) | fields)
+
+    def digest(self) -> str:
+        """Return a hash of its time and its moving fields, which is the same after `dumps`."""
+        fields = [self.time, *(getattr(self, name) for name in self.moving_fields)]
+        return hashlib.sha256(wire.encode(fields).encode()).hexdigest()[:32]
 
     def lack(self, name: str) -> str:
         return f"the frame has no field {name!r}, only {', '.join(vars(self))}"

@@ -42,6 +42,8 @@ _ENDINGS = {
 
 
 class Flight(Frame):
+    moving_fields = ("birds",)
+
     step: int
     birds: NDArray
     """Rows (p, v), in the paper's units. The time and the readings are in the file's."""

@@ -27,6 +27,8 @@ _BATCH_FRAMES, _BATCH_PAIRS = 20, 300_000  # a batch ends at either
 
 
 class TracksFrame(Frame):
+    moving_fields = ("birds",)
+
     step: int
     """The recording's frame."""
     birds: NDArray

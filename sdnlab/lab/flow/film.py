@@ -50,6 +50,8 @@ Plan = tuple[Tensor, Tensor]
 class FlowFrame(Frame):
     """A moment of a flow. Each side has a `_field` of arrows and a `_plan`, if they were wanted."""
 
+    moving_fields = ("left", "right")
+
     step: int
     left: NDArray
     right: NDArray | None

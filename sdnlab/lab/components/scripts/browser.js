@@ -111,7 +111,7 @@ export const render = component(({model, document: owner, root, signal, ask, lis
       writeLink()
       linkTimer ??= setTimeout(writeLink, 700)
     }
-    if (changes.link || changes.history) {
+    if (Object.keys(changes).some((key) => key === "history" || key.startsWith("step "))) {
       clearTimeout(saveTimer)
       saveTimer = setTimeout(saveHistory, 500) // for a copy of the tab, and a page that is killed unawares
     }
