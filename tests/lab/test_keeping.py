@@ -406,6 +406,16 @@ def test_copies_and_shorter_cuts_of_a_run_push_no_other_out_of_last_run():
         assert run_of(lab) == run
 
 
+def test_a_watched_run_stays_put_away_while_a_learnt_flow_is_reloaded():
+    lab = (tab := Tab(FlowLab(points=20))).lab
+    rewind_and_steer(lab, "noise")
+    lab.player.position = 6
+    run, lab.mode = run_of(lab), "learnt"
+    lab.player.position = 4
+    press(tab.reload(), "Last run")
+    assert run_of(tab.lab) == run
+
+
 def test_a_run_that_was_rewound_before_a_reload_is_put_away_whole():
     tab = steered_tab()
     run = run_of(tab.lab)

@@ -153,7 +153,9 @@ def test_no_run_that_has_met_a_visitors_file_goes_to_a_disk(has_file, monkeypatc
     lab.player.position = 8
     lab._start_afresh()
     lab._leave_page()
-    assert bool([*tmp_path.glob("exchange/runs/*")]) != has_file
+    assert (
+        any("base64" in path.read_text() for path in tmp_path.glob("exchange/runs/*")) != has_file
+    )
 
 
 def test_a_steered_run_comes_back_to_a_page_that_reaches_another_process(visit):

@@ -50,7 +50,7 @@ class Frame:
 
     def digest(self) -> str:
         """Return a hash of its time and its moving fields, which is the same after `dumps`."""
-        fields = [self.time, *(getattr(self, name) for name in self.moving_fields)]
+        fields = [self.time, *map(vars(self).get, self.moving_fields)]
         return hashlib.sha256(wire.encode(fields).encode()).hexdigest()[:32]
 
     def lack(self, name: str) -> str:
