@@ -115,7 +115,7 @@ class Lab(pn.viewable.Viewer):
         for result, inputs in self._computed.items():
             watch(result.refresh, *inputs)
             result.refresh(here=result.quick)
-        self._unedited.clear()  # the next page sets these up too
+        self._unedited.clear()  # a reload repeats the edits that `setup` makes
         self.page.lay_out()
 
     def __panel__(self) -> Viewable:

@@ -59,8 +59,8 @@ class Files(param.Parameterized):
 
     def in_use(self) -> dict[str, DroppedFile]:
         """Return the files that are on show, by slot."""
-        values, uses = self._lab.history.present.values.items(), self._lab._uses
-        return {slot: file for slot, file in values if isinstance(file, DroppedFile) and uses(slot)}
+        files = self._lab.history.present.files
+        return {slot: file for slot, file in files.items() if self._lab._uses(slot)}
 
     def button(
         self, label: str = "Open a file", purpose: str = "open", suffixes: Sequence[str] = SUFFIXES

@@ -51,6 +51,11 @@ class Step:
     stored: dict[str, Any] | None = None
     """What the browser keeps of it, once that has been worked out."""
 
+    @property
+    def files(self) -> dict[str, DroppedFile]:
+        """These are the step's dropped files, by the name of their parameter."""
+        return {name: each for name, each in self.values.items() if isinstance(each, DroppedFile)}
+
 
 class History:
     """A list of steps, of which the one at `index` is on show.
@@ -112,18 +117,15 @@ class History:
 
     def _drop_old_files(self) -> None:
         """Give up large files that only old steps hold, since all visitors share their memory."""
-
-        def files(step: Step) -> list[DroppedFile]:
-            return [value for value in step.values.values() if isinstance(value, DroppedFile)]
-
-        present, shown = self.present, files(self.present)
-        newest = [*dict.fromkeys(f for step in (present, *self.steps[::-1]) for f in files(step))]
+        present, shown = self.present, self.present.files.values()
+        newest_first = (present, *self.steps[::-1])
+        newest = [*dict.fromkeys(file for step in newest_first for file in step.files.values())]
         totals = itertools.accumulate(file.nbytes for file in newest)
         beyond = [
             file for file, total in zip(newest, totals, strict=True) if total > MAX_FILE_BYTES
         ]
         if old := {*beyond} - {*newest[:2], *shown}:
-            self.steps = [step for step in self.steps if old.isdisjoint(files(step))]
+            self.steps = [step for step in self.steps if old.isdisjoint(step.files.values())]
             self.index = self.steps.index(present)
 
     def last_own(self) -> int | None:

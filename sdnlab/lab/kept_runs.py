@@ -18,7 +18,6 @@ from sdnlab.lab.components.player import Frame, Player, dumps
 from sdnlab.lab.concurrency import exchange
 from sdnlab.lab.concurrency.threads import has_loop
 from sdnlab.lab.history import Step
-from sdnlab.lab.inputs.upload import DroppedFile
 
 KEPT_BYTES = 400 << 20
 """All runs may take this much in a process. Those that were played longest ago make room."""
@@ -50,11 +49,10 @@ class KeptRun(NamedTuple):
         """The frames' size is estimated from up to 16 of them, as if they shared no array."""
         some = self.frames[:: 1 + len(self.frames) // 16]
         size = sum(getattr(field, "nbytes", 0) for frame in some for field in vars(frame).values())
-        values = self.step.values.values() if self.step else ()
-        files = sum(value.nbytes for value in values if isinstance(value, DroppedFile))
+        files = sum(file.nbytes for file in self.step.files.values()) if self.step else 0
         return (len(self.frames) or 1) * (1000 + size // (len(some) or 1)) + len(self.text) + files
 
-    def is_within(self, frames: Sequence[Frame]) -> bool:
+    def is_prefix_of(self, frames: Sequence[Frame]) -> bool:
         """Return whether these frames begin with all of this run, which was put away."""
         return len(frames) >= self.played and frames[self.played - 1].digest() == self.digest
 
@@ -96,28 +94,30 @@ class KeptRuns:
         """These are the scenes whose runs were kept last, the newest first."""
         self.put_away: Sequence[KeptRun] = ()
         """These are the steered runs that others have replaced, as Last run offers them."""
-        self._unfound: list[str] = []  # the page that has them may still be open elsewhere
+        self._missing: list[str] = []  # the page that has them may still be open elsewhere
         _open_pages[self.pages[0]] = self
 
     def keys(self) -> dict[str, list[str]]:
         """Return what the tab keeps, for its next page to inherit."""
-        names = [*(run.digest for run in self.put_away), *self._unfound]
+        names = [*(run.digest for run in self.put_away), *self._missing]
         return {"pages": self.pages, "put_away": names}
 
     def inherit(self, keys: Mapping[str, Sequence[str]]) -> None:
         self.pages[1:] = map(str, keys["pages"][:_MAX_PAGES])
         runs = {name: self.find(name) for name in keys["put_away"][: 2 * _MAX_PUT_AWAY]}
-        self._unfound = [name for name, run in runs.items() if run is None]
+        self._missing = [name for name, run in runs.items() if run is None]
         self.set_put_away([run for run in runs.values() if run and run.digest])
 
     def add_put_away(self, run: KeptRun) -> None:
-        """Offer a run first, unless another holds all of it. It replaces any that it holds."""
-        if not any(run.digest == old.digest or run.is_within(old.frames) for old in self.put_away):
-            others = [old for old in self.put_away if not old.is_within(run.frames)]
+        """Put a run first in `put_away`, unless it is a prefix of one there. Its prefixes go."""
+        if not any(
+            run.digest == old.digest or run.is_prefix_of(old.frames) for old in self.put_away
+        ):
+            others = [old for old in self.put_away if not old.is_prefix_of(run.frames)]
             self.set_put_away([run, *others])
 
     def set_put_away(self, runs: Sequence[KeptRun]) -> None:
-        """Keep the first few of these, and give up any other that was put away."""
+        """Set `put_away` to the first three of these runs, and delete those that leave it."""
         before, self.put_away = {run.digest for run in self.put_away}, runs[:_MAX_PUT_AWAY]
         for name in before - {run.digest for run in self.put_away}:
             self.discard(name)

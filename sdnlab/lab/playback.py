@@ -24,7 +24,7 @@ from sdnlab.lab.concurrency.throttle import Throttle
 from sdnlab.lab.history import Step
 from sdnlab.lab.kept_runs import NO_RUN, KeptRun, KeptRuns
 from sdnlab.lab.links import is_linkable
-from sdnlab.lab.storage import files_of
+from sdnlab.lab.storage import file_keys
 
 MAX_PAGE_BYTES = 30 << 20
 MAX_UNPLAYED = 30 * RATE
@@ -64,7 +64,9 @@ class PlayerLab(Lab):
 
     def __init__(self, network: object = None, **params: Any):
         self._kept = KeptRuns()
-        self._cut_runs: LRUCache[Step, KeptRun] = LRUCache(_CUT_BYTES, lambda run: run.nbytes)
+        self._cut_runs: LRUCache[Step | None, KeptRun] = LRUCache(
+            _CUT_BYTES, lambda run: run.nbytes
+        )
         """For Undo and Redo, it holds a step's steered run that a later step cut short."""
         super().__init__(network, **params)
         # A run is kept with its settings, which may change while it is paused.
@@ -124,7 +126,7 @@ class PlayerLab(Lab):
                 self._tick()
 
     async def _restored(self, resumed: bool) -> None:
-        self._is_private |= any(map(files_of, self.history.steps))
+        self._is_private |= any(step.files for step in self.history.steps)
         if resumed:
             await self._take_up_run(self.history.present)
 
@@ -156,8 +158,8 @@ class PlayerLab(Lab):
         await self.computed()
         is_ready = step is self.history.present and self.player.frames
         if is_ready and (run := self._cut_runs.pop(step, None)):
-            if self._played_to:
-                self._keep_cut(self._played_to)
+            if shown := self._steered_run():
+                self._keep_cut(shown)
             self._show_run(run, self._kept.put_away)
 
     async def _bring_back(self) -> None:
@@ -165,10 +167,10 @@ class PlayerLab(Lab):
         if not self._kept.put_away:
             return
         run, *others = self._kept.put_away
-        self._offer(others)
+        self._set_put_away(others)
         self.player.playing = False
         with self.notices.reporting("last run"):
-            step = run.step or self.page.storage.revived(run.link, run.files)
+            step = run.step or self.page.storage.step_from_link(run.link, run.files)
             self.restore(self.history.work(step), as_new_step=True)
             step = self.history.present
             await self.computed()
@@ -184,23 +186,31 @@ class PlayerLab(Lab):
         self._kept.set_put_away([each for each in self._kept.put_away if each.digest != run.digest])
         run.load_into(self.player)
         first = {each.digest for each in ahead}
-        others = [each for each in self._kept.put_away if not each.is_within(self.player.frames)]
-        self._offer(sorted(others, key=lambda each: each.digest not in first))
+        others = [each for each in self._kept.put_away if not each.is_prefix_of(self.player.frames)]
+        self._set_put_away(sorted(others, key=lambda each: each.digest not in first))
 
-    def _offer(self, runs: Sequence[KeptRun]) -> None:
+    def _set_put_away(self, runs: Sequence[KeptRun]) -> None:
         self._kept.set_put_away(runs)
         self._tick()
 
-    def _keep_cut(self, run: _Run) -> None:
-        if self._was_steered(run.frames):
-            with suppress(ValueError):  # it is too large
-                self._cut_runs[run.step] = self._as_put_away(run)
+    def _keep_cut(self, run: KeptRun) -> None:
+        with suppress(ValueError):  # it is too large
+            self._cut_runs[run.step] = run
 
-    def _as_put_away(self, run: _Run) -> KeptRun:
-        frames, step = run.frames, run.step
-        kept = KeptRun(frames, len(frames) - 1, self._link_of(step), self._is_private)
-        return kept._replace(
-            played=len(frames), digest=frames[-1].digest(), files=files_of(step), step=step
+    def _steered_run(self) -> KeptRun | None:
+        """Return the run as far as it was played, or None if its settings never changed."""
+        if not (self._played_to and self._was_steered(self._played_to.frames)):
+            return None
+        frames, step = self._played_to.frames, self._played_to.step
+        return KeptRun(
+            frames,
+            len(frames) - 1,
+            self._link_of(step),
+            self._is_private,
+            played=len(frames),
+            digest=frames[-1].digest(),
+            files=file_keys(step),
+            step=step,
         )
 
     def _link_of(self, step: Step) -> dict[str, str]:
@@ -217,7 +227,7 @@ class PlayerLab(Lab):
             return link.get(name)
 
         link, fields, first = self._link_of(step), self.fields(), self.history.steps[0].values
-        files = files_of(step)
+        files = file_keys(step)
         names = {"question", *(self.scene_parameters or fields)} - {*self.view_only}
         scene = {name: files.get(name) or identity(name) for name in names}
         return hashlib.sha256(json.dumps(scene, sort_keys=True, default=str).encode()).hexdigest()
@@ -229,12 +239,12 @@ class PlayerLab(Lab):
 
     def _keep_run(self, *_: object) -> None:
         frames, index, step = self.player.frames, self.player.index, self.history.present
-        self._is_private |= bool(self.training_data or files_of(step))
+        self._is_private |= bool(self.training_data or step.files)
         if (run := self._played_to) and not run.is_in(self.player):
-            if run.load_count == self.player.load_count:
-                self._keep_cut(run)
-            if self._was_steered(run.frames):
-                self._kept.add_put_away(self._as_put_away(run))
+            if steered := self._steered_run():
+                if run.load_count == self.player.load_count:
+                    self._keep_cut(steered)
+                self._kept.add_put_away(steered)
             scene = self._scene_of(step)
             if scene in self._kept.scenes[:1] and scene != self._scene_of(run.step):
                 self._kept.discard(scene)  # this step's watchers have replaced the run only now

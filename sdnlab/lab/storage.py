@@ -20,12 +20,11 @@ if TYPE_CHECKING:
 FORMAT = 1
 
 
-def files_of(step: Step) -> dict[str, str]:
-    """Return a text that identifies each of a step's files, as it was read, by parameter."""
+def file_keys(step: Step) -> dict[str, str]:
+    """Return a key for each of a step's files, from its upload and its reader's options."""
     return {
         slot: json.dumps([file.key, file.options], sort_keys=True, default=str)
-        for slot, file in step.values.items()
-        if isinstance(file, DroppedFile)
+        for slot, file in step.files.items()
     }
 
 
@@ -46,11 +45,7 @@ class Storage:
     def stored(self, step: Step) -> dict[str, Any]:
         """Return a step's link and the keys of its files."""
         if step.stored is None:
-            files = {
-                slot: [file.key, file.options]
-                for slot, file in step.values.items()
-                if isinstance(file, DroppedFile)
-            }
+            files = {slot: [file.key, file.options] for slot, file in step.files.items()}
             held = self._lab.files.model_uploads
             for slot, field in self._lab.fields().items():
                 if isinstance(field, ModelKey) and step.values[slot] in held:
@@ -118,10 +113,14 @@ class Storage:
             lab.go_to(index)
         return resume
 
-    def revived(self, link: Mapping[str, str] | None, files: Mapping[str, str] | None) -> Step:
+    def step_from_link(
+        self, link: Mapping[str, str] | None, files: Mapping[str, str] | None
+    ) -> Step:
         """Return an earlier page's step from its link, with its files from this page's history."""
         steps = self._lab.history.steps
-        known = {text: step.values[slot] for step in steps for slot, text in files_of(step).items()}
+        known = {
+            text: step.values[slot] for step in steps for slot, text in file_keys(step).items()
+        }
         found = {slot: known.get(text) for slot, text in (files or {}).items()}
         if not all(found.values()):
             raise InputError("That run was made from a file that this page no longer has.")

@@ -99,6 +99,32 @@ def test_a_lessons_form_is_as_it_was_left():
     assert (lab.page.form.values()["question"], boxes.value) == ("Why?", ["thin"])
 
 
+each_steerable_lab = pytest.mark.parametrize(
+    ("make", "name"),
+    [
+        (lambda: FlockLab(birds=20), "coupling"),
+        (lambda: FlowLab(preset="ring", points=20), "noise"),
+    ],
+)
+
+
+def run_of(lab):
+    return lab.player.index, lab._table()()
+
+
+def steer_in_turn(lab, name, values, ends, at=4):
+    """Play a run for each value, which is set at that frame, and start afresh between them."""
+    runs = []
+    for value, end in zip(values, ends, strict=True):
+        if runs:
+            press(lab, "Start afresh")
+        lab.player.position = at
+        lab.edit(**{name: value})
+        lab.player.position = end
+        runs.append(run_of(lab))
+    return runs
+
+
 def rewind_and_steer(lab, name):
     lab.player.position = 3
     lab.edit(**{name: 0.05})
@@ -133,28 +159,19 @@ def test_a_steered_run_that_was_replaced_can_be_brought_back(make, name, field, 
     assert np.array_equal([getattr(frame, field) for frame in lab.player.frames[:21]], run)
 
 
-@pytest.mark.parametrize(
-    ("make", "name"),
-    [
-        (lambda: FlockLab(birds=20), "coupling"),
-        (lambda: FlowLab(preset="ring", points=20), "noise"),
-    ],
-)
+@each_steerable_lab
 def test_undo_and_redo_bring_back_the_run_of_each_scene(make, name):
-    def run():
-        return lab.player.index, lab._table()()
-
     lab = make()
     lab.player.position = 4
     lab.edit(**{name: 0.1})
     lab.player.position = 9
-    first = run()
+    first = run_of(lab)
     lab.edit(**{"preset": "disk", "points": 20} if name == "noise" else {"preset": "head-on"})
     lab.player.position = 3
-    second = run()
+    second = run_of(lab)
     for order, expected in [(lab.undo, first), (lab.redo, second)] * 2:
         order()
-        assert run() == expected
+        assert run_of(lab) == expected
     lab.undo()
     assert not shown(lab, "Last run")
     lab.edit(trails=True)
@@ -269,10 +286,6 @@ def steered_tab():
     return tab
 
 
-def run_of(lab):
-    return lab.player.index, lab._table()()
-
-
 def test_a_socket_that_closes_late_leaves_the_newer_run_alone():
     old = steered_tab()
     new = old.duplicate()
@@ -334,36 +347,18 @@ def test_reloads_take_no_more_room_for_a_run_and_leave_it_for_undo():
     assert run_of(tab.lab) == run
 
 
-@pytest.mark.parametrize(
-    ("make", "name"),
-    [
-        (lambda: FlockLab(birds=20), "coupling"),
-        (lambda: FlowLab(preset="ring", points=20), "noise"),
-    ],
-)
+@each_steerable_lab
 def test_last_run_puts_away_the_steered_run_that_it_replaces(make, name):
-    lab, runs = make(), []
-    for value, end in ((0.1, 20), (0.05, 8)):
-        if runs:
-            press(lab, "Start afresh")
-        lab.player.position = 4
-        lab.edit(**{name: value})
-        lab.player.position = end
-        runs.append(run_of(lab))
+    lab = make()
+    runs = steer_in_turn(lab, name, (0.1, 0.05), (20, 8))
     for run in runs * 2:
         press(lab, "Last run")
         assert run_of(lab) == run
 
 
 def test_last_run_goes_round_its_runs_and_outlasts_a_wrong_preset():
-    lab, runs = FlockLab(birds=20), []
-    for coupling in (0, 0.1, 0.2, 0.3):
-        if runs:
-            press(lab, "Start afresh")
-        lab.player.position = 4
-        lab.coupling = coupling
-        lab.player.position = 9
-        runs.append(run_of(lab))
+    lab = FlockLab(birds=20)
+    runs = steer_in_turn(lab, "coupling", (0, 0.1, 0.2, 0.3), [9] * 4)
     for run in [runs[2], runs[1], runs[0], runs[3]] * 2:
         press(lab, "Last run")
         assert run_of(lab) == run
@@ -386,14 +381,8 @@ def test_undo_brings_back_a_run_that_was_rewound_and_steered_another_way():
 
 
 def test_copies_and_shorter_cuts_of_a_run_push_no_other_out_of_last_run():
-    lab, runs = FlowLab(preset="ring", points=20), []
-    for noise in (0.1, 0.05):
-        if runs:
-            press(lab, "Start afresh")
-        lab.player.position = 2
-        lab.noise = noise
-        lab.player.position = 12
-        runs.append(run_of(lab))
+    lab = FlowLab(preset="ring", points=20)
+    runs = steer_in_turn(lab, "noise", (0.1, 0.05), (12, 12), at=2)
     for k in range(1, 5):
         lab.noise = 0.05 + k / 100
         lab.points = 30

@@ -35,6 +35,15 @@ from tests.lab.tab import Tab
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it forks")
 
 
+@pytest.fixture
+def forked(monkeypatch, tmp_path):
+    """Have runs handed over as among several processes, and return the event loop's mock."""
+    monkeypatch.setattr(exchange, "FOLDER", tmp_path / "exchange")
+    monkeypatch.setattr(exchange, "IOLoop", loop := Mock())
+    monkeypatch.setattr(kept_runs, "task_id", lambda: 0)
+    return loop
+
+
 def test_a_process_that_is_ahead_leaves_pages_to_the_others_while_they_answer(monkeypatch):
     monkeypatch.setattr(processes, "_loads", np.zeros((processes.MAX_PROCESSES, 2)))
     monkeypatch.setattr(time, "monotonic", lambda: 100.0)
@@ -93,10 +102,7 @@ def test_killed_processes_lose_no_acknowledged_drawing_and_end_with_their_parent
 
 @pytest.mark.parametrize("is_steered", [True, False])
 @pytest.mark.parametrize(("kind", "name"), [(FlockLab, "coupling"), (FlowLab, "noise")])
-def test_another_process_takes_up_a_run(kind, name, is_steered, monkeypatch, tmp_path):
-    monkeypatch.setattr(exchange, "FOLDER", tmp_path / "exchange")
-    monkeypatch.setattr(kept_runs, "task_id", lambda: 0)
-    monkeypatch.setattr(exchange, "IOLoop", loop := Mock())
+def test_another_process_takes_up_a_run(kind, name, is_steered, forked, tmp_path):
     tab = Tab(kind(**{"birds": 12} if kind is FlockLab else {"points": 20}))
     tab.reload().player.position = 3
     tab.lab.edit(**{name: 0.05} if is_steered else {})
@@ -105,16 +111,13 @@ def test_another_process_takes_up_a_run(kind, name, is_steered, monkeypatch, tmp
     tab.lab._leave_page()
     assert not any(key.startswith(tab.lab._kept.pages[0]) for key in kept_runs._runs)
     assert (tab.reload().player.index, tab.lab._table()()) == (6, run)
-    seconds, forget, *arguments = loop.current().call_later.call_args.args
+    seconds, forget, *arguments = forked.current().call_later.call_args.args
     forget(*arguments)
     assert (seconds, [*(tmp_path / "exchange/runs").iterdir()]) == (1800, [])
 
 
 @pytest.mark.parametrize("file", ["none", "kept", "lost"])
-def test_last_run_reaches_other_processes(file, monkeypatch, tmp_path):
-    monkeypatch.setattr(exchange, "FOLDER", tmp_path / "exchange")
-    monkeypatch.setattr(exchange, "IOLoop", Mock())
-    monkeypatch.setattr(kept_runs, "task_id", lambda: 0)
+def test_last_run_reaches_other_processes(file, forked):
     tab = Tab(FlockLab(birds=12))
     if file != "none":
         tab.drop("birds.csv", b"x,y,vx,vy\n0,0,0.1,0\n1,0,0,0.1\n0,1,-0.1,0\n")
@@ -136,11 +139,10 @@ def test_last_run_reaches_other_processes(file, monkeypatch, tmp_path):
 
 
 @pytest.mark.parametrize("has_file", [False, True])
-def test_no_run_that_has_met_a_visitors_file_goes_to_a_disk(has_file, monkeypatch, tmp_path):
-    monkeypatch.setattr(exchange, "FOLDER", tmp_path / "exchange")
+def test_no_run_that_has_met_a_visitors_file_goes_to_a_disk(
+    has_file, forked, monkeypatch, tmp_path
+):
     monkeypatch.setattr(exchange, "_IS_IN_MEMORY", False)
-    monkeypatch.setattr(exchange, "IOLoop", Mock())
-    monkeypatch.setattr(kept_runs, "task_id", lambda: 0)
     lab = (tab := Tab(FlowLab(points=20))).lab
     lab.player.position = 3
     if has_file:

@@ -39,7 +39,7 @@ class Frame:
     origin = ""
     """Names the data that it was made from. Frames of other data are never joined to it."""
     moving_fields: ClassVar[tuple[str, ...]] = ()
-    """These fields tell one run from another. A lab may add readings to a frame later."""
+    """These fields hold the points' positions, which `digest` hashes."""
 
     def __init__(self, time: float = 0.0, end: str | None = None, **fields: Any):
         self.time, self.end = time, end
@@ -150,7 +150,7 @@ class Player(Component):
         self._make()
 
     def truncate(self, count: int) -> None:
-        """Go on from the first `count` frames of the run, with the playhead among them."""
+        """Drop all but the first `count` frames, and move the playhead back if it is past them."""
         self.position = min(self.position, count - 1)
         self._cut(count)
         self._make()

@@ -28,7 +28,7 @@ class Stage(Component):
 
     layers = param.List(
         item_type=Layer,
-        doc="From the bottom up; None, as of a failed result, is blank",
+        doc="From the bottom up. None draws nothing",
         allow_refs=True,
         allow_None=True,
     )

@@ -394,8 +394,9 @@ class FlowLab(PlayerLab):
         if not self.player.frames:
             raise InputError("There is no cloud to save.")
         if self._watching:
-            frame, is_last = self.player.frame, self.player.frame is self.player.frames[-1]
-            frame = film.joined(self.settings, frame) if is_last else frame
+            frame = self.player.frame
+            if frame is self.player.frames[-1]:  # so mass painted in a pause is saved too
+                frame = film.joined(self.settings, frame)
             return partial(files.as_csv, frame, self.settings)
         if not (found := self._learnt.current):
             raise InputError("The flow is not ready yet.")

@@ -95,10 +95,14 @@ def frame(doc: Document) -> bool:
 
 
 def _set_template(doc: Document, lab: type[Lab], theme: str) -> None:
-    title, doc.template_variables["is_lean"] = lab.title, lab in (*LABS.values(), WallLab)
-    doc.title, doc.template = f"{title} · sdnlab", _templates().get_template("lab.html")
+    doc.title, doc.template = f"{lab.title} · sdnlab", _templates().get_template("lab.html")
     doc.template_variables.setdefault("labs", {})
-    doc.template_variables.update(name=title.lower(), theme=theme, dist_url=_DIST_URL)
+    doc.template_variables.update(
+        name=lab.title.lower(),
+        theme=theme,
+        dist_url=_DIST_URL,
+        is_shipped=lab in (*LABS.values(), WallLab),
+    )
 
 
 def open_page(doc: Document, folder: Path = APPS) -> None:
