@@ -40,11 +40,12 @@ def cuttable(visit, link):
 
 @contextmanager
 def cut_off(page):
-    page.context.set_offline(True)
+    """Chromium's offline mode would hold the socket's closing behind any message on its way."""
+    page.route("**/*", lambda route: route.abort("internetdisconnected"))
     page.evaluate("socket.close()")
     expect(page.get_by_text("cannot be reached")).to_be_visible()
     yield
-    page.context.set_offline(False)
+    page.unroute("**/*")
     ready(page)
     expect(page.locator(".notice")).to_have_count(0)
 
