@@ -209,6 +209,11 @@ def eventually(read, seconds=30):
     return found
 
 
+def linked(page, name):
+    """A value in the address bar now. `page.url` moves only while Playwright is being called."""
+    return page.evaluate("(name) => new URLSearchParams(location.search).get(name)", name)
+
+
 def playhead(page):
     return int(page.get_by_role("slider", name="Time").input_value())
 

@@ -3,12 +3,14 @@ import re
 import numpy as np
 from playwright.sync_api import expect
 
+from sdnlab.lab.inputs.strokes import decode
 from tests.browser import (
     canvas,
     downloaded,
     draw,
     drop,
     eventually,
+    linked,
     press,
     reach_frame,
     repainting,
@@ -39,7 +41,8 @@ def test_a_drawn_source_flows_to_a_drawn_target_as_the_energy_falls(visit):
     draw(canvas(page), [[(0.6, 0.8), (0.9, 0.8)]])
     expect(page.locator(".bars li")).to_have_count(2)
     expect(page).to_have_url(re.compile("source=.+target=.+"))
-    page.wait_for_timeout(1000)
+    mirrored = -decode(linked(page, "source"))[0][0, 0]  # where the target's stroke ends
+    eventually(lambda: decode(linked(page, "target"))[0][-1, 0] > 0.99 * mirrored)
     page = visit(page.url)  # the link holds both
     (first,) = energies(page)
     press(page, "Play")

@@ -7,7 +7,17 @@ import sdnlab
 from sdnlab.ink import ink
 from sdnlab.lab.manifold.codes import MNIST_BRUSH
 from sdnlab.lab.manifold.settings import EXTENT
-from tests.browser import HOLD, canvas, downloaded, draw, on_canvas, press, repainting
+from tests.browser import (
+    HOLD,
+    canvas,
+    downloaded,
+    draw,
+    eventually,
+    linked,
+    on_canvas,
+    press,
+    repainting,
+)
 from tests.drawings import DRAWINGS
 
 
@@ -15,9 +25,12 @@ def plane(page):
     return page.get_by_role("img", name="The plane of codes")
 
 
+def code_of(digit):
+    return sdnlab.load("vae").encode(ink(DRAWINGS[digit], MNIST_BRUSH))
+
+
 def place_of(page, digit):
-    code = sdnlab.load("vae").encode(ink(DRAWINGS[digit], MNIST_BRUSH))
-    return on_canvas(plane(page), (0.5 + code / (2 * EXTENT)).tolist())
+    return on_canvas(plane(page), (0.5 + code_of(digit) / (2 * EXTENT)).tolist())
 
 
 def says(page, digit):
@@ -32,7 +45,8 @@ def test_dragging_across_the_plane_changes_the_class_and_the_link_holds_the_code
     page.mouse.move(*place_of(page, "7"), steps=8)
     page.mouse.up()
     says(page, 7)
-    page.wait_for_timeout(1000)
+    end = code_of("7").tolist()
+    eventually(lambda: np.allclose([float(linked(page, k) or 0) for k in "xy"], end, atol=0.05))
     says(visit(page.url), 7)
 
 

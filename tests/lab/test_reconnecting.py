@@ -8,6 +8,7 @@ import pandas as pd
 from playwright.sync_api import expect
 
 from tests.browser import (
+    HOLD,
     canvas,
     choose,
     downloaded,
@@ -61,6 +62,19 @@ def test_what_is_drawn_while_cut_off_is_answered_afterwards(visit):
     for _ in DRAWINGS["4"]:
         press(page, "Undo")
     expect(page.get_by_role("status")).to_have_text(re.compile("^2"))
+
+
+def test_a_network_that_falls_silent_dims_the_old_answer_until_the_new_one_comes(visit):
+    page = visit("/apps?lab=classify&example=1")
+    expect(page.get_by_role("status")).to_have_text(re.compile("^2"))
+    page.evaluate(f"() => {{{HOLD}}}")
+    draw(canvas(page), DRAWINGS["4"])
+    expect(notice := page.get_by_text("Waiting for the server")).to_be_visible()
+    expect(page.locator(".verdict")).to_have_css("opacity", "0.45")
+    page.evaluate("release()")
+    expect(notice).to_be_hidden()
+    expect(page.locator(".verdict")).to_have_css("opacity", "1")
+    expect(page.get_by_role("status")).to_have_text(re.compile("^4"))
 
 
 def test_a_training_run_is_found_again(visit):

@@ -1,6 +1,6 @@
 // What only the browser can do for a lab: its link and theme, files, the clipboard and reconnecting.
 
-import {component, element, labAround, pause, sharedBy} from "sdnlab/component"
+import {component, element, labAround, newestOnly, pause, sharedBy} from "sdnlab/component"
 import {send, takeFiles} from "sdnlab/files"
 import {onKeys} from "sdnlab/keys"
 import {address, longValues} from "sdnlab/link"
@@ -9,6 +9,7 @@ import {savePicture, savePiece} from "sdnlab/saving"
 
 const MOST_FILES = 20 // that go back to the server with a history
 const PATIENCE = 15_000 // for a connection to show life after a sleep
+const SILENCE = 5000 // after which a page says that it is waiting
 const isReturning = stored("sdnlab returning") === location.search // by the top bar
 if (isReturning) stored("sdnlab returning", null)
 
@@ -70,6 +71,7 @@ export const render = component(({model, document: owner, root, signal, ask, lis
   const files = new Map()
   let [lab, linkTimer, saveTimer, copied, sending] = [null, null, null, null, Promise.resolve()]
   let isLeft = false // for another link, though the browser will call it a reload
+  let hear = () => {} // called with each message from the server
   const whole = (text) => (text.startsWith("?") ? address(text) : text)
 
   // Python draws a chart only while it is on the screen.
@@ -105,6 +107,7 @@ export const render = component(({model, document: owner, root, signal, ask, lis
   }
 
   listen(async ({copy: text, picture, save, go, held, keep: entry, move, ...changes}) => {
+    hear()
     if (move) moveTo(move)
     Object.assign(shown, changes)
     if (changes.link && !linkTimer) {
@@ -185,6 +188,20 @@ export const render = component(({model, document: owner, root, signal, ask, lis
     reconnect()
   }
 
+  /** A network can fall silent with the socket open. Nothing is lost then, but the answers on show are old. */
+  const checkAnswers = newestOnly(async () => {
+    await pause(1000) // so that a run of gestures costs the server little
+    const isConnected = () => "connected" in lab.dataset
+    if (!isConnected()) return
+    const heard = Promise.race([ask("ping"), new Promise((resolve) => (hear = () => resolve(null)))]).then(() => true)
+    if ((await Promise.race([heard, pause(SILENCE)])) || !isConnected()) return
+    lab.dataset.waiting = ""
+    Object.assign(notice, {hidden: false, ariaLive: "polite", textContent: "Waiting for the server. What you see may be out of date."})
+    await heard
+    delete lab.dataset.waiting
+    notice.hidden = isConnected()
+  })
+
   async function begin() {
     while (!(lab = labAround(root.host))?.isConnected) await pause(20)
     takeFiles(lab, model.whole_page ? page : lab, (file, purpose) => {
@@ -209,6 +226,7 @@ export const render = component(({model, document: owner, root, signal, ask, lis
 
     owner.on_event("connection_lost", lose)
     addEventListener("pageshow", ({persisted}) => persisted && lose(), {signal})
+    if (model.served) for (const type of ["pointerup", "keyup", "drop"]) addEventListener(type, checkAnswers, {signal, capture: true})
     // After a sleep the socket may look open, with nobody at its other end.
     document.addEventListener("visibilitychange", async () => {
       if (model.served && !document.hidden && (await Promise.race([ask("ping"), pause(PATIENCE).then(() => true)]))) lose()
