@@ -79,6 +79,7 @@ def test_the_eraser_works_on_drawings_and_examples(visit):
     draw(canvas(page), [[(0.1, 0.75), (0.5, 0.75)]])
     expect(page.get_by_text("centred and scaled")).not_to_have_text(before)
     press(page, "Clear")
+    expect(page.get_by_role("radio", name="Pen")).to_be_checked()
     draw(canvas(page), [[(0.2, 0.8), (0.62, 0.8), (0.5, 0.15)]], steps=1)
     reads(page, "7")
     page.get_by_label("Erase").check()
