@@ -104,6 +104,21 @@ def test_play_is_heard_before_the_first_frame_and_the_key_matches_the_chart_in_t
         expect(key).to_have_css("color", f"rgb{ImageColor.getrgb(page.evaluate(line))}")
 
 
+def test_the_csv_ends_under_the_playhead_though_the_server_has_not_answered_the_scrubbing(visit):
+    page = visit("/apps?lab=flock&birds=20")
+    press(page, "Play")
+    plays_past(page, 30)
+    press(page, "Pause")
+    says(page, "Paused")
+    page.evaluate(f"() => {{{HOLD}}}")
+    for frame in ("20", "10"):
+        page.get_by_label("Time").fill(frame)
+    with page.expect_download() as download:
+        press(page, "CSV")
+        page.evaluate("release()")
+    assert pd.read_csv(download.value.path()).time.max() == clock(page) == 13
+
+
 def test_the_flock_flies_into_the_prediction_and_stops(visit):
     page = visit("/apps?lab=flock&birds=300&speed=4&trails=1")
     press(page, "Play")

@@ -12,6 +12,7 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
+from sdnlab.lab.inputs.strokes import decode
 from tests.browser import (
     CLASSROOM,
     canvas,
@@ -20,6 +21,7 @@ from tests.browser import (
     draw,
     drop,
     eventually,
+    linked,
     picture,
     press,
     ready,
@@ -53,6 +55,13 @@ def opened(page):
     press(page, "Open a room")
     expect(code := page.get_by_label("Room code")).to_be_visible()
     return code.text_content()
+
+
+def draw_a_four(student):
+    """The first stroke alone reads as a 4, so the link must show that the second has arrived."""
+    draw(canvas(student), DRAWINGS["4"])
+    eventually(lambda: len(decode(linked(student, "drawing"))) == len(DRAWINGS["4"]))
+    expect(student.get_by_role("status")).to_have_text(re.compile("^4"))
 
 
 def send_what_is_asked(student, rng, count):
@@ -148,17 +157,17 @@ def test_a_student_gets_scenes_explores_and_returns_but_cannot_steer(visit):
     code = opened(lecturer)
     lecturer.get_by_role("button", name="Close", exact=True).click()
     student = visit(f"/apps?room={code}")
-    draw(canvas(student), DRAWINGS["7"])
-    expect(student.get_by_role("status")).to_have_text(re.compile("^7"))
+    draw_a_four(student)
 
     press(lecturer, "Send this scene")
     expect(slider(student, "Rotate")).to_have_attribute("aria-valuenow", "30.0")
     press(student, "My work")
-    expect(student.get_by_role("status")).to_have_text(re.compile("^7"))
+    expect(student.get_by_role("status")).to_have_text(re.compile("^4"))
     slide(student, "Rotate", -5)
     press(student, "Return")
     expect(slider(student, "Rotate")).to_have_attribute("aria-valuenow", "30.0")
     slide(student, "Rotate", 10)
+    expect(student).to_have_url(re.compile("rotate=10"))
     loaded = student.evaluate("performance.timeOrigin")
 
     lecturer.get_by_role("link", name="Flock").click()
@@ -194,8 +203,7 @@ def test_a_student_keeps_a_scenes_file_over_a_reload_and_her_work_over_two_scene
     code = opened(other_tab)
     press(lecturer, f"Reopen {code}")
     student = visit(f"/apps?room={code}")
-    draw(canvas(student), DRAWINGS["4"])
-    expect(student.get_by_role("status")).to_have_text(re.compile("^4"))
+    draw_a_four(student)
     press(lecturer, "Send this scene")
     expect(student.get_by_role("status")).to_have_text(re.compile("^2"))
     drop(lecturer, "line.csv", LINE)
@@ -215,6 +223,7 @@ def test_a_file_from_another_lab_arrives_and_my_work_leads_back_through_both_lab
     student = visit(f"/apps?room={opened(lecturer)}")
     lecturer.get_by_role("button", name="Close", exact=True).click()
     press(lecturer, "Send this scene")
+    expect(student).to_have_url(re.compile("birds=20"))
     slide(student, "Coupling", 0.3)
     expect(student.get_by_role("button", name="Return")).to_be_visible()
 
@@ -238,8 +247,7 @@ def test_my_work_is_one_press_away_whatever_scenes_follow(visit, labs):
     lecturer = visit("/apps?lab=classify&example=1")
     lecturer.get_by_role("button", name="Room", exact=True).click()
     student = visit(f"/apps?room={opened(lecturer)}")
-    draw(canvas(student), DRAWINGS["4"])
-    expect(student.get_by_role("status")).to_have_text(re.compile("^4"))
+    draw_a_four(student)
     for lab in labs:
         ready(lecturer.goto(lecturer.url.partition("?")[0] + f"?lab={lab}&seed=3") and lecturer)
         lecturer.wait_for_timeout(500)  # the least time between two scenes

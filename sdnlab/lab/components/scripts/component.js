@@ -51,6 +51,11 @@ export function newestOnly(task) {
   }
 }
 
+/** Calls `flush` before each press is acted on, so that a message that was held back goes before what the press sends. */
+export function beforePress(flush, signal) {
+  for (const type of ["pointerdown", "keydown", "click"]) addEventListener(type, flush, {capture: true, signal})
+}
+
 /**
  * @template {keyof HTMLElementTagNameMap} Tag
  * @param {Tag} tag

@@ -1,7 +1,7 @@
 // The Player. It plays and scrubs here, so Pause never waits for Python; and it tells Python where
 // it is only after the last word was answered, so a slow browser is never sent more than it can use.
 
-import {component, element, labAround, newestOnly, pause, setText} from "sdnlab/component"
+import {beforePress, component, element, labAround, newestOnly, pause, setText} from "sdnlab/component"
 import {filmOf} from "sdnlab/film"
 import {onKeys} from "sdnlab/keys"
 import {record} from "sdnlab/video"
@@ -38,13 +38,22 @@ export function build({model, document: owner, root, signal, ask, listen}) {
   const ends = () => typeof film.frames.at(-1)?.end === "string"
   const finished = () => ends() && film.index === last()
 
-  let lag = 0
-  const report = newestOnly(async () => {
+  let [lag, isHeld] = [0, false]
+  function send() {
+    isHeld = false
+    return ask("report", {order, playing, position: Math.floor(film.position), speed: Number(speed.value), recording: Boolean(recorder), ran_out: ranOut})
+  }
+  const sendInTurn = newestOnly(async () => {
     reported = performance.now()
-    await ask("report", {order, playing, position: Math.floor(film.position), speed: Number(speed.value), recording: Boolean(recorder), ran_out: ranOut})
+    await send()
     lag = performance.now() - reported
     if (!playing) await pause(40)
   })
+  function report() {
+    isHeld = true
+    sendInTurn()
+  }
+  beforePress((event) => isHeld && !event.repeat && !event.composedPath().includes(bar) && send(), signal)
 
   function show() {
     if (ends() || !film.frames.length) film.position = Math.min(film.position, Math.max(0, last()))

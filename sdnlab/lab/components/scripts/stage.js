@@ -1,6 +1,6 @@
 // The Stage: it paints the layers that Python sends, and sends back what the pointer does.
 
-import {component, element, setText, sharedBy} from "sdnlab/component"
+import {beforePress, component, element, setText, sharedBy} from "sdnlab/component"
 import {filmOf} from "sdnlab/film"
 import {PAINTERS, Surface} from "sdnlab/paint"
 import {takePointer} from "sdnlab/pointer"
@@ -113,9 +113,8 @@ export function build({model, document: owner, signal, ask, listen}) {
     queueMicrotask(() => send(kind === "up" && messages < MOST_ASKED))
   }
   const pointer = takePointer(surface, shown, emit, repaint)
-  // What is held back goes before whatever the hand does next, such as pressing Undo.
   const isOwn = (event) => event.composedPath().includes(canvas) && (event.key?.startsWith("Arrow") ?? true)
-  for (const type of ["pointerdown", "keydown", "click"]) addEventListener(type, (event) => isOwn(event) || send(true), {capture: true, signal})
+  beforePress((event) => isOwn(event) || send(true), signal)
 
   listen(({layers, camera, ...changes}) => {
     // A number stands for the layer that had that place, and has not changed.
