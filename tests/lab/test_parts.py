@@ -14,6 +14,7 @@ from panel.io.server import WSHandler
 from panel.theme.native import Native
 from pyviz_comms import Comm
 
+from benchmarks.room import until
 from sdnlab import InputError
 from sdnlab.lab import Frame, Lines, Player, Points, Stage
 from sdnlab.lab.components import patches, widgets
@@ -143,7 +144,7 @@ def test_a_message_queued_during_a_write_is_sent(monkeypatch):
 
     async def run():
         document.schedule_write_events(doc, [Connection()], ["answer"])
-        await asyncio.sleep(0.05)
+        await until(lambda: len(sent) == 2)
 
     monkeypatch.setattr(document, "dispatch_django", write)
     run_apart(run())

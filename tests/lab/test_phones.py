@@ -159,6 +159,7 @@ def test_a_lesson_its_form_and_a_notice_fit(phone):
     page = phone("lab=classify&show=thin&seed=x&question=" + "Why%3F+" * 30)
     expect(page.locator(".notice")).to_be_in_viewport(ratio=0.99)
     page.get_by_role("button", name="Dismiss").tap()
+    expect(page.locator(".notice")).to_have_count(0)
     in_view_together(canvas(page), page.locator(".verdict"))
     page.get_by_role("button", name="Make a lesson").tap()
     expect(page.get_by_label("The question")).to_be_visible()

@@ -76,7 +76,6 @@ def test_killed_processes_lose_no_acknowledged_drawing_and_end_with_their_parent
         await lecturer.press("Open a room")
         await until(lambda: lecturer.has("title", "What should they draw?"))
         await lecturer.fill("What should they draw?", "7")
-        await asyncio.sleep(1)
         await lecturer.press("Ask")
         link = f"room={json.loads(lecturer.kept['tab'])['code']}"
         await (student := Visitor(server.address, link)).join(cached=True)
