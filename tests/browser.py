@@ -222,6 +222,21 @@ def reach_frame(page, index):
     eventually(lambda: playhead(page) >= index, 90)
 
 
+def pause_past(page, index):
+    """The page itself presses Pause, since a short run could end before a late press from here."""
+    page.get_by_role("slider", name="Time").evaluate(
+        """async (time, index) => {
+          const until = Date.now() + 90_000
+          while (time.valueAsNumber < index) {
+            if (Date.now() > until) throw new Error(`the run stayed at frame ${time.value}`)
+            await new Promise(requestAnimationFrame)
+          }
+          time.parentNode.querySelector(".icon-pause").click()
+        }""",
+        index,
+    )
+
+
 def curve(page, name):
     """The heights that a chart's series shows."""
     find = "Bokeh.documents.map((doc) => doc.get_model_by_name(name)).find(Boolean)"

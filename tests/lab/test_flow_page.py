@@ -11,6 +11,7 @@ from tests.browser import (
     drop,
     eventually,
     linked,
+    pause_past,
     press,
     reach_frame,
     repainting,
@@ -74,16 +75,14 @@ def test_two_settings_run_on_one_clock(visit):
     expect(reading(page)).to_contain_text("|")
     before = energies(page)
     press(page, "Play")
-    reach_frame(page, 20)
-    press(page, "Pause")
+    pause_past(page, 20)
     eventually(lambda: all(now < then for now, then in zip(energies(page), before, strict=True)))
 
 
 def test_each_layer_and_a_new_energy_show_while_paused(visit):
     page = visit("/apps?lab=flow&points=100&potential=bowl&contours=0")
     press(page, "Play")
-    reach_frame(page, 10)
-    press(page, "Pause")
+    pause_past(page, 10)
     for layer in ("Trails", "Velocity", "Plan", "Contours"):
         with repainting(canvas(page)):
             page.get_by_label(layer, exact=True).check()

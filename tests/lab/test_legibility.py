@@ -7,6 +7,7 @@ from tests.browser import (
     canvas,
     drop,
     eventually,
+    pause_past,
     playhead,
     press,
     reach_frame,
@@ -89,8 +90,7 @@ def test_a_files_card_and_the_status_of_a_steered_run_can_be_read_on_a_laptop(vi
         press(page, "Play")
         reach_frame(page, 5)
         slide(page, "Noise T", noise)
-        reach_frame(page, playhead(page) + 60)
-        press(page, "Pause")
+        pause_past(page, playhead(page) + 60)
 
     steer(0.05)
     press(page, "Start afresh")

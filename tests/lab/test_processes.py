@@ -22,6 +22,7 @@ from tests.browser import (
     downloaded,
     eventually,
     fetch,
+    pause_past,
     playhead,
     press,
     reach_frame,
@@ -168,8 +169,7 @@ def test_a_steered_run_comes_back_to_a_page_that_reaches_another_process(visit):
         press(page, "Play")
         reach_frame(page, 5)
         slide(page, "Coupling", 0)
-        reach_frame(page, playhead(page) + 20)
-        press(page, "Pause")
+        pause_past(page, playhead(page) + 20)
         run, paused, before = downloaded(page, "CSV").read_text(), playhead(page), left()
         page.goto("about:blank")
         folder = eventually(lambda: left() - before).pop().parents[1]

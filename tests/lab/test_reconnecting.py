@@ -14,6 +14,7 @@ from tests.browser import (
     downloaded,
     draw,
     drop,
+    pause_past,
     playhead,
     press,
     reach_frame,
@@ -106,8 +107,7 @@ def test_a_restart_keeps_an_erased_file_and_the_steered_run_of_another(visit):
         press(flock, "Play")
         reach_frame(flock, 10)
         slide(flock, "Coupling", 0)
-        reach_frame(flock, playhead(flock) + 30)
-        press(flock, "Pause")
+        pause_past(flock, playhead(flock) + 30)
         expect(flock.get_by_role("status")).to_have_text("Paused")
         expect(train.locator(".phase")).to_contain_text("Paused", timeout=60_000)
         with train.expect_popup() as opened:

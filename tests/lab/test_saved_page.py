@@ -12,6 +12,7 @@ from sdnlab.lab.components import wire
 from tests.browser import (
     HOLD,
     downloaded,
+    pause_past,
     picture,
     playhead,
     press,
@@ -107,8 +108,7 @@ def test_the_page_plays_and_scrubs_offline_and_text_stays_text(visit, tmp_path, 
     canvas = page.locator("canvas").last
     with repainting(canvas):
         press(page, "Play")
-        reach_frame(page, 10)
-        press(page, "Pause")
+        pause_past(page, 10)
     before = picture(canvas)
     page.get_by_role("slider", name="Time").press("End")
     assert playhead(page) > 20 and picture(canvas) != before
@@ -120,8 +120,7 @@ def test_a_reload_and_the_top_bar_keep_a_steered_run_and_a_link_does_not(visit):
     press(page, "Play")
     reach_frame(page, 10)
     slide(page, "Coupling", 0)
-    reach_frame(page, playhead(page) + 20)
-    press(page, "Pause")
+    pause_past(page, playhead(page) + 20)
     expect(page.get_by_role("status")).to_have_text("Paused")
     before, paused = downloaded(page, "CSV").read_text(), playhead(page)
     ready(page.reload() and page)

@@ -18,10 +18,10 @@ from tests.browser import (
     downloaded,
     drop,
     eventually,
+    pause_past,
     picture,
     playhead,
     press,
-    reach_frame,
     ready,
     repainting,
     slide,
@@ -36,8 +36,7 @@ def says(page, text):
 def played(page, frames):
     """The CSV, after playing that far."""
     press(page, "Play")
-    reach_frame(page, frames)
-    press(page, "Pause")
+    pause_past(page, frames)
     says(page, "Paused")
     return pd.read_csv(downloaded(page, "CSV"))
 
