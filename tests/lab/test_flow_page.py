@@ -41,7 +41,7 @@ def test_a_drawn_source_flows_to_a_drawn_target_as_the_energy_falls(visit):
     page.get_by_role("radio", name="Target").check()
     draw(canvas(page), [[(0.6, 0.8), (0.9, 0.8)]])
     expect(page.locator(".bars li")).to_have_count(2)
-    expect(page).to_have_url(re.compile("source=.+target=.+"))
+    eventually(lambda: linked(page, "target"))
     mirrored = -decode(linked(page, "source"))[0][0, 0]  # where the target's stroke ends
     eventually(lambda: decode(linked(page, "target"))[0][-1, 0] > 0.99 * mirrored)
     page = visit(page.url)  # the link holds both
