@@ -49,8 +49,6 @@ def test_labs_share_a_page_from_an_installed_wheel(visit, installed, tmp_path):
 
         press(page, "Stiffen")
         expect(slider(first, "Coupling")).to_have_attribute("aria-valuenow", "0.9")
-        slide(second, "Birds", 25)
-        expect(page.get_by_text("25 birds")).to_be_visible()
 
         for lab, presses in ((second, 3), (own, 1), (first, 1)):
             lab.get_by_role("heading", level=1).click()
@@ -60,6 +58,8 @@ def test_labs_share_a_page_from_an_installed_wheel(visit, installed, tmp_path):
                 if clock:  # a step counts from the last frame that has arrived
                     expect(lab.locator(".clock")).not_to_have_text(clock)
         assert (playhead(first), playhead(second)) == (1, 3)
+        slide(second, "Birds", 25)
+        expect(page.get_by_text("25 birds")).to_be_visible()
 
         expect(own.get_by_role("listitem").first).to_contain_text(MARKUP)
         assert (page.url, page.locator("img").count()) == (f"{address}/mine", 0)

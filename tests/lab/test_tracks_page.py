@@ -43,6 +43,8 @@ def played(page, frames):
 
 def played_out(page):
     """The CSV of a whole recording, which is so short that it might end before a pause."""
+    expect(page.get_by_role("status").first).not_to_contain_text("ended")  # the one before
+    expect(page.get_by_role("slider", name="Time")).to_have_value("0")
     press(page, "Play")
     says(page, "The recording has ended")
     return pd.read_csv(downloaded(page, "CSV"))
