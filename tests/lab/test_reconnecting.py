@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from playwright.sync_api import expect
 
+from sdnlab.lab.inputs.strokes import decode
 from tests.browser import (
     HOLD,
     canvas,
@@ -14,6 +15,8 @@ from tests.browser import (
     downloaded,
     draw,
     drop,
+    eventually,
+    linked,
     pause_past,
     playhead,
     press,
@@ -76,6 +79,34 @@ def test_a_network_that_falls_silent_dims_the_old_answer_until_the_new_one_comes
     expect(notice).to_be_hidden()
     expect(page.locator(".verdict")).to_have_css("opacity", "1")
     expect(page.get_by_role("status")).to_have_text(re.compile("^4"))
+
+
+def test_strokes_that_a_cut_has_held_up_are_made_with_the_choices_before_them(visit):
+    def paint(is_held):
+        page = cuttable(visit, "?lab=flow&points=50")
+        if is_held:
+            page.evaluate(f"() => {{{HOLD}}}")
+        for side, x in (("Target", 0.8), ("Source", 0.2)):
+            choose(page, side)
+            draw(canvas(page), [[(x, 0.3), (x, 0.7)]])
+        if is_held:
+            with cut_off(page):
+                pass
+        eventually(lambda: linked(page, "source"))
+        return [decode(linked(page, side))[-1][0] for side in ("source", "target")]
+
+    assert np.allclose(paint(is_held=True), paint(is_held=False), atol=0.01)
+
+
+def test_a_file_that_is_opened_while_cut_off_is_read_afterwards(visit):
+    page = cuttable(visit, "?lab=classify&example=1")
+    with cut_off(page):
+        drop(page, "line.csv", LINE)
+    expect(page.get_by_text("40 weighted points")).to_be_visible()
+    with cut_off(page):
+        pass
+    press(page, "Undo")  # it was opened only once
+    expect(page.get_by_role("status")).to_have_text(re.compile("^2"))
 
 
 def test_a_training_run_is_found_again(visit):

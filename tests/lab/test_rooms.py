@@ -106,6 +106,14 @@ def test_a_refused_drawing_says_why(label, drawing, cause):
     assert made.wall.sent == []
 
 
+def test_one_drawing_cannot_go_on_the_wall_under_two_labels():
+    (made := opened()).ask(["cat", "house"])
+    made.receive("a", "cat", drawn())
+    with pytest.raises(InputError, match="already, as cat"):
+        made.receive("a", "house", drawn())
+    assert [each.label for each in made.wall.drawings] == ["cat"]
+
+
 def test_a_student_and_a_wall_have_limits(monkeypatch):
     monkeypatch.setattr(wall, "MAX_DRAWINGS", wall.MAX_EACH + 1)
     (made := opened()).ask(["7"])

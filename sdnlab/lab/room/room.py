@@ -183,7 +183,7 @@ class Room:
 
     def _check_rate(self, sender: str) -> None:
         if self._is_too_soon(sender):
-            raise InputError("Not so fast: nothing was sent. Press again.")
+            raise InputError("Not so fast: the last press sent nothing.")
 
     # The store
 

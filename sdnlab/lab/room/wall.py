@@ -71,8 +71,10 @@ class Wall:
             Drawing(student, label, strokes.encode(paths, _SAMPLES)),
             self.sent_by(student),
         )
-        if drawing in own:
-            return
+        if first := next((each for each in own if each.strokes == drawing.strokes), None):
+            if first.label == label:
+                return
+            raise InputError(f"You have sent this one already, as {first.label}. Clear it first.")
         if len(own) >= MAX_EACH:
             raise InputError(f"You have sent {MAX_EACH} drawings, which is all that one may.")
         if len(self.sent) >= MAX_DRAWINGS:

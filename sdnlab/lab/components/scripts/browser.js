@@ -1,6 +1,6 @@
 // What only the browser can do for a lab: its link and theme, files, the clipboard and reconnecting.
 
-import {component, element, labAround, newestOnly, pause, sharedBy} from "sdnlab/component"
+import {component, descendants, element, labAround, newestOnly, pause, sharedBy} from "sdnlab/component"
 import {send, takeFiles} from "sdnlab/files"
 import {onKeys} from "sdnlab/keys"
 import {address, longValues} from "sdnlab/link"
@@ -19,14 +19,6 @@ const afterResize = plots.after_resize
 plots.after_resize = function () {
   afterResize.call(this)
   if (this.layout && this.layout.bbox.height !== this.bbox.height) this.compute_layout()
-}
-
-/** Every element within, through Bokeh's shadow roots. @returns {Generator<Part>} */
-function* descendants(node) {
-  for (const child of node.shadowRoot?.querySelectorAll(":not(style, link)") ?? []) {
-    yield child
-    yield* descendants(child)
-  }
 }
 
 /** Bokeh leaves sliders and checkboxes without names, and Panel has no way to give a role or a title. */
@@ -69,6 +61,7 @@ export const render = component(({model, document: owner, root, signal, ask, lis
   /** @type {Fields} */
   const shown = {hints: {}, copies: {}}
   const files = new Map()
+  const unsent = new Map() // the purpose of each file that the server does not have yet
   let [lab, linkTimer, saveTimer, copied, sending] = [null, null, null, null, Promise.resolve()]
   let isLeft = false // for another link, though the browser will call it a reload
   let hear = () => {} // called with each message from the server
@@ -202,13 +195,19 @@ export const render = component(({model, document: owner, root, signal, ask, lis
     notice.hidden = isConnected()
   })
 
+  function upload(id, purpose) {
+    unsent.set(id, purpose)
+    sending = sending.then(() => send(ask, files.get(id), {id, purpose}, model.limit)).then(() => void unsent.delete(id))
+  }
+
   async function begin() {
     while (!(lab = labAround(root.host))?.isConnected) await pause(20)
     takeFiles(lab, model.whole_page ? page : lab, (file, purpose) => {
       const id = `file ${Date.now()} ${Math.random()}`
       files.set(id, file)
       if (model.served && file.size <= model.limit) keepFile(id, file)
-      sending = sending.then(() => send(ask, file, {id, purpose}, model.limit))
+      upload(id, purpose)
+      if (model.served) checkAnswers()
     }, signal)
     onKeys(() => [lab], ({ctrlKey, metaKey, shiftKey, key}) => {
       const order = (ctrlKey || metaKey) && {z: shiftKey ? "redo" : "undo", y: "redo"}[key.toLowerCase()]
@@ -226,7 +225,7 @@ export const render = component(({model, document: owner, root, signal, ask, lis
 
     owner.on_event("connection_lost", lose)
     addEventListener("pageshow", ({persisted}) => persisted && lose(), {signal})
-    if (model.served) for (const type of ["pointerup", "keyup", "drop"]) addEventListener(type, checkAnswers, {signal, capture: true})
+    if (model.served) for (const type of ["pointerup", "keyup"]) addEventListener(type, checkAnswers, {signal, capture: true})
     // After a sleep the socket may look open, with nobody at its other end.
     document.addEventListener("visibilitychange", async () => {
       if (model.served && !document.hidden && (await Promise.race([ask("ping"), pause(PATIENCE).then(() => true)]))) lose()
@@ -253,9 +252,10 @@ export const render = component(({model, document: owner, root, signal, ask, lis
     lab.toggleAttribute("data-restoring", Boolean(resume))
     if (saved) await restore(saved, resume, way === "back_forward")
     for (const [k, keeper] of keepers().entries()) if (cut?.parts[k]) await keeper.restore(cut.parts[k])
+    for (const [id, purpose] of cut?.unsent ?? []) upload(id, purpose)
     notice.hidden = true
     delete lab.dataset.restoring
-    savers.add(() => [slot, {history: wholeHistory(), files: [...files], parts: keepers().map((keeper) => keeper.save())}])
+    savers.add(() => [slot, {history: wholeHistory(), files: [...files], unsent: [...unsent], parts: keepers().map((keeper) => keeper.save())}])
     addEventListener("pagehide", saveHistory, {signal})
     settled = slot
     const tellKept = () => model.whole_page && ask("kept", {kept: allKept(), page: location.origin + location.pathname})

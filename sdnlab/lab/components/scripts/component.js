@@ -84,6 +84,14 @@ export function sharedBy(owner, key, make) {
   return known.get(key)
 }
 
+/** Every element within, through Bokeh's shadow roots. @returns {Generator<Part>} */
+export function* descendants(node) {
+  for (const child of node.shadowRoot?.querySelectorAll(":not(style, link)") ?? []) {
+    yield child
+    yield* descendants(child)
+  }
+}
+
 /** The lab that holds this node, if one does. */
 export function labAround(node) {
   while (node && !node.classList?.contains("lab")) node = node.getRootNode().host

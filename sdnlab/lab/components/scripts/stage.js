@@ -1,6 +1,6 @@
 // The Stage: it paints the layers that Python sends, and sends back what the pointer does.
 
-import {beforePress, component, element, setText, sharedBy} from "sdnlab/component"
+import {beforePress, component, descendants, element, labAround, setText, sharedBy} from "sdnlab/component"
 import {filmOf} from "sdnlab/film"
 import {PAINTERS, Surface} from "sdnlab/paint"
 import {takePointer} from "sdnlab/pointer"
@@ -8,8 +8,11 @@ import {takePointer} from "sdnlab/pointer"
 const HEAVY = 5500 // points of a layer that is kept as a picture until the view changes
 const MOST_ASKED = 4 // messages under way
 
+const isRadio = (node) => node instanceof HTMLInputElement && node.type === "radio"
+const nameOf = (radio) => `${radio.value} ${radio.closest("label")?.textContent}`
+
 /** @param {Setting} setting */
-export function build({model, document: owner, signal, ask, listen}) {
+export function build({model, document: owner, root, signal, ask, listen}) {
   const canvas = element("canvas", {role: "img", ariaLabel: model.label})
   const [hint, caption] = ["hint", "caption"].map((className) => element("p", {className}))
   const surface = new Surface(canvas, repaint)
@@ -18,6 +21,8 @@ export function build({model, document: owner, signal, ask, listen}) {
   const shown = {layers: []}
   /** Gestures that Python has not answered yet. Their ink is painted here meanwhile. */
   const unanswered = []
+  /** The radio buttons pressed since the last stroke. A cut may lose them too, and an eraser would then draw. */
+  const chosen = []
   let inked = null // where the answered ink ends, if its stroke goes on
   let [asked, messages] = [0, 0] // how many of those are under way, and in how many messages
   let [rest, restFrom, timer] = [0, 0, null]
@@ -91,7 +96,7 @@ export function build({model, document: owner, signal, ask, listen}) {
 
   /** One message is under way at a time, and in a full class Python asks for a rest between two. A lift waits for neither. */
   async function send(lifted = false) {
-    const gestures = unanswered.slice(asked, asked + 2000)
+    const gestures = unanswered.slice(asked, asked + 2000).map((gesture) => gesture.slice(0, 5))
     const wait = restFrom + rest - performance.now()
     clearTimeout(timer)
     if (!gestures.length || (asked && !lifted)) return
@@ -108,13 +113,15 @@ export function build({model, document: owner, signal, ask, listen}) {
   }
   function emit(kind, x, y, more = 0) {
     if (kind === "down" && shown.pen) restFrom = performance.now() // its ink shows meanwhile
-    unanswered.push([kind, x, y, more, 1 / surface.scale])
+    const choices = kind === "down" ? chosen.splice(0).filter(({checked}) => checked).map(nameOf) : []
+    unanswered.push([kind, x, y, more, 1 / surface.scale, ...choices])
     if (shown.pen || kind === "turn") repaint()
     queueMicrotask(() => send(kind === "up" && messages < MOST_ASKED))
   }
   const pointer = takePointer(surface, shown, emit, repaint)
   const isOwn = (event) => event.composedPath().includes(canvas) && (event.key?.startsWith("Arrow") ?? true)
   beforePress((event) => isOwn(event) || send(true), signal)
+  addEventListener("click", (event) => chosen.push(...event.composedPath().filter(isRadio)), {capture: true, signal})
 
   listen(({layers, camera, ...changes}) => {
     // A number stands for the layer that had that place, and has not changed.
@@ -146,7 +153,14 @@ export function build({model, document: owner, signal, ask, listen}) {
   })
   ask("hello")
 
-  const restore = async (gestures) => gestures.length && ask("gestures", {gestures})
+  async function restore(saved) {
+    while (saved.length) {
+      const radios = [...descendants(labAround(root.host))].filter(isRadio)
+      for (const name of saved[0].slice(5)) radios.find((radio) => nameOf(radio) === name && !radio["checked"])?.click()
+      const next = saved.findIndex((gesture, k) => k && gesture.length > 5)
+      await ask("gestures", {gestures: saved.splice(0, next < 0 ? saved.length : next).map((gesture) => gesture.slice(0, 5))})
+    }
+  }
   return Object.assign(element("div", {className: "surface"}, canvas, hint, caption), {keeper: {rank: 2, save: () => unanswered, restore}})
 }
 
