@@ -82,15 +82,29 @@ def test_a_steered_run_is_filmed_as_it_happened_and_can_be_brought_back(visit, b
 BUSY = """() => setInterval(() => {
   for (const end = performance.now() + 120; performance.now() < end; );
 }, 150)"""
+# The first tick is late. Each later one comes a rounding error short of a frame.
+SHORT_TICKS = """() => {
+  const request = requestAnimationFrame
+  let [latest, told] = [null, performance.now() + 1e6]
+  window.requestAnimationFrame = (callback) => request((now) => {
+    if (now !== latest) [latest, told] = [now, told + 33.3333333]
+    callback(told)
+  })
+}"""
 
 
-@pytest.mark.parametrize("secure", [True, False])
-def test_a_busy_device_loses_no_frame(visit, server, secure):
+@pytest.mark.parametrize(
+    ("secure", "ticks"), [(True, "late"), (False, "late"), (True, "just short")]
+)
+def test_a_busy_device_loses_no_frame(visit, server, secure, ticks):
     """Without a secure origin, as in a classroom, a browser has no WebCodecs."""
     page = visit((server if secure else server.replace("localhost", CLASSROOM)) + SMALL_FLOCK)
     assert page.evaluate("'VideoEncoder' in window") == secure
+    if ticks == "just short":
+        page.evaluate(SHORT_TICKS)
     press(page, "Video")
-    page.evaluate(BUSY)
+    if ticks == "late":
+        page.evaluate(BUSY)
     reach_frame(page, 15)
     with av.open(downloaded(page, "Stop")) as video:
         frames = list(video.decode(video=0))

@@ -101,6 +101,7 @@ export function build({model, document: owner, root, signal, ask, listen}) {
       if (finished()) return seek(last(), true)
       timer = requestAnimationFrame(tick)
       if (film.index !== index || Number(speed.value) < 1) show() // between frames, only slow motion is worth a paint
+      else recorder?.update() // a video's frames need not begin where the film's do
       if (now - reported > Math.max(REPORT[0], Math.min(REPORT[1], 10 * lag)) / Math.max(1, Number(speed.value))) report()
     }
     timer = requestAnimationFrame(tick)
