@@ -223,7 +223,7 @@ def reach_frame(page, index):
 
 
 def pause_past(page, index):
-    """The page itself presses Pause, since a short run could end before a late press from here."""
+    """Pause at or after a frame, from within the page, so that a short run cannot end first."""
     page.get_by_role("slider", name="Time").evaluate(
         """async (time, index) => {
           const until = Date.now() + 90_000

@@ -58,7 +58,7 @@ def opened(page):
 
 
 def draw_a_four(student):
-    """The first stroke alone reads as a 4, so the link must show that the second has arrived."""
+    """Draw a 4 and wait until the link holds both strokes, since the first alone reads as a 4."""
     draw(canvas(student), DRAWINGS["4"])
     eventually(lambda: len(decode(linked(student, "drawing"))) == len(DRAWINGS["4"]))
     expect(student.get_by_role("status")).to_have_text(re.compile("^4"))

@@ -38,9 +38,9 @@ export function build({model, document: owner, root, signal, ask, listen}) {
   const ends = () => typeof film.frames.at(-1)?.end === "string"
   const finished = () => ends() && film.index === last()
 
-  let [lag, isHeld] = [0, false]
+  let [lag, isUnsent] = [0, false]
   function send() {
-    isHeld = false
+    isUnsent = false
     return ask("report", {order, playing, position: Math.floor(film.position), speed: Number(speed.value), recording: Boolean(recorder), ran_out: ranOut})
   }
   const sendInTurn = newestOnly(async () => {
@@ -50,10 +50,10 @@ export function build({model, document: owner, root, signal, ask, listen}) {
     if (!playing) await pause(40)
   })
   function report() {
-    isHeld = true
+    isUnsent = true
     sendInTurn()
   }
-  beforePress((event) => isHeld && !event.repeat && !event.composedPath().includes(bar) && send(), signal)
+  beforePress((event) => isUnsent && !event.repeat && !event.composedPath().includes(bar) && send(), signal)
 
   function show() {
     if (ends() || !film.frames.length) film.position = Math.min(film.position, Math.max(0, last()))

@@ -21,7 +21,7 @@ export function build({model, document: owner, root, signal, ask, listen}) {
   const shown = {layers: []}
   /** Gestures that Python has not answered yet. Their ink is painted here meanwhile. */
   const unanswered = []
-  /** The radio buttons pressed since the last stroke. A cut may lose them too, and an eraser would then draw. */
+  /** These radio buttons were pressed since the last stroke. If a lost connection dropped them, an eraser would draw. */
   const chosen = []
   let inked = null // where the answered ink ends, if its stroke goes on
   let [asked, messages] = [0, 0] // how many of those are under way, and in how many messages
@@ -96,7 +96,7 @@ export function build({model, document: owner, root, signal, ask, listen}) {
 
   /** One message is under way at a time, and in a full class Python asks for a rest between two. A lift waits for neither. */
   async function send(lifted = false) {
-    const gestures = unanswered.slice(asked, asked + 2000).map((gesture) => gesture.slice(0, 5))
+    const gestures = unanswered.slice(asked, asked + 2000)
     const wait = restFrom + rest - performance.now()
     clearTimeout(timer)
     if (!gestures.length || (asked && !lifted)) return
@@ -114,7 +114,7 @@ export function build({model, document: owner, root, signal, ask, listen}) {
   function emit(kind, x, y, more = 0) {
     if (kind === "down" && shown.pen) restFrom = performance.now() // its ink shows meanwhile
     const choices = kind === "down" ? chosen.splice(0).filter(({checked}) => checked).map(nameOf) : []
-    unanswered.push([kind, x, y, more, 1 / surface.scale, ...choices])
+    unanswered.push(Object.assign([kind, x, y, more, 1 / surface.scale], {choices})) // which the browser stores, and JSON leaves out
     if (shown.pen || kind === "turn") repaint()
     queueMicrotask(() => send(kind === "up" && messages < MOST_ASKED))
   }
@@ -153,12 +153,13 @@ export function build({model, document: owner, root, signal, ask, listen}) {
   })
   ask("hello")
 
+  /** Sends the gestures that a lost connection held up, each after pressing the radio buttons that came before it. */
   async function restore(saved) {
     while (saved.length) {
       const radios = [...descendants(labAround(root.host))].filter(isRadio)
-      for (const name of saved[0].slice(5)) radios.find((radio) => nameOf(radio) === name && !radio["checked"])?.click()
-      const next = saved.findIndex((gesture, k) => k && gesture.length > 5)
-      await ask("gestures", {gestures: saved.splice(0, next < 0 ? saved.length : next).map((gesture) => gesture.slice(0, 5))})
+      for (const name of saved[0].choices ?? []) radios.find((radio) => nameOf(radio) === name && !radio["checked"])?.click()
+      const next = saved.findIndex((gesture, k) => k && gesture.choices?.length)
+      await ask("gestures", {gestures: saved.splice(0, next < 0 ? saved.length : next)})
     }
   }
   return Object.assign(element("div", {className: "surface"}, canvas, hint, caption), {keeper: {rank: 2, save: () => unanswered, restore}})
